@@ -1,0 +1,55 @@
+"""The `batching` block that every target has."""
+
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, replace
+from typing import ClassVar
+
+from snowbridge_py.settings import ConfigError, Settings, option
+
+MIB = 1024 * 1024
+UNLIMITED = 100_000_000_000
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    max_batch_messages: int
+    max_batch_bytes: int = MIB
+    max_message_bytes: int = MIB
+    max_concurrent_batches: int = 5
+    flush_period_millis: int = 200
+
+
+class Batching(Settings):
+    max_batch_messages: int | None = option("Most messages in a batch.", default=None, minimum=1)
+    max_batch_bytes: int | None = option("Most bytes of data in a batch.", default=None, minimum=1)
+    max_message_bytes: int | None = option(
+        "Longest message. A longer one becomes a size violation.", default=None, minimum=1
+    )
+    max_concurrent_batches: int | None = option(
+        "Batches being written at once. With 1, they are written in order.", default=None, minimum=1
+    )
+    flush_period_millis: int | None = option(
+        "Longest wait of a partial batch while a slot is free. An idle target does not wait.", default=None, minimum=1
+    )
+    # Older spellings allowed a message larger than a batch. It travels alone.
+    _in_older_spelling: bool = option("Set when the config is read.", default=False)
+
+
+class TargetSettings(Settings):
+    default_limits: ClassVar[Limits]
+
+    batching: Batching = option("Batch sizes and concurrency.", factory=Batching)
+
+    def limits(self) -> Limits:
+        written = {name: value for name, value in asdict(self.batching).items() if value and name[0] != "_"}
+        return replace(self.default_limits, **written)
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        limits = self.limits()
+        if limits.max_message_bytes > limits.max_batch_bytes and not self.batching._in_older_spelling:
+            yield ConfigError(
+                f"max_message_bytes ({limits.max_message_bytes}) is above max_batch_bytes ({limits.max_batch_bytes}); "
+                "set both",
+                "batching",
+            )

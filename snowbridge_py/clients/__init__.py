@@ -1,0 +1,1 @@
+"""Connection settings that a source and a target share."""

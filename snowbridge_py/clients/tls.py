@@ -1,0 +1,52 @@
+"""The TLS options of `http` and `kafka`."""
+
+import ssl
+from collections.abc import Iterable
+
+from snowbridge_py.settings import ConfigError, ConfigWarning, Settings, option
+
+
+class TlsSettings(Settings):
+    enable_tls: bool | None = option(
+        "`kafka`: connect with TLS; if left out, a key pair turns it on. `http`: `false` ignores the next four.",
+        default=None,
+    )
+    cert_file: str = option("A client certificate, in PEM.", default="")
+    key_file: str = option("Its key, in PEM, not encrypted.", default="")
+    ca_file: str = option("Certificates to trust beside the system's, in PEM.", default="")
+    skip_verify_tls: bool = option("Check neither the server's certificate nor its name.", default=False)
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        if self.enable_tls is False:
+            return
+        if self.skip_verify_tls:
+            yield ConfigWarning("skip_verify_tls lets anyone on the path read and change the data", "skip_verify_tls")
+        try:
+            self.ssl_context(system_roots=False)
+        except ConfigError as error:
+            yield error
+
+    def ssl_context(self, *, system_roots: bool = True) -> ssl.SSLContext:
+        """Raises ConfigError."""
+        context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if system_roots:
+            context.load_default_certs()
+        if self.enable_tls is False:
+            return context
+        if self.skip_verify_tls:
+            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
+        if bool(self.cert_file) != bool(self.key_file):
+            raise ConfigError("cert_file and key_file go together", "cert_file" if self.cert_file else "key_file")
+        name = "ca_file"
+        try:
+            if self.ca_file:
+                context.load_verify_locations(self.ca_file)
+            name = "cert_file"
+            if self.cert_file:
+                context.load_cert_chain(self.cert_file, self.key_file, password=lambda: "")  # never prompt
+        except OSError as error:
+            what = "ca_file" if name == "ca_file" else "cert_file with key_file"
+            reason = f"not usable PEM ({error.reason or 'no details'})" if isinstance(error, ssl.SSLError) else None
+            raise ConfigError(f"cannot load {what}: {reason or error.strerror}", name) from None
+        return context

@@ -1,0 +1,1 @@
+"""HCL text, to evaluated blocks with positions, to typed settings."""

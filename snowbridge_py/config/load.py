@@ -1,0 +1,173 @@
+"""From a config file to plugins that are built and checked, but not yet open."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from snowbridge_py.config.decode import Decoder
+from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value
+from snowbridge_py.config.older_spellings import SETTINGS_IN_VARIABLES, modernise
+from snowbridge_py.config.problems import InvalidConfigError, Problems
+from snowbridge_py.config.registry import Kind, load_plugin
+from snowbridge_py.config.top_level import ChainSettings, TopLevel
+from snowbridge_py.engine.records import smallest_record_limit
+from snowbridge_py.plugin import ConfigError, NoSettings, Role, Source, Target, Transform
+from snowbridge_py.settings import read_text_file
+
+MAX_CONFIG_CHARACTERS = 1_000_000
+DEFAULT_FAILURE_FILE = "failed-events.jsonl"
+
+_SHORTEST_SECRET = 6
+_PLUGIN_BLOCKS = ("source", "transform", "target", "filter_target", "failure_target")
+_NOT_AVAILABLE = ("stats_receiver", "sentry", "monitoring", "metrics")
+_NEEDS_FAILURE_TARGET = (
+    "this chain masks personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
+    'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
+)
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    transform: Transform[Any]
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: TopLevel
+    source: Source[Any]
+    steps: list[Step]
+    worker_pool: int
+    target: Target[Any]
+    filter_target: Target[Any]
+    failure_target: Target[Any]
+    warnings: list[str]
+
+
+def load_config(path: str | None, environment: Mapping[str, str]) -> Config:
+    """Raises InvalidConfigError, which lists every mistake."""
+    try:
+        text = read_text_file(path) if path else ""
+    except ValueError as error:
+        raise InvalidConfigError(str(error)) from None
+    problems = Problems(path or "config")
+    for variable in SETTINGS_IN_VARIABLES:
+        if environment.get(variable) and (not text.strip() or variable == "TRANSFORM_CONFIG_B64"):
+            problems.error(NOWHERE, f"{variable} is a Snowbridge 2 setting that is not read; put it in a config file")
+    top = Group()
+    if len(text) > MAX_CONFIG_CHARACTERS:
+        problems.error(NOWHERE, f"a config may have at most {MAX_CONFIG_CHARACTERS} characters")
+    elif text.strip():
+        from snowbridge_py.config.evaluate import evaluate_file  # the parser is slow to import
+
+        top = evaluate_file(text, environment, problems)
+    modernise(top, problems)
+    names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
+    used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
+    return _Builder(problems, used).config(top)
+
+
+class _Builder:
+    """Its methods return None for a plugin whose mistakes they have reported."""
+
+    def __init__(self, problems: Problems, variables: Mapping[str, str]) -> None:
+        self._variables = variables
+        self._problems = problems
+        self._decoder = Decoder(problems)
+
+    def config(self, top: Group) -> Config:
+        for entry in [entry for name in _NOT_AVAILABLE for entry in top.take(name)]:
+            self._problems.error(entry.at, f'the "{entry.name}" block is not available in this version')
+        blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}
+        settings = self._decoder.settings(TopLevel, Value(top, NOWHERE), _PLUGIN_BLOCKS)
+
+        uses = blocks["transform"].take("use")
+        chain = self._decoder.settings(ChainSettings, Value(blocks["transform"], NOWHERE), ["use"])
+        steps = [(use, self._plugin("transform", use)) for use in uses]
+        for (_, previous), (use, step) in pairwise(steps):
+            for error in step.check_after(previous) if step and previous else ():
+                self._decoder.report(error, use.value)
+        source = self._plugin("source", self._use(blocks["source"]) or _default("stdin"))
+        target = self._target(self._use(blocks["target"]) or _default("stdout"), "target")
+        filter_target = self._target(self._use(blocks["filter_target"]) or _default("silent"), "filter target")
+        masking = [use for use, step in steps if step and step.masks_personal_data]
+        failure_target = self._failure_target(self._use(blocks["failure_target"]), source, masking)
+        if masking and target:
+            self._keep_apart(target, [filter_target, failure_target], masking[0])
+
+        self._problems.raise_errors()
+        assert settings
+        assert chain
+        return Config(
+            settings,
+            source,
+            [Step(use.labels[0], step) for use, step in steps],
+            chain.worker_pool,
+            target,
+            filter_target,
+            failure_target,
+            self._problems.warning_lines(),
+        )
+
+    def _block(self, top: Group, name: str) -> Group:
+        entry = self._decoder.only(top.take(name))
+        if entry and isinstance(entry.value.content, Group) and not entry.labels:
+            return entry.value.content
+        if entry:
+            self._problems.error(entry.at, f'write this block as {name} {{ use "<name>" {{ ... }} }}')
+        return Group()
+
+    def _use(self, block: Group) -> Entry | None:
+        use = self._decoder.only(block.take("use"))
+        self._decoder.settings(NoSettings, Value(block, NOWHERE), ["use"])
+        return use
+
+    def _target(self, use: Entry, role: Role) -> Any:
+        return self._plugin("target", use, role)
+
+    def _failure_target(self, use: Entry | None, source: Source[Any] | None, masking: list[Entry]) -> Any:
+        if not use and masking:
+            if source and not source.reads_local_input:
+                self._problems.error(masking[0].at, _NEEDS_FAILURE_TARGET)
+            use = _default("file", path=DEFAULT_FAILURE_FILE)
+        use = use or _default("stdout")
+        target = self._target(use, "failure target")
+        if target and target.limits.max_message_bytes < (least := smallest_record_limit()):
+            self._problems.error(use.at, f"a failure target needs a max_message_bytes of at least {least}")
+        return target
+
+    def _keep_apart(self, target: Target[Any], others: list[Target[Any] | None], masking: Entry) -> None:
+        # Sharing stdout is allowed: it takes a block that says so.
+        masked = {path.resolve() for path in target.local_files() if path.parent != Path("/dev")}
+        for other in filter(None, others):
+            if masked & {path.resolve() for path in other.local_files()}:
+                text = f"the {other.role} gets unmasked messages, so it cannot share the target's file"
+                self._problems.error(masking.at, text)
+
+    def _plugin(self, kind: Kind, use: Entry, *arguments: Any) -> Any:
+        if len(use.labels) != 1:
+            self._problems.error(use.at, 'write this block as use "<name>" { ... }')
+            return None
+        try:
+            plugin_class = load_plugin(kind, use.labels[0])
+        except LookupError as error:
+            self._problems.error(use.at, str(error))
+            return None
+        settings = self._decoder.settings(plugin_class.settings_class, use.value)
+        try:
+            return settings and plugin_class(settings, *arguments)
+        except ConfigError as error:
+            # A compiler may quote a program, into which a secret was interpolated.
+            text = str(error)
+            for name, value in self._variables.items():
+                text = text.replace(value, f"${{env.{name}}}")
+            self._decoder.report(ConfigError(text, *error.path), use.value)
+            return None
+
+
+def _default(name: str, **options: str) -> Entry:
+    entries = [Entry(option, NOWHERE, Value(text, NOWHERE)) for option, text in options.items()]
+    return Entry("use", NOWHERE, Value(Group(entries), NOWHERE), (name,))

@@ -1,0 +1,62 @@
+"""The options at the top of a config, beside the blocks that name plugins."""
+
+from typing import Literal
+
+from snowbridge_py.batching import MIB
+from snowbridge_py.settings import Settings, option
+
+RecordFormat = Literal["snowplow", "event_forwarding"]
+LogLevel = Literal["debug", "info", "warning", "error", "fatal", "panic"]
+
+
+class RetryRule(Settings):
+    delay_ms: int | None = option(
+        "First wait; later ones double, up to 5 minutes. Default: transient 1000, throttle 10000, setup 20000.",
+        default=None,
+        minimum=0,
+    )
+    max_attempts: int | None = option(
+        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but 0 for transient with the `http` source.",
+        default=None,
+        minimum=0,
+    )
+    invalid_after_max: bool = option(
+        "When attempts run out, send the messages to the failure target instead of stopping.", default=False
+    )
+
+
+class RetrySettings(Settings):
+    transient: RetryRule = option("Any write error that is not of the next two classes.", factory=RetryRule)
+    throttle: RetryRule = option("The target asks for a slower pace.", factory=RetryRule)
+    setup: RetryRule = option("The target is misconfigured, for example its credentials.", factory=RetryRule)
+
+
+class FailureParser(Settings):
+    format: RecordFormat = option("The shape of failure records.", default="snowplow")
+
+
+class License(Settings):
+    accept: bool = option("Passes the licence gate, as ACCEPT_LIMITED_USE_LICENSE=yes does.", default=False)
+
+
+class EngineSettings(Settings):
+    shutdown_timeout_seconds: int = option("Time to drain after a signal or an error.", default=25, minimum=1)
+    max_in_flight_messages: int = option("Reading pauses while this many are unwritten.", default=20_000, minimum=1)
+    max_in_flight_bytes: int = option("Reading pauses while this much is unwritten.", default=32 * MIB, minimum=1)
+    max_worker_memory_mb: int = option("A worker that grows past this is replaced.", default=1024, minimum=128)
+
+
+class ChainSettings(Settings):
+    worker_pool: int = option(
+        "Most worker processes; 0 or less is one for each CPU that may be used.", default=0, maximum=4096
+    )
+
+
+class TopLevel(Settings):
+    log_level: LogLevel = option("Least severe level that is logged.", default="info")
+    license: License = option("The licence gate.", factory=License)
+    failure_parser: FailureParser = option("Failure records.", factory=FailureParser)
+    retry: RetrySettings = option("Retries of the target and the filter target.", factory=RetrySettings)
+    engine: EngineSettings = option("Limits of the run.", factory=EngineSettings)
+    disable_telemetry: bool = option("Nothing to disable: no telemetry is ever sent.", default=False)
+    user_provided_id: str = option("Snowbridge's telemetry label; never sent anywhere.", default="")

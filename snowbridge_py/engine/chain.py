@@ -1,0 +1,124 @@
+"""Runs the steps over one batch. Synchronous; lives in a worker."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from snowbridge_py.engine.wire import Parcel, Place, Request, Result, extras_of
+from snowbridge_py.outcomes import describe_safely
+from snowbridge_py.plugin import FILTERED, MIB, Failure, Message, RetryLaterError, StepOutcome, Transform
+
+MAX_YIELD_BYTES = 64 * MIB
+# Empty messages take memory too.
+_BYTES_PER_MESSAGE = 256
+_TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
+
+
+def run_chain(steps: Sequence[Transform[Any]], request: Request, announce: Callable[[Place], None]) -> Result:
+    """Raises RetryLaterError if a step does."""
+    run = _Run(request)
+    at_once = max(step.messages_at_once for step in steps)
+    for start in range(0, len(request.data), at_once):
+        live = run.messages(start, start + at_once)
+        for index, step in enumerate(steps):
+            if request.careful:
+                outcomes = _apply_carefully(step, index, live, dict(request.condemned), announce)
+            else:
+                outcomes = _apply(step, live)
+            live = run.survivors(step, live, outcomes)
+        run.pack(live, run.result.kept)
+    for step in steps:
+        run.result.reports.append((dict(step.counters), step.take_report()))
+        step.counters.clear()
+    return run.result
+
+
+class _Run:
+    """Inside the chain, a message's receipt is the index of the input that it was made from."""
+
+    def __init__(self, request: Request) -> None:
+        self.result = Result(Parcel(), Parcel(), Parcel())
+        self._inputs = request.data
+        self._extras = request.extras
+        self._yielded = list(map(len, request.data))
+
+    def messages(self, start: int, stop: int) -> list[Message]:
+        return [
+            Message(data, 0, 0, origin, key=extras.key, headers=extras.headers, attributes=extras.attributes)
+            if (extras := self._extras.get(origin))
+            else Message(data, 0, 0, origin)
+            for origin, data in enumerate(self._inputs[start:stop], start)
+        ]
+
+    def pack(self, messages: list[Message], parcel: Parcel) -> None:
+        inputs = self._inputs
+        parcel.extras |= extras_of(messages, len(parcel.origins))
+        parcel.formats |= {message.format for message in messages}
+        parcel.origins += [message.receipt for message in messages]
+        parcel.data += [None if message.data == inputs[message.receipt] else message.data for message in messages]
+
+    def survivors(self, step: Transform[Any], given: list[Message], outcomes: list[StepOutcome]) -> list[Message]:
+        """What goes on to the next step. The others end here, as they were given to this one."""
+        live: list[Message] = []
+        filtered: list[Message] = []
+        for message, outcome in zip(given, outcomes, strict=True):
+            if isinstance(outcome, Message):
+                if outcome.data is message.data or self._may_become(message, len(outcome.data)):
+                    if outcome.receipt is not message.receipt:  # built from scratch
+                        outcome = replace(outcome, receipt=message.receipt, original=message.original)
+                    live.append(outcome)
+                    continue
+                outcome = _TOO_MUCH
+            elif isinstance(outcome, list) and outcome:
+                if self._may_become(message, sum(len(piece.data) + _BYTES_PER_MESSAGE for piece in outcome)):
+                    live += [replace(piece, receipt=message.receipt, original=piece.data) for piece in outcome]
+                    continue
+                outcome = _TOO_MUCH
+            if outcome is FILTERED or outcome == []:
+                filtered.append(message)
+            else:
+                failure = outcome if isinstance(outcome, Failure) else step.crash_failure("the step gave no outcome")
+                self.result.failures.append(failure)
+                self.pack([message], self.result.failed)
+        if filtered:
+            self.pack(filtered, self.result.filtered)
+        return live
+
+    def _may_become(self, message: Message, size: int) -> bool:
+        total: int = self._yielded[message.receipt] - len(message.data) + size
+        if total <= MAX_YIELD_BYTES:
+            self._yielded[message.receipt] = total
+        return total <= MAX_YIELD_BYTES
+
+
+def _apply(step: Transform[Any], messages: list[Message]) -> list[StepOutcome]:
+    if not messages:
+        return []
+    counted = step.counters.copy()
+    try:
+        return step.apply_batch(messages)
+    except RetryLaterError:
+        raise
+    except Exception as error:
+        if len(messages) == 1:
+            return [step.crash_failure(describe_safely(error))]
+    step.counters = counted
+    return [outcome for message in messages for outcome in _apply(step, [message])]
+
+
+def _apply_carefully(
+    step: Transform[Any],
+    index: int,
+    messages: list[Message],
+    condemned: Mapping[Place, str],
+    announce: Callable[[Place], None],
+) -> list[StepOutcome]:
+    outcomes: list[StepOutcome] = []
+    for number, message in enumerate(messages):
+        if cause := condemned.get((index, number)):
+            outcomes.append(step.crash_failure(cause))
+        else:
+            announce((index, number))
+            outcomes += _apply(step, [message])
+    return outcomes

@@ -1,0 +1,61 @@
+"""Keeps count of what is in flight, and is the one place that acknowledges."""
+
+import asyncio
+from collections.abc import Sequence
+from typing import Any
+
+from snowbridge_py.config.top_level import EngineSettings
+from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.plugin import Message, Source
+
+
+class Ledger:
+    def __init__(self, source: Source[Any], limits: EngineSettings, counters: Counters) -> None:
+        self._source = source
+        self._limits = limits
+        self._counters = counters
+        self._changed = asyncio.Event()
+        self.messages = 0
+        self.bytes = 0
+
+    def enter(self, messages: Sequence[Message]) -> None:
+        """Never waits: only the source does, or a step's output could deadlock the flow."""
+        self.messages += len(messages)
+        self.bytes += _weight(messages)
+
+    def leave(self, messages: Sequence[Message]) -> None:
+        """These were replaced by others, or given up. Nothing is acknowledged."""
+        self.messages -= len(messages)
+        self.bytes -= _weight(messages)
+        self._changed.set()
+
+    def written(self, messages: Sequence[Message]) -> None:
+        receipts = []
+        for message in messages:
+            if siblings := message.siblings:
+                siblings.unwritten -= 1
+                if siblings.unwritten:
+                    continue
+            receipts.append(message.receipt)
+        self._counters.acknowledged += len(receipts)
+        self._source.ack(receipts)
+        self.leave(messages)
+
+    def has_room(self) -> bool:
+        return self.messages < self._limits.max_in_flight_messages and self.bytes < self._limits.max_in_flight_bytes
+
+    async def room(self) -> None:
+        while not self.has_room():
+            await self._change()
+
+    async def empty(self) -> None:
+        while self.messages:
+            await self._change()
+
+    async def _change(self) -> None:
+        self._changed.clear()
+        await self._changed.wait()
+
+
+def _weight(messages: Sequence[Message]) -> int:
+    return sum([len(message.data) + len(message.original or b"") for message in messages])

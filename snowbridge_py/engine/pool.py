@@ -1,0 +1,165 @@
+"""Runs batches through the chain in worker processes, and survives their deaths."""
+
+import asyncio
+import itertools
+import pickle
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from msgspec.structs import replace
+
+from snowbridge_py.engine import wire
+from snowbridge_py.engine.cpus import usable_cpus
+from snowbridge_py.engine.retries import Schedule
+from snowbridge_py.engine.worker import Worker, WorkerDiedError
+from snowbridge_py.message import Siblings
+from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.plugin import Failure, FatalError, Message, Transform
+from snowbridge_py.time_limit import TIMED_OUT
+
+_START_ATTEMPTS = 3
+_DEATHS_TO_FAIL = 2
+_SERVICE_DOWN = Schedule(0.1, writes=None)
+_MAX_SERVICE_WAIT_SECONDS = 30
+
+
+@dataclass
+class Sorted:
+    """What the chain made of a batch, each part in the batch's order."""
+
+    kept: list[Message] = field(default_factory=list)
+    filtered: list[Message] = field(default_factory=list)
+    failed: list[tuple[Message, Failure]] = field(default_factory=list)
+
+
+@dataclass
+class _Seat:
+    """Room for one worker, which starts when it is first needed."""
+
+    worker: Worker | None = None
+
+    def vacate(self) -> None:
+        if self.worker:
+            self.worker.kill()
+            self.worker = None
+
+
+class Pool:
+    def __init__(self, steps: Sequence[Transform[Any]], size: int, max_memory_mb: int, warnings: RareWarnings) -> None:
+        self._steps = steps
+        self._max_memory_mb = max_memory_mb
+        self._warnings = warnings
+        self.size = size if size > 0 else usable_cpus()
+        self._seats = [_Seat() for _ in range(self.size)]
+        # Last in, first out: a light load keeps to one worker.
+        self._free = self._seats.copy()
+        self._turns = asyncio.Semaphore(self.size)
+
+    async def run(self, messages: list[Message]) -> Sorted:
+        """Raises FatalError if no worker can start."""
+        async with self._turns:
+            seat = self._free.pop()
+            try:
+                return await self._run_in(seat, messages)
+            finally:
+                self._free.append(seat)
+
+    def close(self) -> None:
+        for seat in self._seats:
+            seat.vacate()
+
+    async def _run_in(self, seat: _Seat, messages: list[Message]) -> Sorted:
+        done = Sorted()
+        for _ in range(2):  # the first death may have nothing to do with this batch
+            try:
+                _sort(messages, await self._ask(seat, messages), done)
+                return done
+            except WorkerDiedError as death:
+                if str(death) == TIMED_OUT:
+                    break
+        for message in messages:
+            await self._run_alone(seat, message, done)
+        return done
+
+    async def _run_alone(self, seat: _Seat, message: Message, done: Sorted) -> None:
+        deaths: Counter[wire.Place | None] = Counter()
+        condemned: list[tuple[wire.Place, str]] = []
+        while True:
+            fresh = seat.worker is None
+            try:
+                _sort([message], await self._ask(seat, [message], careful=True, condemned=condemned), done)
+                return
+            except WorkerDiedError as death:
+                deaths[death.place] += fresh
+                if deaths[death.place] < _DEATHS_TO_FAIL:
+                    continue
+                if death.place is None or death.place in dict(condemned):  # outside any step
+                    done.failed.append((message, Failure.in_step("transformation crashed", str(death))))
+                    return
+                condemned.append((death.place, str(death)))
+
+    async def _ask(self, seat: _Seat, messages: list[Message], **options: Any) -> wire.Result:
+        request = wire.Request([message.data for message in messages], wire.extras_of(messages), **options)
+        for attempt in itertools.count(1):
+            worker = seat.worker or await self._start(seat)
+            try:
+                reply = await worker.ask(wire.encode(request))
+            except WorkerDiedError as death:
+                self._warnings.warn(f"Replacing a worker: {death}")
+                seat.vacate()
+                raise
+            if not isinstance(reply, wire.ServiceDown):
+                break
+            self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
+            await asyncio.sleep(min(_SERVICE_DOWN.wait_after(attempt) or 0, _MAX_SERVICE_WAIT_SECONDS))
+        assert isinstance(reply, wire.Result)
+        for step, (counters, report) in zip(self._steps, reply.reports, strict=True):
+            step.counters.update(counters)
+            if report is not None:
+                step.receive_report(report)
+        return reply
+
+    async def _start(self, seat: _Seat) -> Worker:
+        # The steps are pickled apart, since importing them needs the path first.
+        greeting = pickle.dumps((sys.path, pickle.dumps([(type(step), step.settings) for step in self._steps])))
+        for _ in range(_START_ATTEMPTS):
+            seat.worker = worker = Worker(self._max_memory_mb)
+            try:
+                reply = await worker.ask(greeting)
+            except WorkerDiedError as death:
+                reply = wire.CannotStart(str(death))
+            if not isinstance(reply, wire.CannotStart):
+                return worker
+            seat.vacate()
+            reason = reply.reason
+        raise FatalError(f"A worker cannot start: {reason}")
+
+
+def _sort(messages: list[Message], result: wire.Result, done: Sorted) -> None:
+    """Join a worker's outputs with what only the main process knows of their messages."""
+    parcels = (result.kept, result.filtered, result.failed)
+    pieces = Counter(p.origins[at] for p in parcels for at, extras in p.extras.items() if extras.split_as is not None)
+    siblings = {origin: Siblings(count) for origin, count in pieces.items()}
+
+    def unpack(parcel: wire.Parcel, transformed_ns: int = 0) -> list[Message]:
+        form = min(parcel.formats) if len(parcel.formats) == 1 else "tsv"
+        unpacked = [
+            Message(read.data, read.read_ns, read.created_ns, read.receipt, None, transformed_ns)
+            if data is None
+            else Message(data, read.read_ns, read.created_ns, read.receipt, read.data, transformed_ns, form)
+            for read, data in zip(map(messages.__getitem__, parcel.origins), parcel.data, strict=True)
+        ]
+        for at, extras in parcel.extras.items():
+            message = replace(unpacked[at], key=extras.key, headers=extras.headers, attributes=extras.attributes)
+            if extras.split_as is not None:
+                message = replace(message, original=extras.split_as, siblings=siblings[parcel.origins[at]])
+            unpacked[at] = message
+        return unpacked
+
+    done.kept += unpack(result.kept, time.time_ns())
+    done.filtered += unpack(result.filtered)
+    done.failed += zip(unpack(result.failed), result.failures, strict=True)

@@ -1,0 +1,143 @@
+"""Failure records: Snowplow bad rows that say why a message failed, and hold it for recovery."""
+
+import base64
+import json
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.config.top_level import RecordFormat
+from snowbridge_py.message import Message
+from snowbridge_py.outcomes import Failure, Oversized
+
+AS_READ = "payload is the message as read"
+MAX_ERROR_BYTES = 4096
+
+_MAX_SIZE_IN_SCHEMA = 2**30
+_MAX_CODE_LENGTH = 64
+
+
+@dataclass(frozen=True)
+class _Text:
+    """Bytes on their way into a JSON string."""
+
+    whole: bytes
+    binary: bool
+    length: int
+
+    @classmethod
+    def of(cls, data: bytes) -> "_Text":
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            return cls(data, True, len(data))
+        return cls(data, False, len(data))
+
+    def __str__(self) -> str:
+        kept = self.whole[: self.length]
+        return base64.b64encode(kept).decode() if self.binary else kept.decode(errors="ignore")
+
+    def notes(self, name: str) -> list[str]:
+        cut = [f"{name} truncated from {len(self.whole)} bytes"] if self.length < len(self.whole) else []
+        return cut + ([f"{name} is base64"] if self.binary else [])
+
+
+_Texts = dict[str, _Text]
+
+
+def make_record(
+    message: Message, reason: Failure | Oversized, record_format: RecordFormat, fits: Callable[[bytes], bool]
+) -> tuple[bytes, bool]:
+    """The record, cut until it `fits`, and whether its payload had to be cut."""
+    texts: _Texts
+    if isinstance(reason, Oversized):
+        build = partial(_size_violation, message, reason)
+        texts = {"payload": _Text.of(message.data)}
+    else:
+        error = _Text.of(reason.text.encode(errors="backslashreplace"))
+        texts = {"error": replace(error, length=min(error.length, MAX_ERROR_BYTES))}
+        if record_format == "snowplow":
+            build = partial(_generic_error, message)
+            texts["payload"] = _Text.of(message.data)
+        else:
+            build = partial(_event_forwarding_error, message, reason)
+            texts["latestState"] = _Text.of(message.data)
+            texts["payload"] = _Text.of(message.data if message.original is None else message.original)
+    record = build(texts)
+    for name in texts:  # least precious first
+        if fits(record):
+            break
+        record = _shorten(texts, name, build, fits)
+    return record, texts["payload"].length < len(texts["payload"].whole)
+
+
+def _shorten(texts: _Texts, name: str, build: Callable[[_Texts], bytes], fits: Callable[[bytes], bool]) -> bytes:
+    """Cut one text to within a hundredth of the longest that fits, or to nothing."""
+    fitting, too_long = 0, texts[name].length
+    texts[name] = replace(texts[name], length=0)
+    if fits(record := build(texts)):
+        while too_long - fitting > max(1, fitting // 100):
+            middle = (fitting + too_long) // 2
+            if fits(candidate := build(texts | {name: replace(texts[name], length=middle)})):
+                fitting, record = middle, candidate
+            else:
+                too_long = middle
+        texts[name] = replace(texts[name], length=fitting)
+    return record
+
+
+def smallest_record_limit() -> int:
+    """The size of the largest record whose texts are all cut to nothing."""
+    cut = _Text(b"", True, 0)
+    reason = Failure("transformation", "c" * _MAX_CODE_LENGTH, "", "")
+    record = _event_forwarding_error(Message(b""), reason, {"error": cut, "payload": cut, "latestState": cut})
+    return len(record) + 2 * len(f"; latestState truncated from {_MAX_SIZE_IN_SCHEMA} bytes")
+
+
+def _generic_error(message: Message, texts: _Texts) -> bytes:
+    errors = [str(texts["error"]), *texts["payload"].notes("payload")]
+    if message.original is None and message.siblings is None:
+        errors.append(AS_READ)
+    return _encode("generic_error", message, texts["payload"], {"errors": errors})
+
+
+def _event_forwarding_error(message: Message, reason: Failure, texts: _Texts) -> bytes:
+    notes = texts["latestState"].notes("latestState") + texts["payload"].notes("payload")
+    failure = {
+        "latestState": str(texts["latestState"]),
+        "errorType": reason.type,
+        "errorCode": reason.code[:_MAX_CODE_LENGTH].encode("ascii", errors="replace").decode(),
+        "errorMessage": "; ".join([str(texts["error"]), *notes]),
+    }
+    return _encode("event_forwarding_error", message, texts["payload"], failure)
+
+
+def _size_violation(message: Message, reason: Oversized, texts: _Texts) -> bytes:
+    notes = [
+        "Expected payload to fit into requested target",
+        reason.note,
+        texts["payload"].binary and "payload is base64",
+    ]
+    failure = {
+        "maximumAllowedSizeBytes": min(reason.limit_bytes, _MAX_SIZE_IN_SCHEMA),
+        "actualSizeBytes": min(reason.actual_bytes, _MAX_SIZE_IN_SCHEMA),
+        "expectation": "; ".join(note for note in notes if note),
+    }
+    return _encode("size_violation", message, texts["payload"], failure)
+
+
+def _encode(name: str, message: Message, payload: _Text, failure: dict[str, Any]) -> bytes:
+    read_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(message.read_ns // 10**9))
+    record = {
+        "schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/1-0-0",
+        "data": {
+            "processor": {"artifact": PRODUCT, "version": __version__},
+            "failure": {"timestamp": read_at, **failure},
+            "payload": str(payload),
+        },
+    }
+    # ASCII, which msgspec cannot write, because some services refuse other characters.
+    return json.dumps(record, separators=(",", ":")).encode()

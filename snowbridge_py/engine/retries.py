@@ -1,0 +1,52 @@
+"""How often, and after what waits, a failed write is repeated."""
+
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import get_args
+
+from snowbridge_py.config.top_level import RetryRule, RetrySettings
+from snowbridge_py.outcomes import RetryClass
+
+MAX_WAIT_SECONDS = 300
+_JITTER_SECONDS = 0.1
+_DEFAULT_DELAY_MS = {"transient": 1000, "throttle": 10_000, "setup": 20_000}
+_DEFAULT_ATTEMPTS = 5
+
+
+@dataclass(frozen=True)
+class Schedule:
+    delay_seconds: float
+    writes: int | None  # None is for ever
+    invalid_after_max: bool = False
+    repeats_first_wait: bool = False
+
+    def wait_after(self, failed_writes: int) -> float | None:
+        """Seconds until the next write, or None if attempts have run out."""
+        if self.writes is not None and failed_writes >= self.writes:
+            return None
+        doublings = min(max(failed_writes - 1 - self.repeats_first_wait, 0), 30)
+        wait: float = min(self.delay_seconds * 2**doublings, max(MAX_WAIT_SECONDS, self.delay_seconds))
+        return wait + random.uniform(0, min(_JITTER_SECONDS, wait))
+
+
+Schedules = Mapping[RetryClass, Schedule]
+
+FAILURE_TARGET_SCHEDULES: Schedules = dict.fromkeys(get_args(RetryClass), Schedule(0.05, writes=5))
+
+
+def schedules(settings: RetrySettings, *, outlast_outages: bool = False) -> Schedules:
+    return {
+        name: _schedule(
+            name, getattr(settings, name), 0 if outlast_outages and name == "transient" else _DEFAULT_ATTEMPTS
+        )
+        for name in get_args(RetryClass)
+    }
+
+
+def _schedule(name: RetryClass, rule: RetryRule, default_attempts: int) -> Schedule:
+    delay_ms = _DEFAULT_DELAY_MS[name] if rule.delay_ms is None else rule.delay_ms
+    attempts = default_attempts if rule.max_attempts is None else rule.max_attempts
+    # The classes count differently, as they do in Snowbridge.
+    writes = attempts if name == "setup" else attempts + 1
+    return Schedule(delay_ms / 1000, writes if attempts else None, rule.invalid_after_max, name == "throttle")

@@ -1,0 +1,82 @@
+"""Sends each message to the target, the filter target or, as a record, the failure target."""
+
+from collections.abc import Callable, Sequence
+
+from msgspec.structs import replace
+
+from snowbridge_py.config.load import Config
+from snowbridge_py.engine.destination import Destination, Rejected
+from snowbridge_py.engine.ledger import Ledger
+from snowbridge_py.engine.pool import Sorted
+from snowbridge_py.engine.records import make_record
+from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
+from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.plugin import Failure, Message, Oversized
+
+
+class Router:
+    def __init__(
+        self, config: Config, ledger: Ledger, counters: Counters, warnings: RareWarnings, stop: Callable[[str], None]
+    ) -> None:
+        self._ledger = ledger
+        self._warnings = warnings
+        self._stop_run = stop
+        self._format = config.settings.failure_parser.format
+        self._failure_target = config.failure_target
+        retries = schedules(config.settings.retry, outlast_outages=config.source.must_stay_up)
+        self._kept = Destination(config.target, retries, ledger, counters.kept, self.fail, self._stop)
+        self._filtered = Destination(config.filter_target, retries, ledger, counters.filtered, self.fail, self._stop)
+        self._failed = Destination(
+            config.failure_target, FAILURE_TARGET_SCHEDULES, ledger, counters.failed, self._give_up, self._stop
+        )
+        self.destinations = (self._kept, self._filtered, self._failed)
+
+    def keep(self, messages: Sequence[Message]) -> None:
+        self._kept.submit(messages)
+
+    def route(self, read: Sequence[Message], done: Sorted) -> None:
+        """Pass on what the chain made of the messages `read`."""
+        self._ledger.enter([*done.kept, *done.filtered, *(message for message, _ in done.failed)])
+        self._ledger.leave(read)
+        self._kept.submit(done.kept)
+        self._filtered.submit(done.filtered)
+        self.fail(done.failed)
+
+    def fail(self, failed: Sequence[tuple[Message, Failure | Oversized]]) -> None:
+        if failed:
+            records = [self._record(message, reason) for message, reason in failed]
+            self._ledger.enter(records)
+            self._ledger.leave([message for message, _ in failed])
+            self._failed.submit(records)
+
+    def _record(self, message: Message, reason: Failure | Oversized) -> Message:
+        target = self._failure_target
+        # Headers and attributes may be what made the message invalid.
+        carrier = replace(message, headers=None, attributes=None, original=None, format="tsv")
+
+        def fits(record: bytes) -> bool:
+            return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
+
+        record, truncated = make_record(message, reason, self._format, fits)
+        place = next(iter(target.local_files()), "the failure target")
+        if isinstance(reason, Failure) and reason.type == "api":  # without safe mode, each has its own description
+            self._warnings.warn(f"Refused messages go to {place}", error=reason.description, code=reason.code)
+        else:
+            self._warnings.warn(f"Failed messages go to {place}: {_describe(reason)}")
+        if truncated:
+            self._warnings.warn("A failure record's payload was truncated to fit the failure target")
+        return replace(carrier, data=record)
+
+    def _give_up(self, refused: Rejected) -> None:
+        self._stop(f"the failure target refused a record: {_describe(refused[0][1])}")
+        self._ledger.leave([record for record, _ in refused])
+
+    def _stop(self, cause: str) -> None:
+        self._stop_run(f"Unrecoverable error in router: {cause}")
+
+
+def _describe(reason: Failure | Oversized) -> str:
+    if isinstance(reason, Failure):
+        return reason.description
+    return "message too large for target" + (reason.note and f"; {reason.note}")

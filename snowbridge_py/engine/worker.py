@@ -1,0 +1,102 @@
+"""The main process's handle on one worker process."""
+
+import asyncio
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+from snowbridge_py.engine import wire
+from snowbridge_py.pipes import enlarge_pipe
+from snowbridge_py.plugin import MIB
+from snowbridge_py.time_limit import TIMED_OUT
+
+_MEMORY_CHECK_SECONDS = 0.2
+# From the timers of `time_limit`, which end a worker whose program cannot be interrupted.
+_TIMER_SIGNALS = (signal.SIGPROF, signal.SIGALRM)
+
+
+class WorkerDiedError(Exception):
+    def __init__(self, cause: str, place: wire.Place | None) -> None:
+        super().__init__(cause)
+        self.place = place
+
+
+class Worker:
+    def __init__(self, max_memory_mb: int) -> None:
+        self._max_memory_mb = max_memory_mb
+        self._outgrew_memory = False
+        self._place: wire.Place | None = None
+        # Pipes are used from a thread: a few large blocking calls cost less than the event loop's many small ones.
+        self._thread = ThreadPoolExecutor(1)
+        their_read, our_write = os.pipe()
+        our_read, their_write = os.pipe()
+        enlarge_pipe(our_write)
+        enlarge_pipe(our_read)
+        self._requests, self._replies = open(our_write, "wb"), open(our_read, "rb")  # noqa: SIM115
+        arguments = map(str, (their_read, their_write, os.getpid()))
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "snowbridge_py.engine.worker_main", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # a script's prints must not end up among the data
+                pass_fds=(their_read, their_write),
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+            os.close(their_read)
+            os.close(their_write)
+
+    async def ask(self, body: bytes) -> wire.Reply:
+        """Raises WorkerDiedError."""
+        answer = asyncio.get_running_loop().run_in_executor(self._thread, self._exchange, body)
+        try:
+            while not (await asyncio.wait([answer], timeout=_MEMORY_CHECK_SECONDS))[0]:
+                self._check_memory()
+        finally:
+            answer.cancel()
+        if (reply := answer.result()) is None:
+            raise WorkerDiedError(self._cause_of_death(), self._place)
+        return reply
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._thread.submit(self._close_pipes)  # after any exchange that is still using them
+        self._thread.shutdown(wait=False)
+
+    def _close_pipes(self) -> None:
+        for pipe in (self._requests, self._replies):
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+    def _exchange(self, body: bytes) -> wire.Reply | None:
+        self._place = None
+        try:
+            wire.send(self._requests, body)
+            while isinstance(reply := wire.decode_reply(wire.receive(self._replies)), wire.Entering):
+                self._place = reply.place
+        except (EOFError, OSError):
+            self._process.kill()
+            self._process.wait()
+            return None
+        return reply
+
+    def _check_memory(self) -> None:
+        import psutil  # most runs never have a batch this slow
+
+        with contextlib.suppress(psutil.Error):
+            if psutil.Process(self._process.pid).memory_info().rss > self._max_memory_mb * MIB:
+                self._outgrew_memory = True
+                self._process.kill()
+
+    def _cause_of_death(self) -> str:
+        status = self._process.returncode
+        if self._outgrew_memory:
+            return f"the worker used more than {self._max_memory_mb} MB of memory"
+        if -status in _TIMER_SIGNALS:
+            return TIMED_OUT
+        return f"the worker ended with signal {-status}" if status < 0 else f"the worker ended with status {status}"

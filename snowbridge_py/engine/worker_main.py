@@ -1,0 +1,60 @@
+"""The program of a worker process. Arguments: the pipe to read, the pipe to write, the main process's id."""
+
+import ctypes
+import gc
+import os
+import pickle
+import signal
+import sys
+from typing import IO
+
+from snowbridge_py.engine import wire
+from snowbridge_py.engine.chain import run_chain
+from snowbridge_py.outcomes import describe_safely
+from snowbridge_py.plugin import ConfigError, RetryLaterError
+
+_PR_SET_PDEATHSIG = 1
+
+
+def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+    def reply(frame: wire.Reply) -> None:
+        wire.send(replies, wire.encode(frame))
+
+    sys.path[:], recipes = pickle.loads(wire.receive(requests))
+    try:
+        steps = [step_class(settings) for step_class, settings in pickle.loads(recipes)]
+    except Exception as error:
+        reply(wire.CannotStart(str(error) if isinstance(error, ConfigError) else describe_safely(error)))
+        return
+    # A batch makes many short-lived containers and few cycles, so frequent collections are wasted.
+    gc.freeze()
+    gc.set_threshold(50_000)
+    reply(wire.Ready())
+    while True:
+        request = wire.decode_request(wire.receive(requests))
+        try:
+            reply(run_chain(steps, request, lambda place: reply(wire.Entering(place))))
+        except RetryLaterError as error:
+            reply(wire.ServiceDown(str(error)))
+
+
+def _main() -> None:
+    read_fd, write_fd, main_process = map(int, sys.argv[1:])
+    # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    if sys.platform == "linux":  # a closed pipe ends us too, but not in the middle of a user's endless loop
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    if os.getppid() != main_process:
+        return
+    for fd in (read_fd, write_fd):
+        os.set_inheritable(fd, False)
+    try:
+        _serve(open(read_fd, "rb"), open(write_fd, "wb"))  # noqa: SIM115
+    finally:
+        os._exit(1)  # without a traceback, whose text could quote a message
+
+
+if __name__ == "__main__":
+    _main()

@@ -1,0 +1,62 @@
+"""Snowbridge's log lines, on stderr. Pass further fields as `extra={"fields": {...}}`."""
+
+import json
+import logging
+import re
+import time
+from collections import Counter
+
+from snowbridge_py.config.top_level import LogLevel
+
+log = logging.getLogger("snowbridge_py")
+
+_LEVELS = {"fatal": "CRITICAL", "panic": "CRITICAL"}
+_BARE = re.compile(r"[\w./@^+-]+", re.ASCII)
+
+
+class _KeyValueFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        fields = {
+            "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created)),
+            "level": record.levelname.lower().replace("critical", "fatal"),
+            "msg": record.getMessage(),
+            **dict(sorted(getattr(record, "fields", {}).items())),
+        }
+        return " ".join(f"{key}={_quoted(str(value))}" for key, value in fields.items())
+
+
+def _quoted(text: str) -> str:
+    return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
+
+
+def start_logging(level: LogLevel) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_KeyValueFormatter())
+    log.handlers = [handler]
+    log.setLevel(_LEVELS.get(level, level.upper()))
+    log.propagate = False
+    # Libraries log URLs, headers and payloads. What matters of their errors reaches us as exceptions.
+    logging.getLogger().addHandler(logging.NullHandler())
+
+
+class RareWarnings:
+    """Logs each warning at most once a period, with the number of times that it occurred."""
+
+    def __init__(self, period_seconds: float = 10) -> None:
+        self._period = period_seconds
+        self._quiet_until: dict[str, float] = {}
+        self._unlogged: Counter[str] = Counter()
+
+    def warn(self, text: str, **fields: object) -> None:
+        """`text` must come from a small fixed set; what varies goes in `fields`."""
+        self._unlogged[text] += 1
+        if (now := time.monotonic()) >= self._quiet_until.get(text, 0):
+            self._quiet_until[text] = now + self._period
+            self._log(text, fields)
+
+    def flush(self) -> None:
+        for text in list(self._unlogged):
+            self._log(text, {})
+
+    def _log(self, text: str, fields: dict[str, object]) -> None:
+        log.warning(text, extra={"fields": {"count": self._unlogged.pop(text), **fields}})

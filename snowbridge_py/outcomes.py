@@ -1,0 +1,87 @@
+"""What can become of a message at a step or a target, and the errors with which a plugin steers the engine."""
+
+import enum
+import traceback
+from pathlib import Path
+from typing import Final, Literal
+
+from msgspec import Struct
+
+from snowbridge_py.message import Message
+
+RetryClass = Literal["transient", "throttle", "setup"]
+
+
+class Failure(Struct, frozen=True):
+    """Why a message failed. `description` is a fixed text that may be logged; `text` goes to the record alone."""
+
+    type: str
+    code: str
+    description: str
+    text: str
+
+    @classmethod
+    def in_step(cls, description: str, cause: str = "", code: str = "TransformationError") -> "Failure":
+        printable = cause.encode(errors="backslashreplace").decode()
+        return cls("transformation", code, description, f"{description}: {printable}" if cause else description)
+
+    @classmethod
+    def at_target(cls, description: str, cause: str = "", code: str = "") -> "Failure":
+        return cls("api", code, description, f"{description}: {cause}" if cause else description)
+
+
+class Mark(enum.Enum):
+    ACCEPTED = enum.auto()
+    FILTERED = enum.auto()
+
+
+ACCEPTED: Final = Mark.ACCEPTED
+FILTERED: Final = Mark.FILTERED
+
+
+class Retry(Struct, frozen=True):
+    """Write this message again, under that class of the `retry` block, and not before `after_seconds`."""
+
+    failure: Failure
+    retry_class: RetryClass = "transient"
+    after_seconds: float = 0
+
+
+class Oversized(Struct, frozen=True):
+    limit_bytes: int
+    actual_bytes: int
+    note: str = ""  # a fixed text, if the service has a lower limit whose value we do not know
+
+
+# A Failure from a target means that it will never take the message.
+WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Failure | Oversized
+# A list splits the message; an empty one filters it.
+StepOutcome = Message | list[Message] | Literal[Mark.FILTERED] | Failure
+
+
+class FatalError(Exception):
+    """Stops the daemon with status 1. The text is logged, so it holds no message content and no secret."""
+
+
+class StepError(Exception):
+    """Fails the message that a step is working on. Takes the arguments of `Failure.in_step`."""
+
+    def __init__(self, description: str, cause: str = "", code: str = "TransformationError") -> None:
+        super().__init__(description)
+        self.failure = Failure.in_step(description, cause, code)
+
+
+class RetryLaterError(Exception):
+    """A step's service is down. The batch keeps its place and runs again, without limit. The text is logged."""
+
+
+def describe_safely(error: BaseException) -> str:
+    """An error for the log. The text of one that we did not expect may quote a message, so it is left out."""
+    if isinstance(error, FatalError):
+        return str(error)
+    if isinstance(error, BaseExceptionGroup):
+        return describe_safely(error.exceptions[0])
+    frames = traceback.extract_tb(error.__traceback__)
+    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
+    reason = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
+    return f"unexpected {type(error).__name__}{reason}{place}"

@@ -1,0 +1,1 @@
+"""The model of an enriched Snowplow event. Pure: no input or output."""

@@ -1,0 +1,116 @@
+"""The three JSON columns. Entity data stays raw bytes until something reads it."""
+
+import re
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from snowbridge_py.snowplow.columns import UNSTRUCT_EVENT, Column
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.schemas import parse_schema
+
+CONTEXTS_WRAPPER = "iglu:com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-1"
+UNSTRUCT_WRAPPER = "iglu:com.snowplowanalytics.snowplow/unstruct_event/jsonschema/1-0-0"
+MAX_DEPTH = 200
+_TOO_DEEP = f"is nested deeper than {MAX_DEPTH} levels"
+
+
+class Entity(msgspec.Struct, frozen=True, gc=False):
+    schema: str
+    data: Raw
+
+
+class _Many(msgspec.Struct, gc=False):
+    schema: str
+    data: list[Entity]
+
+
+class _One(msgspec.Struct, gc=False):
+    schema: str
+    data: Entity
+
+
+_decode_many = msgspec.json.Decoder(_Many).decode
+_decode_one = msgspec.json.Decoder(_One).decode
+_STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
+_ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
+
+# Fractions stay as they were written: a float would round them.
+decode_exactly = msgspec.json.Decoder(float_hook=Raw).decode
+
+
+def parse_entities(column: Column, text: str) -> list[Entity]:
+    """The entities in a JSON column's text, with their URIs and depth checked."""
+    if not text:
+        return []
+    try:
+        entities = [_decode_one(text).data] if column.index == UNSTRUCT_EVENT.index else _decode_many(text).data
+        for entity in entities:
+            parse_schema(entity.schema)
+            if len(entity.data) > 2 * MAX_DEPTH:
+                check_depth(bytes(entity.data))
+    except msgspec.ValidationError as error:
+        # Its text holds type names and our own field names, never data.
+        raise BadEventError(f"{column.name} is not self-describing JSON: {error}") from None
+    except msgspec.DecodeError:
+        if (mended := without_half_pairs(text)) != text:
+            return parse_entities(column, mended)
+        raise BadEventError(f"{column.name} is not valid JSON") from None
+    except RecursionError:
+        raise BadEventError(f"{column.name} {_TOO_DEEP}") from None
+    except ValueError as error:
+        raise BadEventError(f"{column.name} {error}") from None
+    return entities
+
+
+def without_half_pairs(json: str) -> str:
+    """Half a surrogate pair, as in a cut emoji, is valid JSON but no text. It becomes U+FFFD, as in Go."""
+    return _ESCAPE.sub(lambda match: match[1] or r"\ufffd", json) if "\\u" in json else json
+
+
+def refuse_hidden_data(column: Column, text: str, entities: Sequence[Entity]) -> None:
+    """A `data` key written twice hides its first value from masking, though it stays in the text."""
+    if text.count('"data"') > len(entities) + 1:
+        inside = sum(bytes(entity.data).count(b'"data"') for entity in entities)
+        if text.count('"data"') > len(entities) + 1 + inside:
+            raise BadEventError(f'{column.name} has the key "data" twice')
+
+
+def check_depth(json: bytes) -> None:
+    """Raises ValueError if valid JSON is nested past the limit."""
+    if json.count(b"[") + json.count(b"{") > MAX_DEPTH:
+        brackets = _STRING.sub(b"", json).translate(None, _NOT_BRACKETS)
+        if max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > MAX_DEPTH:
+            raise ValueError(_TOO_DEEP)
+
+
+def wrap_entities(column: Column, entities: Sequence[Entity]) -> str:
+    """A JSON column's text, as Enrich writes it. `unstruct_event` takes at most one entity."""
+    if not entities:
+        return ""
+    if column.index == UNSTRUCT_EVENT.index:
+        return msgspec.json.encode(_One(UNSTRUCT_WRAPPER, *entities)).decode()
+    return msgspec.json.encode(_Many(CONTEXTS_WRAPPER, list(entities))).decode()
+
+
+def read_data(column: Column, entity: Entity) -> Any:
+    """An entity's data as a fresh value, in which numbers with a fraction or exponent are `Raw`."""
+    try:
+        return decode_exactly(entity.data)
+    except msgspec.DecodeError:
+        raise BadEventError(f"{column.name} holds a number or text that cannot be read") from None
+
+
+def replace_data(column: Column, text: str, entities: Sequence[Entity]) -> str:
+    """`text` with the data of each of its entities replaced. Other keys keep their values and order."""
+    wrapper: dict[str, Any] = msgspec.json.decode(without_half_pairs(text), type=dict[str, Raw])
+    if column.index == UNSTRUCT_EVENT.index:
+        wrapper["data"] = msgspec.json.decode(wrapper["data"], type=dict[str, Raw]) | {"data": entities[0].data}
+    else:
+        items = msgspec.json.decode(wrapper["data"], type=list[dict[str, Raw]])
+        wrapper["data"] = [item | {"data": entity.data} for item, entity in zip(items, entities, strict=True)]
+    return msgspec.json.encode(wrapper).decode()

@@ -1,0 +1,127 @@
+"""An enriched event: split once, its JSON columns parsed only when read."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Raw
+
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, Column
+from snowbridge_py.snowplow.entities import Entity, parse_entities, replace_data
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.values import CONVERTERS, Scalar
+
+_COUNT = len(COLUMNS)
+# No tracker can set this column, so no event can pass for a header.
+_HEADER_MARK = BY_NAME["collector_tstamp"]
+# Columns outside these lie near an end of the line, with no long JSON before them.
+_MIDDLE = range(CONTEXTS.index, DERIVED_CONTEXTS.index)
+
+
+class Event:
+    """Immutable: the `with_` methods return a new event. Reading a malformed column raises BadEventError.
+
+    It has its line, its columns' texts, or both; either is made from the other when it is first needed.
+    """
+
+    __slots__ = ("_edited", "_entities", "_line", "_texts")
+
+    def __init__(self, texts: list[str], line: bytes = b"") -> None:
+        self._texts = texts
+        self._line = line
+        self._entities: dict[int, Sequence[Entity]] = {}
+        # JSON columns whose entities are newer than their text. JSON output never needs that text.
+        self._edited: tuple[int, ...] = ()
+
+    @classmethod
+    def parse(cls, line: bytes, *, split: bool = True) -> "Event":
+        """`split=False` is faster for a step that reads a column or two, and changes nothing else."""
+        try:
+            texts = line.decode().split("\t", _COUNT if split else _HEADER_MARK.index + 1)
+        except UnicodeDecodeError as error:
+            index = line.count(b"\t", 0, error.start)
+            where = COLUMNS[index].name if line.count(b"\t") == _COUNT - 1 else "the line"
+            raise BadEventError(f"{where} is not UTF-8 text") from None
+        if len(texts) != _COUNT and (found := line.count(b"\t") + 1) != _COUNT:
+            raise BadEventError(f"expected {_COUNT} columns, found {found}")
+        if (mark := texts[_HEADER_MARK.index].lower()) == _HEADER_MARK.name:
+            raise BadEventError("this is a header row, not an event")
+        if "\0" in mark:  # as every column of a UTF-16 line does
+            raise BadEventError("the line is not UTF-8 text")
+        return cls(texts if split else [], line)
+
+    def text(self, column: Column) -> str:
+        """The column as it stands in the TSV line; empty for null."""
+        index = column.index
+        if not self._texts and index not in _MIDDLE:
+            pieces, at = self._cut_out(index)
+            return pieces[at].decode()
+        if index in self._edited:
+            self._texts[index] = replace_data(column, self._texts[index], self._entities[index])
+            self._edited = tuple(other for other in self._edited if other != index)
+        return (self._texts or self._split())[index]
+
+    def value(self, column: Column) -> Scalar | None:
+        """A plain column as it stands in flattened JSON."""
+        text = self.text(column)
+        try:
+            return CONVERTERS[column.type](text) if text else None
+        except ValueError as error:
+            raise BadEventError(f"{column.name} {error}") from None
+
+    def entities(self, column: Column) -> Sequence[Entity]:
+        found = self._entities.get(column.index)
+        if found is None:
+            found = self._entities[column.index] = parse_entities(column, self.text(column))
+        return found
+
+    def plain_texts(self) -> list[str]:
+        """A new list of every column's text. Ignore its three JSON columns: they may predate an edit."""
+        return (self._texts or self._split()).copy()
+
+    def to_tsv(self) -> bytes:
+        if not self._line:
+            for index in self._edited:
+                self.text(COLUMNS[index])
+            self._line = "\t".join(self._texts).encode()
+        return self._line
+
+    def with_texts(self, texts: Mapping[int, str]) -> "Event":
+        """Replace columns, by index. Text that would add a column or a line is refused."""
+        for index, text in texts.items():
+            if "\t" in text or "\n" in text or "\r" in text:
+                raise BadEventError(f"{COLUMNS[index].name} cannot hold a tab or a line break")
+        if not self._texts and len(texts) == 1 and index not in _MIDDLE:
+            pieces, at = self._cut_out(index)
+            pieces[at] = text.encode()
+            return Event([], b"\t".join(pieces))
+        changed = self._copy()
+        for index, text in texts.items():
+            changed._texts[index] = text
+            if changed._entities.pop(index, None):
+                changed._edited = tuple(other for other in changed._edited if other != index)
+        return changed
+
+    def with_entity_data(self, edits: Mapping[int, Mapping[int, Raw]]) -> "Event":
+        """Give entities new data, by the index of their column and then their position in it."""
+        changed = self._copy()
+        for index, new_data in edits.items():
+            changed._entities[index] = entities = list(self.entities(COLUMNS[index]))
+            for position, data in new_data.items():
+                entities[position] = Entity(entities[position].schema, data)
+        changed._edited = (*self._edited, *edits)
+        return changed
+
+    def _split(self) -> list[str]:
+        self._texts = self._line.decode().split("\t")
+        return self._texts
+
+    def _cut_out(self, index: int) -> tuple[list[bytes], int]:
+        """The line, split from its nearer end just far enough, and the column's place among the pieces."""
+        if index < _MIDDLE.start:
+            return self._line.split(b"\t", index + 1), index
+        return self._line.rsplit(b"\t", _COUNT - index), 1
+
+    def _copy(self) -> "Event":
+        copy = Event(self.plain_texts())
+        copy._entities = self._entities.copy()
+        copy._edited = self._edited
+        return copy

@@ -1,0 +1,124 @@
+"""Names for a column, or for a property of every entity of a schema."""
+
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import Any
+
+import msgspec
+from msgspec import Raw
+
+from snowbridge_py.memo import memoized
+from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, Column
+from snowbridge_py.snowplow.entities import Entity, read_data
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.schemas import parse_schema
+
+Rewrite = Callable[[str], str]
+
+_PATH = re.compile(r"([A-Za-z0-9-]+\.[\w-]+|[\w-]*_[\w-]+)(\.[^.]+)+", re.ASCII)
+# Spellings from other tools. As a path they would match nothing, and a masking rule would leak in silence.
+_FOREIGN = re.compile(
+    r"""^(contexts|derived_contexts|unstruct_event)_ | ^[^.]*_\d+\.  # a flattened key
+    | \.\d+-\d+-\d+(\.|$) | /  # a schema URI
+    | \[\d*\] | \* | \s$""",
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """`user_id`, `com.acme.user.address.city` or `com_acme_user.address.city`."""
+
+    name: str
+    column: Column | None
+
+    @classmethod
+    def from_text(cls, name: str) -> "Field":
+        if "." not in name:
+            column = Column.from_text(name.lower())
+            return cls(column.name, column)
+        if not _PATH.fullmatch(name) or _FOREIGN.search(name) or name.partition(".")[0] in BY_NAME:
+            raise ValueError(
+                f'"{name}" is not a schema path; write <vendor>.<name>.<property>, as in "com.acme.user.email", '
+                "with no version, column name, wildcard or array index"
+            )
+        return cls(name, None)
+
+    def texts(self, event: Event) -> list[str]:
+        """The field's values, in order, without the null and empty ones."""
+        if self.column:
+            text = event.text(self.column)
+            return [text] if text else []
+        found: list[str] = []
+
+        def collect(text: str) -> str:
+            found.append(text)
+            return text
+
+        for column, _, entity, path in self._matches(event):
+            _rewrite(read_data(column, entity), path, collect)
+        return found
+
+    def rewrite(self, event: Event, rewrite: Rewrite) -> Event:
+        """The event with each of the field's values passed through `rewrite`; the same object if it has none."""
+        if self.column:
+            text = event.text(self.column)
+            return event.with_texts({self.column.index: rewrite(text)}) if text else event
+        touched = False
+
+        def note_and_rewrite(text: str) -> str:
+            nonlocal touched
+            touched = True
+            return rewrite(text)
+
+        edits: dict[int, dict[int, Raw]] = {}
+        for column, position, entity, path in self._matches(event):
+            touched = False
+            data = _rewrite(read_data(column, entity), path, note_and_rewrite)
+            json = msgspec.json.encode(data)
+            # Of a key written twice only the last value was seen, so the first must not stay.
+            if touched or json.count(b'"') < bytes(entity.data).count(b'"'):
+                edits.setdefault(column.index, {})[position] = Raw(json)
+        return event.with_entity_data(edits) if edits else event
+
+    def _matches(self, event: Event) -> list[tuple[Column, int, Entity, str]]:
+        """Each entity of our schema: its column, its position there, itself, and the path inside it."""
+        property_in = _property_finder(self.name)
+        return [
+            (column, position, entity, path)
+            for column in JSON_COLUMNS
+            for position, entity in enumerate(event.entities(column))
+            if (path := property_in(entity.schema)) is not None
+        ]
+
+
+@cache
+def _property_finder(name: str) -> Callable[[str], str | None]:
+    @memoized(4096)
+    def property_in(uri: str) -> str | None:
+        """What follows that schema's name in `name`, or None for another schema. Empty means the whole entity."""
+        schema = parse_schema(uri)
+        for prefix in (schema.dotted_name, schema.joined_name):
+            if f"{name}.".startswith(f"{prefix}."):
+                return name[len(prefix) + 1 :]
+        return None
+
+    return property_in
+
+
+def _rewrite(value: Any, path: str, rewrite: Rewrite) -> Any:
+    """Rewrite each scalar at or below `path`. Objects are changed in place."""
+    if isinstance(value, dict):
+        for key in value:
+            if not path or path == key:
+                value[key] = _rewrite(value[key], "", rewrite)
+            elif path.startswith(f"{key}."):  # a key may itself hold dots
+                value[key] = _rewrite(value[key], path[len(key) + 1 :], rewrite)
+        return value
+    if isinstance(value, list):
+        return [_rewrite(item, path, rewrite) for item in value]
+    if path or value is None or value == "":
+        return value
+    return rewrite(value if isinstance(value, str) else msgspec.json.encode(value).decode())

@@ -1,0 +1,33 @@
+"""Ways to hide one value."""
+
+import re
+import socket
+import struct
+
+_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9]|x)"
+_IPV4 = re.compile(rf"(::ffff:)?({_OCTET}(?:\.{_OCTET}){{3}})", re.IGNORECASE)
+_WHOLE_IPV6 = re.compile(r"(?:[0-9a-f]{1,4}|x)(?::(?:[0-9a-f]{1,4}|x)){7}", re.IGNORECASE)
+_MAPPED_PREFIX = bytes(10) + b"\xff\xff"
+_NOT_AN_ADDRESS = "x.x.x.x"
+
+
+def anonymize_ip(address: str, octets: int, segments: int) -> str:
+    """Replace the last groups with `x`. What is not one address is hidden whole, since it may hold several."""
+    if match := _IPV4.fullmatch(address):
+        prefix = "::ffff:" if match[1] else ""
+        return prefix + _hide_last(match[2].split("."), octets, ".") if octets else address
+    try:
+        packed = socket.inet_pton(socket.AF_INET6, address)
+    except (OSError, ValueError):
+        if not _WHOLE_IPV6.fullmatch(address):
+            return _NOT_AN_ADDRESS
+        groups = [group.lstrip("0") or "0" for group in address.lower().split(":")]  # masked earlier
+    else:
+        if packed.startswith(_MAPPED_PREFIX):
+            return "::ffff:" + _hide_last(list(map(str, packed[12:])), octets, ".") if octets else address
+        groups = [f"{group:x}" for group in struct.unpack("!8H", packed)]
+    return _hide_last(groups, segments, ":") if segments else address
+
+
+def _hide_last(groups: list[str], count: int, separator: str) -> str:
+    return separator.join(groups[:-count] + ["x"] * count)

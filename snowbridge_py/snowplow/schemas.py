@@ -1,0 +1,31 @@
+"""Iglu schema URIs, and the keys made from them."""
+
+import re
+from dataclasses import dataclass
+
+from snowbridge_py.memo import memoized
+
+MAX_URI_LENGTH = 512
+
+URI = re.compile(r"iglu:([A-Za-z0-9_.-]+)/([A-Za-z0-9_-]+)/[A-Za-z0-9_-]+/(([1-9][0-9]*)-[0-9]+-[0-9]+)")
+_WORD_START = re.compile(r"(?<=[^_])(?=[A-Z])")
+
+
+@dataclass(frozen=True, slots=True)
+class Schema:
+    version: str
+    dotted_name: str  # org.w3.PerformanceTiming
+    joined_name: str  # org_w3_PerformanceTiming
+    contexts_key: str  # contexts_org_w3_performance_timing_1
+    unstruct_key: str  # unstruct_event_org_w3_performance_timing_1
+
+
+@memoized(4096)
+def parse_schema(uri: str) -> Schema:
+    """Raises ValueError if `uri` is not an Iglu URI."""
+    if len(uri) > MAX_URI_LENGTH or not (match := URI.fullmatch(uri)):
+        raise ValueError("has a malformed schema URI")
+    vendor, name, version, model = match.groups()
+    joined_vendor = vendor.replace(".", "_")
+    flat = f"{joined_vendor}_{_WORD_START.sub('_', name)}_{model}".lower()
+    return Schema(version, f"{vendor}.{name}", f"{joined_vendor}_{name}", f"contexts_{flat}", f"unstruct_event_{flat}")
