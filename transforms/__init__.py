@@ -1,0 +1,1 @@
+"""Built-in transforms, one for each `use` name."""

@@ -1,0 +1,1 @@
+"""The `js` and `jsEnrichment` steps, on V8."""

@@ -1,0 +1,120 @@
+import re
+from pathlib import Path
+
+import msgspec
+
+from snowbridge_py.plugin import (
+    FILTERED,
+    BadEventError,
+    ConfigError,
+    Failure,
+    Message,
+    Settings,
+    StepError,
+    StepOutcome,
+    Transform,
+    option,
+)
+from snowbridge_py.snowplow.formats import to_flat_json, to_flat_subset
+from snowbridge_py.time_limit import TIMED_OUT, TimeLimit
+
+from ..json_values import checked_object, may_hold_nulls, without_nulls
+from . import go_json
+from .host import make_host
+from .libjq import CompileError, NotFiniteError, Program, RunError
+from .pruning import fields_read
+
+_PRELUDE_LINES = Path(__file__).with_name("prelude.jq").read_text(encoding="utf-8").splitlines()
+_PRELUDE = " ".join(line for line in _PRELUDE_LINES if not line.startswith("#"))
+_RUN_FAILED = "jq output is an error"
+_TIMED_OUT = "context deadline exceeded"  # Snowbridge words this differently for jq
+_CANNOT_ENCODE = "error encoding jq query output data"
+
+
+class JqSettings(Settings):
+    jq_command: str = option("The program. Only its first output counts.", secret=True)
+    timeout_ms: int = option("CPU time for one message.", default=100, minimum=1, maximum=10**9)
+    snowplow_mode: bool = option("The input is the flattened event, not the data as a JSON object.", default=False)
+
+
+class _JqStep(Transform[JqSettings]):
+    settings_class = JqSettings
+    bad_event_description = "failed to prepare expected JQ input"
+
+    def __init__(self, settings: JqSettings) -> None:
+        super().__init__(settings)
+        try:
+            self._program = Program(f"{_PRELUDE} {settings.jq_command}", make_host(settings.snowplow_mode))
+        except CompileError as error:
+            raise ConfigError(f"jq_command does not compile: {_first_complaint(error)}", "jq_command") from None
+        self._limit = TimeLimit(settings.timeout_ms / 1000, self._program.halt, count_waiting=False)
+        self._fields = fields_read(settings.jq_command)
+
+    def crash_failure(self, cause: str) -> Failure:
+        return Failure.in_step(_RUN_FAILED, _TIMED_OUT if cause == TIMED_OUT else cause)
+
+    def _run(self, message: Message) -> tuple[Message, bytes]:
+        """The message to pass on unchanged, and the program's first output."""
+        fields = self._fields
+        if self.settings.snowplow_mode:
+            event = message.event()
+            message = message.carrying(event)
+            json = to_flat_json(event) if fields is None else to_flat_subset(event, fields)
+        else:
+            message, json = message.passed_on(), checked_object(message.data, fields)
+        try:
+            self._program.start(go_json.encode(go_json.decode(json)))
+        except ValueError:
+            raise BadEventError("it holds a number that is out of range") from None
+        try:
+            with self._limit:
+                output = self._program.first_output()
+        except RunError as error:
+            raise StepError(_RUN_FAILED, _error_text(error.args[0])) from None
+        except NotFiniteError:
+            output = b"NaN"
+        if self._limit.expired:
+            raise StepError(_RUN_FAILED, _TIMED_OUT)
+        if output is None:
+            raise StepError("jq query got no output")
+        return message, output
+
+
+class Jq(_JqStep):
+    """Replaces the data with a jq program's output, without nulls and with sorted keys."""
+
+    @property
+    def masks_personal_data(self) -> bool:
+        return re.search(r"(?<![\w.$])hash\s*\(", self.settings.jq_command) is not None
+
+    def apply(self, message: Message) -> StepOutcome:
+        _, output = self._run(message)
+        try:
+            value = go_json.decode(output)
+            data = go_json.encode(without_nulls(value) if may_hold_nulls(output) else value)
+        except (ValueError, RecursionError):
+            return Failure.in_step(_CANNOT_ENCODE, "it holds NaN or infinity, or is nested too deeply")
+        return message.with_data(go_json.escape_html(data))
+
+
+class JqFilter(_JqStep):
+    """Keeps a message if a jq program gives `true`, and filters it on `false`."""
+
+    def apply(self, message: Message) -> StepOutcome:
+        message, output = self._run(message)
+        if output not in (b"true", b"false"):
+            return Failure.in_step("jq filter didn't return expected [boolean] value")
+        return message if output == b"true" else FILTERED
+
+
+def _error_text(json: bytes) -> str:
+    return msgspec.json.decode(json, type=str) if json.startswith(b'"') else json.decode()
+
+
+def _first_complaint(error: CompileError) -> str:
+    """Without the excerpt of the program that libjq adds, which may hold a secret."""
+    text = _error_text(error.args[0][0]).partition("\n")[0].removeprefix("jq: error: ")
+    if match := re.search(r"_unavailable_(\w+)", text):
+        return f"{match[1]} is not available"
+    text = re.sub(r" \(while parsing .*\)", "", text)
+    return re.sub(r" at <top-level>, (line \d+).*", r" (\1 of the program)", text)

@@ -1,0 +1,60 @@
+"""Posts the schema URIs that workers have found. Only the main process imports this."""
+
+import asyncio
+import json
+from collections.abc import Iterable
+
+import aiohttp
+
+from snowbridge_py.monitoring.logs import RareWarnings
+
+from .settings import SCHEMAS_PLACEHOLDER, SchemaDiscovery
+
+MAX_SCHEMAS = 10_000
+_POST_SECONDS = 10
+_LAST_POST_SECONDS = 3
+
+
+class SchemaReporter:
+    def __init__(self, settings: SchemaDiscovery) -> None:
+        self._settings = settings
+        self._unsent: set[str] = set()
+        self._warnings = RareWarnings()
+        self._task = asyncio.create_task(self._post_for_ever())
+
+    def add(self, uris: Iterable[str]) -> None:
+        for uri in uris:
+            if len(self._unsent) < MAX_SCHEMAS:
+                self._unsent.add(uri)
+            elif uri not in self._unsent:
+                self._warnings.warn(f"Schema discovery holds {MAX_SCHEMAS} schemas and ignores further ones")
+
+    async def close(self) -> None:
+        self._task.cancel()
+        await self._post(_LAST_POST_SECONDS)
+
+    async def _post_for_ever(self) -> None:
+        while True:
+            await asyncio.sleep(self._settings.flush_interval.seconds)
+            await self._post(_POST_SECONDS)
+
+    async def _post(self, seconds: float) -> None:
+        if not (uris := sorted(self._unsent)):
+            return
+        try:
+            async with (
+                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds), trust_env=True) as session,
+                session.post(
+                    self._settings.endpoint.full,
+                    data=self._settings.template.replace(SCHEMAS_PLACEHOLDER, json.dumps(uris)).encode(),
+                    headers={"Content-Type": "application/json"},
+                    allow_redirects=False,
+                ) as response,
+            ):
+                if 200 <= response.status < 300:
+                    self._unsent.difference_update(uris)
+                    return
+                cause = f"status {response.status}"
+        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
+            cause = type(error).__name__
+        self._warnings.warn(f"Schema discovery could not post to {self._settings.endpoint}: {cause}")

@@ -1,0 +1,108 @@
+"""The options of `opensnowcat`, with the names and nesting of Bento's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
+from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.snowplow.formats import Format
+from snowbridge_py.spelling import did_you_mean
+
+SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
+
+_ALGORITHMS = ("MD5", "SHA-1", "SHA-256", "SHA-384", "SHA-512")
+_STRATEGY_OF_OPTION = {
+    "hash_algo": "hash",
+    "salt": "hash",
+    "redact_value": "redact",
+    "anon_octets": "anonymize_ip",
+    "anon_segments": "anonymize_ip",
+}
+
+
+@dataclass(frozen=True)
+class HashAlgorithm:
+    name: str
+
+    @classmethod
+    def from_text(cls, text: str) -> "HashAlgorithm":
+        if text.upper() not in _ALGORITHMS:
+            raise ValueError(f"must be one of {', '.join(_ALGORITHMS)}{did_you_mean(text, _ALGORITHMS)}")
+        return cls(text.upper())
+
+    def __str__(self) -> str:
+        return self.name
+
+
+class DropRule(Settings):
+    contains: list[str] = option("The event is filtered if any of these occurs in the field, in any letter case.")
+
+    def check(self) -> Iterable[ConfigError]:
+        if not self.contains:
+            yield ConfigError("contains needs at least one text", "contains")
+        if "" in self.contains:
+            yield ConfigError("contains holds an empty text, which would drop every event", "contains")
+
+
+class MaskRule(Settings):
+    strategy: Literal["hash", "redact", "anonymize_ip"] = option("How the field is masked.")
+    hash_algo: HashAlgorithm | None = option("For `hash`; wins over the shared one.", default=None)
+    salt: str = option("For `hash`; wins over the shared one.", default="", secret=True, refuse_unset_env=True)
+    redact_value: str = option("For `redact`: the text that replaces the value.", default="[REDACTED]")
+    anon_octets: int = option("For `anonymize_ip`: IPv4 groups to hide.", default=2, minimum=0, maximum=4)
+    anon_segments: int = option("For `anonymize_ip`: IPv6 groups to hide.", default=4, minimum=0, maximum=8)
+
+    def check(self) -> Iterable[ConfigError]:
+        if set(self.redact_value) & set("\t\r\n"):
+            yield ConfigError("redact_value cannot hold a tab or a line break", "redact_value")
+        defaults = MaskRule(strategy=self.strategy)
+        for name, strategy in _STRATEGY_OF_OPTION.items():
+            if strategy != self.strategy and getattr(self, name) != getattr(defaults, name):
+                yield ConfigWarning(f'{name} has no effect unless strategy is "{strategy}"', name)
+        if self.strategy == "anonymize_ip" and self.anon_octets == self.anon_segments == 0:
+            yield ConfigWarning("with anon_octets and anon_segments both 0, no address is masked")
+
+
+class Masking(Settings):
+    salt: str = option("Appended to each value before hashing.", default="", secret=True, refuse_unset_env=True)
+    hash_algo: HashAlgorithm = option(f"One of {', '.join(_ALGORITHMS)}.", default=HashAlgorithm("SHA-256"))
+    fields: dict[Field, MaskRule] = option("A rule for each column or schema path.", factory=dict)
+
+    def check(self) -> Iterable[ConfigError]:
+        for field, rule in self.fields.items():
+            if field.column and field.column.type != "string" and rule.strategy != "redact":
+                text = f'{field.name} is not a text column, so its strategy must be "redact", which empties it'
+                yield ConfigError(text, "fields", field.name)
+            elif rule.strategy == "hash" and not (rule.salt or self.salt):
+                text = f"{field.name} is hashed without a salt, so anyone can check a guess of its value"
+                yield ConfigWarning(text, "fields", field.name)
+
+
+class Filters(Settings):
+    drop: dict[Field, DropRule] = option("A rule for each column or schema path; sees unmasked values.", factory=dict)
+    transform: Masking = option("Masking rules.", factory=Masking)
+
+
+class SchemaDiscovery(Settings):
+    enabled: bool = option("Collect the schema URIs in events and post them.", default=False)
+    flush_interval: Duration = option("Time between posts.", default=Duration.from_text("5m"))
+    endpoint: HttpUrl = option(
+        "Where to post.", default=HttpUrl("https://api.snowcatcloud.com/internal/schema-discovery")
+    )
+    template: str = option(
+        f"The body; `{SCHEMAS_PLACEHOLDER}` becomes a sorted JSON array.", default='{"schemas": {{SCHEMAS}}}'
+    )
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.enabled and SCHEMAS_PLACEHOLDER not in self.template:
+            yield ConfigError(f"template must hold {SCHEMAS_PLACEHOLDER}", "template")
+
+
+class OpenSnowcatSettings(Settings):
+    output_format: Format = option("The shape in which events are written.", default="tsv")
+    filters: Filters = option("Drop and masking rules.", factory=Filters)
+    schema_discovery: SchemaDiscovery = option("Reports which schemas occur.", factory=SchemaDiscovery)
+    set_metadata: dict[str, Field] = option(
+        "Message attributes, each set to a field's first value after masking.", factory=dict
+    )

@@ -1,0 +1,85 @@
+from typing import TYPE_CHECKING
+
+from snowbridge_py.monitoring.logs import log
+from snowbridge_py.plugin import FILTERED, Message, StepOutcome, Transform
+from snowbridge_py.snowplow.columns import JSON_COLUMNS
+from snowbridge_py.snowplow.entities import refuse_hidden_data
+
+from .rules import Drop, Mask
+from .schema_uris import schemas_in
+from .settings import OpenSnowcatSettings
+
+if TYPE_CHECKING:
+    from .discovery import SchemaReporter
+
+_EVENTS_BEFORE_DOUBT = 10_000
+
+
+class OpenSnowcat(Transform[OpenSnowcatSettings]):
+    """Drops, masks and reformats enriched events, in that order."""
+
+    settings_class = OpenSnowcatSettings
+    bad_event_description = "failed to process enriched event"
+
+    def __init__(self, settings: OpenSnowcatSettings) -> None:
+        super().__init__(settings)
+        masking = settings.filters.transform
+        self._drops = [Drop(field, rule) for field, rule in settings.filters.drop.items()]
+        self._masks = [Mask(field, rule, masking) for field, rule in masking.fields.items()]
+        # So that a rule which never matches shows as 0.
+        self.counters.update(dict.fromkeys([drop.label for drop in self._drops], 0))
+        self.counters.update(dict.fromkeys([mask.label for mask in self._masks], 0))
+        self._json_to_mask = JSON_COLUMNS if any(field.column is None for field in masking.fields) else ()
+        self._events_masked = 0
+        self._seen_schemas: set[str] = set()
+        self._reporter: SchemaReporter | None = None
+
+    @property
+    def masks_personal_data(self) -> bool:
+        return bool(self._masks)
+
+    def apply(self, message: Message) -> StepOutcome:
+        event = message.event()
+        if self.settings.schema_discovery.enabled:
+            self._seen_schemas.update(schemas_in(event))
+        for drop in self._drops:
+            if drop.matches(event):
+                self.counters[drop.label] += 1
+                return FILTERED
+        self._events_masked += 1
+        for column in self._json_to_mask:
+            refuse_hidden_data(column, event.text(column), event.entities(column))
+        for mask in self._masks:
+            if (masked := mask.masked(event)) is not event:
+                self.counters[mask.label] += 1
+                if message.key:
+                    message = message.with_key(mask.masked_key(message.key, event))
+                event = masked
+        if metadata := self.settings.set_metadata:
+            found = {name: texts[0] for name, field in metadata.items() if (texts := field.texts(event))}
+            message = message.with_attributes({**(message.attributes or {}), **found})
+        return message.with_event(event, self.settings.output_format)
+
+    def take_report(self) -> tuple[int, list[str]]:
+        report = self._events_masked, list(self._seen_schemas)
+        self._events_masked, self._seen_schemas = 0, set()
+        return report
+
+    async def open(self) -> None:
+        if self.settings.schema_discovery.enabled:
+            from .discovery import SchemaReporter  # slow to import
+
+            self._reporter = SchemaReporter(self.settings.schema_discovery)
+
+    def receive_report(self, report: tuple[int, list[str]]) -> None:
+        events, schemas = report
+        if self._reporter:
+            self._reporter.add(schemas)
+        if self._events_masked < _EVENTS_BEFORE_DOUBT <= self._events_masked + events:
+            for label in (mask.label for mask in self._masks if not self.counters[mask.label]):
+                log.warning(f"The rule {label} has matched nothing in {_EVENTS_BEFORE_DOUBT} events; is it misspelt?")
+        self._events_masked += events
+
+    async def close(self) -> None:
+        if self._reporter:
+            await self._reporter.close()

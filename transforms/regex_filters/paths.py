@@ -1,0 +1,33 @@
+"""Paths into an entity, such as `lines[0].sku`."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+_STEP = re.compile(r"\[([0-9]{1,9})\]|(\[[^\]]*\]|[^.\[]+)")
+
+
+@dataclass(frozen=True)
+class EntityPath:
+    steps: tuple[str | int, ...]
+
+    @classmethod
+    def from_text(cls, text: str) -> "EntityPath":
+        if text.count("[") != text.count("]"):
+            raise ValueError("a [ or ] has no partner")
+        return cls(tuple(int(index) if index else key for index, key in _STEP.findall(text)))
+
+    @property
+    def looks_like_jsonpath(self) -> bool:
+        return any(isinstance(step, str) and (step in ("$", "*") or step.startswith("[")) for step in self.steps)
+
+    def find(self, value: Any) -> list[Any]:
+        """The value at the path, or nothing."""
+        for step in self.steps:
+            if isinstance(step, int):
+                if not isinstance(value, list) or step >= len(value):
+                    return []
+            elif not isinstance(value, dict) or step not in value:
+                return []
+            value = value[step]
+        return [value]

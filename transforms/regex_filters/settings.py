@@ -1,0 +1,56 @@
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from snowbridge_py.plugin import ConfigError, ConfigWarning, Settings, option
+from snowbridge_py.snowplow.columns import Column
+
+from ..patterns import compile_pattern
+from .paths import EntityPath
+
+
+@dataclass(frozen=True)
+class Regex:
+    pattern: str
+
+    @classmethod
+    def from_text(cls, pattern: str) -> "Regex":
+        compile_pattern(pattern)
+        return cls(pattern)
+
+    def __str__(self) -> str:
+        return self.pattern
+
+
+class FilterSettings(Settings):
+    regex: Regex = option("RE2; found anywhere in any value. With no value, the empty string is tested.")
+    filter_action: Literal["keep", "drop"] = option("What happens to events that match.")
+
+
+class ColumnFilterSettings(FilterSettings):
+    atomic_field: Column = option("The column.")
+
+
+class EntityFilterSettings(FilterSettings):
+    custom_field_path: EntityPath = option("A path in the entity's data, such as `lines[0].sku`; empty for all of it.")
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.custom_field_path.looks_like_jsonpath:
+            text = "custom_field_path is not JSONPath and will find nothing; write it like lines[0].sku"
+            yield ConfigWarning(text, "custom_field_path")
+
+
+class ContextFilterSettings(EntityFilterSettings):
+    context_full_name: str = option("The entity's flattened key, such as `contexts_com_shop_basket_1`.")
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        if not re.fullmatch(r"contexts_[a-z0-9_-]+_[0-9]+", self.context_full_name):
+            text = "context_full_name will find nothing; write it like contexts_com_shop_basket_1"
+            yield ConfigWarning(text, "context_full_name")
+
+
+class UnstructEventFilterSettings(EntityFilterSettings):
+    unstruct_event_name: str = option("Only events with this `event_name` have a value.")
+    unstruct_event_version_regex: Regex = option("And only those whose `event_version` matches.", default=Regex(".*"))

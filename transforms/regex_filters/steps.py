@@ -1,0 +1,103 @@
+from abc import abstractmethod
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from snowbridge_py.memo import memoized
+from snowbridge_py.plugin import FILTERED, BadEventError, Message, StepError, StepOutcome, Transform
+from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.formats import entities_named
+from snowbridge_py.snowplow.go_text import column_value, entity_value, go_text
+
+from ..patterns import compile_pattern
+from .settings import ColumnFilterSettings, ContextFilterSettings, FilterSettings, Regex, UnstructEventFilterSettings
+
+SettingsT = TypeVar("SettingsT", bound=FilterSettings)
+
+_LONGEST_REMEMBERED = 256
+
+
+def _searcher(regex: Regex) -> Callable[[str], bool]:
+    pattern = compile_pattern(regex.pattern)
+
+    def search(text: str) -> bool:
+        return pattern.search(text.encode()) is not None
+
+    # A call into RE2 costs microseconds, and the columns that people filter on have few values.
+    remembered = memoized(1024)(search)
+    return lambda text: remembered(text) if len(text) <= _LONGEST_REMEMBERED else search(text)
+
+
+class _RegexFilter(Transform[SettingsT]):
+    _reads_json = False
+
+    def __init__(self, settings: SettingsT) -> None:
+        super().__init__(settings)
+        self._search = _searcher(settings.regex)
+        self._keeps_matches = settings.filter_action == "keep"
+
+    @abstractmethod
+    def _values(self, event: Event) -> list[Any]: ...
+
+    def apply(self, message: Message) -> StepOutcome:
+        event = message.event(split=self._reads_json)
+        try:
+            values = self._values(event)
+        except BadEventError as error:
+            raise StepError("failed to get value of parsed event", str(error)) from None
+        return message.carrying(event) if self._any_matches(values) == self._keeps_matches else FILTERED
+
+    def _any_matches(self, values: list[Any]) -> bool:
+        for value in values or [""]:
+            if isinstance(value, str):
+                if self._search(value):
+                    return True
+            elif self._search(go_text(value)) or self._search(go_text(value, plain_numbers=True)):
+                return True
+        return False
+
+
+class ColumnFilter(_RegexFilter[ColumnFilterSettings]):
+    """Keeps or drops events by a column."""
+
+    settings_class = ColumnFilterSettings
+
+    def _values(self, event: Event) -> list[Any]:
+        column = self.settings.atomic_field
+        return [event.text(column) if column.type == "string" else column_value(event, column)]
+
+
+class ContextFilter(_RegexFilter[ContextFilterSettings]):
+    """Keeps or drops events by a property of the entities in `contexts` and `derived_contexts`."""
+
+    settings_class = ContextFilterSettings
+    _reads_json = True
+
+    def _values(self, event: Event) -> list[Any]:
+        named = entities_named(event, self.settings.context_full_name)
+        find = self.settings.custom_field_path.find
+        return [value for column, entity in named for value in find(entity_value(column, entity.data))]
+
+
+class UnstructEventFilter(_RegexFilter[UnstructEventFilterSettings]):
+    """Keeps or drops events by a property of a self-describing event. Other events have no value."""
+
+    settings_class = UnstructEventFilterSettings
+
+    def __init__(self, settings: UnstructEventFilterSettings) -> None:
+        super().__init__(settings)
+        self._version_matches = _searcher(settings.unstruct_event_version_regex)
+
+    def _values(self, event: Event) -> list[Any]:
+        if _filled(event, "event_name") != self.settings.unstruct_event_name:
+            return []
+        if not self._version_matches(_filled(event, "event_version")):
+            return []
+        data = [entity_value(UNSTRUCT_EVENT, entity.data) for entity in event.entities(UNSTRUCT_EVENT)]
+        return self.settings.custom_field_path.find(data[0]) if data else []
+
+
+def _filled(event: Event, name: str) -> str:
+    if text := event.text(BY_NAME[name]):
+        return text
+    raise BadEventError(f"{name} is empty")

@@ -1,0 +1,24 @@
+from snowbridge_py.plugin import BadEventError, Message, Settings, StepOutcome, Transform, option
+from snowbridge_py.snowplow.columns import Column
+from snowbridge_py.snowplow.go_text import column_value, go_text
+
+from .reading import FailsAs
+
+_READING = FailsAs("failed to get value of the provided atomic field")
+
+
+class SetKeySettings(Settings):
+    atomic_field: Column = option("The column whose text becomes the key.")
+
+
+class SetKey(Transform[SetKeySettings]):
+    """Sets the partition key from a column. An empty column fails the message."""
+
+    settings_class = SetKeySettings
+
+    def apply(self, message: Message) -> StepOutcome:
+        event, column = message.event(split=False), self.settings.atomic_field
+        with _READING:
+            if not (key := go_text(column_value(event, column))):
+                raise BadEventError(f"{column.name} is empty")
+            return message.carrying(event).with_key(key)

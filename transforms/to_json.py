@@ -1,0 +1,14 @@
+from snowbridge_py.plugin import Message, NoSettings, StepOutcome, Transform
+
+from .reading import FailsAs
+
+_CONVERTING = FailsAs("failed to convert parsedEvent to JSON")
+
+
+class ToJson(Transform[NoSettings]):
+    """Replaces an enriched event with its flattened JSON. Later steps still see the event."""
+
+    def apply(self, message: Message) -> StepOutcome:
+        event = message.event()
+        with _CONVERTING:
+            return message.with_event(event, "json")
