@@ -1,0 +1,1 @@
+"""Built-in sources, one for each `use` name."""

@@ -1,0 +1,67 @@
+import asyncio
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from snowbridge_py.pipes import enlarge_pipe
+from snowbridge_py.plugin import Batch, FatalError, NoSettings, Source
+
+from .lines import READ_BYTES, LineSplitter
+
+_STDIN = 0
+_FINISH_LINE_SECONDS = 1
+
+
+class StdinSource(Source[NoSettings]):
+    """Reads one message a line until the input ends. Nothing is delivered again after a crash."""
+
+    reads_local_input = True
+
+    def __init__(self, settings: NoSettings) -> None:
+        super().__init__(settings)
+        self._lines = LineSplitter()
+        self._ended = False
+
+    async def open(self) -> None:
+        enlarge_pipe(_STDIN)
+
+    def local_files(self) -> Sequence[Path]:
+        return [Path("/dev/stdin")]
+
+    async def read(self) -> Batch | None:
+        return None if self._ended else await self._read(READ_BYTES)
+
+    async def stop(self) -> Batch | None:
+        """Finish a line that is half read, byte by byte, so that the next reader starts at a whole one."""
+        batch = None
+        try:
+            async with asyncio.timeout(_FINISH_LINE_SECONDS):
+                while self._lines.in_line:
+                    batch = await self._read(1)
+                    await asyncio.sleep(0)
+        except TimeoutError:
+            raise FatalError("stopped in the middle of a line of stdin, which is not delivered") from None
+        return batch
+
+    async def _read(self, size: int) -> Batch:
+        await _readable()
+        try:
+            chunk = os.read(_STDIN, size)
+        except OSError as error:
+            raise FatalError(f"cannot read stdin: {error.strerror}") from error
+        self._ended = not chunk
+        return self._lines.feed(chunk) if chunk else self._lines.finish()
+
+
+async def _readable() -> None:
+    """Waiting here, and not in a thread, means that a cancelled read has taken nothing from the pipe."""
+    loop = asyncio.get_running_loop()
+    ready = asyncio.Event()
+    try:
+        loop.add_reader(_STDIN, ready.set)
+    except OSError:  # a regular file cannot be polled, and is always ready
+        return
+    try:
+        await ready.wait()
+    finally:
+        loop.remove_reader(_STDIN)

@@ -1,0 +1,1 @@
+"""Built-in targets, one for each `use` name."""

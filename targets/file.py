@@ -1,0 +1,107 @@
+import asyncio
+import fcntl
+import os
+import stat
+import tempfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    MIB,
+    ConfigError,
+    Failure,
+    FatalError,
+    Limits,
+    Message,
+    Retry,
+    Target,
+    TargetSettings,
+    WriteOutcome,
+    option,
+)
+
+_NOT_ONE_LINE = Failure.at_target("message holds a line break, so it cannot be one line of a file")
+
+
+class FileTargetSettings(TargetSettings):
+    default_limits = Limits(
+        max_batch_messages=10_000, max_batch_bytes=64 * MIB, max_message_bytes=64 * MIB, max_concurrent_batches=1
+    )
+
+    path: str = option("The file to append to. Its folder must exist.")
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        if not self.path:
+            yield ConfigError("path must not be empty", "path")
+        if self.path.lower().endswith((".gz", ".zst")):
+            yield ConfigError("the file target writes plain text, so its name cannot end in .gz or .zst", "path")
+
+
+class FileTarget(Target[FileTargetSettings]):
+    """Appends one message a line, and acknowledges after fsync.
+
+    As the filter or failure target it holds unmasked messages, so the file is made on first use, with mode 0600.
+    """
+
+    settings_class = FileTargetSettings
+    takes_any_size = True
+
+    @property
+    def _path(self) -> Path:
+        return Path(os.path.expanduser(self.settings.path))
+
+    def local_files(self) -> Sequence[Path]:
+        return [self._path]
+
+    async def open(self) -> None:
+        if self._path.is_fifo():
+            raise FatalError(f"{self._path} is a pipe, not a file; use the stdout target")
+        try:
+            if self.role == "target" or self._path.exists():
+                await asyncio.to_thread(self._append, b"")
+            else:
+                with tempfile.TemporaryFile(dir=self._path.parent):
+                    pass
+        except OSError as error:
+            raise FatalError(f"cannot write {self._path}: {error.strerror}") from error
+
+    async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
+        stored: WriteOutcome = ACCEPTED
+        try:
+            lines = [message.data for message in messages if b"\n" not in message.data]
+            await asyncio.to_thread(self._append, b"\n".join([*lines, b""]))
+        except OSError as error:
+            stored = Retry(Failure.at_target(f"cannot write {self._path}: {error.strerror}"))
+        return [_NOT_ONE_LINE if b"\n" in message.data else stored for message in messages]
+
+    def _append(self, data: bytes) -> None:
+        """Opens the file anew each time, so that it can be rotated or deleted."""
+        mode = 0o666 if self.role == "target" else 0o600
+        with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, mode)) as file:
+            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # a device cannot be read back or synced
+                file.write(data)
+                return
+            fcntl.flock(file, fcntl.LOCK_EX)  # other roles and replicas may share the file
+            size = os.fstat(file.fileno()).st_size
+            if data and size and self._last_byte(size) != b"\n":  # a crash or a full disk left half a line
+                file.write(b"\n")
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        if not size:
+            _sync_folder(self._path.resolve().parent)
+
+    def _last_byte(self, size: int) -> bytes:
+        with self._path.open("rb") as file:
+            return os.pread(file.fileno(), 1, size - 1)
+
+
+def _sync_folder(folder: Path) -> None:
+    """A new file's name is durable only once its folder is synced."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)

@@ -1,0 +1,105 @@
+import asyncio
+import gzip
+import time
+from collections.abc import Mapping, Sequence
+from urllib.parse import unquote, urlsplit
+
+from multidict import CIMultiDict
+
+from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Retry, Target, WriteOutcome
+
+from .bodies import make_bodies
+from .client import Client, Response, basic_credentials
+from .oauth2 import TokenError, Tokens
+from .settings import HttpTargetSettings, Rule
+
+# Only the client may set these, or a header could change where a request ends or goes.
+_FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
+_LONGEST_HOLD_SECONDS = 300
+_MAX_DESCRIPTION = 1024
+
+
+class HttpTarget(Target[HttpTargetSettings]):
+    """POSTs each batch as a JSON array, or as a template makes it."""
+
+    settings_class = HttpTargetSettings
+
+    async def open(self) -> None:
+        settings = self.settings
+        self._client = Client(settings.ssl_context(), settings.request_timeout_in_millis)
+        self._tokens = Tokens(settings, self._client) if settings.oauth2_client_id else None
+        self._next_request_at = 0.0
+        self._in_turn = asyncio.Lock()
+        self._headers = CIMultiDict({"Content-Type": settings.content_type})
+        if (url := urlsplit(settings.url.full)).username:
+            self._headers["Authorization"] = basic_credentials(unquote(url.username), unquote(url.password or ""))
+        _merge(self._headers, settings.headers)
+        if settings.dynamic_headers:
+            self.travels_alone = lambda message: bool(message.headers)
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
+        outcomes: dict[int, WriteOutcome] = {}
+        own_headers = messages[0].headers if self.settings.dynamic_headers else None
+        for positions, body in make_bodies(messages, self.settings):
+            outcome = self._outcome(await self._post(body, own_headers or {})) if isinstance(body, bytes) else body
+            outcomes |= dict.fromkeys(positions, outcome)
+        return [outcomes[at] for at in range(len(messages))]
+
+    async def _post(self, body: bytes, own_headers: Mapping[str, str]) -> Response:
+        settings, headers = self.settings, self._headers.copy()
+        _merge(headers, own_headers)
+        if settings.gzip:
+            body, headers["Content-Encoding"] = await asyncio.to_thread(gzip.compress, body, 4), "gzip"
+        await self._wait_for_turn()
+        if self._tokens:
+            try:
+                headers["Authorization"] = await self._tokens.authorization()
+            except TokenError as error:
+                return Response.missing(settings.url, str(error))
+        elif settings.basic_auth_username or settings.basic_auth_password:
+            headers["Authorization"] = basic_credentials(settings.basic_auth_username, settings.basic_auth_password)
+        if settings.include_timing_headers:
+            allowed = settings.request_timeout_in_millis - settings.rejection_threshold_in_millis
+            headers["Rejection-Timestamp"] = str(time.time_ns() // 1_000_000 + allowed)
+        response = await self._client.post(settings.url, body, headers)
+        if response.status == 401 and self._tokens:
+            self._tokens.refused(headers["Authorization"])
+        return response
+
+    async def _wait_for_turn(self) -> None:
+        async with self._in_turn:
+            while (wait := self._next_request_at - time.monotonic()) > 0:  # noqa: ASYNC110 - it can move meanwhile
+                await asyncio.sleep(wait)
+            if rate := self.settings.max_requests_per_second:
+                self._next_request_at = time.monotonic() + 1 / rate
+
+    def _outcome(self, response: Response) -> WriteOutcome:
+        rules = self.settings.response_rules.rule
+        rule = next((r for r in rules if response.status in r.http_codes and r.body in response.body), None)
+        if not rule and 200 <= response.status < 300:
+            return ACCEPTED
+        text = f"HTTP Status Code: {response.code} Body: {response.body}"
+        failure = Failure("api", response.code, self._describe(response, rule), text)
+        kind = rule.type if rule else "transient"
+        if kind == "fatal":
+            raise FatalError(f"{self.settings.url} answered {failure.code}: {failure.description}")
+        if kind == "invalid":
+            return failure
+        # Retry-After speaks to the whole client, so other batches wait too.
+        hold_until = time.monotonic() + min(response.retry_after_seconds, _LONGEST_HOLD_SECONDS)
+        self._next_request_at = max(self._next_request_at, hold_until)
+        return Retry(failure, kind, response.retry_after_seconds)
+
+    def _describe(self, response: Response, rule: Rule | None) -> str:
+        if not response.status or not self.settings.metadata_safe_mode:
+            return response.body[:_MAX_DESCRIPTION]
+        return rule.body or f"{rule.type.title()} error" if rule else "Transient error"
+
+
+def _merge(headers: CIMultiDict[str], more: Mapping[str, str]) -> None:
+    for name, value in more.items():
+        if name.lower() not in _FRAMING_HEADERS:
+            headers[name] = value

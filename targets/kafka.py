@@ -1,0 +1,160 @@
+import asyncio
+import contextlib
+import threading
+from collections.abc import AsyncIterator, Iterable, Sequence
+from functools import partial
+from typing import Any
+
+from confluent_kafka import KafkaError, KafkaException, Producer
+
+from snowbridge_py.clients.kafka import Connection, KafkaSettings
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    ConfigError,
+    Failure,
+    FatalError,
+    Limits,
+    Message,
+    Oversized,
+    Retry,
+    Target,
+    TargetSettings,
+    WriteOutcome,
+    option,
+)
+
+# A record batch's header and one record's framing.
+_FRAMING_BYTES = 100
+_LIBRDKAFKA_MAX_BYTES = 1_000_000_000
+_TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
+_INVALID = (KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP)
+
+
+class KafkaTargetSettings(TargetSettings, KafkaSettings):
+    default_limits = Limits(max_batch_messages=100)
+    reserved_properties = ("acks", "request.required.acks", "delivery.report.only.error", "transactional.id")
+
+    topic_name: str = option("The topic; the broker may create it.")
+    max_retries: int = option("Retries inside the client, before `retry` applies.", default=5, minimum=0, maximum=10**9)
+    compress: bool = option("Compress with Snappy.", default=False)
+    wait_for_all: bool = option(
+        "Wait for all in-sync replicas. With `false`, a failed leader loses data.", default=True
+    )
+    idempotent: bool = option("The client's own retries make no duplicates. Implies `wait_for_all`.", default=False)
+    force_sync_producer: bool = option("Send a batch's messages one by one, waiting for each.", default=False)
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        if not self.topic_name:
+            yield ConfigError("topic_name must not be empty", "topic_name")
+        if self.idempotent and not self.max_retries:
+            yield ConfigError("idempotent needs max_retries of 1 or more", "max_retries")
+
+
+class KafkaTarget(Target[KafkaTargetSettings]):
+    """Writes records keyed by the partition key, with attributes as headers. Keys go to Snowbridge's partitions."""
+
+    settings_class = KafkaTargetSettings
+
+    async def open(self) -> None:
+        settings = self.settings
+        self._properties = {
+            "client.id": "Snowbridge",
+            "partitioner": "fnv1a",  # as in Snowbridge's client, Sarama
+            "acks": "all" if settings.wait_for_all or settings.idempotent else 1,
+            "enable.idempotence": settings.idempotent,
+            "retries": settings.max_retries,
+            "retry.backoff.ms": 100,
+            "compression.type": "snappy" if settings.compress else "none",
+            "linger.ms": 2,
+            "message.timeout.ms": 30_000,
+            "topic.metadata.refresh.interval.ms": 10_000,
+            "message.max.bytes": _LIBRDKAFKA_MAX_BYTES,  # the broker knows the real limit
+        }
+        self._connection = Connection(settings)
+        topics = [settings.topic_name]
+        producer = await asyncio.to_thread(self._connection.open, Producer, self._properties, topics)
+        self._slots = asyncio.Semaphore(self.limits.max_concurrent_batches)
+        self._one_at_a_time = asyncio.Lock()
+        self._closed = threading.Event()
+        self._use(producer)
+
+    async def close(self) -> None:
+        self._closed.set()
+
+    def size(self, message: Message) -> int:
+        # A record that the broker then refused would stop the daemon, so a failure record is cut with room to spare.
+        framing = _FRAMING_BYTES + len(_key(message)) if self.role == "failure target" else 0
+        return len(message.data) + framing
+
+    async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
+        async with self._slots:
+            if self.settings.force_sync_producer:
+                errors = [(await self._send([message]))[0] for message in messages]
+            else:
+                errors = await self._send(messages)
+        # The broker refuses whole record batches. Only a message that is refused alone is at fault.
+        if suspects := [at for at, error in enumerate(errors) if error and error.code() in _TOO_LARGE + _INVALID]:
+            async with self._writing_alone():
+                for at in suspects:
+                    (errors[at],) = await self._send([messages[at]])
+        if self._connection.fatal_error:
+            raise FatalError(self._connection.fatal_error)
+        return [self._outcome(m, error) if error else ACCEPTED for m, error in zip(messages, errors, strict=True)]
+
+    @contextlib.asynccontextmanager
+    async def _writing_alone(self) -> AsyncIterator[None]:
+        """Takes every slot, since librdkafka would batch a message with those of other writes."""
+        async with self._one_at_a_time, contextlib.AsyncExitStack() as slots:
+            for _ in range(self.limits.max_concurrent_batches):
+                await slots.enter_async_context(self._slots)
+            yield
+
+    async def _send(self, messages: Sequence[Message]) -> list[KafkaError | None]:
+        loop, done = asyncio.get_running_loop(), asyncio.Event()
+        reports: dict[int, KafkaError | None] = {}
+        count = len(messages)
+
+        def report(at: int, error: KafkaError | None, _: object = None) -> None:
+            reports[at] = error
+            if len(reports) == count:
+                loop.call_soon_threadsafe(done.set)
+
+        producer = self._producer
+        produce, topic = producer.produce, self.settings.topic_name
+        for at, message in enumerate(messages):
+            try:
+                headers = list(message.attributes.items()) if message.attributes else None
+                produce(topic, message.data, _key(message), on_delivery=partial(report, at), headers=headers)
+            except BufferError:
+                report(at, KafkaError(KafkaError._QUEUE_FULL))
+            except KafkaException as error:
+                report(at, error.args[0])
+        await done.wait()
+        timed_out = any(error and error.code() == KafkaError._MSG_TIMED_OUT for error in reports.values())
+        if timed_out and producer is self._producer:
+            # After a broker's restart, a client can go on timing out for minutes while a new one works.
+            self._use(self._connection.open(Producer, self._properties, []))
+        return [reports[at] for at in range(count)]
+
+    def _outcome(self, message: Message, error: KafkaError) -> WriteOutcome:
+        if error.code() in _TOO_LARGE:
+            return Oversized(self.limits.max_message_bytes, len(message.data), "the Kafka topic's own limit is lower")
+        failure = Failure.at_target("Kafka did not take the record", error.str(), error.name().lstrip("_"))
+        return failure if error.code() in _INVALID else Retry(failure)
+
+    def _use(self, producer: Any) -> None:
+        self._producer = producer
+        threading.Thread(target=self._serve_reports, args=(producer,), daemon=True).start()
+
+    def _serve_reports(self, producer: Any) -> None:
+        # One that was replaced still owes reports for what it holds.
+        while not self._closed.is_set() and (producer is self._producer or len(producer)):
+            try:
+                producer.poll(0.1)
+            except KafkaException as error:  # a fatal error is raised here too; the reports still follow
+                self._connection.fatal_error = f"Kafka: {error.args[0].str()}"
+
+
+def _key(message: Message) -> bytes:
+    return message.partition_key().encode(errors="surrogateescape")
