@@ -1,0 +1,140 @@
+"""What is measured, and how each job's output is checked."""
+
+import json
+import sys
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tests.support.command import step
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    # Whether the first line of output is what it should be.
+    check: Callable[[bytes], bool]
+    steps: str = ""
+    # For a filter: whether an input line should come out.
+    keeps: Callable[[bytes], bool] | None = None
+    command: tuple[str, ...] = ()
+    # "http" or "kafka", in place of stdout or of both pipes.
+    route: str = ""
+
+
+def is_flat(line: bytes) -> bool:
+    return json.loads(line)["contexts_org_w3_performance_timing_1"][0]["domComplete"] > 0
+
+
+def is_tsv(line: bytes) -> bool:
+    return line.count(b"\t") == 130
+
+
+def is_masked(line: bytes) -> bool:
+    return b"@example.com" not in line and b".x.x" in line
+
+
+def opensnowcat(output_format: str, filters: str = "") -> str:
+    return f'use "opensnowcat" {{\n output_format = "{output_format}"\n {filters}\n}}'
+
+
+MASKING = """
+    filters {
+      drop = { useragent = { contains = ["Googlebot"] } }
+      transform {
+        salt = "pepper"
+        fields = {
+          user_id               = { strategy = "hash" }
+          user_ipaddress        = { strategy = "anonymize_ip" }
+          "com.acme.user.email" = { strategy = "hash" }
+        }
+      }
+    }
+"""
+
+
+def is_human(line: bytes) -> bool:
+    return b"Googlebot" not in line
+
+
+ENRICHMENT = """
+    function process(event) {
+      const data = {app: event.getApp_id(), staff: event.getUser_ipaddress().startsWith("10.")};
+      return [{schema: "iglu:com.acme/visitor/jsonschema/1-0-0", data}];
+    }
+"""
+
+
+def shout_app_id(message):
+    message.event["app_id"] = message.event["app_id"].upper()
+    return message
+
+
+BASELINE = Job("Python SDK loop", is_flat, command=(sys.executable, "-m", "benchmarks.sdk_loop"))
+TO_JSON = Job("opensnowcat json", is_flat, opensnowcat("json"))
+JOBS = [
+    Job("no step", is_tsv),
+    TO_JSON,
+    Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), route="http"),
+    Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), route="kafka"),
+    Job("opensnowcat json, masked", is_masked, opensnowcat("json", MASKING), is_human),
+    Job(
+        "spEnrichedFilter",
+        is_tsv,
+        step("spEnrichedFilter", atomic_field="event", regex="^page_view$", filter_action="keep"),
+        lambda line: line.split(b"\t")[5] == b"page_view",
+    ),
+    Job(
+        "spEnrichedFilterContext",
+        is_tsv,
+        step(
+            "spEnrichedFilterContext",
+            context_full_name="contexts_nl_basjes_yauaa_context_1",
+            custom_field_path="deviceClass",
+            regex="^Robot$",
+            filter_action="drop",
+        ),
+        is_human,
+    ),
+    Job(
+        "spEnrichedFilterUnstructEvent",
+        is_tsv,
+        step(
+            "spEnrichedFilterUnstructEvent",
+            unstruct_event_name="link_click",
+            custom_field_path="elementId",
+            regex="^help$",
+            filter_action="drop",
+        ),
+        lambda line: b'"elementId":"help"' not in line,
+    ),
+    Job("spEnrichedSetPk", is_tsv, step("spEnrichedSetPk", atomic_field="domain_userid")),
+    Job("spEnrichedToJson", is_flat, step("spEnrichedToJson")),
+    Job("spGtmssPreview", is_tsv, step("spGtmssPreview")),
+    Job("base64Encode, base64Decode", is_tsv, step("base64Encode") + step("base64Decode")),
+    Job(
+        "jq, four fields",
+        lambda line: list(json.loads(line)) == ["app", "event", "id", "url"],
+        step("jq", snowplow_mode=True, jq_command="{app: .app_id, event, id: .event_id, url: .page_url}"),
+    ),
+    Job(
+        "jqFilter",
+        is_tsv,
+        step("jqFilter", snowplow_mode=True, jq_command='.useragent | contains("Googlebot") | not'),
+        is_human,
+    ),
+    Job(
+        "js, one field changed",
+        lambda line: is_flat(line) and json.loads(line)["app_id"] == "1",
+        step("js", snowplow_mode=True, script='function main(input) { input.Data.app_id = "1"; return input; }'),
+    ),
+    Job(
+        "jsEnrichment, one entity added",
+        lambda line: is_tsv(line) and b'"data":{"app":"shop-web","staff":false}' in line,
+        step("jsEnrichment", script=ENRICHMENT),
+    ),
+    Job(
+        "python, one column changed",
+        lambda line: is_tsv(line) and line.startswith(b"SHOP-WEB\t"),
+        step("python", module="benchmarks.jobs", function="shout_app_id"),
+    ),
+]

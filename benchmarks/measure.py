@@ -1,0 +1,100 @@
+"""Runs one command on a file of events, and measures every process that it starts."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import shutil
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import psutil
+
+from snowbridge_py.pipes import PIPE_BYTES, enlarge_pipe
+
+_PR_SET_CHILD_SUBREAPER = 36
+ENVIRONMENT = os.environ | {"ACCEPT_LIMITED_USE_LICENSE": "yes", "SNOWBRIDGE_CONFIG_FILE": ""}
+
+
+@dataclass
+class Measurement:
+    seconds: float = 0
+    cpu_seconds: float = 0
+    main_cpu_seconds: float = 0
+    peak_mb: float = 0
+    lines: int = 0
+    first_line: bytes = b""
+
+
+def measure(command: list[str], events: Path, repeats: int, finished: Callable[[], bool] | None) -> Measurement:
+    """Feeds the file `repeats` times through a pipe, and counts the lines that come out of another.
+
+    A command that has a source of its own gets no file, and is stopped once it has `finished`.
+    """
+    if sys.platform == "linux":  # orphans then become our children, so that their CPU time is counted
+        ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
+    result = Measurement()
+    cpu_before, start = _children_cpu(), time.perf_counter()
+    process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT)
+    enlarge_pipe(process.stdin.fileno())
+    enlarge_pipe(process.stdout.fileno())
+    ended, family = threading.Event(), set()
+    threads = [
+        threading.Thread(target=_stop_when, args=(finished, process, ended))
+        if finished
+        else threading.Thread(target=_feed, args=(events, repeats, process.stdin)),
+        threading.Thread(target=_watch, args=(process, result, ended, family)),
+    ]
+    for thread in threads:
+        thread.start()
+    with open(process.stdout.fileno(), "rb", buffering=PIPE_BYTES // 4, closefd=False) as output:
+        result.first_line = output.readline()
+        result.lines = bool(result.first_line) + sum(1 for _ in output)
+    ended.set()
+    for thread in threads:
+        thread.join()
+    with contextlib.suppress(psutil.Error):
+        result.main_cpu_seconds = sum(process.cpu_times()[:2])
+    if status := process.wait():
+        raise SystemExit(f"{command} ended with status {status}")
+    psutil.wait_procs(family - {process}, timeout=10)
+    result.seconds, result.cpu_seconds = time.perf_counter() - start, _children_cpu() - cpu_before
+    return result
+
+
+def _children_cpu() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def _stop_when(finished: Callable[[], bool], process: psutil.Process, ended: threading.Event) -> None:
+    while not ended.wait(0.5):
+        if finished():
+            process.terminate()
+            return
+
+
+def _feed(events: Path, repeats: int, pipe: IO[bytes]) -> None:
+    with pipe, contextlib.suppress(BrokenPipeError):
+        for _ in range(repeats):
+            with events.open("rb") as file:
+                if sys.platform == "linux":  # no copy, so that feeding takes little from what is measured
+                    while os.sendfile(pipe.fileno(), file.fileno(), None, PIPE_BYTES):
+                        pass
+                else:
+                    shutil.copyfileobj(file, pipe)
+                    pipe.flush()
+
+
+def _watch(process: psutil.Process, result: Measurement, ended: threading.Event, family: set[psutil.Process]) -> None:
+    while not ended.wait(0.25):
+        with contextlib.suppress(psutil.Error):
+            alive = [process, *process.children(recursive=True)]
+            family.update(alive)
+            result.peak_mb = max(result.peak_mb, sum(member.memory_info().rss for member in alive) / 1e6)

@@ -1,0 +1,57 @@
+"""The servers of the HTTP and Kafka jobs. Their CPU time is not counted."""
+
+import contextlib
+import json
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from tests.support.command import block, hcl
+from tests.support.real_kafka import RealKafka
+from tests.support.receiver import Receiver, Request
+
+
+class HttpSink:
+    def __init__(self, receiver: Receiver) -> None:
+        self.config = block("target", "http", hcl(url=receiver.url))
+        self._receiver, self._counts, self._first = receiver, [], b""
+        receiver.answer = self._answer
+
+    def _answer(self, request: Request) -> int:
+        self._receiver.requests.clear()
+        self._first = self._first or json.dumps(json.loads(request.body)[0]).encode()
+        self._counts.append(request.body.count(b'{"app_id":'))
+        return 200
+
+    def output(self) -> tuple[int, bytes]:
+        return sum(self._counts), self._first
+
+
+class KafkaRoute:
+    def __init__(self, kafka: RealKafka, events: Path) -> None:
+        self._kafka, source, self._target = kafka, kafka.new_topic(), kafka.new_topic()
+        with events.open("rb") as lines:
+            kafka.put(source, (line[:-1] for line in lines))
+        self._count = self._size(source)
+        self.config = kafka.source(source) + kafka.target(self._target)
+
+    def finished(self) -> bool:
+        return self._size(self._target) >= self._count
+
+    def output(self) -> tuple[int, bytes]:
+        return self._size(self._target), next(self._kafka.records(self._target)).value()
+
+    def _size(self, topic: str) -> int:
+        return sum(high for _, high in self._kafka.ends(topic).values())
+
+
+@contextlib.contextmanager
+def start_peer(route: str, events: Path) -> Iterator[HttpSink | KafkaRoute | None]:
+    if route == "http":
+        with Receiver() as receiver:
+            yield HttpSink(receiver)
+    elif route == "kafka":
+        with tempfile.TemporaryDirectory() as folder, RealKafka(Path(folder)) as kafka:
+            yield KafkaRoute(kafka, events)
+    else:
+        yield None
