@@ -1,0 +1,36 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: demo test test-integration kafka lint bench docs
+
+demo: $(INSTALLED)
+	@ACCEPT_LIMITED_USE_LICENSE=yes $(BIN)/snowbridge-py --config config.hcl.example < examples/events.tsv
+
+test: $(INSTALLED)
+	$(BIN)/pytest -n auto -m "not integration"
+
+# These two need Java 17 or later, and Maven.
+test-integration: $(INSTALLED)
+	$(BIN)/pytest -m integration
+
+kafka: $(INSTALLED)
+	$(BIN)/python -m tests.support.real_kafka
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: $(INSTALLED)
+	$(BIN)/python -m benchmarks.run $(ARGS)
+
+docs: $(INSTALLED)
+	$(BIN)/python -m docs.write_options > docs/options.md
+
+# Set-up talks on stderr, so that `make demo | jq` sees only events.
+$(INSTALLED): pyproject.toml
+	@echo "Installing into .venv" >&2
+	@$(PYTHON) -m venv .venv >&2
+	@$(BIN)/python -m pip install --quiet --editable ".[dev]" >&2
+	@touch $@

@@ -1,0 +1,176 @@
+"""The other end of each connector. A new connector joins the contract with a class here and a line in conftest.py."""
+
+import contextlib
+import http.client
+import json
+import threading
+import time
+
+from tests.support.command import block, free_port, hcl, read_lines
+from tests.support.receiver import Receiver
+
+
+class Peer:
+    """A source's peer has `config()` and `put(messages)`. A target's has `config(**options)` and `received()`."""
+
+    def __init__(self, daemon):
+        self.folder = daemon.folder
+        self._daemon = daemon
+
+    def start(self, config):
+        self.process = self._daemon.start(config)
+        return self.process
+
+    def close(self):
+        pass
+
+
+class StdinSource(Peer):
+    def config(self):
+        return ""
+
+    def put(self, messages):
+        self._lines = b"".join(message + b"\n" for message in messages)
+
+    def start(self, config):
+        (self.folder / "in").write_bytes(self._lines)
+        with (self.folder / "in").open("rb") as file:
+            return self._daemon.start(config, stdin=file)
+
+
+class FileSource(Peer):
+    def config(self):
+        return block("source", "file", hcl(path="in"))
+
+    def put(self, messages):
+        (self.folder / "in").write_bytes(b"\n".join(messages))
+
+
+class HttpSource(Peer):
+    """Senders that repeat a request until it gets 202, as the protocol asks."""
+
+    def __init__(self, daemon):
+        super().__init__(daemon)
+        self._port = free_port()
+        self._closed = False
+        self._accepted = []
+
+    def config(self):
+        return block("source", "http", hcl(url=f"127.0.0.1:{self._port}", ack_timeout_ms=100_000))
+
+    def put(self, messages):
+        for sender in range(8):
+            threading.Thread(target=self._send, args=(messages[sender::8],), daemon=True).start()
+
+    def acknowledged(self):
+        return len(self._accepted)
+
+    def close(self):
+        self._closed = True
+
+    def _send(self, messages):
+        for message in messages:
+            while not self._closed and self._post(message) != 202:
+                time.sleep(0.05)
+            self._accepted.append(message)
+
+    def _post(self, body):
+        connection = http.client.HTTPConnection("127.0.0.1", self._port)
+        with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
+            connection.request("POST", "/", body)
+            return connection.getresponse().status
+
+
+class KafkaPeer(Peer):
+    def __init__(self, daemon, kafka):
+        super().__init__(daemon)
+        self._kafka = kafka
+        self._topic = kafka.new_topic()
+
+    def outage(self):
+        return self._kafka.outage()
+
+
+class KafkaSource(KafkaPeer):
+    def config(self):
+        return self._kafka.source(self._topic)
+
+    def put(self, messages):
+        self._kafka.put(self._topic, messages, partition=0)
+
+    def acknowledged(self):
+        return self._kafka.committed(self._topic)
+
+
+class StdoutTarget(Peer):
+    def config(self, **options):
+        return block("target", "stdout", hcl(data_only_output=True, **options))
+
+    def received(self):
+        return read_lines(self.process.out)
+
+
+class FileTarget(Peer):
+    def config(self, **options):
+        (self.folder / "disk").mkdir(exist_ok=True)
+        return block("target", "file", hcl(path="disk/out", **options))
+
+    def received(self):
+        return read_lines(self.folder / "disk" / "out")
+
+    @contextlib.contextmanager
+    def outage(self):
+        (self.folder / "disk").rename(self.folder / "away")
+        yield
+        (self.folder / "away").rename(self.folder / "disk")
+
+
+class HttpTarget(Peer):
+    carries_only_json = True
+
+    def __init__(self, daemon):
+        super().__init__(daemon)
+        self._receiver = Receiver().__enter__()
+        self._receiver.answer = self._answer
+        self._received = []
+        self._down = False
+        self._refusals = set()
+
+    def config(self, **options):
+        return block("target", "http", hcl(url=self._receiver.url, **options))
+
+    def received(self):
+        return self._received.copy()
+
+    def failing_in_part(self):
+        """A body that outgrows the limit is split, so one batch takes several requests. The second is refused."""
+        (self.folder / "padded").write_text('[{{range $n, $e := .}}{{if $n}},{{end}}{{printf "%100q" $e}}{{end}}]')
+        self._refusals = {2}
+        return self.config(template_file="padded", batching={"max_batch_bytes": 500})
+
+    @contextlib.contextmanager
+    def outage(self):
+        self._down = True
+        yield
+        self._down = False
+
+    def close(self):
+        self._receiver.__exit__()
+
+    def _answer(self, request):
+        if self._down or len(self._receiver.requests) in self._refusals:
+            return None
+        self._received += [json.dumps(item, ensure_ascii=False).encode() for item in json.loads(request.body)]
+        return 200
+
+
+class KafkaTarget(KafkaPeer):
+    def config(self, **options):
+        return self._kafka.target(self._topic, **{"extra_config": {"message.timeout.ms": 2000}} | options)
+
+    def received(self):
+        return [record.value() for record in self._kafka.records(self._topic)]
+
+    def failing_in_part(self):
+        """The client's queue takes only some of a batch."""
+        return self.config(extra_config={"queue.buffering.max.messages": 4, "linger.ms": 100})

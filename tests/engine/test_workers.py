@@ -1,0 +1,92 @@
+import psutil
+
+from snowbridge_py.engine.cpus import usable_cpus
+from tests.support.command import DATA_ONLY, chain, use, wait_until
+from tests.support.journal import scripted
+
+STEP = chain(use("scripted", 'suffix = "!"'))
+
+
+def errors(journal):
+    return [record["data"]["failure"]["errors"][0] for record in journal.records]
+
+
+def test_order_is_kept_across_workers(daemon, journal):
+    config = scripted(["slow", "a", "b"], source="repeat = 30\nper_read = 1")
+    daemon.run(config + chain(use("scripted"), "worker_pool = 4"))
+    assert len(journal["target"]) == 90
+    assert journal["target"] == journal["read"]
+
+
+def test_a_killed_worker_is_replaced_and_nothing_fails(daemon, journal):
+    done = daemon.run(scripted(["a", "die-once", "b"]) + STEP)
+    assert (done.status, journal["target"]) == (0, ["a!", "die-once!", "b!"])
+
+
+def test_a_message_that_kills_workers_fails_alone_as_it_stood(daemon, journal):
+    steps = chain(use("scripted", 'obeys = false\nsuffix = "!"'), use("scripted"))
+    done = daemon.run(scripted(["a", "die now", "b"]) + steps)
+    assert (done.status, journal["target"]) == (0, ["a!", "b!"])
+    assert journal.records[0]["data"]["payload"] == "die now!"
+    assert errors(journal) == ["transformation crashed: the worker ended with signal 9"]
+
+
+def test_a_piece_that_kills_workers_does_not_cost_its_siblings(daemon, journal):
+    daemon.run(scripted(["split a,die,b"]) + chain(use("scripted"), use("scripted")))
+    assert (journal["target"], journal["ack"]) == (["a", "b"], ["split a,die,b"])
+
+
+def test_runaway_memory_fails_one_message(daemon, journal):
+    daemon.run(scripted(["a", "hog"]) + STEP + "engine { max_worker_memory_mb = 200 }")
+    assert journal["target"] == ["a!"]
+    assert errors(journal) == ["transformation crashed: the worker used more than 200 MB of memory"]
+
+
+def test_a_bug_in_a_step_fails_one_message_and_quotes_nothing(daemon, journal):
+    done = daemon.run(scripted(["a", "bug private", "b"]) + STEP)
+    assert journal["target"] == ["a!", "b!"]
+    assert "KeyError" in errors(journal)[0]
+    assert "private" not in done.stderr + errors(journal)[0]
+
+
+def test_a_batch_whose_service_is_down_keeps_its_place(daemon, journal):
+    process = daemon.start(scripted(["down", "a"], source="per_read = 1") + chain(use("scripted"), "worker_pool = 2"))
+    wait_until(lambda: "no registry" in process.log())
+    assert journal["target"] == []
+    (daemon.folder / "up").touch()
+    assert daemon.finish(process).status == 0
+    assert journal["target"] == ["down", "a"]
+
+
+def test_a_worker_that_cannot_start_stops_the_daemon(daemon, journal):
+    done = daemon.run(scripted(["a"]) + chain(use("scripted", "starts = false")))
+    assert (done.status, journal["ack"]) == (1, [])
+    assert "cannot start" in done.stderr.splitlines()[-1]
+
+
+def test_what_a_step_prints_stays_out_of_the_data(daemon):
+    done = daemon.run(STEP + DATA_ONLY, b"print")
+    assert done.stdout == b"print!\n"
+    assert "noise" in done.stderr
+
+
+def test_a_busy_worker_ends_with_a_killed_daemon(daemon):
+    process = daemon.start(scripted(["spin"]) + STEP)
+    marker = daemon.folder / "spinning"
+    worker = psutil.Process(int(wait_until(lambda: marker.exists() and marker.read_text())))
+    process.kill()
+
+    def gone():
+        try:
+            return worker.status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert wait_until(gone)
+
+
+def test_the_default_pool_obeys_the_containers_quota(tmp_path):
+    (tmp_path / "cpu.max").write_text("50000 100000\n")
+    assert usable_cpus(tmp_path) == 1
+    (tmp_path / "cpu.max").write_text("max 100000\n")
+    assert usable_cpus(tmp_path) == usable_cpus(tmp_path / "none")

@@ -1,0 +1,130 @@
+"""Runs the real command in a scratch folder."""
+
+import json
+import os
+import re
+import socket
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+EXECUTABLE = str(Path(sys.executable).with_name("snowbridge-py"))
+DATA_ONLY = 'target {\n  use "stdout" { data_only_output = true }\n}\n'
+FAILURE_FILE = 'failure_target {\n  use "file" { path = "failed-events.jsonl" }\n}\n'
+
+
+def block(name, plugin, options=""):
+    return f'{name} {{\n  use "{plugin}" {{\n{options}\n  }}\n}}\n'
+
+
+def use(name, options=""):
+    return f'use "{name}" {{\n{options}\n}}\n'
+
+
+def chain(*steps):
+    return "transform {\n" + "\n".join(steps) + "\n}\n"
+
+
+def wait_until(condition, seconds=40):
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "the condition never came true"
+        time.sleep(0.02)
+    return result
+
+
+def read_lines(path):
+    """The finished lines of a file that may not exist yet."""
+    return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
+
+
+@dataclass
+class Finished:
+    status: int
+    stdout: bytes
+    stderr: str
+    failures: list
+
+    @property
+    def lines(self):
+        return self.stdout.split(b"\n")[:-1]
+
+    @property
+    def objects(self):
+        return [json.loads(line) for line in self.lines]
+
+    @property
+    def errors(self):
+        return [record["data"]["failure"]["errors"][0] for record in self.failures]
+
+    @property
+    def totals(self):
+        return {name: int(count) for name, count in re.findall(r" (\w+)=(\d+)", self.stderr.splitlines()[-1])}
+
+
+class Command:
+    def __init__(self, folder):
+        self.folder = folder
+        self._processes = []
+        self.environment = {
+            "PATH": os.environ["PATH"],
+            "ACCEPT_LIMITED_USE_LICENSE": "yes",
+            # Makes the scripted plugins known, as installing their package would.
+            "PYTHONPATH": str(ROOT / "tests" / "support" / "plugins"),
+        }
+
+    def start(self, config=None, *arguments, env=None, **streams):
+        """Unless redirected, its output goes to files that `finish` and `log` read."""
+        environment = self.environment | (env or {})
+        number = len(self._processes)
+        if config is not None:
+            name = f"config-{number}.hcl" if any(p.poll() is None for p in self._processes) else "config.hcl"
+            (self.folder / name).write_bytes(config if isinstance(config, bytes) else config.encode())
+            environment["SNOWBRIDGE_CONFIG_FILE"] = name
+        out, err = self.folder / f".stdout-{number}", self.folder / f".stderr-{number}"
+        with out.open("wb") as stdout, err.open("wb") as stderr:
+            streams = {"stdin": subprocess.PIPE, "stdout": stdout, "stderr": stderr} | streams
+            process = subprocess.Popen([EXECUTABLE, *arguments], cwd=self.folder, env=environment, **streams)
+        process.out, process.log = out, err.read_text
+        self._processes.append(process)
+        return process
+
+    def finish(self, process, stdin=b"", seconds=100):
+        process.communicate(stdin if process.stdin else None, timeout=seconds)
+        assert "Traceback" not in process.log(), process.log()
+        failures = [json.loads(line) for line in read_lines(self.folder / "failed-events.jsonl")]
+        return Finished(process.returncode, process.out.read_bytes(), process.log(), failures)
+
+    def run(self, config=None, stdin=b"", *arguments, env=None):
+        return self.finish(self.start(config, *arguments, env=env), stdin)
+
+    def transform(self, steps, lines, extra="", env=None):
+        """Run `lines` through these steps, with failures in a file. The run must succeed."""
+        (self.folder / "failed-events.jsonl").unlink(missing_ok=True)
+        target = "" if re.search(r"^target", extra, re.MULTILINE) else DATA_ONLY
+        done = self.run(chain(steps) + target + FAILURE_FILE + extra, b"\n".join(lines), env=env)
+        assert done.status == 0, done.stderr
+        return done
+
+    def kill_all(self):
+        for process in self._processes:
+            process.kill()
+            process.wait()
+
+
+def hcl(**options):
+    """Options whose texts stay as they are, whatever HCL would make of them."""
+    written = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in options.items())
+    return written.replace("${", "$${").replace("%{", "%%{")
+
+
+def step(name, **options):
+    return use(name, hcl(**options))
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]

@@ -1,0 +1,150 @@
+"""A source, a step and a target that do as a test says, and note all that happens in one journal."""
+
+import asyncio
+import json
+import os
+import signal
+import sys
+import time
+from pathlib import Path
+
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    FILTERED,
+    Batch,
+    Failure,
+    FatalError,
+    Limits,
+    Message,
+    Oversized,
+    Retry,
+    RetryLaterError,
+    Settings,
+    Source,
+    StepError,
+    Target,
+    TargetSettings,
+    Transform,
+    option,
+)
+
+
+def note(what, items):
+    with open("journal", "a") as journal:
+        journal.write(json.dumps([what, items]) + "\n")
+
+
+class SourceScript(Settings):
+    messages: list[str] = option("What to yield.")
+    repeat: int = option("How often; each message then gets its number.", default=1)
+    per_read: int = option("Messages in a batch.", default=1000)
+    then: str = option("end, wait or fail", default="end")
+
+
+class ScriptedSource(Source):
+    settings_class = SourceScript
+
+    async def open(self):
+        texts = self.settings.messages
+        if self.settings.repeat > 1:
+            texts = (f"{text} {number}" for number in range(self.settings.repeat) for text in self.settings.messages)
+        self._texts = iter(texts)
+
+    async def read(self):
+        if texts := [text for _, text in zip(range(self.settings.per_read), self._texts, strict=False)]:
+            note("read", texts)
+            return Batch([Message(text.encode(), time.time_ns(), time.time_ns(), text) for text in texts])
+        if self.settings.then == "fail":
+            raise FatalError("the queue is gone")
+        if self.settings.then == "wait":
+            await asyncio.Event().wait()
+        return None
+
+    def ack(self, receipts):
+        note("ack", receipts)
+
+    async def close(self):
+        note("closed", [])
+
+
+class TargetScript(TargetSettings):
+    default_limits = Limits(max_batch_messages=100, max_concurrent_batches=1)
+
+    answers: dict[str, list[str]] = option("For messages that hold a text: the answer to each attempt.", factory=dict)
+    gate: str = option("Writes wait until this file exists.", default="")
+    gate_for: str = option("But only those with a message that holds this text.", default="")
+
+
+class ScriptedTarget(Target):
+    settings_class = TargetScript
+
+    async def open(self):
+        self._answers = {text: list(answers) for text, answers in self.settings.answers.items()}
+
+    async def write(self, messages):
+        texts = [message.data.decode() for message in messages]
+        note(f"try {self.role}", texts)
+        gated = self.settings.gate and any(self.settings.gate_for in text for text in texts)
+        while gated and not os.path.exists(self.settings.gate):  # noqa: ASYNC110, ASYNC240
+            await asyncio.sleep(0.01)
+        outcomes = [self._answer(text) for text in texts]
+        note(self.role, [text for text, outcome in zip(texts, outcomes, strict=True) if outcome is ACCEPTED])
+        return outcomes if "forgotten" not in texts else outcomes[:-1]
+
+    def _answer(self, text):
+        answer = next((answers.pop(0) for part, answers in self._answers.items() if part in text and answers), "ok")
+        if answer == "fatal":
+            raise FatalError("the sink is gone")
+        if answer == "raise":
+            raise ValueError(f"cannot write {text}")
+        failure = Failure.at_target("scripted refusal", text, "E42")
+        return {"ok": ACCEPTED, "invalid": failure, "oversized": Oversized(1, 2)}.get(answer, Retry(failure, answer))
+
+
+class StepScript(Settings):
+    suffix: str = option("Appended to each message that passes.", default="")
+    obeys: bool = option("Whether to act on a message's first word.", default=True)
+    starts: bool = option("Whether it can be built in a worker.", default=True)
+
+
+class ScriptedStep(Transform):
+    settings_class = StepScript
+
+    def __init__(self, settings):
+        super().__init__(settings)
+        if not settings.starts and sys.argv[0].endswith("worker_main.py"):
+            os._exit(3)
+
+    def apply(self, message):
+        word, _, rest = message.data.decode().partition(" ")
+        match word if self.settings.obeys else "":
+            case "filter":
+                return FILTERED
+            case "fail":
+                raise StepError("scripted failure", "as asked")
+            case "bug":
+                raise KeyError(rest)
+            case "split":
+                return [message.with_data(piece.encode()) for piece in rest.split(",") if piece]
+            case "explode":
+                return [message.with_data(bytes(1 << 20))] * 65
+            case "die":
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "die-once" if not Path("died").exists():
+                Path("died").touch()
+                os.kill(os.getpid(), signal.SIGKILL)
+            case "down" if not Path("up").exists():
+                Path("waiting").touch()
+                raise RetryLaterError("no registry")
+            case "hog":
+                hoard = b"x" * (300 << 20)
+                time.sleep(len(hoard))
+            case "spin":
+                Path("spinning").write_text(str(os.getpid()))
+                while True:
+                    pass
+            case "slow":
+                time.sleep(0.05)
+            case "print":
+                print("noise")
+        return message.with_data(message.data + self.settings.suffix.encode())

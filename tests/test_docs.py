@@ -1,0 +1,58 @@
+"""Every `hcl` example in the docs must load, and every `console` example must run and print what it shows."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from snowbridge_py.config.load import load_config
+from tests.support.command import ROOT
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def examples(language):
+    found = [(page, text) for page in PAGES for text in re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)]
+    return [pytest.param(text, id=f"{page.stem}-{number}") for number, (page, text) in enumerate(found)]
+
+
+@pytest.fixture
+def checkout(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    shutil.copy(ROOT / "config.hcl.example", tmp_path)
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("text", examples("hcl"))
+def test_config_examples(checkout, text):
+    (checkout / "config.hcl").write_text(text)
+    assert load_config("config.hcl", dict.fromkeys(re.findall(r"env\.(\w+)", text), "value")).warnings == []
+
+
+@pytest.mark.parametrize("text", examples("console"))
+def test_console_examples(checkout, text):
+    script = "\n".join(line[2:] for line in text.splitlines() if line.startswith("$ "))
+    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
+    done = subprocess.run(["bash", "-ec", script], env=environment, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stderr
+    for shown in (line for line in text.splitlines() if not line.startswith("$ ")):
+        assert shown in done.stdout
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / path if path else page
+        titles = re.findall(r"#+ (.*)", linked.read_text()) if anchor else []
+        assert linked.exists()
+        assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+def test_the_option_reference_is_current():
+    written = subprocess.check_output([sys.executable, "-m", "docs.write_options"], cwd=ROOT, text=True)
+    assert (ROOT / "docs" / "options.md").read_text() == written, "run `make docs`"

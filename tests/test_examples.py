@@ -1,0 +1,55 @@
+from tests.support.command import ROOT, block, hcl, step
+from tests.support.events import columns_of, entities_of, entity, line
+
+
+def script(name, **params):
+    return step("jsEnrichment", script_path=str(ROOT / "examples" / "scripts" / name), params=params)
+
+
+def test_label_internal_traffic(daemon):
+    events = [line(app_id="a", user_ipaddress=address) for address in ("10.1.2.3", "203.0.113.10", "")]
+    done = daemon.transform(script("label_internal_traffic.js", prefixes=["10."]), events)
+    labels = [entities_of(found, "derived_contexts") for found in done.lines]
+    assert labels == [[entity("com.acme/traffic_source", {"internal": flag})] for flag in (True, False, False)]
+
+
+def test_fail_bots(daemon):
+    def listed(flag):
+        return line(derived_contexts=[entity("com.iab.snowplow/spiders_and_robots", {"spiderOrRobot": flag})])
+
+    events = [listed(False), line(useragent="Firefox"), listed(True), line(useragent="Googlebot/2.1")]
+    done = daemon.transform(script("fail_bots.js"), events)
+    assert done.lines == events[:2]
+    assert [error.split(": ")[1] for error in done.errors] == ["a bot, by the IAB list", "a bot, by its user agent"]
+
+
+def test_clear_coordinates(daemon):
+    events = [line(geo_country=country, geo_latitude="1.50", geo_longitude="2") for country in ("DE", "US")]
+    assert daemon.transform(script("clear_coordinates.js", country="DE"), events).lines == [
+        line(geo_country="DE"),
+        events[1],
+    ]
+
+
+def test_check_server_secret(daemon):
+    events = [line(platform="srv", app_id="s3cret"), line(platform="web"), line(platform="srv", app_id="guess")]
+    done = daemon.transform(script("check_server_secret.js", secret="s3cret"), events)
+    assert entities_of(done.lines[0], "derived_contexts") == [entity("com.acme/verified", {"platform": "srv"})]
+    assert (b"s3cret" not in done.stdout, done.lines[1:], len(done.failures)) == (True, [events[1]], 1)
+
+
+def test_split_products(daemon):
+    products = [entity("com.acme/product", {"sku": sku}) for sku in "AB"]
+    config = step("python", script_path=str(ROOT / "examples" / "scripts" / "split_products.py"))
+    done = daemon.transform(config, [line(contexts=[entity("a/b", {}), *products]), line(app_id="none")])
+    assert [(columns_of(found)["ti_sku"], entities_of(found)) for found in done.lines] == [
+        ("A", products[:1]),
+        ("B", products[1:]),
+    ]
+    assert done.totals["filtered"] == 1
+
+
+def test_body_template(daemon, receiver):
+    target = block("target", "http", hcl(url=receiver.url, template_file=str(ROOT / "examples" / "body.tmpl")))
+    daemon.run(target, b'{"a": 1}\n2\n', env={"SINK_KEY": 'k"'})
+    assert receiver.requests[0].body == b'{"key":"k\\"","events":[{"a":1},2]}\n'

@@ -1,0 +1,192 @@
+import json
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plugin import Message
+from snowbridge_py.transforms.jq.libjq import CompileError, Program, RunError
+from snowbridge_py.transforms.jq.pruning import fields_read
+from tests.support.command import chain, step, use
+from tests.support.events import entity, line
+from tests.support.vectors import HASHES, TIMES
+
+INPUT = b'{"z": 1.50, "id": 12345678901234567890123, "a": {"y": 2, "x": 1e3}, "s": "Zo\xc3\xab b"}'
+
+
+def jq(program, **options):
+    return step("jq", jq_command=program, **{"timeout_ms": 5000} | options)
+
+
+@pytest.mark.parametrize(
+    ("program", "expected"),
+    [
+        ("{z, id, a}", '{"a":{"x":1000,"y":2},"id":12345678901234567890123,"z":1.5}'),
+        ('{"a":[null,0,{}],"b":{"c":null},"d":"","e":false}', '{"a":[0],"d":"","e":false}'),
+        ("null", "null"),
+        ("{a: []}", "{}"),
+        ('1, error("never")', "1"),
+        ("[3.0, 1e20, 1e21, 0.000001, 1e-7, 0.0]", "[3,100000000000000000000,1e+21,0.000001,1e-7,0]"),
+        ('"<a>&é"', r'"\u003ca\u003e\u0026é"'),
+        ("[.id + 1, .id - .id, .id * 2 / 2, -.id % 1000, .a.x * 1772600767120000 + 123, 7 / .a.y]", "[12345678901234567890124,0,12345678901234567890123,-123,1772600767120000123,3.5]"),
+        ('[(1, 2) + (10, .a.y), null + .a.y, "a" * .a.y, [1, 2] - [.a.y], (.a.y += 1 | .a.y)]', '[11,12,3,4,2,"aa",[1],3]'),
+        ('[1.0, 1e-7, "a"] | [join(" "), @csv, @tsv, ({b: 1, a: 2} | join("-"), flatten)]', r'["1 1e-7 a","1,1e-7,\"a\"","1\t1e-7\ta","2-1",[2,1]]'),
+        ("[.a[]]", "[1000,2]"),
+        ("{b: 1, a: 2} | [to_entries[].key, map(.)[], paths[], tojson]", r'["a","b",2,1,"a","b","{\"a\":2,\"b\":1}"]'),
+        ('"\\(.z) \\(2.0) \\({b: 1, a: 2})"', r'"1.5 2 {\"a\":2,\"b\":1}"'),
+        ('[(1 | IN(1, 2)), (.s | @base64), (0 | todate), (1 | ltrimstr("a"))]', '[true,"Wm/DqyBi","1970-01-01T00:00:00Z",1]'),
+        ("[env, $ENV] | tojson", '"[{},{}]"'),
+        ("def f: 1; # a comment\nf", "1"),
+        (r'[("٣" | test("\\d")), ("a\n" | test("a$")), ("A" | test("a"; "i"))]', "[false,false,true]"),
+        (r'.s | capture("(?P<first>\\pL+) (?<second>b)(c)?")', '{"first":"Zoë","second":"b"}'),
+        ('.s | match("b") | [.offset, .length]', "[4,1]"),
+        ('"a1b22" | [gsub("(?<n>[0-9]+)"; "(\\(.n))"), sub("[0-9]"; "-"), gsub("x*"; ".")]', '["a(1)b(22)","a-b22",".a.1.b.2.2."]'),
+        ('"a, b,c" | [split(", *"; null), [scan("[ab]")], [splits("b")], split(",")]', '[["a","b","c"],["a","b"],["a, ",",c"],["a"," b","c"]]'),
+        ('["2026-03-04T06:06:07+01:00", "2026-03-04T06:06:07+0100"] | map(fromdate)', "[1772600767,1772600767]"),
+        ('1772600767.12 | strftime("%T.%f %%f")', '"05:06:07.120000 %f"'),
+        ('"2026-03-04 05:06:07.25" | strptime("%F %T.%f") | .[5]', "7.25"),
+        ('"2026-03-04T05:06:07.92Z" | [epoch, epochMillis + 1]', "[1772600767,1772600767921]"),
+        ('null | [epoch, epochMillis, hash("md5"; "")] | tojson', '"[null,null,null]"'),
+        ('try (1 | hash("md5"; "")) catch "caught"', '"caught"'),
+    ],
+)  # fmt: skip
+def test_outputs(apply, program, expected):
+    result = apply(jq(program), Message(INPUT, key="k", headers={"a": "b"}))
+    assert (result.data.decode(), result.key, result.headers) == (expected, "k", {"a": "b"})
+
+
+@pytest.mark.parametrize(("value", "digest", "salt", "expected"), HASHES)
+def test_hash(apply, value, digest, salt, expected):
+    assert json.loads(apply(jq(f'"{value}" | hash("{digest}"; "{salt}")'), Message(b"null")).data) == expected
+
+
+@pytest.mark.parametrize(("layout", "text", "millis"), TIMES)
+def test_layouts(apply, layout, text, millis):
+    assert json.loads(apply(jq(f'"{text}" | try epochMillis("{layout}") catch null'), Message(b"{}")).data) == millis
+
+
+def test_snowplow_mode(daemon):
+    program = '{t: .true_tstamp, e: (.true_tstamp | [epochMillis("Jan 2"), type]), n: .contexts_a_b_1[0].n}'
+    event = line(true_tstamp="2026-03-04 05:06:07.120", contexts=[entity("a/b", {"n": 2**64})])
+    done = daemon.transform(jq(program, snowplow_mode=True), [event, line(txn_id="x"), b"{}"])
+    assert done.objects == [{"t": "2026-03-04T05:06:07.12Z", "e": [1772600767120, "string"], "n": 2**64}]
+    assert [error.split(":")[0] for error in done.errors] == ["failed to prepare expected JQ input"] * 2
+
+
+@pytest.mark.parametrize(
+    ("program", "data", "description"),
+    [
+        *[
+            (".", data, "failed to prepare expected JQ input")
+            for data in [b"[1]", b"{", b'{"a":"\xff"}', b'{"a":1e999}']
+        ],
+        (".", b'{"a":' * 9999 + b"1" + b"}" * 9999, "failed to prepare expected JQ input"),
+        *[(program, b"{}", "jq query got no output") for program in ["empty", "select(false)", "halt"]],
+        *[
+            (program, b"{}", "jq output is an error")
+            for program in ["error({})", "1 | epoch", '"a" | hash("sha512"; "")', '"a" | hash("md5"; 1)', '"a" | hash']
+        ],
+        ('"a" | test("a"; "x")', b"{}", "jq output is an error"),
+        *[(program, b"{}", "error encoding jq query output data") for program in ["nan", "[null, -infinite]"]],
+        ("reduce range(5000) as $i (1; [.])", b"{}", "error encoding jq query output data"),
+    ],
+    ids=lambda value: repr(value)[:30],
+)
+def test_failures(apply, program, data, description):
+    assert apply(jq(program), Message(data)).description == description
+
+
+def test_jq_filter(daemon):
+    done = daemon.transform(step("jqFilter", jq_command=".a"), [b'{"a": true}', b'{"a":false}', b"null", b'{"a":1}'])
+    assert (done.lines, done.totals["filtered"]) == ([b'{"a": true}'], 1)
+    assert done.errors == ["jq filter didn't return expected [boolean] value"] * 2
+
+
+@pytest.mark.parametrize("runaway", ["until(false; .)", "def f: 1 + f; f", "[range(1e12)]"])
+def test_a_runaway_program_fails_only_its_message(daemon, runaway):
+    done = daemon.transform(
+        jq(f"if .bad then {runaway} else .n end", timeout_ms=200), [b'{"n":1}', b'{"bad":1}', b'{"n":2}']
+    )
+    assert (done.objects, done.errors) == ([1, 2], ["jq output is an error: context deadline exceeded"])
+
+
+def test_an_errors_text_goes_to_the_record_alone(daemon):
+    done = daemon.transform(jq(".a | error"), [b'{"a":"private"}'])
+    assert done.errors == ["jq output is an error: private"]
+    assert "private" not in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("program", "error"),
+    [
+        ('"hunter2"\n| nope', r"config.hcl:3:1: jq_command does not compile: nope/0 is not defined \(line 2 of"),
+        ('"hunter2" | |', "syntax error"),
+        ('"hunter2\\q"', "does not compile"),
+        ("", "does not compile"),
+        ('import "a" as a; .', "syntax error"),
+        *[(name, f"{name} is not available") for name in ["input", "inputs", "debug", "stderr", "modulemeta"]],
+    ],
+)
+def test_programs_that_do_not_compile(build, program, error):
+    with pytest.raises(InvalidConfigError, match=error) as caught:
+        build(jq(program))
+    assert "hunter2" not in str(caught.value)
+
+
+def test_a_timeout_of_zero_is_refused(build):
+    with pytest.raises(InvalidConfigError, match="at least 1"):
+        build(jq(".", timeout_ms=0))
+
+
+@pytest.mark.parametrize(
+    ("program", "fields"),
+    [
+        ('{x: .a | length, b, "y": "\\(.c | .d)!"}', {"a", "b", "c"}),
+        ('if .a == "x" then .b | keys else [.c] end | ..', {"a", "b", "c"}),
+        *[(program, None) for program in [".", "{x: .a | ., y: .}", '{"a"}', ".a = 1", '"\\(keys)"', ".a as $x | .b"]],
+    ],
+)
+def test_fields_read(program, fields):
+    assert fields_read(program) == fields
+
+
+SHAPES = ["%s | %s", "(%s), %s", "{x: %s, y: %s}", "{if: %s, end: %s}", "{a, (%s): %s}", "[%s][%s]", '"|\\(%s)\\(%s)"']
+SHAPES += [
+    "%s // %s",
+    "if %s then %s end",
+    "if .a | . then %s else %s end",
+    "(%s) as $v | %s",
+    "%s # |\n, %s",
+    "%s |= %s",
+]
+PROGRAMS = st.recursive(
+    st.sampled_from([".a", ".b", ".c.a", ".a", ".b", "0", '"b"', ".", "length", ".[]", '.["c"]', '{"b"}', "{c}"]),
+    lambda inner: st.builds(lambda shape, *parts: shape % parts, st.sampled_from(SHAPES), inner, inner),
+    max_leaves=5,
+)
+
+
+@settings(max_examples=600)
+@given(PROGRAMS)
+def test_pruning_never_changes_a_result(program):
+    def result(document):
+        compiled.start(json.dumps(document).encode())
+        try:
+            return compiled.first_output()
+        except RunError as error:
+            return error.args
+
+    if (fields := fields_read(program)) is not None:
+        try:
+            compiled = Program(f"[{program}]", lambda _: b"null")
+        except CompileError:
+            return
+        whole = {"a": {"a": 1, "b": "c"}, "b": "a", "c": {"a": [2]}, "d": 4}
+        assert result({key: value for key, value in whole.items() if key in fields}) == result(whole)
+
+
+def test_a_compile_error_hides_an_interpolated_secret(daemon):
+    config = chain(use("jq", 'jq_command = "hash(1; ${env.SALT})"'))
+    done = daemon.run(config, b"", "validate", env={"SALT": "hunter2"})
+    assert "${env.SALT}/0 is not defined" in done.stderr
