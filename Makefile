@@ -10,9 +10,9 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "not integration"
 
-# These two need Java 17 or later, and Maven.
+# Needs Java 17 or later, Maven, Node.js and Go.
 test-integration: $(INSTALLED)
-	$(BIN)/pytest -m integration
+	$(BIN)/pytest -n 3 --dist loadgroup -m integration
 
 kafka: $(INSTALLED)
 	$(BIN)/python -m tests.support.real_kafka

@@ -37,11 +37,17 @@ class Batching(Settings):
 
 class TargetSettings(Settings):
     default_limits: ClassVar[Limits]
+    # What the service allows in one request. Counts and sizes above it are lowered.
+    service_limits: ClassVar[Limits | None] = None
 
     batching: Batching = option("Batch sizes and concurrency.", factory=Batching)
 
     def limits(self) -> Limits:
         written = {name: value for name, value in asdict(self.batching).items() if value and name[0] != "_"}
+        if self.service_limits:
+            for name in ("max_batch_messages", "max_batch_bytes", "max_message_bytes"):
+                asked = written.get(name, getattr(self.default_limits, name))
+                written[name] = min(asked, getattr(self.service_limits, name))
         return replace(self.default_limits, **written)
 
     def check(self) -> Iterable[ConfigError]:

@@ -49,6 +49,7 @@ __all__ = [
     "RetryLaterError",
     "Role",
     "Settings",
+    "SettingsT",
     "Source",
     "StepError",
     "StepOutcome",

@@ -1,8 +1,13 @@
+import re
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
 from tests.support.command import Command
+from tests.support.eventhub import FakeEventHub
 from tests.support.kafka import MockKafka
+from tests.support.pubsub import FakePubSub, Pstest
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver
 
@@ -33,3 +38,55 @@ def mock_kafka():
 def real_kafka(tmp_path_factory):
     with RealKafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def moto_port():
+    with serve_moto() as port:
+        yield port
+
+
+@pytest.fixture
+def moto(daemon, moto_port):
+    daemon.environment |= ENVIRONMENT
+    with Aws(moto_port) as aws:
+        yield aws
+
+
+@pytest.fixture
+def kinesalite(daemon, moto_port):
+    daemon.environment |= ENVIRONMENT
+    with serve_kinesalite() as port, Aws(moto_port, port) as aws:
+        yield aws
+
+
+@pytest.fixture
+def fake_pubsub(daemon):
+    with FakePubSub() as server:
+        daemon.environment |= server.environment
+        yield server
+
+
+@pytest.fixture
+def pstest(daemon):
+    with Pstest() as server:
+        daemon.environment |= server.environment
+        yield server
+
+
+@pytest.fixture
+def fake_eventhub(daemon):
+    with FakeEventHub() as server:
+        daemon.environment |= server.environment()
+        yield server
+
+
+def pytest_itemcollected(item):
+    """A test is an integration test by the servers that it needs. Those on the Kafka broker share one process."""
+    chosen = getattr(item, "callspec", None)
+    names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
+    if re.search(r"real_kafka|kinesalite|pstest", names):
+        item.add_marker(pytest.mark.integration)
+        item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
+    if "real_kafka" in names:
+        item.add_marker(pytest.mark.xdist_group("kafka"))

@@ -1,4 +1,7 @@
-from tests.support.command import ROOT, block, hcl, step
+import json
+
+from tests.support.aws import REGION
+from tests.support.command import ROOT, block, hcl, step, wait_until
 from tests.support.events import columns_of, entities_of, entity, line
 
 
@@ -53,3 +56,20 @@ def test_body_template(daemon, receiver):
     target = block("target", "http", hcl(url=receiver.url, template_file=str(ROOT / "examples" / "body.tmpl")))
     daemon.run(target, b'{"a": 1}\n2\n', env={"SINK_KEY": 'k"'})
     assert receiver.requests[0].body == b'{"key":"k\\"","events":[{"a":1},2]}\n'
+
+
+def test_kinesis_to_pubsub(daemon, moto, fake_pubsub):
+    moto.kinesis.create_stream(StreamName="enriched", ShardCount=2)
+    moto.sqs.create_queue(QueueName="failed-events")
+    events = [line(app_id="shop", event_name=name, event_id=str(n)) for n, name in enumerate(["page_view", "ping"] * 3)]
+    moto.put("enriched", [*events, b"not an event"], key=lambda value: str(hash(value)))
+    environment = {"AWS_REGION": REGION, "AWS_ENDPOINT_URL": moto.url, "GOOGLE_CLOUD_PROJECT": "shop"}
+    process = daemon.start((ROOT / "examples" / "kinesis-to-pubsub.hcl").read_text(), env=environment)
+    (failed,) = wait_until(lambda: list(moto.receive("failed-events")))
+    wait_until(lambda: len(fake_pubsub.messages()) == 3)
+    process.terminate()
+    done = daemon.finish(process)
+    published = [json.loads(message.data) for message in fake_pubsub.messages()]
+    assert sorted((event["event_id"], event["app_id"]) for event in published) == [("0", "1"), ("2", "1"), ("4", "1")]
+    assert (done.status, done.totals["filtered"]) == (0, 3)
+    assert json.loads(failed["Body"])["data"]["payload"] == "not an event"

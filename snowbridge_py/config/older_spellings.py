@@ -1,5 +1,6 @@
 """Rewrites the spellings of Snowbridge 2 to 4 into those of version 5, before anything is decoded."""
 
+import contextlib
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -48,6 +49,13 @@ _TARGETS = {
         _Move("request_byte_limit", "batching.max_batch_bytes"),
         _Move("message_byte_limit", "batching.max_message_bytes"),
     ],
+    "kinesis": [_Move("request_max_messages", "batching.max_batch_messages")],
+    "eventhub": [
+        _Move("chunk_message_limit", "batching.max_batch_messages"),
+        _size("message_byte_limit", "max_message_bytes"),
+        _size("chunk_byte_limit", "max_batch_bytes"),
+        _size("batch_byte_limit", "max_batch_bytes"),
+    ],
     "kafka": [
         _size("byte_limit", "max_message_bytes"),
         _size("flush_bytes", "max_batch_bytes", _unless_zero),
@@ -74,6 +82,8 @@ def modernise(top: Group, problems: Problems) -> None:
     for name, options in [use for block in _TARGET_BLOCKS for use in _uses(top, block)]:
         if name == "http":
             _http(options, problems)
+        if name == "eventhub":
+            _keep_smaller(options, "chunk_byte_limit", "batch_byte_limit")
         for move in _TARGETS.get(name, []):
             _move(options, move, problems)
 
@@ -134,7 +144,17 @@ def _merge_transforms(top: Group, problems: Problems) -> None:
         top.entries = [entry for entry in top.entries if entry not in blocks[1:]]
 
 
+def _keep_smaller(options: Group, *names: str) -> None:
+    entries = [entry for name in names for entry in options.named(name)]
+    if [entry.name for entry in entries] == list(names):
+        with contextlib.suppress(HclError):  # it is reported when the option is moved
+            options.take(max(entries, key=lambda entry: to_int(entry.value)).name)
+
+
 def _concurrent_writes(top: Group, problems: Problems) -> None:
+    for name, options in _uses(top, "source"):
+        if name == "pubsub":
+            _move(options, _Move("concurrent_writes", "streaming_pull_goroutines", new_wins=True), problems)
     for entry in _take(top, "source.use.concurrent_writes"):
         _notice(entry, "the target's batching.max_concurrent_batches", problems)
         for name, options in _uses(top, "target"):

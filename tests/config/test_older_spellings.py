@@ -4,6 +4,7 @@ import pytest
 
 from snowbridge_py.config.load import load_config
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plugin import Limits
 from tests.support.command import block
 
 SOURCE = 'brokers = "a:1"\ntopic_name = "t"\nconsumer_name = "c"\noffsets_initial = -2\n'
@@ -98,3 +99,14 @@ def test_millis_win_over_seconds(load):
 def test_mistakes(load, options, error):
     with pytest.raises(InvalidConfigError, match=error):
         load(block("target", "http", HTTP + options))
+
+
+def test_the_cloud_connectors(load):
+    hub = 'namespace = "n"\nname = "h"\nchunk_message_limit = 7\nmessage_byte_limit = 900\n'
+    config = load(
+        block("source", "pubsub", 'project_id = "p"\nsubscription_id = "s"\nconcurrent_writes = 3')
+        + block("target", "eventhub", hub + "chunk_byte_limit = 800\nbatch_byte_limit = 700")
+        + block("filter_target", "kinesis", 'region = "r"\nstream_name = "s"\nrequest_max_messages = 9')
+    )
+    assert config.target.limits == Limits(max_batch_messages=7, max_batch_bytes=700, max_message_bytes=900)
+    assert (config.source.settings.streaming_pull_goroutines, config.filter_target.limits.max_batch_messages) == (3, 9)

@@ -11,7 +11,10 @@ from tests.support.receiver import Receiver
 
 
 class Peer:
-    """A source's peer has `config()` and `put(messages)`. A target's has `config(**options)` and `received()`."""
+    """A source's peer has `config()` and `put(messages)`. A target's has `config(role, **options)` and `received()`."""
+
+    servers = ("",)  # names of fixtures
+    slow = False  # if so, the tests of draining send fewer messages
 
     def __init__(self, daemon):
         self.folder = daemon.folder
@@ -82,6 +85,8 @@ class HttpSource(Peer):
 
 
 class KafkaPeer(Peer):
+    servers = ("mock_kafka", "real_kafka")
+
     def __init__(self, daemon, kafka):
         super().__init__(daemon)
         self._kafka = kafka
@@ -103,17 +108,17 @@ class KafkaSource(KafkaPeer):
 
 
 class StdoutTarget(Peer):
-    def config(self, **options):
-        return block("target", "stdout", hcl(data_only_output=True, **options))
+    def config(self, role="target", **options):
+        return block(role, "stdout", hcl(data_only_output=True, **options))
 
     def received(self):
         return read_lines(self.process.out)
 
 
 class FileTarget(Peer):
-    def config(self, **options):
+    def config(self, role="target", **options):
         (self.folder / "disk").mkdir(exist_ok=True)
-        return block("target", "file", hcl(path="disk/out", **options))
+        return block(role, "file", hcl(path="disk/out", **options))
 
     def received(self):
         return read_lines(self.folder / "disk" / "out")
@@ -126,7 +131,7 @@ class FileTarget(Peer):
 
 
 class HttpTarget(Peer):
-    carries_only_json = True
+    carries_only_text = True
 
     def __init__(self, daemon):
         super().__init__(daemon)
@@ -136,8 +141,8 @@ class HttpTarget(Peer):
         self._down = False
         self._refusals = set()
 
-    def config(self, **options):
-        return block("target", "http", hcl(url=self._receiver.url, **options))
+    def config(self, role="target", **options):
+        return block(role, "http", hcl(url=self._receiver.url, **options))
 
     def received(self):
         return self._received.copy()
@@ -165,8 +170,8 @@ class HttpTarget(Peer):
 
 
 class KafkaTarget(KafkaPeer):
-    def config(self, **options):
-        return self._kafka.target(self._topic, **{"extra_config": {"message.timeout.ms": 2000}} | options)
+    def config(self, role="target", **options):
+        return self._kafka.target(self._topic, role, **{"extra_config": {"message.timeout.ms": 2000}} | options)
 
     def received(self):
         return [record.value() for record in self._kafka.records(self._topic)]

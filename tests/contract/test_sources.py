@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.command import DATA_ONLY, block, read_lines, wait_until
+from tests.support.command import DATA_ONLY, block, lines_once, read_lines, wait_until
 from tests.support.journal import Journal
 
 
@@ -14,15 +14,9 @@ def holding(text):
     return block("target", "scripted", f'gate = "never"\ngate_for = "{text}"\n{batching}')
 
 
-def lines_once(process, condition):
-    wait_until(lambda: condition(read_lines(process.out)))
-    process.terminate()
-    assert process.wait(60) in (0, -15), process.log()  # one that had read all its input may be exiting
-    return read_lines(process.out)
-
-
 def test_bytes_arrive_intact(source):
-    messages = [b"plain", "é🎉".encode(), b"\xff\x00\t ", b"x" * 500_000]
+    messages = [b"plain", "é🎉".encode(), b"x" * 500_000]
+    messages += [b"\t ." if hasattr(source, "carries_only_text") else b"\xff\x00\t "]
     source.put(messages)
     assert sorted(lines_once(source.start(source.config() + DATA_ONLY), lambda lines: len(lines) >= 4)) == sorted(
         messages
@@ -51,7 +45,7 @@ def test_acknowledgements_out_of_order_skip_nothing(source):
 
 @pytest.mark.needs("acknowledged")
 def test_sigterm_drains_with_no_duplicate(source):
-    messages = [b"%d" % number for number in range(1000)]
+    messages = [b"%d" % number for number in range(300 if source.slow else 1000)]
     source.put(messages)
     slowly = block("transform", "python", 'script_path = "slow.py"') + "engine { max_in_flight_messages = 100 }\n"
     (source.folder / "slow.py").write_text("import time\ndef main(message):\n    time.sleep(0.002)\n    return message")

@@ -1,10 +1,10 @@
 """What every target promises."""
 
+import json
+
 import pytest
 
-from tests.support.command import FAILURE_FILE, wait_until
-
-QUICK_RETRIES = "retry {\n transient {\n delay_ms = 20\n max_attempts = 0\n }\n}\n"
+from tests.support.command import FAILURE_FILE, QUICK_RETRIES, block, chain, use, wait_until
 
 
 def numbered(count):
@@ -18,7 +18,7 @@ def send(process, messages):
 
 def test_bytes_arrive_intact(daemon, target):
     messages = [b'"plain"', '"é🎉<&>"'.encode(), b'"%b"' % (b"x" * 500_000)]
-    messages += [] if hasattr(target, "carries_only_json") else [b"\xff\x00\t "]
+    messages += [] if hasattr(target, "carries_only_text") else [b"\xff\x00\t "]
     assert daemon.finish(target.start(target.config()), b"\n".join(messages)).status == 0
     assert sorted(target.received()) == sorted(messages)
 
@@ -38,7 +38,7 @@ def test_a_partly_failed_write_repeats_only_what_failed(daemon, target):
 
 def test_sigterm_drains_with_no_duplicate(daemon, target):
     process = target.start(target.config())
-    send(process, numbered(20_000))
+    send(process, numbered(200 if target.slow else 20_000))
     wait_until(target.received)
     process.terminate()
     done = daemon.finish(process)
@@ -55,3 +55,11 @@ def test_an_outage_is_survived(daemon, target):
         wait_until(lambda: "Transient target write error" in process.log())
     assert daemon.finish(process, b'"after"').status == 0
     assert set(target.received()) == {b'"before"', b'"during"', b'"after"'}
+
+
+def test_it_can_be_the_failure_target_and_the_filter_target(daemon, target):
+    config = chain(use("jqFilter", 'jq_command = ".keep"')) + block("target", "silent")
+    config += target.config("filter_target") + target.config("failure_target")
+    assert daemon.finish(target.start(config), b'{"keep": false}\n{"keep": true}\nnot JSON\xff').status == 0
+    filtered, record = sorted(target.received())
+    assert (filtered, json.loads(record)["data"]["payload"]) == (b'{"keep": false}', "bm90IEpTT07/")

@@ -10,8 +10,6 @@ from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, re
 from tests.support.events import shop_events
 from tests.support.real_kafka import PASSWORD, USER
 
-pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
-
 FOR_EVER = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
 
 

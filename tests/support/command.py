@@ -13,6 +13,7 @@ from pathlib import Path
 ROOT = Path(__file__).parents[2]
 EXECUTABLE = str(Path(sys.executable).with_name("snowbridge-py"))
 DATA_ONLY = 'target {\n  use "stdout" { data_only_output = true }\n}\n'
+QUICK_RETRIES = "retry {\n transient {\n delay_ms = 20\n max_attempts = 0\n }\n}\n"
 FAILURE_FILE = 'failure_target {\n  use "file" { path = "failed-events.jsonl" }\n}\n'
 
 
@@ -59,6 +60,12 @@ class Finished:
     @property
     def errors(self):
         return [record["data"]["failure"]["errors"][0] for record in self.failures]
+
+    @property
+    def cause(self):
+        """Why the run failed: the last log line's message."""
+        assert self.status == 1, self.stderr
+        return json.loads(re.search(r' msg=("(?:[^"\\]|\\.)*")', self.stderr.splitlines()[-1])[1])
 
     @property
     def totals(self):
@@ -119,6 +126,14 @@ def hcl(**options):
     """Options whose texts stay as they are, whatever HCL would make of them."""
     written = "".join(f"{key} = {json.dumps(value, ensure_ascii=False)}\n" for key, value in options.items())
     return written.replace("${", "$${").replace("%{", "%%{")
+
+
+def lines_once(process, condition):
+    """Stop the daemon when its output meets the condition, and return that output."""
+    wait_until(lambda: condition(read_lines(process.out)) or process.poll() is not None)
+    process.terminate()
+    assert process.wait(60) in (0, -15), process.log()  # one that had read all its input may be exiting
+    return read_lines(process.out)
 
 
 def step(name, **options):

@@ -17,6 +17,9 @@ def scripted(messages, source="", target="", filter_target="", failure_target=""
     )
 
 
+GATED = block("target", "scripted", 'gate = "open"')  # writes nothing until that file exists
+
+
 class Journal:
     def __init__(self, folder):
         self._path = folder / "journal"

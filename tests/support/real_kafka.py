@@ -1,7 +1,6 @@
 """Apache Kafka, on loopback. `make kafka` runs one to play with. Needs Java 17 or later, and Maven for its jars."""
 
 import contextlib
-import hashlib
 import subprocess
 import tempfile
 import uuid
@@ -11,8 +10,9 @@ from confluent_kafka import KafkaException
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.certificates import Certificates
-from tests.support.command import ROOT, free_port, wait_until
+from tests.support.command import free_port, wait_until
 from tests.support.kafka import Kafka
+from tests.support.tools import cached
 
 USER, PASSWORD = "bridge", "test-password"
 
@@ -44,12 +44,8 @@ ssl.truststore.location={folder}/ca.pem
 
 def _jars():
     pom = Path(__file__).with_name("kafka-pom.xml")
-    folder = ROOT / ".cache" / f"kafka-{hashlib.sha256(pom.read_bytes()).hexdigest()[:8]}"
-    if not folder.exists():
-        fetch = ["mvn", "--quiet", "--batch-mode", "--file", pom, "dependency:copy-dependencies"]
-        subprocess.run([*fetch, f"-DoutputDirectory={folder}.part"], check=True)
-        folder.with_suffix(".part").rename(folder)
-    return folder
+    fetch = ["mvn", "--quiet", "--batch-mode", "--file", pom, "dependency:copy-dependencies"]
+    return cached("kafka", pom.read_bytes(), lambda folder: [*fetch, f"-DoutputDirectory={folder}"])
 
 
 class RealKafka(Kafka):

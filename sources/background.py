@@ -1,0 +1,45 @@
+"""For sources that fetch in tasks of their own."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+
+class Background:
+    """Owns the tasks. The first error in any of them reaches the engine through `raise_error`."""
+
+    def __init__(self) -> None:
+        self.error: BaseException | None = None
+        self._tasks: set[asyncio.Task[None]] = set()
+        self._changed = asyncio.Event()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def notify(self) -> None:
+        """Something has changed for which a task may be waiting."""
+        self._changed.set()
+
+    async def until(self, condition: Callable[[], object]) -> None:
+        while not condition():
+            self._changed.clear()
+            await self._changed.wait()
+
+    def raise_error(self) -> None:
+        if self.error:
+            raise self.error
+
+    async def cancel(self) -> None:
+        for task in self._tasks:
+            task.cancel()
+        await asyncio.gather(*self._tasks, return_exceptions=True)
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled():
+            error = task.exception()
+            self.error = self.error or error
+        self.notify()

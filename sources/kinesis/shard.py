@@ -1,0 +1,139 @@
+"""One shard, for as long as one claim lasts: reading it, and committing what was written."""
+
+import asyncio
+import contextlib
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+
+from snowbridge_py.clients.aws import MISSING
+from snowbridge_py.clients.errors import ServiceError
+from snowbridge_py.monitoring.logs import log
+from snowbridge_py.plugin import Message
+
+from ..background import Background
+from ..positions import Positions
+from .checkpoint import Checkpoint
+from .settings import KinesisSourceSettings
+from .stream import Record, Start, Stream
+from .tables import ConditionFailedError, Table
+
+_COMMIT_SECONDS = 1
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the shards of one source have in common."""
+
+    settings: KinesisSourceSettings
+    client_id: str
+    stream: Stream
+    checkpoints: Table
+    background: Background
+    turn_to_fetch: contextlib.AbstractAsyncContextManager[object]
+    # Returns once the engine has taken the records. If it is cancelled first, they are never handed out.
+    offer: Callable[["Shard", list[Record]], Awaitable[None]]
+
+
+class Shard:
+    """Acknowledgements that come after the claim has ended reach a shard that nobody commits."""
+
+    def __init__(self, shard_id: str, shared: Shared) -> None:
+        self.id = shard_id
+        self._shared = shared
+        self._lease_seconds = 5 * shared.settings.shard_check_freq_seconds
+        self._pause_seconds = shared.settings.read_throttle_delay_ms / 1000
+        self.checkpoint = Checkpoint(shared.checkpoints, shard_id, shared.client_id, self._lease_seconds)
+        self._positions = Positions[str]()
+        self._written_up_to: str | None = None
+        self._reading: asyncio.Task[None] | None = None
+        self._stopped = self._at_end = False
+        self._release_by = float("inf")
+        self.task = shared.background.start(self._own())
+
+    def hand_out(self, records: list[Record]) -> list[Message]:
+        now, preserve_key, messages = time.time_ns(), self._shared.settings.preserve_key, []
+        for record in records:
+            self._positions.hand_out(record.sequence_number)
+            created_ns = round(record.approximate_arrival_timestamp * 1000) * 10**6 or now
+            key = record.partition_key if preserve_key else None
+            messages.append(Message(record.data, now, created_ns, (self, record.sequence_number), key=key))
+        return messages
+
+    def acknowledge(self, sequence_numbers: list[str]) -> None:
+        self._written_up_to = self._positions.finish(sequence_numbers) or self._written_up_to
+
+    def stop_reading(self) -> None:
+        self._stopped = True
+        if self._reading:
+            self._reading.cancel()
+
+    def hand_over(self) -> None:
+        """Release the shard when what is in flight is written, or after half a lease."""
+        self.stop_reading()
+        self._release_by = min(self._release_by, time.monotonic() + self._lease_seconds / 2)
+
+    async def release(self) -> None:
+        if self.checkpoint.owned:
+            with contextlib.suppress(ConditionFailedError):
+                finished = self._at_end and self._positions.all_finished
+                await self.checkpoint.release(self._written_up_to, finished=finished)
+
+    async def _own(self) -> None:
+        try:
+            while not self._stopped and not await self.checkpoint.claim():  # noqa: ASYNC110
+                await asyncio.sleep(self._pause_seconds)
+            if not (self._stopped or self.checkpoint.finished):
+                log.info("Kinesis shard claimed", extra={"fields": {"shard": self.id}})
+                self._reading = self._shared.background.start(self._read())
+                while not self._is_done():
+                    await asyncio.sleep(_COMMIT_SECONDS)
+                    await self.checkpoint.commit(self._written_up_to)
+            await self.release()
+        except ConditionFailedError:
+            log.warning("Another replica has taken a Kinesis shard", extra={"fields": {"shard": self.id}})
+        finally:
+            self.stop_reading()
+
+    def _is_done(self) -> bool:
+        drained = (self._at_end or self._stopped) and self._positions.all_finished
+        return drained or time.monotonic() > self._release_by
+
+    async def _read(self) -> None:
+        shared = self._shared
+        await self._wait_for_parents()
+        configured = shared.settings.start_timestamp
+        start: Start = self.checkpoint.start or (configured.time if configured else None)
+        while not self._at_end:
+            try:
+                iterator = await shared.stream.iterator(self.id, start)
+                while iterator:
+                    async with shared.turn_to_fetch:
+                        next_read = time.monotonic() + self._pause_seconds
+                        page = await shared.stream.page(iterator, shared.settings.get_records_limit)
+                        if page.records:
+                            await shared.offer(self, page.records)
+                            start = page.records[-1].sequence_number
+                    iterator = page.next_shard_iterator
+                    del page  # up to 10 MiB
+                    await asyncio.sleep(next_read - time.monotonic() if iterator else 0)
+                self._at_end = True
+            except ServiceError as error:
+                if error.code in MISSING and self.id not in await shared.stream.parents_by_shard():
+                    log.warning("A Kinesis shard expired before its end was read", extra={"fields": {"shard": self.id}})
+                    self._at_end = True
+                elif error.code != "ExpiredIteratorException":  # as it does while the target is down
+                    raise
+
+    async def _wait_for_parents(self) -> None:
+        """A key's older records are in them."""
+        shared = self._shared
+        while True:
+            shards = await shared.stream.parents_by_shard()
+            parents = [parent for parent in shards.get(self.id, []) if parent in shards]
+            # The list is read again only now and then, for a parent that expires unfinished.
+            for _ in range(shared.settings.leader_action_freq_seconds):
+                parents = [parent for parent in parents if "Finished" not in await shared.checkpoints.get(parent)]
+                if not parents:
+                    return
+                await asyncio.sleep(1)

@@ -1,0 +1,102 @@
+import asyncio
+import contextlib
+from collections import defaultdict
+
+from snowbridge_py.clients.aws import Aws
+from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Source
+
+from ..background import Background
+from .group import Group
+from .settings import KinesisSourceSettings
+from .shard import Shard, Shared
+from .stream import Record, Stream
+from .tables import open_tables
+
+_RELEASE_SECONDS = 3.5
+
+
+class KinesisSource(Source[KinesisSourceSettings]):
+    """Reads a stream, sharing its shards with other replicas through three DynamoDB tables."""
+
+    settings_class = KinesisSourceSettings
+
+    async def open(self) -> None:
+        settings = self.settings
+        self._aws = Aws(settings)
+        stream = await Stream.open(self._aws, settings.stream_name)
+        tables = await open_tables(self._aws, settings.app_name, create=settings.create_tables)
+        self._group = Group(settings, tables, stream)
+        self._background = Background()
+        self._shards: dict[str, Shard] = {}
+        # Oldest first. A shard fetches again only when its records have been taken.
+        self._offered: dict[Shard, tuple[list[Record], asyncio.Future[None]]] = {}
+        self._stopping = False
+        limit = settings.max_concurrent_shards
+        turns = asyncio.Semaphore(limit) if limit else contextlib.nullcontext()
+        self._shared = Shared(
+            settings, self._group.client_id, stream, tables.checkpoints, self._background, turns, self._offer
+        )
+        self._background.start(self._take_part(await self._group.my_shards()))
+
+    async def read(self) -> Batch:
+        await self._background.until(lambda: self._offered or self._background.error)
+        self._background.raise_error()
+        messages: list[Message] = []
+        size = 0
+        while self._offered and size < MIB:
+            records, taken = self._offered.pop(shard := next(iter(self._offered)))
+            if not taken.cancelled():
+                taken.set_result(None)
+                messages += shard.hand_out(records)
+                size += sum([len(record.data) for record in records])
+        return Batch(messages)
+
+    async def stop(self) -> None:
+        self._stopping = True
+        for shard in self._shards.values():
+            shard.stop_reading()
+
+    def ack(self, receipts: list[tuple[Shard, str]]) -> None:
+        by_shard: defaultdict[Shard, list[str]] = defaultdict(list)
+        for shard, sequence_number in receipts:
+            by_shard[shard].append(sequence_number)
+        for shard, sequence_numbers in by_shard.items():
+            shard.acknowledge(sequence_numbers)
+
+    async def close(self) -> None:
+        await self._background.cancel()
+        try:
+            async with asyncio.timeout(_RELEASE_SECONDS):
+                await asyncio.gather(*(shard.release() for shard in self._shards.values()))
+                await self._group.leave()
+        except TimeoutError:
+            raise FatalError("DynamoDB does not answer, so some records may be read again") from None
+        await self._aws.close()
+
+    async def _offer(self, shard: Shard, records: list[Record]) -> None:
+        taken = asyncio.get_running_loop().create_future()
+        self._offered[shard] = (records, taken)
+        self._background.notify()
+        await taken
+
+    async def _take_part(self, mine: list[str]) -> None:
+        leading: asyncio.Task[None] | None = None
+        while True:
+            self._assign(set() if self._stopping else set(mine))
+            if self._group.is_first and not leading:
+                leading = self._background.start(self._group.lead())
+            elif leading and not self._group.is_first:
+                leading.cancel()
+                leading = None
+                await self._group.resign()
+            await asyncio.sleep(self.settings.shard_check_freq_seconds)
+            mine = await self._group.my_shards()
+
+    def _assign(self, mine: set[str]) -> None:
+        for shard in list(self._shards.values()):
+            if shard.task.done() and not (shard.checkpoint.finished and shard.id in mine):
+                del self._shards[shard.id]
+            elif shard.id not in mine and not self._stopping:  # a drain keeps its shards for as long as it takes
+                shard.hand_over()
+        for shard_id in sorted(mine - self._shards.keys()):
+            self._shards[shard_id] = Shard(shard_id, self._shared)

@@ -1,0 +1,71 @@
+"""The calls to Kinesis itself."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+
+from snowbridge_py.clients.aws import Aws, Resource
+from snowbridge_py.plugin import FatalError
+
+# After that sequence number, from that time, or from the oldest record.
+Start = str | datetime | None
+
+
+class Record(msgspec.Struct, rename="pascal", gc=False):
+    sequence_number: str
+    data: bytes
+    partition_key: str | None = None
+    approximate_arrival_timestamp: float = 0
+
+
+class Page(msgspec.Struct, rename="pascal"):
+    records: list[Record]
+    next_shard_iterator: str | None = None  # None at the end of a closed shard
+
+
+class Stream:
+    def __init__(self, resource: Resource, name: str) -> None:
+        self._resource, self._name = resource, name
+        resource.client.meta.events.register("before-parse.kinesis.GetRecords", _decode_page)
+
+    @classmethod
+    async def open(cls, aws: Aws, name: str) -> "Stream":
+        resource = await aws.resource("kinesis", f'the Kinesis stream "{name}"')
+        answer = await resource.at_start("describe_stream", StreamName=name, Limit=1)
+        if (status := answer["StreamDescription"]["StreamStatus"]) not in ("ACTIVE", "UPDATING"):
+            raise FatalError(f"{resource.name} is {status}")
+        return cls(resource, name)
+
+    async def parents_by_shard(self) -> dict[str, list[str]]:
+        """Every shard that has not expired, closed ones too."""
+        shards: dict[str, list[str]] = {}
+        page = {"StreamName": self._name}
+        while True:
+            answer = await self._resource.call("list_shards", **page)
+            for shard in answer["Shards"]:
+                parents = map(shard.get, ("ParentShardId", "AdjacentParentShardId"))
+                shards[shard["ShardId"]] = [parent for parent in parents if parent]
+            if not answer.get("NextToken"):
+                return shards
+            page = {"NextToken": answer["NextToken"]}  # with the name too, the service refuses it
+
+    async def iterator(self, shard_id: str, start: Start) -> str | None:
+        position: dict[str, Any] = {"ShardIteratorType": "TRIM_HORIZON"}
+        if isinstance(start, str):
+            position = {"ShardIteratorType": "AFTER_SEQUENCE_NUMBER", "StartingSequenceNumber": start}
+        elif start:
+            position = {"ShardIteratorType": "AT_TIMESTAMP", "Timestamp": start}
+        answer = await self._resource.call("get_shard_iterator", StreamName=self._name, ShardId=shard_id, **position)
+        return answer.get("ShardIterator") or None
+
+    async def page(self, iterator: str, limit: int) -> Page:
+        page: Page = (await self._resource.call("get_records", ShardIterator=iterator, Limit=limit))["Page"]
+        return page
+
+
+def _decode_page(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object) -> None:
+    """In place of botocore's parser, which takes many times as long for each record."""
+    if response_dict["status_code"] == 200:
+        customized_response_dict["Page"] = msgspec.json.decode(response_dict["body"], type=Page)
+        response_dict["body"] = b"{}"

@@ -1,0 +1,156 @@
+"""For sources that are queues: a message is ours only while we keep renewing its lease."""
+
+import asyncio
+import contextlib
+import time
+from abc import abstractmethod
+from collections.abc import Coroutine, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from snowbridge_py.clients.errors import ServiceError, back_off
+from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.plugin import Batch, FatalError, Message, SettingsT, Source
+
+from .background import Background
+
+_CALLS_AT_ONCE = 16
+_LAST_DELETES_SECONDS = 2.5
+_HAND_BACK_SECONDS = 1
+_LAST_RECEIVES_SECONDS = 3
+
+
+@dataclass(eq=False, slots=True)
+class Lease:
+    handle: str
+    size: int
+    renew_at: float
+
+
+class LeasedSource(Source[SettingsT]):
+    """A lease is renewed from the moment of receipt until the service has confirmed its deletion."""
+
+    handles_per_call: ClassVar[int]
+
+    @abstractmethod
+    async def set_lease(self, handles: list[str], seconds: int) -> None:
+        """One call. With 0 seconds, the messages are handed back. Raises ServiceError."""
+
+    @abstractmethod
+    async def delete(self, handles: list[str]) -> list[str]:
+        """One call. Returns the handles that are worth another. Raises ServiceError."""
+
+    def start_leasing(self, lease_seconds: int, receivers: Iterable[Coroutine[Any, Any, None]]) -> None:
+        """Each receiver calls `hold` until `stopping` is set."""
+        self.background = Background()
+        self.warnings = RareWarnings()
+        self.stopping = False
+        self.held: set[Lease] = set()
+        self.held_bytes = 0
+        self._lease_seconds = lease_seconds
+        self._unread: list[Message] = []
+        self._acknowledged: list[Lease] = []
+        self._undeleted = 0
+        self._lease_calls = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self.receivers = [self.background.start(receiver) for receiver in receivers]
+        self.background.start(self._renew())
+        for _ in range(_CALLS_AT_ONCE):
+            self.background.start(self._delete_acknowledged())
+
+    def hold(self, received: Iterable[tuple[str, bytes, int]]) -> None:
+        """Take messages: a handle, the data, and the time of creation or 0."""
+        now, renew_at = time.time_ns(), self._next_renewal()
+        for handle, data, created_ns in received:
+            self.held.add(lease := Lease(handle, len(data), renew_at))
+            self.held_bytes += len(data)
+            self._unread.append(Message(data, now, created_ns or now, lease))
+        self.background.notify()
+
+    async def read(self) -> Batch:
+        await self.background.until(lambda: self._unread or self.background.error)
+        self.background.raise_error()
+        batch, self._unread = Batch(self._unread), []
+        return batch
+
+    async def stop(self) -> None:
+        self.stopping = True
+        self.background.notify()
+        # What a cancelled receive was about to get stays hidden until its lease lapses.
+        await asyncio.wait(self.receivers, timeout=_LAST_RECEIVES_SECONDS)
+        for receiver in self.receivers:
+            receiver.cancel()
+        unread, self._unread = self._unread, []
+        await self._hand_back([message.receipt for message in unread])
+
+    def ack(self, receipts: list[Lease]) -> None:
+        self._acknowledged += receipts
+        self._undeleted += len(receipts)
+        self.background.notify()
+
+    async def close(self) -> None:
+        self.stopping = True
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_LAST_DELETES_SECONDS):
+                await self.background.until(lambda: not self._undeleted)
+        await self.background.cancel()
+        await self._hand_back(list(self.held))
+        if self._undeleted:
+            cause = f": {self.background.error}" if isinstance(self.background.error, FatalError) else ""
+            raise FatalError(f"cannot acknowledge {self._undeleted} messages, so they will be read again{cause}")
+
+    def _next_renewal(self) -> float:
+        return time.monotonic() + self._lease_seconds / 3
+
+    def _let_go(self, leases: list[Lease]) -> None:
+        self.held.difference_update(leases)
+        self.held_bytes -= sum([lease.size for lease in leases])
+        self.background.notify()
+
+    async def _hand_back(self, leases: list[Lease]) -> None:
+        """Only spares the next reader a wait."""
+        self._let_go(leases)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(_HAND_BACK_SECONDS):
+                await self._set_leases(leases, 0)
+
+    async def _renew(self) -> None:
+        while True:
+            await asyncio.sleep(self._lease_seconds / 10)
+            now, renew_at = time.monotonic(), self._next_renewal()
+            if due := [lease for lease in self.held if lease.renew_at <= now]:
+                for lease in due:
+                    lease.renew_at = renew_at
+                # Not awaited: one stalled call must not let the other leases lapse.
+                self.background.start(self._set_leases(due, self._lease_seconds))
+
+    async def _set_leases(self, leases: list[Lease], seconds: int) -> None:
+        async def call(part: list[Lease]) -> None:
+            try:
+                async with asyncio.timeout(self._lease_seconds / 3), self._lease_calls:
+                    if handles := [lease.handle for lease in part if not seconds or lease in self.held]:
+                        await self.set_lease(handles, seconds)
+            except (ServiceError, TimeoutError) as error:
+                self.warnings.warn(f"A lease was not changed, so a message may come twice: {str(error) or 'timeout'}")
+                for lease in part:
+                    lease.renew_at = 0
+
+        step = self.handles_per_call
+        await asyncio.gather(*(call(leases[at : at + step]) for at in range(0, len(leases), step)))
+
+    async def _delete_acknowledged(self) -> None:
+        while True:
+            await self.background.until(lambda: self._acknowledged)
+            leases = self._acknowledged[: self.handles_per_call]
+            del self._acknowledged[: self.handles_per_call]
+            handles, attempt = [lease.handle for lease in leases], 0
+            while handles:
+                attempt += 1
+                try:
+                    if handles := await self.delete(handles):
+                        raise ServiceError("some acknowledgements failed", "", may_pass=True)
+                except ServiceError as error:
+                    if not error.may_pass:
+                        raise
+                    await back_off(error, attempt)
+            self._undeleted -= len(leases)
+            self._let_go(leases)

@@ -1,0 +1,133 @@
+import asyncio
+import uuid
+from collections.abc import AsyncIterator, Iterable
+from functools import partial
+from itertools import cycle, islice
+
+from snowbridge_py.clients.errors import ServiceError, back_off
+from snowbridge_py.clients.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
+from snowbridge_py.plugin import ConfigError, option
+
+from .leases import LeasedSource
+
+# isort: split
+# After clients.pubsub, which quietens gRPC.
+from google.pubsub_v1 import StreamingPullRequest, StreamingPullResponse, SubscriberAsyncClient
+from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcAsyncIOTransport
+
+_DEFAULT_MESSAGES, _MOST_MESSAGES = 1000, 100_000
+_DEFAULT_BYTES, _MOST_BYTES = 10**9, 2**62
+_DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS = 60, 10
+_HEARTBEAT_SECONDS = 30  # the service closes a stream that is silent for a minute
+
+
+class PubSubSourceSettings(PubSubSettings):
+    subscription_id: str = option("The subscription's short name.")
+    max_outstanding_messages: int = option(
+        "Most messages held. 0 is the default; below 0 is 100,000.", default=_DEFAULT_MESSAGES
+    )
+    max_outstanding_bytes: int = option(
+        "Most bytes held. 0 is the default; below 0 is no limit.", default=_DEFAULT_BYTES
+    )
+    min_extension_period_seconds: int = option(
+        "The length of a lease, which is at least 10 s. 0 is 60 s.", default=0, minimum=0, maximum=600
+    )
+    streaming_pull_goroutines: int = option("Streaming pulls open at once; 0 is 1.", default=1, minimum=0, maximum=1000)
+    grpc_connection_pool_size: int = option(
+        "Connections that the pulls share; 0 is one for every 50.", default=0, minimum=0, maximum=1000
+    )
+
+    def check(self) -> Iterable[ConfigError]:
+        return self.check_names("subscription_id")
+
+
+def _limit(written: int, default: int, most: int) -> int:
+    return most if written < 0 else written or default
+
+
+class PubSubSource(LeasedSource[PubSubSourceSettings]):
+    """Pulls from a subscription, and acknowledges each message once it is written."""
+
+    settings_class = PubSubSourceSettings
+    handles_per_call = 1000  # as Google's client does; a request may have 512 KB
+
+    async def open(self) -> None:
+        settings = self.settings
+        self._path = f"projects/{settings.project_id}/subscriptions/{settings.subscription_id}"
+        self._name = f"the Pub/Sub subscription {self._path}"
+        self._most_messages = _limit(settings.max_outstanding_messages, _DEFAULT_MESSAGES, _MOST_MESSAGES)
+        self._most_bytes = _limit(settings.max_outstanding_bytes, _DEFAULT_BYTES, _MOST_BYTES)
+        pulls = min(settings.streaming_pull_goroutines or 1, self._most_messages)
+        self._channels = await open_channels(self._name, settings.grpc_connection_pool_size or pulls // 50 + 1)
+        clients = [SubscriberAsyncClient(transport=SubscriberGrpcAsyncIOTransport(channel=c)) for c in self._channels]
+        self._client = clients[0]
+        get = partial(self._client.get_subscription, subscription=self._path)
+        await check_access(self._client, get, self._path, self._name, "pubsub.subscriptions.consume")
+        lease_seconds = max(settings.min_extension_period_seconds or _DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS)
+        # The service applies the limits to each stream.
+        self._opening = partial(
+            StreamingPullRequest,
+            subscription=self._path,
+            stream_ack_deadline_seconds=lease_seconds,
+            max_outstanding_messages=self._most_messages // pulls,
+            max_outstanding_bytes=max(self._most_bytes // pulls, 1),
+        )
+        self.start_leasing(lease_seconds, map(self._pull, islice(cycle(clients), pulls)))
+
+    async def stop(self) -> None:
+        for receiver in self.receivers:  # a stream never ends of itself
+            receiver.cancel()
+        await super().stop()
+
+    async def close(self) -> None:
+        await super().close()
+        await asyncio.gather(*(channel.close() for channel in self._channels))
+
+    async def set_lease(self, handles: list[str], seconds: int) -> None:
+        request = {"subscription": self._path, "ack_ids": handles, "ack_deadline_seconds": seconds}
+        with explained(self._name):
+            await self._client.modify_ack_deadline(request, **CALL_OPTIONS)
+
+    async def delete(self, handles: list[str]) -> list[str]:
+        try:
+            with explained(self._name):
+                await self._client.acknowledge({"subscription": self._path, "ack_ids": handles}, **CALL_OPTIONS)
+        except ServiceError as error:
+            if error.code != "INVALID_ARGUMENT":  # how an exactly-once subscription reports a lapsed lease
+                raise
+            self.warnings.warn("A lease had lapsed, so its Pub/Sub message may come again")
+        return []
+
+    def _has_room(self) -> bool:
+        return len(self.held) < self._most_messages and self.held_bytes < self._most_bytes
+
+    async def _pull(self, client: SubscriberAsyncClient) -> None:
+        opening = self._opening(client_id=str(uuid.uuid4()))
+        failures = 0
+        while True:
+            try:
+                with explained(self._name):
+                    stream = await client.streaming_pull(_requests(opening), retry=None, timeout=None)
+                    try:
+                        async for response in stream:
+                            failures = 0
+                            self.hold(
+                                (m.ack_id, m.message.data, m.message.publish_time.ToNanoseconds())
+                                for m in StreamingPullResponse.pb(response).received_messages
+                            )
+                            await self.background.until(self._has_room)  # an emulator may ignore the limits
+                    finally:
+                        stream.cancel()  # type: ignore[attr-defined]
+                raise ServiceError(f"{self._name} closed the stream", "", may_pass=True)
+            except ServiceError as error:
+                if not error.may_pass:
+                    raise
+                failures += 1
+                await back_off(error, failures)
+
+
+async def _requests(opening: StreamingPullRequest) -> AsyncIterator[StreamingPullRequest]:
+    yield opening
+    while True:
+        await asyncio.sleep(_HEARTBEAT_SECONDS)
+        yield StreamingPullRequest()

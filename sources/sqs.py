@@ -1,0 +1,89 @@
+from collections.abc import Iterable
+from typing import Any
+
+from snowbridge_py.clients.aws import Aws, AwsSettings, check_name
+from snowbridge_py.plugin import MIB, ConfigError, option
+
+from .leases import LeasedSource
+
+_WAIT_SECONDS = 1  # short, because a shutdown lets each receive finish
+_MAX_HELD_BYTES = 64 * MIB
+
+
+class SqsSourceSettings(AwsSettings):
+    queue_name: str = option("The queue's name, not its URL.")
+    visibility_timeout_seconds: int = option(
+        "How long a message stays hidden if the daemon dies. It is extended while the message is in flight.",
+        default=10,
+        minimum=2,
+        maximum=3600,
+    )
+    concurrent_receives: int = option(
+        "Receives at once; only one while the queue is empty.", default=16, minimum=1, maximum=64
+    )
+    max_outstanding_messages: int = option("Receiving pauses while this many are held.", default=1000, minimum=1)
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        yield from check_name(self, "queue_name", 80)
+
+
+class SqsSource(LeasedSource[SqsSourceSettings]):
+    """Receives from a queue, and deletes each message once it is written."""
+
+    settings_class = SqsSourceSettings
+    handles_per_call = 10
+
+    async def open(self) -> None:
+        self._aws = Aws(self.settings)
+        self._queue, self._url = await self._aws.queue(self.settings.queue_name)
+        self._flowing = False
+        self._asked_for = 0
+        receivers = [self._receive(also_when_empty=not number) for number in range(self.settings.concurrent_receives)]
+        self.start_leasing(self.settings.visibility_timeout_seconds, receivers)
+
+    async def close(self) -> None:
+        await super().close()
+        await self._aws.close()
+
+    async def set_lease(self, handles: list[str], seconds: int) -> None:
+        # An entry fails if its message was deleted meanwhile. If it failed otherwise, the next renewal is in time.
+        await self._for_each("change_message_visibility_batch", handles, VisibilityTimeout=seconds)
+
+    async def delete(self, handles: list[str]) -> list[str]:
+        failed = await self._for_each("delete_message_batch", handles)
+        if any(entry["SenderFault"] for entry in failed):
+            self.warnings.warn("A receipt was no longer valid, so its SQS message may come again")
+        return [handles[int(entry["Id"])] for entry in failed if not entry["SenderFault"]]
+
+    async def _for_each(self, operation: str, handles: list[str], **fields: int) -> Any:
+        entries = [{"Id": str(number), "ReceiptHandle": handle, **fields} for number, handle in enumerate(handles)]
+        return (await self._queue.once(operation, QueueUrl=self._url, Entries=entries)).get("Failed", [])
+
+    def _room(self) -> int:
+        if self.held_bytes >= _MAX_HELD_BYTES:
+            return 0
+        return min(self.settings.max_outstanding_messages - len(self.held) - self._asked_for, self.handles_per_call)
+
+    async def _receive(self, *, also_when_empty: bool) -> None:
+        while True:
+            # Each receive is billed, an empty one too.
+            await self.background.until(lambda: self.stopping or (self._room() and (also_when_empty or self._flowing)))
+            if self.stopping:
+                return
+            self._asked_for += (count := self._room())
+            answer = await self._queue.call(
+                "receive_message",
+                QueueUrl=self._url,
+                MaxNumberOfMessages=count,
+                WaitTimeSeconds=_WAIT_SECONDS,
+                VisibilityTimeout=self.settings.visibility_timeout_seconds,
+                MessageSystemAttributeNames=["SentTimestamp"],
+            )
+            self._asked_for -= count
+            messages = answer.get("Messages", [])
+            self._flowing = bool(messages)
+            self.hold(
+                (m["ReceiptHandle"], m["Body"].encode(), int(m.get("Attributes", {}).get("SentTimestamp", 0)) * 10**6)
+                for m in messages
+            )

@@ -1,0 +1,135 @@
+import asyncio
+import random
+import uuid
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from snowbridge_py.clients.aws import DENIED, Aws, AwsSettings, check_name
+from snowbridge_py.clients.errors import ServiceError
+from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    MIB,
+    ConfigError,
+    Failure,
+    Limits,
+    Message,
+    Oversized,
+    Retry,
+    Target,
+    TargetSettings,
+    WriteOutcome,
+    option,
+)
+
+from .requests import Entry, RefusedError, send_in_requests, text_key
+
+_Record = dict[str, Any]
+
+_MOST_RECORDS = 500
+_KEY_CHARACTERS = 256
+# Both count keys. A stream may be set to allow records of up to the greater size.
+_USUAL_RECORD_BYTES, _MOST_BYTES = MIB, 10 * MIB
+_USUAL_REQUEST_BYTES = 5 * MIB
+_THROTTLED = "ProvisionedThroughputExceededException"
+_REFUSED = ("ValidationException", "InvalidArgumentException", "413")
+
+
+class KinesisTargetSettings(TargetSettings, AwsSettings):
+    default_limits = Limits(max_batch_messages=_MOST_RECORDS, max_batch_bytes=_USUAL_REQUEST_BYTES)
+    service_limits = Limits(
+        max_batch_messages=_MOST_RECORDS, max_batch_bytes=_MOST_BYTES, max_message_bytes=_MOST_BYTES
+    )
+
+    stream_name: str = option("The stream's name, not its ARN.")
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        yield from check_name(self, "stream_name", 128)
+        if (self.batching.max_batch_messages or 0) > _MOST_RECORDS:
+            yield ConfigError(f"Kinesis takes at most {_MOST_RECORDS} records in a batch", "batching")
+
+
+class KinesisTarget(Target[KinesisTargetSettings]):
+    """Puts records under the partition key. Throttled ones are sent again without using up `retry` attempts."""
+
+    settings_class = KinesisTargetSettings
+
+    async def open(self) -> None:
+        self._aws = Aws(self.settings)
+        self._stream = await self._aws.resource("kinesis", f'the Kinesis stream "{self.settings.stream_name}"')
+        self._warnings = RareWarnings()
+        self._record_bytes = max(self.limits.max_message_bytes, _USUAL_RECORD_BYTES)
+        if self.role == "failure target":  # records are cut to fit, so leave room for any key
+            fitting = min(self.limits.max_message_bytes, self._record_bytes - 4 * _KEY_CHARACTERS)
+            self.limits = replace(self.limits, max_message_bytes=fitting)
+        await self._check_access()
+
+    async def close(self) -> None:
+        await self._aws.close()
+
+    async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
+        request_bytes = max(self.limits.max_batch_bytes, _USUAL_REQUEST_BYTES)
+        return await send_in_requests(list(map(self._prepare, messages)), request_bytes, self._put)
+
+    async def _check_access(self) -> None:
+        name = self.settings.stream_name
+        try:
+            await self._stream.at_start("describe_stream", StreamName=name, Limit=1)
+            return
+        except ServiceError as error:
+            if error.code not in DENIED:
+                raise
+        # Snowbridge's role needs only PutRecords. A service that knows no dry run refuses this hash key.
+        probe = {"Data": b"", "PartitionKey": "-", "ExplicitHashKey": str(2**128)}
+        try:
+            await self._stream.at_start("put_records", StreamName=name, Records=[probe], DryRun=True)
+        except ServiceError as error:
+            if error.code not in ("DryRunOperationException", *_REFUSED):
+                raise
+
+    def _prepare(self, message: Message) -> Entry[_Record] | Failure | Oversized:
+        key = text_key(message, _KEY_CHARACTERS, self.role) or str(uuid.uuid4())
+        if isinstance(key, Failure):
+            return key
+        if (size := len(message.data) + len(key.encode())) > self._record_bytes:
+            return Oversized(self._record_bytes, size, "Kinesis counts the partition key too")
+        return Entry({"Data": message.data, "PartitionKey": key}, size)
+
+    async def _put(self, records: list[_Record]) -> list[WriteOutcome]:
+        outcomes: list[WriteOutcome] = [ACCEPTED] * len(records)
+        unsent, wait = list(range(len(records))), 0.0
+        while True:
+            try:
+                results = await self._put_once([records[at] for at in unsent])
+            except ServiceError as error:
+                if error.code in _REFUSED and not wait:  # nothing of it is stored yet
+                    raise RefusedError(_refusal(records[0], error)) from None
+                results = [{"ErrorCode": error.code, "Retry": error.as_retry()}] * len(unsent)
+            throttled = []
+            for at, result in zip(unsent, results, strict=True):
+                if (code := result.get("ErrorCode")) == _THROTTLED:
+                    throttled.append(at)
+                elif code:
+                    failure = Failure.at_target("Kinesis did not take the record", result.get("ErrorMessage", ""), code)
+                    outcomes[at] = result.get("Retry") or Retry(failure)
+            if not (unsent := throttled):
+                return outcomes
+            self._warnings.warn(f"Writes to {self._stream.name} are throttled")
+            wait = min(wait + 0.05, 1)
+            await asyncio.sleep(wait + random.uniform(0, 0.03))
+
+    async def _put_once(self, records: list[_Record]) -> list[_Record]:
+        answer = await self._stream.once("put_records", StreamName=self.settings.stream_name, Records=records)
+        results: list[_Record] = answer.get("Records", [])
+        if len(results) != len(records):
+            raise ServiceError(f"{self._stream.name} did not answer for every record", "")
+        return results
+
+
+def _refusal(record: _Record, error: ServiceError) -> Failure | Oversized:
+    size = len(record["Data"]) + len(record["PartitionKey"].encode())
+    if size > _USUAL_RECORD_BYTES:
+        return Oversized(_USUAL_RECORD_BYTES, size, "the Kinesis stream's own limit is lower")
+    return error.as_failure()

@@ -1,0 +1,67 @@
+"""For targets whose service limits a request, and refuses a whole one for the sake of a single message."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from typing import Generic, NamedTuple, TypeVar
+
+from snowbridge_py.clients.errors import ServiceError
+from snowbridge_py.plugin import Failure, Message, Oversized, Role, WriteOutcome
+
+T = TypeVar("T")
+
+
+class Entry(NamedTuple, Generic[T]):
+    """A message as the service wants it, and the bytes that it adds to a request."""
+
+    content: T
+    size: int
+
+
+class RefusedError(Exception):
+    """Some message of the request can never be accepted. `reason` is its outcome, once it is found."""
+
+    def __init__(self, reason: Failure | Oversized) -> None:
+        self.reason = reason
+
+
+async def send_in_requests(
+    prepared: Sequence[Entry[T] | Failure | Oversized],
+    request_bytes: int,
+    send: Callable[[list[T]], Awaitable[Sequence[WriteOutcome]]],
+) -> list[WriteOutcome]:
+    """One outcome for each of `prepared`. `send` makes one request, and may raise RefusedError or ServiceError."""
+    requests: list[list[T]] = []
+    room = -1
+    for entry in prepared:
+        if isinstance(entry, Entry):
+            if entry.size > room:
+                requests.append([])
+                room = request_bytes
+            requests[-1].append(entry.content)
+            room -= entry.size
+    sent = iter([outcome for request in requests for outcome in await _send_or_halve(request, send)])
+    return [next(sent) if isinstance(entry, Entry) else entry for entry in prepared]
+
+
+async def _send_or_halve(
+    request: list[T], send: Callable[[list[T]], Awaitable[Sequence[WriteOutcome]]]
+) -> Sequence[WriteOutcome]:
+    try:
+        return await send(request)
+    except ServiceError as error:
+        return [error.as_retry()] * len(request)
+    except RefusedError as refusal:
+        if len(request) == 1:
+            return [refusal.reason]
+    middle = len(request) // 2
+    return [*await _send_or_halve(request[:middle], send), *await _send_or_halve(request[middle:], send)]
+
+
+def text_key(message: Message, longest: int, role: Role) -> str | Failure | None:
+    """The key that was set, if any, for a service whose keys are text."""
+    key = message.key
+    if not key or (len(key) <= longest and key.encode(errors="replace").decode() == key):
+        return key or None
+    # The key may be why the message failed, and a refused record would stop the daemon.
+    if role == "failure target":
+        return None
+    return Failure.at_target(f"the partition key is not text of at most {longest} characters")

@@ -1,0 +1,108 @@
+"""The SQS and Pub/Sub sources."""
+
+import json
+import time
+
+import grpc
+import pytest
+
+from tests.support.aws import error
+from tests.support.command import DATA_ONLY, lines_once, wait_until
+from tests.support.journal import GATED, Journal
+
+# Most messages then wait in the source, behind those at the target.
+LITTLE_ROOM = "engine { max_in_flight_messages = 1 }\n"
+MESSAGES = [b"%d" % number for number in range(25)]
+
+
+def open_gate_after(daemon, process, seconds, all_acknowledged):
+    time.sleep(seconds)
+    (daemon.folder / "open").touch()
+    wait_until(all_acknowledged)
+    process.terminate()
+    assert process.wait() == 0
+    return sorted(text.encode() for text in Journal(daemon.folder)["target"])
+
+
+def test_a_slow_target_causes_no_second_delivery_from_sqs(daemon, moto):
+    moto.send(queue := moto.new_queue(), MESSAGES)
+    process = daemon.start(
+        moto.use("source", "sqs", queue_name=queue, visibility_timeout_seconds=3) + GATED + LITTLE_ROOM
+    )
+    wait_until(lambda: moto.queued(queue) == (0, 25))
+    assert open_gate_after(daemon, process, 9, lambda: moto.queued(queue) == (0, 0)) == sorted(MESSAGES)
+    assert len(moto.calls("DeleteMessageBatch")) < 10
+
+
+def test_a_slow_target_causes_no_second_delivery_from_pubsub(daemon, pstest):
+    pstest.put(MESSAGES[:1])
+    process = daemon.start(pstest.source() + GATED + LITTLE_ROOM)
+    wait_until(lambda: Journal(daemon.folder)["try target"])
+    pstest.put(MESSAGES[1:])
+    assert open_gate_after(daemon, process, 30, lambda: pstest.acknowledged() == 25) == sorted(MESSAGES)
+    assert {message.deliveries for message in pstest.messages()} == {1}
+
+
+def test_pubsub_leases_are_renewed_while_messages_wait_and_handed_back_at_shutdown(daemon, fake_pubsub):
+    def leases_set(seconds):
+        changes = [request for name, request, _ in fake_pubsub.calls if name == "ModifyAckDeadline"]
+        return {handle for request in changes if request.ack_deadline_seconds == seconds for handle in request.ack_ids}
+
+    fake_pubsub.put([b"at the target"])
+    process = daemon.start(fake_pubsub.source() + GATED + LITTLE_ROOM)
+    wait_until(lambda: Journal(daemon.folder)["try target"])
+    fake_pubsub.put([b"waiting"])
+    wait_until(lambda: leases_set(10) == {"0", "1"})
+    process.terminate()
+    wait_until(lambda: leases_set(0))
+    (daemon.folder / "open").touch()
+    assert (process.wait(), leases_set(0), [message.acks for message in fake_pubsub.messages()]) == (0, {"1"}, [1, 0])
+
+
+def test_sqs_holds_no_more_than_its_limit_and_hands_all_back_when_the_drain_fails(daemon, moto):
+    moto.send(queue := moto.new_queue(), MESSAGES)
+    source = moto.use("source", "sqs", queue_name=queue, visibility_timeout_seconds=600, max_outstanding_messages=13)
+    process = daemon.start(source + GATED + "engine { shutdown_timeout_seconds = 1 }")
+    wait_until(lambda: moto.queued(queue) == (12, 13))
+    process.terminate()
+    assert (process.wait(), moto.queued(queue), len(moto.calls("ReceiveMessage"))) == (1, (25, 0), 2)
+
+
+def test_failed_deletes_are_repeated(daemon, moto):
+    moto.send(queue := moto.new_queue(), [b"one"])
+    entry_fails = (200, json.dumps({"Failed": [{"Id": "0", "SenderFault": False, "Code": "InternalError"}]}).encode())
+    faults = [entry_fails, error("RequestThrottled")]
+    moto.faults["DeleteMessageBatch"] = lambda _: faults and faults.pop()
+    process = daemon.start(moto.use("source", "sqs", queue_name=queue) + DATA_ONLY)
+    assert lines_once(process, lambda _: moto.queued(queue) == (0, 0)) == [b"one"]
+
+
+def test_a_role_that_may_not_delete_ends_the_run(daemon, moto):
+    moto.send(queue := moto.new_queue(), [b"one"])
+    moto.faults["DeleteMessageBatch"] = lambda _: error("AccessDenied")
+    assert "denies access (DeleteMessageBatch" in daemon.run(moto.use("source", "sqs", queue_name=queue)).cause
+
+
+def test_pubsub_options_reach_the_service(daemon, fake_pubsub):
+    fake_pubsub.put([b"one"])
+    options = {"streaming_pull_goroutines": 4, "grpc_connection_pool_size": 2, "max_outstanding_bytes": 2e9}
+    process = daemon.start(fake_pubsub.source(**options, max_outstanding_messages=0, min_extension_period_seconds=90))
+
+    def pulls():
+        return [(request, peer) for name, request, peer in fake_pubsub.calls if name == "StreamingPull"]
+
+    (line,) = lines_once(process, lambda lines: lines and len(pulls()) == 4)
+    asked = {(r.max_outstanding_messages, r.max_outstanding_bytes, r.stream_ack_deadline_seconds) for r, _ in pulls()}
+    assert (asked, len({peer for _, peer in pulls()})) == ({(250, 500_000_000, 90)}, 2)
+    assert b"TimeCreated:2023-11-14 22:13:20 +0000" in line
+
+
+@pytest.mark.parametrize("code", [grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.INVALID_ARGUMENT])
+def test_a_failed_pubsub_acknowledgement_does_not_end_the_run(daemon, fake_pubsub, code):
+    codes = iter([code])
+    fake_pubsub.faults["Acknowledge"] = lambda _: next(codes, None)
+    fake_pubsub.put([b"one"])
+    process = daemon.start(fake_pubsub.source() + DATA_ONLY)
+    wait_until(lambda: "level=warning" in process.log())
+    fake_pubsub.let_leases_lapse()
+    assert set(lines_once(process, lambda _: fake_pubsub.acknowledged())) == {b"one"}
