@@ -25,6 +25,7 @@ class Lease:
     handle: str
     size: int
     renew_at: float
+    acknowledged: bool = False
 
 
 class LeasedSource(Source[SettingsT]):
@@ -33,8 +34,8 @@ class LeasedSource(Source[SettingsT]):
     handles_per_call: ClassVar[int]
 
     @abstractmethod
-    async def set_lease(self, handles: list[str], seconds: int) -> None:
-        """One call. With 0 seconds, the messages are handed back. Raises ServiceError."""
+    async def set_lease(self, handles: list[str], seconds: int) -> list[str]:
+        """One call; 0 seconds hands the messages back. Returns the handles that were refused. Raises ServiceError."""
 
     @abstractmethod
     async def delete(self, handles: list[str]) -> list[str]:
@@ -83,6 +84,8 @@ class LeasedSource(Source[SettingsT]):
         await self._hand_back([message.receipt for message in unread])
 
     def ack(self, receipts: list[Lease]) -> None:
+        for lease in receipts:
+            lease.acknowledged = True
         self._acknowledged += receipts
         self._undeleted += len(receipts)
         self.background.notify()
@@ -127,12 +130,19 @@ class LeasedSource(Source[SettingsT]):
         async def call(part: list[Lease]) -> None:
             try:
                 async with asyncio.timeout(self._lease_seconds / 3), self._lease_calls:
-                    if handles := [lease.handle for lease in part if not seconds or lease in self.held]:
-                        await self.set_lease(handles, seconds)
+                    handles = [lease.handle for lease in part if not seconds or lease in self.held]
+                    refused = set(await self.set_lease(handles, seconds) if handles else ())
+                # One that was acknowledged meanwhile may be gone already.
+                cause, failed = (
+                    "it was refused",
+                    [one for one in part if one.handle in refused and not one.acknowledged],
+                )
             except (ServiceError, TimeoutError) as error:
-                self.warnings.warn(f"A lease was not changed, so a message may come twice: {str(error) or 'timeout'}")
-                for lease in part:
-                    lease.renew_at = 0
+                cause, failed = str(error) or "the call took too long", part
+            for lease in failed:
+                lease.renew_at = 0
+            if failed:
+                self.warnings.warn(f"A lease was not changed, so a message may come twice: {cause}")
 
         step = self.handles_per_call
         await asyncio.gather(*(call(leases[at : at + step]) for at in range(0, len(leases), step)))

@@ -18,6 +18,7 @@ from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcAsyncI
 _DEFAULT_MESSAGES, _MOST_MESSAGES = 1000, 100_000
 _DEFAULT_BYTES, _MOST_BYTES = 10**9, 2**62
 _DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS = 60, 10
+_RESPONSE_BYTES = 10**7
 _HEARTBEAT_SECONDS = 30  # the service closes a stream that is silent for a minute
 
 
@@ -83,10 +84,11 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
         await super().close()
         await asyncio.gather(*(channel.close() for channel in self._channels))
 
-    async def set_lease(self, handles: list[str], seconds: int) -> None:
+    async def set_lease(self, handles: list[str], seconds: int) -> list[str]:
         request = {"subscription": self._path, "ack_ids": handles, "ack_deadline_seconds": seconds}
         with explained(self._name):
             await self._client.modify_ack_deadline(request, **CALL_OPTIONS)
+        return []
 
     async def delete(self, handles: list[str]) -> list[str]:
         try:
@@ -101,24 +103,32 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
     def _has_room(self) -> bool:
         return len(self.held) < self._most_messages and self.held_bytes < self._most_bytes
 
+    def _is_flooded(self) -> bool:
+        """An emulator may ignore the limits."""
+        return len(self.held) > 2 * self._most_messages or self.held_bytes > 2 * (self._most_bytes + _RESPONSE_BYTES)
+
     async def _pull(self, client: SubscriberAsyncClient) -> None:
         opening = self._opening(client_id=str(uuid.uuid4()))
         failures = 0
         while True:
+            await self.background.until(self._has_room)  # a new stream gets a whole new allowance
             try:
                 with explained(self._name):
                     stream = await client.streaming_pull(_requests(opening), retry=None, timeout=None)
                     try:
+                        # Never paused: a response that waits unread has nobody to renew its leases.
                         async for response in stream:
                             failures = 0
                             self.hold(
                                 (m.ack_id, m.message.data, m.message.publish_time.ToNanoseconds())
                                 for m in StreamingPullResponse.pb(response).received_messages
                             )
-                            await self.background.until(self._has_room)  # an emulator may ignore the limits
+                            if self._is_flooded():
+                                break
+                        else:
+                            raise ServiceError(f"{self._name} closed the stream", "", may_pass=True)
                     finally:
                         stream.cancel()  # type: ignore[attr-defined]
-                raise ServiceError(f"{self._name} closed the stream", "", may_pass=True)
             except ServiceError as error:
                 if not error.may_pass:
                     raise

@@ -46,9 +46,9 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
         await super().close()
         await self._aws.close()
 
-    async def set_lease(self, handles: list[str], seconds: int) -> None:
-        # An entry fails if its message was deleted meanwhile. If it failed otherwise, the next renewal is in time.
-        await self._for_each("change_message_visibility_batch", handles, VisibilityTimeout=seconds)
+    async def set_lease(self, handles: list[str], seconds: int) -> list[str]:
+        failed = await self._for_each("change_message_visibility_batch", handles, VisibilityTimeout=seconds)
+        return [handles[int(entry["Id"])] for entry in failed]
 
     async def delete(self, handles: list[str]) -> list[str]:
         failed = await self._for_each("delete_message_batch", handles)

@@ -20,9 +20,9 @@ DENIED = ("AccessDenied", "AccessDeniedException")
 MISSING = ("ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
 
 _CALL_SECONDS = 15
-_BAD_CREDENTIALS = re.compile("UnrecognizedClient|InvalidClientTokenId|Signature|InvalidSecurity")
-# botocore's own lists, the throttling of KMS, SQS's limit of messages in flight, and credentials about to be renewed.
-_MAY_PASS = re.compile("Throttl|Exceeded|TooManyRequests|OverLimit|RequestTimeout|InProgress|Expired(?!Iterator)")
+_BAD_CREDENTIALS = re.compile("UnrecognizedClient|InvalidClientTokenId|Signature|InvalidSecurity|ExpiredToken")
+# botocore's own lists, the throttling of KMS, and SQS's limit of messages in flight.
+_MAY_PASS = re.compile("Throttl|Exceeded|TooManyRequests|OverLimit|RequestTimeout|InProgress")
 _NETWORK = (exceptions.ConnectionError, exceptions.HTTPClientError, aiohttp.ClientError, OSError)
 _CONFIG = AioConfig(
     retries={"mode": "standard", "total_max_attempts": 1},  # we retry, and say so in the log

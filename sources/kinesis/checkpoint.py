@@ -22,11 +22,17 @@ class Checkpoint:
         self._position: str | None = None
         self._written_at = 0.0
 
+    @property
+    def lapsed(self) -> bool:
+        """Another replica may have the shard by now."""
+        return time.monotonic() - self._written_at > self._lease_seconds
+
     async def claim(self) -> bool:
         """A live lease is never taken, even one under our own id."""
         free = Condition(
-            "attribute_not_exists(OwnerID) OR attribute_type(OwnerID, :null) OR LastUpdate <= :expired",
-            {"null": "NULL", "expired": ago(self._lease_seconds)},
+            "attribute_not_exists(OwnerID) OR attribute_type(OwnerID, :null) OR OwnerID = :none "
+            "OR LastUpdate <= :expired",
+            {"null": "NULL", "none": "", "expired": ago(self._lease_seconds)},
         )
         owner: dict[str, Value] = {"OwnerID": self._client_id, "OwnerName": self._client_id}
         try:

@@ -55,7 +55,8 @@ class Group:
             await self._tables.metadata.update("Leader", {"ID": None, **stamp()}, ours)
 
     async def leave(self) -> None:
-        await asyncio.gather(self._tables.clients.delete(self.client_id), self.resign())
+        await self._tables.clients.delete(self.client_id)
+        await self.resign()
 
     async def _keep_house(self, period: int) -> None:
         cache = await self._tables.metadata.get("ShardCache")

@@ -89,6 +89,7 @@ class Shard:
                 while not self._is_done():
                     await asyncio.sleep(_COMMIT_SECONDS)
                     await self.checkpoint.commit(self._written_up_to)
+                    self._shared.background.notify()
             await self.release()
         except ConditionFailedError:
             log.warning("Another replica has taken a Kinesis shard", extra={"fields": {"shard": self.id}})
@@ -108,6 +109,7 @@ class Shard:
             try:
                 iterator = await shared.stream.iterator(self.id, start)
                 while iterator:
+                    await shared.background.until(lambda: not self.checkpoint.lapsed)
                     async with shared.turn_to_fetch:
                         next_read = time.monotonic() + self._pause_seconds
                         page = await shared.stream.page(iterator, shared.settings.get_records_limit)

@@ -12,6 +12,7 @@ from .shard import Shard, Shared
 from .stream import Record, Stream
 from .tables import open_tables
 
+_JOIN_SECONDS = 30
 _RELEASE_SECONDS = 3.5
 
 
@@ -19,6 +20,11 @@ class KinesisSource(Source[KinesisSourceSettings]):
     """Reads a stream, sharing its shards with other replicas through three DynamoDB tables."""
 
     settings_class = KinesisSourceSettings
+
+    def __init__(self, settings: KinesisSourceSettings) -> None:
+        super().__init__(settings)
+        # Oldest first. A shard fetches again only when its records have been taken.
+        self._offered: dict[Shard, tuple[list[Record], asyncio.Future[None]]] = {}
 
     async def open(self) -> None:
         settings = self.settings
@@ -28,15 +34,13 @@ class KinesisSource(Source[KinesisSourceSettings]):
         self._group = Group(settings, tables, stream)
         self._background = Background()
         self._shards: dict[str, Shard] = {}
-        # Oldest first. A shard fetches again only when its records have been taken.
-        self._offered: dict[Shard, tuple[list[Record], asyncio.Future[None]]] = {}
         self._stopping = False
         limit = settings.max_concurrent_shards
         turns = asyncio.Semaphore(limit) if limit else contextlib.nullcontext()
         self._shared = Shared(
             settings, self._group.client_id, stream, tables.checkpoints, self._background, turns, self._offer
         )
-        self._background.start(self._take_part(await self._group.my_shards()))
+        self._background.start(self._take_part(await self._join()))
 
     async def read(self) -> Batch:
         await self._background.until(lambda: self._offered or self._background.error)
@@ -63,6 +67,12 @@ class KinesisSource(Source[KinesisSourceSettings]):
         for shard, sequence_numbers in by_shard.items():
             shard.acknowledge(sequence_numbers)
 
+    def prefetched(self) -> tuple[int, int]:
+        sizes = [
+            len(record.data) for records, taken in self._offered.values() if not taken.done() for record in records
+        ]
+        return len(sizes), sum(sizes)
+
     async def close(self) -> None:
         await self._background.cancel()
         try:
@@ -72,6 +82,15 @@ class KinesisSource(Source[KinesisSourceSettings]):
         except TimeoutError:
             raise FatalError("DynamoDB does not answer, so some records may be read again") from None
         await self._aws.close()
+
+    async def _join(self) -> list[str]:
+        try:
+            return await asyncio.wait_for(self._group.my_shards(), _JOIN_SECONDS)
+        except (FatalError, TimeoutError) as error:
+            # The others would leave a share of the shards to a row that stayed.
+            with contextlib.suppress(FatalError, TimeoutError):
+                await asyncio.wait_for(self._group.leave(), _RELEASE_SECONDS)
+            raise FatalError(str(error) or f'the DynamoDB tables of "{self.settings.app_name}" do not answer') from None
 
     async def _offer(self, shard: Shard, records: list[Record]) -> None:
         taken = asyncio.get_running_loop().create_future()

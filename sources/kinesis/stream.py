@@ -6,6 +6,7 @@ from typing import Any
 import msgspec
 
 from snowbridge_py.clients.aws import Aws, Resource
+from snowbridge_py.clients.errors import ServiceError, persist
 from snowbridge_py.plugin import FatalError
 
 # After that sequence number, from that time, or from the oldest record.
@@ -42,7 +43,12 @@ class Stream:
         shards: dict[str, list[str]] = {}
         page = {"StreamName": self._name}
         while True:
-            answer = await self._resource.call("list_shards", **page)
+            try:
+                answer = await self._resource.call("list_shards", **page)
+            except ServiceError as error:
+                if error.code != "ExpiredNextTokenException":  # after an outage between two pages
+                    raise
+                return await self.parents_by_shard()
             for shard in answer["Shards"]:
                 parents = map(shard.get, ("ParentShardId", "AdjacentParentShardId"))
                 shards[shard["ShardId"]] = [parent for parent in parents if parent]
@@ -56,8 +62,18 @@ class Stream:
             position = {"ShardIteratorType": "AFTER_SEQUENCE_NUMBER", "StartingSequenceNumber": start}
         elif start:
             position = {"ShardIteratorType": "AT_TIMESTAMP", "Timestamp": start}
-        answer = await self._resource.call("get_shard_iterator", StreamName=self._name, ShardId=shard_id, **position)
-        return answer.get("ShardIterator") or None
+
+        async def ask() -> Any:
+            try:
+                return await self._resource.once(
+                    "get_shard_iterator", StreamName=self._name, ShardId=shard_id, **position
+                )
+            except ServiceError as error:
+                # It refuses a time that has not yet come by its own clock.
+                error.may_pass |= isinstance(start, datetime) and error.code == "InvalidArgumentException"
+                raise
+
+        return (await persist(ask)).get("ShardIterator") or None
 
     async def page(self, iterator: str, limit: int) -> Page:
         page: Page = (await self._resource.call("get_records", ShardIterator=iterator, Limit=limit))["Page"]

@@ -34,6 +34,7 @@ _KEY_CHARACTERS = 128
 # Upper bounds, without the key, which both the batch and each event in it hold.
 _BATCH_FRAMING_BYTES = _EVENT_FRAMING_BYTES = 80
 _CLOSE_SECONDS = 1
+_REFUSED = ("argument-error", "argument-out-of-range", "decode-error")
 _PROBLEMS = {"not-found": "does not exist", "unauthorized-access": "denies access"}
 
 
@@ -43,7 +44,9 @@ class EventHubSettings(TargetSettings):
     namespace: str = option("The namespace's short name. A connection string's `Endpoint` wins over it.")
     name: str = option("The event hub.")
     max_auto_retries: int = option("Retries inside the client, before `retry` applies; below 0 is no limit.", default=1)
-    context_timeout_in_seconds: int = option("Time for one batch, those retries included.", default=20, minimum=1)
+    context_timeout_in_seconds: int = option(
+        "Time in which a batch must make progress, those retries included.", default=20, minimum=1
+    )
     set_eh_partition_key: bool = option("Send the partition key, if a step or the source set one.", default=True)
 
     def check(self) -> Iterable[ConfigError]:
@@ -94,6 +97,8 @@ class EventHubTarget(Target[EventHubSettings]):
             prepared = [_prepare(messages[at].data, key_bytes, room) for at in places]
             sent = await send_in_requests(prepared, room, partial(self._send, key, deadline))
             outcomes.update(zip(places, sent, strict=True))
+            if ACCEPTED in sent:  # hundreds of keys take their time on a healthy hub
+                deadline = self._deadline()
         return [outcomes[at] for at in range(len(messages))]
 
     def _deadline(self) -> float:
@@ -115,6 +120,8 @@ class EventHubTarget(Target[EventHubSettings]):
             if error.code == "message-size-exceeded":
                 note = "the event hub's own limit is lower"
                 raise RefusedError(Oversized(self.limits.max_message_bytes, len(bodies[0]), note)) from None
+            if error.code in _REFUSED:
+                raise RefusedError(error.as_failure()) from None
             if error.code == "transfer-limit-exceeded":
                 raise FatalError(str(error)) from None
             raise

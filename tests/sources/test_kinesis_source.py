@@ -151,3 +151,21 @@ def test_access_that_is_withdrawn_ends_the_run(daemon, moto, stream):
     moto.faults["GetRecords"] = lambda _: error("AccessDeniedException")
     assert f'the Kinesis stream "{stream}" denies access' in daemon.run(moto.kinesis_source(stream)).cause
     assert "OwnerID" not in moto.rows(stream, "checkpoints")[FIRST]
+
+
+def test_a_lapsed_lease_stops_the_reading_until_it_is_renewed(daemon, moto, stream):
+    process = daemon.start(moto.kinesis_source(stream) + DATA_ONLY)
+    wait_until(lambda: moto.calls("GetRecords"))
+    moto.faults["UpdateItem"] = lambda _: error("ProvisionedThroughputExceededException")
+    time.sleep(6)
+    moto.put(stream, [b"one"])
+    time.sleep(1)
+    assert read_lines(process.out) == []
+    moto.faults.clear()
+    assert lines_once(process, bool) == [b"one"]
+
+
+def test_a_failed_start_leaves_no_client_row(daemon, moto, stream):
+    moto.faults["Scan"] = lambda _: error("AccessDeniedException")
+    assert "denies access (Scan" in daemon.run(moto.kinesis_source(stream)).cause
+    assert moto.rows(stream, "clients") == {}

@@ -106,3 +106,23 @@ def test_a_failed_pubsub_acknowledgement_does_not_end_the_run(daemon, fake_pubsu
     wait_until(lambda: "level=warning" in process.log())
     fake_pubsub.let_leases_lapse()
     assert set(lines_once(process, lambda _: fake_pubsub.acknowledged())) == {b"one"}
+
+
+def test_pubsub_takes_no_more_after_a_reconnection_while_it_is_full(daemon, fake_pubsub):
+    fake_pubsub.put(MESSAGES)
+    process = daemon.start(fake_pubsub.source(max_outstanding_messages=3) + GATED)
+    wait_until(lambda: Journal(daemon.folder)["try target"])
+    with fake_pubsub.outage():
+        wait_until(lambda: "Retrying" in process.log())
+    time.sleep(3)
+    assert sum(message.deliveries for message in fake_pubsub.messages()) == 3
+    assert open_gate_after(daemon, process, 0, lambda: fake_pubsub.acknowledged() == 25) == sorted(MESSAGES)
+
+
+def test_a_refused_renewal_is_logged_and_repeated(daemon, moto):
+    moto.send(queue := moto.new_queue(), [b"one"])
+    faults = [(200, json.dumps({"Failed": [{"Id": "0", "SenderFault": False, "Code": "InternalError"}]}).encode())]
+    moto.faults["ChangeMessageVisibilityBatch"] = lambda _: faults and faults.pop()
+    process = daemon.start(moto.use("source", "sqs", queue_name=queue, visibility_timeout_seconds=3) + GATED)
+    wait_until(lambda: len(moto.calls("ChangeMessageVisibilityBatch")) > 1)
+    assert "A lease was not changed" in process.log()

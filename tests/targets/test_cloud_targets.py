@@ -1,6 +1,7 @@
 """What Kinesis, SQS, Pub/Sub and Event Hubs can never accept goes to the failure target, and the rest arrives."""
 
 import json
+import time
 
 import pytest
 
@@ -125,6 +126,13 @@ def test_eventhub_without_keys_and_with_a_lower_limit_than_it_announced(send, fa
     fake_eventhub.refusal = lambda _, bodies: b"big" in bodies and "amqp:link:message-size-exceeded"
     done = send(fake_eventhub.target(set_eh_partition_key=False), {"key": "k" * 129}, {"data": "big"})
     assert (fake_eventhub.sends, len(done.failures)) == ([(None, [b"x"])], 1)
+
+
+def test_eventhub_takes_its_time_over_many_keys_and_fails_only_what_is_refused(send, fake_eventhub):
+    fake_eventhub.refusal = lambda _, bodies: time.sleep(0.1) or (b"bad" in bodies and "com.microsoft:argument-error")
+    keyed = [{"key": str(number)} for number in range(40)]
+    done = send(fake_eventhub.target(context_timeout_in_seconds=3), *keyed, {}, {"data": "bad"})
+    assert (len(fake_eventhub.received()), len(done.failures), "Transient" in done.stderr) == (41, 1, False)
 
 
 def test_eventhub_hosts():
