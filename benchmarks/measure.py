@@ -3,7 +3,6 @@
 import contextlib
 import ctypes
 import os
-import resource
 import shutil
 import subprocess
 import sys
@@ -40,7 +39,7 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
     if sys.platform == "linux":  # orphans then become our children, so that their CPU time is counted
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     result = Measurement()
-    cpu_before, start = _children_cpu(), time.perf_counter()
+    start = time.perf_counter()
     process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT)
     enlarge_pipe(process.stdin.fileno())
     enlarge_pipe(process.stdout.fileno())
@@ -61,16 +60,16 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
         thread.join()
     with contextlib.suppress(psutil.Error):
         result.main_cpu_seconds = sum(process.cpu_times()[:2])
-    if status := process.wait():
-        raise SystemExit(f"{command} ended with status {status}")
-    psutil.wait_procs(family - {process}, timeout=10)
-    result.seconds, result.cpu_seconds = time.perf_counter() - start, _children_cpu() - cpu_before
+    statuses = []
+    for member in [process, *family - {process}]:
+        with contextlib.suppress(ChildProcessError):  # the main process waited for it, and so counts its time
+            _, status, usage = os.wait4(member.pid, 0)
+            result.cpu_seconds += usage.ru_utime + usage.ru_stime
+            statuses.append(os.waitstatus_to_exitcode(status))
+    if statuses[0]:
+        raise SystemExit(f"{command} ended with status {statuses[0]}")
+    result.seconds = time.perf_counter() - start
     return result
-
-
-def _children_cpu() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 def _stop_when(finished: Callable[[], bool], process: psutil.Process, ended: threading.Event) -> None:

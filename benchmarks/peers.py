@@ -9,6 +9,7 @@ from pathlib import Path
 from tests.support.command import block, hcl
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver, Request
+from tests.support.reporters import StatsdServer, all_reporters, sentry_dsn
 
 
 class HttpSink:
@@ -43,6 +44,15 @@ class KafkaRoute:
 
     def _size(self, topic: str) -> int:
         return sum(high for _, high in self._kafka.ends(topic).values())
+
+
+@contextlib.contextmanager
+def start_reporters() -> Iterator[str]:
+    """The blocks that turn every reporter on, with a report each second."""
+    with Receiver() as receiver, contextlib.closing(StatsdServer()) as statsd:
+        yield all_reporters(receiver.url, statsd.address, sentry_dsn(receiver))
+        if not (receiver.requests and statsd.counts()["target_success"]):
+            raise SystemExit("the reporters sent nothing")
 
 
 @contextlib.contextmanager

@@ -3,7 +3,9 @@
 import shutil
 import subprocess
 import sys
+import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
@@ -12,7 +14,7 @@ import click
 
 from benchmarks.jobs import BASELINE, JOBS, TO_JSON, Job
 from benchmarks.measure import ENVIRONMENT, Measurement, measure
-from benchmarks.peers import start_peer
+from benchmarks.peers import start_peer, start_reporters
 from tests.support.command import DATA_ONLY, EXECUTABLE, chain
 
 CACHE = Path(__file__).parent.parent / ".cache"
@@ -28,12 +30,13 @@ def events_file(count: int) -> Path:
     return path
 
 
-def run_job(job: Job, count: int, repeats: int = 1) -> Measurement:
-    events, config = events_file(count), CACHE / "bench.hcl"
+def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "") -> Measurement:
+    events, config = events_file(count), CACHE / f"bench-{threading.get_ident()}.hcl"
     with start_peer(job.route, events) as peer:
-        config.write_text('log_level = "warning"\n' + chain(job.steps) + (peer.config if peer else DATA_ONLY))
+        config.write_text('log_level = "warning"\n' + chain(job.steps) + blocks + (peer.config if peer else DATA_ONLY))
         command = list(job.command) or [EXECUTABLE, "--config", str(config)]
         result = measure(command, events, repeats, getattr(peer, "finished", None))
+        config.unlink()
         if peer:
             result.lines, result.first_line = peer.output()
     with events.open("rb") as lines:
@@ -41,6 +44,13 @@ def run_job(job: Job, count: int, repeats: int = 1) -> Measurement:
     if result.lines != expected or not job.check(result.first_line):
         raise SystemExit(f"{job.name}: wrong output ({result.lines} lines, expected {expected})")
     return result
+
+
+def cost_of_reporters(count: int) -> float:
+    """The share of the rate that they cost. Both daemons run at once, so that the machine's drift hits both."""
+    with start_reporters() as blocks, ThreadPoolExecutor() as threads:
+        plain, reporting = threads.map(lambda extra: run_job(TO_JSON, count, blocks=extra), ["", blocks])
+    return 1 - plain.cpu_seconds / reporting.cpu_seconds
 
 
 def start_up_seconds() -> float:
@@ -112,6 +122,8 @@ def main(count: int, rounds: int, only: tuple[str, ...]) -> None:
         f"\nTen times the events, {TO_JSON.name}: {tenfold.seconds / once.seconds:.1f} times the time, "
         f"{tenfold.peak_mb:.0f} MB against {once.peak_mb:.0f} MB."
     )
+    costs = [cost_of_reporters(count) for _ in range(rounds)]
+    print(f"All reporters on, {TO_JSON.name}: {median(costs):.1%} slower ({min(costs):.1%} to {max(costs):.1%}).")
     print(f"One line through an empty config, start to exit: {median(start_up_seconds() for _ in range(5)):.2f} s.")
 
 

@@ -10,6 +10,7 @@ from snowbridge_py.batching import Batching, TargetSettings
 from snowbridge_py.config.decode import is_required, is_settings, options_of
 from snowbridge_py.config.registry import load_plugin, plugin_names
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
+from snowbridge_py.monitoring.settings import StatsdSettings
 
 INTRODUCTION = """\
 # Options
@@ -65,6 +66,8 @@ def sections() -> Iterator[str]:
         table(TopLevel),
         "In `transform`, beside its steps:",
         table(ChainSettings),
+        'In `stats_receiver`, in `use "statsd"`:',
+        table(StatsdSettings),
     ]
     for kind in ("source", "transform", "target"):
         yield f"## {kind.title()}s"

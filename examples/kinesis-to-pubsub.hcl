@@ -41,3 +41,16 @@ failure_target {
     region     = env.AWS_REGION
   }
 }
+
+stats_receiver {
+  use "statsd" {
+    address = env.STATSD_ADDRESS
+    tags    = "{\"pipeline\":\"page-views\"}"
+  }
+  buffer_sec = 30
+}
+
+sentry {
+  dsn  = env.SENTRY_DSN
+  tags = "{\"pipeline\":\"page-views\"}"
+}

@@ -12,6 +12,9 @@ from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import WRITERS, Format
 
+# An error's code and its safe description.
+Cause = tuple[str, str]
+
 
 class Siblings:
     """Counts the unwritten messages that a step made from one source message."""
@@ -42,6 +45,8 @@ class Message(Struct, frozen=True, gc=False):
     siblings: Siblings | None = None
     # Only inside the chain: what `data` was parsed into or written from.
     carried: object = None
+    # Only on a failure record.
+    cause: Cause | None = None
 
     def partition_key(self) -> str:
         """The key that was set, or else a fresh random one."""

@@ -7,7 +7,7 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-from snowbridge_py.message import Message
+from snowbridge_py.message import Cause, Message
 
 RetryClass = Literal["transient", "throttle", "setup"]
 
@@ -19,6 +19,10 @@ class Failure(Struct, frozen=True):
     code: str
     description: str
     text: str
+
+    @property
+    def cause(self) -> Cause:
+        return self.code, self.description
 
     @classmethod
     def in_step(cls, description: str, cause: str = "", code: str = "TransformationError") -> "Failure":
@@ -51,6 +55,10 @@ class Oversized(Struct, frozen=True):
     limit_bytes: int
     actual_bytes: int
     note: str = ""  # a fixed text, if the service has a lower limit whose value we do not know
+
+    @property
+    def cause(self) -> Cause:
+        return "SizeViolation", "message too large for target"
 
 
 # A Failure from a target means that it will never take the message.

@@ -25,7 +25,17 @@ from snowbridge_py.outcomes import (
     StepOutcome,
     WriteOutcome,
 )
-from snowbridge_py.settings import ConfigError, ConfigWarning, Duration, HttpUrl, NoSettings, Settings, TextFile, option
+from snowbridge_py.settings import (
+    Address,
+    ConfigError,
+    ConfigWarning,
+    Duration,
+    HttpUrl,
+    NoSettings,
+    Settings,
+    TextFile,
+    option,
+)
 from snowbridge_py.snowplow.errors import BadEventError
 
 __all__ = [
@@ -33,6 +43,7 @@ __all__ = [
     "FILTERED",
     "MIB",
     "UNLIMITED",
+    "Address",
     "BadEventError",
     "Batch",
     "ConfigError",
@@ -113,6 +124,10 @@ class Source(Plugin[SettingsT]):
 
     def ack(self, receipts: list[Any]) -> None:
         """Everything made from these messages is written. Receipts come once each, in any order. Must not block."""
+
+    def prefetched(self) -> tuple[int, int]:
+        """For Snowbridge's Kinesis gauges: the records and bytes that wait to be read. It may precede `open`."""
+        return 0, 0
 
 
 class Target(Plugin[TargetSettingsT]):

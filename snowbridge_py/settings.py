@@ -90,6 +90,19 @@ class Duration:
         return self.text
 
 
+@dataclass(frozen=True)
+class Address:
+    host: str | None
+    port: int
+
+    @classmethod
+    def from_text(cls, text: str) -> "Address":
+        match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):([0-9]{1,5})", text)
+        if not match or int(match[3]) > 65535:
+            raise ValueError('expected an address such as "localhost:9000" or ":9000", not a URL')
+        return cls(match[1] or match[2] or None, int(match[3]))
+
+
 @dataclass(frozen=True, repr=False)
 class HttpUrl:
     """Prints without user, password and query, which may be secret. `full` has them."""

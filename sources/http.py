@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from snowbridge_py.plugin import MIB, Batch, ConfigError, Message, Settings, Source, option
+from snowbridge_py.listener import Listener
+from snowbridge_py.plugin import MIB, Address, Batch, ConfigError, Message, Settings, Source, option
 
 from .lines import MAX_LINE_BYTES, LineSplitter
-from .listener import Address, Listener
 
 # For all bodies that are arriving or waiting for the engine.
 _MAX_BUFFERED_BYTES = 64 * MIB
@@ -52,7 +52,7 @@ class HttpSource(Source[HttpSourceSettings]):
         self._arrived = asyncio.Event()
         self._buffered_bytes = 0
         self._stopping = False
-        self._listener = Listener(self._answer, self.settings.read_timeout_ms / 1000)
+        self._listener = Listener(self._answer, self.settings.read_timeout_ms / 1000, "source")
         await self._listener.start(self.settings.url)
 
     async def read(self) -> Batch:

@@ -1,3 +1,4 @@
+import contextlib
 import re
 
 import pytest
@@ -10,6 +11,7 @@ from tests.support.kafka import MockKafka
 from tests.support.pubsub import FakePubSub, Pstest
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver
+from tests.support.reporters import StatsdServer
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
@@ -25,6 +27,12 @@ def daemon(tmp_path):
 @pytest.fixture
 def receiver():
     with Receiver() as server:
+        yield server
+
+
+@pytest.fixture
+def statsd():
+    with contextlib.closing(StatsdServer()) as server:
         yield server
 
 

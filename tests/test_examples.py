@@ -3,6 +3,7 @@ import json
 from tests.support.aws import REGION
 from tests.support.command import ROOT, block, hcl, step, wait_until
 from tests.support.events import columns_of, entities_of, entity, line
+from tests.support.reporters import sentry_dsn, sentry_events
 
 
 def script(name, **params):
@@ -58,13 +59,15 @@ def test_body_template(daemon, receiver):
     assert receiver.requests[0].body == b'{"key":"k\\"","events":[{"a":1},2]}\n'
 
 
-def test_kinesis_to_pubsub(daemon, moto, fake_pubsub):
+def test_kinesis_to_pubsub(daemon, moto, fake_pubsub, statsd, receiver):
     moto.kinesis.create_stream(StreamName="enriched", ShardCount=2)
     moto.sqs.create_queue(QueueName="failed-events")
     events = [line(app_id="shop", event_name=name, event_id=str(n)) for n, name in enumerate(["page_view", "ping"] * 3)]
     moto.put("enriched", [*events, b"not an event"], key=lambda value: str(hash(value)))
     environment = {"AWS_REGION": REGION, "AWS_ENDPOINT_URL": moto.url, "GOOGLE_CLOUD_PROJECT": "shop"}
-    process = daemon.start((ROOT / "examples" / "kinesis-to-pubsub.hcl").read_text(), env=environment)
+    environment |= {"STATSD_ADDRESS": statsd.address, "SENTRY_DSN": sentry_dsn(receiver)}
+    config = (ROOT / "examples" / "kinesis-to-pubsub.hcl").read_text()
+    process = daemon.start(config, env=environment)
     (failed,) = wait_until(lambda: list(moto.receive("failed-events")))
     wait_until(lambda: len(fake_pubsub.messages()) == 3)
     process.terminate()
@@ -73,3 +76,16 @@ def test_kinesis_to_pubsub(daemon, moto, fake_pubsub):
     assert sorted((event["event_id"], event["app_id"]) for event in published) == [("0", "1"), ("2", "1"), ("4", "1")]
     assert (done.status, done.totals["filtered"]) == (0, 3)
     assert json.loads(failed["Body"])["data"]["payload"] == "not an event"
+    assert statsd.counts() == {"target_success": 3, "message_filtered": 3, "failure_target_success": 1} | {
+        "target_request_count": len([name for name, _, _ in fake_pubsub.calls if name == "Publish"])
+    }
+    assert all("|#pipeline:page-views,host:" in line for line in statsd.lines())
+    assert not receiver.requests
+
+    moto.kinesis.delete_stream(StreamName="enriched")
+    cause = daemon.run(config, env=environment).cause
+    (event,) = sentry_events(receiver)
+    assert (event["message"], event["level"], event["tags"]) == (cause, "fatal", {"pipeline": "page-views"})
+    (exception,) = event["exception"]["values"]
+    assert exception["type"] == "Failed to open source"
+    assert {tuple(frame) for frame in exception["stacktrace"]["frames"]} == {("filename", "function", "lineno")}

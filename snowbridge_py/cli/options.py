@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Callable
 
 import click
 
@@ -20,9 +21,10 @@ def config_path() -> str | None:
     return given or os.environ.get("SNOWBRIDGE_CONFIG_FILE")
 
 
-def load_or_exit() -> Config:
+def load_or_exit(on_error: Callable[[InvalidConfigError], None] = lambda _: None) -> Config:
     try:
         return load_config(config_path(), os.environ)
     except InvalidConfigError as error:
         click.echo(error, err=True)
+        on_error(error)
         sys.exit(1)

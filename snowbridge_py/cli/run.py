@@ -1,6 +1,8 @@
 """The daemon itself, which runs when no command is named."""
 
 import asyncio
+import contextlib
+import logging
 import os
 import signal
 import sys
@@ -10,9 +12,12 @@ import click
 
 from snowbridge_py.cli.options import load_or_exit
 from snowbridge_py.config.load import Config
+from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.monitoring.logs import log, start_logging
+from snowbridge_py.monitoring.settings import SentrySettings
 
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LICENSE_GATE = """\
 Snowbridge starts only once its licence is accepted. This gate mirrors that, so that deployments carry over.
 Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
@@ -21,18 +26,36 @@ Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
 
 
 def run(profile: bool) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # nothing is in flight yet
-    config = load_or_exit()
+    # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
+    for number in _STOP_SIGNALS:
+        signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
+    config = load_or_exit(on_error=_report_to_sentry)
     accepted = os.environ.get("ACCEPT_LIMITED_USE_LICENSE", "").lower() in ("true", "yes", "on", "1")
     if not (accepted or config.settings.license.accept):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
-    start_logging(config.settings.log_level)
+    start_logging(config.settings.log_level, config.settings.log_format)
+    _start_sentry(config.settings.sentry)
     for warning in config.warnings:
         log.warning(warning)
     if profile:
         log.warning("--profile does nothing here")
     asyncio.run(_serve(config))
+
+
+def _start_sentry(settings: SentrySettings | None) -> None:
+    if settings and settings.dsn:
+        from snowbridge_py.monitoring.sentry import SentryHandler  # slow to import
+
+        log.addHandler(SentryHandler(settings))
+
+
+def _report_to_sentry(error: InvalidConfigError) -> None:
+    log.addHandler(logging.NullHandler())  # it is already on stderr
+    with contextlib.suppress(ValueError):  # the DSN is among the mistakes
+        _start_sentry(error.sentry)
+    log.error(f"Invalid config: {error}", exc_info=error)
+    _exit(1)
 
 
 async def _serve(config: Config) -> NoReturn:
@@ -43,15 +66,16 @@ async def _serve(config: Config) -> NoReturn:
         nonlocal signalled
         if signalled:
             log.critical("A second signal ends the drain; messages in flight stay unacknowledged")
-            _exit(1)
+            os._exit(1)
         signalled = True
         pipeline.stop()
 
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     _exit(0 if await pipeline.run() else 1)
 
 
 def _exit(status: int) -> NoReturn:
+    logging.shutdown()  # waits, briefly, for Sentry
     # An ordinary exit would wait for threads, and one may be blocked for ever on a pipe that nobody reads.
     os._exit(status)

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
 from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.monitoring.status import outage
 from snowbridge_py.plugin import Failure, FatalError, Retry
 
 T = TypeVar("T")
@@ -47,5 +48,7 @@ async def persist(call: Callable[[], Awaitable[T]], attempts: int | None = None)
 
 async def back_off(error: ServiceError, attempt: int) -> None:
     _warnings.warn(f"Retrying: {error}")
+    if attempt >= ATTEMPTS_AT_START:
+        outage.note(str(error))
     wait = min(_FIRST_WAIT_SECONDS * 2 ** min(attempt - 1, 10), _LONGEST_WAIT_SECONDS)
     await asyncio.sleep(wait * random.uniform(0.8, 1.2))

@@ -10,10 +10,12 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
 from snowbridge_py.clients.tls import TlsSettings
 from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.monitoring.status import outage
 from snowbridge_py.outcomes import FatalError
 from snowbridge_py.settings import ConfigError, ConfigWarning, option
 
 _MECHANISMS = {"sha512": "SCRAM-SHA-512", "sha256": "SCRAM-SHA-256", "plaintext": "PLAIN"}
+_STILL_DOWN_SECONDS = 15
 _CONNECT_SECONDS = 10
 _TOPIC_SECONDS = 3
 _NO_SUCH_PROPERTY = "no.such.property"
@@ -91,6 +93,7 @@ class Connection:
         self._settings = settings
         self._warnings: RareWarnings | None = None
         self._last_error: KafkaError | None = None
+        self._all_down_at = float("-inf")
         self.fatal_error: str | None = None
 
     def open(self, client_class: type[Consumer | Producer], properties: dict[str, Any], topics: list[str]) -> Any:
@@ -128,7 +131,11 @@ class Connection:
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal():
             self.fatal_error = f"Kafka: {error.str()}"
-        elif error.code() != KafkaError._ALL_BROKERS_DOWN:  # it only sums up the others
+        elif error.code() == KafkaError._ALL_BROKERS_DOWN:  # it sums up the others, and repeats every 10 s
+            if time.monotonic() - self._all_down_at < _STILL_DOWN_SECONDS:
+                outage.note(f"no Kafka broker at {self._settings.brokers} can be reached")
+            self._all_down_at = time.monotonic()
+        else:
             self._last_error = error
             self.warn(error)
 

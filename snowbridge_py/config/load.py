@@ -14,6 +14,7 @@ from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
 from snowbridge_py.engine.records import smallest_record_limit
+from snowbridge_py.monitoring.settings import StatsdSettings
 from snowbridge_py.plugin import ConfigError, NoSettings, Role, Source, Target, Transform
 from snowbridge_py.settings import read_text_file
 
@@ -22,7 +23,6 @@ DEFAULT_FAILURE_FILE = "failed-events.jsonl"
 
 _SHORTEST_SECRET = 6
 _PLUGIN_BLOCKS = ("source", "transform", "target", "filter_target", "failure_target")
-_NOT_AVAILABLE = ("stats_receiver", "sentry", "monitoring", "metrics")
 _NEEDS_FAILURE_TARGET = (
     "this chain masks personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
     'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
@@ -44,6 +44,7 @@ class Config:
     target: Target[Any]
     filter_target: Target[Any]
     failure_target: Target[Any]
+    statsd: StatsdSettings | None
     warnings: list[str]
 
 
@@ -79,8 +80,7 @@ class _Builder:
         self._decoder = Decoder(problems)
 
     def config(self, top: Group) -> Config:
-        for entry in [entry for name in _NOT_AVAILABLE for entry in top.take(name)]:
-            self._problems.error(entry.at, f'the "{entry.name}" block is not available in this version')
+        statsd = self._statsd(top)
         blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}
         settings = self._decoder.settings(TopLevel, Value(top, NOWHERE), _PLUGIN_BLOCKS)
 
@@ -98,7 +98,11 @@ class _Builder:
         if masking and target:
             self._keep_apart(target, [filter_target, failure_target], masking[0])
 
-        self._problems.raise_errors()
+        try:
+            self._problems.raise_errors()
+        except InvalidConfigError as error:
+            error.sentry = settings.sentry if settings else None
+            raise
         assert settings
         assert chain
         return Config(
@@ -109,8 +113,17 @@ class _Builder:
             target,
             filter_target,
             failure_target,
+            statsd,
             self._problems.warning_lines(),
         )
+
+    def _statsd(self, top: Group) -> StatsdSettings | None:
+        groups = [entry.value.content for entry in top.named("stats_receiver")]
+        use = self._decoder.only([use for group in groups if isinstance(group, Group) for use in group.take("use")])
+        if use and use.labels != ("statsd",):
+            self._problems.error(use.at, 'the only stats receiver is use "statsd" { ... }')
+            return None
+        return self._decoder.settings(StatsdSettings, use.value) if use else None
 
     def _block(self, top: Group, name: str) -> Group:
         entry = self._decoder.only(top.take(name))

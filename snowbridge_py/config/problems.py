@@ -3,10 +3,14 @@
 from dataclasses import dataclass, field
 
 from snowbridge_py.config.nodes import NOWHERE, Position
+from snowbridge_py.monitoring.settings import SentrySettings
 
 
 class InvalidConfigError(Exception):
     """Its text has one line for each mistake."""
+
+    # If that much of the config is usable, the daemon reports the mistakes there too.
+    sentry: SentrySettings | None = None
 
 
 @dataclass

@@ -3,10 +3,12 @@
 from typing import Literal
 
 from snowbridge_py.batching import MIB
+from snowbridge_py.monitoring.settings import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
 from snowbridge_py.settings import Settings, option
 
 RecordFormat = Literal["snowplow", "event_forwarding"]
 LogLevel = Literal["debug", "info", "warning", "error", "fatal", "panic"]
+LogFormat = Literal["text", "json"]
 
 
 class RetryRule(Settings):
@@ -54,9 +56,14 @@ class ChainSettings(Settings):
 
 class TopLevel(Settings):
     log_level: LogLevel = option("Least severe level that is logged.", default="info")
+    log_format: LogFormat = option("`key=value` pairs, or one JSON object a line.", default="text")
     license: License = option("The licence gate.", factory=License)
     failure_parser: FailureParser = option("Failure records.", factory=FailureParser)
     retry: RetrySettings = option("Retries of the target and the filter target.", factory=RetrySettings)
     engine: EngineSettings = option("Limits of the run.", factory=EngineSettings)
+    stats_receiver: StatsReceiver = option('Reporting windows. It may hold `use "statsd"`.', factory=StatsReceiver)
+    metrics: Metrics = option("Further metrics.", factory=Metrics)
+    sentry: SentrySettings | None = option("Error reports.", default=None)
+    monitoring: MonitoringSettings = option("Webhooks and probes.", factory=MonitoringSettings)
     disable_telemetry: bool = option("Nothing to disable: no telemetry is ever sent.", default=False)
     user_provided_id: str = option("Snowbridge's telemetry label; never sent anywhere.", default="")

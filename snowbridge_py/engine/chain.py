@@ -1,11 +1,13 @@
 """Runs the steps over one batch. Synchronous; lives in a worker."""
 
+import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from snowbridge_py.engine.wire import Parcel, Place, Request, Result, extras_of
+from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import FILTERED, MIB, Failure, Message, RetryLaterError, StepOutcome, Transform
 
@@ -18,18 +20,21 @@ _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message 
 def run_chain(steps: Sequence[Transform[Any]], request: Request, announce: Callable[[Place], None]) -> Result:
     """Raises RetryLaterError if a step does."""
     run = _Run(request)
+    tallies = [Tally() for _ in steps]
     at_once = max(step.messages_at_once for step in steps)
     for start in range(0, len(request.data), at_once):
         live = run.messages(start, start + at_once)
         for index, step in enumerate(steps):
+            started = time.perf_counter()
             if request.careful:
                 outcomes = _apply_carefully(step, index, live, dict(request.condemned), announce)
             else:
                 outcomes = _apply(step, live)
-            live = run.survivors(step, live, outcomes)
+            tallies[index].seconds += time.perf_counter() - started
+            live = run.survivors(step, live, outcomes, tallies[index])
         run.pack(live, run.result.kept)
-    for step in steps:
-        run.result.reports.append((dict(step.counters), step.take_report()))
+    for step, tally in zip(steps, tallies, strict=True):
+        run.result.reports.append((tally, dict(step.counters), step.take_report()))
         step.counters.clear()
     return run.result
 
@@ -58,7 +63,9 @@ class _Run:
         parcel.origins += [message.receipt for message in messages]
         parcel.data += [None if message.data == inputs[message.receipt] else message.data for message in messages]
 
-    def survivors(self, step: Transform[Any], given: list[Message], outcomes: list[StepOutcome]) -> list[Message]:
+    def survivors(
+        self, step: Transform[Any], given: list[Message], outcomes: list[StepOutcome], tally: Tally
+    ) -> list[Message]:
         """What goes on to the next step. The others end here, as they were given to this one."""
         live: list[Message] = []
         filtered: list[Message] = []
@@ -79,10 +86,14 @@ class _Run:
                 filtered.append(message)
             else:
                 failure = outcome if isinstance(outcome, Failure) else step.crash_failure("the step gave no outcome")
+                tally.failed += 1
                 self.result.failures.append(failure)
                 self.pack([message], self.result.failed)
         if filtered:
             self.pack(filtered, self.result.filtered)
+        tally.given += len(given)
+        tally.kept += len(live)
+        tally.filtered += len(filtered)
         return live
 
     def _may_become(self, message: Message, size: int) -> bool:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -11,6 +12,7 @@ from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.retries import MAX_WAIT_SECONDS, Schedules
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.logs import log
+from snowbridge_py.monitoring.status import Delivery, TargetStatus
 from snowbridge_py.outcomes import RetryClass, describe_safely
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
 
@@ -22,17 +24,19 @@ class Destination:
 
     def __init__(
         self,
+        ledger: Ledger,
+        stop: Callable[[str], None],
         target: Target[Any],
         schedules: Schedules,
-        ledger: Ledger,
         writes: Writes,
+        status: TargetStatus,
         reject: Callable[[Rejected], None],
-        stop: Callable[[str], None],
     ) -> None:
         self._target = target
         self._schedules = schedules
         self._ledger = ledger
         self._writes = writes
+        self._status = status
         self._reject = reject
         self._stop = stop
         self._batcher = Batcher(target.limits)
@@ -71,9 +75,10 @@ class Destination:
 
     async def _deliver(self, batch: list[Message]) -> None:
         failed_writes: Counter[RetryClass] = Counter()
+        self._status.deliveries.add(delivery := Delivery())
         try:
             while batch and not self._broken.is_set():
-                retries = self._settle(batch, await self._write(batch))
+                retries = self._settle(batch, await self._write(batch, delivery), delivery)
                 batch = [message for message, _ in retries]
                 if retries:
                     batch = await self._wait_to_retry(retries, failed_writes)
@@ -81,22 +86,30 @@ class Destination:
             self._broken.set()
             self._stop(f"the {self._target.role} failed: {error}")
         self._ledger.leave(batch)  # whatever is left stays unacknowledged
+        self._status.deliveries.remove(delivery)
         self._writing -= 1
         self._wake.set()
 
-    async def _write(self, batch: list[Message]) -> Sequence[WriteOutcome]:
+    async def _write(self, batch: list[Message], delivery: Delivery) -> Sequence[WriteOutcome]:
+        delivery.attempt_started = started = time.monotonic()
         try:
             outcomes = await self._target.write(batch)
         except FatalError as error:
-            log.error("Fatal write error detected", extra={"fields": {"error": error}})
+            log.error("Fatal write error detected", extra={"fields": {"error": error}}, exc_info=error)
+            self._writes.not_written([("", str(error))] * len(batch))
             raise
         except Exception as error:
             return [Retry(Failure.at_target(describe_safely(error)))] * len(batch)
+        finally:
+            delivery.attempt_started = None
+            self._writes.attempted(int((time.monotonic() - started) * 10**9))
         if len(outcomes) != len(batch):
             raise FatalError(f"it gave {len(outcomes)} outcomes for {len(batch)} messages")
         return outcomes
 
-    def _settle(self, batch: list[Message], outcomes: Sequence[WriteOutcome]) -> list[tuple[Message, Retry]]:
+    def _settle(
+        self, batch: list[Message], outcomes: Sequence[WriteOutcome], delivery: Delivery
+    ) -> list[tuple[Message, Retry]]:
         """Acknowledge and reject. Return what is to be written again."""
         retries: list[tuple[Message, Retry]] = []
         if outcomes.count(ACCEPTED) != len(batch):
@@ -114,8 +127,14 @@ class Destination:
             if rejected:
                 self._reject(rejected)
             batch = accepted
-        self._writes.accepted += len(batch)
-        self._ledger.written(batch)
+        if batch:
+            self._status.succeeded(delivery)
+            self._writes.written(batch, time.time_ns())
+            self._ledger.written(batch)
+        if retries:
+            self._writes.not_written([retry.failure.cause for _, retry in retries])
+            worst = max((retry for _, retry in retries), key=lambda retry: retry.retry_class == "setup")
+            self._status.failed(delivery, worst.failure, setup=worst.retry_class == "setup")
         return retries
 
     async def _wait_to_retry(
@@ -129,6 +148,7 @@ class Destination:
             fields = {"fields": {"error": failure.description, "code": failure.code, "role": self._target.role}}
             if (wait := schedule.wait_after(failed_writes[retry_class])) is not None:
                 waits[retry_class] = wait
+                self._writes.retries[retry_class] += 1
                 if failed_writes[retry_class] == 1 or retry_class == "setup":
                     log.warning(f"{retry_class.title()} target write error. Retrying.", extra=fields)
                 else:

@@ -15,18 +15,16 @@ class Ledger:
         self._limits = limits
         self._counters = counters
         self._changed = asyncio.Event()
-        self.messages = 0
-        self.bytes = 0
 
     def enter(self, messages: Sequence[Message]) -> None:
         """Never waits: only the source does, or a step's output could deadlock the flow."""
-        self.messages += len(messages)
-        self.bytes += _weight(messages)
+        self._counters.messages_in_flight += len(messages)
+        self._counters.bytes_in_flight += _weight(messages)
 
     def leave(self, messages: Sequence[Message]) -> None:
         """These were replaced by others, or given up. Nothing is acknowledged."""
-        self.messages -= len(messages)
-        self.bytes -= _weight(messages)
+        self._counters.messages_in_flight -= len(messages)
+        self._counters.bytes_in_flight -= _weight(messages)
         self._changed.set()
 
     def written(self, messages: Sequence[Message]) -> None:
@@ -42,14 +40,15 @@ class Ledger:
         self.leave(messages)
 
     def has_room(self) -> bool:
-        return self.messages < self._limits.max_in_flight_messages and self.bytes < self._limits.max_in_flight_bytes
+        now, most = self._counters, self._limits
+        return now.messages_in_flight < most.max_in_flight_messages and now.bytes_in_flight < most.max_in_flight_bytes
 
     async def room(self) -> None:
         while not self.has_room():
             await self._change()
 
     async def empty(self) -> None:
-        while self.messages:
+        while self._counters.messages_in_flight:
             await self._change()
 
     async def _change(self) -> None:

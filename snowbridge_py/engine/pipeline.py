@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import sys
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,8 +10,8 @@ from snowbridge_py.config.load import Config
 from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.pool import Pool, Sorted
 from snowbridge_py.engine.router import Router
-from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.logs import RareWarnings, log
+from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Plugin
 
@@ -23,24 +24,28 @@ _CLOSE_SECONDS = 4
 
 class Pipeline:
     def __init__(self, config: Config) -> None:
-        self.counters = Counters()
+        self._monitor = Monitor(config)
+        self.counters = self._monitor.counters
         self._config = config
         self._limits = config.settings.engine
         self._warnings = RareWarnings()
         self._ledger = Ledger(config.source, self._limits, self.counters)
         config.source.has_room = self._ledger.has_room
-        self._router = Router(config, self._ledger, self.counters, self._warnings, self.stop)
+        self._router = Router(config, self._ledger, self._monitor, self._warnings, self.stop)
         steps = [step.transform for step in config.steps]
-        self._pool = Pool(steps, config.worker_pool, self._limits.max_worker_memory_mb, self._warnings)
+        self._pool = Pool(steps, config.worker_pool, self._limits.max_worker_memory_mb, self.counters, self._warnings)
         # Batches leave it in the order in which they were read.
         self._in_chain: asyncio.Queue[tuple[list[Message], asyncio.Task[Sorted]]] = asyncio.Queue()
         self._routed = asyncio.Event()
         self._stopping = asyncio.Event()
         self._error: str | None = None
+        self._exception: BaseException | None = None
 
     def stop(self, error: str | None = None) -> None:
         """Stop reading and drain. With an error, the run counts as failed."""
-        self._error = self._error or error
+        if error and not self._error:
+            self._error, self._exception = error, sys.exception()
+        self._monitor.status.phase = "stopping"
         self._stopping.set()
 
     async def run(self) -> bool:
@@ -54,6 +59,7 @@ class Pipeline:
                     work.add_done_callback(lambda _: deadline.cancel())
             except Exception as error:
                 self.stop(describe_safely(error))
+        await self._monitor.close(self._router.write_error)
         self._log_end()
         return self._error is None
 
@@ -68,6 +74,7 @@ class Pipeline:
     async def _open_and_flow(self, opened: contextlib.AsyncExitStack) -> None:
         config = self._config
         targets = [config.failure_target, config.filter_target, config.target]
+        await self._monitor.open()
         # Closed in reverse, so the source commits first.
         for target in targets:
             await self._open(target, target.role, opened)
@@ -78,6 +85,7 @@ class Pipeline:
         for path in config.source.local_files():
             if any(path.samefile(other) for other in written):
                 raise FatalError(f"The source would read {path}, which this run writes")
+        self._monitor.flow_begins()
         await self._flow()
 
     async def _open(self, plugin: Plugin[Any], name: str, opened: contextlib.AsyncExitStack) -> None:
@@ -132,6 +140,10 @@ class Pipeline:
         await self._ledger.room()
 
     def _accept(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
+        if batch.messages:
+            self._monitor.status.reading()
+            self.counters.last_read_ns = batch.messages[0].read_ns
+            self.counters.last_created_ns = batch.messages[0].created_ns
         self.counters.read += len(batch.messages) + len(batch.oversized)
         self._ledger.enter([message for message, _ in batch.oversized])
         self._router.fail(batch.oversized)
@@ -157,7 +169,7 @@ class Pipeline:
         if self._error is None:
             log.info("App shutdown completed successfully", extra={"fields": totals})
         else:
-            log.critical(self._error, extra={"fields": totals})
+            log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)
 
 
 def _parts(messages: list[Message]) -> Iterator[list[Message]]:

@@ -17,14 +17,17 @@ from snowbridge_py.engine.cpus import usable_cpus
 from snowbridge_py.engine.retries import Schedule
 from snowbridge_py.engine.worker import Worker, WorkerDiedError
 from snowbridge_py.message import Siblings
+from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.monitoring.status import outage
 from snowbridge_py.plugin import Failure, FatalError, Message, Transform
 from snowbridge_py.time_limit import TIMED_OUT
 
 _START_ATTEMPTS = 3
 _DEATHS_TO_FAIL = 2
 _SERVICE_DOWN = Schedule(0.1, writes=None)
-_MAX_SERVICE_WAIT_SECONDS = 30
+_MAX_SERVICE_WAIT_SECONDS = 20
+_LASTING_ATTEMPTS = 7  # about 6 s
 
 
 @dataclass
@@ -49,7 +52,10 @@ class _Seat:
 
 
 class Pool:
-    def __init__(self, steps: Sequence[Transform[Any]], size: int, max_memory_mb: int, warnings: RareWarnings) -> None:
+    def __init__(
+        self, steps: Sequence[Transform[Any]], size: int, max_memory_mb: int, counters: Counters, warnings: RareWarnings
+    ) -> None:
+        self._counters = counters
         self._steps = steps
         self._max_memory_mb = max_memory_mb
         self._warnings = warnings
@@ -110,14 +116,22 @@ class Pool:
                 reply = await worker.ask(wire.encode(request))
             except WorkerDiedError as death:
                 self._warnings.warn(f"Replacing a worker: {death}")
+                self._counters.workers_replaced += 1
                 seat.vacate()
                 raise
             if not isinstance(reply, wire.ServiceDown):
                 break
             self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
+            if attempt >= _LASTING_ATTEMPTS:
+                outage.note(f"a step's service is down: {reply.reason}")
             await asyncio.sleep(min(_SERVICE_DOWN.wait_after(attempt) or 0, _MAX_SERVICE_WAIT_SECONDS))
         assert isinstance(reply, wire.Result)
-        for step, (counters, report) in zip(self._steps, reply.reports, strict=True):
+        if reply.kept.origins:
+            self._counters.in_chain.add(int(sum(tally.seconds for tally, _, _ in reply.reports) * 10**9))
+        for step, total, (tally, counters, report) in zip(
+            self._steps, self._counters.steps, reply.reports, strict=True
+        ):
+            total.add(tally)
             step.counters.update(counters)
             if report is not None:
                 step.receive_report(report)

@@ -2,7 +2,6 @@
 
 import base64
 import json
-import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -11,6 +10,7 @@ from typing import Any
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.config.top_level import RecordFormat
 from snowbridge_py.message import Message
+from snowbridge_py.monitoring.logs import utc_text
 from snowbridge_py.outcomes import Failure, Oversized
 
 AS_READ = "payload is the message as read"
@@ -130,12 +130,11 @@ def _size_violation(message: Message, reason: Oversized, texts: _Texts) -> bytes
 
 
 def _encode(name: str, message: Message, payload: _Text, failure: dict[str, Any]) -> bytes:
-    read_at = time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(message.read_ns // 10**9))
     record = {
         "schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/1-0-0",
         "data": {
             "processor": {"artifact": PRODUCT, "version": __version__},
-            "failure": {"timestamp": read_at, **failure},
+            "failure": {"timestamp": utc_text(message.read_ns // 10**9), **failure},
             "payload": str(payload),
         },
     }

@@ -1,6 +1,7 @@
 """Sends each message to the target, the filter target or, as a record, the failure target."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -10,25 +11,28 @@ from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.pool import Sorted
 from snowbridge_py.engine.records import make_record
 from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
-from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import Failure, Message, Oversized
 
 
 class Router:
     def __init__(
-        self, config: Config, ledger: Ledger, counters: Counters, warnings: RareWarnings, stop: Callable[[str], None]
+        self, config: Config, ledger: Ledger, monitor: Monitor, warnings: RareWarnings, stop: Callable[[str], None]
     ) -> None:
+        self.write_error: str | None = None
         self._ledger = ledger
         self._warnings = warnings
         self._stop_run = stop
         self._format = config.settings.failure_parser.format
         self._failure_target = config.failure_target
         retries = schedules(config.settings.retry, outlast_outages=config.source.must_stay_up)
-        self._kept = Destination(config.target, retries, ledger, counters.kept, self.fail, self._stop)
-        self._filtered = Destination(config.filter_target, retries, ledger, counters.filtered, self.fail, self._stop)
-        self._failed = Destination(
-            config.failure_target, FAILURE_TARGET_SCHEDULES, ledger, counters.failed, self._give_up, self._stop
+        counters, status = monitor.counters, monitor.status
+        destination = partial(Destination, ledger, self._stop)
+        self._kept = destination(config.target, retries, counters.kept, status.kept, self.fail)
+        self._filtered = destination(config.filter_target, retries, counters.filtered, status.filtered, self.fail)
+        self._failed = destination(
+            config.failure_target, FAILURE_TARGET_SCHEDULES, counters.failed, status.failed, self._give_up
         )
         self.destinations = (self._kept, self._filtered, self._failed)
 
@@ -53,7 +57,7 @@ class Router:
     def _record(self, message: Message, reason: Failure | Oversized) -> Message:
         target = self._failure_target
         # Headers and attributes may be what made the message invalid.
-        carrier = replace(message, headers=None, attributes=None, original=None, format="tsv")
+        carrier = replace(message, headers=None, attributes=None, original=None, format="tsv", cause=reason.cause)
 
         def fits(record: bytes) -> bool:
             return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
@@ -73,10 +77,11 @@ class Router:
         self._ledger.leave([record for record, _ in refused])
 
     def _stop(self, cause: str) -> None:
-        self._stop_run(f"Unrecoverable error in router: {cause}")
+        self.write_error = self.write_error or f"Unrecoverable error in router: {cause}"
+        self._stop_run(self.write_error)
 
 
 def _describe(reason: Failure | Oversized) -> str:
     if isinstance(reason, Failure):
         return reason.description
-    return "message too large for target" + (reason.note and f"; {reason.note}")
+    return reason.cause[1] + (reason.note and f"; {reason.note}")

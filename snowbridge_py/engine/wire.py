@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct
 
 from snowbridge_py.message import Message
+from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.outcomes import Failure
 from snowbridge_py.snowplow.formats import Format
 
@@ -69,8 +70,8 @@ class Result(Struct, tag=True):
     filtered: Parcel
     failed: Parcel
     failures: list[Failure] = []
-    # For each step: its counters and its report.
-    reports: list[tuple[dict[str, int], Any]] = []
+    # For each step: what it did, its own counters, and its report.
+    reports: list[tuple[Tally, dict[str, int], Any]] = []
 
 
 Reply = Ready | CannotStart | Entering | ServiceDown | Result

@@ -1,1 +1,1 @@
-"""Counters and logs."""
+"""One set of counters, and the logs, reporters and probes that read it."""

@@ -6,7 +6,7 @@ import re
 import time
 from collections import Counter
 
-from snowbridge_py.config.top_level import LogLevel
+from snowbridge_py.config.top_level import LogFormat, LogLevel
 
 log = logging.getLogger("snowbridge_py")
 
@@ -14,14 +14,29 @@ _LEVELS = {"fatal": "CRITICAL", "panic": "CRITICAL"}
 _BARE = re.compile(r"[\w./@^+-]+", re.ASCII)
 
 
-class _KeyValueFormatter(logging.Formatter):
+def utc_text(seconds: float) -> str:
+    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
+
+
+def level_name(record: logging.LogRecord) -> str:
+    return record.levelname.lower().replace("critical", "fatal")
+
+
+class _Formatter(logging.Formatter):
+    """It leaves out `exc_info`, since an exception's text may quote a message."""
+
+    def __init__(self, log_format: LogFormat) -> None:
+        self._as_json = log_format == "json"
+
     def format(self, record: logging.LogRecord) -> str:
         fields = {
-            "time": time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(record.created)),
-            "level": record.levelname.lower().replace("critical", "fatal"),
+            "time": utc_text(record.created),
+            "level": level_name(record),
             "msg": record.getMessage(),
             **dict(sorted(getattr(record, "fields", {}).items())),
         }
+        if self._as_json:
+            return json.dumps(fields, default=str)
         return " ".join(f"{key}={_quoted(str(value))}" for key, value in fields.items())
 
 
@@ -29,11 +44,12 @@ def _quoted(text: str) -> str:
     return text if _BARE.fullmatch(text) else json.dumps(text, ensure_ascii=False)
 
 
-def start_logging(level: LogLevel) -> None:
+def start_logging(level: LogLevel, log_format: LogFormat) -> None:
     handler = logging.StreamHandler()
-    handler.setFormatter(_KeyValueFormatter())
+    handler.setFormatter(_Formatter(log_format))
+    handler.setLevel(_LEVELS.get(level, level.upper()))
     log.handlers = [handler]
-    log.setLevel(_LEVELS.get(level, level.upper()))
+    log.setLevel(min(handler.level, logging.ERROR))  # Sentry gets errors at any level
     log.propagate = False
     # Libraries log URLs, headers and payloads. What matters of their errors reaches us as exceptions.
     logging.getLogger().addHandler(logging.NullHandler())

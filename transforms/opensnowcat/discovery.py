@@ -4,8 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterable
 
-import aiohttp
-
+from snowbridge_py.clients.post import post_json
 from snowbridge_py.monitoring.logs import RareWarnings
 
 from .settings import SCHEMAS_PLACEHOLDER, SchemaDiscovery
@@ -41,20 +40,8 @@ class SchemaReporter:
     async def _post(self, seconds: float) -> None:
         if not (uris := sorted(self._unsent)):
             return
-        try:
-            async with (
-                aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(seconds), trust_env=True) as session,
-                session.post(
-                    self._settings.endpoint.full,
-                    data=self._settings.template.replace(SCHEMAS_PLACEHOLDER, json.dumps(uris)).encode(),
-                    headers={"Content-Type": "application/json"},
-                    allow_redirects=False,
-                ) as response,
-            ):
-                if 200 <= response.status < 300:
-                    self._unsent.difference_update(uris)
-                    return
-                cause = f"status {response.status}"
-        except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            cause = type(error).__name__
-        self._warnings.warn(f"Schema discovery could not post to {self._settings.endpoint}: {cause}")
+        body = self._settings.template.replace(SCHEMAS_PLACEHOLDER, json.dumps(uris)).encode()
+        if cause := await post_json(self._settings.endpoint, body, seconds):
+            self._warnings.warn(f"Schema discovery could not post to {self._settings.endpoint}: {cause}")
+        else:
+            self._unsent.difference_update(uris)

@@ -1,36 +1,24 @@
-"""A plain HTTP server for sources, with deadlines for clients that connect and then say nothing."""
+"""A plain HTTP server, with deadlines for clients that connect and then say nothing."""
 
 import asyncio
 import os
-import re
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 
 from aiohttp import web
 
 from snowbridge_py.monitoring.logs import log
-from snowbridge_py.plugin import FatalError
+from snowbridge_py.plugin import Address, FatalError
 
 _IDLE_SECONDS = 75  # longer than load balancers keep a connection, or they would race our close
 _LINGER_SECONDS = 1
 _ANSWER_SECONDS = 1
 
 
-@dataclass(frozen=True)
-class Address:
-    host: str | None
-    port: int
-
-    @classmethod
-    def from_text(cls, text: str) -> "Address":
-        match = re.fullmatch(r"(?:\[([0-9A-Fa-f:.]+)\]|([\w.-]*)):([0-9]{1,5})", text)
-        if not match or int(match[3]) > 65535:
-            raise ValueError('expected an address such as "localhost:9000" or ":9000", not a URL')
-        return cls(match[1] or match[2] or None, int(match[3]))
-
-
 class Listener:
-    def __init__(self, answer: Callable[[web.BaseRequest], Awaitable[web.Response]], first_request_seconds: float):
+    def __init__(
+        self, answer: Callable[[web.BaseRequest], Awaitable[web.Response]], first_request_seconds: float, name: str
+    ):
+        self._name = name
         self._answer = answer
         self._first_request_seconds = first_request_seconds
         self._silent: dict[web.RequestHandler, asyncio.TimerHandle] = {}
@@ -50,7 +38,7 @@ class Listener:
             number = getattr(error, "errno", None) or 0
             reason = os.strerror(number) if number > 0 else "no such host"
             raise FatalError(f"cannot listen on {address.host or ''}:{address.port}: {reason}") from None
-        log.info("Listening", extra={"fields": {"port": self._server.sockets[0].getsockname()[1]}})
+        log.info("Listening", extra={"fields": {"name": self._name, "port": self._server.sockets[0].getsockname()[1]}})
 
     def stop_accepting(self) -> None:
         self._server.close()

@@ -1,0 +1,102 @@
+"""Runs the reporters beside the flow, which never waits for them. Each is imported only if it is configured."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Coroutine
+from typing import TYPE_CHECKING, Any
+
+from snowbridge_py.config.load import Config
+from snowbridge_py.monitoring.counters import Counters, Tally, Writes
+from snowbridge_py.monitoring.end_to_end import EventWrites
+from snowbridge_py.monitoring.logs import log
+from snowbridge_py.monitoring.statsd import Statsd
+from snowbridge_py.monitoring.status import Status
+from snowbridge_py.monitoring.windows import Windows
+from snowbridge_py.outcomes import describe_safely
+
+if TYPE_CHECKING:
+    from snowbridge_py.listener import Listener
+    from snowbridge_py.monitoring.webhooks import MetadataReporter, Webhook
+
+_LAST_REPORTS_SECONDS = 3
+_GAUGES = ("kinsumer_records_in_memory", "kinsumer_records_in_memory_bytes")
+
+
+class Monitor:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        kept = EventWrites() if config.settings.metrics.enable_e2e_latency else Writes()
+        self.counters = Counters([Tally() for _ in config.steps], kept)
+        self.status = Status(self.counters)
+        self._windows = Windows(self.counters)
+        self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
+        self._webhook: Webhook | None = None
+        self._metadata: MetadataReporter | None = None
+        self._server: Listener | None = None
+        self._clocks: list[asyncio.Task[None]] = []
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    async def open(self) -> None:
+        """Before the plugins open, so that probes are answered meanwhile. Raises FatalError."""
+        settings = self._config.settings.monitoring
+        if settings.metadata_reporter and settings.metadata_reporter.endpoint:
+            from snowbridge_py.monitoring.webhooks import MetadataReporter
+
+            self._metadata = MetadataReporter(settings.metadata_reporter)
+        self._clocks.append(self._start(self._report_each_window()))
+        if settings.server:
+            from snowbridge_py.monitoring.prometheus import make_registry
+            from snowbridge_py.monitoring.server import make_server
+
+            server = make_server(self.status, make_registry(self.counters, self.status, self._config.steps))
+            await server.start(settings.server.address)
+            self._server = server
+
+    def flow_begins(self) -> None:
+        """A daemon that can never start sends no heartbeat."""
+        if self.status.phase == "starting":
+            self.status.phase = "running"
+        if (settings := self._config.settings.monitoring.webhook) and settings.endpoint:
+            from snowbridge_py.monitoring.webhooks import Webhook
+
+            self._webhook = Webhook(settings, self.status)
+            self._clocks.append(self._start(self._webhook.beat()))
+
+    async def close(self, write_error: str | None) -> None:
+        for clock in self._clocks:
+            clock.cancel()
+        self._report()
+        if self._webhook:
+            self._start(self._webhook.finish(write_error))
+        if self._server:
+            self._start(self._server.close())
+        if self._tasks and (await asyncio.wait(self._tasks, timeout=_LAST_REPORTS_SECONDS))[1]:
+            log.warning("The last reports were not all sent")
+
+    async def _report_each_window(self) -> None:
+        started = time.monotonic()
+        for number in itertools.count(1):
+            await asyncio.sleep(started + number * self._config.settings.stats_receiver.buffer_sec - time.monotonic())
+            self._report()
+
+    def _report(self) -> None:
+        window = self._windows.cut()
+        log.info(window.summary(), extra={"fields": {"name": "Observer"}})
+        if self._statsd:
+            gauges = dict(zip(_GAUGES, self._config.source.prefetched(), strict=True))
+            wanted = self._config.settings.metrics.enable_kinsumer_memory_metrics
+            self._start(self._statsd.send(window, gauges if wanted else {}))
+        if self._metadata:
+            self._start(self._metadata.send(window))
+
+    def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[None]) -> None:
+        self._tasks.remove(task)
+        if not task.cancelled() and (error := task.exception()):
+            log.error(f"A reporter failed: {describe_safely(error)}", exc_info=error)

@@ -1,0 +1,137 @@
+"""Whether the daemon is flowing, idle or stuck, and why."""
+
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.outcomes import Failure
+
+State = Literal["starting", "idle", "flowing", "stuck", "stopping"]
+
+IDLE_AFTER_SECONDS = 10
+_FAILING_UNREADY_SECONDS = 10
+_FAILING_ALERT_SECONDS = 60
+_NO_PROGRESS_SECONDS = 60
+# Longer than any client's own timeouts and waits.
+_HUNG_SECONDS = 600
+# Longer than a call and the wait after it.
+_OUTAGE_MEMORY_SECONDS = 35
+
+
+class Outage:
+    """The latest service for which a source or a step has been waiting for some time."""
+
+    def __init__(self) -> None:
+        self.text, self.noted_at = "", float("-inf")
+
+    def note(self, text: str) -> None:
+        """Call it again at each failed attempt. The text holds no message content and no secret."""
+        self.text, self.noted_at = text, time.monotonic()
+
+
+outage = Outage()
+
+
+@dataclass(eq=False)
+class Delivery:
+    """One batch, from its first write to its last."""
+
+    attempt_started: float | None = None
+    failing_since: float | None = None
+    misconfigured: bool = False
+
+
+class TargetStatus:
+    def __init__(self, role: str) -> None:
+        self.role = role
+        self.deliveries: set[Delivery] = set()
+        self.on_setup_error: Callable[[], None] = lambda: None
+        self.failure = Failure.at_target("")
+        self.written_at = self._failed_at = float("-inf")
+        # Both end with a successful write.
+        self._failing_since: float | None = None
+        self._misconfigured = False
+
+    def failed(self, delivery: Delivery, failure: Failure, *, setup: bool) -> None:
+        self._failed_at = now = time.monotonic()
+        self.failure = failure
+        self._failing_since = self._failing_since or now
+        delivery.failing_since = delivery.failing_since or now
+        if setup:
+            delivery.misconfigured = self._misconfigured = True
+            self.on_setup_error()
+
+    def succeeded(self, delivery: Delivery) -> None:
+        self.written_at = time.monotonic()
+        self._failing_since = delivery.failing_since = None
+        self._misconfigured = delivery.misconfigured = False
+
+    def needs_alert(self, now: float) -> bool:
+        return self._is_misconfigured() or self._failing_for(now) >= _FAILING_ALERT_SECONDS
+
+    def keeps_failing(self, now: float) -> bool:
+        return self._is_retrying(now) and (
+            self._is_misconfigured() or self._failing_for(now) >= _FAILING_UNREADY_SECONDS
+        )
+
+    def longest_write(self, now: float) -> float:
+        return max((now - d.attempt_started for d in self.deliveries if d.attempt_started), default=0)
+
+    def _is_misconfigured(self) -> bool:
+        return self._misconfigured or any(delivery.misconfigured for delivery in self.deliveries)
+
+    def _is_retrying(self, now: float) -> bool:
+        # Failed messages may have gone to the failure target. A replica that then stayed unready would get no more
+        # requests, and so never find that its target is back.
+        recently = now - self._failed_at < _FAILING_UNREADY_SECONDS
+        return recently or any(delivery.failing_since for delivery in self.deliveries)
+
+    def _failing_for(self, now: float) -> float:
+        starts = [self._failing_since, *(delivery.failing_since for delivery in self.deliveries)]
+        return max((now - start for start in starts if start), default=0) if self._is_retrying(now) else 0
+
+
+class Verdict(NamedTuple):
+    state: State
+    reason: str = ""
+
+
+class Status:
+    def __init__(self, counters: Counters) -> None:
+        self.phase: Literal["starting", "running", "stopping"] = "starting"
+        self.kept, self.filtered, self.failed = self.targets = [
+            TargetStatus(role) for role in ("target", "filter target", "failure target")
+        ]
+        self._counters = counters
+        self._read_at = self._busy_since = float("-inf")
+
+    def reading(self) -> None:
+        """Call it before the messages are counted as in flight."""
+        self._read_at = time.monotonic()
+        if not self._counters.messages_in_flight:
+            self._busy_since = self._read_at
+
+    def verdict(self, now: float) -> Verdict:
+        if self.phase != "running":
+            return Verdict(self.phase)
+        for target in self.targets:
+            if target.keeps_failing(now):
+                cause = " ".join(filter(None, [target.failure.code, target.failure.description]))
+                return Verdict("stuck", f"the {target.role} keeps failing: {cause}")
+            if (seconds := target.longest_write(now)) >= _NO_PROGRESS_SECONDS:
+                return Verdict("stuck", f"a write to the {target.role} has taken {seconds:.0f} s")
+        written_at = max(target.written_at for target in self.targets)
+        if outage.noted_at > max(now - _OUTAGE_MEMORY_SECONDS, written_at):
+            return Verdict("stuck", outage.text)
+        if not self._counters.messages_in_flight:
+            return Verdict("flowing" if now - max(self._read_at, written_at) < IDLE_AFTER_SECONDS else "idle")
+        if (seconds := now - max(self._busy_since, written_at)) >= _NO_PROGRESS_SECONDS:
+            return Verdict("stuck", f"the chain has passed on nothing for {seconds:.0f} s")
+        return Verdict("flowing")
+
+    def hung(self, now: float) -> str | None:
+        """What a restart may cure."""
+        roles = [target.role for target in self.targets if target.longest_write(now) >= _HUNG_SECONDS]
+        return f"a write to the {roles[0]} has not ended in {_HUNG_SECONDS} s" if roles else None

@@ -1,0 +1,144 @@
+"""The heartbeat and alert webhook, and the metadata reporter."""
+
+import asyncio
+import time
+from collections import Counter, deque
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.clients.post import post_json
+from snowbridge_py.message import Cause
+from snowbridge_py.monitoring.counters import count_causes
+from snowbridge_py.monitoring.logs import log, utc_text
+from snowbridge_py.monitoring.settings import ReporterSettings, WebhookSettings
+from snowbridge_py.monitoring.status import Status
+from snowbridge_py.monitoring.windows import Window
+from snowbridge_py.settings import HttpUrl
+
+_SCHEMAS = {
+    "heartbeat": "com.snowplowanalytics.monitoring.loader/heartbeat",
+    "alert": "com.snowplowanalytics.monitoring.loader/alert",
+    "metadata": "com.snowplowanalytics.snowplow/event_forwarding_metrics",
+}
+_ATTEMPTS = 6
+_REQUEST_SECONDS = 1
+_PAUSE_SECONDS = 0.1
+_MESSAGE_CHARACTERS = 4096
+_MOST_WAITING = 16
+
+
+async def _post(settings: ReporterSettings, kind: str, **fields: Any) -> None:
+    data = {"appName": PRODUCT, "appVersion": __version__, "tags": settings.tags, **fields}
+    body = msgspec.json.encode({"schema": f"iglu:{_SCHEMAS[kind]}/jsonschema/1-0-0", "data": data}) + b"\n"
+    for _ in range(_ATTEMPTS):
+        if not (cause := await post_json(HttpUrl(settings.endpoint), body, _REQUEST_SECONDS)):
+            return
+        await asyncio.sleep(_PAUSE_SECONDS)
+    log.warning(f"failed to send {kind} event", extra={"fields": {"error": cause}})
+
+
+class Webhook:
+    """Events leave one at a time, in order."""
+
+    def __init__(self, settings: WebhookSettings, status: Status) -> None:
+        self._settings = settings
+        self._targets = (status.kept, status.filtered)
+        self._alerted = False
+        self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)  # an alert's message; None is a heartbeat
+        self._sending: asyncio.Task[None] | None = None
+        self._sending_alert = False
+        for target in self._targets:
+            target.on_setup_error = self._alert_if_newly_unhealthy
+
+    async def beat(self) -> None:
+        """Until cancelled."""
+        next_tick = time.monotonic()
+        while True:
+            if time.monotonic() >= next_tick:
+                next_tick += self._settings.heartbeat_interval_seconds
+                self._alerted = bool(problem := self._problem())
+                self._queue(problem)
+            else:
+                self._alert_if_newly_unhealthy()
+            await asyncio.sleep(min(next_tick - time.monotonic(), 1))
+
+    async def finish(self, write_error: str | None) -> None:
+        """Send what is waiting. An alert does not wait for a heartbeat, since time is short."""
+        if write_error:
+            self._queue(write_error)
+        if any(self._waiting):
+            self._waiting = deque(filter(None, self._waiting))
+            if self._sending and not self._sending_alert:
+                self._sending.cancel()
+                self._sending = asyncio.create_task(self._send())
+        if self._sending:
+            await self._sending
+
+    def _problem(self) -> str | None:
+        for target in self._targets:
+            if target.needs_alert(time.monotonic()):
+                return f"response status: '{target.failure.code}' with error details: '{target.failure.description}'"
+        return None
+
+    def _alert_if_newly_unhealthy(self) -> None:
+        if (problem := self._problem()) and not self._alerted:
+            self._queue(problem)
+        self._alerted = bool(problem)
+
+    def _queue(self, event: str | None) -> None:
+        if not self._waiting or self._waiting[-1] != event:
+            self._waiting.append(event)
+        if not self._sending or self._sending.done():
+            self._sending = asyncio.create_task(self._send())
+
+    async def _send(self) -> None:
+        fields = {"fields": {"name": "WebhookMonitoring"}}
+        while self._waiting:
+            message = self._waiting.popleft()
+            self._sending_alert = bool(message)
+            if message:
+                log.info("Sending an alert", extra=fields)
+                await _post(self._settings, "alert", message=message[:_MESSAGE_CHARACTERS])
+            else:
+                log.info("Sending heartbeat", extra=fields)
+                await _post(self._settings, "heartbeat")
+
+
+class MetadataReporter:
+    """Windows that wait for a slow endpoint are merged into one longer period."""
+
+    def __init__(self, settings: ReporterSettings) -> None:
+        self._settings = settings
+        self._waiting: Window | None = None
+        self._in_turn = asyncio.Lock()
+
+    async def send(self, window: Window) -> None:
+        if earlier := self._waiting:
+            count_causes(earlier.failed_causes, window.failed_causes.items())
+            count_causes(earlier.invalid_causes, window.invalid_causes.items())
+            self._waiting = replace(earlier, end=window.end, counts=earlier.counts + window.counts)
+            return
+        self._waiting = window
+        async with self._in_turn:
+            window, self._waiting = self._waiting, None
+            await _post(self._settings, "metadata", **_report(window))
+
+
+def _report(window: Window) -> dict[str, Any]:
+    lists = {"invalidErrors": _items(window.invalid_causes), "failedErrors": _items(window.failed_causes)}
+    return {
+        "periodStart": utc_text(window.start),
+        "periodEnd": utc_text(window.end),
+        "successCount": window.counts["target_success"],
+        "filteredCount": window.counts["message_filtered"],
+        "failedCount": window.counts["target_failed"],
+        "invalidCount": window.counts["failure_target_success"],
+        **{name: items for name, items in lists.items() if items},
+    }
+
+
+def _items(causes: Counter[Cause]) -> list[dict[str, Any]]:
+    return [{"code": code, "description": description, "count": n} for (code, description), n in causes.items()]

@@ -1,0 +1,133 @@
+import time
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from snowbridge_py.monitoring.counters import Counters, Writes
+from snowbridge_py.monitoring.status import Delivery, Status, outage
+from snowbridge_py.plugin import Failure
+from tests.support.command import FAILURE_FILE, block, chain, hcl, use, wait_until
+from tests.support.events import line
+from tests.support.journal import GATED
+from tests.support.reporters import probe
+
+SERVER = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
+RULES = """
+    filters {
+      drop = { app_id = { contains = ["bot"] } }
+      transform { fields = { user_id = { strategy = "redact" }, "com.acme.user.emial" = { strategy = "redact" } } }
+    }
+"""
+
+
+def metrics(process):
+    families = list(text_string_to_metric_families(probe(process, "/metrics")[1] + "\n"))
+    assert all(family.name.startswith("snowbridge_") for family in families)
+    samples = [sample for family in families for sample in family.samples]
+    return {" ".join([s.name.removeprefix("snowbridge_"), *s.labels.values()]): s.value for s in samples}
+
+
+def send(process, *lines):
+    process.stdin.write(b"".join(text + b"\n" for text in lines))
+    process.stdin.flush()
+
+
+def test_metrics(daemon):
+    process = daemon.start(SERVER + chain(use("opensnowcat", RULES)) + GATED + FAILURE_FILE)
+    wait_until(lambda: probe(process, "/ready") == (200, "idle"))
+    assert (probe(process, "/health"), probe(process, "/other")[0]) == ((200, "ok"), 404)
+    send(process, line(app_id="bot"), line(user_id="ann"), line(app_id="a"), b"broken")
+    wait_until(lambda: metrics(process)["messages_acknowledged_total"] == 2)
+    waiting = metrics(process)
+    assert (waiting["messages_in_flight"], waiting["state flowing"], waiting["state idle"]) == (2, 1, 0)
+    assert waiting["bytes_in_flight"] > 260
+    assert 0 < waiting["source_lag_seconds"] < metrics(process)["source_lag_seconds"]
+    (daemon.folder / "open").touch()
+    wait_until(lambda: metrics(process)["messages_total kept"] == 2)
+    found = metrics(process)
+    assert found["step_seconds_total opensnowcat 1"] > 0
+    assert {
+        "messages_read_total": 4,
+        "messages_total filtered": 1,
+        "messages_total failed": 1,
+        "bytes_in_flight": 0,
+        "step_messages_total opensnowcat kept 1": 2,
+        "step_messages_total opensnowcat filtered 1": 1,
+        "step_messages_total opensnowcat failed 1": 1,
+        "rule_matches_total opensnowcat drop app_id 1": 1,
+        "rule_matches_total opensnowcat redact user_id 1": 1,
+        "rule_matches_total opensnowcat redact com.acme.user.emial 1": 0,
+        "write_seconds_count target": 1,
+        "write_seconds_bucket +Inf target": 1,
+        "write_seconds_bucket 0.001 target": 0,
+    }.items() <= found.items()
+
+
+def test_a_failing_target_fails_readiness_but_not_health(daemon, receiver):
+    receiver.answer = lambda _: 502
+    retries = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
+    process = daemon.start(SERVER + block("target", "http", hcl(url=receiver.url)) + retries)
+    send(process, b"1")
+    wait_until(lambda: receiver.requests)
+    assert probe(process, "/ready") == (200, "flowing")
+    wait_until(
+        lambda: probe(process, "/ready") == (503, "stuck: the target keeps failing: 502 Bad Gateway Transient error")
+    )
+    assert (probe(process, "/health")[0], metrics(process)["retries_total transient target"] > 4) == (200, True)
+    receiver.answer = lambda _: 200
+    wait_until(lambda: probe(process, "/ready") == (200, "flowing"))
+
+
+def test_a_source_that_cannot_be_reached_is_not_idle(daemon, moto):
+    process = daemon.start(SERVER + moto.use("source", "sqs", queue_name=(queue := moto.new_queue())))
+    wait_until(lambda: probe(process, "/ready") == (200, "idle"))
+    with moto.outage():
+        wait_until(lambda: f'stuck: the SQS queue "{queue}" cannot be reached' in probe(process, "/ready")[1])
+    moto.send(queue, [b"one"])
+    wait_until(lambda: probe(process, "/ready") == (200, "flowing"))
+
+
+def test_a_drain_is_not_ready(daemon):
+    process = daemon.start(SERVER + GATED)
+    send(process, b"1")
+    wait_until(lambda: probe(process, "/ready") == (200, "flowing"))
+    process.terminate()
+    wait_until(lambda: probe(process, "/ready") == (503, "stopping"))
+    assert probe(process, "/health")[0] == 200
+
+
+def test_a_taken_port_stops_the_start(daemon, receiver):
+    assert "cannot listen on" in daemon.run(SERVER.replace(":0", f":{receiver.server_port}")).cause
+
+
+@pytest.fixture
+def running(monkeypatch):
+    """For verdicts at times that a test cannot wait for."""
+    monkeypatch.setattr(outage, "noted_at", float("-inf"))
+    counters = Counters([], Writes())
+    status = Status(counters)
+    status.phase = "running"
+    status.reading()
+    return status, counters, time.monotonic()
+
+
+def test_only_a_write_that_never_ends_fails_health(running):
+    status, counters, now = running
+    counters.messages_in_flight = 1
+    assert status.verdict(now + 61) == ("stuck", "the chain has passed on nothing for 61 s")
+    status.kept.deliveries.add(Delivery(attempt_started=now))
+    assert (status.verdict(now + 61), status.hung(now + 599)) == (
+        ("stuck", "a write to the target has taken 61 s"),
+        None,
+    )
+    assert status.hung(now + 601) == "a write to the target has not ended in 600 s"
+
+
+def test_a_minute_of_failures_alerts_and_a_replica_that_gave_up_becomes_ready_again(running):
+    status, _, now = running
+    status.kept.deliveries.add(delivery := Delivery())
+    status.kept.failed(delivery, Failure.at_target("down"), setup=False)
+    status.kept.succeeded(Delivery())  # another batch
+    assert [status.kept.needs_alert(now + seconds) for seconds in (50, 70)] == [False, True]
+    status.kept.deliveries.clear()
+    assert (status.verdict(now + 70).state, status.kept.needs_alert(now + 70)) == ("idle", False)

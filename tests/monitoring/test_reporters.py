@@ -1,0 +1,200 @@
+import json
+import re
+import threading
+import time
+from itertools import pairwise
+
+import pytest
+
+from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step, use, wait_until
+from tests.support.events import assert_matches_schema, line
+from tests.support.journal import scripted
+from tests.support.receiver import Receiver
+from tests.support.reporters import all_reporters, sentry_dsn, sentry_events
+
+STEP = chain(use("scripted"))
+QUICKLY = "retry {\n transient { delay_ms = 1 }\n setup {\n delay_ms = 300\n max_attempts = 0\n }\n}\n"
+MIXED = scripted(
+    ["a", "flaky", "filter", "fail 1", "fail 2", "refused", "huge"],
+    target='answers = { flaky = ["transient", "transient"], refused = ["invalid"], huge = ["oversized"] }',
+)
+
+
+def reporter(name, url, **options):
+    return f"monitoring {{\n {name} {{\n{hcl(endpoint=url, tags={'team': 'web'}, **options)} }}\n}}\n"
+
+
+def posted(receiver):
+    return [json.loads(request.body) for request in receiver.requests.copy()]
+
+
+def kinds(receiver):
+    return [document["schema"].split("/")[1] for document in posted(receiver)]
+
+
+def test_the_last_window_is_flushed_to_statsd_and_the_log(daemon, statsd):
+    tags = {"team": "a,b|c\nevil:1|c", "host": "mine", "long": "x" * 200}
+    receiver = block("stats_receiver", "statsd", hcl(address=statsd.address, prefix="", tags=json.dumps(tags)))
+    done = daemon.run(MIXED + STEP + QUICKLY + receiver)
+    assert statsd.counts() == {
+        "target_success": 2,
+        "target_failed": 2,
+        "target_request_count": 3,
+        "message_filtered": 1,
+        "failure_target_success": 4,
+    }
+    timers = dict(statsd.values("ms"))
+    names = ["processing", "message", "transform", "filter", "request"]
+    assert sorted(timers) == sorted(f"{end}_{name}_latency" for end in ("min", "max") for name in names)
+    assert all(0 < timers[f"min_{name}_latency"] <= timers[f"max_{name}_latency"] for name in names)
+    assert re.fullmatch(
+        r"target_success:2\|c\|#team:a_b_c_evil:1_c,host:mine,long:x+,process_id:\d+", statsd.lines()[0]
+    )
+    assert (len(statsd.datagrams()) > 1, max(map(len, statsd.datagrams())) <= 1400, statsd.values("g")) == (
+        True,
+        True,
+        [],
+    )
+    spans = "".join(
+        rf",Min{n}Latency:\d+,Max{n}Latency:\d+" for n in ("Proc", "Msg", "Filter", "Transform", "Req", "E2E")
+    )
+    counts = "TargetResults:3,MsgFiltered:1,MsgSent:2,MsgFailed:2,"
+    counts += r"InvalidTargetResults:\d,InvalidMsgSent:4,InvalidMsgFailed:0"
+    assert re.search(f'level=info msg="{counts}{spans}" name=Observer\n', done.stderr)
+
+
+def test_idle_windows_send_timers_and_gauges_but_no_counters(daemon, statsd, receiver):
+    process = daemon.start(all_reporters(receiver.url, statsd.address, ""))
+    wait_until(lambda: len(statsd.values("g")) >= 4)
+    assert daemon.finish(process).status == 0
+    assert (statsd.values("c"), {value for _, value in statsd.values("ms")}) == ([], {0})
+    assert statsd.lines()[0].startswith("snowplow.snowbridge.min_processing_latency:0|ms|#host:")
+
+
+def test_e2e_latency_comes_from_the_event_as_read(daemon, statsd, receiver):
+    def collected(seconds_ago):
+        return line(collector_tstamp=time.strftime("%Y-%m-%d %H:%M:%S.000", time.gmtime(time.time() - seconds_ago)))
+
+    events = [collected(1000), collected(5000), b"other", b"data", line(collector_tstamp="2026-13-01 00:00:00")]
+    done = daemon.transform(step("base64Encode"), events, all_reporters(receiver.url, statsd.address, "", 600))
+    timers = dict(statsd.values("ms"))
+    assert (timers["min_e2e_latency"] // 10**6, timers["max_e2e_latency"] // 10**6) == (1, 5)
+    assert done.stderr.count("have no e2e latency") == 1
+
+
+def test_the_metadata_report_adds_up(daemon, receiver):
+    daemon.run(MIXED + STEP + QUICKLY + reporter("metadata_reporter", receiver.url))
+    (report,) = posted(receiver)
+    data = report["data"]
+    assert [data[f"{name}Count"] for name in ("success", "filtered", "failed", "invalid")] == [2, 1, 2, 4]
+    assert data["failedErrors"] == [{"code": "E42", "description": "scripted refusal", "count": 2}]
+    assert sorted(tuple(item.values()) for item in data["invalidErrors"]) == [
+        ("E42", "scripted refusal", 1),
+        ("SizeViolation", "message too large for target", 1),
+        ("TransformationError", "scripted failure", 2),
+    ]
+    assert_matches_schema(report)
+
+
+def test_windows_that_wait_for_a_slow_endpoint_are_merged(daemon, receiver):
+    receiver.answer = lambda _: time.sleep(0.7) or (500 if len(receiver.requests) < 5 else 200)
+    process = daemon.start(reporter("metadata_reporter", receiver.url) + "stats_receiver { buffer_sec = 1 }")
+    for _ in range(10):
+        process.stdin.write(b"one\n")
+        process.stdin.flush()
+        time.sleep(0.5)
+    wait_until(lambda: sum(report["data"]["successCount"] for report in posted(receiver)[4:]) == 10)
+    periods = [(report["data"]["periodStart"], report["data"]["periodEnd"]) for report in posted(receiver)[4:]]
+    assert all(end == start for (_, end), (start, _) in pairwise(periods))
+    assert len(periods) < process.log().count("name=Observer")
+
+
+def test_a_setup_error_alerts_once_and_then_at_each_tick_until_it_is_cured(daemon, receiver):
+    cured = threading.Event()
+    with Receiver() as sink:
+        sink.answer = lambda _: 200 if cured.is_set() else 403
+        rules = 'response_rules {\n rule {\n type = "setup"\n http_codes = [403]\n }\n}\n'
+        rules += "batching { max_batch_messages = 1 }"
+        config = block("target", "http", hcl(url=sink.url) + rules) + QUICKLY
+        process = daemon.start(config + reporter("webhook", receiver.url, heartbeat_interval_seconds=4))
+        wait_until(lambda: receiver.requests)
+        process.stdin.write(b"1\n2\n3\n")
+        process.stdin.flush()
+        wait_until(lambda: len(sink.requests) >= 6)
+        assert kinds(receiver) == ["heartbeat", "alert"]
+        wait_until(lambda: len(receiver.requests) == 3)
+        cured.set()
+        wait_until(lambda: kinds(receiver)[-1] == "heartbeat")
+        assert daemon.finish(process).status == 0
+    assert kinds(receiver)[:3] == ["heartbeat", "alert", "alert"]
+    alert = posted(receiver)[1]["data"]
+    assert (alert["message"], alert["tags"]) == (
+        "response status: '403 Forbidden' with error details: 'Setup error'",
+        {"team": "web"},
+    )
+    for document in posted(receiver):
+        assert_matches_schema(document)
+
+
+def test_stopping_for_a_write_error_alerts_past_a_stalled_heartbeat(daemon, receiver):
+    receiver.answer = lambda request: time.sleep(10) if b"heartbeat" in request.body else 200
+    done = daemon.run(scripted(["a"], target='answers = { a = ["fatal"] }') + reporter("webhook", receiver.url))
+    assert [document["data"]["message"] for document in posted(receiver) if "message" in document["data"]] == [
+        done.cause
+    ]
+
+
+def test_a_daemon_that_cannot_start_sends_no_heartbeat(daemon, receiver):
+    done = daemon.run(block("source", "file", 'path = "absent"') + reporter("webhook", receiver.url))
+    assert (done.status, receiver.requests) == (1, [])
+
+
+@pytest.mark.parametrize("stalls", [False, True], ids=["absent", "stalled"])
+def test_no_reporter_stops_the_flow(daemon, receiver, stalls):
+    release = threading.Event()
+    receiver.answer = lambda _: release.wait(60) and 200
+    url = receiver.url if stalls else f"http://127.0.0.1:{free_port()}"
+    done = daemon.run(all_reporters(url, f"127.0.0.1:{free_port()}", sentry_dsn(receiver)), b"one")
+    release.set()
+    assert (done.status, len(done.lines)) == (0, 1)
+    assert ("not all sent" if stalls else "failed to send metadata event") in done.stderr
+
+
+def test_sentry_gets_errors_at_any_log_level_and_mistakes_in_the_config(daemon, receiver):
+    sentry = f'sentry {{ dsn = "{sentry_dsn(receiver)}" }}\nlog_level = "panic"\n'
+    done = daemon.run(scripted(["a", "fail"], target='answers = { a = ["fatal"] }') + STEP + sentry)
+    assert [event["message"] for event in sentry_events(receiver)] == ["Fatal write error detected", done.cause]
+    assert len(done.stderr.splitlines()) == 1
+    done = daemon.run(chain(step("js", script="function (")) + sentry)
+    assert sentry_events(receiver)[-1]["message"] == f"Invalid config: {done.stderr.strip()}"
+
+
+def test_json_logs(daemon):
+    entries = [
+        json.loads(text) for text in daemon.run('log_format = "json"\n' + FAILURE_FILE, b"1").stderr.splitlines()
+    ]
+    assert [(entry["level"], entry.get("name"), entry.get("kept")) for entry in entries] == [
+        ("info", "Observer", None),
+        ("info", None, 1),
+    ]
+
+
+def test_mistakes(daemon):
+    config = """
+        stats_receiver {
+          use "datadog" {}
+          buffer_sec = 0
+        }
+        sentry { dsn = "https://s3cret" }
+        monitoring {
+          webhook { endpoint = "ops.example/s3cret" }
+          metadata_reporter {}
+          server { address = "9090" }
+        }
+    """
+    said = daemon.run(config).stderr
+    for text in ("only stats receiver", "at least 1", "dsn: expected", "endpoint: expected", "is required", '":9000"'):
+        assert text in said
+    assert "s3cret" not in said
+    assert "object of strings" in daemon.run(block("stats_receiver", "statsd", hcl(tags='{"a": 1}'))).stderr
+    assert "statsd has no address" in daemon.run(block("stats_receiver", "statsd")).stderr
