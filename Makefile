@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-integration kafka lint bench docs
+.PHONY: demo test test-integration kafka lint bench docs pins
 
 demo: $(INSTALLED)
 	@ACCEPT_LIMITED_USE_LICENSE=yes $(BIN)/snowbridge-py --config config.hcl.example < examples/events.tsv
@@ -27,6 +27,12 @@ bench: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m docs.write_options > docs/options.md
+
+# The versions that the Dockerfile installs: the newest that pyproject.toml allows.
+pins:
+	$(PYTHON) -m venv --clear .cache/pins
+	.cache/pins/bin/pip install --quiet .
+	{ echo '# Written by `make pins`.'; .cache/pins/bin/pip freeze --exclude snowbridge-py; } > requirements.txt
 
 # Set-up talks on stderr, so that `make demo | jq` sees only events.
 $(INSTALLED): pyproject.toml

@@ -1,0 +1,26 @@
+ARG BASE=python:3.11-slim-bookworm
+
+FROM ${BASE} AS build
+WORKDIR /src
+COPY requirements.txt .
+RUN python -m venv /opt/snowbridge
+RUN /opt/snowbridge/bin/pip install --no-cache-dir --no-deps --only-binary :all: --requirement requirements.txt
+COPY pyproject.toml README.md ./
+COPY snowbridge_py snowbridge_py
+COPY sources sources
+COPY targets targets
+COPY transforms transforms
+RUN /opt/snowbridge/bin/pip install --no-cache-dir --no-deps . && /opt/snowbridge/bin/pip check
+# The HCL parser writes its tables at first use, which a read-only file system would repeat at every start.
+RUN /opt/snowbridge/bin/python -c "import hcl2; hcl2.parses_to_tree('')"
+RUN /opt/snowbridge/bin/pip uninstall --yes pip setuptools && touch config.hcl
+
+FROM ${BASE}
+COPY --from=build /opt/snowbridge /opt/snowbridge
+# As in Snowbridge's image: mount your config over this empty one.
+COPY --from=build /src/config.hcl /tmp/config.hcl
+ENV PATH=/opt/snowbridge/bin:$PATH
+ENV SNOWBRIDGE_CONFIG_FILE=/tmp/config.hcl
+USER 65532:65532
+WORKDIR /tmp
+ENTRYPOINT ["/opt/snowbridge/bin/snowbridge-py"]

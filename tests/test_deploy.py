@@ -1,0 +1,56 @@
+import json
+import re
+import subprocess
+import sys
+import tomllib
+
+import kubernetes_validate
+import pytest
+import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+
+from snowbridge_py.config.top_level import EngineSettings
+from tests.support.command import ROOT, wait_until
+
+KUBERNETES = ROOT / "deploy" / "kubernetes"
+KUSTOMIZATION = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())
+
+
+@pytest.mark.parametrize("name", KUSTOMIZATION["resources"])
+def test_manifests_match_their_schemas(name):
+    manifest = yaml.safe_load((KUBERNETES / name).read_text())
+    kubernetes_validate.validate(manifest, "1.33", strict=True)
+    manifest["spec"]["misspelt"] = 1
+    with pytest.raises(kubernetes_validate.ValidationError):
+        kubernetes_validate.validate(manifest, "1.33", strict=True)
+
+
+def test_the_compose_file_matches_its_schema():
+    check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.compose-spec", "--no-cache"]
+    assert subprocess.run([*check, ROOT / "deploy" / "compose.yaml"], check=False).returncode == 0
+
+
+def test_grace_periods_outlast_the_drain():
+    pod = yaml.safe_load((KUBERNETES / "deployment.yaml").read_text())["spec"]["template"]["spec"]
+    service = yaml.safe_load((ROOT / "deploy" / "compose.yaml").read_text())["services"]["snowbridge"]
+    graces = pod["terminationGracePeriodSeconds"], int(service["stop_grace_period"].removesuffix("s"))
+    assert min(graces) > 2 * EngineSettings().shutdown_timeout_seconds
+
+
+def test_the_config_runs(daemon, mock_kafka):
+    events = (ROOT / "examples" / "events.tsv").read_bytes().splitlines()
+    mock_kafka.put("enriched", events)
+    config = (KUBERNETES / "config.hcl").read_text().replace('":9090"', '"127.0.0.1:0"')
+    process = daemon.start(config, env={"KAFKA_BROKERS": mock_kafka.address, "PII_SALT": "pepper"})
+    wait_until(lambda: mock_kafka.committed("enriched", "snowbridge-enriched") == len(events))
+    process.terminate()
+    masked = [json.loads(record.value()) for record in mock_kafka.records("masked")]
+    assert (process.wait(), len(masked), "@example.com" in json.dumps(masked)) == (0, len(events), False)
+
+
+def test_the_pins_are_exact_and_meet_the_projects_bounds():
+    lines = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
+    pins = {canonicalize_name(pin[1]): pin[2] for pin in (re.fullmatch(r"([\w.-]+)==([\w.]+)", line) for line in lines)}
+    for needed in map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]):
+        assert pins.get(canonicalize_name(needed.name), "0") in needed.specifier, "run `make pins`"
