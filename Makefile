@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "not integration"
 
-# Needs Java 17 or later, Maven, Node.js and Go.
+# Needs Java 17 or later, Maven, Node.js, Go and Chromium.
 test-integration: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadgroup -m integration
 

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from tests.support.command import step
+from tests.support.command import ROOT, step
 
 
 @dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Job:
     command: tuple[str, ...] = ()
     # "http" or "kafka", in place of stdout or of both pipes.
     route: str = ""
+    # The module that writes its input, after `benchmarks.make_`.
+    reads: str = "events"
 
 
 def is_flat(line: bytes) -> bool:
@@ -37,6 +39,7 @@ def opensnowcat(output_format: str, filters: str = "") -> str:
     return f'use "opensnowcat" {{\n output_format = "{output_format}"\n {filters}\n}}'
 
 
+COLLECTOR = ROOT / "examples" / "collector"
 MASKING = """
     filters {
       drop = { useragent = { contains = ["Googlebot"] } }
@@ -136,5 +139,12 @@ JOBS = [
         "python, one column changed",
         lambda line: is_tsv(line) and line.startswith(b"SHOP-WEB\t"),
         step("python", module="benchmarks.jobs", function="shout_app_id"),
+    ),
+    Job(
+        "enrich, three entities and ua_parser",
+        lambda line: is_tsv(line) and line.count(b"iglu:com.acme/") == 3 and b"ua_parser_context" in line,
+        step("base64Decode")
+        + step("enrich", schemas_path=str(COLLECTOR / "iglu"), enrichments_path=str(COLLECTOR / "enrichments")),
+        reads="payloads",
     ),
 ]

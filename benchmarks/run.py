@@ -20,18 +20,18 @@ from tests.support.command import DATA_ONLY, EXECUTABLE, chain
 CACHE = Path(__file__).parent.parent / ".cache"
 
 
-def events_file(count: int) -> Path:
-    path = CACHE / f"events-{count}.tsv"
+def events_file(count: int, kind: str = "events") -> Path:
+    path = CACHE / f"{kind}-{count}.txt"
     if not path.exists():
         CACHE.mkdir(exist_ok=True)
         with path.with_suffix(".part").open("wb") as file:
-            subprocess.run([sys.executable, "-m", "benchmarks.make_events", str(count)], stdout=file, check=True)
+            subprocess.run([sys.executable, "-m", f"benchmarks.make_{kind}", str(count)], stdout=file, check=True)
         path.with_suffix(".part").rename(path)
     return path
 
 
 def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "") -> Measurement:
-    events, config = events_file(count), CACHE / f"bench-{threading.get_ident()}.hcl"
+    events, config = events_file(count, job.reads), CACHE / f"bench-{threading.get_ident()}.hcl"
     with start_peer(job.route, events) as peer:
         config.write_text('log_level = "warning"\n' + chain(job.steps) + blocks + (peer.config if peer else DATA_ONLY))
         command = list(job.command) or [EXECUTABLE, "--config", str(config)]
@@ -48,6 +48,7 @@ def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "") -> Measure
 
 def cost_of_reporters(count: int) -> float:
     """The share of the rate that they cost. Both daemons run at once, so that the machine's drift hits both."""
+    events_file(count)
     with start_reporters() as blocks, ThreadPoolExecutor() as threads:
         plain, reporting = threads.map(lambda extra: run_job(TO_JSON, count, blocks=extra), ["", blocks])
     return 1 - plain.cpu_seconds / reporting.cpu_seconds

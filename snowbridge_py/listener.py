@@ -10,6 +10,7 @@ from snowbridge_py.monitoring.logs import log
 from snowbridge_py.plugin import Address, FatalError
 
 _IDLE_SECONDS = 75  # longer than load balancers keep a connection, or they would race our close
+_LONGEST_LINE, _LONGEST_HEADER = 65536, 16384  # a tracker's GET has its whole event in the first
 _LINGER_SECONDS = 1
 _ANSWER_SECONDS = 1
 
@@ -28,6 +29,8 @@ class Listener:
             lingering_time=_LINGER_SECONDS,
             access_log=None,
             auto_decompress=False,
+            max_line_size=_LONGEST_LINE,
+            max_field_size=_LONGEST_HEADER,
         )
 
     async def start(self, address: Address) -> None:

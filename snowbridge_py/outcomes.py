@@ -11,6 +11,10 @@ from snowbridge_py.message import Cause, Message
 
 RetryClass = Literal["transient", "throttle", "setup"]
 
+# What one message may become in the chain. Empty pieces take memory too.
+MAX_YIELD_BYTES = 64 * 1024 * 1024
+BYTES_PER_PIECE = 256
+
 
 class Failure(Struct, frozen=True):
     """Why a message failed. `description` is a fixed text that may be logged; `text` goes to the record alone."""
@@ -19,6 +23,7 @@ class Failure(Struct, frozen=True):
     code: str
     description: str
     text: str
+    is_record: bool = False  # the message's data is already its failure record
 
     @property
     def cause(self) -> Cause:
@@ -32,6 +37,10 @@ class Failure(Struct, frozen=True):
     @classmethod
     def at_target(cls, description: str, cause: str = "", code: str = "") -> "Failure":
         return cls("api", code, description, f"{description}: {cause}" if cause else description)
+
+    @classmethod
+    def as_bad_row(cls, name: str) -> "Failure":
+        return cls("transformation", name, f"a bad row, {name}", "", is_record=True)
 
 
 class Mark(enum.Enum):
@@ -61,10 +70,21 @@ class Oversized(Struct, frozen=True):
         return "SizeViolation", "message too large for target"
 
 
+class Ended(Struct, frozen=True):
+    """A piece of a split message that goes no further in the chain."""
+
+    message: Message
+    outcome: Literal[Mark.FILTERED] | Failure
+
+    @property
+    def data(self) -> bytes:
+        return self.message.data
+
+
 # A Failure from a target means that it will never take the message.
 WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Failure | Oversized
 # A list splits the message; an empty one filters it.
-StepOutcome = Message | list[Message] | Literal[Mark.FILTERED] | Failure
+StepOutcome = Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED] | Failure
 
 
 class FatalError(Exception):

@@ -16,6 +16,7 @@ from snowbridge_py.message import Message
 from snowbridge_py.outcomes import (
     ACCEPTED,
     FILTERED,
+    Ended,
     Failure,
     FatalError,
     Oversized,
@@ -49,6 +50,7 @@ __all__ = [
     "ConfigError",
     "ConfigWarning",
     "Duration",
+    "Ended",
     "Failure",
     "FatalError",
     "HttpUrl",
@@ -110,6 +112,8 @@ class Source(Plugin[SettingsT]):
     must_stay_up: ClassVar[bool] = False
     # Set by the engine, for a source that must turn senders away at once while too much is in flight.
     has_room: Callable[[], bool]
+    # Also set by the engine: false while the flow is stuck.
+    is_flowing: Callable[[], bool]
 
     @abstractmethod
     async def read(self) -> Batch | None:

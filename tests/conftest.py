@@ -4,8 +4,9 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 
+from snowbridge_py.config.load import load_config
 from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
-from tests.support.command import Command
+from tests.support.command import Command, chain
 from tests.support.eventhub import FakeEventHub
 from tests.support.kafka import MockKafka
 from tests.support.pubsub import FakePubSub, Pstest
@@ -87,6 +88,23 @@ def fake_eventhub(daemon):
     with FakeEventHub() as server:
         daemon.environment |= server.environment()
         yield server
+
+
+@pytest.fixture
+def build(tmp_path, monkeypatch):
+    """Builds one step in this process, for tables too long to start a daemon for each row."""
+    monkeypatch.chdir(tmp_path)
+
+    def build(text):
+        (tmp_path / "config.hcl").write_text(chain(text))
+        return load_config("config.hcl", {}).steps[0].transform
+
+    return build
+
+
+@pytest.fixture
+def apply(build):
+    return lambda text, *messages: build(text).apply_batch(messages)[0]
 
 
 def pytest_itemcollected(item):

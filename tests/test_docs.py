@@ -1,5 +1,6 @@
 """Every `hcl` example in the docs must load, and every `console` example must run and print what it shows."""
 
+import json
 import os
 import re
 import shutil
@@ -10,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from snowbridge_py.config.load import load_config
-from tests.support.command import ROOT
+from tests.support.command import ROOT, free_port
 
+ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -37,8 +39,7 @@ def test_config_examples(checkout, text):
 @pytest.mark.parametrize("text", examples("console"))
 def test_console_examples(checkout, text):
     script = "\n".join(line[2:] for line in text.splitlines() if line.startswith("$ "))
-    environment = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
-    done = subprocess.run(["bash", "-ec", script], env=environment, capture_output=True, text=True, check=False)
+    done = subprocess.run(["bash", "-ec", script], env=ENVIRONMENT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     for shown in (line for line in text.splitlines() if not line.startswith("$ ")):
         assert shown in done.stdout
@@ -51,6 +52,28 @@ def test_links_lead_somewhere(page):
         titles = re.findall(r"#+ (.*)", linked.read_text()) if anchor else []
         assert linked.exists()
         assert not anchor or anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("examples/collector/*.hcl")), ids=lambda path: path.name)
+def test_the_collector_examples_load(checkout, path):
+    assert load_config(str(path), {"PII_SALT": "pepper"}).warnings == []
+
+
+def test_the_collector_page_produces_an_event(checkout):
+    address = f"127.0.0.1:{free_port()}"
+    example = checkout / "examples" / "collector" / "offline.hcl"
+    example.write_text(example.read_text().replace("localhost:8080", address))
+    serve, send = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "enrich.md").read_text(), re.S)[:2]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen(["bash", "-c", serve], env=ENVIRONMENT, **pipes) as daemon:
+        try:
+            assert b"Listening" in daemon.stderr.readline()
+            subprocess.run(["bash", "-c", send.replace("localhost:8080", address)], env=ENVIRONMENT, check=True)
+        finally:
+            daemon.terminate()
+        event = json.loads(daemon.stdout.read())
+    assert (event["event"], event["mkt_source"], event["user_ipaddress"]) == ("page_view", "news", "127.0.x.x")
+    assert len(event["contexts_com_acme_user_1"][0]["email"]) == 64
 
 
 def test_the_option_reference_is_current():

@@ -18,7 +18,7 @@ class RetryRule(Settings):
         minimum=0,
     )
     max_attempts: int | None = option(
-        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but 0 for transient with the `http` source.",
+        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but 0 for transient if the source listens.",
         default=None,
         minimum=0,
     )

@@ -8,12 +8,9 @@ from msgspec.structs import replace
 
 from snowbridge_py.engine.wire import Parcel, Place, Request, Result, extras_of
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.outcomes import describe_safely
-from snowbridge_py.plugin import FILTERED, MIB, Failure, Message, RetryLaterError, StepOutcome, Transform
+from snowbridge_py.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, describe_safely
+from snowbridge_py.plugin import FILTERED, Ended, Failure, Message, RetryLaterError, StepOutcome, Transform
 
-MAX_YIELD_BYTES = 64 * MIB
-# Empty messages take memory too.
-_BYTES_PER_MESSAGE = 256
 _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
 
 
@@ -69,19 +66,8 @@ class _Run:
         """What goes on to the next step. The others end here, as they were given to this one."""
         live: list[Message] = []
         filtered: list[Message] = []
-        for message, outcome in zip(given, outcomes, strict=True):
-            if isinstance(outcome, Message):
-                if outcome.data is message.data or self._may_become(message, len(outcome.data)):
-                    if outcome.receipt is not message.receipt:  # built from scratch
-                        outcome = replace(outcome, receipt=message.receipt, original=message.original)
-                    live.append(outcome)
-                    continue
-                outcome = _TOO_MUCH
-            elif isinstance(outcome, list) and outcome:
-                if self._may_become(message, sum(len(piece.data) + _BYTES_PER_MESSAGE for piece in outcome)):
-                    live += [replace(piece, receipt=message.receipt, original=piece.data) for piece in outcome]
-                    continue
-                outcome = _TOO_MUCH
+
+        def end(message: Message, outcome: StepOutcome) -> None:
             if outcome is FILTERED or outcome == []:
                 filtered.append(message)
             else:
@@ -89,6 +75,25 @@ class _Run:
                 tally.failed += 1
                 self.result.failures.append(failure)
                 self.pack([message], self.result.failed)
+
+        for message, outcome in zip(given, outcomes, strict=True):
+            if isinstance(outcome, Message):
+                if outcome.data is not message.data and not self._may_become(message, len(outcome.data)):
+                    end(message, _TOO_MUCH)
+                elif outcome.receipt is message.receipt:
+                    live.append(outcome)
+                else:  # built from scratch
+                    live.append(replace(outcome, receipt=message.receipt, original=message.original))
+            elif not (isinstance(outcome, list) and outcome):
+                end(message, outcome)
+            elif not self._may_become(message, sum(len(piece.data) + BYTES_PER_PIECE for piece in outcome)):
+                end(message, _TOO_MUCH)
+            else:
+                for piece in outcome:
+                    if isinstance(piece, Ended):
+                        end(replace(piece.message, receipt=message.receipt, original=piece.data), piece.outcome)
+                    else:
+                        live.append(replace(piece, receipt=message.receipt, original=piece.data))
         if filtered:
             self.pack(filtered, self.result.filtered)
         tally.given += len(given)

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import sys
+import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -31,6 +32,7 @@ class Pipeline:
         self._warnings = RareWarnings()
         self._ledger = Ledger(config.source, self._limits, self.counters)
         config.source.has_room = self._ledger.has_room
+        config.source.is_flowing = lambda: self._monitor.status.verdict(time.monotonic()).is_ready
         self._router = Router(config, self._ledger, self._monitor, self._warnings, self.stop)
         steps = [step.transform for step in config.steps]
         self._pool = Pool(steps, config.worker_pool, self._limits.max_worker_memory_mb, self.counters, self._warnings)

@@ -156,7 +156,7 @@ class Pool:
 def _sort(messages: list[Message], result: wire.Result, done: Sorted) -> None:
     """Join a worker's outputs with what only the main process knows of their messages."""
     parcels = (result.kept, result.filtered, result.failed)
-    pieces = Counter(p.origins[at] for p in parcels for at, extras in p.extras.items() if extras.split_as is not None)
+    pieces = Counter(p.origins[at] for p in parcels for at, extras in p.extras.items() if extras.is_piece)
     siblings = {origin: Siblings(count) for origin, count in pieces.items()}
 
     def unpack(parcel: wire.Parcel, transformed_ns: int = 0) -> list[Message]:
@@ -168,10 +168,15 @@ def _sort(messages: list[Message], result: wire.Result, done: Sorted) -> None:
             for read, data in zip(map(messages.__getitem__, parcel.origins), parcel.data, strict=True)
         ]
         for at, extras in parcel.extras.items():
-            message = replace(unpacked[at], key=extras.key, headers=extras.headers, attributes=extras.attributes)
-            if extras.split_as is not None:
-                message = replace(message, original=extras.split_as, siblings=siblings[parcel.origins[at]])
-            unpacked[at] = message
+            message = unpacked[at]
+            unpacked[at] = replace(
+                message,
+                key=extras.key,
+                headers=extras.headers,
+                attributes=extras.attributes,
+                original=extras.split_as if extras.is_piece else message.original,
+                siblings=siblings.get(parcel.origins[at]),
+            )
         return unpacked
 
     done.kept += unpack(result.kept, time.time_ns())

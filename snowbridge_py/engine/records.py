@@ -9,8 +9,8 @@ from typing import Any
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.config.top_level import RecordFormat
+from snowbridge_py.gotime import utc_text
 from snowbridge_py.message import Message
-from snowbridge_py.monitoring.logs import utc_text
 from snowbridge_py.outcomes import Failure, Oversized
 
 AS_READ = "payload is the message as read"

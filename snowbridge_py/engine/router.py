@@ -62,7 +62,13 @@ class Router:
         def fits(record: bytes) -> bool:
             return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
 
-        record, truncated = make_record(message, reason, self._format, fits)
+        if isinstance(reason, Failure) and reason.is_record:
+            too_large = Oversized(target.limits.max_message_bytes, len(message.data), "it is a bad row")
+            record, truncated = (
+                (message.data, False) if fits(message.data) else make_record(message, too_large, self._format, fits)
+            )
+        else:
+            record, truncated = make_record(message, reason, self._format, fits)
         place = next(iter(target.local_files()), "the failure target")
         if isinstance(reason, Failure) and reason.type == "api":  # without safe mode, each has its own description
             self._warnings.warn(f"Refused messages go to {place}", error=reason.description, code=reason.code)

@@ -24,7 +24,8 @@ class Extras(Struct, array_like=True, gc=False):
     key_bytes: bytes = b""  # a key that a source preserved need not be UTF-8
     headers: Mapping[str, str] | None = None
     attributes: Mapping[str, str] | None = None
-    split_as: bytes | None = None  # the data with which it left a step that split its input
+    is_piece: bool = False  # of an input that a step split
+    split_as: bytes | None = None  # the data with which it left that step, if a later one changed it
 
     @property
     def key(self) -> str | None:
@@ -83,7 +84,13 @@ decode_reply = msgspec.msgpack.Decoder(Reply).decode
 
 def extras_of(messages: Sequence[Message], start: int = 0) -> dict[int, Extras]:
     return {
-        position: Extras((m.key or "").encode(errors="surrogateescape"), m.headers, m.attributes, m.original)
+        position: Extras(
+            (m.key or "").encode(errors="surrogateescape"),
+            m.headers,
+            m.attributes,
+            m.original is not None,
+            None if m.original is m.data else m.original,
+        )
         for position, m in enumerate(messages, start)
         if m.key or m.headers or m.attributes or m.original is not None
     }

@@ -7,15 +7,12 @@ import time
 from collections import Counter
 
 from snowbridge_py.config.top_level import LogFormat, LogLevel
+from snowbridge_py.gotime import utc_text
 
 log = logging.getLogger("snowbridge_py")
 
 _LEVELS = {"fatal": "CRITICAL", "panic": "CRITICAL"}
 _BARE = re.compile(r"[\w./@^+-]+", re.ASCII)
-
-
-def utc_text(seconds: float) -> str:
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))
 
 
 def level_name(record: logging.LogRecord) -> str:

@@ -34,6 +34,7 @@ class Monitor:
         self._webhook: Webhook | None = None
         self._metadata: MetadataReporter | None = None
         self._server: Listener | None = None
+        self._has_begun = False
         self._clocks: list[asyncio.Task[None]] = []
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -55,6 +56,7 @@ class Monitor:
 
     def flow_begins(self) -> None:
         """A daemon that can never start sends no heartbeat."""
+        self._has_begun = True
         if self.status.phase == "starting":
             self.status.phase = "running"
         if (settings := self._config.settings.monitoring.webhook) and settings.endpoint:
@@ -66,7 +68,8 @@ class Monitor:
     async def close(self, write_error: str | None) -> None:
         for clock in self._clocks:
             clock.cancel()
-        self._report()
+        if self._has_begun:
+            self._report()
         if self._webhook:
             self._start(self._webhook.finish(write_error))
         if self._server:

@@ -22,8 +22,9 @@ def make_server(status: Status, registry: CollectorRegistry) -> Listener:
                 return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
             case "/ready":
                 verdict = status.verdict(time.monotonic())
-                ready = verdict.state in ("idle", "flowing")
-                return web.Response(status=200 if ready else 503, text=": ".join(filter(None, verdict)) + "\n")
+                return web.Response(
+                    status=200 if verdict.is_ready else 503, text=": ".join(filter(None, verdict)) + "\n"
+                )
             case "/metrics":
                 return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
         raise web.HTTPNotFound

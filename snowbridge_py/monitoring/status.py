@@ -24,11 +24,13 @@ class Outage:
     """The latest service for which a source or a step has been waiting for some time."""
 
     def __init__(self) -> None:
-        self.text, self.noted_at = "", float("-inf")
+        self.text, self.noted_at, self.since = "", float("-inf"), 0.0
 
     def note(self, text: str) -> None:
         """Call it again at each failed attempt. The text holds no message content and no secret."""
-        self.text, self.noted_at = text, time.monotonic()
+        if (now := time.monotonic()) - self.noted_at > _OUTAGE_MEMORY_SECONDS:
+            self.since = now
+        self.text, self.noted_at = text, now
 
 
 outage = Outage()
@@ -97,6 +99,10 @@ class Verdict(NamedTuple):
     state: State
     reason: str = ""
 
+    @property
+    def is_ready(self) -> bool:
+        return self.state in ("idle", "flowing")
+
 
 class Status:
     def __init__(self, counters: Counters) -> None:
@@ -130,6 +136,10 @@ class Status:
         if (seconds := now - max(self._busy_since, written_at)) >= _NO_PROGRESS_SECONDS:
             return Verdict("stuck", f"the chain has passed on nothing for {seconds:.0f} s")
         return Verdict("flowing")
+
+    def lasting_outage(self, now: float) -> str | None:
+        lasting = outage.noted_at - outage.since >= _FAILING_ALERT_SECONDS
+        return outage.text if lasting and self.verdict(now).reason == outage.text else None
 
     def hung(self, now: float) -> str | None:
         """What a restart may cure."""

@@ -10,9 +10,10 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.clients.post import post_json
+from snowbridge_py.gotime import utc_text
 from snowbridge_py.message import Cause
 from snowbridge_py.monitoring.counters import count_causes
-from snowbridge_py.monitoring.logs import log, utc_text
+from snowbridge_py.monitoring.logs import log
 from snowbridge_py.monitoring.settings import ReporterSettings, WebhookSettings
 from snowbridge_py.monitoring.status import Status
 from snowbridge_py.monitoring.windows import Window
@@ -45,6 +46,7 @@ class Webhook:
 
     def __init__(self, settings: WebhookSettings, status: Status) -> None:
         self._settings = settings
+        self._status = status
         self._targets = (status.kept, status.filtered)
         self._alerted = False
         self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)  # an alert's message; None is a heartbeat
@@ -81,7 +83,7 @@ class Webhook:
         for target in self._targets:
             if target.needs_alert(time.monotonic()):
                 return f"response status: '{target.failure.code}' with error details: '{target.failure.description}'"
-        return None
+        return self._status.lasting_outage(time.monotonic())
 
     def _alert_if_newly_unhealthy(self) -> None:
         if (problem := self._problem()) and not self._alerted:

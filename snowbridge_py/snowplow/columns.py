@@ -6,6 +6,10 @@ from pathlib import Path
 from snowbridge_py.spelling import did_you_mean
 
 
+def utf16_length(text: str) -> int:
+    return len(text.encode("utf-16-le")) // 2
+
+
 @dataclass(frozen=True, slots=True)
 class Column:
     index: int
@@ -16,6 +20,9 @@ class Column:
     @property
     def holds_json(self) -> bool:
         return self.type in ("entities", "self_describing")
+
+    def holds(self, text: str) -> bool:
+        return not self.max_length or utf16_length(text) <= self.max_length
 
     @staticmethod
     def from_text(name: str) -> "Column":

@@ -80,12 +80,16 @@ def refuse_hidden_data(column: Column, text: str, entities: Sequence[Entity]) ->
             raise BadEventError(f'{column.name} has the key "data" twice')
 
 
-def check_depth(json: bytes) -> None:
+def check_depth(json: bytes, limit: int = MAX_DEPTH) -> None:
     """Raises ValueError if valid JSON is nested past the limit."""
-    if json.count(b"[") + json.count(b"{") > MAX_DEPTH:
+    if json.count(b"[") + json.count(b"{") > limit:
         brackets = _STRING.sub(b"", json).translate(None, _NOT_BRACKETS)
-        if max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > MAX_DEPTH:
-            raise ValueError(_TOO_DEEP)
+        if max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > limit:
+            raise ValueError(f"is nested deeper than {limit} levels")
+
+
+def make_entity(schema: str, data: Any) -> Entity:
+    return Entity(schema, Raw(msgspec.json.encode(data)))
 
 
 def wrap_entities(column: Column, entities: Sequence[Entity]) -> str:

@@ -8,6 +8,8 @@ from snowbridge_py.memo import memoized
 MAX_URI_LENGTH = 512
 
 URI = re.compile(r"iglu:([A-Za-z0-9_.-]+)/([A-Za-z0-9_-]+)/[A-Za-z0-9_-]+/(([1-9][0-9]*)-[0-9]+-[0-9]+)")
+_MAX_NAME_LENGTH = 128
+_STRICT_VERSION = re.compile("[1-9][0-9]*(-(0|[1-9][0-9]*)){2}")
 _WORD_START = re.compile(r"(?<=[^_])(?=[A-Z])")
 
 
@@ -29,3 +31,16 @@ def parse_schema(uri: str) -> Schema:
     joined_vendor = vendor.replace(".", "_")
     flat = f"{joined_vendor}_{_WORD_START.sub('_', name)}_{model}".lower()
     return Schema(version, f"{vendor}.{name}", f"{joined_vendor}_{name}", f"contexts_{flat}", f"unstruct_event_{flat}")
+
+
+def uri_problem(uri: str) -> str | None:
+    """Iglu's code for what is wrong with a URI that is to be looked up, if anything."""
+    return _uri_problem(uri) if len(uri) <= MAX_URI_LENGTH else "INVALID_IGLUURI"
+
+
+@memoized(4096)
+def _uri_problem(uri: str) -> str | None:
+    match = URI.fullmatch(f"{uri.rpartition('/')[0]}/1-0-0")
+    if not match or max(len(match[1]), len(match[2])) > _MAX_NAME_LENGTH:
+        return "INVALID_IGLUURI"
+    return None if _STRICT_VERSION.fullmatch(uri.rpartition("/")[2]) else "INVALID_SCHEMAVER"

@@ -7,7 +7,7 @@ from tests.contract import cloud_peers, peers
 # `silent` keeps nothing that could be checked.
 CONNECTORS = {
     "source": [
-        *(peers.StdinSource, peers.FileSource, peers.HttpSource, peers.KafkaSource),
+        *(peers.StdinSource, peers.FileSource, peers.HttpSource, peers.CollectorSource, peers.KafkaSource),
         *(cloud_peers.KinesisSource, cloud_peers.SqsSource, cloud_peers.PubSubSource),
     ],
     "target": [

@@ -50,7 +50,9 @@ class FileSource(Peer):
 
 
 class HttpSource(Peer):
-    """Senders that repeat a request until it gets 202, as the protocol asks."""
+    """Senders that repeat a request until it is accepted, as the protocol asks."""
+
+    path, accepted = "/", 202
 
     def __init__(self, daemon):
         super().__init__(daemon)
@@ -73,15 +75,27 @@ class HttpSource(Peer):
 
     def _send(self, messages):
         for message in messages:
-            while not self._closed and self._post(message) != 202:
+            while not self._closed and self._post(message) != self.accepted:
                 time.sleep(0.05)
             self._accepted.append(message)
 
     def _post(self, body):
         connection = http.client.HTTPConnection("127.0.0.1", self._port)
         with contextlib.suppress(OSError, http.client.HTTPException), contextlib.closing(connection):
-            connection.request("POST", "/", body)
+            connection.request("POST", self.path, body)
             return connection.getresponse().status
+
+
+class CollectorSource(HttpSource):
+    path, accepted = "/vendor/v1", 200
+    carries_only_text = True  # the step below reads the body as text
+
+    def config(self):
+        script = "def main(message):\n    message.data = decode_payload(message.data).body.encode()\n    return message"
+        (self.folder / "body.py").write_text(f"from snowbridge_py.snowplow.payload import decode_payload\n{script}")
+        return super().config().replace('"http"', '"collector"') + block(
+            "transform", "python", hcl(script_path="body.py")
+        )
 
 
 class KafkaPeer(Peer):

@@ -70,18 +70,21 @@ function handle(start, end) {
   const { result } = call;
   let returned;
   try {
-    returned = process(new EnrichedEvent(), options.params, javaList([]));
+    const headers = options.headersColumn ? parse(call.text(options.headersColumn)) : [];
+    returned = process(new EnrichedEvent(), options.params, javaList(headers));
   } catch (thrown) {
-    if (!result.dropped) return failed(RUN_FAILED, thrown);
+    if (!result.dropped) return failedAfterChanges(RUN_FAILED, thrown);
   }
   if (result.dropped) return '{"dropped":true}';
   try {
     result.entities = checkedEntities(returned);
   } catch (thrown) {
-    return failed(BAD_OUTPUT, thrown);
+    return failedAfterChanges(BAD_OUTPUT, thrown);
   }
   return stringify(result);
 }
+
+const failedAfterChanges = (description, thrown) => stringify({ ...parse(failed(description, thrown)), changes: call.result.changes });
 
 function checkedEntities(returned) {
   const entities = parse(stringify(returned) ?? "null") ?? [];

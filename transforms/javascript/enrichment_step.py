@@ -14,54 +14,27 @@ from snowbridge_py.plugin import (
     StepOutcome,
     option,
 )
-from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, DERIVED_CONTEXTS
-from snowbridge_py.snowplow.entities import CONTEXTS_WRAPPER, UNSTRUCT_WRAPPER, Entity, wrap_entities
+from snowbridge_py.snowplow.columns import COLUMNS, DERIVED_CONTEXTS, Column
+from snowbridge_py.snowplow.entities import Entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.snowplow.schemas import URI
+from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
+from snowbridge_py.snowplow.iglu.settings import IgluSettings
 
-from .enrichment_file import EnrichmentFile
-from .runtime import Runtime, Script
+from ..enrichment_file import EnrichmentFile
+from .enrichment_runtime import IGNORED_SETTER, Returned, decode_returned, file_script, make_runtime
 from .script_step import ScriptSettings, ScriptStep
 
-# Columns whose setters are stricter than their type.
-_SPECIAL_KINDS = {"event_id": "uuid", "geo_latitude": "coordinate", "geo_longitude": "coordinate"}
-_OPTIONS = {
-    "columns": [(name, column.index, _SPECIAL_KINDS.get(name, column.type)) for name, column in BY_NAME.items()],
-    "uriPattern": URI.pattern,
-    "wrappers": {
-        "contexts": CONTEXTS_WRAPPER,
-        "derived_contexts": CONTEXTS_WRAPPER,
-        "unstruct_event": UNSTRUCT_WRAPPER,
-    },
-}
 
-
-class JsEnrichmentSettings(ScriptSettings):
+class JsEnrichmentSettings(IgluSettings, ScriptSettings):
     enrichment_path: EnrichmentFile | None = option("Instead: Enrich's `javascript_script_config` file.", default=None)
     params: dict[str, Any] | None = option(
         "The second argument of `process`; wins over the file's `config`.", default=None, secret=True
     )
 
     def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
         if self.enrichment_path and not self.enrichment_path.enabled:
             yield ConfigWarning(f"{self.enrichment_path} is not enabled, so its script does not run", "enrichment_path")
-
-
-class _Result(msgspec.Struct, gc=False):
-    failure: tuple[str, str, str] | None = None
-    dropped: bool = False
-    changes: dict[int, str] = {}
-    entities: list[Entity] = []
-    erase: bool = False
-    ignored_setter: bool = False
-
-
-_decode_result = msgspec.json.Decoder(_Result).decode
-
-
-def _wrap(script: str) -> str:
-    # A comment comes first, so that the script's own "use strict" still counts.
-    return f'//\n{script}\n;typeof process === "function" ? process : undefined'
 
 
 class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
@@ -75,12 +48,15 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
         super().__init__(settings)
         script, file, params = settings.own_script(), settings.enrichment_path, settings.params
         if file and not script:
-            script = Script(file.path, "enrichment_path", file.script if file.enabled else "function process() {}")
-            params = file.params if params is None else params
+            try:
+                script, own_params = file_script(file)
+            except ValueError as error:
+                raise ConfigError(str(error), "enrichment_path") from None
+            params = own_params if params is None else params
         elif file or not script:
             raise ConfigError('set one of "script_path", "script" and "enrichment_path"')
-        parts = ["digests", "java", "enrichment_columns", "enrichment_step"]
-        self._runtime = Runtime(parts, _OPTIONS | {"params": params or {}}, script, _wrap, settings.timeout_sec)
+        self._runtime = make_runtime(script, params or {}, settings.timeout_sec)
+        self._resolver = Resolver(settings) if settings.repositories else None
         self._ignored_setter = False
 
     def _request(self, message: Message) -> tuple[Message, bytes]:
@@ -88,16 +64,13 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
         return message.carrying(event), event.to_tsv()
 
     def _outcome(self, message: Message, result: bytes) -> StepOutcome:
-        try:
-            returned = _decode_result(result)
-        except msgspec.DecodeError:
-            raise BadEventError("a string holds a lone surrogate") from None
+        returned = decode_returned(result)
         if returned.failure:
             return Failure.in_step(*returned.failure)
         if returned.dropped:
             return FILTERED
         self._ignored_setter |= returned.ignored_setter
-        return message.with_event(_changed(message.event(), returned), "tsv")
+        return message.with_event(_changed(message.event(), returned, self._resolver), "tsv")
 
     def take_report(self) -> bool | None:
         return self._ignored_setter or None
@@ -105,19 +78,35 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
     def receive_report(self, report: bool) -> None:
         if not self._ignored_setter:
             self._ignored_setter = True
-            log.warning("setDerived_contexts does nothing; call eraseDerived_contexts and return the entities")
+            log.warning(IGNORED_SETTER)
 
 
-def _changed(event: Event, returned: _Result) -> Event:
-    texts = {index: text for index, text in returned.changes.items() if text != event.text(COLUMNS[index])}
+def _changed(before: Event, returned: Returned, resolver: Resolver | None) -> Event:
+    texts = {index: text for index, text in returned.changes.items() if text != before.text(COLUMNS[index])}
     for index, text in texts.items():
-        if 0 < (column := COLUMNS[index]).max_length < len(text.encode("utf-16-le")) // 2:
+        if not (column := COLUMNS[index]).holds(text):
             raise BadEventError(f"{column.name} is longer than {column.max_length} characters")
     to_check = [COLUMNS[index] for index in texts if COLUMNS[index].holds_json]
     if returned.entities or returned.erase:
-        earlier = [] if returned.erase else event.entities(DERIVED_CONTEXTS)
+        earlier = [] if returned.erase else before.entities(DERIVED_CONTEXTS)
         texts[DERIVED_CONTEXTS.index] = wrap_entities(DERIVED_CONTEXTS, [*returned.entities, *earlier])
-    event = event.with_texts(texts) if texts else event
+    event = before.with_texts(texts) if texts else before
     for column in to_check:
         event.entities(column)
-    return event
+    return _validated(before, event, [COLUMNS[index] for index in texts], resolver) if resolver else event
+
+
+def _validated(before: Event, event: Event, changed: list[Column], resolver: Resolver) -> Event:
+    """Only entities that differ from the event as it came in are looked at."""
+    notes: list[Entity] = []
+    for column in (column for column in changed if column.holds_json):
+        checked = resolver.check(event.entities(column), trusted=before.entities(column))
+        if checked.problems:
+            raise BadEventError(f"{column.name} breaks its schemas: {msgspec.json.encode(checked.problems).decode()}")
+        if checked.notes:
+            notes += checked.notes
+            event = event.with_texts({column.index: wrap_entities(column, checked.valid)})
+    if not notes:
+        return event
+    derived = with_notes(event.entities(DERIVED_CONTEXTS), notes)
+    return event.with_texts({DERIVED_CONTEXTS.index: wrap_entities(DERIVED_CONTEXTS, derived)})

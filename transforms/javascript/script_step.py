@@ -1,6 +1,5 @@
 """What `js` and `jsEnrichment` share: their options, and one crossing into V8 for a batch."""
 
-import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar
@@ -49,7 +48,7 @@ class ScriptStep(Transform[SettingsT]):
 
     @property
     def masks_personal_data(self) -> bool:
-        return re.search(r"(?<![\w.])hash\s*\(|\bDigestUtils\b", self._runtime.script.text) is not None
+        return self._runtime.script.masks_personal_data
 
     def crash_failure(self, cause: str) -> Failure:
         return Failure.in_step(self.run_failed, cause)

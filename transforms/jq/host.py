@@ -10,8 +10,8 @@ from typing import Any
 import msgspec
 
 from snowbridge_py.gotime import parse_go_time
+from snowbridge_py.patterns import compile_pattern
 
-from ..patterns import compile_pattern
 from . import go_json
 
 _FLATTENED_TIME = "2006-01-02T15:04:05.999Z"

@@ -1,26 +1,12 @@
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Literal
 
+from snowbridge_py.patterns import Regex
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Settings, option
 from snowbridge_py.snowplow.columns import Column
 
-from ..patterns import compile_pattern
 from .paths import EntityPath
-
-
-@dataclass(frozen=True)
-class Regex:
-    pattern: str
-
-    @classmethod
-    def from_text(cls, pattern: str) -> "Regex":
-        compile_pattern(pattern)
-        return cls(pattern)
-
-    def __str__(self) -> str:
-        return self.pattern
 
 
 class FilterSettings(Settings):

@@ -1,5 +1,6 @@
 """Users' regular expressions, which are RE2 as in Go: the same syntax, and linear time."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import re2
@@ -14,3 +15,16 @@ def compile_pattern(pattern: str) -> Any:
     except re2.error as error:
         reason = error.args[0].decode(errors="replace") if isinstance(error.args[0], bytes) else error.args[0]
         raise ValueError(f"invalid regular expression (RE2 syntax): {reason}") from None
+
+
+@dataclass(frozen=True)
+class Regex:
+    pattern: str
+
+    @classmethod
+    def from_text(cls, pattern: str) -> "Regex":
+        compile_pattern(pattern)
+        return cls(pattern)
+
+    def __str__(self) -> str:
+        return self.pattern

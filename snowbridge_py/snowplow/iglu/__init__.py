@@ -1,0 +1,1 @@
+"""Iglu: finding the schemas of entities, and validating against them."""

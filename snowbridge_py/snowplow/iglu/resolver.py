@@ -1,0 +1,147 @@
+"""Validates entities against the schemas of some repositories, with a cache. It blocks, so it runs in a worker."""
+
+import math
+import re
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from snowbridge_py.gotime import utc_text
+from snowbridge_py.outcomes import RetryLaterError
+from snowbridge_py.snowplow.entities import Entity, make_entity
+from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
+from snowbridge_py.snowplow.iglu.settings import IgluSettings
+from snowbridge_py.snowplow.iglu.validator import Problem, Validator, broken, invalid, report
+from snowbridge_py.snowplow.schemas import uri_problem
+
+_VALIDATION_INFO = "iglu:com.snowplowanalytics.iglu/validation_info/jsonschema/1-0-0"
+_DEFAULT_CACHE_SIZE = 500
+_MISS_SECONDS = 60  # so that a schema which is published late is found
+_STALE_SECONDS = 10
+_VERSION = re.compile(r"[1-9][0-9]{0,8}(-[0-9]{1,9}){2}")
+
+
+@dataclass
+class _Found:
+    verdict: Validator | Problem  # the latter holds for any data
+    superseded_by: str | None = None
+    expires: float = math.inf
+
+
+@dataclass
+class Checked:
+    """`valid` entities carry the version that validated them, and `notes` say where that is another."""
+
+    valid: list[Entity] = field(default_factory=list)
+    notes: list[Entity] = field(default_factory=list)
+    problems: list[dict[str, Any]] = field(default_factory=list)
+
+
+def with_notes(derived: Sequence[Entity], notes: Sequence[Entity]) -> list[Entity]:
+    """One of each distinct note goes at the end of the derived entities."""
+    distinct = {bytes(note.data): note for note in notes}.values()
+    return [*derived, *(note for note in distinct if note not in derived)]
+
+
+class Resolver:
+    def __init__(self, settings: IgluSettings) -> None:
+        self._repositories = list(map(Repository, settings.repositories))
+        config = settings.resolver_path.config if settings.resolver_path else None
+        self._size = config.cache_size if config else _DEFAULT_CACHE_SIZE
+        self._seconds = math.inf if not config or config.cache_ttl is None else config.cache_ttl
+        # Apart, so that a flood of unknown names cannot push out the schemas in use.
+        self._schemas: OrderedDict[str, _Found] = OrderedDict()
+        self._misses: OrderedDict[str, _Found] = OrderedDict()
+
+    def check(self, entities: Iterable[Entity], trusted: Sequence[Entity] = ()) -> Checked:
+        """Those that are not `trusted`. Raises RetryLaterError if a repository that may have a schema is down."""
+        checked = Checked()
+        for entity in entities:
+            if entity in trusted:
+                checked.valid.append(entity)
+                continue
+            if code := uri_problem(entity.schema):
+                checked.problems.append({"json": entity.schema, "error": code})
+                continue
+            found = self._find(entity.schema)
+            problem = _judge(found.verdict, entity) if isinstance(found.verdict, Validator) else found.verdict
+            if problem:
+                superseded = found.superseded_by and problem["error"] == "ValidationError"
+                problem = problem | {"supersededBy": found.superseded_by} if superseded else problem
+                checked.problems.append({"schemaKey": entity.schema, "error": problem})
+            elif version := found.superseded_by:
+                checked.valid.append(Entity(_with_version(entity.schema, version), entity.data))
+                note = make_entity(_VALIDATION_INFO, {"originalSchema": entity.schema, "validatedWith": version})
+                checked.notes.append(note)
+            else:
+                checked.valid.append(entity)
+        return checked
+
+    def _find(self, uri: str) -> _Found:
+        cache = self._schemas if uri in self._schemas else self._misses
+        if (cached := cache.get(uri)) and time.monotonic() < cached.expires:
+            cache.move_to_end(uri)
+            return cached
+        try:
+            found = self._look_up(uri)
+        except UnreachableError as error:
+            if not cached or cache is self._misses:
+                raise RetryLaterError(str(error)) from None
+            cached.expires = time.monotonic() + _STALE_SECONDS
+            return cached
+        cache.pop(uri, None)
+        usable = isinstance(found.verdict, Validator)
+        found.expires = time.monotonic() + (self._seconds if usable else min(self._seconds, _MISS_SECONDS))
+        if self._seconds:
+            cache = self._schemas if usable else self._misses
+            cache[uri] = found
+            if len(cache) > self._size:
+                cache.popitem(last=False)
+        return found
+
+    def _look_up(self, uri: str) -> _Found:
+        key = uri.removeprefix("iglu:")
+        history, outage = [], None
+        for repository in sorted(self._repositories, key=lambda one: one.rank(key.partition("/")[0])):
+            try:
+                return _compile(repository, key)
+            except UnreachableError as error:
+                outage = outage or error
+            except MissError as miss:
+                attempt = {"attempts": 1, "lastAttempt": utc_text(time.time())}
+                history.append({"repository": repository.name, "errors": [miss.args[0]], **attempt})
+        if outage:
+            raise outage
+        return _Found({"error": "ResolutionError", "lookupHistory": history})
+
+
+def _compile(repository: Repository, key: str) -> _Found:
+    schema = repository.fetch(key)
+    version = schema.get("$supersededBy") if isinstance(schema, dict) else None
+    if version is not None:
+        if not _VERSION.fullmatch(str(version)) or _numbers(version) <= _numbers(key.rpartition("/")[2]):
+            return _Found(broken("$.$supersededBy", "it must be a higher version"))
+        schema = repository.fetch(_with_version(key, version))
+    try:
+        return _Found(Validator(schema), version)
+    except ValueError as error:
+        return _Found(error.args[0], version)
+
+
+def _judge(validator: Validator, entity: Entity) -> Problem | None:
+    try:
+        return validator.problem(msgspec.json.decode(entity.data))
+    except ValueError:
+        return invalid([report("$", "type", "it holds a number or text that cannot be read")])
+
+
+def _with_version(uri: str, version: str) -> str:
+    return f"{uri.rpartition('/')[0]}/{version}"
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, version.split("-")))

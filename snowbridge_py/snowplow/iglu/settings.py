@@ -1,0 +1,96 @@
+"""Where a step looks for schemas."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+import msgspec
+
+from snowbridge_py.hocon import read_hocon
+from snowbridge_py.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
+
+
+class Http(msgspec.Struct, forbid_unknown_fields=True):
+    uri: str
+    apikey: str | None = None
+
+
+class Embedded(msgspec.Struct):
+    path: str
+
+
+class Connection(msgspec.Struct, forbid_unknown_fields=True):
+    http: Http | None = None
+    embedded: Embedded | None = None
+
+
+class RepositoryConfig(msgspec.Struct, rename="camel"):
+    name: str
+    priority: float
+    vendor_prefixes: list[str]
+    connection: Connection
+
+
+class ResolverConfig(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    cache_size: Annotated[float, msgspec.Meta(ge=0)]
+    repositories: list[RepositoryConfig]
+    cache_ttl: Annotated[int, msgspec.Meta(ge=0)] | None = None
+
+
+class _File(msgspec.Struct):
+    schema: str
+    data: ResolverConfig
+
+
+@dataclass(frozen=True, repr=False)
+class ResolverFile:
+    config: ResolverConfig
+
+    @classmethod
+    def from_text(cls, path: str) -> "ResolverFile | None":
+        if not path:
+            return None
+        file = read_hocon(path, _File)
+        if not re.fullmatch(r"iglu:com\.snowplowanalytics\.iglu/resolver-config/jsonschema/1-0-\d+", file.schema):
+            raise ValueError(f"{path} does not have the schema resolver-config 1-0-*")
+        if len({repository.name for repository in file.data.repositories}) < len(file.data.repositories):
+            raise ValueError(f"{path} has two repositories of one name")
+        for repository in file.data.repositories:
+            try:
+                _check(repository.connection)
+            except ValueError as error:
+                raise ValueError(f'{path}, repository "{repository.name}": {error}') from None
+        return cls(file.data)
+
+
+def _check(connection: Connection) -> None:
+    if bool(connection.http) == bool(connection.embedded):
+        raise ValueError('its connection needs one of "http" and "embedded"')
+    if http := connection.http:
+        HttpUrl.from_text(http.uri)
+        if not re.fullmatch("[!-~]+", http.uri) or re.search("[?#]|//[^/]*@", http.uri):
+            raise ValueError("its uri must be ASCII, without spaces, a user or a query")
+        if not re.fullmatch("[ -~]*", http.apikey or ""):
+            raise ValueError("its apikey has a character that HTTP cannot carry")
+
+
+class IgluSettings(Settings):
+    schemas_path: str = option("A local Iglu repository: the folder that holds `schemas/`.", default="")
+    resolver_path: ResolverFile | None = option("Enrich's resolver file. `schemas_path` is asked first.", default=None)
+
+    @property
+    def repositories(self) -> list[RepositoryConfig]:
+        own = RepositoryConfig("schemas_path", float("-inf"), [""], Connection(embedded=Embedded(self.schemas_path)))
+        return [own] * bool(self.schemas_path) + (self.resolver_path.config.repositories if self.resolver_path else [])
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        for repository in self.repositories:
+            if (embedded := repository.connection.embedded) and not Path(embedded.path, "schemas").is_dir():
+                text = f"{embedded.path} has no folder schemas/"
+                if repository.name == "schemas_path":
+                    yield ConfigError(text, "schemas_path")
+                else:  # Enrich's own is inside its jar
+                    yield ConfigWarning(text, "resolver_path")

@@ -1,0 +1,145 @@
+import json
+import time
+
+import pytest
+
+from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plugin import Message, RetryLaterError
+from snowbridge_py.snowplow.columns import JSON_COLUMNS
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.iglu.resolver import Resolver
+from snowbridge_py.snowplow.iglu.settings import IgluSettings
+from tests.support.command import step
+from tests.support.events import entities_of, entity, line, shared, wrap
+from tests.support.payloads import EXAMPLE_SCHEMAS, post, put_schema, resolver_file
+
+
+def having(name, data=None, version="1-0-0"):
+    return post({"co": wrap([entity(name, data, version)])})
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    ahead, monotonic = [0], time.monotonic
+    monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(ahead))
+    return ahead.append
+
+
+@pytest.fixture
+def registry(enricher, receiver, tmp_path):
+    def registry(*prefixes, **data):
+        (tmp_path / "resolver.json").write_text(
+            resolver_file(*(receiver.url + p for p in prefixes or ["/api/"]), **data)
+        )
+        return enricher(schemas_path="", resolver_path="resolver.json")
+
+    receiver.answer = lambda request: (200, b"{}") if "/known/" in request.path else 404
+    return registry
+
+
+def test_every_entity_of_real_events_validates():
+    resolver = Resolver(IgluSettings(schemas_path=str(shared("iglu"))))
+    events = map(Event.parse, shared("corpus/real/media.tsv").read_bytes().splitlines())
+    entities = [one for event in events for column in JSON_COLUMNS for one in event.entities(column)]
+    checked = resolver.check(entities)
+    assert (checked.problems, len(checked.valid), len(entities) > 100) == ([], len(entities), True)
+
+
+def test_no_name_leaves_the_folder_or_the_registry(enricher, registry, receiver, tmp_path):
+    put_schema(tmp_path / "repository", "a/b", {})
+    (tmp_path / "repository" / "outside" / "jsonschema").mkdir(parents=True)
+    (tmp_path / "repository" / "outside" / "jsonschema" / "1-0-0").write_text("{}")
+    for enrich in (enricher(schemas_path="repository"), registry()):
+        assert "NotFound" in json.dumps(enrich(having("../outside")))
+    assert receiver.requests == []
+
+
+def test_superseding_references_and_broken_schemas(enricher, tmp_path):
+    put_schema(tmp_path, "a/old", {"$supersededBy": "1-0-2", "type": "null"})
+    put_schema(tmp_path, "a/old", {"$supersededBy": "1-0-3", "type": "integer"}, "1-0-2")
+    put_schema(tmp_path, "a/back", {"$supersededBy": "1-0-0"})
+    put_schema(tmp_path, "a/broken", {"type": 5})
+    local = {
+        "definitions": {"n": {"type": "integer"}},
+        "items": [{"$ref": "#/definitions/n"}, {"$ref": "http://x.invalid/#/a"}],
+    }
+    put_schema(tmp_path, "a/refs", local)
+    enrich = enricher(schemas_path=".")
+    (event,) = enrich(post({"e": "ue", "ue_pr": wrap(entity("a/old", 1)), "co": wrap([entity("a/old", 2)])}))
+    assert (event["event_version"], json.loads(event["contexts"])["data"]) == ("1-0-2", [entity("a/old", 2, "1-0-2")])
+    note = {"originalSchema": "iglu:a/old/jsonschema/1-0-0", "validatedWith": "1-0-2"}
+    assert json.loads(event["derived_contexts"])["data"] == [entity("com.snowplowanalytics.iglu/validation_info", note)]
+    assert enrich(having("a/old"))[0].messages[0]["error"]["supersededBy"] == "1-0-2"
+    assert all("schemaIssues" in enrich(having(name))[0].messages[0]["error"] for name in ("a/back", "a/broken"))
+    assert [enrich(having("a/refs", data))[0].get("kind") for data in ([1, "any"], ["1"])] == [
+        None,
+        "schema_violations",
+    ]
+
+
+def test_repositories_are_tried_in_order_and_answers_are_cached(registry, receiver, clock):
+    enrich = registry("/first", "/second/")
+    for _ in range(2):
+        (row,) = enrich(having("a/late"))
+    assert [item["repository"] for item in row.messages[0]["error"]["lookupHistory"]] == ["R0", "R1"]
+    assert [(r.path, r.headers["apikey"]) for r in receiver.requests] == [
+        (f"/{name}/schemas/a/late/jsonschema/1-0-0", "k3y") for name in ("first", "second")
+    ]
+    receiver.answer = lambda request: 503 if "first" in request.path else (200, b"{}")
+    clock(61)
+    assert "event_id" in enrich(having("a/late"))[0]
+    clock(10**6)
+    assert ("event_id" in enrich(having("a/late"))[0], len(receiver.requests)) == (True, 4)
+
+
+@pytest.mark.parametrize("settings", [{"cacheSize": 0}, {"cacheTtl": 0}])
+def test_the_cache_can_be_off(registry, receiver, settings):
+    enrich = registry(**settings)
+    assert (len(enrich(having("a/known")) + enrich(having("a/known"))), len(receiver.requests)) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    "answer", [None, 500, 429, 401, 403, (200, b"<html>"), (200, b"{", {"Content-Length": 9, "Connection": "close"})]
+)
+def test_an_outage_makes_no_bad_row_and_keeps_old_schemas(registry, receiver, clock, answer):
+    enrich = registry(cacheTtl=5)
+    enrich(having("a/known"))
+    receiver.answer = lambda _: answer
+    clock(6)
+    assert "event_id" in enrich(having("a/known"))[0]
+    clock(6)
+    with pytest.raises(RetryLaterError, match='repository "R0"'):
+        enrich(having("a/other"))
+
+
+def test_a_static_site_that_refuses_only_unknown_names_stalls_nothing(registry, receiver):
+    receiver.answer = lambda request: (200, b"{}") if "/known/" in request.path else 403
+    enrich = registry()
+    enrich(having("a/known"))
+    assert "ClientFailure" in json.dumps(enrich(having("a/made_up"))[0].messages)
+
+
+def test_enrich_without_a_repository_shows_a_file_that_works(build, tmp_path):
+    with pytest.raises(InvalidConfigError, match="Iglu Central") as caught:
+        build(step("enrich"))
+    (tmp_path / "resolver.json").write_text(str(caught.value)[str(caught.value).index("{") :])
+    assert build(step("enrich", resolver_path="resolver.json")).settings.repositories[0].name == "Iglu Central"
+    with pytest.raises(InvalidConfigError, match="has no folder schemas/"):
+        build(step("enrich", schemas_path=EXAMPLE_SCHEMAS + "/schemas"))
+
+
+def test_js_enrichment_validates_only_what_the_script_made(build):
+    script = """function process(e) {
+        if (e.getUser_id()) e.setContexts(e.getContexts().replace("[", `[{"schema":"iglu:a/b/c/1-0-0","data":1},`));
+        return [{schema: "iglu:com.acme/product/jsonschema/1-0-0", data: {sku: e.getApp_id()}}];
+    }"""
+    unknown = {"contexts": [entity("a/unknown", {})], "derived_contexts": [entity("a/unknown", {})]}
+    events = [line(app_id="A", **unknown), line(**unknown), line(app_id="A", user_id="u", **unknown)]
+    built = build(step("jsEnrichment", script=script, schemas_path=EXAMPLE_SCHEMAS))
+    good, bad_result, bad_setter = built.apply_batch(list(map(Message, events)))
+    assert entities_of(good.data, "derived_contexts")[0] == entity("com.acme/product", {"sku": "A"})
+    assert ("$.sku" in bad_result.text, "iglu:a/b/c/1-0-0" in bad_setter.text, "a/unknown" in bad_setter.text) == (
+        True,
+        True,
+        False,
+    )

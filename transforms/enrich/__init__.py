@@ -1,0 +1,1 @@
+"""The `enrich` transform: from collector payloads to enriched events and bad rows."""

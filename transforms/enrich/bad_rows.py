@@ -1,0 +1,129 @@
+"""Snowplow's bad rows. Texts are cut to their schemas' limits, so that every row validates."""
+
+import base64
+import contextlib
+import json
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+import msgspec
+
+from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.payload import Payload, encode_payload
+from snowbridge_py.snowplow.requests import UUID, query_pairs
+
+from .conversions import time_text
+from .draft import Draft, Problem, Request
+
+_VERSIONS = {"tracker_protocol_violations": "1-0-1", "schema_violations": "2-0-1", "enrichment_failures": "2-0-1"}
+_CREDENTIALS = ("authorization", "proxy-authorization")
+_LONGEST_PARAMETER = 512
+_MOST_MESSAGES = 100
+_KINDS = {column.name: column.type for column in COLUMNS} | {"txn_id": "string"}
+_COORDINATES = ("geo_latitude", "geo_longitude")
+
+
+class BadRow(NamedTuple):
+    name: str
+    json: bytes
+
+
+def format_violation(data: bytes | Payload, message: Problem, etl_ms: int) -> BadRow:
+    if isinstance(data, Payload):
+        data = encode_payload(msgspec.structs.replace(data, headers=_headers(data)))
+    failure = {"loader": "thrift", "message": message}
+    return _row("collector_payload_format_violation", etl_ms, failure, base64.b64encode(data).decode())
+
+
+def size_violation(record: bytes, expectation: str, limit: int, size: int, etl_ms: int) -> BadRow:
+    failure = {
+        "maximumAllowedSizeBytes": limit,
+        "actualSizeBytes": min(size, 2**30),
+        "expectation": f"{expectation}; payload is base64",
+    }
+    return _row("size_violation", etl_ms, failure, base64.b64encode(record).decode())
+
+
+def refused_request(name: str, request: Request, message: Problem, body: str | None) -> BadRow:
+    payload, messages = request.payload, [message]
+    pairs = query_pairs(payload.querystring)
+    if any(len(text or "") > _LONGEST_PARAMETER for pair in pairs for text in pair):
+        messages.append({"field": "querystring", "value": payload.querystring, "expectation": "kept whole here"})
+    described = _describe(request, "collector", "networkUserId") | {"querystring": _parameters(pairs), "body": body}
+    failure = {"vendor": described["vendor"], "version": described["version"], "messages": messages}
+    return _row(name, request.etl_ms, failure, described)
+
+
+def failed_event(event: Draft) -> BadRow | None:
+    """For the errors of the first phase that had any."""
+    if not (messages := event.early_violations or event.failures[::-1] or event.late_violations):
+        return None
+    name = "enrichment_failures" if event.failures and not event.early_violations else "schema_violations"
+    raw = _describe(event.request, "loaderName", "userId") | {"parameters": _parameters(event.parameters.items())}
+    texts = dict(zip(_KINDS, event.all_texts(), strict=True)) | event.as_sent
+    enriched = {column: _typed(column, text) for column, text in texts.items()}
+    enriched["refr_dvce_tstamp"] = enriched.pop("refr_device_tstamp")
+    failure = {"messages": messages[:_MOST_MESSAGES]}
+    return _row(name, event.request.etl_ms, failure, {"raw": raw, "enriched": enriched})
+
+
+def _typed(column: str, text: str) -> str | float | None:
+    if not text:
+        return None
+    return int(text) if _KINDS[column] in ("integer", "boolean") else float(text) if column in _COORDINATES else text
+
+
+def _describe(request: Request, collector_key: str, user_key: str) -> dict[str, Any]:
+    payload, time = request.payload, None
+    if payload.timestamp is not None:
+        with contextlib.suppress(ValueError):
+            time = _iso(payload.timestamp)
+    return {
+        "vendor": request.vendor[:64],
+        "version": request.version[:16],
+        "contentType": _cut(payload.content_type, 256),
+        collector_key: (payload.collector or "")[:32],
+        "encoding": (payload.encoding or "")[:32],
+        "hostname": _cut(payload.hostname, 8192),
+        "timestamp": time,
+        "ipAddress": _cut(payload.ip_address, 128),
+        "useragent": _cut(payload.user_agent, 4096),
+        "refererUri": _cut(payload.referer_uri, 8192),
+        "headers": [header[:8192] for header in _headers(payload) or ()],
+        user_key: payload.network_user_id if UUID.fullmatch(payload.network_user_id or "") else None,
+    }
+
+
+def _headers(payload: Payload) -> list[str] | None:
+    return payload.headers and [h for h in payload.headers if h.partition(":")[0].strip().lower() not in _CREDENTIALS]
+
+
+def _parameters(pairs: Iterable[tuple[str, str | None]]) -> list[dict[str, str | None]]:
+    return [{"name": name[:_LONGEST_PARAMETER], "value": _cut(value, _LONGEST_PARAMETER)} for name, value in pairs]
+
+
+def _cut(text: str | None, length: int) -> str | None:
+    return text and text[:length]
+
+
+def _iso(milliseconds: int) -> str:
+    return time_text(milliseconds).replace(" ", "T") + "Z"
+
+
+def _row(name: str, etl_ms: int, failure: dict[str, Any], payload: Any) -> BadRow:
+    row = {
+        "schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/{_VERSIONS.get(name, '1-0-0')}",
+        "data": {
+            "processor": {"artifact": PRODUCT, "version": __version__},
+            "failure": {"timestamp": _iso(etl_ms), **failure},
+            "payload": payload,
+        },
+    }
+    # ASCII, as all failure records are. Quoted JSON may hold fractions as `Raw`.
+    return BadRow(name, json.dumps(row, separators=(",", ":"), default=_fraction).encode())
+
+
+def _fraction(raw: msgspec.Raw) -> float | str:
+    number = float(bytes(raw))
+    return number if abs(number) != float("inf") else bytes(raw).decode()

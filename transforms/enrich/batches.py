@@ -1,0 +1,65 @@
+"""A compressed record: the bytes `01 01`, then payloads, each after its length."""
+
+import gzip
+import io
+import sys
+import zlib
+from dataclasses import dataclass, field
+
+from snowbridge_py.plugin import MIB
+
+if sys.version_info >= (3, 14):
+    from compression import zstd
+else:
+    from backports import zstd
+
+MAX_BATCH_BYTES = 64 * MIB
+MAX_PAYLOADS = 100_000
+
+_GZIP, _ZSTD, _VERSION = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x01\x01"
+
+
+class TooMuchError(Exception):
+    """The whole message is refused."""
+
+    def __init__(self, expectation: str, limit: int, size: int) -> None:
+        self.expectation, self.limit, self.size = expectation, limit, size
+
+
+@dataclass
+class Unpacked:
+    payloads: list[bytes] = field(default_factory=list)
+    problem: str | None = None  # what ended it early
+
+
+def unpack(record: bytes) -> Unpacked:
+    """A record that is not compressed is one payload."""
+    if not record.startswith((_GZIP, _ZSTD)):
+        return Unpacked([record])
+    data, problem = _decompress(record)
+    if not data.startswith(_VERSION):
+        return Unpacked([], problem or "the batch is of an unknown version")
+    payloads: list[bytes] = []
+    at = len(_VERSION)
+    while at < len(data):
+        start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
+        if at > len(data):
+            return Unpacked(payloads, problem or "a length in the batch points past its end")
+        payloads.append(bytes(data[start:at]))
+        if len(payloads) > MAX_PAYLOADS:
+            raise TooMuchError(f"A batch may hold {MAX_PAYLOADS} payloads", MAX_BATCH_BYTES, len(data))
+    return Unpacked(payloads, problem)
+
+
+def _decompress(record: bytes) -> tuple[bytearray, str | None]:
+    """As much as can be read."""
+    data, file = bytearray(), io.BytesIO(record)
+    try:
+        with gzip.GzipFile(fileobj=file) if record.startswith(_GZIP) else zstd.ZstdFile(file) as stream:
+            while chunk := stream.read1(MIB):
+                data += chunk
+                if len(data) > MAX_BATCH_BYTES:
+                    raise TooMuchError("The batch is too large once decompressed", MAX_BATCH_BYTES, len(data))
+    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+        return data, "the compressed stream is broken"
+    return data, None

@@ -1,0 +1,79 @@
+"""An event on its way through `enrich`, and the request that it came in."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
+from snowbridge_py.snowplow.entities import Entity, wrap_entities
+from snowbridge_py.snowplow.payload import Payload
+from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, parse_query
+
+from .urls import Url
+
+Problem = dict[str, Any]
+
+_JSON_INDEXES = {column.name: column.index for column in (UNSTRUCT_EVENT, CONTEXTS, DERIVED_CONTEXTS)}
+_FORWARDED_FOR = re.compile(r"(?<![\w-])for=([^;,]*)", re.IGNORECASE)
+
+
+class Request:
+    def __init__(self, payload: Payload, vendor: str, version: str, etl_ms: int) -> None:
+        self.payload, self.vendor, self.version, self.etl_ms = payload, vendor, version, etl_ms
+        self.headers = payload.named_headers()
+        self.is_anonymous = bool(self.header(ANONYMOUS_HEADER))
+
+    def header(self, lower_name: str) -> list[str]:
+        return [value for name, value in self.headers if name.lower() == lower_name]
+
+    def forwarded_address(self) -> str | None:
+        if self.is_anonymous:
+            return None
+        standard = _FORWARDED_FOR.findall(",".join(self.header("forwarded")))
+        return first_address(",".join([*self.header("x-forwarded-for"), *standard]))
+
+
+@dataclass(eq=False)
+class Draft:
+    """Columns are read and set by name. An empty text is null. The JSON columns live in `entities`."""
+
+    request: Request
+    parameters: dict[str, str]
+    texts: list[str]
+    entities: dict[str, list[Entity]] = field(default_factory=lambda: {name: [] for name in _JSON_INDEXES})
+    page: Url | None = None
+    referrer: Url | None = None
+    # For a bad row, the JSON columns as they were sent, invalid entities included.
+    as_sent: dict[str, str] = field(default_factory=dict)
+    # For each column that a script changed, its entities before that. Only the others need validating.
+    trusted: dict[str, list[Entity]] = field(default_factory=dict)
+    notes: list[Entity] = field(default_factory=list)
+    # Of the three phases: the tracker's data, the enrichments, and the finished event.
+    early_violations: list[Problem] = field(default_factory=list)
+    failures: list[Problem] = field(default_factory=list)
+    late_violations: list[Problem] = field(default_factory=list)
+    dropped: bool = False
+
+    def __getitem__(self, name: str) -> str:
+        return self.texts[BY_NAME[name].index]
+
+    def __setitem__(self, name: str, text: str) -> None:
+        self.texts[BY_NAME[name].index] = text
+
+    @cached_property
+    def page_query(self) -> dict[str, str]:
+        return parse_query(self.page.query) if self.page and self.page.query else {}
+
+    def derive(self, entities: list[Entity]) -> None:
+        """The column reads newest first."""
+        self.entities["derived_contexts"][:0] = entities
+
+    def all_texts(self) -> list[str]:
+        texts = self.texts.copy()
+        for name, index in _JSON_INDEXES.items():
+            texts[index] = wrap_entities(COLUMNS[index], self.entities[name])
+        return texts
+
+    def to_tsv(self) -> bytes:
+        return "\t".join(self.all_texts()).encode()

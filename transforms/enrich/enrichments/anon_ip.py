@@ -1,0 +1,43 @@
+from typing import Annotated
+
+import msgspec
+
+from snowbridge_py.snowplow.masking import anonymize_ip
+from snowbridge_py.snowplow.requests import bare_address
+
+from ...enrichment_file import EnrichmentFile
+from ..draft import Draft
+from .base import Context, Enrichment, Parameters
+
+_MAPPED = "::ffff:"
+
+
+class _Parameters(Parameters):
+    anon_octets: Annotated[int, msgspec.Meta(ge=1, le=4)]
+    anon_segments: Annotated[int, msgspec.Meta(ge=1, le=8)] | None = None
+
+
+class AnonIp(Enrichment):
+    masks_personal_data = True
+
+    def __init__(self, file: EnrichmentFile, context: Context) -> None:
+        super().__init__(file, context)
+        given = self.parameters(_Parameters)
+        self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
+
+    def enrich(self, event: Draft) -> None:
+        text = event["user_ipaddress"]
+        if address := bare_address(text):
+            masked = anonymize_ip(address, self._octets, self._segments)
+            as_written = text.lower().startswith(_MAPPED) and masked.startswith(_MAPPED)
+            text = text[: len(_MAPPED)] + masked[len(_MAPPED) :] if as_written else masked
+        elif "." in text:
+            text = _keep_first(text, ".", 4, self._octets)
+        elif ":" in text:
+            text = _keep_first(text, ":", 8, self._segments)
+        event["user_ipaddress"] = text
+
+
+def _keep_first(text: str, separator: str, parts: int, hidden: int) -> str:
+    kept = text.split(separator)[: parts - hidden]
+    return separator.join(kept + ["x"] * (parts - len(kept)))

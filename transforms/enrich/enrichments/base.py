@@ -1,0 +1,69 @@
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import msgspec
+
+from snowbridge_py.hocon import convert
+from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
+from snowbridge_py.snowplow.entities import make_entity
+
+from ...enrichment_file import EnrichmentFile
+from ..conversions import clean
+from ..draft import Draft
+from .data_files import Downloads
+
+T = TypeVar("T")
+
+# Of a cookie, a header or a part of `_sp`, by their entities' schemas.
+LONGEST_VALUE = 4096
+
+
+class Parameters(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
+    """The shape of a file's `parameters`. A misspelt key is an error, as it is in Enrich."""
+
+
+@dataclass
+class Context:
+    """What the step shares with its enrichments."""
+
+    counters: Counter[str]
+    limits: Mapping[Column, int]
+    script_timeout_sec: int
+    downloads: Downloads
+    # Each is logged once. They hold no message content.
+    warnings: set[str] = field(default_factory=set)
+
+
+class Enrichment:
+    """The constructor raises ValueError with a line that names the file."""
+
+    masks_personal_data = False
+
+    def __init__(self, file: EnrichmentFile, context: Context) -> None:
+        self.file, self.context = file, context
+
+    def parameters(self, shape: type[T]) -> T:
+        return convert(self.file.data.get("parameters", {}), shape, f"{self.file.path}, parameters")
+
+    def enrich(self, event: Draft) -> None:
+        """Missing input is no error."""
+        raise NotImplementedError
+
+    def enrich_all(self, events: list[Draft]) -> None:
+        for event in events:
+            self.enrich(event)
+
+    def derive_pairs(self, event: Draft, schema: str, pairs: Sequence[tuple[str, str | None]]) -> None:
+        fitting = [{"name": name, "value": value} for name, value in pairs if len(value or "") <= LONGEST_VALUE]
+        event.derive([make_entity(schema, data) for data in fitting])
+        if len(fitting) < len(pairs):
+            self.context.counters["left out too long a cookie or header"] += 1
+
+    def set_from_link(self, event: Draft, column: str, text: str) -> None:
+        """Any outside link can hold too long a value, which must not fail the event. It is still in the URL."""
+        if utf16_length(text := clean(text)) <= self.context.limits[BY_NAME[column]]:
+            event[column] = text
+        else:
+            self.context.counters[f"left out too long a {column}"] += 1

@@ -1,0 +1,36 @@
+import re
+
+from snowbridge_py.memo import memoized
+
+from ...enrichment_file import EnrichmentFile
+from ..draft import Draft
+from .base import Context, Enrichment, Parameters
+
+_SCHEMA = "iglu:org.ietf/http_header/jsonschema/1-0-0"
+_CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
+_LONGEST_NAME = 256
+
+
+class _Parameters(Parameters):
+    headers_pattern: str
+
+
+class HttpHeaderExtractor(Enrichment):
+    def __init__(self, file: EnrichmentFile, context: Context) -> None:
+        super().__init__(file, context)
+        text = self.parameters(_Parameters).headers_pattern
+        try:  # not RE2: patterns that were written for Java use look-ahead
+            pattern = re.compile(text, re.ASCII)
+        except re.error as error:
+            raise ValueError(f"{file}: headersPattern is not a regular expression: {error.msg}") from None
+        spelt = set(re.findall("[a-z][a-z-]*", re.sub(r"\[([a-z])\1\]", r"\1", text.lower())))
+
+        @memoized(1024)
+        def wanted(name: str) -> bool:
+            return bool(pattern.fullmatch(name)) and (name.lower() not in _CREDENTIALS or name.lower() in spelt)
+
+        self._wanted = wanted
+
+    def enrich(self, event: Draft) -> None:
+        headers = event.request.headers
+        self.derive_pairs(event, _SCHEMA, [(n, v) for n, v in headers if len(n) <= _LONGEST_NAME and self._wanted(n)])

@@ -1,0 +1,131 @@
+import hashlib
+import re
+from typing import Annotated, Any, Literal
+
+import jsonpath
+import msgspec
+
+from snowbridge_py.hocon import convert
+from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
+
+from ...enrichment_file import EnrichmentFile
+from ..draft import Draft
+from .base import Context, Enrichment, Parameters
+
+_Column = Literal[
+    "user_id", "user_ipaddress", "user_fingerprint", "domain_userid", "network_userid", "domain_sessionid",
+    "refr_domain_userid", "ip_organization", "ip_domain", "tr_orderid", "ti_orderid", "mkt_term", "mkt_content",
+    "mkt_clickid", "se_category", "se_action", "se_label", "se_property",
+]  # fmt: skip
+_ALSO_IN_THE_URL = ("mkt_term", "mkt_content", "mkt_clickid", "refr_domain_userid")
+_CRITERION = r"^iglu:[\w.-]+/[\w-]+/[\w-]+/([1-9]\d*|\*)-(0|[1-9]\d*|\*)-(0|[1-9]\d*|\*)\Z"
+# Enrich's manual writes `$.['a', 'b']`, which standard JSONPath refuses.
+_DOT_BEFORE_BRACKET = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<!\.)\.(?=\[)""")
+_decode = msgspec.json.Decoder(float_hook=float).decode
+
+
+class _Pojo(Parameters):
+    field: _Column
+
+
+class _Json(Parameters):
+    field: Literal["unstruct_event", "contexts", "derived_contexts"]
+    schema_criterion: Annotated[str, msgspec.Meta(pattern=_CRITERION)]
+    json_path: Annotated[str, msgspec.Meta(pattern=r"^\$")]
+
+
+class _Item(Parameters):
+    pojo: _Pojo | None = None
+    json: _Json | None = None
+
+
+class _Pseudonymize(Parameters):
+    hash_function: Literal["MD5", "SHA-1", "SHA-256", "SHA-384", "SHA-512"]
+    salt: str
+
+
+class _Strategy(Parameters):
+    pseudonymize: _Pseudonymize
+
+
+class _Parameters(Parameters):
+    pii: list[_Item]
+    strategy: _Strategy
+
+
+class _Rule:
+    def __init__(self, given: _Json, file: EnrichmentFile) -> None:
+        self.column = given.field
+        self.label = f"hash {given.field} {given.schema_criterion} {given.json_path}"
+        self.criterion = re.compile(re.escape(given.schema_criterion).replace(r"\*", r"\d+"))
+        try:
+            self.path = jsonpath.compile(_DOT_BEFORE_BRACKET.sub(r"\1", given.json_path))
+        except jsonpath.JSONPathError:
+            raise ValueError(f"{file}: {given.json_path} is not a JSONPath") from None
+
+
+class PiiPseudonymization(Enrichment):
+    masks_personal_data = True
+
+    def __init__(self, file: EnrichmentFile, context: Context) -> None:
+        super().__init__(file, context)
+        given = self.parameters(_Parameters)
+        if any(bool(item.pojo) == bool(item.json) for item in given.pii):
+            raise ValueError(f'{file}: each item of pii needs one of "pojo" and "json"')
+        self._anonymous_only = convert(file.data.get("anonymousOnly", False), bool, f"{file}, anonymousOnly")
+        self._salt = given.strategy.pseudonymize.salt
+        self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
+        self._columns = [item.pojo.field for item in given.pii if item.pojo]
+        self._rules = [_Rule(item.json, file) for item in given.pii if item.json]
+        # So that a rule which never matches shows as 0.
+        context.counters.update(dict.fromkeys([f"hash {c}" for c in self._columns] + [r.label for r in self._rules], 0))
+        for column in set(self._columns) & set(_ALSO_IN_THE_URL):
+            context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
+
+    def enrich(self, event: Draft) -> None:
+        if self._anonymous_only and not event.request.is_anonymous:
+            return
+        for column in self._columns:
+            if event[column]:
+                event[column] = self._hash(event[column])
+                self.context.counters[f"hash {column}"] += 1
+        for rule in self._rules:
+            entities = event.entities[rule.column]
+            for at, entity in enumerate(entities):
+                if rule.criterion.fullmatch(entity.schema):
+                    entities[at] = self._hashed(entity, rule)
+                    if entity in (trusted := event.trusted.get(rule.column, [])):
+                        trusted.append(entities[at])
+
+    def _hash(self, text: str) -> str:
+        return str(self._digest((text + self._salt).encode()).hexdigest())
+
+    def _hashed(self, entity: Entity, rule: _Rule) -> Entity:
+        data = _decode(entity.data)
+        places: dict[tuple[Any, ...], Any] = {}
+        # The library would read a bare string as JSON text.
+        for parts, value in [((), data)] * (str(rule.path) == "$") if isinstance(data, str) else _find(rule, data):
+            places |= (
+                {(*parts, at): item for at, item in enumerate(value)} if isinstance(value, list) else {parts: value}
+            )
+        if any(not isinstance(value, str | None) for value in places.values()):
+            self.context.counters[f"not text, so left in the clear: {rule.label}"] += 1
+            self.context.warnings.add(
+                f"The rule {rule.label} matched a value that is not text, which stays in the clear"
+            )
+        texts = {parts: value for parts, value in places.items() if isinstance(value, str)}
+        if not texts:
+            return entity
+        self.context.counters[rule.label] += 1
+        root = [decode_exactly(entity.data)]  # its numbers keep their digits
+        for parts, text in texts.items():
+            *steps, last = (0, *parts)
+            parent: Any = root
+            for step in steps:
+                parent = parent[step]
+            parent[last] = self._hash(text)
+        return make_entity(entity.schema, root[0])
+
+
+def _find(rule: _Rule, data: Any) -> list[tuple[tuple[Any, ...], Any]]:
+    return [(tuple(match.parts), match.obj) for match in rule.path.finditer(data)]

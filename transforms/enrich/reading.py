@@ -1,0 +1,70 @@
+"""From a source's message to the events inside it, after their first phase."""
+
+import re
+from collections.abc import Iterator
+
+from snowbridge_py.outcomes import MAX_YIELD_BYTES
+from snowbridge_py.snowplow.iglu.resolver import Resolver
+from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
+
+from .adapters import TRACKER_VENDOR, BadItem, find_adapter
+from .always_on import map_event, request_columns
+from .bad_rows import BadRow, format_violation, refused_request, size_violation
+from .batches import TooMuchError, unpack
+from .draft import Draft, Problem, Request
+from .tracker_json import InputError
+
+MAX_PAYLOAD_BYTES = 10_000_000
+
+_PATH = re.compile("/?([^/]+)/([^/]+)/?")
+_PIXEL_PATHS = ("/i", "/ice.png")
+
+
+def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
+    """Raises TooMuchError, and RetryLaterError."""
+    unpacked = unpack(record)
+    for data in unpacked.payloads:
+        if len(data) > MAX_PAYLOAD_BYTES:
+            yield size_violation(data, "The collector payload is too large", MAX_PAYLOAD_BYTES, len(data), etl_ms)
+            continue
+        try:
+            payload = decode_payload(data)
+        except ValueError as error:
+            yield format_violation(data, {"error": f"error deserializing raw event: {error}"}, etl_ms)
+            continue
+        if problem := _format_problem(payload):
+            yield format_violation(payload, problem, etl_ms)
+        else:
+            yield from _read_request(payload, len(data) - len(payload.body or ""), etl_ms, resolver)
+    if unpacked.problem:
+        yield format_violation(record, {"error": unpacked.problem}, etl_ms)
+
+
+def _format_problem(payload: Payload) -> Problem | None:
+    if not re.fullmatch(re.escape(SCHEMA[:-1]) + "[0-9]+", payload.schema or ""):
+        return {"payloadField": "schema", "value": payload.schema, "expectation": f"{SCHEMA[:-1]}*"}
+    if payload.path not in _PIXEL_PATHS and not _PATH.fullmatch(payload.path or ""):
+        return {"payloadField": "path", "value": payload.path, "expectation": "/i, /ice.png or /vendor/version"}
+    if payload.encoding is None:
+        return {"payloadField": "encoding", "value": None, "expectation": "UTF-8"}
+    return None
+
+
+def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
+    path = _PATH.fullmatch(payload.path or "")
+    vendor, version = path.groups() if path else (TRACKER_VENDOR, "tp1")
+    request, adapter = Request(payload, vendor, version, etl_ms), find_adapter(vendor, version)
+    try:
+        items, overrides = adapter.read(payload)
+    except InputError as error:
+        yield refused_request(adapter.bad_row, request, error.args[0], payload.body)
+        return
+    # The query and the headers are worked on again for each event.
+    if (work := len(items) * shared_bytes) > MAX_YIELD_BYTES:
+        raise TooMuchError("The request's headers and query, once for each event, are too large", MAX_YIELD_BYTES, work)
+    shared = request_columns(request)
+    for item in items:
+        if isinstance(item, BadItem):
+            yield refused_request(adapter.bad_row, request, item.message, item.body)
+        else:
+            yield map_event(request, shared, item | overrides, resolver)

@@ -1,0 +1,31 @@
+from collections.abc import Iterable
+
+from snowbridge_py.plugin import ConfigError, option
+from snowbridge_py.snowplow.columns import Column
+from snowbridge_py.snowplow.iglu.settings import IgluSettings
+
+from .enrichments.folder import EnrichmentFolder
+
+_NO_REPOSITORY = (
+    'enrich needs schemas: set schemas_path, or resolver_path = "resolver.json" with this in it for Iglu Central: '
+    '{"schema": "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3", "data": {"cacheSize": 500, '
+    '"repositories": [{"name": "Iglu Central", "priority": 0, "vendorPrefixes": ["com.snowplowanalytics"], '
+    '"connection": {"http": {"uri": "https://iglucentral.com"}}}]}}'
+)
+
+
+class EnrichSettings(IgluSettings):
+    enrichments_path: EnrichmentFolder | None = option("A folder of Enrich's own `*.json` files.", default=None)
+    atomic_fields_limits: dict[Column, int] = option(
+        "Lengths of text columns, in place of Enrich's.", factory=dict, minimum=1
+    )
+    accept_invalid: bool = option("Let an event with too long a column pass, and count it.", default=False)
+    script_timeout_sec: int = option("A script's CPU time for one event.", default=15, minimum=1, maximum=10**6)
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        if not self.repositories:
+            yield ConfigError(_NO_REPOSITORY)
+        for column in self.atomic_fields_limits:
+            if not column.max_length:
+                yield ConfigError(f"{column.name} is not a column with a length", "atomic_fields_limits", column.name)

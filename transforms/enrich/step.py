@@ -1,0 +1,146 @@
+import time
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from snowbridge_py.monitoring.logs import log
+from snowbridge_py.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
+from snowbridge_py.plugin import FILTERED, ConfigError, Ended, Failure, Message, StepOutcome, Transform
+from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
+
+from .always_on import atomic_violation, derive_columns
+from .bad_rows import BadRow, failed_event, size_violation
+from .batches import TooMuchError
+from .draft import Draft
+from .enrichments.base import Context
+from .enrichments.data_files import Downloads
+from .enrichments.folder import build_enrichments
+from .reading import read_record
+from .settings import EnrichSettings
+
+# They cross into JavaScript together.
+_EVENTS_AT_ONCE = 200
+
+
+class _Yield:
+    """What one message has become so far."""
+
+    def __init__(self, message: Message, etl_ms: int) -> None:
+        self.message, self.etl_ms = message, etl_ms
+        self.pieces: list[Message | Ended] = []
+        self.refused = False
+        self._size = 0
+
+    def add(self, piece: Message | Ended) -> None:
+        if not self.refused:
+            self.pieces.append(piece)
+            self._size += len(piece.data) + BYTES_PER_PIECE
+            if self._size > MAX_YIELD_BYTES:
+                self.refuse(TooMuchError("The message yields too much", MAX_YIELD_BYTES, self._size))
+
+    def refuse(self, error: TooMuchError) -> None:
+        row = size_violation(self.message.data, error.expectation, error.limit, error.size, self.etl_ms)
+        self.pieces, self.refused = [self.failed(row)], True
+
+    def failed(self, row: BadRow) -> Ended:
+        return Ended(self.message.with_data(row.json), Failure.as_bad_row(row.name))
+
+
+class Enrich(Transform[EnrichSettings]):
+    """Makes an enriched TSV event, or a bad row, of each event in a Thrift collector payload."""
+
+    settings_class = EnrichSettings
+
+    def __init__(self, settings: EnrichSettings) -> None:
+        super().__init__(settings)
+        self._resolver = Resolver(settings)
+        limits = {column: column.max_length for column in COLUMNS if column.max_length} | settings.atomic_fields_limits
+        self._limits = [(column.index, limit) for column, limit in limits.items()]
+        folder = settings.enrichments_path
+        self._downloads = Downloads(folder.download_name if folder else "")
+        self._context = Context(self.counters, limits, settings.script_timeout_sec, self._downloads)
+        try:
+            self._enrichments = build_enrichments(folder.files if folder else [], self._context)
+        except ValueError as error:
+            raise ConfigError(str(error), "enrichments_path") from None
+        self._logged: set[str] = set()
+
+    @property
+    def masks_personal_data(self) -> bool:
+        return any(enrichment.masks_personal_data for enrichment in self._enrichments)
+
+    async def open(self) -> None:
+        self.receive_report(list(self._context.warnings))
+        await self._downloads.open()
+
+    async def close(self) -> None:
+        await self._downloads.close()
+
+    def take_report(self) -> list[str] | None:
+        warnings = list(self._context.warnings)
+        self._context.warnings.clear()
+        return warnings or None
+
+    def receive_report(self, report: list[str]) -> None:
+        for text in sorted(set(report) - self._logged):
+            self._logged.add(text)
+            log.warning(text)
+
+    def apply(self, message: Message) -> StepOutcome:
+        return self.apply_batch([message])[0]
+
+    def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
+        etl_ms = time.time_ns() // 10**6
+        yields = [_Yield(message, etl_ms) for message in messages]
+        found = self._read(yields)
+        while some := list(islice(found, _EVENTS_AT_ONCE)):
+            self._enrich([item for _, item in some if isinstance(item, Draft)])
+            for owner, item in some:
+                owner.add(self._finish(owner, item) if isinstance(item, Draft) else owner.failed(item))
+        return [owner.pieces for owner in yields]
+
+    def _read(self, yields: list[_Yield]) -> Iterator[tuple[_Yield, Draft | BadRow]]:
+        for owner in yields:
+            try:
+                for item in read_record(owner.message.data, owner.etl_ms, self._resolver):
+                    if owner.refused:
+                        break
+                    yield owner, item
+            except TooMuchError as error:
+                owner.refuse(error)
+
+    def _enrich(self, events: list[Draft]) -> None:
+        for event in events:
+            derive_columns(event, self.counters)
+        for enrichment in self._enrichments:
+            enrichment.enrich_all([event for event in events if not event.dropped])
+
+    def _finish(self, owner: _Yield, event: Draft) -> Message | Ended:
+        if event.dropped:
+            return Ended(owner.message.with_data(event.to_tsv()), FILTERED)
+        self._validate(event)
+        if row := failed_event(event):
+            return owner.failed(row)
+        return owner.message.with_event(Event(event.all_texts()), "tsv")
+
+    def _validate(self, event: Draft) -> None:
+        """The third phase."""
+        for column, trusted in event.trusted.items():
+            checked = self._resolver.check(event.entities[column], trusted)
+            event.notes += checked.notes
+            event.late_violations += checked.problems
+            if not checked.problems:  # a bad row shows them all
+                event.entities[column] = checked.valid
+        if event.notes:
+            event.entities["derived_contexts"] = with_notes(event.entities["derived_contexts"], event.notes)
+        texts = event.texts
+        too_long = [
+            (COLUMNS[index].name, f"is longer than {limit} characters")
+            for index, limit in self._limits
+            if 2 * len(texts[index]) > limit and utf16_length(texts[index]) > limit
+        ]
+        if too_long and self.settings.accept_invalid:
+            self.counters["accepted with too long a column"] += 1
+        elif too_long:
+            event.late_violations.append(atomic_violation("atomic_field_length_exceeded", too_long))
