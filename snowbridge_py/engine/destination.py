@@ -96,7 +96,6 @@ class Destination:
             outcomes = await self._target.write(batch)
         except FatalError as error:
             log.error("Fatal write error detected", extra={"fields": {"error": error}}, exc_info=error)
-            self._writes.not_written([("", str(error))] * len(batch))
             raise
         except Exception as error:
             return [Retry(Failure.at_target(describe_safely(error)))] * len(batch)
@@ -126,6 +125,8 @@ class Destination:
                     raise FatalError(f"it gave an outcome of type {type(outcome).__name__}")
             if rejected:
                 self._reject(rejected)
+                if not retries:
+                    self._status.refused(delivery)
             batch = accepted
         if batch:
             self._status.succeeded(delivery)

@@ -142,11 +142,9 @@ class Pipeline:
         await self._ledger.room()
 
     def _accept(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
-        if batch.messages:
+        if count := len(batch.messages) + len(batch.oversized):
             self._monitor.status.reading()
-            self.counters.last_read_ns = batch.messages[0].read_ns
-            self.counters.last_created_ns = batch.messages[0].created_ns
-        self.counters.read += len(batch.messages) + len(batch.oversized)
+            self.counters.count_read(count, batch.messages[0] if batch.messages else batch.oversized[0][0])
         self._ledger.enter([message for message, _ in batch.oversized])
         self._router.fail(batch.oversized)
         self._ledger.enter(batch.messages)

@@ -1,7 +1,7 @@
 """The one set of counters of a run. Counts only grow; spans and errors are emptied by each window."""
 
 from bisect import bisect_left
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
@@ -105,9 +105,19 @@ class Counters:
     bytes_in_flight: int = 0
     workers_replaced: int = 0
     in_chain: Span = field(default_factory=Span)
-    # Of the first message of the latest read.
-    last_read_ns: int = 0
-    last_created_ns: int = 0
+    # The latest read, and those before it that are in flight: `read` after each, and its first message's times.
+    reads: deque[tuple[int, int, int]] = field(default_factory=deque)
+
+    def count_read(self, count: int, first: Message) -> None:
+        self.read += count
+        self.reads.append((self.read, first.created_ns, first.read_ns))
+        self.oldest_read()
+
+    def oldest_read(self) -> tuple[int, int]:
+        """When the oldest message in flight was made and read, taking acknowledgements to come in order."""
+        while len(self.reads) > 1 and self.reads[0][0] <= self.acknowledged:
+            self.reads.popleft()
+        return self.reads[0][1:] if self.reads else (0, 0)
 
     def by_role(self) -> dict[str, Writes]:
         return {"target": self.kept, "filter_target": self.filtered, "failure_target": self.failed}

@@ -11,7 +11,7 @@ from snowbridge_py.monitoring.counters import Counters, Tally, Writes
 from snowbridge_py.monitoring.end_to_end import EventWrites
 from snowbridge_py.monitoring.logs import log
 from snowbridge_py.monitoring.statsd import Statsd
-from snowbridge_py.monitoring.status import Status
+from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.monitoring.windows import Windows
 from snowbridge_py.outcomes import describe_safely
 
@@ -28,7 +28,8 @@ class Monitor:
         self._config = config
         kept = EventWrites() if config.settings.metrics.enable_e2e_latency else Writes()
         self.counters = Counters([Tally() for _ in config.steps], kept)
-        self.status = Status(self.counters)
+        targets = (config.target, config.filter_target, config.failure_target)
+        self.status = Status(self.counters, [TargetStatus(t.role, t.limits.max_concurrent_batches) for t in targets])
         self._windows = Windows(self.counters)
         self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
         self._webhook: Webhook | None = None

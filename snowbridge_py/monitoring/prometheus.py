@@ -45,15 +45,13 @@ class _Collector(Collector):
         yield _counter("messages", "Messages written, by outcome.", ["outcome"], _each(outcomes))
         yield _gauge("messages_in_flight", "Read and not yet written.", [], [([], counters.messages_in_flight)])
         yield _gauge("bytes_in_flight", "The same in bytes.", [], [([], counters.bytes_in_flight)])
-        yield _gauge("source_lag_seconds", "Age of the message read last; 0 when idle.", [], [([], self._lag())])
+        yield _gauge("source_lag_seconds", "Age of the oldest message in flight; 0 when idle.", [], [([], self._lag())])
 
     def _lag(self) -> float:
-        counters, now = self._counters, time.time_ns()
-        if not counters.messages_in_flight:
-            if now - counters.last_read_ns > IDLE_AFTER_SECONDS * 10**9:
-                return 0
-            now = counters.last_read_ns
-        return max(now - counters.last_created_ns, 0) / 10**9 if counters.last_created_ns else 0
+        (created_ns, read_ns), now = self._counters.oldest_read(), time.time_ns()
+        if not self._counters.messages_in_flight:
+            now = read_ns if now - read_ns < IDLE_AFTER_SECONDS * 10**9 else 0
+        return max(now - created_ns, 0) / 10**9 if created_ns else 0
 
     def _chain(self) -> Iterator[Metric]:
         labels = [[str(number), step.name] for number, step in enumerate(self._steps, 1)]

@@ -6,6 +6,7 @@ import re
 import socket
 from collections.abc import Iterator, Mapping
 
+from snowbridge_py.clients.lookups import look_up
 from snowbridge_py.monitoring.logs import log
 from snowbridge_py.monitoring.settings import StatsdSettings
 from snowbridge_py.monitoring.windows import Window
@@ -29,7 +30,7 @@ class Statsd:
         host, port = self._address.host or "127.0.0.1", self._address.port
         try:
             async with asyncio.timeout(_RESOLVE_SECONDS):
-                found = await asyncio.get_running_loop().getaddrinfo(host, port, type=socket.SOCK_DGRAM)
+                found = await look_up(host, port, socket.SOCK_DGRAM)
             family, kind, _, _, address = min(found, key=lambda one: one[0])  # IPv4, where most servers listen
             with socket.socket(family, kind) as sender:
                 sender.setblocking(False)

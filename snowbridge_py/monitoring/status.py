@@ -43,24 +43,27 @@ class Delivery:
     attempt_started: float | None = None
     failing_since: float | None = None
     misconfigured: bool = False
+    # Another batch was written while this one failed, so the fault may lie with its messages.
+    overtaken: bool = False
 
 
 class TargetStatus:
-    def __init__(self, role: str) -> None:
+    def __init__(self, role: str, slots: int) -> None:
         self.role = role
         self.deliveries: set[Delivery] = set()
         self.on_setup_error: Callable[[], None] = lambda: None
         self.failure = Failure.at_target("")
         self.written_at = self._failed_at = float("-inf")
-        # Both end with a successful write.
+        self._slots = slots
+        # Of the target as a whole. Both end when it takes a message.
         self._failing_since: float | None = None
         self._misconfigured = False
 
     def failed(self, delivery: Delivery, failure: Failure, *, setup: bool) -> None:
-        self._failed_at = now = time.monotonic()
-        self.failure = failure
-        self._failing_since = self._failing_since or now
+        now, self.failure = time.monotonic(), failure
         delivery.failing_since = delivery.failing_since or now
+        if not delivery.overtaken or sum(bool(one.failing_since) for one in self.deliveries) >= self._slots:
+            self._failing_since, self._failed_at = self._failing_since or now, now
         if setup:
             delivery.misconfigured = self._misconfigured = True
             self.on_setup_error()
@@ -69,30 +72,33 @@ class TargetStatus:
         self.written_at = time.monotonic()
         self._failing_since = delivery.failing_since = None
         self._misconfigured = delivery.misconfigured = False
+        for other in self.deliveries:
+            other.overtaken = bool(other.failing_since)
+
+    def refused(self, delivery: Delivery) -> None:
+        """A definite answer after failures shows that the target is back."""
+        if delivery.failing_since:
+            self._failing_since = None
 
     def needs_alert(self, now: float) -> bool:
-        return self._is_misconfigured() or self._failing_for(now) >= _FAILING_ALERT_SECONDS
+        as_a_whole = self._failed_at - self._failing_since if self._failing_since else 0
+        return self._is_misconfigured() or max(as_a_whole, self.longest_failure(now)) >= _FAILING_ALERT_SECONDS
 
     def keeps_failing(self, now: float) -> bool:
-        return self._is_retrying(now) and (
-            self._is_misconfigured() or self._failing_for(now) >= _FAILING_UNREADY_SECONDS
-        )
+        # Failed messages may have gone to the failure target. A replica that then stayed unready would get no more
+        # requests, and so never find that its target is back.
+        if not (self.longest_failure(now) or now - self._failed_at < _FAILING_UNREADY_SECONDS):
+            return False
+        return self._is_misconfigured() or now - (self._failing_since or now) >= _FAILING_UNREADY_SECONDS
+
+    def longest_failure(self, now: float) -> float:
+        return max((now - one.failing_since for one in self.deliveries if one.failing_since), default=0)
 
     def longest_write(self, now: float) -> float:
-        return max((now - d.attempt_started for d in self.deliveries if d.attempt_started), default=0)
+        return max((now - one.attempt_started for one in self.deliveries if one.attempt_started), default=0)
 
     def _is_misconfigured(self) -> bool:
         return self._misconfigured or any(delivery.misconfigured for delivery in self.deliveries)
-
-    def _is_retrying(self, now: float) -> bool:
-        # Failed messages may have gone to the failure target. A replica that then stayed unready would get no more
-        # requests, and so never find that its target is back.
-        recently = now - self._failed_at < _FAILING_UNREADY_SECONDS
-        return recently or any(delivery.failing_since for delivery in self.deliveries)
-
-    def _failing_for(self, now: float) -> float:
-        starts = [self._failing_since, *(delivery.failing_since for delivery in self.deliveries)]
-        return max((now - start for start in starts if start), default=0) if self._is_retrying(now) else 0
 
 
 class Verdict(NamedTuple):
@@ -105,11 +111,9 @@ class Verdict(NamedTuple):
 
 
 class Status:
-    def __init__(self, counters: Counters) -> None:
+    def __init__(self, counters: Counters, targets: list[TargetStatus]) -> None:
         self.phase: Literal["starting", "running", "stopping"] = "starting"
-        self.kept, self.filtered, self.failed = self.targets = [
-            TargetStatus(role) for role in ("target", "filter target", "failure target")
-        ]
+        self.kept, self.filtered, self.failed = self.targets = targets
         self._counters = counters
         self._read_at = self._busy_since = float("-inf")
 
@@ -133,6 +137,9 @@ class Status:
             return Verdict("stuck", outage.text)
         if not self._counters.messages_in_flight:
             return Verdict("flowing" if now - max(self._read_at, written_at) < IDLE_AFTER_SECONDS else "idle")
+        for target in self.targets:
+            if (seconds := target.longest_failure(now)) >= _FAILING_UNREADY_SECONDS:
+                return Verdict("flowing", f"but one batch for the {target.role} has failed for {seconds:.0f} s")
         if (seconds := now - max(self._busy_since, written_at)) >= _NO_PROGRESS_SECONDS:
             return Verdict("stuck", f"the chain has passed on nothing for {seconds:.0f} s")
         return Verdict("flowing")

@@ -51,7 +51,6 @@ class Webhook:
         self._alerted = False
         self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)  # an alert's message; None is a heartbeat
         self._sending: asyncio.Task[None] | None = None
-        self._sending_alert = False
         for target in self._targets:
             target.on_setup_error = self._alert_if_newly_unhealthy
 
@@ -68,16 +67,11 @@ class Webhook:
             await asyncio.sleep(min(next_tick - time.monotonic(), 1))
 
     async def finish(self, write_error: str | None) -> None:
-        """Send what is waiting. An alert does not wait for a heartbeat, since time is short."""
-        if write_error:
-            self._queue(write_error)
-        if any(self._waiting):
-            self._waiting = deque(filter(None, self._waiting))
-            if self._sending and not self._sending_alert:
-                self._sending.cancel()
-                self._sending = asyncio.create_task(self._send())
-        if self._sending:
-            await self._sending
+        """Time is short, so what is waiting goes at once, beside what is being sent."""
+        alerts: list[str | None] = [alert for alert in (*self._waiting, write_error) if alert]
+        last = alerts or list(self._waiting)
+        self._waiting.clear()
+        await asyncio.gather(*filter(None, [self._sending]), *map(self._send, last))
 
     def _problem(self) -> str | None:
         for target in self._targets:
@@ -94,19 +88,18 @@ class Webhook:
         if not self._waiting or self._waiting[-1] != event:
             self._waiting.append(event)
         if not self._sending or self._sending.done():
-            self._sending = asyncio.create_task(self._send())
+            self._sending = asyncio.create_task(self._send_waiting())
 
-    async def _send(self) -> None:
-        fields = {"fields": {"name": "WebhookMonitoring"}}
+    async def _send_waiting(self) -> None:
         while self._waiting:
-            message = self._waiting.popleft()
-            self._sending_alert = bool(message)
-            if message:
-                log.info("Sending an alert", extra=fields)
-                await _post(self._settings, "alert", message=message[:_MESSAGE_CHARACTERS])
-            else:
-                log.info("Sending heartbeat", extra=fields)
-                await _post(self._settings, "heartbeat")
+            await self._send(self._waiting.popleft())
+
+    async def _send(self, alert: str | None) -> None:
+        log.info("Sending an alert" if alert else "Sending heartbeat", extra={"fields": {"name": "WebhookMonitoring"}})
+        if alert:
+            await _post(self._settings, "alert", message=alert[:_MESSAGE_CHARACTERS])
+        else:
+            await _post(self._settings, "heartbeat")
 
 
 class MetadataReporter:

@@ -4,11 +4,11 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from snowbridge_py.monitoring.counters import Counters, Writes
-from snowbridge_py.monitoring.status import Delivery, Status, outage
+from snowbridge_py.monitoring.status import Delivery, Status, TargetStatus, outage
 from snowbridge_py.plugin import Failure
 from tests.support.command import FAILURE_FILE, block, chain, hcl, use, wait_until
 from tests.support.events import line
-from tests.support.journal import GATED
+from tests.support.journal import GATED, ROLES
 from tests.support.reporters import probe
 
 SERVER = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
@@ -63,6 +63,15 @@ def test_metrics(daemon):
     }.items() <= found.items()
 
 
+def test_lag_is_that_of_the_oldest_message_in_flight(daemon):
+    process = daemon.start(SERVER + GATED)
+    send(process, b"old")
+    wait_until(lambda: metrics(process)["source_lag_seconds"] > 1)
+    send(process, b"new")
+    wait_until(lambda: metrics(process)["messages_read_total"] == 2)
+    assert metrics(process)["source_lag_seconds"] > 1
+
+
 def test_a_failing_target_fails_readiness_but_not_health(daemon, receiver):
     receiver.answer = lambda _: 502
     retries = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
@@ -105,8 +114,11 @@ def running(monkeypatch):
     """For verdicts at times that a test cannot wait for."""
     monkeypatch.setattr(outage, "noted_at", float("-inf"))
     counters = Counters([], Writes())
-    status = Status(counters)
+    status = Status(counters, [TargetStatus(role, slots=2) for role in ROLES])
     status.phase = "running"
+    clock = [time.monotonic()]
+    monkeypatch.setattr(time, "monotonic", lambda: sum(clock))
+    status.wait = lambda seconds: clock.append(seconds) or time.monotonic()
     status.reading()
     return status, counters, time.monotonic()
 
@@ -123,11 +135,31 @@ def test_only_a_write_that_never_ends_fails_health(running):
     assert status.hung(now + 601) == "a write to the target has not ended in 600 s"
 
 
-def test_a_minute_of_failures_alerts_and_a_replica_that_gave_up_becomes_ready_again(running):
-    status, _, now = running
-    status.kept.deliveries.add(delivery := Delivery())
+def fail(status, delivery=None):
+    status.kept.deliveries.add(delivery := delivery or Delivery())
     status.kept.failed(delivery, Failure.at_target("down"), setup=False)
-    status.kept.succeeded(Delivery())  # another batch
-    assert [status.kept.needs_alert(now + seconds) for seconds in (50, 70)] == [False, True]
-    status.kept.deliveries.clear()
-    assert (status.verdict(now + 70).state, status.kept.needs_alert(now + 70)) == ("idle", False)
+    return delivery
+
+
+def test_one_bad_batch_alerts_but_leaves_the_replica_ready_until_all_slots_are_taken(running):
+    status, counters, _ = running
+    counters.messages_in_flight = 1
+    first = fail(status)
+    status.kept.succeeded(Delivery())
+    fail(status, first)
+    assert not status.kept.needs_alert(status.wait(50))
+    assert status.kept.needs_alert(now := status.wait(20))
+    assert status.verdict(now) == ("flowing", "but one batch for the target has failed for 70 s")
+    fail(status)
+    assert status.verdict(status.wait(11)).state == "stuck"
+
+
+def test_a_replica_that_gave_up_is_ready_again_but_alerts_until_the_target_answers(running):
+    status, _, _ = running
+    for _ in range(3):
+        status.kept.deliveries.remove(delivery := fail(status))
+        now = status.wait(40)
+    assert (status.verdict(now).state, status.kept.needs_alert(now)) == ("idle", True)
+    status.kept.refused(delivery)
+    fail(status)
+    assert (status.verdict(now).state, status.kept.needs_alert(now)) == ("idle", False)

@@ -160,6 +160,15 @@ def test_no_reporter_stops_the_flow(daemon, receiver, stalls):
     assert ("not all sent" if stalls else "failed to send metadata event") in done.stderr
 
 
+def test_a_look_up_that_hangs_holds_no_thread_of_the_flow(daemon):
+    hang = "import socket, time\nsocket.getaddrinfo = lambda *_, **__: time.sleep(600)\n"
+    (daemon.folder / "sitecustomize.py").write_text(hang)
+    config = all_reporters("http://localhost:1", "localhost:1", "") + block("target", "file", 'path = "out"')
+    process = daemon.start(config, env={"PYTHONPATH": str(daemon.folder)})
+    wait_until(lambda: "failed to send heartbeat" in process.log())
+    assert (daemon.finish(process, b"one", 30).status, (daemon.folder / "out").read_bytes()) == (0, b"one\n")
+
+
 def test_sentry_gets_errors_at_any_log_level_and_mistakes_in_the_config(daemon, receiver):
     sentry = f'sentry {{ dsn = "{sentry_dsn(receiver)}" }}\nlog_level = "panic"\n'
     done = daemon.run(scripted(["a", "fail"], target='answers = { a = ["fatal"] }') + STEP + sentry)
