@@ -18,9 +18,16 @@ MAX_DEPTH = 200
 _TOO_DEEP = f"is nested deeper than {MAX_DEPTH} levels"
 
 
+Identity = tuple[str, bytes]
+
+
 class Entity(msgspec.Struct, frozen=True, gc=False):
     schema: str
     data: Raw
+
+    def identity(self) -> Identity:
+        """For sets, since `Raw` has no hash."""
+        return self.schema, bytes(self.data)
 
 
 class _Many(msgspec.Struct, gc=False):

@@ -46,5 +46,5 @@ class CollectorSettings(ListenerSettings):
         for alias, path in self.paths.items():
             if not (alias.startswith("/") and TRACKING_PATH.fullmatch(path)):
                 yield ConfigError("an alias starts with /, and leads to /i or /<vendor>/<version>", "paths", alias)
-        if not all(map(_HOST.fullmatch, self.redirect_hosts)):
-            yield ConfigError('redirect_hosts holds host names, such as "shop.example.com"', "redirect_hosts")
+        if not all(_HOST.fullmatch(host) and host[0] != "." for host in self.redirect_hosts):
+            yield ConfigError('redirect_hosts holds whole host names, such as "shop.example.com"', "redirect_hosts")

@@ -177,6 +177,7 @@ def test_ip_lookups(put, enricher, tmp_path):
         ("::ffff:c000:207", 1, "::ffff:192.0.2.x"),
         ("300.a.b.c", 3, "300.x.x.x"),
         ("ab:zz::q", 6, "ab:zz:x:x:x:x:x:x"),
+        ("2001:db8:1:2:3:4:5:6.443", 2, "2001:db8:1:2:3:4:x:x"),
         ("unknown", 1, "unknown"),
     ],
 )
@@ -227,6 +228,20 @@ def test_pseudonymization(put, enricher, tmp_path):
         "ann",
         md5("ann"),
     ]
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "hashed"), [("$.a[0]", {"0": "ann"}, {"0": md5("ann")}), ("$.a[0:2]", "ann", md5("ann"))]
+)
+def test_odd_matches_of_a_superseded_schema_are_hashed(put, enricher, tmp_path, path, sent, hashed):
+    put_schema(tmp_path, "a/b", {"$supersededBy": "1-0-1"})
+    put_schema(tmp_path, "a/b", {}, "1-0-1")
+    rule = {"field": "contexts", "schemaCriterion": "iglu:a/b/jsonschema/1-0-0", "jsonPath": path}
+    put("pii_enrichment_config", {"pii": [{"json": rule}], "strategy": MD5})
+    (event,) = enricher(schemas_path=".")(post({"co": wrap([entity("a/b", {"a": sent})])}))
+    assert event["contexts"] == wrap([entity("a/b", {"a": hashed}, "1-0-1")]).replace(
+        "contexts/jsonschema/1-0-0", "contexts/jsonschema/1-0-1"
+    )
 
 
 def test_scripts_run_in_order_before_masking_and_are_validated_after(put, enricher):

@@ -77,6 +77,33 @@ def test_superseding_references_and_broken_schemas(enricher, tmp_path):
     ]
 
 
+@pytest.mark.parametrize("pattern", [r"^[\w-.]+$", "(?i)^A-B$", r"^\Qa-\Eb\Z", r"^(?!x)\w-b"])
+def test_patterns_that_were_written_for_java(enricher, tmp_path, pattern):
+    put_schema(tmp_path, "a/b", {"properties": {"pattern": {"pattern": pattern}}})
+    enrich = enricher(schemas_path=".")
+    assert "event_id" in enrich(having("a/b", {"pattern": "a-b"}))[0]
+    assert enrich(having("a/b", {"pattern": "x y"}))[0].reports == [("$.pattern", "pattern")]
+
+
+def test_explaining_an_invalid_entity_is_bounded(enricher, tmp_path):
+    put_schema(tmp_path, "a/wide", {"items": {"required": list("abc")}})
+    put_schema(
+        tmp_path, "a/deep", {"anyOf": [{"type": "array", "items": {"$ref": "#"}, "maxItems": n} for n in (1, 2)]}
+    )
+    enrich = enricher(schemas_path=".")
+    assert enrich(having("a/wide", [{}] * 300_000))[0].reports == [("$[0]", "required")]
+    assert "too large to say why" in json.dumps(
+        enrich(having("a/deep", json.loads("[" * 16 + "1" + "]" * 16)))[0].messages
+    )
+
+
+def test_unknown_names_cost_few_requests(registry, receiver):
+    enrich, names = registry(), [entity(f"a/n{number}", 0) for number in range(1000)]
+    assert (len(enrich(post({"co": wrap(names)}))[0].messages), len(receiver.requests)) == (10, 10)
+    (row,) = enrich(post(*({"co": wrap([name])} for name in names)))
+    assert (row["kind"], len(receiver.requests) < 120) == ("size_violation", True)
+
+
 def test_repositories_are_tried_in_order_and_answers_are_cached(registry, receiver, clock):
     enrich = registry("/first", "/second/")
     for _ in range(2):

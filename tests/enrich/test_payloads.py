@@ -110,12 +110,27 @@ def test_a_request_cannot_multiply_itself_without_bound(enrich):
     assert kinds(enrich(post(*[{}] * 10_000, querystring="&".join(map("{}=1".format, range(5000)))))) == [
         "size_violation"
     ]
-    many = gzip.compress(batch(*[post({"p": "bad", "uid": "\x80" * 100_000})] * 120))
-    assert kinds(enrich(many)) == ["size_violation"]
+    agent = post(*[{}] * 6000, user_agent="x" * 1000, referer_uri="http://a/" + "y" * 2900)
+    assert kinds(enrich(gzip.compress(batch(agent, agent)))) == ["size_violation"]
+
+
+def test_bad_rows_leave_room_for_good_events(enrich):
+    found = enrich(record := post({}, *[{"p": "bad"}] * 6000, {"co": "\x80" * 10**6}, {}))
+    assert (kinds(found), base64.b64decode(found[1]["payload"])) == (
+        ["page_view", "size_violation", "page_view"],
+        record,
+    )
 
 
 def test_one_bad_item_costs_no_other(enrich):
-    items = [PAGE_VIEW | {"aid": "a"}, PAGE_VIEW | {"vid": 1}, {"e": "pv"}, PAGE_VIEW | {"cv": "x"}, 5, PAGE_VIEW]
+    items = [
+        PAGE_VIEW | {"aid": "a"},
+        PAGE_VIEW | {"vid": json.loads("[" * 60 + "]" * 60)},
+        {"e": "pv"},
+        PAGE_VIEW | {"cv": "x"},
+        5,
+        PAGE_VIEW,
+    ]
     first, *rows, last = enrich(
         payload(path=f"{SP}/tp2/", body=body(*items), content_type="text/plain", querystring="uid=u")
     )

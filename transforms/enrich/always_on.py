@@ -65,6 +65,7 @@ def map_event(request: Request, shared: list[str], parameters: Parameters, resol
                 continue
             event.entities[column] = checked.valid
             event.notes += checked.notes
+            event.renamed |= checked.renamed
             event.early_violations += checked.problems
     return event
 

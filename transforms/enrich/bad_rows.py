@@ -55,16 +55,13 @@ def refused_request(name: str, request: Request, message: Problem, body: str | N
     return _row(name, request.etl_ms, failure, described)
 
 
-def failed_event(event: Draft) -> BadRow | None:
-    """For the errors of the first phase that had any."""
-    if not (messages := event.early_violations or event.failures[::-1] or event.late_violations):
-        return None
+def failed_event(event: Draft) -> BadRow:
     name = "enrichment_failures" if event.failures and not event.early_violations else "schema_violations"
     raw = _describe(event.request, "loaderName", "userId") | {"parameters": _parameters(event.parameters.items())}
     texts = dict(zip(_KINDS, event.all_texts(), strict=True)) | event.as_sent
     enriched = {column: _typed(column, text) for column, text in texts.items()}
     enriched["refr_dvce_tstamp"] = enriched.pop("refr_device_tstamp")
-    failure = {"messages": messages[:_MOST_MESSAGES]}
+    failure = {"messages": event.violations[:_MOST_MESSAGES]}
     return _row(name, event.request.etl_ms, failure, {"raw": raw, "enriched": enriched})
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
-from snowbridge_py.snowplow.entities import Entity, wrap_entities
+from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
 from snowbridge_py.snowplow.payload import Payload
 from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, parse_query
 
@@ -47,8 +47,9 @@ class Draft:
     # For a bad row, the JSON columns as they were sent, invalid entities included.
     as_sent: dict[str, str] = field(default_factory=dict)
     # For each column that a script changed, its entities before that. Only the others need validating.
-    trusted: dict[str, list[Entity]] = field(default_factory=dict)
+    trusted: dict[str, set[Identity]] = field(default_factory=dict)
     notes: list[Entity] = field(default_factory=list)
+    renamed: set[tuple[str, str]] = field(default_factory=set)
     # Of the three phases: the tracker's data, the enrichments, and the finished event.
     early_violations: list[Problem] = field(default_factory=list)
     failures: list[Problem] = field(default_factory=list)
@@ -64,6 +65,11 @@ class Draft:
     @cached_property
     def page_query(self) -> dict[str, str]:
         return parse_query(self.page.query) if self.page and self.page.query else {}
+
+    @property
+    def violations(self) -> list[Problem]:
+        """The errors of the first phase that had any."""
+        return self.early_violations or self.failures[::-1] or self.late_violations
 
     def derive(self, entities: list[Entity]) -> None:
         """The column reads newest first."""

@@ -25,7 +25,7 @@ def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draf
     unpacked = unpack(record)
     for data in unpacked.payloads:
         if len(data) > MAX_PAYLOAD_BYTES:
-            yield size_violation(data, "The collector payload is too large", MAX_PAYLOAD_BYTES, len(data), etl_ms)
+            yield size_violation(record, "The collector payload is too large", MAX_PAYLOAD_BYTES, len(data), etl_ms)
             continue
         try:
             payload = decode_payload(data)

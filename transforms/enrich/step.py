@@ -4,7 +4,7 @@ from itertools import islice
 
 from snowbridge_py.monitoring.logs import log
 from snowbridge_py.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
-from snowbridge_py.plugin import FILTERED, ConfigError, Ended, Failure, Message, StepOutcome, Transform
+from snowbridge_py.plugin import FILTERED, MIB, ConfigError, Ended, Failure, Message, StepOutcome, Transform
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
@@ -21,6 +21,8 @@ from .settings import EnrichSettings
 
 # They cross into JavaScript together.
 _EVENTS_AT_ONCE = 200
+_MAX_ROWS_BYTES = 16 * MIB
+_MOST_UNKNOWN_SCHEMAS = 100  # each is a request to a registry
 
 
 class _Yield:
@@ -29,8 +31,8 @@ class _Yield:
     def __init__(self, message: Message, etl_ms: int) -> None:
         self.message, self.etl_ms = message, etl_ms
         self.pieces: list[Message | Ended] = []
-        self.refused = False
-        self._size = 0
+        self.refused = self._rows_folded = False
+        self._size = self._rows_size = 0
 
     def add(self, piece: Message | Ended) -> None:
         if not self.refused:
@@ -39,11 +41,25 @@ class _Yield:
             if self._size > MAX_YIELD_BYTES:
                 self.refuse(TooMuchError("The message yields too much", MAX_YIELD_BYTES, self._size))
 
-    def refuse(self, error: TooMuchError) -> None:
-        row = size_violation(self.message.data, error.expectation, error.limit, error.size, self.etl_ms)
-        self.pieces, self.refused = [self.failed(row)], True
+    def add_row(self, item: BadRow | Draft) -> None:
+        """Too many rows are folded into one that holds the whole message, which leaves room for its good events."""
+        if self._rows_folded:
+            return
+        row = failed_event(item) if isinstance(item, Draft) else item
+        if (size := self._rows_size + len(row.json) + BYTES_PER_PIECE) > _MAX_ROWS_BYTES:
+            self.pieces = [one for one in self.pieces if isinstance(one, Message) or one.outcome is FILTERED]
+            self._size, self._rows_folded = self._size - self._rows_size, True
+            row = self._whole(TooMuchError("The message's bad rows are too large", _MAX_ROWS_BYTES, size))
+        self._rows_size = size
+        self.add(self._failed(row))
 
-    def failed(self, row: BadRow) -> Ended:
+    def refuse(self, error: TooMuchError) -> None:
+        self.pieces, self.refused = [self._failed(self._whole(error))], True
+
+    def _whole(self, error: TooMuchError) -> BadRow:
+        return size_violation(self.message.data, error.expectation, error.limit, error.size, self.etl_ms)
+
+    def _failed(self, row: BadRow) -> Ended:
         return Ended(self.message.with_data(row.json), Failure.as_bad_row(row.name))
 
 
@@ -97,15 +113,18 @@ class Enrich(Transform[EnrichSettings]):
         while some := list(islice(found, _EVENTS_AT_ONCE)):
             self._enrich([item for _, item in some if isinstance(item, Draft)])
             for owner, item in some:
-                owner.add(self._finish(owner, item) if isinstance(item, Draft) else owner.failed(item))
+                self._finish(owner, item)
         return [owner.pieces for owner in yields]
 
     def _read(self, yields: list[_Yield]) -> Iterator[tuple[_Yield, Draft | BadRow]]:
         for owner in yields:
+            most_missed, size = self._resolver.missed + _MOST_UNKNOWN_SCHEMAS, len(owner.message.data)
             try:
                 for item in read_record(owner.message.data, owner.etl_ms, self._resolver):
                     if owner.refused:
                         break
+                    if self._resolver.missed > most_missed:
+                        raise TooMuchError(f"A message may name {_MOST_UNKNOWN_SCHEMAS} unknown schemas", size, size)
                     yield owner, item
             except TooMuchError as error:
                 owner.refuse(error)
@@ -116,13 +135,17 @@ class Enrich(Transform[EnrichSettings]):
         for enrichment in self._enrichments:
             enrichment.enrich_all([event for event in events if not event.dropped])
 
-    def _finish(self, owner: _Yield, event: Draft) -> Message | Ended:
-        if event.dropped:
-            return Ended(owner.message.with_data(event.to_tsv()), FILTERED)
-        self._validate(event)
-        if row := failed_event(event):
-            return owner.failed(row)
-        return owner.message.with_event(Event(event.all_texts()), "tsv")
+    def _finish(self, owner: _Yield, item: Draft | BadRow) -> None:
+        if isinstance(item, BadRow):
+            owner.add_row(item)
+        elif item.dropped:
+            owner.add(Ended(owner.message.with_data(item.to_tsv()), FILTERED))
+        else:
+            self._validate(item)
+            if item.violations:
+                owner.add_row(item)
+            else:
+                owner.add(owner.message.with_event(Event(item.all_texts()), "tsv"))
 
     def _validate(self, event: Draft) -> None:
         """The third phase."""

@@ -12,6 +12,7 @@ from snowbridge_py.snowplow.schemas import uri_problem
 
 SNOWPLOW = "iglu:com.snowplowanalytics.snowplow"
 MAX_DEPTH = 50
+_BODY_DEPTH = 200  # within it, too deep an item fails alone
 
 _STANDARD_ALPHABET = bytes.maketrans(b"-_", b"+/")
 _NOT_BASE64 = bytes(byte for byte in range(256) if not re.fullmatch(rb"[\w+/-]", bytes([byte])))
@@ -35,13 +36,14 @@ def from_base64(text: str) -> str:
 def parse_json(field: str, text: str) -> Any:
     """Numbers with a fraction are `Raw`, and so keep their digits."""
     json = without_half_pairs(text).encode()
+    limit = _BODY_DEPTH if field == "body" else MAX_DEPTH
     try:
         value = decode_exactly(json)
-        check_depth(json, MAX_DEPTH)
+        check_depth(json, limit)
     except msgspec.DecodeError as error:
         raise InputError({"field": field, "value": text, "error": f"invalid json: {error}"}) from None
     except (RecursionError, ValueError):
-        too_deep = f"invalid json: it is nested deeper than {MAX_DEPTH} levels"
+        too_deep = f"invalid json: it is nested deeper than {limit} levels"
         raise InputError({"field": field, "value": text, "error": too_deep}) from None
     return value
 

@@ -100,7 +100,7 @@ def _validated(before: Event, event: Event, changed: list[Column], resolver: Res
     """Only entities that differ from the event as it came in are looked at."""
     notes: list[Entity] = []
     for column in (column for column in changed if column.holds_json):
-        checked = resolver.check(event.entities(column), trusted=before.entities(column))
+        checked = resolver.check(event.entities(column), trusted=set(map(Entity.identity, before.entities(column))))
         if checked.problems:
             raise BadEventError(f"{column.name} breaks its schemas: {msgspec.json.encode(checked.problems).decode()}")
         if checked.notes:

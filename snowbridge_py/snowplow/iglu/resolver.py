@@ -4,23 +4,22 @@ import math
 import re
 import time
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from snowbridge_py.gotime import utc_text
 from snowbridge_py.outcomes import RetryLaterError
-from snowbridge_py.snowplow.entities import Entity, make_entity
+from snowbridge_py.snowplow.entities import Entity, Identity, make_entity
 from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
-from snowbridge_py.snowplow.iglu.validator import Problem, Validator, broken, invalid, report
+from snowbridge_py.snowplow.iglu.validator import Problem, Validator, broken
 from snowbridge_py.snowplow.schemas import uri_problem
 
 _VALIDATION_INFO = "iglu:com.snowplowanalytics.iglu/validation_info/jsonschema/1-0-0"
 _DEFAULT_CACHE_SIZE = 500
 _MISS_SECONDS = 60  # so that a schema which is published late is found
+_MOST_PROBLEMS = 10
 _STALE_SECONDS = 10
 _VERSION = re.compile(r"[1-9][0-9]{0,8}(-[0-9]{1,9}){2}")
 
@@ -38,6 +37,7 @@ class Checked:
 
     valid: list[Entity] = field(default_factory=list)
     notes: list[Entity] = field(default_factory=list)
+    renamed: set[tuple[str, str]] = field(default_factory=set)  # URIs as sent, and as they now are
     problems: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -51,30 +51,34 @@ class Resolver:
     def __init__(self, settings: IgluSettings) -> None:
         self._repositories = list(map(Repository, settings.repositories))
         config = settings.resolver_path.config if settings.resolver_path else None
+        self.missed = 0  # look-ups that found nothing
         self._size = config.cache_size if config else _DEFAULT_CACHE_SIZE
         self._seconds = math.inf if not config or config.cache_ttl is None else config.cache_ttl
         # Apart, so that a flood of unknown names cannot push out the schemas in use.
         self._schemas: OrderedDict[str, _Found] = OrderedDict()
         self._misses: OrderedDict[str, _Found] = OrderedDict()
 
-    def check(self, entities: Iterable[Entity], trusted: Sequence[Entity] = ()) -> Checked:
+    def check(self, entities: Iterable[Entity], trusted: Container[Identity] = ()) -> Checked:
         """Those that are not `trusted`. Raises RetryLaterError if a repository that may have a schema is down."""
         checked = Checked()
         for entity in entities:
-            if entity in trusted:
+            if len(checked.problems) >= _MOST_PROBLEMS:  # each further one could cost a request
+                break
+            if trusted and entity.identity() in trusted:
                 checked.valid.append(entity)
                 continue
             if code := uri_problem(entity.schema):
                 checked.problems.append({"json": entity.schema, "error": code})
                 continue
             found = self._find(entity.schema)
-            problem = _judge(found.verdict, entity) if isinstance(found.verdict, Validator) else found.verdict
+            problem = found.verdict.problem(entity.data) if isinstance(found.verdict, Validator) else found.verdict
             if problem:
                 superseded = found.superseded_by and problem["error"] == "ValidationError"
                 problem = problem | {"supersededBy": found.superseded_by} if superseded else problem
                 checked.problems.append({"schemaKey": entity.schema, "error": problem})
             elif version := found.superseded_by:
                 checked.valid.append(Entity(_with_version(entity.schema, version), entity.data))
+                checked.renamed.add((entity.schema, checked.valid[-1].schema))
                 note = make_entity(_VALIDATION_INFO, {"originalSchema": entity.schema, "validatedWith": version})
                 checked.notes.append(note)
             else:
@@ -116,6 +120,7 @@ class Resolver:
                 history.append({"repository": repository.name, "errors": [miss.args[0]], **attempt})
         if outage:
             raise outage
+        self.missed += 1
         return _Found({"error": "ResolutionError", "lookupHistory": history})
 
 
@@ -130,13 +135,6 @@ def _compile(repository: Repository, key: str) -> _Found:
         return _Found(Validator(schema), version)
     except ValueError as error:
         return _Found(error.args[0], version)
-
-
-def _judge(validator: Validator, entity: Entity) -> Problem | None:
-    try:
-        return validator.problem(msgspec.json.decode(entity.data))
-    except ValueError:
-        return invalid([report("$", "type", "it holds a number or text that cannot be read")])
 
 
 def _with_version(uri: str, version: str) -> str:

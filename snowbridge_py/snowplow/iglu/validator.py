@@ -1,16 +1,22 @@
 """One schema, compiled. Its verdicts are in the shapes that bad rows use."""
 
+import re
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
+import msgspec
 
+from snowbridge_py.patterns import compile_pattern
+from snowbridge_py.snowplow.entities import check_depth
 from snowbridge_py.snowplow.requests import UUID
 
 Problem = dict[str, Any]
 
 _MOST_REPORTS = 20
 _LONGEST_TEXT = 1000
+_LONGEST_TO_EXPLAIN, _DEEPEST_TO_EXPLAIN = 16 * 1024, 5
+_JAVA_PATTERN = "javaPattern"
 
 
 def report(path: str, keyword: str, message: str, targets: list[str] | None = None) -> dict[str, Any]:
@@ -31,11 +37,14 @@ class Validator:
     def __init__(self, schema: Any) -> None:
         if not isinstance(schema, dict):
             raise ValueError(broken("$", "the schema is not an object"))
+        text = msgspec.json.encode(schema)
+        self._branches, self._refers = b'"anyOf"' in text or b'"oneOf"' in text, b'"$ref"' in text
         try:
             self._compiled = jsonschema_rs.Draft4Validator(
-                _self_contained({key: value for key, value in schema.items() if key not in ("$schema", "id")}),
+                _adapted({key: value for key, value in schema.items() if key not in ("$schema", "id")}),
                 validate_formats=True,
                 formats={"uuid": lambda text: UUID.fullmatch(text) is not None},
+                keywords={_JAVA_PATTERN: _JavaPattern},
                 retriever=_refuse,
                 mask="the value",
             )
@@ -43,21 +52,57 @@ class Validator:
             place = _path(getattr(error, "instance_path", []))
             raise ValueError(broken(place, getattr(error, "message", str(error)))) from None
 
-    def problem(self, data: Any) -> Problem | None:
-        if self._compiled.is_valid(data):
-            return None
-        return invalid(list(map(_report, islice(self._compiled.iter_errors(data), _MOST_REPORTS))))
+    def problem(self, json: msgspec.Raw) -> Problem | None:
+        try:
+            if self._compiled.is_valid(data := msgspec.json.decode(json)):
+                return None
+        except ValueError:
+            return invalid([report("$", "type", "it holds a number or text that cannot be read")])
+        return invalid(
+            self._reports(bytes(json), data) or [report("$", "anyOf", "it is invalid, and too large to say why")]
+        )
+
+    def _reports(self, json: bytes, data: Any) -> list[dict[str, Any]]:
+        """The library gathers every error, of every branch, which can take gigabytes for a small input."""
+        try:
+            if self._branches and self._refers:
+                check_depth(json, _DEEPEST_TO_EXPLAIN)
+            if len(json) <= _LONGEST_TO_EXPLAIN:
+                return list(map(_report, islice(self._compiled.iter_errors(data), _MOST_REPORTS)))
+            if not self._branches:
+                self._compiled.validate(data)
+        except jsonschema_rs.ValidationError as error:
+            return [_report(error)]
+        except ValueError:
+            pass
+        return []
 
 
-def _self_contained(schema: Any) -> Any:
+class _JavaPattern:
+    """Enrich reads patterns as Java does. RE2 knows most of what that has beyond JSON Schema's own syntax."""
+
+    def __init__(self, parent_schema: Any, value: str, schema_path: Any) -> None:
+        self._pattern = compile_pattern(re.sub(r"(\\\\)|\\Z", lambda match: match[1] or r"\n?\z", value))
+
+    def validate(self, instance: Any) -> None:
+        if isinstance(instance, str) and not self._pattern.search(instance):
+            raise ValueError("the value does not match the pattern")
+
+
+def _adapted(schema: Any) -> Any:
     """A reference to another document accepts anything, as in Enrich."""
     if isinstance(schema, list):
-        return list(map(_self_contained, schema))
+        return list(map(_adapted, schema))
     if not isinstance(schema, dict):
         return schema
     if isinstance(reference := schema.get("$ref"), str) and not reference.startswith("#"):
         return {}
-    return {key: _self_contained(value) for key, value in schema.items()}
+    if isinstance(pattern := schema.get("pattern"), str):
+        try:
+            jsonschema_rs.Draft4Validator({"pattern": pattern})
+        except ValueError:
+            schema = {_JAVA_PATTERN if key == "pattern" else key: value for key, value in schema.items()}
+    return {key: _adapted(value) for key, value in schema.items()}
 
 
 def _refuse(uri: str) -> Any:
@@ -69,7 +114,8 @@ def _report(error: jsonschema_rs.ValidationError) -> dict[str, Any]:
         item for value in error.kind.as_dict().values() for item in (value if isinstance(value, list) else [value])
     ]
     targets = [str(value)[:_LONGEST_TEXT] for value in values[:_MOST_REPORTS] if isinstance(value, str | int | float)]
-    return report(_path(error.instance_path), error.kind.name, error.message, targets)
+    keyword = "pattern" if error.schema_path[-1:] == [_JAVA_PATTERN] else error.kind.name
+    return report(_path(error.instance_path), keyword, error.message, targets)
 
 
 def _path(steps: list[str | int]) -> str:

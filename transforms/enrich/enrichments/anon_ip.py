@@ -1,3 +1,4 @@
+import re
 from typing import Annotated
 
 import msgspec
@@ -31,10 +32,10 @@ class AnonIp(Enrichment):
             masked = anonymize_ip(address, self._octets, self._segments)
             as_written = text.lower().startswith(_MAPPED) and masked.startswith(_MAPPED)
             text = text[: len(_MAPPED)] + masked[len(_MAPPED) :] if as_written else masked
-        elif "." in text:
+        elif "." in text and text.count(":") < 2:
             text = _keep_first(text, ".", 4, self._octets)
         elif ":" in text:
-            text = _keep_first(text, ":", 8, self._segments)
+            text = _keep_first(re.sub(r"[^:]*\..*", "x", text), ":", 8, self._segments)
         event["user_ipaddress"] = text
 
 

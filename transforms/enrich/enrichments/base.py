@@ -6,6 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from snowbridge_py.hocon import convert
+from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
 from snowbridge_py.snowplow.entities import make_entity
 
@@ -53,7 +54,14 @@ class Enrichment:
 
     def enrich_all(self, events: list[Draft]) -> None:
         for event in events:
-            self.enrich(event)
+            try:
+                self.enrich(event)
+            except Exception as error:  # a damaged database, say, must not cost the rest of the request
+                self.fail(event, self.file.name, describe_safely(error))
+
+    def fail(self, event: Draft, identifier: str, error: str) -> None:
+        enrichment = {"schemaKey": self.file.schema, "identifier": identifier}
+        event.failures.append({"enrichment": enrichment, "message": {"error": error}})
 
     def derive_pairs(self, event: Draft, schema: str, pairs: Sequence[tuple[str, str | None]]) -> None:
         fitting = [{"name": name, "value": value} for name, value in pairs if len(value or "") <= LONGEST_VALUE]

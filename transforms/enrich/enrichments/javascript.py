@@ -10,8 +10,6 @@ from ...javascript.runtime import Stopped
 from ..draft import Draft
 from .base import Context, Enrichment
 
-_LONGEST_ERROR = 512
-
 
 class JavaScript(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
@@ -50,12 +48,10 @@ class JavaScript(Enrichment):
             _replace(event, "derived_contexts", returned.entities + earlier)
 
     def _fail(self, event: Draft, cause: str) -> None:
-        text = f"Error during execution of JavaScript function: [{cause}"[: _LONGEST_ERROR - 1] + "]"
-        enrichment = {"schemaKey": self.file.schema, "identifier": "Javascript enrichment"}
-        event.failures.append({"enrichment": enrichment, "message": {"error": text}})
+        self.fail(event, "Javascript enrichment", f"Error during execution of JavaScript function: [{cause[:450]}]")
 
 
 def _replace(event: Draft, column: str, entities: list[Entity]) -> None:
     """What differs from before is validated in the third phase."""
-    event.trusted.setdefault(column, event.entities[column].copy())
+    event.trusted.setdefault(column, set(map(Entity.identity, event.entities[column])))
     event.entities[column] = entities

@@ -1,5 +1,6 @@
 import hashlib
 import re
+from collections.abc import Iterator
 from typing import Annotated, Any, Literal
 
 import jsonpath
@@ -61,7 +62,7 @@ class _Rule:
         try:
             self.path = jsonpath.compile(_DOT_BEFORE_BRACKET.sub(r"\1", given.json_path))
         except jsonpath.JSONPathError:
-            raise ValueError(f"{file}: {given.json_path} is not a JSONPath") from None
+            raise ValueError(f"{file}: {given.json_path} is not a JSONPath; write an odd name as $['2fa']") from None
 
 
 class PiiPseudonymization(Enrichment):
@@ -91,11 +92,13 @@ class PiiPseudonymization(Enrichment):
                 self.context.counters[f"hash {column}"] += 1
         for rule in self._rules:
             entities = event.entities[rule.column]
+            # A schema that was superseded is still the one that the rule names.
+            successors = {new for old, new in event.renamed if rule.criterion.fullmatch(old)}
             for at, entity in enumerate(entities):
-                if rule.criterion.fullmatch(entity.schema):
+                if rule.criterion.fullmatch(entity.schema) or entity.schema in successors:
                     entities[at] = self._hashed(entity, rule)
-                    if entity in (trusted := event.trusted.get(rule.column, [])):
-                        trusted.append(entities[at])
+                    if entity.identity() in (trusted := event.trusted.get(rule.column, set())):
+                        trusted.add(entities[at].identity())
 
     def _hash(self, text: str) -> str:
         return str(self._digest((text + self._salt).encode()).hexdigest())
@@ -103,8 +106,7 @@ class PiiPseudonymization(Enrichment):
     def _hashed(self, entity: Entity, rule: _Rule) -> Entity:
         data = _decode(entity.data)
         places: dict[tuple[Any, ...], Any] = {}
-        # The library would read a bare string as JSON text.
-        for parts, value in [((), data)] * (str(rule.path) == "$") if isinstance(data, str) else _find(rule, data):
+        for parts, value in _find(rule, data):
             places |= (
                 {(*parts, at): item for at, item in enumerate(value)} if isinstance(value, list) else {parts: value}
             )
@@ -127,5 +129,17 @@ class PiiPseudonymization(Enrichment):
         return make_entity(entity.schema, root[0])
 
 
-def _find(rule: _Rule, data: Any) -> list[tuple[tuple[Any, ...], Any]]:
-    return [(tuple(match.parts), match.obj) for match in rule.path.finditer(data)]
+def _find(rule: _Rule, data: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """The keys that lead to each match, and its value."""
+    if isinstance(data, str):  # the library would read it as JSON text
+        yield from [((), data)] * (str(rule.path) == "$")
+        return
+    for match in rule.path.finditer(data):
+        keys: list[Any] = []
+        value = data
+        for part in match.parts:
+            if not isinstance(value, dict | list):  # it slices strings too
+                break
+            keys.append(str(part) if isinstance(value, dict) else part)  # and finds the key "0" for [0]
+            value = value[keys[-1]]
+        yield tuple(keys), value

@@ -52,6 +52,8 @@ class UaParser(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
         given = self.parameters(_Parameters)
+        if bool(given.uri) != bool(given.database):
+            raise ValueError(f"{file}: uri and database go together")
         self._file = context.downloads.data_file(given.uri, given.database, _load) if given.database else None
 
     @cached_property
