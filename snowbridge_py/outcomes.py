@@ -23,6 +23,7 @@ class Failure(Struct, frozen=True):
     code: str
     description: str
     text: str
+    step: int = 0  # set by the engine, from 1
     is_record: bool = False  # the message's data is already its failure record
 
     @property
@@ -64,6 +65,7 @@ class Oversized(Struct, frozen=True):
     limit_bytes: int
     actual_bytes: int
     note: str = ""  # a fixed text, if the service has a lower limit whose value we do not know
+    is_cut: bool = False  # the message holds only the start of the input
 
     @property
     def cause(self) -> Cause:

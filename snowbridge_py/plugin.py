@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, ClassVar, Generic, Literal, TypeVar
+from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
 from snowbridge_py.batching import MIB, UNLIMITED, Limits, TargetSettings
 from snowbridge_py.message import Message
@@ -38,6 +38,7 @@ from snowbridge_py.settings import (
     option,
 )
 from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.fields import Field
 
 __all__ = [
     "ACCEPTED",
@@ -151,6 +152,10 @@ class Target(Plugin[TargetSettingsT]):
         """The bytes that count against this target's limits."""
         return len(message.data)
 
+    def preview(self, messages: Sequence[Message]) -> str | None:
+        """For `try`, without `open`: what would be sent for the first of these, with secrets hidden."""
+        return None
+
     @abstractmethod
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         """Return one outcome for each message, in order. ACCEPTED means that it is safely stored.
@@ -158,6 +163,14 @@ class Target(Plugin[TargetSettingsT]):
         The engine batches, retries and acknowledges. FatalError stops the daemon; any other exception counts as a
         transient failure of the whole batch.
         """
+
+
+class Rule(Protocol):
+    """Something that a step does with one field of an event."""
+
+    label: str  # its name in the step's counters
+    field: Field
+    masks: bool
 
 
 class Transform(Plugin[SettingsT]):
@@ -171,6 +184,10 @@ class Transform(Plugin[SettingsT]):
     # A batch goes through the chain in slices, of the largest size that any step asks for. Small ones stay in the
     # CPU's cache, which makes parsing a quarter faster.
     messages_at_once: ClassVar[int] = 16
+    # Set before `open` by `try` and `test`, which must leave no trace outside.
+    rehearsing = False
+    # For `try`, which checks that each matches and that what it masks has no copy.
+    rules: Sequence[Rule] = ()
 
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)

@@ -1,27 +1,16 @@
 import asyncio
 import glob
-import gzip
-import io
 import os
 import sys
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
+from snowbridge_py.compression import open_unpacked
+from snowbridge_py.lines import READ_BYTES, LineSplitter
 from snowbridge_py.monitoring.logs import log
 from snowbridge_py.plugin import Batch, FatalError, Settings, Source, option
-
-from .lines import READ_BYTES, LineSplitter
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
-
-_UNPACKERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".zst": zstd.open}
 
 
 class FileSourceSettings(Settings):
@@ -60,28 +49,17 @@ class FileSource(Source[FileSourceSettings]):
     def _read_all(self) -> Iterator[Batch]:
         for path in self._paths:
             lines = LineSplitter()
-            try:
-                yield from map(lines.feed, self._chunks(path))
-            except EOFError:
-                raise FatalError(f"{path} is truncated") from None
-            except (gzip.BadGzipFile, zlib.error, zstd.ZstdError):
-                raise FatalError(f"{path} is damaged, or is not a {path.suffix} file") from None
-            except OSError as error:
-                raise FatalError(f"cannot read {path}: {error.strerror}") from None
+            yield from map(lines.feed, self._chunks(path))
             yield lines.finish()
 
     def _chunks(self, path: Path) -> Iterator[bytes]:
-        with io.BufferedReader(io.FileIO(path)) as stored:
-            unpack = _UNPACKERS.get(path.suffix.lower())
-            if unpack and not stored.peek(1):
-                raise EOFError
-            stream: io.BufferedIOBase = unpack(stored) if unpack else stored
+        with open_unpacked(path) as (stored, stream):
             start, chunk = self._bar.n, bytearray()
             try:
                 # Unlike read, read1 hands over what precedes a fault before it raises.
                 while piece := stream.read1(READ_BYTES):
                     chunk += piece
-                    if len(chunk) >= READ_BYTES // 2 or not unpack:
+                    if len(chunk) >= READ_BYTES // 2 or stream is stored:
                         yield bytes(chunk)
                         chunk.clear()
                     if stored.seekable():

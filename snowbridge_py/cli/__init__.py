@@ -1,14 +1,26 @@
 """The `snowbridge-py` command."""
 
+import importlib
+
 import click
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.options import config_option
 from snowbridge_py.cli.run import run
-from snowbridge_py.cli.validate import validate
+
+# Each is the `command` of a module, which the daemon never needs to import.
+_MODULES = {"fields": "fields", "try": "trial", "validate": "validate", "test": "cases", "replay": "replay"}
 
 
-@click.group(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}").command if cmd_name in _MODULES else None
+
+
+@click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @config_option
 @click.option("--profile", "-p", is_flag=True, help="Does nothing; Snowbridge has this flag.")
 @click.version_option(__version__, "--version", "-v", prog_name=PRODUCT)
@@ -25,6 +37,3 @@ def main(context: click.Context, config_path: str | None, profile: bool) -> None
     """
     if context.invoked_subcommand is None:
         run(profile)
-
-
-main.add_command(validate)

@@ -1,17 +1,22 @@
 """What the commands share: finding and loading the config."""
 
+import contextlib
 import os
 import sys
-from collections.abc import Callable
+from collections.abc import Collection, Iterator
 
 import click
 
-from snowbridge_py.config.load import Config, load_config
+from snowbridge_py.config.load import CONNECTORS, MONITORS, Config, load_config
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.monitoring.logs import start_logging
+from snowbridge_py.outcomes import FatalError
 
 config_option = click.option(
     "--config", "-c", "config_path", metavar="FILE", help="The HCL config.  [default: $SNOWBRIDGE_CONFIG_FILE]"
 )
+files_argument = click.argument("files", nargs=-1, required=True, metavar="FILE...")
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for programs.")
 
 
 def config_path() -> str | None:
@@ -21,10 +26,31 @@ def config_path() -> str | None:
     return given or os.environ.get("SNOWBRIDGE_CONFIG_FILE")
 
 
-def load_or_exit(on_error: Callable[[InvalidConfigError], None] = lambda _: None) -> Config:
+@contextlib.contextmanager
+def errors_end_the_command() -> Iterator[None]:
     try:
-        return load_config(config_path(), os.environ)
+        yield
     except InvalidConfigError as error:
         click.echo(error, err=True)
-        on_error(error)
         sys.exit(1)
+    except FatalError as error:
+        raise click.ClickException(str(error)) from None
+
+
+def load_or_exit(ignoring: Collection[str] = (), *, with_preview: bool = False) -> Config:
+    with errors_end_the_command():
+        return load_config(config_path(), os.environ, ignoring=ignoring, with_preview=with_preview)
+
+
+def load_chain_or_exit(*, with_preview: bool = False) -> Config:
+    if not config_path():
+        raise click.UsageError("name a config with --config or SNOWBRIDGE_CONFIG_FILE")
+    config = load_or_exit((*CONNECTORS, *MONITORS), with_preview=with_preview)
+    print_warnings(config)
+    start_logging("warning", "text")
+    return config
+
+
+def print_warnings(config: Config) -> None:
+    for warning in config.warnings:
+        click.echo(f"warning: {warning}", err=True)

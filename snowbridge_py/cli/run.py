@@ -10,8 +10,8 @@ from typing import NoReturn
 
 import click
 
-from snowbridge_py.cli.options import load_or_exit
-from snowbridge_py.config.load import Config
+from snowbridge_py.cli.options import config_path
+from snowbridge_py.config.load import Config, load_config
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.monitoring.logs import log, start_logging
@@ -29,18 +29,31 @@ def run(profile: bool) -> None:
     # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
     for number in _STOP_SIGNALS:
         signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
-    config = load_or_exit(on_error=_report_to_sentry)
+    try:
+        config = load_config(config_path(), os.environ)
+    except InvalidConfigError as error:
+        click.echo(error, err=True)
+        _report_to_sentry(error)
+        exit_now(1)
+    pass_license_gate(config)
+    start_logs(config)
+    _start_sentry(config.settings.sentry)
+    if profile:
+        log.warning("--profile does nothing here")
+    asyncio.run(_serve_and_exit(config))
+
+
+def pass_license_gate(config: Config) -> None:
     accepted = os.environ.get("ACCEPT_LIMITED_USE_LICENSE", "").lower() in ("true", "yes", "on", "1")
     if not (accepted or config.settings.license.accept):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
+
+
+def start_logs(config: Config) -> None:
     start_logging(config.settings.log_level, config.settings.log_format)
-    _start_sentry(config.settings.sentry)
     for warning in config.warnings:
         log.warning(warning)
-    if profile:
-        log.warning("--profile does nothing here")
-    asyncio.run(_serve(config))
 
 
 def _start_sentry(settings: SentrySettings | None) -> None:
@@ -55,11 +68,14 @@ def _report_to_sentry(error: InvalidConfigError) -> None:
     with contextlib.suppress(ValueError):  # the DSN is among the mistakes
         _start_sentry(error.sentry)
     log.error(f"Invalid config: {error}", exc_info=error)
-    _exit(1)
 
 
-async def _serve(config: Config) -> NoReturn:
-    pipeline = Pipeline(config)
+async def _serve_and_exit(config: Config) -> NoReturn:
+    exit_now(0 if await serve(Pipeline(config)) else 1)
+
+
+async def serve(pipeline: Pipeline) -> bool:
+    """Run it until its input ends or a signal stops it."""
     signalled = False
 
     def on_signal() -> None:
@@ -72,10 +88,10 @@ async def _serve(config: Config) -> NoReturn:
 
     for number in _STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
-    _exit(0 if await pipeline.run() else 1)
+    return await pipeline.run()
 
 
-def _exit(status: int) -> NoReturn:
+def exit_now(status: int) -> NoReturn:
     logging.shutdown()  # waits, briefly, for Sentry
     # An ordinary exit would wait for threads, and one may be blocked for ever on a pipe that nobody reads.
     os._exit(status)

@@ -3,9 +3,9 @@ import click
 from snowbridge_py.cli import options
 
 
-@click.command()
+@click.command("validate")
 @options.config_option
-def validate(config_path: str | None) -> None:
+def command(config_path: str | None) -> None:
     """Check a config without running it.
 
     Compiles what needs compiling and shows every mistake. Opens no connection and needs no credentials.
@@ -16,7 +16,6 @@ def validate(config_path: str | None) -> None:
       snowbridge-py validate --config config.hcl
     """
     config = options.load_or_exit()
-    for warning in config.warnings:
-        click.echo(f"warning: {warning}", err=True)
+    options.print_warnings(config)
     path = options.config_path()
     click.echo(f"{path} is valid" if path else "No config file is named; the default, stdin to stdout, is valid")

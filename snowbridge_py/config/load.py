@@ -1,8 +1,8 @@
 """From a config file to plugins that are built and checked, but not yet open."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 from snowbridge_py.config.decode import Decoder
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value
 from snowbridge_py.config.older_spellings import SETTINGS_IN_VARIABLES, modernise
+from snowbridge_py.config.partial import previewable_target, set_aside
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
@@ -21,8 +22,11 @@ from snowbridge_py.settings import read_text_file
 MAX_CONFIG_CHARACTERS = 1_000_000
 DEFAULT_FAILURE_FILE = "failed-events.jsonl"
 
+CONNECTORS = ("source", "target", "filter_target", "failure_target")
+MONITORS = ("stats_receiver", "sentry", "monitoring", "metrics")
+
 _SHORTEST_SECRET = 6
-_PLUGIN_BLOCKS = ("source", "transform", "target", "filter_target", "failure_target")
+_PLUGIN_BLOCKS = (*CONNECTORS, "transform")
 _NEEDS_FAILURE_TARGET = (
     "this chain masks personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
     'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
@@ -46,29 +50,53 @@ class Config:
     failure_target: Target[Any]
     statsd: StatsdSettings | None
     warnings: list[str]
+    variables: Mapping[str, str] = field(repr=False)
+
+    def hide_variables(self, text: str) -> str:
+        """With the names of the config's variables in place of their values, which may be secret."""
+        return _hide(text, self.variables)
 
 
-def load_config(path: str | None, environment: Mapping[str, str]) -> Config:
-    """Raises InvalidConfigError, which lists every mistake."""
+def load_config(
+    path: str | None, environment: Mapping[str, str], *, ignoring: Collection[str] = (), with_preview: bool = False
+) -> Config:
+    """Raises InvalidConfigError, which lists every mistake.
+
+    The blocks in `ignoring` count as absent. `with_preview`, an `http` target stays, though its variables are unset.
+    """
+    top, problems, text = read_file(path, environment)
+    for variable in SETTINGS_IN_VARIABLES:
+        if environment.get(variable) and (not text.strip() or variable == "TRANSFORM_CONFIG_B64"):
+            problems.error(NOWHERE, f"{variable} is a Snowbridge 2 setting that is not read; put it in a config file")
+    ignored = set_aside(top, ignoring, problems)
+    if with_preview:
+        top.entries += previewable_target(ignored)
+    modernise(top, problems)
+    names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
+    used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
+    return _Builder(problems, used).config(top)
+
+
+def read_file(path: str | None, environment: Mapping[str, str]) -> tuple[Group, Problems, str]:
+    """An HCL file's blocks, its mistakes so far, and its text. Raises InvalidConfigError if it cannot be read."""
     try:
         text = read_text_file(path) if path else ""
     except ValueError as error:
         raise InvalidConfigError(str(error)) from None
-    problems = Problems(path or "config")
-    for variable in SETTINGS_IN_VARIABLES:
-        if environment.get(variable) and (not text.strip() or variable == "TRANSFORM_CONFIG_B64"):
-            problems.error(NOWHERE, f"{variable} is a Snowbridge 2 setting that is not read; put it in a config file")
-    top = Group()
+    top, problems = Group(), Problems(path or "config")
     if len(text) > MAX_CONFIG_CHARACTERS:
         problems.error(NOWHERE, f"a config may have at most {MAX_CONFIG_CHARACTERS} characters")
     elif text.strip():
         from snowbridge_py.config.evaluate import evaluate_file  # the parser is slow to import
 
         top = evaluate_file(text, environment, problems)
-    modernise(top, problems)
-    names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
-    used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
-    return _Builder(problems, used).config(top)
+    return top, problems, text
+
+
+def _hide(text: str, variables: Mapping[str, str]) -> str:
+    for name, value in variables.items():
+        text = text.replace(value, f"${{env.{name}}}")
+    return text
 
 
 class _Builder:
@@ -115,6 +143,7 @@ class _Builder:
             failure_target,
             statsd,
             self._problems.warning_lines(),
+            self._variables,
         )
 
     def _statsd(self, top: Group) -> StatsdSettings | None:
@@ -174,10 +203,7 @@ class _Builder:
             return settings and plugin_class(settings, *arguments)
         except ConfigError as error:
             # A compiler may quote a program, into which a secret was interpolated.
-            text = str(error)
-            for name, value in self._variables.items():
-                text = text.replace(value, f"${{env.{name}}}")
-            self._decoder.report(ConfigError(text, *error.path), use.value)
+            self._decoder.report(ConfigError(_hide(str(error), self._variables), *error.path), use.value)
             return None
 
 

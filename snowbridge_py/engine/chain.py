@@ -28,7 +28,7 @@ def run_chain(steps: Sequence[Transform[Any]], request: Request, announce: Calla
             else:
                 outcomes = _apply(step, live)
             tallies[index].seconds += time.perf_counter() - started
-            live = run.survivors(step, live, outcomes, tallies[index])
+            live = run.survivors(step, index + 1, live, outcomes, tallies[index])
         run.pack(live, run.result.kept)
     for step, tally in zip(steps, tallies, strict=True):
         run.result.reports.append((tally, dict(step.counters), step.take_report()))
@@ -61,7 +61,7 @@ class _Run:
         parcel.data += [None if message.data == inputs[message.receipt] else message.data for message in messages]
 
     def survivors(
-        self, step: Transform[Any], given: list[Message], outcomes: list[StepOutcome], tally: Tally
+        self, step: Transform[Any], number: int, given: list[Message], outcomes: list[StepOutcome], tally: Tally
     ) -> list[Message]:
         """What goes on to the next step. The others end here, as they were given to this one."""
         live: list[Message] = []
@@ -73,7 +73,7 @@ class _Run:
             else:
                 failure = outcome if isinstance(outcome, Failure) else step.crash_failure("the step gave no outcome")
                 tally.failed += 1
-                self.result.failures.append(failure)
+                self.result.failures.append(replace(failure, step=number))
                 self.pack([message], self.result.failed)
 
         for message, outcome in zip(given, outcomes, strict=True):

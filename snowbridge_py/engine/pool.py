@@ -53,8 +53,15 @@ class _Seat:
 
 class Pool:
     def __init__(
-        self, steps: Sequence[Transform[Any]], size: int, max_memory_mb: int, counters: Counters, warnings: RareWarnings
+        self,
+        steps: Sequence[Transform[Any]],
+        size: int,
+        max_memory_mb: int,
+        counters: Counters,
+        warnings: RareWarnings,
+        service_attempts: int | None = None,
     ) -> None:
+        self._service_attempts = service_attempts
         self._counters = counters
         self._steps = steps
         self._max_memory_mb = max_memory_mb
@@ -67,6 +74,8 @@ class Pool:
 
     async def run(self, messages: list[Message]) -> Sorted:
         """Raises FatalError if no worker can start."""
+        if not self._steps:
+            return Sorted(messages)
         async with self._turns:
             seat = self._free.pop()
             try:
@@ -121,6 +130,8 @@ class Pool:
                 raise
             if not isinstance(reply, wire.ServiceDown):
                 break
+            if attempt == self._service_attempts:
+                raise FatalError(reply.reason)
             self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
             if attempt >= _LASTING_ATTEMPTS:
                 outage.note(f"a step's service is down: {reply.reason}")

@@ -10,10 +10,12 @@ from typing import Any
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.config.top_level import RecordFormat
 from snowbridge_py.gotime import utc_text
-from snowbridge_py.message import Message
+from snowbridge_py.message import Message, Siblings
 from snowbridge_py.outcomes import Failure, Oversized
 
 AS_READ = "payload is the message as read"
+A_PIECE = "payload is a piece that a step split off"
+A_BAD_ROW = "payload is a bad row"
 MAX_ERROR_BYTES = 4096
 
 _MAX_SIZE_IN_SCHEMA = 2**30
@@ -93,7 +95,9 @@ def smallest_record_limit() -> int:
     """The size of the largest record whose texts are all cut to nothing."""
     cut = _Text(b"", True, 0)
     reason = Failure("transformation", "c" * _MAX_CODE_LENGTH, "", "")
-    record = _event_forwarding_error(Message(b""), reason, {"error": cut, "payload": cut, "latestState": cut})
+    record = _event_forwarding_error(
+        Message(b"", siblings=Siblings(1)), reason, {"error": cut, "payload": cut, "latestState": cut}
+    )
     return len(record) + 2 * len(f"; latestState truncated from {_MAX_SIZE_IN_SCHEMA} bytes")
 
 
@@ -106,11 +110,15 @@ def _generic_error(message: Message, texts: _Texts) -> bytes:
 
 def _event_forwarding_error(message: Message, reason: Failure, texts: _Texts) -> bytes:
     notes = texts["latestState"].notes("latestState") + texts["payload"].notes("payload")
+    notes += [A_PIECE] * bool(message.siblings)
+    error = str(texts["error"]).replace(
+        "; payload ", ", payload "
+    )  # it may quote an event, and must not pass for a note
     failure = {
         "latestState": str(texts["latestState"]),
         "errorType": reason.type,
         "errorCode": reason.code[:_MAX_CODE_LENGTH].encode("ascii", errors="replace").decode(),
-        "errorMessage": "; ".join([str(texts["error"]), *notes]),
+        "errorMessage": "; ".join([error, *notes]),
     }
     return _encode("event_forwarding_error", message, texts["payload"], failure)
 
@@ -119,7 +127,8 @@ def _size_violation(message: Message, reason: Oversized, texts: _Texts) -> bytes
     notes = [
         "Expected payload to fit into requested target",
         reason.note,
-        texts["payload"].binary and "payload is base64",
+        reason.is_cut and f"payload truncated from {reason.actual_bytes} bytes",
+        *texts["payload"].notes("payload"),
     ]
     failure = {
         "maximumAllowedSizeBytes": min(reason.limit_bytes, _MAX_SIZE_IN_SCHEMA),

@@ -9,7 +9,7 @@ from snowbridge_py.config.load import Config
 from snowbridge_py.engine.destination import Destination, Rejected
 from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.pool import Sorted
-from snowbridge_py.engine.records import make_record
+from snowbridge_py.engine.records import A_BAD_ROW, make_record
 from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
 from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.monitor import Monitor
@@ -63,7 +63,7 @@ class Router:
             return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
 
         if isinstance(reason, Failure) and reason.is_record:
-            too_large = Oversized(target.limits.max_message_bytes, len(message.data), "it is a bad row")
+            too_large = Oversized(target.limits.max_message_bytes, len(message.data), A_BAD_ROW)
             record, truncated = (
                 (message.data, False) if fits(message.data) else make_record(message, too_large, self._format, fits)
             )

@@ -1,7 +1,10 @@
 import asyncio
 import gzip
+import re
 import time
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from itertools import takewhile
 from urllib.parse import unquote, urlsplit
 
 from multidict import CIMultiDict
@@ -16,6 +19,7 @@ from .settings import HttpTargetSettings, Rule
 # Only the client may set these, or a header could change where a request ends or goes.
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
 _LONGEST_HOLD_SECONDS = 300
+_SECRET = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 _MAX_DESCRIPTION = 1024
 
 
@@ -30,10 +34,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         self._tokens = Tokens(settings, self._client) if settings.oauth2_client_id else None
         self._next_request_at = 0.0
         self._in_turn = asyncio.Lock()
-        self._headers = CIMultiDict({"Content-Type": settings.content_type})
-        if (url := urlsplit(settings.url.full)).username:
-            self._headers["Authorization"] = basic_credentials(unquote(url.username), unquote(url.password or ""))
-        _merge(self._headers, settings.headers)
+        self._headers = _static_headers(settings)
         if settings.dynamic_headers:
             self.travels_alone = lambda message: bool(message.headers)
 
@@ -48,22 +49,37 @@ class HttpTarget(Target[HttpTargetSettings]):
             outcomes |= dict.fromkeys(positions, outcome)
         return [outcomes[at] for at in range(len(messages))]
 
+    def preview(self, messages: Sequence[Message]) -> str:
+        settings, headers = self.settings, _static_headers(self.settings)
+        if settings.template_file:
+            settings = replace(settings, template_file=settings.template_file.without_environment())
+        if settings.dynamic_headers:
+            messages = list(takewhile(lambda message: not message.headers, messages)) or messages[:1]
+            _merge(headers, messages[0].headers or {})
+        if settings.oauth2_client_id:
+            headers["Authorization"] = ""
+        _finish(headers, settings)
+        _, body = next(make_bodies(messages[: self.limits.max_batch_messages], settings))
+        if not isinstance(body, bytes):
+            return f"None: {body.text if isinstance(body, Failure) else body.cause[1]}\n\n"
+        configured = set(map(str.lower, settings.headers)) - {"content-type"}
+        lines = [f"POST {settings.url}" + ("?<hidden>" if "?" in settings.url.full else "")]
+        for name, value in headers.items():
+            lines.append(f"{name}: {'<hidden>' if name.lower() in configured or _SECRET.search(name) else value}")
+        return "\n".join([*lines, "", body.decode(errors="backslashreplace")])
+
     async def _post(self, body: bytes, own_headers: Mapping[str, str]) -> Response:
         settings, headers = self.settings, self._headers.copy()
         _merge(headers, own_headers)
         if settings.gzip:
-            body, headers["Content-Encoding"] = await asyncio.to_thread(gzip.compress, body, 4), "gzip"
+            body = await asyncio.to_thread(gzip.compress, body, 4)
         await self._wait_for_turn()
         if self._tokens:
             try:
                 headers["Authorization"] = await self._tokens.authorization()
             except TokenError as error:
                 return Response.missing(settings.url, str(error))
-        elif settings.basic_auth_username or settings.basic_auth_password:
-            headers["Authorization"] = basic_credentials(settings.basic_auth_username, settings.basic_auth_password)
-        if settings.include_timing_headers:
-            allowed = settings.request_timeout_in_millis - settings.rejection_threshold_in_millis
-            headers["Rejection-Timestamp"] = str(time.time_ns() // 1_000_000 + allowed)
+        _finish(headers, settings)
         response = await self._client.post(settings.url, body, headers)
         if response.status == 401 and self._tokens:
             self._tokens.refused(headers["Authorization"])
@@ -97,6 +113,25 @@ class HttpTarget(Target[HttpTargetSettings]):
         if not response.status or not self.settings.metadata_safe_mode:
             return response.body[:_MAX_DESCRIPTION]
         return rule.body or f"{rule.type.title()} error" if rule else "Transient error"
+
+
+def _static_headers(settings: HttpTargetSettings) -> CIMultiDict[str]:
+    headers = CIMultiDict({"Content-Type": settings.content_type})
+    if (url := urlsplit(settings.url.full)).username:
+        headers["Authorization"] = basic_credentials(unquote(url.username), unquote(url.password or ""))
+    _merge(headers, settings.headers)
+    return headers
+
+
+def _finish(headers: CIMultiDict[str], settings: HttpTargetSettings) -> None:
+    """Add what wins over a step's headers."""
+    if settings.gzip:
+        headers["Content-Encoding"] = "gzip"
+    if not settings.oauth2_client_id and (settings.basic_auth_username or settings.basic_auth_password):
+        headers["Authorization"] = basic_credentials(settings.basic_auth_username, settings.basic_auth_password)
+    if settings.include_timing_headers:
+        allowed = settings.request_timeout_in_millis - settings.rejection_threshold_in_millis
+        headers["Rejection-Timestamp"] = str(time.time_ns() // 1_000_000 + allowed)
 
 
 def _merge(headers: CIMultiDict[str], more: Mapping[str, str]) -> None:

@@ -78,11 +78,11 @@ _SANDBOX = gotpl.SandboxPolicy(
 
 
 class BodyTemplate:
-    def __init__(self, path: str, source: str) -> None:
+    def __init__(self, path: str, source: str, functions: dict[str, Callable[..., object]] = _FUNCTIONS) -> None:
         self.source = source
         self._path = path
         try:
-            self._template = gotpl.Template(source, name=path, functions=_FUNCTIONS, sandbox=_SANDBOX)
+            self._template = gotpl.Template(source, name=path, functions=functions, sandbox=_SANDBOX)
             parsed = parse_template(source, functions=_FUNCTIONS)
         except gotpl.TemplateError as error:
             raise ValueError(f"{path}:{str(error).removeprefix('template:')}") from None
@@ -96,6 +96,10 @@ class BodyTemplate:
     @classmethod
     def from_text(cls, path: str) -> "BodyTemplate | None":
         return cls(path, read_text_file(path)) if path else None
+
+    def without_environment(self) -> "BodyTemplate":
+        """It writes a variable's name in place of its value."""
+        return BodyTemplate(self._path, self.source, _FUNCTIONS | {"env": lambda name: f"${{env.{name}}}"})
 
     def __repr__(self) -> str:
         return self._path

@@ -11,9 +11,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from snowbridge_py.compression import zstd
 from snowbridge_py.plugin import MIB
 from snowbridge_py.snowplow.payload import Payload, decode_payload, encode_payload
-from snowbridge_py.transforms.enrich.batches import zstd
 from tests.support.events import entity, wrap
 from tests.support.payloads import PAGE_VIEW, SP, body, in_base64, payload, post, put_schema
 

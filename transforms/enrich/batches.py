@@ -2,16 +2,10 @@
 
 import gzip
 import io
-import sys
-import zlib
 from dataclasses import dataclass, field
 
+from snowbridge_py.compression import DAMAGE, zstd
 from snowbridge_py.plugin import MIB
-
-if sys.version_info >= (3, 14):
-    from compression import zstd
-else:
-    from backports import zstd
 
 MAX_BATCH_BYTES = 64 * MIB
 MAX_PAYLOADS = 100_000
@@ -60,6 +54,6 @@ def _decompress(record: bytes) -> tuple[bytearray, str | None]:
                 data += chunk
                 if len(data) > MAX_BATCH_BYTES:
                     raise TooMuchError("The batch is too large once decompressed", MAX_BATCH_BYTES, len(data))
-    except (OSError, EOFError, zlib.error, zstd.ZstdError):
+    except (EOFError, *DAMAGE):
         return data, "the compressed stream is broken"
     return data, None

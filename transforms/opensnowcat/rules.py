@@ -17,15 +17,17 @@ from .settings import DropRule, Masking, MaskRule
 
 
 class Drop:
+    masks = False
+
     def __init__(self, field: Field, rule: DropRule) -> None:
         self.label = f"drop {field.name}"
-        self._field = field
+        self.field = field
         self._needles = [text.lower() for text in rule.contains]
         typed = field.column and field.column.type in ("integer", "float", "boolean")
         self._typed_column = field.column if typed else None
 
     def matches(self, event: Event) -> bool:
-        texts = self._field.texts(event)
+        texts = self.field.texts(event)
         if texts and self._typed_column:  # a boolean is `1` in the column and `true` in JSON; either may match
             texts.append(msgspec.json.encode(event.value(self._typed_column)).decode())
         for text in texts:
@@ -37,19 +39,21 @@ class Drop:
 
 
 class Mask:
+    masks = True
+
     def __init__(self, field: Field, rule: MaskRule, shared: Masking) -> None:
         self.label = f"{rule.strategy} {field.name}"
-        self._field = field
+        self.field = field
         self._hide = _strategy(field, rule, shared)
 
     def masked(self, event: Event) -> Event:
         """The same object if the event has no such value."""
-        return self._field.rewrite(event, self._hide)
+        return self.field.rewrite(event, self._hide)
 
     def masked_key(self, key: str, event: Event) -> str:
         """The partition key, hidden if it is a copy of the field in the unmasked event."""
-        copies = self._field.texts(event)
-        if (column := self._field.column) and column.type != "string":
+        copies = self.field.texts(event)
+        if (column := self.field.column) and column.type != "string":
             with contextlib.suppress(BadEventError):  # then no step can have made a key of it
                 copies.append(go_text(column_value(event, column)))
         return self._hide(key) if key in copies else key

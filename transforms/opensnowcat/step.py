@@ -26,9 +26,8 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         masking = settings.filters.transform
         self._drops = [Drop(field, rule) for field, rule in settings.filters.drop.items()]
         self._masks = [Mask(field, rule, masking) for field, rule in masking.fields.items()]
-        # So that a rule which never matches shows as 0.
-        self.counters.update(dict.fromkeys([drop.label for drop in self._drops], 0))
-        self.counters.update(dict.fromkeys([mask.label for mask in self._masks], 0))
+        self.rules = [*self._drops, *self._masks]
+        self.counters.update({rule.label: 0 for rule in self.rules})  # so that one which never matches shows
         self._json_to_mask = JSON_COLUMNS if any(field.column is None for field in masking.fields) else ()
         self._events_masked = 0
         self._seen_schemas: set[str] = set()
@@ -66,7 +65,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         return report
 
     async def open(self) -> None:
-        if self.settings.schema_discovery.enabled:
+        if self.settings.schema_discovery.enabled and not self.rehearsing:
             from .discovery import SchemaReporter  # slow to import
 
             self._reporter = SchemaReporter(self.settings.schema_discovery)

@@ -39,13 +39,13 @@ class LineSplitter:
         lines = [line[:-1] for line in io.BytesIO(chunk).readlines()[1 : None if chunk.endswith(b"\n") else -1]]
         now, receipt = time.time_ns(), self._receipt
         oversized = []
-        if (length := length - len(first) + len(_bare(first))) > MAX_LINE_BYTES:
-            start = _whole_characters(_bare(first)[:KEPT_OF_LONG_LINE])
-            oversized.append((Message(start, now, now, receipt), Oversized(MAX_LINE_BYTES, length)))
+        if (length := length - len(first) + len(bare(first))) > MAX_LINE_BYTES:
+            start = _whole_characters(bare(first)[:KEPT_OF_LONG_LINE])
+            oversized.append((Message(start, now, now, receipt), Oversized(MAX_LINE_BYTES, length, is_cut=True)))
         else:
             lines.insert(0, first)
         return Batch(
-            [Message(line, now, now, receipt) for line in map(_bare, lines) if line and not line.isspace()], oversized
+            [Message(line, now, now, receipt) for line in map(bare, lines) if line and not line.isspace()], oversized
         )
 
     def finish(self) -> Batch:
@@ -59,7 +59,7 @@ class LineSplitter:
                 self._pieces = [b"".join(self._pieces)[: 2 * KEPT_OF_LONG_LINE], piece[-1:]]
 
 
-def _bare(line: bytes) -> bytes:
+def bare(line: bytes) -> bytes:
     # A mark can start any line, since files get concatenated.
     return line.removeprefix(BOM_UTF8).removesuffix(b"\r")
 

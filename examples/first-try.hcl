@@ -1,0 +1,18 @@
+# A first attempt at masking, with two mistakes for `snowbridge-py try` to find. config.hcl.example has neither.
+
+transform {
+  use "opensnowcat" {
+    output_format = "json"
+    filters {
+      transform {
+        salt = "only-for-the-demo"
+        fields = {
+          user_id               = { strategy = "hash" }
+          user_ipaddress        = { strategy = "anonymize_ip" }
+          "com.acme.user.emial" = { strategy = "hash" }
+          domain_userid         = { strategy = "hash" }
+        }
+      }
+    }
+  }
+}

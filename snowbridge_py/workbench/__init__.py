@@ -1,0 +1,1 @@
+"""What `try`, `fields`, `test` and `replay` do, apart from their options and output."""

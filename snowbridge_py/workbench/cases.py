@@ -1,0 +1,168 @@
+"""`test`: cases written in HCL, and how a chain misses them."""
+
+import base64
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import msgspec
+
+from snowbridge_py.config.decode import Decoder
+from snowbridge_py.config.load import Config, read_file
+from snowbridge_py.config.nodes import NOWHERE, Value
+from snowbridge_py.hocon import convert
+from snowbridge_py.plugin import BadEventError, ConfigError, Failure, Message, NoSettings, Settings, option
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, UNSTRUCT_EVENT, Column
+from snowbridge_py.snowplow.entities import make_entity, wrap_entities
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.workbench.rehearsal import rehearse
+from snowbridge_py.workbench.samples import Place
+from snowbridge_py.workbench.trial import explain
+from snowbridge_py.workbench.views import View, aliases_of, as_event, dotted, leaves, same, view_of
+
+Outcome = Literal["kept", "filtered", "failed"]
+
+
+class _Entity(msgspec.Struct, forbid_unknown_fields=True):
+    schema: str
+    data: Any
+
+
+class Expectation(Settings):
+    outcome: Outcome = option("What becomes of the message.", default="kept")
+    fields: dict[str, Any] = option("Values by field; `null` for one that must be absent or empty.", factory=dict)
+    data: str | None = option("The whole output.", default=None)
+    key: str | None = option('The partition key; `""` for none.', default=None)
+    error: str = option("For `failed`: a text that the error holds.", default="")
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.error and self.outcome != "failed":
+            yield ConfigError('error needs outcome = "failed"', "error")
+
+
+class CaseSettings(Settings):
+    input: str | None = option("The message.", default=None)
+    input_base64: str | None = option("Instead: a binary message.", default=None)
+    columns: dict[Column, Any] | None = option("Instead: an event that has only these columns.", default=None)
+    expect: list[Expectation] = option("One for each message that results: kept ones, then filtered, then failed.")
+
+    def check(self) -> Iterable[ConfigError]:
+        if sum(given is not None for given in (self.input, self.input_base64, self.columns)) != 1:
+            yield ConfigError('set one of "input", "input_base64" and "columns"')
+        try:
+            self.message()
+        except (ValueError, BadEventError) as error:
+            yield ConfigError(str(error), "input_base64" if self.columns is None else "columns")
+
+    def message(self) -> bytes:
+        if self.columns is not None:
+            texts = {column.index: _column_text(column, value) for column, value in self.columns.items()}
+            return Event([""] * len(COLUMNS)).with_texts(texts).to_tsv()
+        if self.input_base64 is not None:
+            return base64.b64decode("".join(self.input_base64.split()), validate=True)
+        return (self.input or "").removesuffix("\n").removesuffix("\r").encode()  # as a heredoc ends
+
+
+def _column_text(column: Column, value: Any) -> str:
+    if isinstance(value, dict | list):
+        if not column.holds_json:
+            raise ValueError(f"{column.name} takes a text, a number or a bool")
+        given = convert([value] if column is UNSTRUCT_EVENT else value, list[_Entity], column.name)
+        return wrap_entities(column, [make_entity(entity.schema, entity.data) for entity in given])
+    if column.type == "boolean" and isinstance(value, bool):
+        return str(int(value))
+    return "".join(text for _, text in leaves(value))
+
+
+@dataclass
+class Case:
+    name: str
+    place: Place
+    settings: CaseSettings
+
+
+@dataclass
+class Miss:
+    what: str
+    expected: list[str]
+    found: list[str]
+
+
+def read_cases(path: str) -> list[Case]:
+    """Raises InvalidConfigError."""
+    top, problems, _ = read_file(path, os.environ)
+    decoder, cases = Decoder(problems), []
+    for entry in top.take("case"):
+        if len(entry.labels) != 1:
+            problems.error(entry.at, 'write this block as case "<name>" { ... }')
+        elif settings := decoder.settings(CaseSettings, entry.value):
+            cases.append(Case(entry.labels[0], Place(path, entry.at.line), settings))
+    decoder.settings(NoSettings, Value(top, NOWHERE), ["case"])
+    if not (cases or problems.errors):
+        problems.error(NOWHERE, "it has no case")
+    problems.raise_errors()
+    return cases
+
+
+@dataclass
+class _Result:
+    outcome: Outcome
+    message: Message
+    view: View
+    error: str
+
+
+async def run_cases(config: Config, cases: list[Case]) -> list[list[Miss]]:
+    """For each case, how it was missed."""
+    results, known = [], set(BY_NAME)
+    async with rehearse(config) as chain:
+        for case in cases:
+            done = await chain.run([Message(data := case.settings.message())])
+            aliases = aliases_of(event) if (event := as_event(data)) else {}
+            ends: list[tuple[Outcome, Message, Failure | None]] = [("kept", message, None) for message in done.kept]
+            ends += [("filtered", message, None) for message in done.filtered]
+            ends += [("failed", message, failure) for message, failure in done.failed]
+            results.append([_Result(o, m, view_of(m.data, aliases), _error(m, f) if f else "") for o, m, f in ends])
+            known.update(view_of(data, aliases), *(result.view for result in results[-1]))
+    return [_misses(case.settings.expect, found, known) for case, found in zip(cases, results, strict=True)]
+
+
+def _error(message: Message, failure: Failure) -> str:
+    return f"{failure.description}: {explain(message, failure)}".removesuffix(": ")
+
+
+def _misses(expected: list[Expectation], results: list[_Result], known: set[str]) -> list[Miss]:
+    outcomes: list[str] = [expectation.outcome for expectation in expected]
+    if outcomes != [result.outcome for result in results]:
+        return [Miss("outcome", outcomes, [f"{r.outcome}: {r.error}".removesuffix(": ") for r in results])]
+    return [
+        Miss(f"{miss.what}, of message {number}", miss.expected, miss.found) if len(results) > 1 else miss
+        for number, (expectation, result) in enumerate(zip(expected, results, strict=True), 1)
+        for miss in _compare(expectation, result, known)
+    ]
+
+
+def _compare(expected: Expectation, result: _Result, known: set[str]) -> Iterable[Miss]:
+    for name, value in expected.fields.items():
+        wanted: View = {}
+        for path, text in leaves(value, (name,)):
+            wanted.setdefault(dotted(path), []).append(text)
+        # An absent field would pass under any name, a misspelt one too.
+        if not wanted and not any(_is_under(other, name) for other in known):
+            yield Miss(f"{name} is in no case's input or output{did_you_mean(name, known)}", [], [])
+        for field in wanted | {other: [] for other in result.view if _is_under(other, name)}:
+            if not same(field, texts := wanted.get(field, []), found := result.view.get(field, [])):
+                yield Miss(field + ("" if field in known else did_you_mean(field, known)), texts, found)
+    data = result.message.data.decode(errors="backslashreplace")
+    if expected.data is not None and data not in (expected.data, expected.data.removesuffix("\n").removesuffix("\r")):
+        yield Miss("data", [expected.data], [data])
+    if expected.key is not None and expected.key != (result.message.key or ""):
+        yield Miss("key", [expected.key], [result.message.key or ""])
+    if expected.error not in result.error:
+        yield Miss("error", [expected.error], [result.error])
+
+
+def _is_under(field: str, name: str) -> bool:
+    return field == name or field.startswith(f"{name}.")

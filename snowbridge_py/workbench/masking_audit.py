@@ -1,0 +1,120 @@
+"""Finds the two silent leaks of a masking config: a rule that matches nothing, and a copy that no rule names."""
+
+import contextlib
+import copy
+import re
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import unquote, unquote_plus
+
+from snowbridge_py.config.load import Config
+from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
+from snowbridge_py.spelling import nearest
+from snowbridge_py.workbench.inventory import MAX_FIELDS
+from snowbridge_py.workbench.rehearsal import Rehearsal
+from snowbridge_py.workbench.samples import Group, Place
+from snowbridge_py.workbench.views import Aliases, View, aliases_of, as_event, view_of_event
+
+# A shorter value turns up by chance: as a whole field, and inside a longer text.
+_SHORTEST_COPY, _SHORTEST_INSIDE = 3, 6
+_EVERYDAY = ("true", "false")
+
+
+class AsTsv(Transform[NoSettings]):
+    """Shows the event that a step at this place would get, even if the data is JSON by then."""
+
+    def apply(self, message: Message) -> Message:
+        return message.with_event(message.event(), "tsv")
+
+
+@dataclass
+class Unmatched:
+    step: int
+    rule: str
+    field_occurs: bool | None = None  # None if the rule names no field
+    nearest: str | None = None
+
+
+class MaskingAudit:
+    def __init__(self, config: Config) -> None:
+        self._config = config
+        self._audited = [at for at, step in enumerate(config.steps) if step.transform.rules]
+        # The steps before an audited one run a second time, on copies that count nothing twice.
+        copies = [[_uncounted(step.transform) for step in config.steps[:at]] for at in self._audited]
+        self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in copies]
+        self._names: defaultdict[int, set[str]] = defaultdict(set)
+        self._occurring: set[tuple[int, str]] = set()
+        self._masked: defaultdict[Place, set[tuple[str, str]]] = defaultdict(set)
+        self.aliases: dict[tuple[str, ...], str] = {}
+        # By the masked field, and the field that holds its copy.
+        self.copies: dict[tuple[str, str], Group] = {}
+
+    def close(self) -> None:
+        for rehearsal in self._before:
+            rehearsal.close()
+
+    async def look_at_input(self, messages: list[Message]) -> None:
+        self._masked.clear()
+        for at, before in zip(self._audited, self._before, strict=True):
+            for message in (await before.run(messages)).kept:
+                if event := as_event(message.data):
+                    self.aliases |= aliases_of(event)
+                    with contextlib.suppress(BadEventError):
+                        if len(self._names[at]) < MAX_FIELDS:
+                            self._names[at].update(view_of_event(event))
+                        for rule in self._config.steps[at].transform.rules:
+                            if texts := rule.field.texts(event):
+                                self._occurring.add((at, rule.label))
+                                self._masked[message.receipt] |= {(rule.field.name, t) for t in texts if rule.masks}
+
+    def has_masked(self, message: Message) -> bool:
+        return bool(self._masked[message.receipt])
+
+    def look_at_output(self, message: Message, view: View) -> None:
+        fields = view | {"(partition key)": [message.key or ""]}
+        for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
+            fields |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
+        texts = {name: _spellings(values) for name, values in fields.items()}
+        found = {
+            (masked, name)
+            for masked, value in self._masked[message.receipt]
+            if len(value) >= _SHORTEST_COPY and value not in _EVERYDAY
+            for name, text in texts.items()
+            if _holds(text, value.lower())
+        }
+        for pair in sorted(found):
+            self.copies.setdefault(pair, Group(message.receipt)).count += 1
+
+    def unmatched(self) -> list[Unmatched]:
+        found = []
+        for at, step in enumerate(self._config.steps):
+            fields = {rule.label: rule.field.name for rule in step.transform.rules}
+            for label in (label for label, count in step.transform.counters.items() if not count):
+                occurs = (at, label) in self._occurring if label in fields else None
+                hint = nearest(fields[label], self._names[at], cutoff=0) if occurs is False else None
+                found.append(Unmatched(at + 1, label, occurs, hint))
+        return found
+
+    def aliases_for(self, data: bytes) -> Aliases:
+        if len(self.aliases) < MAX_FIELDS and (event := as_event(data)):
+            self.aliases |= aliases_of(event)
+        return self.aliases
+
+
+def _uncounted(step: Transform[Any]) -> Transform[Any]:
+    twin = copy.copy(step)
+    twin.counters = Counter()
+    return twin
+
+
+def _spellings(values: list[str]) -> str:
+    """Each between two NULs. A URL holds its copies encoded."""
+    forms = [form for value in values for form in {value, unquote(value), unquote_plus(value)}]
+    return "\0".join(["", *forms, ""]).lower()
+
+
+def _holds(text: str, value: str) -> bool:
+    if len(value) < _SHORTEST_INSIDE:
+        return f"\0{value}\0" in text
+    return value in text and re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text) is not None

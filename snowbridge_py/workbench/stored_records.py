@@ -1,0 +1,117 @@
+"""Reads failure records back, ours and Snowbridge's, and judges whether their payloads can be sent again."""
+
+import base64
+import contextlib
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from snowbridge_py import PRODUCT
+from snowbridge_py.engine.records import A_BAD_ROW, A_PIECE, AS_READ
+from snowbridge_py.snowplow.columns import BY_NAME
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.workbench.views import as_event
+
+NOT_A_RECORD = "not a failure record"
+
+_BAD_ROWS = "iglu:com.snowplowanalytics.snowplow.badrows/"
+_STDOUT_LINE = re.compile(rb"PartitionKey:(.*?),TimeCreated:[^,]*,TimePulled:[^,]*,TimeTransformed:[^,]*,Data:")
+_KINDS = ("generic_error", "event_forwarding_error", "size_violation")
+_TRUNCATED = "its payload is truncated"
+# SQS's, which is the lowest default among Snowbridge's failure targets.
+_LOWEST_USUAL_LIMIT = 256 * 1024
+
+
+class _Processor(msgspec.Struct):
+    artifact: str
+
+
+class _Failure(msgspec.Struct, rename="camel"):
+    errors: list[str] | None = None
+    error_message: str = ""
+    latest_state: str | None = None
+    expectation: str = ""
+    actual_size_bytes: int = 0
+
+
+class _Data(msgspec.Struct):
+    processor: _Processor
+    failure: _Failure
+    payload: str
+
+
+class _Record(msgspec.Struct):
+    schema: str
+    data: Any
+
+
+@dataclass(frozen=True)
+class Replayable:
+    payload: bytes
+    as_read: bool  # else steps may have masked or converted it
+    key: str | None  # only a `stdout` line has it
+
+
+def read_record(line: bytes, failure_limit: int) -> Replayable | str:
+    """A text says why the line cannot be replayed. `failure_limit` is the failure target's longest message."""
+    prefix = _STDOUT_LINE.match(line)
+    json = line[prefix.end() :] if prefix else line
+    try:
+        record = msgspec.json.decode(json, type=_Record)
+    except (ValueError, RecursionError):
+        is_damaged = json.lstrip().startswith((b'{"data":{"failure"', b'{"schema":"' + _BAD_ROWS.encode()))
+        return "the record is damaged or cut short" if is_damaged else NOT_A_RECORD
+    if not record.schema.startswith(_BAD_ROWS):
+        return NOT_A_RECORD
+    kind = record.schema.removeprefix(_BAD_ROWS).partition("/")[0][:64]
+    if kind not in _KINDS:
+        return f"a record of kind {kind} cannot be replayed"
+    try:
+        data = msgspec.convert(record.data, _Data)
+        found = (
+            _ours(kind, data) if data.processor.artifact == PRODUCT else _theirs(kind, data, len(json), failure_limit)
+        )
+    except ValueError:
+        return "the record is damaged or cut short"
+    key = prefix[1].decode(errors="surrogateescape") if prefix else None
+    return found if isinstance(found, str) else Replayable(*found, key)
+
+
+def _ours(kind: str, data: _Data) -> tuple[bytes, bool] | str:
+    failure = data.failure
+    notes = (failure.errors or (failure.error_message or failure.expectation).split("; "))[1:]
+    if any(note.startswith("payload truncated from ") for note in notes):
+        return _TRUNCATED
+    if A_BAD_ROW in notes:
+        return "its payload is a bad row, which cannot be replayed"
+    payload = base64.b64decode(data.payload, validate=True) if "payload is base64" in notes else data.payload.encode()
+    as_read = A_PIECE not in notes if kind == "event_forwarding_error" else kind == "generic_error" and AS_READ in notes
+    return payload, as_read
+
+
+def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> tuple[bytes, bool] | str:
+    """Snowbridge leaves no sign of a cut, except in a size violation."""
+    payload = data.payload.encode()
+    if not data.processor.artifact.lower().startswith("snowbridge"):
+        return "the record was not written by Snowbridge or by us"
+    if "\ufffd" in data.payload and "\0" in data.payload:
+        return "its payload was binary, which Snowbridge does not keep"
+    if kind == "size_violation":
+        return (payload, False) if len(payload) == data.failure.actual_size_bytes else _TRUNCATED
+    # It empties latestState before it cuts the payload, and cuts by a tenth at a time.
+    near_a_limit = record_bytes >= 0.8 * min(failure_limit, _LOWEST_USUAL_LIMIT)
+    if (near_a_limit if kind == "generic_error" else not data.failure.latest_state) and not _is_whole(payload):
+        return "its payload may be truncated"
+    return payload, kind == "event_forwarding_error"
+
+
+def _is_whole(payload: bytes) -> bool:
+    with contextlib.suppress(ValueError, RecursionError):
+        return isinstance(msgspec.json.decode(payload), dict | list)
+    with contextlib.suppress(BadEventError):
+        if event := as_event(payload):
+            event.value(BY_NAME["true_tstamp"])  # the last column
+            return True
+    return False

@@ -1,0 +1,103 @@
+"""`try`: what a chain makes of sample messages."""
+
+import contextlib
+import time
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+import msgspec
+
+from snowbridge_py.config.load import Config
+from snowbridge_py.engine.pool import Sorted
+from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.plugin import MIB, Failure, Message
+from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched
+from snowbridge_py.workbench.rehearsal import rehearse
+from snowbridge_py.workbench.samples import Group, Place
+from snowbridge_py.workbench.views import same, view_of
+
+_LONGEST_EXAMPLE = 1000
+
+
+@dataclass
+class Change:
+    """Of one message. Each field has its values before and after."""
+
+    place: Place
+    fields: dict[str, tuple[list[str], list[str]]]
+
+
+@dataclass
+class Trial:
+    read: int = 0
+    kept: int = 0
+    filtered: int = 0
+    tallies: list[Tally] = field(default_factory=list)
+    # By step and description.
+    failures: dict[tuple[int, str], Group] = field(default_factory=dict)
+    changes: list[Change] = field(default_factory=list)
+    unmatched: list[Unmatched] = field(default_factory=list)
+    copies: dict[tuple[str, str], Group] = field(default_factory=dict)
+    first_kept: list[Message] = field(default_factory=list)
+
+    @property
+    def failed(self) -> int:
+        return sum(group.count for group in self.failures.values())
+
+
+async def run_trial(config: Config, lines: Iterable[tuple[Place, bytes]], shown: int) -> Trial:
+    trial = Trial()
+    async with rehearse(config) as chain:
+        with contextlib.closing(MaskingAudit(config)) as audit:
+            for messages in _batches(lines):
+                await audit.look_at_input(messages)
+                _count(trial, messages, done := await chain.run(messages))
+                _inspect(trial, {message.receipt: message.data for message in messages}, done.kept, audit, shown)
+            trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
+    return trial
+
+
+def _batches(lines: Iterable[tuple[Place, bytes]]) -> Iterator[list[Message]]:
+    batch: list[Message] = []
+    size, now = 0, time.time_ns()
+    for place, data in lines:
+        batch.append(Message(data, now, now, place))
+        if (size := size + len(data) + 256) >= MIB:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _count(trial: Trial, messages: list[Message], done: Sorted) -> None:
+    trial.read += len(messages)
+    trial.kept += len(done.kept)
+    trial.filtered += len(done.filtered)
+    for message, failure in done.failed:
+        if (key := (failure.step, failure.description)) not in trial.failures:
+            trial.failures[key] = Group(message.receipt, explain(message, failure)[:_LONGEST_EXAMPLE])
+        trial.failures[key].count += 1
+
+
+def explain(message: Message, failure: Failure) -> str:
+    """The cause, without the description."""
+    if not failure.is_record:
+        return failure.text.removeprefix(failure.description).removeprefix(": ")
+    said = msgspec.json.decode(message.data)["data"]["failure"]
+    return msgspec.json.encode(said.get("messages") or said.get("message") or said.get("expectation")).decode()
+
+
+def _inspect(trial: Trial, inputs: dict[Place, bytes], kept: list[Message], audit: MaskingAudit, shown: int) -> None:
+    trial.first_kept += kept[: max(shown, 1) - len(trial.first_kept)]
+    for message in kept:
+        wanted = len(trial.changes) < shown and message.data != inputs[message.receipt]
+        if not (wanted or audit.has_masked(message)):
+            continue
+        aliases = audit.aliases_for(inputs[message.receipt]) if wanted else audit.aliases
+        after = view_of(message.data, aliases)
+        audit.look_at_output(message, after)
+        if wanted:
+            before = view_of(inputs[message.receipt], aliases)
+            pairs = {name: (before.get(name, []), after.get(name, [])) for name in before | after}
+            if changed := {name: pair for name, pair in pairs.items() if not same(name, *pair)}:
+                trial.changes.append(Change(message.receipt, changed))

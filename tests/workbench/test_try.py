@@ -1,0 +1,173 @@
+import base64
+import gzip
+import json
+import os
+import pty
+
+import pytest
+
+from tests.support.command import ROOT, block, chain, hcl, step, use
+from tests.support.events import entity, line, wrap
+from tests.support.payloads import EXAMPLE_SCHEMAS, post, resolver_file
+
+ANN = "ann+1@example.com"
+
+
+def masking(*fields, output_format="tsv", more=""):
+    rules = "".join(f'"{field}" = {{ strategy = "redact" }}\n' for field in fields)
+    return use(
+        "opensnowcat",
+        f'output_format = "{output_format}"\n{more}\nfilters {{\n transform {{\n fields = {{\n{rules}}}\n}}\n}}',
+    )
+
+
+@pytest.fixture
+def try_(daemon):
+    del daemon.environment["ACCEPT_LIMITED_USE_LICENSE"]
+
+    def run(config, lines, *arguments, env=None):
+        (daemon.folder / "in.gz").write_bytes(gzip.compress(b"\xef\xbb\xbf" + b"\r\n".join(lines)))
+        done = daemon.run(config, b"", "try", "in.gz", *arguments, env=env)
+        return json.loads(done.stdout) if "--json" in arguments and not done.status else done
+
+    return run
+
+
+def test_steps_and_failures_with_no_connector_touched_or_set(try_, daemon, receiver):
+    others = (
+        block("source", "kafka", "brokers = env.UNSET\nmisspelt = 1")
+        + block("target", "file", 'path = "out"')
+        + f'monitoring {{\n webhook {{ endpoint = "{receiver.url}" }}\n}}\nsentry {{ dsn = env.UNSET }}\n'
+    )
+    discovery = f'schema_discovery {{\n enabled = true\n endpoint = "{receiver.url}"\n}}'
+    steps = chain(
+        use("opensnowcat", discovery),
+        step("spEnrichedFilter", atomic_field="app_id", regex="qa", filter_action="drop"),
+        step("js", script='function main(input) { if (input.Data[0] === "x") throw "no x"; return input; }'),
+    )
+    lines = [
+        line(app_id="a", contexts=[entity("a/b", 1)]),
+        b"",
+        b"junk",
+        line(app_id="qa"),
+        line(app_id="x"),
+        b"more junk",
+    ]
+    report = try_(steps + others, lines, "--json")
+    counts = [[found[name] for name in ("given", "kept", "filtered", "failed")] for found in report["steps"]]
+    assert counts == [[5, 3, 0, 2], [3, 2, 1, 0], [2, 1, 0, 1]]
+    assert [(f["step"], f["count"], f["first"], f["cause"]) for f in report["failures"]] == [
+        (1, 2, "in.gz:3", "expected 131 columns, found 1"),
+        (3, 1, "in.gz:5", "no x"),
+    ]
+    assert (report["changes"], receiver.requests, (daemon.folder / "out").exists()) == ([], [], False)
+    assert "UNSET is not set" in try_(chain(use("js", "script = env.UNSET")) + others, lines).stderr
+
+
+@pytest.mark.parametrize("output_format", ["tsv", "json", "enriched_json"])
+def test_changes_unmatched_rules_and_copies_in_any_format(try_, output_format):
+    event = line(
+        user_id=ANN,
+        user_ipaddress="192.0.2.7",
+        se_label="192.0.2.77",
+        se_action="US",
+        geo_country="US",
+        br_cookies="1",
+        tr_total="1.50",
+        dvce_created_tstamp="2026-01-02 03:04:05.100",
+        page_url="https://a/?to=ANN%2B1%40example.com",
+        contexts=[entity("com.acme/userInfo", {"emails": [ANN], "n": 1.5})],
+    )
+    rules = masking("user_id", "user_ipaddress", "geo_country", "com.acme.userinfo.n", output_format=output_format)
+    report = try_(chain(step("spEnrichedToJson"), rules), [line(app_id="a"), event], "--json")
+    assert [(change["at"], list(change["fields"])) for change in report["changes"]] == [
+        ("in.gz:2", ["user_id", "user_ipaddress", "geo_country"])
+    ]
+    assert [(rule["step"], rule["nearest"]) for rule in report["unmatched_rules"]] == [(2, "com.acme.userInfo.n")]
+    assert [(copy["masked"], copy["copy"], copy["first"]) for copy in report["copies"]] == [
+        ("user_id", "com.acme.userInfo.emails", "in.gz:2"),
+        ("user_id", "page_url", "in.gz:2"),
+    ]
+    assert [found["given"] for found in report["steps"]] == [2, 2]
+
+
+def test_a_copy_in_an_attribute_that_was_set_before_masking(try_):
+    steps = chain(
+        step("jsEnrichment", script="function process() {}"),
+        use("opensnowcat", 'set_metadata = { who = "user_id" }'),
+        masking("user_id"),
+    )
+    assert [copy["copy"] for copy in try_(steps, [line(user_id=ANN)], "--json")["copies"]] == ["(attribute who)"]
+
+
+def test_the_http_request_hides_secrets(try_, daemon, receiver):
+    options = hcl(template_file=str(ROOT / "examples" / "body.tmpl"), basic_auth_password="zq1", gzip=True)
+    options += f'url = "{receiver.url}/${{env.HOOK}}?key=zq2"\n'
+    options += 'headers = { X-A = "zq3", X-B = env.UNSET }\nca_file = "absent"'
+    environment = {"HOOK": "zq-path", "SINK_KEY": "zq4"}
+    text = try_(block("target", "http", options), [b'{"a": 1}', b"2"], env=environment).stdout.decode()
+    for shown in (
+        "/${env.HOOK}?<hidden>",
+        "X-A: <hidden>",
+        "Authorization: <hidden>",
+        '{"key":"${env.SINK_KEY}","events":[{"a":1},2]}',
+    ):
+        assert shown in text
+    assert ("zq" in text, receiver.requests) == (False, [])
+    unset = block("target", "http", 'url = env("URL")\nbatching { max_batch_messages = env.N }')
+    assert try_(unset, [b"1"], "--json")["request"].endswith("\n\n[1]")
+    assert "valid JSON" in try_(unset, [b"text"], "--json")["request"]
+
+
+def test_binary_samples_bad_rows_and_a_registry_that_is_down(try_, daemon, receiver):
+    sample = [base64.b64encode(post({}, {"p": "fridge"}, {"co": wrap([entity("a/b", 1)])}))]
+    report = try_(chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)), sample, "--json", "--base64")
+    assert (report["kept"], report["failed"], "is not one of web" in report["failures"][0]["cause"]) == (1, 2, True)
+    receiver.answer = lambda _: 503
+    (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
+    done = try_(chain(step("enrich", resolver_path="resolver.json")), sample, "--base64")
+    assert (done.status, "status 503" in done.stderr) == (1, True)
+
+
+def test_colour_only_on_a_terminal_which_no_message_can_steer(try_, daemon):
+    config = chain(masking("user_id"))
+    assert b"\x1b" not in try_(config, [line(user_id="\x1b[2J")]).stdout
+    ours, theirs = pty.openpty()
+    assert daemon.start(config, "try", "in.gz", stdout=theirs).wait() == 0
+    shown = os.read(ours, 65536)
+    assert (b"\x1b[31m" in shown, b"\x1b[2J" in shown, rb"\x1b[2J" in shown) == (True, False, True)
+
+
+def test_fields(daemon):
+    people = entity("com.acme/order", {"lines": [{"to": "a%40b.org"}, {"to": None}], "from": "x [2001:db8::1]:80"})
+    first = line(
+        useragent="Chrome/131.0.6778.1",
+        se_label="at 12:30:45, v 1.2.3.4.5",
+        page_url="http://10.0.0.1/",
+        contexts=[people, people],
+    )
+    lines = [first, line(useragent="131.0.0.0", unstruct_event=entity("a/click", {"id": 0})), b"junk"]
+    report = json.loads(daemon.run(None, b"\n".join(lines), "fields", "--json", "-").stdout)
+    assert (report["events"], report["skipped"]) == (2, 1)
+    assert [(found["name"], found["events"], *found["looks_like"]) for found in report["fields"]] == [
+        ("page_url", 1, "IP"),
+        ("se_label", 1),
+        ("useragent", 2),
+        ("a.click.id", 1),
+        ("com.acme.order.from", 1, "IP"),
+        ("com.acme.order.lines.to", 1, "e-mail"),
+    ]
+    # Each spelling works where it is meant to.
+    options = report["fields"][-1]["filters"][0]
+    steps = step("spEnrichedFilterContext", **options, regex="b.org", filter_action="keep") + masking(
+        report["fields"][-1]["name"]
+    )
+    assert daemon.transform(steps, lines[:2]).stdout.count(b"[REDACTED]") == 2
+    assert "junk" not in (said := daemon.run(None, b"junk", "fields", "-").stderr)
+    assert "no enriched event was found; -:1: expected 131 columns" in said
+
+
+@pytest.mark.parametrize("name", ["fields", "try", "validate", "test", "replay"])
+def test_each_help_has_an_example_and_fits_80_columns(daemon, name):
+    text = daemon.run(None, b"", name, "--help").stdout.decode()
+    assert (f"    snowbridge-py {name} " in text, max(map(len, text.splitlines())) <= 80) == (True, True)
