@@ -111,6 +111,8 @@ class Source(Plugin[SettingsT]):
     reads_local_input: ClassVar[bool] = False
     # Whether messages are lost while the daemon is down. Transient write errors then default to endless retries.
     must_stay_up: ClassVar[bool] = False
+    # False for a replay of payloads that steps had changed, whose failure records must not call them "as read".
+    yields_originals = True
     # Set by the engine, for a source that must turn senders away at once while too much is in flight.
     has_room: Callable[[], bool]
     # Also set by the engine: false while the flow is stuck.
@@ -151,6 +153,10 @@ class Target(Plugin[TargetSettingsT]):
     def size(self, message: Message) -> int:
         """The bytes that count against this target's limits."""
         return len(message.data)
+
+    def refusal(self, message: Message) -> str | None:
+        """For `try`, without `open`: why this message could not be sent."""
+        return None
 
     def preview(self, messages: Sequence[Message]) -> str | None:
         """For `try`, without `open`: what would be sent for the first of these, with secrets hidden."""

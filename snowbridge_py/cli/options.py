@@ -42,9 +42,13 @@ def load_or_exit(ignoring: Collection[str] = (), *, with_preview: bool = False) 
         return load_config(config_path(), os.environ, ignoring=ignoring, with_preview=with_preview)
 
 
-def load_chain_or_exit(*, with_preview: bool = False) -> Config:
+def require_config() -> None:
     if not config_path():
         raise click.UsageError("name a config with --config or SNOWBRIDGE_CONFIG_FILE")
+
+
+def load_chain_or_exit(*, with_preview: bool = False) -> Config:
+    require_config()
     config = load_or_exit((*CONNECTORS, *MONITORS), with_preview=with_preview)
     print_warnings(config)
     start_logging("warning", "text")

@@ -1,4 +1,5 @@
 import asyncio
+import contextlib
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -11,10 +12,10 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, printable
-from snowbridge_py.cli.run import exit_now, pass_license_gate, serve, start_logs
+from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
 from snowbridge_py.config.load import MONITORS, Config
 from snowbridge_py.engine.pipeline import Pipeline
-from snowbridge_py.monitoring.logs import log
+from snowbridge_py.monitoring.logs import log, start_logging
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
 from snowbridge_py.workbench.samples import Group
@@ -49,6 +50,7 @@ def command(
       mv failed-events.jsonl to-replay.jsonl
       snowbridge-py replay --config config.hcl to-replay.jsonl
     """
+    options.require_config()
     config = _load()
     pass_license_gate(config)
     if from_step and (no_transforms or from_step > len(config.steps)):
@@ -63,7 +65,9 @@ def command(
     if survey.changed and skipped_steps is not None:
         own = _load() if runs else config  # a plugin is opened only once
         runs.append(_Run(replace(own, steps=own.steps[skipped_steps:]), False, survey.changed.count))
-    start_logs(config)
+    level = config.settings.log_level
+    start_logging("warning" if level == "info" else level, config.settings.log_format)  # the summary says the rest
+    options.print_warnings(config)
     asyncio.run(_replay(records, runs, left_out))
 
 
@@ -75,9 +79,12 @@ def _load() -> Config:
 def _check_files(files: tuple[str, ...], config: Config) -> None:
     targets = (config.target, config.filter_target, config.failure_target)
     written = [path for target in targets for path in target.local_files() if path.is_file()]
-    for path in map(Path, files):
+    paths = list(map(Path, files))
+    for at, path in enumerate(paths):
         if not path.is_file():
             raise FatalError(f"{path} is not a file; it is read more than once, so a pipe will not do")
+        if any(map(path.samefile, paths[:at])):
+            raise FatalError(f"{path} is named twice")
         if any(map(path.samefile, written)):
             raise FatalError(f"this config writes to {path}; move the file, and replay it under its new name")
 
@@ -88,10 +95,14 @@ def _report(survey: Survey, config: Config, skipped_steps: int | None) -> int:
     if survey.changed and skipped_steps is None:
         groups[_WHERE_TO_RESUME + (", and add --skip-as-read" if survey.as_read else "")] = survey.changed
     for reason, group in groups.items():
-        _tell(f"{counted(group.count, 'line')} not sent, first {group.first}: {reason}", "yellow")
-    for number, step in enumerate(config.steps[: skipped_steps or 0], 1):
-        if survey.changed and step.transform.masks_personal_data:
-            _tell(f"Step {number} ({step.name}) masks, and is skipped for changed payloads.", "yellow")
+        fate = "ignored" if reason == NOT_A_RECORD else "not sent"
+        _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}", "yellow")
+    for number, step in enumerate(config.steps, 1):
+        if survey.changed and skipped_steps is not None and step.transform.masks_personal_data:
+            effect = "skip it: one that failed before it stays unmasked"
+            if number > skipped_steps:
+                effect = "pass through it: one that failed after it is masked twice"
+            _tell(f"Step {number} ({step.name}) masks, and changed payloads {effect}.", "yellow")
     left_out = sum(group.count for reason, group in groups.items() if reason != NOT_A_RECORD)
     if not (left_out or survey.as_read or survey.changed):
         raise click.ClickException("no failure record was found")
@@ -102,7 +113,7 @@ async def _replay(records: RecordFiles, runs: list[_Run], left_out: int) -> None
     totals: Counter[str] = Counter()
     wanted, is_well = sum(run.records for run in runs), True
     bar = tqdm(total=wanted, unit=" records", disable=not sys.stderr.isatty(), dynamic_ncols=True)
-    with bar, logging_redirect_tqdm([log]):
+    with bar, logging_redirect_tqdm([log]) if sys.stderr.isatty() else contextlib.nullcontext():
         for config, as_read, count in runs:
             source = ReplaySource(records, as_read=as_read, on_written=bar.update)
             pipeline = Pipeline(replace(config, source=source))

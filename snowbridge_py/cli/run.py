@@ -36,7 +36,9 @@ def run(profile: bool) -> None:
         _report_to_sentry(error)
         exit_now(1)
     pass_license_gate(config)
-    start_logs(config)
+    start_logging(config.settings.log_level, config.settings.log_format)
+    for warning in config.warnings:
+        log.warning(warning)
     _start_sentry(config.settings.sentry)
     if profile:
         log.warning("--profile does nothing here")
@@ -48,12 +50,6 @@ def pass_license_gate(config: Config) -> None:
     if not (accepted or config.settings.license.accept):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
-
-
-def start_logs(config: Config) -> None:
-    start_logging(config.settings.log_level, config.settings.log_format)
-    for warning in config.warnings:
-        log.warning(warning)
 
 
 def _start_sentry(settings: SentrySettings | None) -> None:

@@ -43,6 +43,9 @@ def command(files: tuple[str, ...], config_path: str | None, show: int, in_base6
             raise FatalError("the sample has no message")
     for group in trial.failures.values():
         group.example = config.hide_variables(group.example)
+    for change in trial.changes:
+        for values in (values for pair in change.fields.values() for values in pair):
+            values[:] = map(config.hide_variables, values)
     request = config.target.preview(trial.first_kept) if trial.first_kept else None
     request = request and config.hide_variables(request)
     if as_json:
@@ -76,6 +79,10 @@ def _as_json(config: Config, trial: Trial) -> dict[str, Any]:
             {"at": str(one.place), "fields": {n: {"before": old, "after": new} for n, (old, new) in one.fields.items()}}
             for one in trial.changes
         ],
+        "refused_by_target": [
+            {"reason": why, "count": g.count, "first": str(g.first)} for why, g in trial.refusals.items()
+        ],
+        "not_searched_for_copies": trial.opaque,
         "unmatched_rules": list(map(asdict, trial.unmatched)),
         "copies": [
             {"masked": masked, "copy": copy, "count": group.count, "first": str(group.first)}
@@ -95,6 +102,10 @@ def _print(config: Config, trial: Trial, request: str | None) -> None:
     for (step, reason), group in sorted(trial.failures.items(), key=lambda item: -item[1].count):
         say(f"{group.count:,} at step {step}: {reason}" if step else f"{group.count:,}: {reason}")
         say(f"first at {group.first}: {group.example}".removesuffix(": "), indent=4, dim=True)
+    if trial.refusals:
+        heading("Kept, but the target could not send them", "red")
+    for reason, group in trial.refusals.items():
+        say(f"{group.count:,}, first at {group.first}: {reason}")
     if trial.unmatched:
         heading("Rules that matched nothing", "yellow")
     for rule in trial.unmatched:
@@ -106,7 +117,9 @@ def _print(config: Config, trial: Trial, request: str | None) -> None:
     for (masked, copy), group in trial.copies.items():
         say(copy)
         say(f"holds {masked} in {counted(group.count, 'message')}, first at {group.first}", indent=4, dim=True)
-    if not (trial.unmatched or trial.copies) and any(r.masks for step in config.steps for r in step.transform.rules):
+    if trial.opaque:
+        heading(f"{counted(trial.opaque, 'message')} left as neither TSV nor JSON, which can hide a copy.", "yellow")
+    elif not (trial.unmatched or trial.copies) and any(r.masks for step in config.steps for r in step.transform.rules):
         heading("Every rule matched, and no masked value survives as a copy.", "green")
 
 

@@ -15,6 +15,7 @@ from snowbridge_py.outcomes import Failure, Oversized
 
 AS_READ = "payload is the message as read"
 A_PIECE = "payload is a piece that a step split off"
+RESUMED = "payload was changed before a replay"
 A_BAD_ROW = "payload is a bad row"
 MAX_ERROR_BYTES = 4096
 
@@ -51,7 +52,12 @@ _Texts = dict[str, _Text]
 
 
 def make_record(
-    message: Message, reason: Failure | Oversized, record_format: RecordFormat, fits: Callable[[bytes], bool]
+    message: Message,
+    reason: Failure | Oversized,
+    record_format: RecordFormat,
+    fits: Callable[[bytes], bool],
+    *,
+    resumed: bool = False,
 ) -> tuple[bytes, bool]:
     """The record, cut until it `fits`, and whether its payload had to be cut."""
     texts: _Texts
@@ -62,10 +68,10 @@ def make_record(
         error = _Text.of(reason.text.encode(errors="backslashreplace"))
         texts = {"error": replace(error, length=min(error.length, MAX_ERROR_BYTES))}
         if record_format == "snowplow":
-            build = partial(_generic_error, message)
+            build = partial(_generic_error, message, resumed)
             texts["payload"] = _Text.of(message.data)
         else:
-            build = partial(_event_forwarding_error, message, reason)
+            build = partial(_event_forwarding_error, message, reason, resumed)
             texts["latestState"] = _Text.of(message.data)
             texts["payload"] = _Text.of(message.data if message.original is None else message.original)
     record = build(texts)
@@ -96,21 +102,21 @@ def smallest_record_limit() -> int:
     cut = _Text(b"", True, 0)
     reason = Failure("transformation", "c" * _MAX_CODE_LENGTH, "", "")
     record = _event_forwarding_error(
-        Message(b"", siblings=Siblings(1)), reason, {"error": cut, "payload": cut, "latestState": cut}
+        Message(b"", siblings=Siblings(1)), reason, True, {"error": cut, "payload": cut, "latestState": cut}
     )
     return len(record) + 2 * len(f"; latestState truncated from {_MAX_SIZE_IN_SCHEMA} bytes")
 
 
-def _generic_error(message: Message, texts: _Texts) -> bytes:
+def _generic_error(message: Message, resumed: bool, texts: _Texts) -> bytes:
     errors = [str(texts["error"]), *texts["payload"].notes("payload")]
-    if message.original is None and message.siblings is None:
+    if message.original is None and message.siblings is None and not resumed:
         errors.append(AS_READ)
     return _encode("generic_error", message, texts["payload"], {"errors": errors})
 
 
-def _event_forwarding_error(message: Message, reason: Failure, texts: _Texts) -> bytes:
+def _event_forwarding_error(message: Message, reason: Failure, resumed: bool, texts: _Texts) -> bytes:
     notes = texts["latestState"].notes("latestState") + texts["payload"].notes("payload")
-    notes += [A_PIECE] * bool(message.siblings)
+    notes += [A_PIECE] if message.siblings else [RESUMED] * resumed
     error = str(texts["error"]).replace(
         "; payload ", ", payload "
     )  # it may quote an event, and must not pass for a note

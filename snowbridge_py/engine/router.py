@@ -24,7 +24,8 @@ class Router:
         self._ledger = ledger
         self._warnings = warnings
         self._stop_run = stop
-        self._format = config.settings.failure_parser.format
+        record_format, resumed = config.settings.failure_parser.format, not config.source.yields_originals
+        self._make_record = partial(make_record, record_format=record_format, resumed=resumed)
         self._failure_target = config.failure_target
         retries = schedules(config.settings.retry, outlast_outages=config.source.must_stay_up)
         counters, status = monitor.counters, monitor.status
@@ -62,13 +63,13 @@ class Router:
         def fits(record: bytes) -> bool:
             return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
 
-        if isinstance(reason, Failure) and reason.is_record:
-            too_large = Oversized(target.limits.max_message_bytes, len(message.data), A_BAD_ROW)
-            record, truncated = (
-                (message.data, False) if fits(message.data) else make_record(message, too_large, self._format, fits)
-            )
+        if not (isinstance(reason, Failure) and reason.is_record):
+            record, truncated = self._make_record(message, reason, fits=fits)
+        elif fits(message.data):
+            record, truncated = message.data, False
         else:
-            record, truncated = make_record(message, reason, self._format, fits)
+            too_large = Oversized(target.limits.max_message_bytes, len(message.data), A_BAD_ROW)
+            record, truncated = self._make_record(message, too_large, fits=fits)
         place = next(iter(target.local_files()), "the failure target")
         if isinstance(reason, Failure) and reason.type == "api":  # without safe mode, each has its own description
             self._warnings.warn(f"Refused messages go to {place}", error=reason.description, code=reason.code)

@@ -13,14 +13,15 @@ from snowbridge_py.config.load import Config, read_file
 from snowbridge_py.config.nodes import NOWHERE, Value
 from snowbridge_py.hocon import convert
 from snowbridge_py.plugin import BadEventError, ConfigError, Failure, Message, NoSettings, Settings, option
-from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, UNSTRUCT_EVENT, Column
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import make_entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.schemas import URI
 from snowbridge_py.spelling import did_you_mean
 from snowbridge_py.workbench.rehearsal import rehearse
 from snowbridge_py.workbench.samples import Place
 from snowbridge_py.workbench.trial import explain
-from snowbridge_py.workbench.views import View, aliases_of, as_event, dotted, leaves, same, view_of
+from snowbridge_py.workbench.views import WHOLE, View, aliases_of, as_event, dotted, leaves, same, view_of
 
 Outcome = Literal["kept", "filtered", "failed"]
 
@@ -40,6 +41,10 @@ class Expectation(Settings):
     def check(self) -> Iterable[ConfigError]:
         if self.error and self.outcome != "failed":
             yield ConfigError('error needs outcome = "failed"', "error")
+        for column in (column.name for column in JSON_COLUMNS if column.name in self.fields):
+            yield ConfigError(
+                f'{column} is no field; name a schema or a path, such as "com.acme.user"', "fields", column
+            )
 
 
 class CaseSettings(Settings):
@@ -70,6 +75,8 @@ def _column_text(column: Column, value: Any) -> str:
         if not column.holds_json:
             raise ValueError(f"{column.name} takes a text, a number or a bool")
         given = convert([value] if column is UNSTRUCT_EVENT else value, list[_Entity], column.name)
+        if not all(URI.fullmatch(entity.schema) for entity in given):
+            raise ValueError(f"{column.name} has a schema that is not like iglu:com.acme/user/jsonschema/1-0-0")
         return wrap_entities(column, [make_entity(entity.schema, entity.data) for entity in given])
     if column.type == "boolean" and isinstance(value, bool):
         return str(int(value))
@@ -145,6 +152,10 @@ def _misses(expected: list[Expectation], results: list[_Result], known: set[str]
 
 
 def _compare(expected: Expectation, result: _Result, known: set[str]) -> Iterable[Miss]:
+    # An absent field would pass where nothing can be read.
+    unread = [name for name in (WHOLE, *(column.name for column in JSON_COLUMNS)) if name in result.view]
+    if unread and expected.fields.keys() - {WHOLE}:
+        yield Miss(f"the fields of {unread[0]} cannot be read", [], result.view[unread[0]])
     for name, value in expected.fields.items():
         wanted: View = {}
         for path, text in leaves(value, (name,)):
@@ -153,7 +164,12 @@ def _compare(expected: Expectation, result: _Result, known: set[str]) -> Iterabl
         if not wanted and not any(_is_under(other, name) for other in known):
             yield Miss(f"{name} is in no case's input or output{did_you_mean(name, known)}", [], [])
         for field in wanted | {other: [] for other in result.view if _is_under(other, name)}:
-            if not same(field, texts := wanted.get(field, []), found := result.view.get(field, [])):
+            if not same(
+                field,
+                texts := wanted.get(field, []),
+                found := result.view.get(field, []),
+                numbers=not isinstance(value, str),
+            ):
                 yield Miss(field + ("" if field in known else did_you_mean(field, known)), texts, found)
     data = result.message.data.decode(errors="backslashreplace")
     if expected.data is not None and data not in (expected.data, expected.data.removesuffix("\n").removesuffix("\r")):

@@ -14,10 +14,9 @@ from snowbridge_py.workbench.views import Path, dotted, leaves
 MAX_FIELDS = 10_000
 
 _EMAIL = re.compile(r"\w(?:@|%40)(?:[\w-]{1,63}\.){1,8}[a-z]{2}", re.IGNORECASE)
-# Not after `Name/`, and not ending in `.0.0`, which are how versions look.
-_ADDRESS = re.compile(
-    r"(?<![\w.])(?<!\w/)\d{1,3}(?:\.\d{1,3}){3}(?<!\.0\.0)(?!\w|\.\d)|(?<![\w:])[0-9a-fA-F:]{6,39}(?![\w:])"
-)
+_VERSION = re.compile(r"(?<![^ (;])\w{1,40}/[0-9.]+")  # as in a user agent
+# One that ends in `.0.0` is a version too.
+_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?<!\.0\.0)(?!\w|\.\d)|(?<![\w:])[0-9a-fA-F:]{6,39}(?![\w:])")
 
 
 @dataclass
@@ -57,6 +56,7 @@ class Inventory:
             if column is UNSTRUCT_EVENT:
                 which = {"unstruct_event_name": entity.schema.split("/")[1]}
             for path, text in leaves(data):
+                path = tuple(f"<{mark}>" if (mark := "/".join(_marks(str(key)))) else key for key in path)
                 options = which | {"custom_field_path": _filter_path(path)}
                 self._note(dotted((schema.dotted_name, *path)), schema.dotted_name, options, text, seen)
         self.events += 1
@@ -70,10 +70,13 @@ class Inventory:
         seen.add(name)
         if options not in found.filters:
             found.filters.append(options)
-        if _EMAIL.search(text):
-            found.looks_like.add("e-mail")
-        if any(map(bare_address, _ADDRESS.findall(text))):
-            found.looks_like.add("IP")
+        found.looks_like.update(_marks(text), (mark for mark in ("e-mail", "IP") if f"<{mark}>" in name))
+
+
+def _marks(text: str) -> list[str]:
+    return ["e-mail"] * bool(_EMAIL.search(text)) + ["IP"] * any(
+        map(bare_address, _ADDRESS.findall(_VERSION.sub("", text)))
+    )
 
 
 def _filter_path(path: Path) -> str:

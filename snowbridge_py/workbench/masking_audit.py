@@ -2,6 +2,7 @@
 
 import contextlib
 import copy
+import json
 import re
 from collections import Counter, defaultdict
 from dataclasses import dataclass
@@ -10,14 +11,18 @@ from urllib.parse import unquote, unquote_plus
 
 from snowbridge_py.config.load import Config
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
+from snowbridge_py.snowplow.columns import BY_NAME
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.spelling import nearest
 from snowbridge_py.workbench.inventory import MAX_FIELDS
 from snowbridge_py.workbench.rehearsal import Rehearsal
 from snowbridge_py.workbench.samples import Group, Place
-from snowbridge_py.workbench.views import Aliases, View, aliases_of, as_event, view_of_event
+from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, view_of_event
 
 # A shorter value turns up by chance: as a whole field, and inside a longer text.
 _SHORTEST_COPY, _SHORTEST_INSIDE = 3, 6
+_KEYS = "(a key of an object)"
+_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/]')
 _EVERYDAY = ("true", "false")
 
 
@@ -46,6 +51,7 @@ class MaskingAudit:
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._occurring: set[tuple[int, str]] = set()
         self._masked: defaultdict[Place, set[tuple[str, str]]] = defaultdict(set)
+        self.opaque = 0  # outputs that are neither an event nor JSON
         self.aliases: dict[tuple[str, ...], str] = {}
         # By the masked field, and the field that holds its copy.
         self.copies: dict[tuple[str, str], Group] = {}
@@ -60,19 +66,24 @@ class MaskingAudit:
             for message in (await before.run(messages)).kept:
                 if event := as_event(message.data):
                     self.aliases |= aliases_of(event)
-                    with contextlib.suppress(BadEventError):
-                        if len(self._names[at]) < MAX_FIELDS:
-                            self._names[at].update(view_of_event(event))
-                        for rule in self._config.steps[at].transform.rules:
-                            if texts := rule.field.texts(event):
-                                self._occurring.add((at, rule.label))
-                                self._masked[message.receipt] |= {(rule.field.name, t) for t in texts if rule.masks}
+                    self._look_at_event(at, message.receipt, event)
+
+    def _look_at_event(self, at: int, place: Place, event: Event) -> None:
+        if len(self._names[at]) < MAX_FIELDS:
+            self._names[at].update(view_of_event(event))
+        for rule in self._config.steps[at].transform.rules:
+            with contextlib.suppress(BadEventError):  # then the step fails the event
+                if texts := rule.field.texts(event):
+                    self._occurring.add((at, rule.label))
+                    self._masked[place] |= {(rule.field.name, text) for text in texts if rule.masks}
 
     def has_masked(self, message: Message) -> bool:
         return bool(self._masked[message.receipt])
 
     def look_at_output(self, message: Message, view: View) -> None:
-        fields = view | {"(partition key)": [message.key or ""]}
+        self.opaque += WHOLE in view
+        keys = [name for name in view if name not in BY_NAME]
+        fields = view | {"(partition key)": [message.key or ""], _KEYS: keys}
         for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
             fields |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
         texts = {name: _spellings(values) for name, values in fields.items()}
@@ -81,7 +92,8 @@ class MaskingAudit:
             for masked, value in self._masked[message.receipt]
             if len(value) >= _SHORTEST_COPY and value not in _EVERYDAY
             for name, text in texts.items()
-            if _holds(text, value.lower())
+            # Keys are mostly plain words, which a masked value can be too.
+            if _holds(text, value.lower()) and not (name == _KEYS and value.isalpha())
         }
         for pair in sorted(found):
             self.copies.setdefault(pair, Group(message.receipt)).count += 1
@@ -109,12 +121,17 @@ def _uncounted(step: Transform[Any]) -> Transform[Any]:
 
 
 def _spellings(values: list[str]) -> str:
-    """Each between two NULs. A URL holds its copies encoded."""
-    forms = [form for value in values for form in {value, unquote(value), unquote_plus(value)}]
+    """Each between two NULs. A URL holds its copies encoded, one inside another twice, and JSON text escapes them."""
+    forms = set(values)
+    for _ in range(2):
+        forms |= {decode(form) for form in forms if "%" in form or "+" in form for decode in (unquote, unquote_plus)}
+    forms |= {_ESCAPE.sub(lambda match: json.loads(f'"{match[0]}"'), form) for form in forms if "\\" in form}
     return "\0".join(["", *forms, ""]).lower()
 
 
 def _holds(text: str, value: str) -> bool:
     if len(value) < _SHORTEST_INSIDE:
         return f"\0{value}\0" in text
-    return value in text and re.search(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", text) is not None
+    # 192.0.2.7 is not in 192.0.2.77.
+    before, after = (r"(?<![0-9])" * value[0].isdigit(), r"(?![0-9])" * value[-1].isdigit())
+    return value in text and re.search(before + re.escape(value) + after, text) is not None

@@ -44,6 +44,7 @@ class ReplaySource(Source[NoSettings]):
 
     def __init__(self, files: RecordFiles, *, as_read: bool, on_written: Callable[[int], object]) -> None:
         super().__init__(NoSettings())
+        self.yields_originals = as_read
         self._records = (one for _, one in files if isinstance(one, Replayable) and one.as_read == as_read)
         self._on_written = on_written
 

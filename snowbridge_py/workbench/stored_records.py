@@ -9,8 +9,8 @@ from typing import Any
 import msgspec
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.engine.records import A_BAD_ROW, A_PIECE, AS_READ
-from snowbridge_py.snowplow.columns import BY_NAME
+from snowbridge_py.engine.records import A_BAD_ROW, A_PIECE, AS_READ, RESUMED
+from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.workbench.views import as_event
 
@@ -61,8 +61,8 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     try:
         record = msgspec.json.decode(json, type=_Record)
     except (ValueError, RecursionError):
-        is_damaged = json.lstrip().startswith((b'{"data":{"failure"', b'{"schema":"' + _BAD_ROWS.encode()))
-        return "the record is damaged or cut short" if is_damaged else NOT_A_RECORD
+        is_damaged = _BAD_ROWS.encode() in line or b'"failure":{' in line
+        return "the record is damaged, cut short or has a prefix" if is_damaged else NOT_A_RECORD
     if not record.schema.startswith(_BAD_ROWS):
         return NOT_A_RECORD
     kind = record.schema.removeprefix(_BAD_ROWS).partition("/")[0][:64]
@@ -74,7 +74,7 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
             _ours(kind, data) if data.processor.artifact == PRODUCT else _theirs(kind, data, len(json), failure_limit)
         )
     except ValueError:
-        return "the record is damaged or cut short"
+        return "the record lacks a part, or has one of the wrong type"
     key = prefix[1].decode(errors="surrogateescape") if prefix else None
     return found if isinstance(found, str) else Replayable(*found, key)
 
@@ -87,8 +87,9 @@ def _ours(kind: str, data: _Data) -> tuple[bytes, bool] | str:
     if A_BAD_ROW in notes:
         return "its payload is a bad row, which cannot be replayed"
     payload = base64.b64decode(data.payload, validate=True) if "payload is base64" in notes else data.payload.encode()
-    as_read = A_PIECE not in notes if kind == "event_forwarding_error" else kind == "generic_error" and AS_READ in notes
-    return payload, as_read
+    if kind == "event_forwarding_error":
+        return payload, A_PIECE not in notes and RESUMED not in notes
+    return payload, kind == "generic_error" and AS_READ in notes
 
 
 def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> tuple[bytes, bool] | str:
@@ -112,6 +113,6 @@ def _is_whole(payload: bytes) -> bool:
         return isinstance(msgspec.json.decode(payload), dict | list)
     with contextlib.suppress(BadEventError):
         if event := as_event(payload):
-            event.value(BY_NAME["true_tstamp"])  # the last column
+            event.value(COLUMNS[-1])
             return True
     return False

@@ -38,6 +38,9 @@ class Trial:
     changes: list[Change] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
     copies: dict[tuple[str, str], Group] = field(default_factory=dict)
+    opaque: int = 0
+    # What the target would refuse, by reason.
+    refusals: dict[str, Group] = field(default_factory=dict)
     first_kept: list[Message] = field(default_factory=list)
 
     @property
@@ -52,8 +55,10 @@ async def run_trial(config: Config, lines: Iterable[tuple[Place, bytes]], shown:
             for messages in _batches(lines):
                 await audit.look_at_input(messages)
                 _count(trial, messages, done := await chain.run(messages))
+                _offer(trial, config, done.kept, shown)
                 _inspect(trial, {message.receipt: message.data for message in messages}, done.kept, audit, shown)
             trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
+            trial.opaque = audit.opaque
     return trial
 
 
@@ -87,8 +92,15 @@ def explain(message: Message, failure: Failure) -> str:
     return msgspec.json.encode(said.get("messages") or said.get("message") or said.get("expectation")).decode()
 
 
+def _offer(trial: Trial, config: Config, kept: list[Message], shown: int) -> None:
+    for message in kept:
+        if reason := config.target.refusal(message):
+            trial.refusals.setdefault(reason, Group(message.receipt)).count += 1
+        elif len(trial.first_kept) < max(shown, 1):
+            trial.first_kept.append(message)
+
+
 def _inspect(trial: Trial, inputs: dict[Place, bytes], kept: list[Message], audit: MaskingAudit, shown: int) -> None:
-    trial.first_kept += kept[: max(shown, 1) - len(trial.first_kept)]
     for message in kept:
         wanted = len(trial.changes) < shown and message.data != inputs[message.receipt]
         if not (wanted or audit.has_masked(message)):

@@ -1,8 +1,9 @@
 """A message as named fields, spelt as `opensnowcat` spells them, whatever its format."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -22,6 +23,8 @@ Aliases = Mapping[tuple[str, ...], str]
 
 WHOLE = "(data)"
 
+_JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
+
 
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     if isinstance(value, dict | list):
@@ -36,31 +39,32 @@ def dotted(path: Path) -> str:
 
 
 def as_event(data: bytes) -> Event | None:
-    """If it is a TSV event whose entities can be read."""
     with contextlib.suppress(BadEventError):
-        event = Event.parse(data)
-        for column in JSON_COLUMNS:
-            event.entities(column)
-        return event
+        return Event.parse(data)
     return None
 
 
 def aliases_of(event: Event) -> Aliases:
     aliases: dict[tuple[str, ...], str] = {}
     for column in JSON_COLUMNS:
-        for schema in (parse_schema(entity.schema) for entity in event.entities(column)):
-            aliases[(schema.contexts_key,)] = aliases[(schema.unstruct_key,)] = schema.dotted_name
-            aliases[column.name, schema.joined_name, "data"] = schema.dotted_name
-            aliases[column.name, schema.joined_name, "version"] = ""  # it is no field of the event
+        with contextlib.suppress(BadEventError):
+            for schema in (parse_schema(entity.schema) for entity in event.entities(column)):
+                aliases[(schema.contexts_key,)] = aliases[(schema.unstruct_key,)] = schema.dotted_name
+                aliases[column.name, schema.joined_name, "data"] = schema.dotted_name
+                aliases[column.name, schema.joined_name, "version"] = ""  # it is no field of the event
     return aliases
 
 
 def view_of_event(event: Event) -> View:
+    """A JSON column that cannot be read is one field."""
     view = {column.name: [text] for column in COLUMNS if not column.holds_json and (text := event.text(column))}
     for column in JSON_COLUMNS:
-        for entity in event.entities(column):
-            for path, text in leaves(read_data(column, entity), (parse_schema(entity.schema).dotted_name,)):
-                view.setdefault(dotted(path), []).append(text)
+        try:
+            for entity in event.entities(column):
+                for path, text in leaves(read_data(column, entity), (parse_schema(entity.schema).dotted_name,)):
+                    view.setdefault(dotted(path), []).append(text)
+        except BadEventError:
+            view[column.name] = [event.text(column)]
     return view
 
 
@@ -81,16 +85,15 @@ def view_of(data: bytes, aliases: Aliases) -> View:
     return {WHOLE: [data.decode(errors="backslashreplace")]}
 
 
-def same(name: str, first: list[str], second: list[str]) -> bool:
-    """A column's value is spelt one way in TSV and another in JSON."""
-    return first == second or [_typed(name, text) for text in first] == [_typed(name, text) for text in second]
+def same(name: str, first: list[str], second: list[str], *, numbers: bool = True) -> bool:
+    """A column's value is spelt one way in TSV and another in JSON, and a script writes `numbers` its own way."""
+    return first == second or [_typed(name, text, numbers) for text in first] == [
+        _typed(name, text, numbers) for text in second
+    ]
 
 
-def _typed(name: str, text: str) -> object:
-    if (column := BY_NAME.get(name)) and not column.holds_json:
+def _typed(name: str, text: str, numbers: bool) -> object:
+    if (column := BY_NAME.get(name)) and column.type != "string" and not column.holds_json:
         with contextlib.suppress(ValueError):
             return CONVERTERS[column.type](text)
-    elif "." in text or text.isdigit():  # a script writes 1.50 as 1.5, and 2.0 as 2
-        with contextlib.suppress(InvalidOperation):
-            return Decimal(text) if not text.startswith("0") or text.startswith("0.") else text
-    return text
+    return Decimal(text) if numbers and _JSON_NUMBER.fullmatch(text) else text

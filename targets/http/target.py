@@ -9,7 +9,7 @@ from urllib.parse import unquote, urlsplit
 
 from multidict import CIMultiDict
 
-from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Retry, Target, WriteOutcome
+from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
 
 from .bodies import make_bodies
 from .client import Client, Response, basic_credentials
@@ -49,6 +49,12 @@ class HttpTarget(Target[HttpTargetSettings]):
             outcomes |= dict.fromkeys(positions, outcome)
         return [outcomes[at] for at in range(len(messages))]
 
+    def refusal(self, message: Message) -> str | None:
+        _, body = next(make_bodies([message], self.settings))
+        if isinstance(body, bytes) and len(message.data) > self.limits.max_message_bytes:
+            body = Oversized(self.limits.max_message_bytes, len(message.data))
+        return None if isinstance(body, bytes) else body.cause[1]
+
     def preview(self, messages: Sequence[Message]) -> str:
         settings, headers = self.settings, _static_headers(self.settings)
         if settings.template_file:
@@ -61,7 +67,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         _finish(headers, settings)
         _, body = next(make_bodies(messages[: self.limits.max_batch_messages], settings))
         if not isinstance(body, bytes):
-            return f"None: {body.text if isinstance(body, Failure) else body.cause[1]}\n\n"
+            return f"These messages give no request: {body.cause[1]}\n\n"
         configured = set(map(str.lower, settings.headers)) - {"content-type"}
         lines = [f"POST {settings.url}" + ("?<hidden>" if "?" in settings.url.full else "")]
         for name, value in headers.items():

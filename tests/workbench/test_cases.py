@@ -52,6 +52,12 @@ def test_each_miss_has_a_diff(run):
         assert miss in text
 
 
+def test_null_does_not_pass_where_nothing_can_be_read(run):
+    case = 'case "a" {\n columns = { user_id = "ann" }\n expect { fields = { %s = null } }\n}'
+    assert "cannot be read" in run(step("base64Encode"), case % "user_id")[1]
+    assert "contexts is no field" in run("", case % "contexts")[1]
+
+
 def test_splits_whole_data_and_errors(run):
     cases = """
         case "split" {

@@ -71,6 +71,15 @@ def test_a_changed_payload_needs_a_place_to_resume_and_one_as_read_is_always_mas
     assert ("Step 2 (opensnowcat) masks" in both.stderr, replay(daemon, mended, "--from-step", "4").status) == (True, 2)
 
 
+@pytest.mark.parametrize("record_format", ["snowplow", "event_forwarding"])
+def test_a_resumed_payload_that_fails_again_is_not_called_as_read(daemon, record_format):
+    daemon.transform(MASKING + script("true"), [line(user_id="ann")])
+    config = chain(MASKING, script("true")) + FAILURE_FILE + f'failure_parser {{ format = "{record_format}" }}'
+    assert len(replay(daemon, config, "--from-step", "2").failures) == 1
+    done = replay(daemon, chain(MASKING))
+    assert (done.status, done.stdout, replay(daemon, None).status) == (1, b"", 2)
+
+
 def test_stdout_lines_a_second_failure_and_a_progress_bar(daemon):
     records = daemon.run(chain(use("scripted")), b"data\nfail 1\nbug \xff").stdout
     (daemon.folder / "old").write_bytes(records)
@@ -135,14 +144,15 @@ LONG = json.dumps({"a": "x" * 250_000})
         (theirs("size_violation", "é", actualSizeBytes=3), "its payload is truncated"),
         (theirs("schema_violations", {}), "a record of kind schema_violations cannot be replayed"),
         (theirs("generic_error", "a", "loader"), "the record was not written by Snowbridge or by us"),
-        (theirs("generic_error", "a")[:-9], "the record is damaged or cut short"),
+        (theirs("generic_error", "a")[:-9], "the record is damaged, cut short or has a prefix"),
+        (b"2026-01-02 " + theirs("generic_error", "a"), "the record is damaged, cut short or has a prefix"),
         (
             b"PartitionKey:k,1,TimeCreated:a,TimePulled:b,TimeTransformed:c,Data:" + theirs("generic_error", "a"),
             Replayable(b"a", False, "k,1"),
         ),
         (b'{"app_id": "a"}', NOT_A_RECORD),
     ],
-    ids=range(13),
+    ids=range(14),
 )
 def test_snowbridges_records(record, found):
     assert read_record(record, MIB) == found

@@ -91,6 +91,23 @@ def test_changes_unmatched_rules_and_copies_in_any_format(try_, output_format):
     assert [found["given"] for found in report["steps"]] == [2, 2]
 
 
+def test_no_all_clear_while_a_copy_is_there_or_could_be(try_):
+    name = "rené@example.com"
+    hidden = {
+        "page_title": f"ようこそ{name}さん",
+        "page_url": "/?next=%2F%3Fto%3Dren%25C3%25A9%2540example.com",
+        "se_label": json.dumps({"to": name}),
+        "contexts": "{broken" + name,
+        "derived_contexts": [entity("a/b", {name: "admin"})],
+    }
+    found = [
+        copy["copy"] for copy in try_(chain(masking("user_id")), [line(user_id=name, **hidden)], "--json")["copies"]
+    ]
+    assert sorted(found) == ["(a key of an object)", "contexts", "page_title", "page_url", "se_label"]
+    text = try_(chain(masking("user_id"), step("base64Encode")), [line(user_id=name)]).stdout.decode()
+    assert ("can hide a copy" in text, "Every rule" in text) == (True, False)
+
+
 def test_a_copy_in_an_attribute_that_was_set_before_masking(try_):
     steps = chain(
         step("jsEnrichment", script="function process() {}"),
@@ -116,7 +133,8 @@ def test_the_http_request_hides_secrets(try_, daemon, receiver):
     assert ("zq" in text, receiver.requests) == (False, [])
     unset = block("target", "http", 'url = env("URL")\nbatching { max_batch_messages = env.N }')
     assert try_(unset, [b"1"], "--json")["request"].endswith("\n\n[1]")
-    assert "valid JSON" in try_(unset, [b"text"], "--json")["request"]
+    report = try_(unset, [b"text", b"2"], "--json")
+    assert (report["request"][-3:], report["refused_by_target"][0]["first"]) == ("[2]", "in.gz:1")
 
 
 def test_binary_samples_bad_rows_and_a_registry_that_is_down(try_, daemon, receiver):
@@ -139,11 +157,14 @@ def test_colour_only_on_a_terminal_which_no_message_can_steer(try_, daemon):
 
 
 def test_fields(daemon):
-    people = entity("com.acme/order", {"lines": [{"to": "a%40b.org"}, {"to": None}], "from": "x [2001:db8::1]:80"})
+    people = entity(
+        "com.acme/order",
+        {"lines": [{"to": "a%40b.org"}, {"to": None}], "from": "x [2001:db8::1]:80", "by": {"a@b.org": 1}},
+    )
     first = line(
         useragent="Chrome/131.0.6778.1",
         se_label="at 12:30:45, v 1.2.3.4.5",
-        page_url="http://10.0.0.1/",
+        page_url="http://a/b/10.0.0.1",
         contexts=[people, people],
     )
     lines = [first, line(useragent="131.0.0.0", unstruct_event=entity("a/click", {"id": 0})), b"junk"]
@@ -154,6 +175,7 @@ def test_fields(daemon):
         ("se_label", 1),
         ("useragent", 2),
         ("a.click.id", 1),
+        ("com.acme.order.by.<e-mail>", 1, "e-mail"),
         ("com.acme.order.from", 1, "IP"),
         ("com.acme.order.lines.to", 1, "e-mail"),
     ]
