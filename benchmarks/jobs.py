@@ -11,7 +11,7 @@ from tests.support.command import ROOT, step
 @dataclass(frozen=True)
 class Job:
     name: str
-    # Whether the first line of output is what it should be.
+    # Whether a line of output is what it should be.
     check: Callable[[bytes], bool]
     steps: str = ""
     # For a filter: whether an input line should come out.
@@ -32,7 +32,11 @@ def is_tsv(line: bytes) -> bool:
 
 
 def is_masked(line: bytes) -> bool:
-    return b"@example.com" not in line and b".x.x" in line
+    return b"@example.com" not in line and (b".x.x" in line or b":x:x:x:x" in line)
+
+
+def is_nested(line: bytes) -> bool:
+    return json.loads(line)["contexts"]["org_w3_PerformanceTiming"]["data"][0]["domComplete"] > 0
 
 
 def opensnowcat(output_format: str, filters: str = "") -> str:
@@ -74,12 +78,27 @@ def shout_app_id(message):
 
 BASELINE = Job("Python SDK loop", is_flat, command=(sys.executable, "-m", "benchmarks.sdk_loop"))
 TO_JSON = Job("opensnowcat json", is_flat, opensnowcat("json"))
+NO_STEP = Job("no step", is_tsv)
+MASKED = Job(
+    "opensnowcat json, masked", lambda line: is_flat(line) and is_masked(line), opensnowcat("json", MASKING), is_human
+)
 JOBS = [
-    Job("no step", is_tsv),
+    NO_STEP,
     TO_JSON,
     Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), route="http"),
     Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), route="kafka"),
-    Job("opensnowcat json, masked", is_masked, opensnowcat("json", MASKING), is_human),
+    MASKED,
+    Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),
+    Job(
+        "opensnowcat enriched_json, masked",
+        lambda line: is_nested(line) and is_masked(line),
+        opensnowcat("enriched_json", MASKING),
+        is_human,
+    ),
+    Job("opensnowcat tsv", is_tsv, opensnowcat("tsv")),
+    Job(
+        "opensnowcat tsv, masked", lambda line: is_tsv(line) and is_masked(line), opensnowcat("tsv", MASKING), is_human
+    ),
     Job(
         "spEnrichedFilter",
         is_tsv,
@@ -132,12 +151,12 @@ JOBS = [
     ),
     Job(
         "jsEnrichment, one entity added",
-        lambda line: is_tsv(line) and b'"data":{"app":"shop-web","staff":false}' in line,
+        lambda line: is_tsv(line) and b'"data":{"app":"%b","staff":false}' % line.partition(b"\t")[0] in line,
         step("jsEnrichment", script=ENRICHMENT),
     ),
     Job(
         "python, one column changed",
-        lambda line: is_tsv(line) and line.startswith(b"SHOP-WEB\t"),
+        lambda line: is_tsv(line) and line.partition(b"\t")[0].isupper(),
         step("python", module="benchmarks.jobs", function="shout_app_id"),
     ),
     Job(

@@ -9,7 +9,7 @@ import sys
 import threading
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +18,7 @@ import psutil
 from snowbridge_py.pipes import PIPE_BYTES, enlarge_pipe
 
 _PR_SET_CHILD_SUBREAPER = 36
+_SAMPLE_EVERY = 200
 ENVIRONMENT = os.environ | {"ACCEPT_LIMITED_USE_LICENSE": "yes", "SNOWBRIDGE_CONFIG_FILE": ""}
 
 
@@ -28,7 +29,7 @@ class Measurement:
     main_cpu_seconds: float = 0
     peak_mb: float = 0
     lines: int = 0
-    first_line: bytes = b""
+    samples: list[bytes] = field(default_factory=list)  # lines from all along the output
 
 
 def measure(command: list[str], events: Path, repeats: int, finished: Callable[[], bool] | None) -> Measurement:
@@ -52,9 +53,7 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
     ]
     for thread in threads:
         thread.start()
-    with open(process.stdout.fileno(), "rb", buffering=PIPE_BYTES // 4, closefd=False) as output:
-        result.first_line = output.readline()
-        result.lines = bool(result.first_line) + sum(1 for _ in output)
+    _drain(process.stdout.fileno(), result)
     ended.set()
     for thread in threads:
         thread.join()
@@ -70,6 +69,19 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
         raise SystemExit(f"{command} ended with status {statuses[0]}")
     result.seconds = time.perf_counter() - start
     return result
+
+
+def _drain(pipe: int, result: Measurement) -> None:
+    """Cheaply, since it shares the cores with what is measured."""
+    buffer = bytearray(PIPE_BYTES)
+    while size := os.readv(pipe, [buffer]):
+        start = 0
+        while (end := buffer.find(10, start, size)) >= 0:
+            # The first line of a read may have begun in the one before.
+            if start and result.lines >= _SAMPLE_EVERY * len(result.samples):
+                result.samples.append(bytes(buffer[start:end]))
+            result.lines += 1
+            start = end + 1
 
 
 def _stop_when(finished: Callable[[], bool], process: psutil.Process, ended: threading.Event) -> None:

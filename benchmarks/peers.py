@@ -4,6 +4,7 @@ import contextlib
 import json
 import tempfile
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 from tests.support.command import block, hcl
@@ -15,17 +16,18 @@ from tests.support.reporters import StatsdServer, all_reporters, sentry_dsn
 class HttpSink:
     def __init__(self, receiver: Receiver) -> None:
         self.config = block("target", "http", hcl(url=receiver.url))
-        self._receiver, self._counts, self._first = receiver, [], b""
+        self._receiver, self._counts, self._samples = receiver, [], []
         receiver.answer = self._answer
 
     def _answer(self, request: Request) -> int:
         self._receiver.requests.clear()
-        self._first = self._first or json.dumps(json.loads(request.body)[0]).encode()
+        if len(self._counts) % 100 == 0:
+            self._samples.append(json.dumps(json.loads(request.body)[0]).encode())
         self._counts.append(request.body.count(b'{"app_id":'))
         return 200
 
-    def output(self) -> tuple[int, bytes]:
-        return sum(self._counts), self._first
+    def output(self) -> tuple[int, list[bytes]]:
+        return sum(self._counts), self._samples
 
 
 class KafkaRoute:
@@ -39,8 +41,8 @@ class KafkaRoute:
     def finished(self) -> bool:
         return self._size(self._target) >= self._count
 
-    def output(self) -> tuple[int, bytes]:
-        return self._size(self._target), next(self._kafka.records(self._target)).value()
+    def output(self) -> tuple[int, list[bytes]]:
+        return self._size(self._target), [record.value() for record in islice(self._kafka.records(self._target), 1000)]
 
     def _size(self, topic: str) -> int:
         return sum(high for _, high in self._kafka.ends(topic).values())

@@ -5,14 +5,17 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import median
 
 import click
 
-from benchmarks.jobs import BASELINE, JOBS, TO_JSON, Job
+from benchmarks.chart import bar_chart
+from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, TO_JSON, Job
+from benchmarks.latency import latencies_ms
 from benchmarks.measure import ENVIRONMENT, Measurement, measure
 from benchmarks.peers import start_peer, start_reporters
 from tests.support.command import DATA_ONLY, EXECUTABLE, chain
@@ -38,10 +41,10 @@ def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "") -> Measure
         result = measure(command, events, repeats, getattr(peer, "finished", None))
         config.unlink()
         if peer:
-            result.lines, result.first_line = peer.output()
+            result.lines, result.samples = peer.output()
     with events.open("rb") as lines:
         expected = repeats * (sum(map(job.keeps, lines)) if job.keeps else count)
-    if result.lines != expected or not job.check(result.first_line):
+    if result.lines != expected or not (result.samples and all(map(job.check, result.samples))):
         raise SystemExit(f"{job.name}: wrong output ({result.lines} lines, expected {expected})")
     return result
 
@@ -66,24 +69,34 @@ class Round:
     events: int
     # The mean of the baseline's rates just before and after. A shared machine's speed drifts within a minute.
     baseline_rate: float
+    baseline_speed: float
 
     @property
     def rate(self) -> float:
+        """For each CPU-second."""
         return self.events / self.run.cpu_seconds
+
+    @property
+    def speed(self) -> float:
+        """For each second."""
+        return self.events / self.run.seconds
+
+    @property
+    def ratio(self) -> float:
+        return self.rate / self.baseline_rate
 
 
 def run_rounds(jobs: list[Job], count: int, rounds: int) -> dict[Job, list[Round]]:
-    def baseline() -> float:
-        sample = max(count // 10, 1)
-        run = run_job(BASELINE, sample)
-        results[BASELINE].append(Round(run, sample, sample / run.cpu_seconds))
-        return sample / run.cpu_seconds
+    def baseline() -> Round:
+        run = run_job(BASELINE, sample := max(count // 10, 1))
+        results[BASELINE].append(Round(run, sample, sample / run.cpu_seconds, sample / run.seconds))
+        return results[BASELINE][-1]
 
     results: dict[Job, list[Round]] = {job: [] for job in [BASELINE, *jobs]}
     before = baseline()
     for job in jobs * rounds:
         run, after = run_job(job, count), baseline()
-        results[job].append(Round(run, count, (before + after) / 2))
+        results[job].append(Round(run, count, (before.rate + after.rate) / 2, (before.speed + after.speed) / 2))
         before = after
     return results
 
@@ -92,40 +105,75 @@ def print_table(results: dict[Job, list[Round]]) -> None:
     print("| job | times the SDK | range | events per CPU-second | events per second | main process | peak MB |")
     print("| --- | --: | --: | --: | --: | --: | --: |")
     for job, rounds in results.items():
-        ratios = [one.rate / one.baseline_rate for one in rounds]
+        ratios = [one.ratio for one in rounds]
         cells = [
             job.name,
             f"{median(ratios):.2f}",
             f"{min(ratios):.2f} to {max(ratios):.2f}",
             f"{median(one.rate for one in rounds):,.0f}",
-            f"{median(one.events / one.run.seconds for one in rounds):,.0f}",
+            f"{median(one.speed for one in rounds):,.0f}",
             f"{median(one.run.main_cpu_seconds / one.run.cpu_seconds for one in rounds):.0%}",
             f"{max(one.run.peak_mb for one in rounds):.0f}",
         ]
         print(f"| {' | '.join(cells)} |", flush=True)
 
 
+def spread(values: list[float], form: str) -> str:
+    return f"{median(values):{form}} ({min(values):{form}} to {max(values):{form}})"
+
+
+def figures(results: dict[Job, list[Round]], count: int, rounds: int) -> Iterator[tuple[str, str]]:
+    plain, masked = results[TO_JSON], results[MASKED]
+    yield "TSV to JSON, times the SDK per CPU-second", spread([one.ratio for one in plain], ".2f")
+    yield "the same, per second", spread([one.speed / one.baseline_speed for one in plain], ".2f")
+    yield (
+        "masked, as a share of that rate",
+        spread([m.ratio / p.ratio for m, p in zip(masked, plain, strict=True)], ".0%"),
+    )
+    yield "no step, times the SDK per CPU-second", spread([one.ratio for one in results[NO_STEP]], ".1f")
+    yield (
+        "the main process's share of the CPU time",
+        spread([o.run.main_cpu_seconds / o.run.cpu_seconds for o in plain], ".1%"),
+    )
+    for per_second in (100, 5000):
+        waits = latencies_ms(events_file(count), per_second, seconds=10)
+        percentiles = f"{median(waits):.1f} ms; {waits[len(waits) * 99 // 100]:.1f} ms; {waits[-1]:.0f} ms"
+        yield f"latency to HTTP at {per_second:,} a second: median; 99%; longest", percentiles
+    part = max(count // 40, 1)
+    for name, job, repeats in (("as many", TO_JSON, 100), ("as large", replace(TO_JSON, reads="large_events"), 10)):
+        pairs = [(run_job(TO_JSON, part, 10), run_job(job, part, repeats)) for _ in range(rounds)]
+        growth = spread([tenfold.seconds / once.seconds for once, tenfold in pairs], ".1f")
+        yield (
+            f"events ten times {name}: growth of time; peak memory",
+            f"{growth}; {max(t.peak_mb for _, t in pairs):.0f} MB",
+        )
+    yield "rate lost with all reporters on", spread([cost_of_reporters(count) for _ in range(2 * rounds)], ".1%")
+    yield (
+        "seconds from start to exit, for one line and no config",
+        spread([start_up_seconds() for _ in range(9)], ".2f"),
+    )
+
+
 @click.command()
 @click.option("--events", "count", default=200_000, show_default=True)
 @click.option("--rounds", default=3, show_default=True, help="Each round runs every job once.")
-@click.option("--only", multiple=True, help="Run the baseline and the jobs whose names hold this text.")
-def main(count: int, rounds: int, only: tuple[str, ...]) -> None:
+@click.option("--only", multiple=True, help="Run the baseline and the jobs whose names hold this text, and no more.")
+@click.option("--chart", type=click.Path(path_type=Path), help="Write the first column there, as SVG.")
+def main(count: int, rounds: int, only: tuple[str, ...], chart: Path | None) -> None:
     jobs = [job for job in JOBS if not only or any(text in job.name for text in only)]
     if not (shutil.which("java") and shutil.which("mvn")):
         print("Without Java and Maven, the Kafka job is left out.\n")
         jobs = [job for job in jobs if job.route != "kafka"]
     results = run_rounds(jobs, count, rounds)
     print_table(results)
-    if only:
-        return
-    once, tenfold = results[TO_JSON][-1].run, run_job(TO_JSON, count, repeats=10)
-    print(
-        f"\nTen times the events, {TO_JSON.name}: {tenfold.seconds / once.seconds:.1f} times the time, "
-        f"{tenfold.peak_mb:.0f} MB against {once.peak_mb:.0f} MB."
-    )
-    costs = [cost_of_reporters(count) for _ in range(rounds)]
-    print(f"All reporters on, {TO_JSON.name}: {median(costs):.1%} slower ({min(costs):.1%} to {max(costs):.1%}).")
-    print(f"One line through an empty config, start to exit: {median(start_up_seconds() for _ in range(5)):.2f} s.")
+    if chart:
+        # Without a step there is no JSON, and its bar would dwarf the others.
+        ratios = {job.name: median(one.ratio for one in runs) for job, runs in results.items() if job is not NO_STEP}
+        chart.write_text(bar_chart("Events per CPU-second, times the Python SDK loop", ratios, BASELINE.name))
+    if not only:
+        print("\n| figure | median (range) |\n| --- | --- |")
+        for name, value in figures(results, count, rounds):
+            print(f"| {name} | {value} |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,5 @@
 """Turns a stream of bytes into one message a line."""
 
-import io
 import time
 from codecs import BOM_UTF8
 
@@ -27,21 +26,23 @@ class LineSplitter:
         return self._length > 0
 
     def feed(self, chunk: bytes) -> Batch:
-        first_end, last_end = chunk.find(b"\n"), chunk.rfind(b"\n")
-        if first_end < 0:
+        start = chunk.find(b"\n") + 1
+        if not start:
             self._hold(chunk)
             return Batch([])
-        self._hold(chunk[:first_end])
+        self._hold(chunk[: start - 1])
         first, length = b"".join(self._pieces), self._length
         self._pieces, self._length = [], 0
-        self._hold(chunk[last_end + 1 :])
-        # Unlike split, readlines searches with memchr.
-        lines = [line[:-1] for line in io.BytesIO(chunk).readlines()[1 : None if chunk.endswith(b"\n") else -1]]
+        lines, find = [], chunk.find  # which, unlike split, searches with memchr
+        while (end := find(b"\n", start)) >= 0:
+            lines.append(chunk[start:end])
+            start = end + 1
+        self._hold(chunk[start:])
         now, receipt = time.time_ns(), self._receipt
         oversized = []
         if (length := length - len(first) + len(bare(first))) > MAX_LINE_BYTES:
-            start = _whole_characters(bare(first)[:KEPT_OF_LONG_LINE])
-            oversized.append((Message(start, now, now, receipt), Oversized(MAX_LINE_BYTES, length, is_cut=True)))
+            kept = _whole_characters(bare(first)[:KEPT_OF_LONG_LINE])
+            oversized.append((Message(kept, now, now, receipt), Oversized(MAX_LINE_BYTES, length, is_cut=True)))
         else:
             lines.insert(0, first)
         return Batch(

@@ -122,7 +122,7 @@ class Pool:
         for attempt in itertools.count(1):
             worker = seat.worker or await self._start(seat)
             try:
-                reply = await worker.ask(wire.encode(request))
+                reply = await worker.run(request)
             except WorkerDiedError as death:
                 self._warnings.warn(f"Replacing a worker: {death}")
                 self._counters.workers_replaced += 1

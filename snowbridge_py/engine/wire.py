@@ -7,6 +7,7 @@ from typing import IO, Any
 import msgspec
 from msgspec import Struct
 
+from snowbridge_py.engine.shelf import Stowed
 from snowbridge_py.message import Message
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.outcomes import Failure
@@ -36,13 +37,13 @@ class Parcel(Struct):
     """Messages as columns, which cost less to make and read than an object for each."""
 
     origins: list[int] = []  # the index of the input that each was made from
-    data: list[bytes | None] = []  # None if it is that input's
+    data: Stowed = []  # None if it is that input's
     extras: dict[int, Extras] = {}  # by position
     formats: set[Format] = set()  # those that occur
 
 
 class Request(Struct):
-    data: list[bytes]
+    data: Stowed
     extras: dict[int, Extras] = {}
     # Announce each place before running it, so that a crash can be pinned on one.
     careful: bool = False

@@ -8,7 +8,10 @@ import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec.structs import replace
+
 from snowbridge_py.engine import wire
+from snowbridge_py.engine.shelf import Shelf, new_shelf_file
 from snowbridge_py.pipes import enlarge_pipe
 from snowbridge_py.plugin import MIB
 from snowbridge_py.time_limit import TIMED_OUT
@@ -36,19 +39,28 @@ class Worker:
         enlarge_pipe(our_write)
         enlarge_pipe(our_read)
         self._requests, self._replies = open(our_write, "wb"), open(our_read, "rb")  # noqa: SIM115
-        arguments = map(str, (their_read, their_write, os.getpid()))
+        self._shelf = Shelf(shelf_file := new_shelf_file())
+        theirs = (their_read, their_write, shelf_file)
+        arguments = map(str, (*theirs, os.getpid()))
         unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "snowbridge_py.engine.worker_main", *arguments],
                 stdin=subprocess.DEVNULL,
                 stdout=2,  # a script's prints must not end up among the data
-                pass_fds=(their_read, their_write),
+                pass_fds=theirs,
             )
         finally:
             signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
-            os.close(their_read)
-            os.close(their_write)
+            for descriptor in theirs:
+                os.close(descriptor)
+
+    async def run(self, request: wire.Request) -> wire.Reply:
+        """Raises WorkerDiedError."""
+        reply = await self.ask(wire.encode(replace(request, data=self._shelf.put(request.data))))
+        if isinstance(reply, wire.Result):
+            reply.kept.data = self._shelf.take(reply.kept.data)
+        return reply
 
     async def ask(self, body: bytes) -> wire.Reply:
         """Raises WorkerDiedError."""
@@ -65,6 +77,7 @@ class Worker:
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
+        self._shelf.close()
         self._thread.submit(self._close_pipes)  # after any exchange that is still using them
         self._thread.shutdown(wait=False)
 

@@ -1,4 +1,4 @@
-"""The program of a worker process. Arguments: the pipe to read, the pipe to write, the main process's id."""
+"""The program of a worker process. Arguments: the pipe to read, the pipe to write, the shelf, the main process's id."""
 
 import ctypes
 import gc
@@ -10,13 +10,14 @@ from typing import IO
 
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.chain import run_chain
+from snowbridge_py.engine.shelf import Shelf
 from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import ConfigError, RetryLaterError
 
 _PR_SET_PDEATHSIG = 1
 
 
-def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
+def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
     def reply(frame: wire.Reply) -> None:
         wire.send(replies, wire.encode(frame))
 
@@ -32,14 +33,17 @@ def _serve(requests: IO[bytes], replies: IO[bytes]) -> None:
     reply(wire.Ready())
     while True:
         request = wire.decode_request(wire.receive(requests))
+        request.data = shelf.take(request.data)
         try:
-            reply(run_chain(steps, request, lambda place: reply(wire.Entering(place))))
+            result = run_chain(steps, request, lambda place: reply(wire.Entering(place)))
+            result.kept.data = shelf.put(result.kept.data)
+            reply(result)
         except RetryLaterError as error:
             reply(wire.ServiceDown(str(error)))
 
 
 def _main() -> None:
-    read_fd, write_fd, main_process = map(int, sys.argv[1:])
+    read_fd, write_fd, shelf_fd, main_process = map(int, sys.argv[1:])
     # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.SIG_IGN)
@@ -48,10 +52,10 @@ def _main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != main_process:
         return
-    for fd in (read_fd, write_fd):
+    for fd in (read_fd, write_fd, shelf_fd):
         os.set_inheritable(fd, False)
     try:
-        _serve(open(read_fd, "rb"), open(write_fd, "wb"))  # noqa: SIM115
+        _serve(open(read_fd, "rb"), open(write_fd, "wb"), Shelf(shelf_fd))  # noqa: SIM115
     finally:
         os._exit(1)  # without a traceback, whose text could quote a message
 

@@ -21,6 +21,7 @@ _PlainColumns = msgspec.defstruct("_PlainColumns", [(c.name, Any, "") for c in C
 _TYPED = [(c.index, CONVERTERS[c.type]) for c in COLUMNS if c.type != "string" and not c.holds_json]
 _typed_texts = itemgetter(*(index for index, _ in _TYPED))
 _INDEXES = {column.name: column.index for column in COLUMNS}
+_CR, _LF = b"\r\n"  # as numbers, for which `in` is many times faster
 _encode = msgspec.json.Encoder().encode
 
 
@@ -86,7 +87,7 @@ def _with_plain_columns(event: Event, entities: dict[str, Any]) -> bytes:
     if not entities:
         return head
     tail = _encode(entities)
-    if b"\r" in tail or b"\n" in tail:  # raw data may use them as white space, and the result must be one line
+    if _CR in tail or _LF in tail:  # raw data may use them as white space, and the result must be one line
         tail = msgspec.json.format(tail, indent=-1)
     return tail if head == b"{}" else b"".join((head[:-1], b",", tail[1:]))
 

@@ -19,8 +19,9 @@ _FRACTION = re.compile(r"(\.[0-9]{1,9})?")
 _NOT_A_TIMESTAMP = "is not a timestamp (YYYY-MM-DD hh:mm:ss.fff)"
 
 
+@memoized(16384)  # ports, sizes and counts, which repeat
 def integer(text: str) -> int:
-    if len(text) <= MAX_NUMBER_LENGTH and ((text.isdigit() and text.isascii()) or _INTEGER.fullmatch(text)):
+    if len(text) <= MAX_NUMBER_LENGTH and _INTEGER.fullmatch(text):
         return int(text)
     raise ValueError("is not an integer")
 
