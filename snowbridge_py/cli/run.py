@@ -10,6 +10,7 @@ from typing import NoReturn
 
 import click
 
+from snowbridge_py.allocator import keep_freed_memory
 from snowbridge_py.cli.options import config_path
 from snowbridge_py.config.load import Config, load_config
 from snowbridge_py.config.problems import InvalidConfigError
@@ -72,6 +73,7 @@ async def _serve_and_exit(config: Config) -> NoReturn:
 
 async def serve(pipeline: Pipeline) -> bool:
     """Run it until its input ends or a signal stops it."""
+    keep_freed_memory()
     signalled = False
 
     def on_signal() -> None:

@@ -1,6 +1,7 @@
 """Runs batches through the chain in worker processes, and survives their deaths."""
 
 import asyncio
+import contextlib
 import itertools
 import pickle
 import sys
@@ -68,24 +69,36 @@ class Pool:
         self._warnings = warnings
         self.size = size if size > 0 else usable_cpus()
         self._seats = [_Seat() for _ in range(self.size)]
+        self._unused = self._seats.copy()
+        self._warming: list[asyncio.Task[None]] = []
         # Last in, first out: a light load keeps to one worker.
-        self._free = self._seats.copy()
-        self._turns = asyncio.Semaphore(self.size)
+        self._free: asyncio.LifoQueue[_Seat] = asyncio.LifoQueue()
+        self._turns = asyncio.Lock()
 
     async def run(self, messages: list[Message]) -> Sorted:
         """Raises FatalError if no worker can start."""
         if not self._steps:
             return Sorted(messages)
+        # A new worker takes a quarter of a second, for which no batch waits if a busy one is done sooner.
+        if self._unused and (self._free.empty() or self._turns.locked()):
+            self._warming.append(asyncio.create_task(self._warm(self._unused.pop())))
         async with self._turns:
-            seat = self._free.pop()
-            try:
-                return await self._run_in(seat, messages)
-            finally:
-                self._free.append(seat)
+            seat = await self._free.get()
+        try:
+            return await self._run_in(seat, messages)
+        finally:
+            self._free.put_nowait(seat)
 
     def close(self) -> None:
+        for task in self._warming:
+            task.cancel()
         for seat in self._seats:
             seat.vacate()
+
+    async def _warm(self, seat: _Seat) -> None:
+        with contextlib.suppress(Exception):  # the batch that gets this seat tries again, and says why
+            await self._start(seat)
+        self._free.put_nowait(seat)
 
     async def _run_in(self, seat: _Seat, messages: list[Message]) -> Sorted:
         done = Sorted()

@@ -8,6 +8,7 @@ import signal
 import sys
 from typing import IO
 
+from snowbridge_py.allocator import keep_freed_memory
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.chain import run_chain
 from snowbridge_py.engine.shelf import Shelf
@@ -30,6 +31,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
     # A batch makes many short-lived containers and few cycles, so frequent collections are wasted.
     gc.freeze()
     gc.set_threshold(50_000)
+    keep_freed_memory()
     reply(wire.Ready())
     while True:
         request = wire.decode_request(wire.receive(requests))

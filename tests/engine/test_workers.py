@@ -1,7 +1,9 @@
+import base64
+
 import psutil
 
 from snowbridge_py.engine.cpus import usable_cpus
-from tests.support.command import DATA_ONLY, chain, use, wait_until
+from tests.support.command import DATA_ONLY, block, chain, read_lines, use, wait_until
 from tests.support.journal import scripted
 
 STEP = chain(use("scripted", 'suffix = "!"'))
@@ -90,3 +92,10 @@ def test_the_default_pool_obeys_the_containers_quota(tmp_path):
     assert usable_cpus(tmp_path) == 1
     (tmp_path / "cpu.max").write_text("max 100000\n")
     assert usable_cpus(tmp_path) == usable_cpus(tmp_path / "none")
+
+
+def test_batches_larger_than_the_shared_memory_arrive_intact(daemon):
+    lines = [b"small", b"x" * 7_000_000, b"y" * 9_000_000, b"last"]  # the second outgrows it on the way back
+    big = block("target", "file", 'path = "out"\nbatching = { max_message_bytes = 2e7, max_batch_bytes = 2e7 }')
+    daemon.transform(use("base64Encode"), lines, big)
+    assert read_lines(daemon.folder / "out") == list(map(base64.b64encode, lines))
