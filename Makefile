@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-integration kafka lint bench docs pins
+.PHONY: demo test test-integration kafka lint bench chaos soak fuzz docs pins
 
 demo: $(INSTALLED)
 	@ACCEPT_LIMITED_USE_LICENSE=yes $(BIN)/snowbridge-py --config config.hcl.example < examples/events.tsv
@@ -21,9 +21,25 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	@# import-linter needs the plugin folders where they install: inside the package.
+	@rm -rf .cache/layout && mkdir -p .cache/layout && cp -R snowbridge_py .cache/layout
+	@cp -R sources targets transforms .cache/layout/snowbridge_py
+	cd .cache/layout && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ARGS)
+
+# Needs what test-integration does.
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+soak: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.soak $(ARGS)
+
+# Atheris has wheels for few platforms, so it is not among the dev dependencies.
+fuzz: $(INSTALLED)
+	$(BIN)/python -m pip install --quiet atheris
+	$(BIN)/python -m tests.fuzz.run $(ARGS)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m docs.write_options > docs/options.md

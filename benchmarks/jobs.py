@@ -71,11 +71,6 @@ ENRICHMENT = """
 """
 
 
-def shout_app_id(message):
-    message.event["app_id"] = message.event["app_id"].upper()
-    return message
-
-
 BASELINE = Job("Python SDK loop", is_flat, command=(sys.executable, "-m", "benchmarks.sdk_loop"))
 TO_JSON = Job("opensnowcat json", is_flat, opensnowcat("json"))
 NO_STEP = Job("no step", is_tsv)
@@ -157,7 +152,7 @@ JOBS = [
     Job(
         "python, one column changed",
         lambda line: is_tsv(line) and line.partition(b"\t")[0].isupper(),
-        step("python", module="benchmarks.jobs", function="shout_app_id"),
+        step("python", module="benchmarks.steps", function="shout_app_id"),
     ),
     Job(
         "enrich, three entities and ua_parser",

@@ -37,6 +37,7 @@ from snowbridge_py.settings import (
     TextFile,
     option,
 )
+from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.fields import Field
 
@@ -48,6 +49,7 @@ __all__ = [
     "Address",
     "BadEventError",
     "Batch",
+    "Column",
     "ConfigError",
     "ConfigWarning",
     "Duration",

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from snowbridge_py.config.load import load_config
+from snowbridge_py.engine.cpus import usable_cpus
 from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
 from tests.support.command import Command, chain
 from tests.support.eventhub import FakeEventHub
@@ -105,6 +106,10 @@ def build(tmp_path, monkeypatch):
 @pytest.fixture
 def apply(build):
     return lambda text, *messages: build(text).apply_batch(messages)[0]
+
+
+def pytest_xdist_auto_num_workers():
+    return min(2 * usable_cpus(), 12)  # many tests mostly wait
 
 
 def pytest_itemcollected(item):

@@ -14,9 +14,9 @@ from snowbridge_py.config.partial import previewable_target, set_aside
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
-from snowbridge_py.engine.records import smallest_record_limit
 from snowbridge_py.monitoring.settings import StatsdSettings
 from snowbridge_py.plugin import ConfigError, NoSettings, Role, Source, Target, Transform
+from snowbridge_py.records import smallest_record_limit
 from snowbridge_py.settings import read_text_file
 
 MAX_CONFIG_CHARACTERS = 1_000_000

@@ -9,11 +9,11 @@ from snowbridge_py.config.load import Config
 from snowbridge_py.engine.destination import Destination, Rejected
 from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.pool import Sorted
-from snowbridge_py.engine.records import A_BAD_ROW, make_record
 from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
 from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import Failure, Message, Oversized
+from snowbridge_py.records import A_BAD_ROW, make_record
 
 
 class Router:

@@ -1,5 +1,6 @@
 """The counters as Prometheus metrics, made when they are asked for."""
 
+import asyncio
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -38,6 +39,7 @@ class _Collector(Collector):
         counters, totals = self._counters, self._counters.totals()
         state = self._status.verdict(time.monotonic()).state
         yield _gauge("info", "The version.", ["version"], [([__version__], 1)])
+        yield _gauge("tasks", "Tasks of the event loop.", [], [([], len(asyncio.all_tasks()))])
         yield _gauge("state", "1 for the current state.", ["state"], _each({s: s == state for s in get_args(State)}))
         yield _counter("messages_read", "Messages taken from the source.", [], [([], counters.read)])
         yield _counter("messages_acknowledged", "Those wholly written.", [], [([], counters.acknowledged)])

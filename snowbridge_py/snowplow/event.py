@@ -89,9 +89,9 @@ class Event:
         for index, text in texts.items():
             if "\t" in text or "\n" in text or "\r" in text:
                 raise BadEventError(f"{COLUMNS[index].name} cannot hold a tab or a line break")
-        if not self._texts and len(texts) == 1 and index not in _MIDDLE:
-            pieces, at = self._cut_out(index)
-            pieces[at] = text.encode()
+        if not self._texts and len(texts) == 1 and (only := min(texts)) not in _MIDDLE:
+            pieces, at = self._cut_out(only)
+            pieces[at] = texts[only].encode()
             return Event([], b"\t".join(pieces))
         changed = self._copy()
         for index, text in texts.items():

@@ -9,6 +9,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 os.environ["GRPC_ENABLE_FORK_SUPPORT"] = "0"
@@ -148,14 +149,17 @@ class FakePubSub(PubSub):
     def _pull(self, requests, context):
         opening = next(requests)
         self._admit("StreamingPull", opening, context)
-        ours = set()
+        ours, oldest = set(), 0
         while context.is_active():
             response = types.StreamingPullResponse.pb()()
             with self._lock:
                 now = time.monotonic()
                 ours = {n for n in ours if not self._stored[n].acks and self._stored[n].leased_until > now}
-                free = [n for n, message in enumerate(self._stored) if not message.acks and message.leased_until <= now]
-                for number in free[: opening.max_outstanding_messages - len(ours)]:
+                while oldest < len(self._stored) and self._stored[oldest].acks:
+                    oldest += 1
+                unacknowledged = (n for n in range(oldest, len(self._stored)) if not self._stored[n].acks)
+                free = (n for n in unacknowledged if self._stored[n].leased_until <= now)
+                for number in list(islice(free, max(opening.max_outstanding_messages - len(ours), 0))):
                     message = self._stored[number]
                     message.deliveries += 1
                     message.leased_until = now + opening.stream_ack_deadline_seconds

@@ -22,8 +22,8 @@ node.id=1
 controller.quorum.voters=1@127.0.0.1:{controller}
 controller.listener.names=CONTROLLER
 listener.security.protocol.map=CONTROLLER:PLAINTEXT,PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL
-listeners={listeners},CONTROLLER://127.0.0.1:{controller}
-advertised.listeners={listeners}
+listeners=PLAINTEXT://127.0.0.1:{plain_port},{secure},CONTROLLER://127.0.0.1:{controller}
+advertised.listeners=PLAINTEXT://{address},{secure}
 log.dirs={folder}/data
 auto.create.topics.enable=false
 offsets.topic.replication.factor=1
@@ -52,13 +52,17 @@ class RealKafka(Kafka):
     def __init__(self, folder):
         self._folder = folder
         self.certificates = Certificates(folder)
-        self.address, self.sasl_address, self.tls_address = (f"127.0.0.1:{free_port()}" for _ in range(3))
+        self.sasl_address, self.tls_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
+        self.plain_port = free_port()
+        self.address = f"127.0.0.1:{self.plain_port}"  # what it advertises, which may be changed to a proxy's
 
     def __enter__(self):
         self._settings = self._folder / "server.properties"
         self._settings.write_text(
             _PROPERTIES.format(
-                listeners=f"PLAINTEXT://{self.address},SASL_SSL://{self.sasl_address},SSL://{self.tls_address}",
+                plain_port=self.plain_port,
+                address=self.address,
+                secure=f"SASL_SSL://{self.sasl_address},SSL://{self.tls_address}",
                 controller=free_port(),
                 folder=self._folder,
                 security="org.apache.kafka.common.security",

@@ -10,6 +10,8 @@ for (const name of ["console", "Intl", "setTimeout", "clearTimeout", "__timer_ma
   if (!Reflect.deleteProperty(globalThis, name)) globalThis[name] = undefined;
 }
 
+const { runFailed: RUN_FAILED, badOutput: BAD_OUTPUT } = options;
+
 /** Fails a message for a reason of ours, as opposed to an exception of the script. */
 class Refusal {
   constructor(description, cause = "") {

@@ -14,12 +14,16 @@ from snowbridge_py.snowplow.schemas import URI
 from ..enrichment_file import EnrichmentFile
 from .runtime import Runtime, Script
 
+RUN_FAILED = "error running JavaScript function [process]"
+BAD_OUTPUT = "failed to validate JavaScript enrichment output"
 IGNORED_SETTER = "setDerived_contexts does nothing; call eraseDerived_contexts and return the entities"
 
 # Columns whose setters are stricter than their type.
 _SPECIAL_KINDS = {"event_id": "uuid", "geo_latitude": "coordinate", "geo_longitude": "coordinate"}
 _OPTIONS = {
     "columns": [(name, column.index, _SPECIAL_KINDS.get(name, column.type)) for name, column in BY_NAME.items()],
+    "runFailed": RUN_FAILED,
+    "badOutput": BAD_OUTPUT,
     "uriPattern": URI.pattern,
     "wrappers": {
         "contexts": CONTEXTS_WRAPPER,

@@ -1,8 +1,5 @@
 // Enrich's `process(event, params, headers)`. A line in is an event's TSV. A line out says what changed.
 
-const RUN_FAILED = "error running JavaScript function [process]";
-const BAD_OUTPUT = "failed to validate JavaScript enrichment output";
-
 /** One call of `process`. Scripts read few columns, so tabs are looked for only as far as needed. */
 class Call {
   constructor(start, end) {

@@ -21,7 +21,15 @@ from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 
 from ..enrichment_file import EnrichmentFile
-from .enrichment_runtime import IGNORED_SETTER, Returned, decode_returned, file_script, make_runtime
+from .enrichment_runtime import (
+    BAD_OUTPUT,
+    IGNORED_SETTER,
+    RUN_FAILED,
+    Returned,
+    decode_returned,
+    file_script,
+    make_runtime,
+)
 from .script_step import ScriptSettings, ScriptStep
 
 
@@ -41,8 +49,7 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
     """Calls a Snowplow Enrich script's `process(event, params, headers)` for each event, and writes TSV."""
 
     settings_class = JsEnrichmentSettings
-    run_failed = "error running JavaScript function [process]"
-    bad_output = "failed to validate JavaScript enrichment output"
+    run_failed, bad_output = RUN_FAILED, BAD_OUTPUT
 
     def __init__(self, settings: JsEnrichmentSettings) -> None:
         super().__init__(settings)

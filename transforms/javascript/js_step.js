@@ -1,7 +1,6 @@
 // Snowbridge's `main(input)`.
 // A line in is [data, headers, key, paths of timestamps]. A line out is an object, then a tab and the data's JSON.
 
-const BAD_OUTPUT = "failed to validate JS engine output";
 const CANNOT_ENCODE = "error encoding message data";
 const LONE_SURROGATE = /(?<!\\)(?:\\\\)*\\ud[89a-f]/; // JSON.stringify escapes no other surrogate
 const isAbsent = (value) => value === undefined || value === null;
@@ -41,7 +40,7 @@ function handle(start, end) {
   try {
     result = main(readInput(readText(start, end)));
   } catch (thrown) {
-    return failed("error running JavaScript function [main]", thrown);
+    return failed(RUN_FAILED, thrown);
   }
   try {
     return writeResult(result);

@@ -71,6 +71,7 @@ class Js(ScriptStep[JsSettings]):
             raise ConfigError('set "script_path" or "script"')
         # An entity's data sits two levels down in a flattened event.
         options = {"salt": settings.hash_salt_secret, "maxDepth": MAX_DEPTH + 2}
+        options |= {"runFailed": self.run_failed, "badOutput": self.bad_output}
         parts = ["digests", "go_time", "js_helpers", "fresh_state", "js_step"]
         self._runtime = Runtime(parts, options, script, _wrap, settings.timeout_sec)
 

@@ -1,0 +1,3 @@
+def shout_app_id(message):
+    message.event["app_id"] = message.event["app_id"].upper()
+    return message

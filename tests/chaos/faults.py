@@ -1,0 +1,116 @@
+"""Each takes the stage and how long it should last."""
+
+import contextlib
+import resource
+import time
+
+import psutil
+
+from tests.support.command import wait_until
+
+
+def _is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+def kill_daemon(stage, _):
+    workers = stage.workers()
+    stage.daemon.kill()
+    wait_until(lambda: all(map(_is_gone, workers)), 10)  # none may be left behind
+
+
+def kill_worker(stage, _):
+    for worker in stage.workers():
+        with contextlib.suppress(psutil.NoSuchProcess):
+            worker.kill()
+
+
+def terminate(stage, _):
+    daemon = stage.daemon
+    daemon.terminate()
+    wait_until(lambda: stage.daemon is not daemon)
+
+
+def restart_peer(stage, seconds):
+    with stage.feed.restarted():
+        time.sleep(seconds)
+
+
+def restart_target(stage, seconds):
+    with stage.sink_proxy.down():
+        time.sleep(seconds)
+
+
+def cut_connections(stage, _):
+    stage.feed.proxy.cut()
+    stage.sink_proxy.cut()
+
+
+def stall_source(stage, seconds):
+    with stage.feed.proxy.stalled():
+        time.sleep(2 * seconds)
+
+
+def stall_target(stage, seconds):
+    with stage.sink_proxy.stalled():
+        time.sleep(seconds)
+
+
+def throttle(stage, seconds):
+    stage.throttling = True
+    with stage.feed.throttled():
+        time.sleep(seconds)
+    stage.throttling = False
+
+
+@contextlib.contextmanager
+def _disk_is(stage, other):
+    """The daemon reaches its folder through a link, so the swap is one step."""
+
+    def link_to(folder):
+        (new := stage.link.with_name("new")).symlink_to(folder)
+        new.rename(stage.link)
+
+    link_to(other)
+    yield
+    link_to(stage.disk)
+
+
+def fill_disk(stage, seconds):
+    if not (full := stage.disk.with_name("full")).exists():
+        full.mkdir()
+        (full / "failed").symlink_to("/dev/full")
+    with _disk_is(stage, full):
+        _last(stage, seconds)
+
+
+def tear_a_write(stage, seconds):
+    """As a disk does that fills in the middle of a line."""
+    size, daemon = (stage.disk / "failed").stat().st_size if (stage.disk / "failed").exists() else 0, stage.daemon
+    with contextlib.suppress(ProcessLookupError):
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (size + 50, resource.RLIM_INFINITY))
+        _last(stage, seconds)
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+
+
+def lose_failure_target(stage, seconds):
+    with _disk_is(stage, "nowhere"):
+        _last(stage, seconds)
+
+
+def close_pipe(stage, _):
+    stage.close_pipe()
+
+
+def _last(stage, seconds):
+    """Let a fault of the failure target last, with new events that it can hit."""
+    stage.put_more()
+    time.sleep(seconds)
+
+
+FAULTS = [
+    *(kill_daemon, kill_worker, terminate, restart_peer, restart_target, cut_connections, stall_source, stall_target),
+    *(throttle, fill_disk, tear_a_write, lose_failure_target, close_pipe),
+]

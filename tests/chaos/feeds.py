@@ -1,0 +1,173 @@
+"""For each source that can redeliver: its peer, behind a proxy, and how numbered events get in."""
+
+import contextlib
+import http.client
+import queue
+import threading
+import time
+
+import grpc
+
+from tests.chaos.proxy import Proxy
+from tests.support import aws
+from tests.support.command import block, free_port, hcl, step
+from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body
+from tests.support.pubsub import FakePubSub
+from tests.support.real_kafka import RealKafka
+
+
+class Feed:
+    """Has `source`, the config's block; `proxy`; and `put(numbers)`. `share` is its part of a run's events."""
+
+    share: float
+    first_steps = ""
+
+    def __init__(self, folder, stack):
+        self.environment = {}
+
+    def restarted(self):
+        """A peer that keeps its data in memory stays up, and its proxy goes down."""
+        return self.proxy.down()
+
+    def throttled(self):
+        return contextlib.nullcontext()
+
+    def daemon_died(self):
+        pass
+
+
+def _texts(numbers):
+    return [b"%d" % number for number in numbers]
+
+
+@contextlib.contextmanager
+def _faulty(server, operations, fault):
+    server.faults = dict.fromkeys(operations, lambda _: fault)
+    yield
+    server.faults = {}
+
+
+class Kafka(Feed):
+    share = 0.45
+
+    def __init__(self, folder, stack):
+        super().__init__(folder, stack)
+        self._kafka = RealKafka(folder)
+        self.proxy = stack.enter_context(Proxy(self._kafka.plain_port))
+        self._kafka.address = self.proxy.address
+        self._topic = stack.enter_context(self._kafka).new_topic()
+        self.source = self._kafka.source(self._topic)
+
+    def put(self, numbers):
+        self._kafka.put(self._topic, _texts(numbers))
+
+    def restarted(self):
+        return self._kafka.outage()
+
+
+class _OnAws(Feed):
+    def __init__(self, folder, stack, *kinesis_port):
+        self.environment = aws.ENVIRONMENT
+        self._aws = stack.enter_context(aws.Aws(stack.enter_context(aws.serve_moto()), *kinesis_port))
+        self.proxy = stack.enter_context(Proxy(self._aws.server_port))
+        self._aws.url = f"http://{self.proxy.address}"
+
+    def throttled(self):
+        operations = ["GetRecords", "UpdateItem", "Scan", "ReceiveMessage", "DeleteMessageBatch"]
+        return _faulty(self._aws, operations, aws.error("ThrottlingException"))
+
+
+class Kinesis(_OnAws):
+    share = 0.07
+
+    def __init__(self, folder, stack):
+        super().__init__(folder, stack, stack.enter_context(aws.serve_kinesalite()))
+        self._stream = self._aws.new_stream(shards=3)
+        self.source = self._aws.kinesis_source(self._stream, client_name="only")
+
+    def put(self, numbers):
+        self._aws.put(self._stream, _texts(numbers), key=bytes.decode)
+
+
+class Sqs(_OnAws):
+    share = 0.003  # moto's SQS is slow
+
+    def __init__(self, folder, stack):
+        super().__init__(folder, stack)
+        self._queue = self._aws.new_queue()
+        self.source = self._aws.use("source", "sqs", queue_name=self._queue, visibility_timeout_seconds=3)
+
+    def put(self, numbers):
+        self._aws.send(self._queue, _texts(numbers))
+
+
+class PubSub(Feed):
+    share = 0.2
+
+    def __init__(self, folder, stack):
+        self._server = stack.enter_context(FakePubSub())
+        self.proxy = stack.enter_context(Proxy(self._server.address.rpartition(":")[2]))
+        self.environment = self._server.environment | {"PUBSUB_EMULATOR_HOST": self.proxy.address}
+        self.source = self._server.source()
+
+    def put(self, numbers):
+        self._server.put(_texts(numbers))
+
+    def restarted(self):
+        return self._server.outage()
+
+    def throttled(self):
+        return _faulty(self._server, ["Acknowledge", "ModifyAckDeadline"], grpc.StatusCode.RESOURCE_EXHAUSTED)
+
+    def daemon_died(self):
+        self._server.let_leases_lapse()  # as they would in 10 s
+
+
+class Http(Feed):
+    """Senders that repeat a request until it is accepted, and then forget it."""
+
+    share = 0.23
+    name, path, accepted = "http", "/", 202
+
+    def __init__(self, folder, stack):
+        super().__init__(folder, stack)
+        self.proxy = stack.enter_context(Proxy(port := free_port()))
+        self.source = block("source", self.name, hcl(url=f"127.0.0.1:{port}"))
+        self._bodies, self._ended = queue.Queue(), threading.Event()
+        stack.callback(self._ended.set)
+        for _ in range(32):
+            threading.Thread(target=self._send, daemon=True).start()
+
+    def put(self, numbers):
+        for at in range(0, len(numbers), 50):
+            self._bodies.put(self._body(numbers[at : at + 50]))
+
+    def _body(self, numbers):
+        return b"\n".join(_texts(numbers))
+
+    def _send(self):
+        connection = http.client.HTTPConnection(self.proxy.address)
+        for text in iter(self._bodies.get, None):
+            while not (self._ended.is_set() or self._post(connection, text) == self.accepted):
+                time.sleep(0.2)
+
+    def _post(self, connection, text):
+        try:
+            connection.request("POST", self.path, text)
+            with connection.getresponse() as response:
+                response.read()
+                return response.status
+        except (OSError, http.client.HTTPException):
+            connection.close()
+
+
+class Collector(Http):
+    share = 0.06
+    name, path, accepted = "collector", f"/{SP}/tp2", 200
+    first_steps = step("enrich", schemas_path=EXAMPLE_SCHEMAS)
+
+    def _body(self, numbers):
+        return body(*(PAGE_VIEW | {"tid": str(number)} for number in numbers)).encode()
+
+
+FEEDS = {feed.__name__.lower(): feed for feed in (Kafka, Kinesis, Sqs, PubSub, Http, Collector)}

@@ -1,0 +1,126 @@
+"""One daemon under a supervisor, its three targets, and the count of what has reached them."""
+
+import contextlib
+import json
+import os
+import subprocess
+import threading
+import time
+from collections import Counter
+from pathlib import Path
+
+import psutil
+
+from tests.chaos.proxy import Proxy
+from tests.chaos.step import number_of
+from tests.support.command import Command, block, chain, hcl, read_lines, step
+from tests.support.receiver import Receiver
+
+_WRITE_SECONDS = 0.05
+
+
+class Stage:
+    """Kept events go to an HTTP server, filtered ones to a pipe, and failed ones to a file."""
+
+    def __init__(self, folder, stack, feed, at_once):
+        self.feed, self.disk, self.link = feed, folder / "disk", folder / "link"
+        self.disk.mkdir()
+        self.link.symlink_to(self.disk)
+        self.sent, self._at_once = 0, at_once
+        self.writing, self.throttling = threading.Event(), False
+        self.exits = Counter()
+        self._arrivals, self._pipe_lock, self._ended = [], threading.Lock(), False
+        self._sink = stack.enter_context(Receiver())
+        self._sink.answer = self._answer
+        self.sink_proxy = stack.enter_context(Proxy(self._sink.server_port))
+        self._command = Command(folder)
+        self._command.environment |= feed.environment
+        self._config = self._write_config(batch_size=max(at_once // 30, 1))
+        self._log = stack.enter_context((folder / "log").open("ab"))
+        self._start()
+        supervisor = threading.Thread(target=self._supervise)
+        supervisor.start()
+        stack.callback(self._end, supervisor)
+
+    def put_more(self):
+        self.feed.put(range(self.sent, self.sent + self._at_once))
+        self.sent += self._at_once
+
+    def arrived(self):
+        """How often each (fate, number) has."""
+        failed = []
+        for line in read_lines(self.disk / "failed"):
+            with contextlib.suppress(ValueError):  # half a line, whose message was not acknowledged
+                failed.append(("failed", number_of(json.loads(line)["data"]["payload"].encode())))
+        return Counter(self._arrivals + failed)
+
+    def workers(self):
+        with contextlib.suppress(psutil.Error):
+            return psutil.Process(self.daemon.pid).children()
+        return []
+
+    def close_pipe(self):
+        """What is in it is read first: it was acknowledged, so losing it would be the reader's doing."""
+        with contextlib.suppress(psutil.Error), self._pipe_lock:
+            process = psutil.Process(self.daemon.pid)
+            process.suspend()
+            while any(psutil.Process(t.id).status() not in ("stopped", "zombie") for t in process.threads()):
+                time.sleep(0.01)
+            self._read_pipe()
+            self.daemon.stdout.close()
+            process.resume()
+
+    def _write_config(self, batch_size):
+        sink = hcl(
+            url=f"http://{self.sink_proxy.address}",
+            request_timeout_in_millis=1500,
+            batching={"max_batch_messages": batch_size},
+        )
+        throttle = 'response_rules {\n rule {\n type = "throttle"\n http_codes = [429]\n }\n}'
+        return (
+            self.feed.source
+            + chain(self.feed.first_steps, step("python", script_path=str(Path(__file__).with_name("step.py"))))
+            + block("target", "http", sink + throttle)
+            + block("filter_target", "stdout", "data_only_output = true")
+            + block("failure_target", "file", 'path = "link/failed"')
+            # Some outages outlast these retries, and some drains this time.
+            + "retry {\n transient { delay_ms = 50 }\n throttle { delay_ms = 100 }\n}\n"
+            + "engine { shutdown_timeout_seconds = 3 }\n"
+        )
+
+    def _answer(self, request):
+        self._sink.requests.clear()
+        if self.throttling:
+            return 429
+        self.writing.set()
+        time.sleep(_WRITE_SECONDS)
+        self._arrivals += map(tuple, json.loads(request.body))
+        return 200
+
+    def _start(self):
+        self._rest = b""
+        self.daemon = self._command.start(self._config, stdout=subprocess.PIPE, stderr=self._log, bufsize=0)
+        os.set_blocking(self.daemon.stdout.fileno(), False)
+
+    def _read_pipe(self):
+        while not self.daemon.stdout.closed and (data := self.daemon.stdout.read(1 << 20)):
+            *lines, self._rest = (self._rest + data).split(b"\n")
+            self._arrivals += [("filtered", number_of(line)) for line in lines]
+
+    def _supervise(self):
+        while not self._ended:
+            time.sleep(0.02)
+            with self._pipe_lock:
+                status = self.daemon.poll()
+                self._read_pipe()
+                if status is not None:
+                    self.exits[status] += 1
+                    self.daemon.stdout.close()
+                    self.daemon.stdin.close()
+                    self.feed.daemon_died()
+                    self._start()
+
+    def _end(self, supervisor):
+        self._ended = True
+        supervisor.join()
+        self._command.kill_all()

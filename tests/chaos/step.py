@@ -1,0 +1,28 @@
+"""The chain of a chaos run. An event's number decides its fate."""
+
+from snowbridge_py.transforms.python import FILTERED
+
+
+def number_of(data):
+    return int(data.split(b"\t")[7] if b"\t" in data else data)  # an enriched event has it in txn_id
+
+
+def fates(number):
+    """Where it must turn up."""
+    if number % 100 == 7:
+        return ["failed"]
+    if number % 10 == 3:
+        return ["filtered"]
+    return ["kept", "kept twin"] if number % 20 == 0 else ["kept"]
+
+
+def main(message):
+    number = number_of(message.data)
+    if (fate := fates(number)) == ["failed"]:
+        raise ValueError
+    if fate == ["filtered"]:
+        return FILTERED
+    pieces = [message.copy() for _ in fate]
+    for piece, name in zip(pieces, fate, strict=True):
+        piece.data = b'["%b",%d]' % (name.encode(), number)
+    return pieces if len(pieces) > 1 else pieces[0]

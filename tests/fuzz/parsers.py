@@ -1,0 +1,145 @@
+"""Each takes any bytes, and must give a result or the parser's own clear error. `SEEDS` are where a fuzzer starts."""
+
+import contextlib
+import gzip
+import json
+import tempfile
+from functools import cache
+from pathlib import Path
+
+from snowbridge_py.config.load import load_config
+from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plugin import BadEventError, Ended, Message
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.snowplow.formats import WRITERS
+from snowbridge_py.snowplow.payload import decode_payload, encode_payload
+from snowbridge_py.transforms.regex_filters.paths import EntityPath
+from snowbridge_py.workbench.stored_records import read_record
+from tests.support.command import ROOT, chain, step
+from tests.support.events import entity, line, shop_events, wrap
+from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body, payload, post, put_enrichment
+
+_FOLDER = tempfile.TemporaryDirectory()
+_EVENT = line(app_id="a", contexts=[entity("com.acme/user", {"email": "a@b", "l": [{"a.b": 1.5}]})])
+_PATHS = [f"/{SP}/tp2", "/i", "/r/tp2", "/com.snowplowanalytics.iglu/v1"]
+
+
+def _load(text):
+    (path := Path(_FOLDER.name, "config.hcl")).write_bytes(text)
+    return load_config(str(path), {"A": "1"})
+
+
+def hcl(data):
+    # These would run a program of the input's choosing, or read any file that it names.
+    if not any(word in data for word in (b"python", b"_path", b"_file", b"\\u", b"\\U")):
+        with contextlib.suppress(InvalidConfigError):
+            _load(data)
+
+
+def events(data):
+    with contextlib.suppress(BadEventError):
+        masked = Field.from_text("com.acme.user").rewrite(Event.parse(data), lambda _: "x")
+        assert masked.to_tsv().count(b"\t") == 130
+        for name in ("json", "enriched_json"):
+            text = WRITERS[name](masked)
+            assert (type(json.loads(text, parse_int=str)), b"\n" in text) == (dict, False)
+
+
+def paths(data):
+    text = data.decode(errors="replace")
+    with contextlib.suppress(ValueError):
+        EntityPath.from_text(text).find({"l": [{"a": 1}]})
+    try:
+        field = Field.from_text(text)
+    except ValueError:
+        return
+    field.texts(Event.parse(_EVENT))
+
+
+def thrift(data):
+    try:
+        decoded = decode_payload(data)
+    except ValueError:
+        decoded = None
+    assert decoded is None or decode_payload(encode_payload(decoded)) == decoded
+    _check_enriched(data)
+
+
+def requests(data):
+    """Lines: which endpoint, the query, one header, and the body."""
+    which, query, header, text = [*data.decode(errors="replace").split("\n", 3), "", "", ""][:4]
+    _check_enriched(
+        payload(path=_PATHS[len(which) % 4], querystring=query, headers=[header], content_type=which, body=text)
+    )
+
+
+def records(data):
+    read_record(data, 1000)
+
+
+@cache
+def _enrich():
+    folder = Path(_FOLDER.name, "enrichments")
+    referrers = {"search": {"S": {"domains": ["a.test"], "parameters": ["q"]}}}
+    lists = {f"mkt{name}": ["m"] for name in ("Medium", "Source", "Term", "Content", "Campaign")}
+    rule = {"field": "contexts", "schemaCriterion": "iglu:com.acme/product/jsonschema/*-*-*", "jsonPath": "$..*"}
+    for name, parameters in {
+        "referer_parser": {"internalDomains": [], "uri": _FOLDER.name, "database": "none.json", "referrers": referrers},
+        "campaign_attribution": {"fields": lists},
+        "cross_navigation_config": {},
+        "event_fingerprint_config": {"hashAlgorithm": "MD5", "excludeParameters": []},
+        "cookie_extractor_config": {"cookies": ["a"]},
+        "http_header_extractor_config": {"headersPattern": ".*"},
+        "anon_ip": {"anonOctets": 2},
+        "pii_enrichment_config": {
+            "pii": [{"json": rule}],
+            "strategy": {"pseudonymize": {"hashFunction": "MD5", "salt": ""}},
+        },
+    }.items():
+        put_enrichment(folder, name, parameters)
+    Path(_FOLDER.name, "none.json").write_text("{}")
+    config = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path=str(folder)))
+    return _load(config.encode()).steps[0].transform
+
+
+def _check_enriched(record):
+    for piece in _enrich().apply(Message(record)):
+        if isinstance(piece, Ended):
+            row = json.loads(piece.data, parse_int=str)
+            assert not any(
+                "unexpected" in str(one.get("message")) for one in row["data"]["failure"].get("messages", [])
+            )
+        else:
+            assert (piece.data.count(b"\t"), b"\n" in piece.data, b"\r" in piece.data) == (130, False, False)
+            Event.parse(piece.data)
+
+
+_CONTEXTS = wrap([entity("com.acme/product", {"sku": "a", "price": 1.5, "tags": ["x"]})])
+_LINKS = (
+    "url=http://u@a.test:1/p?m=1%26_sp=d.1..YQ..web%23f&refr=http://a.test/?q=x&ip=::1&se_va=1e3&dtm=1&stm=2&res=1x2"
+)
+_RECORD = {
+    "processor": {"artifact": "snowbridge-py"},
+    "failure": {"errors": ["e", "payload is base64"]},
+    "payload": "YQ==",
+}
+SEEDS = {
+    hcl: [
+        (ROOT / "config.hcl.example").read_bytes(),
+        b'user_provided_id = "%{for k, v in {a = [1, 2e3]}}${k}${v[0] * -2 % 3}'
+        b'%{if env.A == "1"}x%{else}y%{endif}%{endfor}"',
+        b'log_level = <<-E\n  ${[for x in [{a = 1}][*].a : x if !false][0] > 0 ? env("A") : 2 / 1}\n  E\n',
+        b'retry {\n transient { delay_ms = 5 }\n}\ntarget {\n use "file" { batching = { max_batch_bytes = "1" } }\n}',
+    ],
+    events: [_EVENT, *shop_events(2)],
+    paths: [b"com.acme.user.l.a.b", b"l[0].a", b"user_id"],
+    thrift: [one := post({"co": _CONTEXTS}, headers=["a: b"]), gzip.compress(b"\1\1" + len(one).to_bytes(4) + one)],
+    requests: [
+        f"\n{_LINKS}\nCookie: a=1\n{body(PAGE_VIEW | {'co': _CONTEXTS})}".encode(),
+        f"1\ne=pv&{_LINKS}&co={_CONTEXTS}\nForwarded: for=1.2.3.4".encode(),
+        f"12\ne=pv&u=http://a&co={_CONTEXTS}".encode(),
+        b'123\nschema=iglu:com.acme/product/jsonschema/1-0-0\n\n[{"sku": "a"}]',
+    ],
+    records: [json.dumps(entity(f"{SP}.badrows/generic_error", _RECORD)).encode()],
+}
