@@ -24,7 +24,7 @@ lint: $(INSTALLED)
 	@# import-linter needs the plugin folders where they install: inside the package.
 	@rm -rf .cache/layout && mkdir -p .cache/layout && cp -R snowbridge_py .cache/layout
 	@cp -R sources targets transforms .cache/layout/snowbridge_py
-	cd .cache/layout && ../../$(BIN)/lint-imports --no-cache --config ../../pyproject.toml
+	cd .cache/layout && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ARGS)
