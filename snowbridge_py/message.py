@@ -29,7 +29,8 @@ class Message(Struct, frozen=True, gc=False):
     """Immutable. A step changes content only through the `with_` methods, so that data and event never disagree."""
 
     data: bytes
-    # Set by the source. Times are nanoseconds since 1970; the receipt comes back to it in `Source.ack`.
+    # Set by the source. Times are nanoseconds since 1970, and default to the time of the read. The receipt comes back
+    # in `Source.ack`.
     read_ns: int = 0
     created_ns: int = 0
     receipt: Any = None

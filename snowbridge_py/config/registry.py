@@ -4,7 +4,7 @@ from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any, Literal
 
-from snowbridge_py.plugin import Plugin
+from snowbridge_py.plugin import Plugin, TargetSettings
 from snowbridge_py.spelling import did_you_mean
 
 Kind = Literal["source", "transform", "target"]
@@ -31,4 +31,6 @@ def load_plugin(kind: Kind, name: str) -> type[Plugin[Any]]:
         plugin_class: type[Plugin[Any]] = _installed(kind)[name].load()
     except ImportError as error:
         raise LookupError(f'the {kind} "{name}" cannot be loaded: {error}') from None
+    if kind == "target" and not issubclass(plugin_class.settings_class, TargetSettings):
+        raise LookupError(f'the target "{name}" needs a settings_class that extends TargetSettings')
     return plugin_class

@@ -1,16 +1,20 @@
 """Keeps count of what is in flight, and is the one place that acknowledges."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import Message, Source
 
 
 class Ledger:
-    def __init__(self, source: Source[Any], limits: EngineSettings, counters: Counters) -> None:
+    def __init__(
+        self, source: Source[Any], limits: EngineSettings, counters: Counters, stop: Callable[[str], None]
+    ) -> None:
+        self._stop = stop
         self._source = source
         self._limits = limits
         self._counters = counters
@@ -35,8 +39,11 @@ class Ledger:
                 if siblings.unwritten:
                     continue
             receipts.append(message.receipt)
-        self._counters.acknowledged += len(receipts)
-        self._source.ack(receipts)
+        try:
+            self._source.ack(receipts)
+            self._counters.acknowledged += len(receipts)
+        except Exception as error:
+            self._stop(f"The source failed to acknowledge: {describe_safely(error)}")
         self.leave(messages)
 
     def has_room(self) -> bool:

@@ -7,9 +7,12 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from snowbridge_py.config.load import Config
 from snowbridge_py.engine.ledger import Ledger
-from snowbridge_py.engine.pool import Pool, Sorted
+from snowbridge_py.engine.pool import Pool
+from snowbridge_py.engine.results import Sorted
 from snowbridge_py.engine.router import Router
 from snowbridge_py.monitoring.logs import RareWarnings, log
 from snowbridge_py.monitoring.monitor import Monitor
@@ -30,7 +33,7 @@ class Pipeline:
         self._config = config
         self._limits = config.settings.engine
         self._warnings = RareWarnings()
-        self._ledger = Ledger(config.source, self._limits, self.counters)
+        self._ledger = Ledger(config.source, self._limits, self.counters, self.stop)
         config.source.has_room = self._ledger.has_room
         config.source.is_flowing = lambda: self._monitor.status.verdict(time.monotonic()).is_ready
         self._router = Router(config, self._ledger, self._monitor, self._warnings, self.stop)
@@ -142,6 +145,10 @@ class Pipeline:
         await self._ledger.room()
 
     def _accept(self, batch: Batch, tasks: asyncio.TaskGroup) -> None:
+        if batch.messages and not batch.messages[0].read_ns:
+            now = time.time_ns()
+            stamped = [replace(one, read_ns=now, created_ns=one.created_ns or now) for one in batch.messages]
+            batch = Batch(stamped, batch.oversized)
         if count := len(batch.messages) + len(batch.oversized):
             self._monitor.status.reading()
             self.counters.count_read(count, batch.messages[0] if batch.messages else batch.oversized[0][0])

@@ -1,43 +1,30 @@
 """Runs batches through the chain in worker processes, and survives their deaths."""
 
 import asyncio
-import contextlib
 import itertools
 import pickle
 import sys
-import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
-
-from msgspec.structs import replace
 
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.cpus import usable_cpus
+from snowbridge_py.engine.results import Sorted, sort_result
 from snowbridge_py.engine.retries import Schedule
 from snowbridge_py.engine.worker import Worker, WorkerDiedError
-from snowbridge_py.message import Siblings
 from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.status import outage
+from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import Failure, FatalError, Message, Transform
-from snowbridge_py.time_limit import TIMED_OUT
 
 _START_ATTEMPTS = 3
 _DEATHS_TO_FAIL = 2
 _SERVICE_DOWN = Schedule(0.1, writes=None)
 _MAX_SERVICE_WAIT_SECONDS = 20
 _LASTING_ATTEMPTS = 7  # about 6 s
-
-
-@dataclass
-class Sorted:
-    """What the chain made of a batch, each part in the batch's order."""
-
-    kept: list[Message] = field(default_factory=list)
-    filtered: list[Message] = field(default_factory=list)
-    failed: list[tuple[Message, Failure]] = field(default_factory=list)
 
 
 @dataclass
@@ -96,18 +83,24 @@ class Pool:
             seat.vacate()
 
     async def _warm(self, seat: _Seat) -> None:
-        with contextlib.suppress(Exception):  # the batch that gets this seat tries again, and says why
+        try:
             await self._start(seat)
+        except Exception as error:
+            # The only seat is handed out all the same: its batch tries again, and stops the run.
+            if len(self._seats) - len(self._unused) > 1:
+                self._warnings.warn(f"Going on with one worker fewer: {describe_safely(error)}")
+                self._seats.remove(seat)
+                return
         self._free.put_nowait(seat)
 
     async def _run_in(self, seat: _Seat, messages: list[Message]) -> Sorted:
         done = Sorted()
         for _ in range(2):  # the first death may have nothing to do with this batch
             try:
-                _sort(messages, await self._ask(seat, messages), done)
+                sort_result(messages, await self._ask(seat, messages), done)
                 return done
             except WorkerDiedError as death:
-                if str(death) == TIMED_OUT:
+                if death.timed_out:
                     break
         for message in messages:
             await self._run_alone(seat, message, done)
@@ -119,7 +112,7 @@ class Pool:
         while True:
             fresh = seat.worker is None
             try:
-                _sort([message], await self._ask(seat, [message], careful=True, condemned=condemned), done)
+                sort_result([message], await self._ask(seat, [message], careful=True, condemned=condemned), done)
                 return
             except WorkerDiedError as death:
                 deaths[death.place] += fresh
@@ -137,10 +130,10 @@ class Pool:
             try:
                 reply = await worker.run(request)
             except WorkerDiedError as death:
-                self._warnings.warn(f"Replacing a worker: {death}")
-                self._counters.workers_replaced += 1
-                seat.vacate()
+                self._dismiss(seat, str(death))
                 raise
+            if worker.killed_for:  # found after its reply, so no message is to blame
+                self._dismiss(seat, worker.killed_for)
             if not isinstance(reply, wire.ServiceDown):
                 break
             if attempt == self._service_attempts:
@@ -150,6 +143,15 @@ class Pool:
                 outage.note(f"a step's service is down: {reply.reason}")
             await asyncio.sleep(min(_SERVICE_DOWN.wait_after(attempt) or 0, _MAX_SERVICE_WAIT_SECONDS))
         assert isinstance(reply, wire.Result)
+        self._count(reply)
+        return reply
+
+    def _dismiss(self, seat: _Seat, cause: str) -> None:
+        self._warnings.warn(f"Replacing a worker: {cause}")
+        self._counters.workers_replaced += 1
+        seat.vacate()
+
+    def _count(self, reply: wire.Result) -> None:
         if reply.kept.origins:
             self._counters.in_chain.add(int(sum(tally.seconds for tally, _, _ in reply.reports) * 10**9))
         for step, total, (tally, counters, report) in zip(
@@ -159,50 +161,18 @@ class Pool:
             step.counters.update(counters)
             if report is not None:
                 step.receive_report(report)
-        return reply
 
     async def _start(self, seat: _Seat) -> Worker:
         # The steps are pickled apart, since importing them needs the path first.
         greeting = pickle.dumps((sys.path, pickle.dumps([(type(step), step.settings) for step in self._steps])))
         for _ in range(_START_ATTEMPTS):
-            seat.worker = worker = Worker(self._max_memory_mb)
             try:
+                seat.worker = worker = Worker(self._max_memory_mb)
                 reply = await worker.ask(greeting)
-            except WorkerDiedError as death:
-                reply = wire.CannotStart(str(death))
+            except (WorkerDiedError, OSError) as error:
+                reply = wire.CannotStart(str(error))
             if not isinstance(reply, wire.CannotStart):
                 return worker
             seat.vacate()
             reason = reply.reason
         raise FatalError(f"A worker cannot start: {reason}")
-
-
-def _sort(messages: list[Message], result: wire.Result, done: Sorted) -> None:
-    """Join a worker's outputs with what only the main process knows of their messages."""
-    parcels = (result.kept, result.filtered, result.failed)
-    pieces = Counter(p.origins[at] for p in parcels for at, extras in p.extras.items() if extras.is_piece)
-    siblings = {origin: Siblings(count) for origin, count in pieces.items()}
-
-    def unpack(parcel: wire.Parcel, transformed_ns: int = 0) -> list[Message]:
-        form = min(parcel.formats) if len(parcel.formats) == 1 else "tsv"
-        unpacked = [
-            Message(read.data, read.read_ns, read.created_ns, read.receipt, None, transformed_ns)
-            if data is None
-            else Message(data, read.read_ns, read.created_ns, read.receipt, read.data, transformed_ns, form)
-            for read, data in zip(map(messages.__getitem__, parcel.origins), parcel.data, strict=True)
-        ]
-        for at, extras in parcel.extras.items():
-            message = unpacked[at]
-            unpacked[at] = replace(
-                message,
-                key=extras.key,
-                headers=extras.headers,
-                attributes=extras.attributes,
-                original=extras.split_as if extras.is_piece else message.original,
-                siblings=siblings.get(parcel.origins[at]),
-            )
-        return unpacked
-
-    done.kept += unpack(result.kept, time.time_ns())
-    done.filtered += unpack(result.filtered)
-    done.failed += zip(unpack(result.failed), result.failures, strict=True)

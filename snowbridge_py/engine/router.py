@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from snowbridge_py.config.load import Config
 from snowbridge_py.engine.destination import Destination, Rejected
 from snowbridge_py.engine.ledger import Ledger
-from snowbridge_py.engine.pool import Sorted
+from snowbridge_py.engine.results import Sorted
 from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
 from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.monitor import Monitor

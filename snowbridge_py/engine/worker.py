@@ -6,8 +6,10 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 
+from msgspec import ValidationError
 from msgspec.structs import replace
 
 from snowbridge_py.engine import wire
@@ -25,13 +27,16 @@ class WorkerDiedError(Exception):
     def __init__(self, cause: str, place: wire.Place | None) -> None:
         super().__init__(cause)
         self.place = place
+        self.timed_out = cause == TIMED_OUT
 
 
 class Worker:
     def __init__(self, max_memory_mb: int) -> None:
         self._max_memory_mb = max_memory_mb
-        self._outgrew_memory = False
+        self.killed_for: str | None = None
+        self._memory_checked = time.monotonic()
         self._place: wire.Place | None = None
+        self._shelf = Shelf(shelf_file := new_shelf_file())
         # Pipes are used from a thread: a few large blocking calls cost less than the event loop's many small ones.
         self._thread = ThreadPoolExecutor(1)
         their_read, our_write = os.pipe()
@@ -39,7 +44,6 @@ class Worker:
         enlarge_pipe(our_write)
         enlarge_pipe(our_read)
         self._requests, self._replies = open(our_write, "wb"), open(our_read, "rb")  # noqa: SIM115
-        self._shelf = Shelf(shelf_file := new_shelf_file())
         theirs = (their_read, their_write, shelf_file)
         arguments = map(str, (*theirs, os.getpid()))
         unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
@@ -60,6 +64,8 @@ class Worker:
         reply = await self.ask(wire.encode(replace(request, data=self._shelf.put(request.data))))
         if isinstance(reply, wire.Result):
             reply.kept.data = self._shelf.take(reply.kept.data)
+        if time.monotonic() - self._memory_checked > _MEMORY_CHECK_SECONDS:  # a slow leak makes no batch slow
+            self._check_memory()
         return reply
 
     async def ask(self, body: bytes) -> wire.Reply:
@@ -92,24 +98,27 @@ class Worker:
             wire.send(self._requests, body)
             while isinstance(reply := wire.decode_reply(wire.receive(self._replies)), wire.Entering):
                 self._place = reply.place
-        except (EOFError, OSError):
+        except (EOFError, OSError, ValidationError) as error:
+            if isinstance(error, ValidationError):
+                self.killed_for = "a step gave headers, attributes or a failure that are not text"
             self._process.kill()
             self._process.wait()
             return None
         return reply
 
     def _check_memory(self) -> None:
-        import psutil  # most runs never have a batch this slow
+        import psutil  # a short run never needs it
 
+        self._memory_checked = time.monotonic()
         with contextlib.suppress(psutil.Error):
             if psutil.Process(self._process.pid).memory_info().rss > self._max_memory_mb * MIB:
-                self._outgrew_memory = True
+                self.killed_for = f"the worker used more than {self._max_memory_mb} MB of memory"
                 self._process.kill()
 
     def _cause_of_death(self) -> str:
         status = self._process.returncode
-        if self._outgrew_memory:
-            return f"the worker used more than {self._max_memory_mb} MB of memory"
+        if self.killed_for:
+            return self.killed_for
         if -status in _TIMER_SIGNALS:
             return TIMED_OUT
         return f"the worker ended with signal {-status}" if status < 0 else f"the worker ended with status {status}"

@@ -16,6 +16,7 @@ from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import ConfigError, RetryLaterError
 
 _PR_SET_PDEATHSIG = 1
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
@@ -44,11 +45,20 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
             reply(wire.ServiceDown(str(error)))
 
 
+def _be_no_worker(*pipes: int) -> None:
+    """In a script's fork, which would otherwise hide our death by holding the pipes open."""
+    with open(os.devnull, "wb") as nowhere:
+        for pipe in pipes:
+            os.dup2(nowhere.fileno(), pipe, inheritable=False)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, signal.SIG_DFL)
+
+
 def _main() -> None:
     read_fd, write_fd, shelf_fd, main_process = map(int, sys.argv[1:])
     # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
-    for number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(number, signal.SIG_IGN)
+    for number in _STOP_SIGNALS:
+        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the programs that a script runs
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     if sys.platform == "linux":  # a closed pipe ends us too, but not in the middle of a user's endless loop
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
@@ -56,6 +66,7 @@ def _main() -> None:
         return
     for fd in (read_fd, write_fd, shelf_fd):
         os.set_inheritable(fd, False)
+    os.register_at_fork(after_in_child=lambda: _be_no_worker(read_fd, write_fd))
     try:
         _serve(open(read_fd, "rb"), open(write_fd, "wb"), Shelf(shelf_fd))  # noqa: SIM115
     finally:

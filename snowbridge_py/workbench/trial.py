@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import msgspec
 
 from snowbridge_py.config.load import Config
-from snowbridge_py.engine.pool import Sorted
+from snowbridge_py.engine.results import Sorted
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import MIB, Failure, Message
 from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import re
 import sys
 import tempfile
 import time
@@ -41,7 +42,7 @@ def run_source(name, *, events, faults, seed, folder):
     folder.mkdir()
     schedule = [fault for _ in range(faults) for fault in rng.sample(FAULTS, len(FAULTS))][:faults]
     with contextlib.ExitStack() as stack:
-        stage = Stage(folder, stack, FEEDS[name](folder, stack), at_once=max(events // faults, 100))
+        stage = Stage(folder, stack, FEEDS[name](folder, stack), at_once=max(events // faults, 20))
         for fault in schedule:
             stage.writing.clear()
             stage.put_more()
@@ -51,6 +52,8 @@ def run_source(name, *, events, faults, seed, folder):
             fault(stage, rng.uniform(0.3, 2))
         expected = {(fate, number) for number in range(stage.sent) for fate in fates(number)}
         arrived = _when_settled(stage, expected)
+        crashes = re.findall(r"unexpected \w+Error.*|Traceback.*", (folder / "log").read_text())
+        assert not crashes, f"{name}: {crashes[0]}"
         missing, misplaced = len(expected - arrived.keys()), len(arrived.keys() - expected)
         return Account(
             name, stage.sent, faults, stage.exits.total(), missing, misplaced, arrived.total() - len(arrived)

@@ -9,7 +9,7 @@ def number_of(data):
 
 def fates(number):
     """Where it must turn up."""
-    if number % 100 == 7:
+    if number % 20 == 7:
         return ["failed"]
     if number % 10 == 3:
         return ["filtered"]

@@ -1,4 +1,5 @@
 import base64
+import resource
 
 import psutil
 
@@ -99,3 +100,45 @@ def test_batches_larger_than_the_shared_memory_arrive_intact(daemon):
     big = block("target", "file", 'path = "out"\nbatching = { max_message_bytes = 2e7, max_batch_bytes = 2e7 }')
     daemon.transform(use("base64Encode"), lines, big)
     assert read_lines(daemon.folder / "out") == list(map(base64.b64encode, lines))
+
+
+def test_a_slow_leak_costs_a_worker_and_no_message(daemon, journal):
+    config = scripted(["leak"], source="repeat = 40\nper_read = 1") + chain(use("scripted"), "worker_pool = 1")
+    done = daemon.run(config + "engine { max_worker_memory_mb = 128 }")
+    assert (done.status, len(journal["target"])) == (0, 40)
+    assert "Replacing a worker: the worker used more than 128 MB" in done.stderr
+
+
+def test_a_death_is_noticed_though_a_fork_of_the_worker_lives_on(daemon, journal):
+    process = daemon.start(scripted(["a", "fork-and-die", "b"]) + STEP)
+    try:
+        wait_until(lambda: len(journal["ack"]) == 3)
+    finally:
+        (daemon.folder / "over").touch()
+    assert (daemon.finish(process).status, journal["target"]) == (0, ["a!", "b!"])
+
+
+def test_a_step_can_stop_a_program_that_it_started(daemon):
+    assert daemon.run(STEP + DATA_ONLY, b"stop-a-program").stdout == b"-15\n"
+
+
+def test_an_attribute_of_the_wrong_type_fails_one_message(daemon, journal):
+    done = daemon.run(scripted(["a", "mistype", "b"]) + STEP)
+    assert (done.status, journal["target"]) == (0, ["a!", "b!"])
+    assert "not text" in errors(journal)[0]
+
+
+def test_a_spare_worker_that_cannot_start_is_done_without(daemon, journal):
+    config = scripted(["slow"], source='repeat = 20\nper_read = 1\nthen = "wait"')
+    process = daemon.start(config + chain(use("scripted", "alone = true"), "worker_pool = 2"))
+    wait_until(lambda: "one worker fewer" in process.log() and len(journal["ack"]) == 20)
+    process.terminate()
+    assert daemon.finish(process).status == 0
+
+
+def test_a_limit_of_the_system_that_keeps_a_worker_from_starting_is_named(daemon):
+    process = daemon.start(STEP + DATA_ONLY)
+    resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (100_000, 100_000))
+    process.stdin.write(b"a\n")
+    done = daemon.finish(process)
+    assert (done.status, "A worker cannot start: [Errno 27] File too large" in done.stderr) == (1, True)

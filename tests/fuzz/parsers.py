@@ -143,3 +143,9 @@ SEEDS = {
     ],
     records: [json.dumps(entity(f"{SP}.badrows/generic_error", _RECORD)).encode()],
 }
+# What a fuzzer would take long to spell for itself.
+WORDS = r"""
+    null true [] {} [[ ]] -0 1e999 1e-999 99999999999999999999 NaN \ud800 \u0000 \u2028 \t \n \r %09 %0A %0D %00 %FF
+    ${ %{ ~} ... => [*] .* && == [-1] env( /0 é İ ² ٣ ::ffff: :99999 [:: @ & =
+    &cx= &ue_pr= &ue_px= &e=ue &e=se &e=tr &ttm= &dtm=- &tid= &eid= &nuid= &vid= &tr_tt= &tz= &ua= &vp=
+"""

@@ -11,7 +11,7 @@ from tests.support.command import ROOT
 with atheris.instrument_imports(include=["snowbridge_py"]):
     import snowbridge_py.config.evaluate
     import snowbridge_py.transforms.enrich.step  # noqa: F401
-    from tests.fuzz.parsers import SEEDS
+    from tests.fuzz.parsers import SEEDS, WORDS
 
 PARSERS = {parser.__name__: parser for parser in SEEDS}
 
@@ -27,9 +27,18 @@ def main(name, seconds):
     corpus.mkdir(parents=True, exist_ok=True)
     for number, seed in enumerate(SEEDS[PARSERS[name]]):
         (corpus / f"seed-{number}").write_bytes(seed)
-    limits = [f"-max_total_time={seconds}", "-timeout=10", "-rss_limit_mb=1024", "-max_len=8192", "-seed=1"]
+    spelt = ("".join(f"\\x{byte:02x}" for byte in word.encode()) for word in WORDS.split())
+    (words := corpus.with_name("words")).write_text("".join(f'"{word}"\n' for word in spelt))
+    options = [
+        f"-dict={words}",
+        f"-max_total_time={seconds}",
+        "-timeout=10",
+        "-rss_limit_mb=1024",
+        "-max_len=8192",
+        "-seed=1",
+    ]
     atheris.Setup(
-        [name, *limits, "-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={corpus}-", str(corpus)],
+        [name, *options, "-verbosity=0", "-print_final_stats=1", f"-artifact_prefix={corpus}-", str(corpus)],
         PARSERS[name],
     )
     atheris.Fuzz()

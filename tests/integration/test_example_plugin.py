@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.support.command import ROOT
+from tests.support.command import DATA_ONLY, ROOT, block
 
 pytestmark = pytest.mark.integration  # pip fetches its build backend
 
@@ -26,3 +26,6 @@ def test_a_plugin_from_another_package_is_found_checked_and_run(daemon):
         stored = [data for (data,) in database.execute("SELECT data FROM messages")]
     assert (done.status, len(stored) + done.totals["filtered"], 0 < len(stored) < 20) == (0, 20, True)
     assert set(stored) < set(events.splitlines())
+
+    drain = block("source", "sqlite", 'path = "events.db"') + DATA_ONLY
+    assert [daemon.run(drain).stdout.splitlines() for _ in range(2)] == [stored, []]

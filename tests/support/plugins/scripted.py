@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -53,7 +54,7 @@ class ScriptedSource(Source):
     async def read(self):
         if texts := [text for _, text in zip(range(self.settings.per_read), self._texts, strict=False)]:
             note("read", texts)
-            return Batch([Message(text.encode(), time.time_ns(), time.time_ns(), text) for text in texts])
+            return Batch([Message(text.encode(), receipt=text) for text in texts])
         if self.settings.then == "fail":
             raise FatalError("the queue is gone")
         if self.settings.then == "wait":
@@ -61,6 +62,8 @@ class ScriptedSource(Source):
         return None
 
     def ack(self, receipts):
+        if "cannot commit" in receipts:
+            raise FatalError("the offsets are gone")
         note("ack", receipts)
 
     async def close(self):
@@ -105,6 +108,7 @@ class StepScript(Settings):
     suffix: str = option("Appended to each message that passes.", default="")
     obeys: bool = option("Whether to act on a message's first word.", default=True)
     starts: bool = option("Whether it can be built in a worker.", default=True)
+    alone: bool = option("Whether only the first worker can build it.", default=False)
 
 
 class ScriptedStep(Transform):
@@ -112,8 +116,12 @@ class ScriptedStep(Transform):
 
     def __init__(self, settings):
         super().__init__(settings)
-        if not settings.starts and sys.argv[0].endswith("worker_main.py"):
-            os._exit(3)
+        self._hoard = []
+        if sys.argv[0].endswith("worker_main.py"):
+            if not settings.starts:
+                os._exit(3)
+            if settings.alone:
+                Path("taken").touch(exist_ok=False)
 
     def apply(self, message):
         word, _, rest = message.data.decode().partition(" ")
@@ -139,6 +147,20 @@ class ScriptedStep(Transform):
             case "hog":
                 hoard = b"x" * (300 << 20)
                 time.sleep(len(hoard))
+            case "leak":
+                self._hoard.append(b"x" * (5 << 20))
+                time.sleep(0.03)
+            case "fork-and-die":
+                if os.fork() == 0:
+                    while not Path("over").exists():
+                        time.sleep(0.05)
+                os._exit(4)
+            case "stop-a-program":
+                program = subprocess.Popen(["sleep", "3"])
+                program.terminate()
+                return message.with_data(b"%d" % program.wait())
+            case "mistype":
+                return message.with_attributes({"n": 1})
             case "spin":
                 Path("spinning").write_text(str(os.getpid()))
                 while True:
@@ -148,3 +170,7 @@ class ScriptedStep(Transform):
             case "print":
                 print("noise")
         return message.with_data(message.data + self.settings.suffix.encode())
+
+
+class PlainTarget(ScriptedTarget):
+    settings_class = StepScript
