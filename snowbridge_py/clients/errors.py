@@ -9,6 +9,7 @@ from typing import TypeVar
 from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.status import outage
 from snowbridge_py.plugin import Failure, FatalError, Retry
+from snowbridge_py.waits import wait_after
 
 T = TypeVar("T")
 
@@ -50,5 +51,4 @@ async def back_off(error: ServiceError, attempt: int) -> None:
     _warnings.warn(f"Retrying: {error}")
     if attempt >= ATTEMPTS_AT_START:
         outage.note(str(error))
-    wait = min(_FIRST_WAIT_SECONDS * 2 ** min(attempt - 1, 10), _LONGEST_WAIT_SECONDS)
-    await asyncio.sleep(wait * random.uniform(0.8, 1.2))
+    await asyncio.sleep(wait_after(attempt, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS) * random.uniform(0.8, 1.2))

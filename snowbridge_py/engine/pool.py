@@ -12,18 +12,17 @@ from typing import Any
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.cpus import usable_cpus
 from snowbridge_py.engine.results import Sorted, sort_result
-from snowbridge_py.engine.retries import Schedule
 from snowbridge_py.engine.worker import Worker, WorkerDiedError
 from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.status import outage
 from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import Failure, FatalError, Message, Transform
+from snowbridge_py.waits import wait_after
 
 _START_ATTEMPTS = 3
 _DEATHS_TO_FAIL = 2
-_SERVICE_DOWN = Schedule(0.1, writes=None)
-_MAX_SERVICE_WAIT_SECONDS = 20
+_FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS = 0.1, 20
 _LASTING_ATTEMPTS = 7  # about 6 s
 
 
@@ -141,7 +140,7 @@ class Pool:
             self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
             if attempt >= _LASTING_ATTEMPTS:
                 outage.note(f"a step's service is down: {reply.reason}")
-            await asyncio.sleep(min(_SERVICE_DOWN.wait_after(attempt) or 0, _MAX_SERVICE_WAIT_SECONDS))
+            await asyncio.sleep(wait_after(attempt, _FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS))
         assert isinstance(reply, wire.Result)
         self._count(reply)
         return reply

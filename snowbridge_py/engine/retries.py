@@ -7,6 +7,7 @@ from typing import get_args
 
 from snowbridge_py.config.top_level import RetryRule, RetrySettings
 from snowbridge_py.outcomes import RetryClass
+from snowbridge_py.waits import wait_after
 
 MAX_WAIT_SECONDS = 300
 _JITTER_SECONDS = 0.1
@@ -25,8 +26,8 @@ class Schedule:
         """Seconds until the next write, or None if attempts have run out."""
         if self.writes is not None and failed_writes >= self.writes:
             return None
-        doublings = min(max(failed_writes - 1 - self.repeats_first_wait, 0), 30)
-        wait: float = min(self.delay_seconds * 2**doublings, max(MAX_WAIT_SECONDS, self.delay_seconds))
+        longest = max(MAX_WAIT_SECONDS, self.delay_seconds)
+        wait = wait_after(failed_writes - self.repeats_first_wait, self.delay_seconds, longest)
         return wait + random.uniform(0, min(_JITTER_SECONDS, wait))
 
 

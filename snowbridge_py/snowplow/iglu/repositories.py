@@ -12,6 +12,7 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig
+from snowbridge_py.waits import wait_after
 
 MAX_SCHEMA_BYTES = 4 * 1024 * 1024
 
@@ -60,8 +61,9 @@ class Repository:
                 self._cause = f"status {error.code}"
             except (OSError, http.client.HTTPException, _DoubtfulError) as error:
                 self._cause = _explain(error)
-            pause = min(_FIRST_PAUSE_SECONDS * 2 ** min(self._failures, 10), _LONGEST_PAUSE_SECONDS)
-            self._failures, self._paused_until = self._failures + 1, time.monotonic() + pause
+            self._failures += 1
+            pause = wait_after(self._failures, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
+            self._paused_until = time.monotonic() + pause
         raise UnreachableError(f'the Iglu repository "{self.name}" cannot be read ({self._cause})')
 
     def _ask(self, key: str) -> Any:
