@@ -1,4 +1,5 @@
 import contextlib
+import gc
 import re
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.reporters import StatsdServer
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
+gc.set_threshold(50_000)  # the SDKs' models are large, and each full collection walks them
 
 
 @pytest.fixture

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import os
 import signal
@@ -18,6 +19,7 @@ from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.monitoring.logs import log, start_logging
 from snowbridge_py.monitoring.settings import SentrySettings
 
+_USUAL_GC_THRESHOLD = 700
 _STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LICENSE_GATE = """\
 Snowbridge starts only once its licence is accepted. This gate mirrors that, so that deployments carry over.
@@ -73,6 +75,8 @@ async def _serve_and_exit(config: Config) -> NoReturn:
 
 async def serve(pipeline: Pipeline) -> bool:
     """Run it until its input ends or a signal stops it."""
+    gc.freeze()
+    gc.set_threshold(_USUAL_GC_THRESHOLD)  # it was raised for the start-up
     keep_freed_memory()
     signalled = False
 

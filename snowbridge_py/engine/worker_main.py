@@ -23,15 +23,15 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
     def reply(frame: wire.Reply) -> None:
         wire.send(replies, wire.encode(frame))
 
+    # A batch makes many short-lived containers and few cycles, so frequent collections are wasted.
+    gc.set_threshold(50_000)
     sys.path[:], recipes = pickle.loads(wire.receive(requests))
     try:
         steps = [step_class(settings) for step_class, settings in pickle.loads(recipes)]
     except Exception as error:
         reply(wire.CannotStart(str(error) if isinstance(error, ConfigError) else describe_safely(error)))
         return
-    # A batch makes many short-lived containers and few cycles, so frequent collections are wasted.
     gc.freeze()
-    gc.set_threshold(50_000)
     keep_freed_memory()
     reply(wire.Ready())
     while True:

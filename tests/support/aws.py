@@ -27,7 +27,8 @@ ENVIRONMENT = {
 TABLE_KEYS = {"clients": "ID", "checkpoints": "Shard", "metadata": "Key"}
 
 _SERVE_MOTO = """
-import logging, sys
+import gc, logging, sys
+gc.set_threshold(50_000)
 from moto.server import ThreadedMotoServer
 logging.disable()
 server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)

@@ -33,7 +33,7 @@ def wait_until(condition, seconds=40):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, "the condition never came true"
-        time.sleep(0.02)
+        time.sleep(0.04)
     return result
 
 

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from snowbridge_py.config.load import load_config
+from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message
 from tests.support.command import ROOT, block, chain, step, use, wait_until
 from tests.support.events import columns_of, entities_of, entity, line, shared, shop_events, wrap
@@ -169,10 +170,9 @@ def test_the_key_and_metadata_are_masked(tmp_path):
     ],
     ids=lambda text: text[-20:],
 )
-def test_config_errors(daemon, step, error):
-    done = daemon.run(chain(step), b"", "validate")
-    assert done.status == 1
-    assert error in done.stderr
+def test_config_errors(build, step, error):
+    with pytest.raises(InvalidConfigError, match=re.escape(error)):
+        build(step)
 
 
 def test_the_example_config_leaks_nothing_and_accounts_for_everything(daemon):
