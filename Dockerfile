@@ -4,7 +4,8 @@ FROM ${BASE} AS build
 WORKDIR /src
 COPY requirements.txt .
 RUN python -m venv /opt/snowbridge
-RUN /opt/snowbridge/bin/pip install --no-cache-dir --no-deps --only-binary :all: --requirement requirements.txt
+# The base has no compiler. pyhocon needs none, and publishes no wheel.
+RUN /opt/snowbridge/bin/pip install --no-cache-dir --no-deps --only-binary :all: --no-binary pyhocon --requirement requirements.txt
 COPY pyproject.toml README.md ./
 COPY snowbridge_py snowbridge_py
 COPY sources sources
