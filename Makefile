@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: demo test test-integration kafka lint bench chaos soak fuzz docs pins
+.PHONY: demo test test-slow test-integration kafka lint bench chaos soak fuzz docs pins
 
 demo: $(INSTALLED)
 	@ACCEPT_LIMITED_USE_LICENSE=yes $(BIN)/snowbridge-py --config config.hcl.example < examples/events.tsv
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto -m "not integration"
+	$(BIN)/pytest -n auto -m "not integration and not slow"
+
+test-slow: $(INSTALLED)
+	$(BIN)/pytest -n auto -m "slow and not integration"
 
 # Needs Java 17 or later, Maven, Node.js, Go and Chromium.
 test-integration: $(INSTALLED)

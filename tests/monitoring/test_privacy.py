@@ -74,6 +74,7 @@ def reporters(receiver, statsd):
     return all_reporters(url, statsd.address, sentry_dsn(receiver, SECRET)) + 'log_level = "debug"\n'
 
 
+@pytest.mark.slow
 def test_errors_of_steps_and_of_the_target(daemon, receiver, statsd, reporters):
     (daemon.folder / "step.py").write_text(PYTHON)
     with Receiver() as sink:
@@ -98,6 +99,7 @@ def test_errors_of_steps_and_of_the_target(daemon, receiver, statsd, reporters):
 
 
 @pytest.mark.parametrize("fault", ["bug in a plugin", "oauth2", "kafka"])
+@pytest.mark.slow
 def test_errors_that_stop_the_run(daemon, receiver, statsd, reporters, fault):
     nowhere = f"127.0.0.1:{free_port()}"
     tokens = {f"oauth2_{name}": SECRET for name in ("client_id", "client_secret", "refresh_token")}

@@ -72,6 +72,7 @@ def test_lag_is_that_of_the_oldest_message_in_flight(daemon):
     assert metrics(process)["source_lag_seconds"] > 1
 
 
+@pytest.mark.slow
 def test_a_failing_target_fails_readiness_but_not_health(daemon, receiver):
     receiver.answer = lambda _: 502
     retries = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
@@ -87,6 +88,7 @@ def test_a_failing_target_fails_readiness_but_not_health(daemon, receiver):
     wait_until(lambda: probe(process, "/ready") == (200, "flowing"))
 
 
+@pytest.mark.slow
 def test_a_source_that_cannot_be_reached_is_not_idle(daemon, moto):
     process = daemon.start(SERVER + moto.use("source", "sqs", queue_name=(queue := moto.new_queue())))
     wait_until(lambda: probe(process, "/ready") == (200, "idle"))

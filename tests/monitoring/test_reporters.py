@@ -160,6 +160,7 @@ def test_no_reporter_stops_the_flow(daemon, receiver, stalls):
     assert ("not all sent" if stalls else "failed to send metadata event") in done.stderr
 
 
+@pytest.mark.slow
 def test_a_look_up_that_hangs_holds_no_thread_of_the_flow(daemon):
     hang = "import socket, time\nsocket.getaddrinfo = lambda *_, **__: time.sleep(600)\n"
     (daemon.folder / "sitecustomize.py").write_text(hang)

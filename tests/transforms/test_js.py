@@ -214,6 +214,7 @@ def test_layouts(value_of, layout, text, millis):
         ("const all = []; for (;;) all.push(new Uint8Array(1e7).fill(1))", "memory"),
     ],
 )
+@pytest.mark.slow
 def test_a_runaway_script_fails_only_its_message(daemon, runaway, cause):
     script = js(f'if (input.Data === "bad") {{ {runaway} }} return input', timeout_sec=20 if cause == "memory" else 1)
     done = daemon.transform(script, [b"a", b"bad", b"b"], "engine { max_worker_memory_mb = 500 }")
@@ -296,6 +297,7 @@ def test_top_level_code_that_throws_later_fails_that_message(build):
     assert script.apply_batch([Message(b"x")] * 2)[1].text == "failed initializing JavaScript runtime: late"
 
 
+@pytest.mark.slow
 def test_time_in_which_the_worker_does_not_run_does_not_count(daemon):
     process = daemon.start(
         chain(js("for (let i = 0, n = 5e8 * input.Data; i < n; i++); return input", timeout_sec=3)) + DATA_ONLY

@@ -97,6 +97,7 @@ def test_filter_split_and_key(daemon, python):
     ],
     ids=lambda text: text[:20],
 )
+@pytest.mark.slow
 def test_a_fault_fails_only_its_message_as_it_stood(daemon, python, statement, cause):
     script = python(f'if message.data.startswith(b"bad"):\n    {statement}\nreturn message', timeout_sec=1)
     done = daemon.transform(script, [b"a", line(app_id="bad"), b"b"])

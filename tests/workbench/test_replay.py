@@ -31,6 +31,7 @@ def replay(daemon, config, *arguments):
     return daemon.run(config, b"", "replay", "old", *arguments)
 
 
+@pytest.mark.slow
 def test_what_failed_at_a_script_or_the_target_arrives_as_if_it_had_not(daemon, receiver):
     events, rest = (
         b"\n".join(shop_events(40)),
@@ -52,6 +53,7 @@ def test_what_failed_at_a_script_or_the_target_arrives_as_if_it_had_not(daemon, 
     assert f"{len(broken.failures)} records replayed" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_changed_payload_needs_a_place_to_resume_and_one_as_read_is_always_masked(daemon):
     steps = [step("python", script_path="gate.py"), MASKING, script('input.Data.app_id === "late"')]
     (daemon.folder / "gate.py").write_text(
