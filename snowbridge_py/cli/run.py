@@ -16,11 +16,11 @@ from snowbridge_py.cli.options import config_path
 from snowbridge_py.config.load import Config, load_config
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.engine.signals import STOP_SIGNALS
 from snowbridge_py.monitoring.logs import log, start_logging
 from snowbridge_py.monitoring.settings import SentrySettings
 
 _USUAL_GC_THRESHOLD = 700
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _LICENSE_GATE = """\
 Snowbridge starts only once its licence is accepted. This gate mirrors that, so that deployments carry over.
 Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
@@ -30,7 +30,7 @@ Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
 
 def run(profile: bool) -> None:
     # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
     try:
         config = load_config(config_path(), os.environ)
@@ -88,7 +88,7 @@ async def serve(pipeline: Pipeline) -> bool:
         signalled = True
         pipeline.stop()
 
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, on_signal)
     return await pipeline.run()
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.shelf import Shelf, new_shelf_file
+from snowbridge_py.engine.signals import STOP_SIGNALS
 from snowbridge_py.pipes import enlarge_pipe
 from snowbridge_py.plugin import MIB
 from snowbridge_py.time_limit import TIMED_OUT
@@ -46,7 +47,7 @@ class Worker:
         self._requests, self._replies = open(our_write, "wb"), open(our_read, "rb")  # noqa: SIM115
         theirs = (their_read, their_write, shelf_file)
         arguments = map(str, (*theirs, os.getpid()))
-        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT, signal.SIGTERM])
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "snowbridge_py.engine.worker_main", *arguments],

@@ -12,11 +12,11 @@ from snowbridge_py.allocator import keep_freed_memory
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.chain import run_chain
 from snowbridge_py.engine.shelf import Shelf
+from snowbridge_py.engine.signals import STOP_SIGNALS
 from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import ConfigError, RetryLaterError
 
 _PR_SET_PDEATHSIG = 1
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
 
 def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
@@ -50,14 +50,14 @@ def _be_no_worker(*pipes: int) -> None:
     with open(os.devnull, "wb") as nowhere:
         for pipe in pipes:
             os.dup2(nowhere.fileno(), pipe, inheritable=False)
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
 
 
 def _main() -> None:
     read_fd, write_fd, shelf_fd, main_process = map(int, sys.argv[1:])
     # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
-    for number in _STOP_SIGNALS:
+    for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the programs that a script runs
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     if sys.platform == "linux":  # a closed pipe ends us too, but not in the middle of a user's endless loop

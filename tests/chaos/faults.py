@@ -6,19 +6,13 @@ import time
 
 import psutil
 
-from tests.support.command import wait_until
-
-
-def _is_gone(process):
-    with contextlib.suppress(psutil.NoSuchProcess):
-        return process.status() == psutil.STATUS_ZOMBIE
-    return True
+from tests.support.command import is_gone, wait_until
 
 
 def kill_daemon(stage, _):
     workers = stage.workers()
     stage.daemon.kill()
-    wait_until(lambda: all(map(_is_gone, workers)), 10)  # none may be left behind
+    wait_until(lambda: all(map(is_gone, workers)), 10)  # none may be left behind
 
 
 def kill_worker(stage, _):

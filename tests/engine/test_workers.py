@@ -4,7 +4,7 @@ import resource
 import psutil
 
 from snowbridge_py.engine.cpus import usable_cpus
-from tests.support.command import DATA_ONLY, block, chain, read_lines, use, wait_until
+from tests.support.command import DATA_ONLY, block, chain, is_gone, read_lines, use, wait_until
 from tests.support.journal import scripted
 
 STEP = chain(use("scripted", 'suffix = "!"'))
@@ -78,14 +78,7 @@ def test_a_busy_worker_ends_with_a_killed_daemon(daemon):
     marker = daemon.folder / "spinning"
     worker = psutil.Process(int(wait_until(lambda: marker.exists() and marker.read_text())))
     process.kill()
-
-    def gone():
-        try:
-            return worker.status() == psutil.STATUS_ZOMBIE
-        except psutil.NoSuchProcess:
-            return True
-
-    assert wait_until(gone)
+    assert wait_until(lambda: is_gone(worker))
 
 
 def test_the_default_pool_obeys_the_containers_quota(tmp_path):

@@ -1,5 +1,6 @@
 """Runs the real command in a scratch folder."""
 
+import contextlib
 import json
 import os
 import re
@@ -9,6 +10,8 @@ import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+import psutil
 
 ROOT = Path(__file__).parents[2]
 EXECUTABLE = str(Path(sys.executable).with_name("snowbridge-py"))
@@ -35,6 +38,12 @@ def wait_until(condition, seconds=40):
         assert time.monotonic() < deadline, "the condition never came true"
         time.sleep(0.04)
     return result
+
+
+def is_gone(process):
+    with contextlib.suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
 
 
 def read_lines(path):
