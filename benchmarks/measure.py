@@ -15,7 +15,7 @@ from typing import IO
 
 import psutil
 
-from snowbridge_py.pipes import PIPE_BYTES, enlarge_pipe
+from snowbridge_py.support.pipes import PIPE_BYTES, enlarge_pipe
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SAMPLE_EVERY = 200

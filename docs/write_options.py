@@ -6,11 +6,11 @@ import json
 from collections.abc import Iterator
 from typing import Any, Literal, get_args, get_origin
 
-from snowbridge_py.batching import Batching, TargetSettings
 from snowbridge_py.config.decode import is_required, is_settings, options_of
+from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.registry import load_plugin, plugin_names
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
-from snowbridge_py.monitoring.settings import StatsdSettings
+from snowbridge_py.plugin.batching import Batching, TargetSettings
 
 INTRODUCTION = """\
 # Options

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from snowbridge_py.compression import open_unpacked
-from snowbridge_py.lines import READ_BYTES, LineSplitter
-from snowbridge_py.monitoring.logs import log
+from snowbridge_py.connectors.compression import open_unpacked
+from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
 from snowbridge_py.plugin import Batch, FatalError, Settings, Source, option
+from snowbridge_py.support.logs import log
 
 
 class FileSourceSettings(Settings):

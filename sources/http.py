@@ -2,10 +2,9 @@ from collections.abc import Iterable
 
 from aiohttp import web
 
-from snowbridge_py.lines import MAX_LINE_BYTES, LineSplitter
+from snowbridge_py.connectors.incoming_requests import ListenerSettings, ListeningSource, Request
+from snowbridge_py.connectors.lines import MAX_LINE_BYTES, LineSplitter
 from snowbridge_py.plugin import ConfigError, option
-
-from .requests import ListenerSettings, ListeningSource, Request
 
 _PIECE_BYTES = 64 * 1024
 

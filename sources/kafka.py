@@ -9,11 +9,10 @@ from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from snowbridge_py.clients.kafka import Connection, KafkaSettings
-from snowbridge_py.monitoring.logs import log
+from snowbridge_py.connectors.kafka import Connection, KafkaSettings
+from snowbridge_py.connectors.positions import Positions
 from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalError, Message, Source, option
-
-from .positions import Positions
+from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
 

@@ -4,11 +4,10 @@ from collections.abc import AsyncIterator, Iterable
 from functools import partial
 from itertools import cycle, islice
 
-from snowbridge_py.clients.errors import ServiceError, back_off
-from snowbridge_py.clients.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
+from snowbridge_py.connectors.errors import ServiceError, back_off
+from snowbridge_py.connectors.leases import LeasedSource
+from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
 from snowbridge_py.plugin import ConfigError, option
-
-from .leases import LeasedSource
 
 # isort: split
 # After clients.pubsub, which quietens gRPC.

@@ -1,10 +1,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from snowbridge_py.clients.aws import Aws, AwsSettings, check_name
+from snowbridge_py.connectors.aws import Aws, AwsSettings, check_name
+from snowbridge_py.connectors.leases import LeasedSource
 from snowbridge_py.plugin import MIB, ConfigError, option
-
-from .leases import LeasedSource
 
 _WAIT_SECONDS = 1  # short, because a shutdown lets each receive finish
 _MAX_HELD_BYTES = 64 * MIB

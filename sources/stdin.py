@@ -3,9 +3,9 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from snowbridge_py.lines import READ_BYTES, LineSplitter
-from snowbridge_py.pipes import enlarge_pipe
+from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
 from snowbridge_py.plugin import Batch, FatalError, NoSettings, Source
+from snowbridge_py.support.pipes import enlarge_pipe
 
 _STDIN = 0
 _FINISH_LINE_SECONDS = 1

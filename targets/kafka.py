@@ -7,7 +7,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from snowbridge_py.clients.kafka import Connection, KafkaSettings
+from snowbridge_py.connectors.kafka import Connection, KafkaSettings
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,

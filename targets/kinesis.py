@@ -5,9 +5,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.clients.aws import DENIED, Aws, AwsSettings, check_name
-from snowbridge_py.clients.errors import ServiceError
-from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.connectors.aws import DENIED, Aws, AwsSettings, check_name
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -22,8 +22,7 @@ from snowbridge_py.plugin import (
     WriteOutcome,
     option,
 )
-
-from .requests import Entry, RefusedError, send_in_requests, text_key
+from snowbridge_py.support.logs import RareWarnings
 
 _Record = dict[str, Any]
 

@@ -2,8 +2,9 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
-from snowbridge_py.clients.errors import ServiceError
-from snowbridge_py.clients.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
+from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -17,8 +18,6 @@ from snowbridge_py.plugin import (
     WriteOutcome,
     option,
 )
-
-from .requests import Entry, RefusedError, send_in_requests
 
 # isort: split
 # After clients.pubsub, which quietens gRPC.

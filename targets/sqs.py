@@ -3,8 +3,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.clients.aws import DENIED, Aws, AwsSettings, check_name
-from snowbridge_py.clients.errors import ServiceError
+from snowbridge_py.connectors.aws import DENIED, Aws, AwsSettings, check_name
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -19,8 +20,6 @@ from snowbridge_py.plugin import (
     WriteOutcome,
     option,
 )
-
-from .requests import Entry, RefusedError, send_in_requests
 
 _Fields = dict[str, Any]
 

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from snowbridge_py.gotime import go_time_text
-from snowbridge_py.pipes import enlarge_pipe
+from snowbridge_py.compat.go_time import go_time_text
 from snowbridge_py.plugin import ACCEPTED, FatalError, Limits, Message, Target, TargetSettings, WriteOutcome, option
+from snowbridge_py.support.pipes import enlarge_pipe
 
 _STDOUT = 1
 # One thread for every role, so that failure records never land in the middle of a line of data.

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snowbridge_py.lines import MAX_LINE_BYTES, READ_BYTES, LineSplitter
+from snowbridge_py.connectors.lines import MAX_LINE_BYTES, READ_BYTES, LineSplitter
 
 BOM = b"\xef\xbb\xbf"
 

@@ -2,13 +2,13 @@ import time
 from datetime import datetime
 
 from snowbridge_py.plugin import BadEventError, Failure, Message, Settings, StepOutcome, Transform, option
+from snowbridge_py.plugin.bad_events import FailsAs
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.entities import read_data
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
 
 from .base64_steps import is_base64
-from .reading import FailsAs
 
 _ENTITY = "contexts_com_google_tag-manager_server-side_preview_mode_1"
 _HEADER = "x-gtm-server-preview"

@@ -1,8 +1,7 @@
 from snowbridge_py.plugin import BadEventError, Message, Settings, StepOutcome, Transform, option
+from snowbridge_py.plugin.bad_events import FailsAs
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.go_text import column_value, go_text
-
-from .reading import FailsAs
 
 _READING = FailsAs("failed to get value of the provided atomic field")
 

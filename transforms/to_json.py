@@ -1,6 +1,5 @@
 from snowbridge_py.plugin import Message, NoSettings, StepOutcome, Transform
-
-from .reading import FailsAs
+from snowbridge_py.plugin.bad_events import FailsAs
 
 _CONVERTING = FailsAs("failed to convert parsedEvent to JSON")
 

@@ -9,8 +9,8 @@ import click
 
 from snowbridge_py.config.load import CONNECTORS, MONITORS, Config, load_config
 from snowbridge_py.config.problems import InvalidConfigError
-from snowbridge_py.monitoring.logs import start_logging
-from snowbridge_py.outcomes import FatalError
+from snowbridge_py.support.errors import FatalError
+from snowbridge_py.support.logs import start_logging
 
 config_option = click.option(
     "--config", "-c", "config_path", metavar="FILE", help="The HCL config.  [default: $SNOWBRIDGE_CONFIG_FILE]"

@@ -15,8 +15,8 @@ from snowbridge_py.cli.output import counted, printable
 from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
 from snowbridge_py.config.load import MONITORS, Config
 from snowbridge_py.engine.pipeline import Pipeline
-from snowbridge_py.monitoring.logs import log, start_logging
 from snowbridge_py.plugin import FatalError
+from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
 from snowbridge_py.workbench.samples import Group
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD

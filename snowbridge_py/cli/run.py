@@ -11,14 +11,14 @@ from typing import NoReturn
 
 import click
 
-from snowbridge_py.allocator import keep_freed_memory
 from snowbridge_py.cli.options import config_path
 from snowbridge_py.config.load import Config, load_config
+from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.engine.signals import STOP_SIGNALS
-from snowbridge_py.monitoring.logs import log, start_logging
-from snowbridge_py.monitoring.settings import SentrySettings
+from snowbridge_py.support.allocator import keep_freed_memory
+from snowbridge_py.support.logs import log, start_logging
 
 _USUAL_GC_THRESHOLD = 700
 _LICENSE_GATE = """\

@@ -10,8 +10,8 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from snowbridge_py.config.conversions import mismatch, to_bool, to_int, to_string
 from snowbridge_py.config.nodes import Broken, Entry, Group, HclError, Position, Value
 from snowbridge_py.config.problems import Problems
-from snowbridge_py.settings import ConfigError, ConfigWarning, OptionInfo, Settings
-from snowbridge_py.spelling import did_you_mean, nearest
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, OptionInfo, Settings
+from snowbridge_py.support.spelling import did_you_mean, nearest
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 

@@ -8,16 +8,16 @@ from pathlib import Path
 from typing import Any
 
 from snowbridge_py.config.decode import Decoder
+from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value
 from snowbridge_py.config.older_spellings import SETTINGS_IN_VARIABLES, modernise
 from snowbridge_py.config.partial import previewable_target, set_aside
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
-from snowbridge_py.monitoring.settings import StatsdSettings
 from snowbridge_py.plugin import ConfigError, NoSettings, Role, Source, Target, Transform
-from snowbridge_py.records import smallest_record_limit
-from snowbridge_py.settings import read_text_file
+from snowbridge_py.plugin.records import smallest_record_limit
+from snowbridge_py.support.settings import read_text_file
 
 MAX_CONFIG_CHARACTERS = 1_000_000
 DEFAULT_FAILURE_FILE = "failed-events.jsonl"

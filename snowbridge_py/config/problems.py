@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.nodes import NOWHERE, Position
-from snowbridge_py.monitoring.settings import SentrySettings
 
 
 class InvalidConfigError(Exception):

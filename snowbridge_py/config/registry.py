@@ -5,7 +5,7 @@ from importlib.metadata import EntryPoints, entry_points
 from typing import Any, Literal
 
 from snowbridge_py.plugin import Plugin, TargetSettings
-from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.support.spelling import did_you_mean
 
 Kind = Literal["source", "transform", "target"]
 

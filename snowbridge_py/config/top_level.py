@@ -1,14 +1,10 @@
 """The options at the top of a config, beside the blocks that name plugins."""
 
-from typing import Literal
-
-from snowbridge_py.batching import MIB
-from snowbridge_py.monitoring.settings import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
-from snowbridge_py.settings import Settings, option
-
-RecordFormat = Literal["snowplow", "event_forwarding"]
-LogLevel = Literal["debug", "info", "warning", "error", "fatal", "panic"]
-LogFormat = Literal["text", "json"]
+from snowbridge_py.config.monitoring import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
+from snowbridge_py.plugin.batching import MIB
+from snowbridge_py.plugin.records import RecordFormat
+from snowbridge_py.support.logs import LogFormat, LogLevel
+from snowbridge_py.support.settings import Settings, option
 
 
 class RetryRule(Settings):

@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from snowbridge_py.engine.wire import Parcel, Place, Request, Result, extras_of
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, describe_safely
 from snowbridge_py.plugin import FILTERED, Ended, Failure, Message, RetryLaterError, StepOutcome, Transform
+from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
+from snowbridge_py.support.errors import describe_safely
 
 _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
 

@@ -11,10 +11,11 @@ from snowbridge_py.engine.batcher import Batcher
 from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.retries import MAX_WAIT_SECONDS, Schedules
 from snowbridge_py.monitoring.counters import Writes
-from snowbridge_py.monitoring.logs import log
 from snowbridge_py.monitoring.status import Delivery, TargetStatus
-from snowbridge_py.outcomes import RetryClass, describe_safely
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
+from snowbridge_py.plugin.outcomes import RetryClass
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.logs import log
 
 Rejected = list[tuple[Message, Failure | Oversized]]
 

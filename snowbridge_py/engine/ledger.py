@@ -6,8 +6,8 @@ from typing import Any
 
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import Message, Source
+from snowbridge_py.support.errors import describe_safely
 
 
 class Ledger:

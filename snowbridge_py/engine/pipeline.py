@@ -14,10 +14,10 @@ from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.pool import Pool
 from snowbridge_py.engine.results import Sorted
 from snowbridge_py.engine.router import Router
-from snowbridge_py.monitoring.logs import RareWarnings, log
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Plugin
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.logs import RareWarnings, log
 
 # A large read is shared among workers in parts of about this size.
 _CHAIN_BATCH_BYTES = MIB

@@ -14,11 +14,11 @@ from snowbridge_py.engine.cpus import usable_cpus
 from snowbridge_py.engine.results import Sorted, sort_result
 from snowbridge_py.engine.worker import Worker, WorkerDiedError
 from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.monitoring.logs import RareWarnings
-from snowbridge_py.monitoring.status import outage
-from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import Failure, FatalError, Message, Transform
-from snowbridge_py.waits import wait_after
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.logs import RareWarnings
+from snowbridge_py.support.outage import outage
+from snowbridge_py.support.waits import wait_after
 
 _START_ATTEMPTS = 3
 _DEATHS_TO_FAIL = 2

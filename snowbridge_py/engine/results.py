@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from snowbridge_py.engine import wire
-from snowbridge_py.message import Siblings
 from snowbridge_py.plugin import Failure, Message
+from snowbridge_py.plugin.message import Siblings
 
 
 @dataclass

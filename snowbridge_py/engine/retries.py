@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import get_args
 
 from snowbridge_py.config.top_level import RetryRule, RetrySettings
-from snowbridge_py.outcomes import RetryClass
-from snowbridge_py.waits import wait_after
+from snowbridge_py.plugin.outcomes import RetryClass
+from snowbridge_py.support.waits import wait_after
 
 MAX_WAIT_SECONDS = 300
 _JITTER_SECONDS = 0.1

@@ -10,10 +10,10 @@ from snowbridge_py.engine.destination import Destination, Rejected
 from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.results import Sorted
 from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
-from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import Failure, Message, Oversized
-from snowbridge_py.records import A_BAD_ROW, make_record
+from snowbridge_py.plugin.records import A_BAD_ROW, make_record
+from snowbridge_py.support.logs import RareWarnings
 
 
 class Router:

@@ -8,9 +8,9 @@ import msgspec
 from msgspec import Struct
 
 from snowbridge_py.engine.shelf import Stowed
-from snowbridge_py.message import Message
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.outcomes import Failure
+from snowbridge_py.plugin.message import Message
+from snowbridge_py.plugin.outcomes import Failure
 from snowbridge_py.snowplow.formats import Format
 
 _LENGTH = struct.Struct("!Q")

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.shelf import Shelf, new_shelf_file
 from snowbridge_py.engine.signals import STOP_SIGNALS
-from snowbridge_py.pipes import enlarge_pipe
 from snowbridge_py.plugin import MIB
-from snowbridge_py.time_limit import TIMED_OUT
+from snowbridge_py.support.pipes import enlarge_pipe
+from snowbridge_py.support.time_limit import TIMED_OUT
 
 _MEMORY_CHECK_SECONDS = 0.2
 # From the timers of `time_limit`, which end a worker whose program cannot be interrupted.

@@ -8,13 +8,13 @@ import signal
 import sys
 from typing import IO
 
-from snowbridge_py.allocator import keep_freed_memory
 from snowbridge_py.engine import wire
 from snowbridge_py.engine.chain import run_chain
 from snowbridge_py.engine.shelf import Shelf
 from snowbridge_py.engine.signals import STOP_SIGNALS
-from snowbridge_py.outcomes import describe_safely
 from snowbridge_py.plugin import ConfigError, RetryLaterError
+from snowbridge_py.support.allocator import keep_freed_memory
+from snowbridge_py.support.errors import describe_safely
 
 _PR_SET_PDEATHSIG = 1
 

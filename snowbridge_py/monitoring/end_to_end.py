@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 
-from snowbridge_py.message import Message
 from snowbridge_py.monitoring.counters import Span, Writes
+from snowbridge_py.plugin.message import Message
 
 _COLUMN = 3
 _TIMESTAMP = re.compile(rb"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(\.\d{1,9})?")

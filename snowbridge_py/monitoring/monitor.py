@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING, Any
 from snowbridge_py.config.load import Config
 from snowbridge_py.monitoring.counters import Counters, Tally, Writes
 from snowbridge_py.monitoring.end_to_end import EventWrites
-from snowbridge_py.monitoring.logs import log
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.monitoring.windows import Windows
-from snowbridge_py.outcomes import describe_safely
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.logs import log
 
 if TYPE_CHECKING:
-    from snowbridge_py.listener import Listener
+    from snowbridge_py.connectors.listener import Listener
     from snowbridge_py.monitoring.webhooks import MetadataReporter, Webhook
 
 _LAST_REPORTS_SECONDS = 3

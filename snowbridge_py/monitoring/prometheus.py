@@ -14,7 +14,7 @@ from snowbridge_py import __version__
 from snowbridge_py.config.load import Step
 from snowbridge_py.monitoring.counters import WRITE_SECONDS_BUCKETS, Counters
 from snowbridge_py.monitoring.status import IDLE_AFTER_SECONDS, State, Status
-from snowbridge_py.outcomes import RetryClass
+from snowbridge_py.plugin.outcomes import RetryClass
 
 _Samples = Iterable[tuple[Sequence[str], float]]
 

@@ -7,8 +7,8 @@ from typing import Any
 import sentry_sdk
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.monitoring.logs import level_name
-from snowbridge_py.monitoring.settings import SentrySettings
+from snowbridge_py.config.monitoring import SentrySettings
+from snowbridge_py.support.logs import level_name
 
 _FLUSH_SECONDS = 2
 

@@ -5,7 +5,7 @@ import time
 from aiohttp import web
 from prometheus_client import CollectorRegistry, generate_latest
 
-from snowbridge_py.listener import Listener
+from snowbridge_py.connectors.listener import Listener
 from snowbridge_py.monitoring.status import Status
 
 _FIRST_REQUEST_SECONDS = 10

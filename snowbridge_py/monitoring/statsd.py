@@ -6,11 +6,11 @@ import re
 import socket
 from collections.abc import Iterator, Mapping
 
-from snowbridge_py.clients.lookups import look_up
-from snowbridge_py.monitoring.logs import log
-from snowbridge_py.monitoring.settings import StatsdSettings
+from snowbridge_py.config.monitoring import StatsdSettings
+from snowbridge_py.connectors.lookups import look_up
 from snowbridge_py.monitoring.windows import Window
-from snowbridge_py.settings import Address
+from snowbridge_py.support.logs import log
+from snowbridge_py.support.settings import Address
 
 _DATAGRAM_BYTES = 1400
 _RESOLVE_SECONDS = 5

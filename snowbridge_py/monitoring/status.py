@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.outcomes import Failure
+from snowbridge_py.plugin.outcomes import Failure
+from snowbridge_py.support.outage import OUTAGE_MEMORY_SECONDS, outage
 
 State = Literal["starting", "idle", "flowing", "stuck", "stopping"]
 
@@ -16,24 +17,6 @@ _FAILING_ALERT_SECONDS = 60
 _NO_PROGRESS_SECONDS = 60
 # Longer than any client's own timeouts and waits.
 _HUNG_SECONDS = 600
-# Longer than a call and the wait after it.
-_OUTAGE_MEMORY_SECONDS = 35
-
-
-class Outage:
-    """The latest service for which a source or a step has been waiting for some time."""
-
-    def __init__(self) -> None:
-        self.text, self.noted_at, self.since = "", float("-inf"), 0.0
-
-    def note(self, text: str) -> None:
-        """Call it again at each failed attempt. The text holds no message content and no secret."""
-        if (now := time.monotonic()) - self.noted_at > _OUTAGE_MEMORY_SECONDS:
-            self.since = now
-        self.text, self.noted_at = text, now
-
-
-outage = Outage()
 
 
 @dataclass(eq=False)
@@ -133,7 +116,7 @@ class Status:
             if (seconds := target.longest_write(now)) >= _NO_PROGRESS_SECONDS:
                 return Verdict("stuck", f"a write to the {target.role} has taken {seconds:.0f} s")
         written_at = max(target.written_at for target in self.targets)
-        if outage.noted_at > max(now - _OUTAGE_MEMORY_SECONDS, written_at):
+        if outage.noted_at > max(now - OUTAGE_MEMORY_SECONDS, written_at):
             return Verdict("stuck", outage.text)
         if not self._counters.messages_in_flight:
             return Verdict("flowing" if now - max(self._read_at, written_at) < IDLE_AFTER_SECONDS else "idle")

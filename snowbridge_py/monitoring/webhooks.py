@@ -9,15 +9,15 @@ from typing import Any
 import msgspec
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.clients.post import post_json
-from snowbridge_py.gotime import utc_text
-from snowbridge_py.message import Cause
+from snowbridge_py.config.monitoring import ReporterSettings, WebhookSettings
+from snowbridge_py.connectors.post import post_json
 from snowbridge_py.monitoring.counters import count_causes
-from snowbridge_py.monitoring.logs import log
-from snowbridge_py.monitoring.settings import ReporterSettings, WebhookSettings
 from snowbridge_py.monitoring.status import Status
 from snowbridge_py.monitoring.windows import Window
-from snowbridge_py.settings import HttpUrl
+from snowbridge_py.plugin.message import Cause
+from snowbridge_py.support.clock import utc_text
+from snowbridge_py.support.logs import log
+from snowbridge_py.support.settings import HttpUrl
 
 _SCHEMAS = {
     "heartbeat": "com.snowplowanalytics.monitoring.loader/heartbeat",

@@ -4,10 +4,10 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from snowbridge_py.message import Cause
 from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.end_to_end import EventWrites
-from snowbridge_py.monitoring.logs import log
+from snowbridge_py.plugin.message import Cause
+from snowbridge_py.support.logs import log
 
 _SUMMARY_COUNTS = {
     "TargetResults": "target_request_count",

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.support.spelling import did_you_mean
 
 
 def utf16_length(text: str) -> int:

@@ -9,11 +9,11 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from snowbridge_py.memo import memoized
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, Column
 from snowbridge_py.snowplow.entities import Entity, read_data
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.schemas import parse_schema
+from snowbridge_py.support.memo import memoized
 
 Rewrite = Callable[[str], str]
 

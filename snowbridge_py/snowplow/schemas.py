@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from snowbridge_py.memo import memoized
+from snowbridge_py.support.memo import memoized
 
 MAX_URI_LENGTH = 512
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable
 from datetime import datetime
 
-from snowbridge_py.memo import memoized
+from snowbridge_py.support.memo import memoized
 
 Scalar = str | int | float | bool
 

@@ -8,16 +8,16 @@ from typing import Any, Literal
 
 import msgspec
 
+from snowbridge_py.compat.hocon import convert
 from snowbridge_py.config.decode import Decoder
 from snowbridge_py.config.load import Config, read_file
 from snowbridge_py.config.nodes import NOWHERE, Value
-from snowbridge_py.hocon import convert
 from snowbridge_py.plugin import BadEventError, ConfigError, Failure, Message, NoSettings, Settings, option
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import make_entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.schemas import URI
-from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.support.spelling import did_you_mean
 from snowbridge_py.workbench.rehearsal import rehearse
 from snowbridge_py.workbench.samples import Place
 from snowbridge_py.workbench.trial import explain

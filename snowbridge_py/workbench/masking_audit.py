@@ -13,7 +13,7 @@ from snowbridge_py.config.load import Config
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.spelling import nearest
+from snowbridge_py.support.spelling import nearest
 from snowbridge_py.workbench.inventory import MAX_FIELDS
 from snowbridge_py.workbench.rehearsal import Rehearsal
 from snowbridge_py.workbench.samples import Group, Place

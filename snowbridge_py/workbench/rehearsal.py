@@ -7,8 +7,8 @@ from typing import Any
 from snowbridge_py.config.load import Config
 from snowbridge_py.engine.pool import Pool
 from snowbridge_py.monitoring.counters import Counters, Tally, Writes
-from snowbridge_py.monitoring.logs import RareWarnings
 from snowbridge_py.plugin import Transform
+from snowbridge_py.support.logs import RareWarnings
 
 # A daemon waits for a step's service for ever. A person at a terminal is told instead.
 _SERVICE_ATTEMPTS = 5

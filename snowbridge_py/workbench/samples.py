@@ -4,8 +4,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from snowbridge_py.compression import open_unpacked
-from snowbridge_py.lines import bare
+from snowbridge_py.connectors.compression import open_unpacked
+from snowbridge_py.connectors.lines import bare
 from snowbridge_py.plugin import MIB, FatalError
 
 # A failure record can be several times its message.

@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.records import A_BAD_ROW, A_PIECE, AS_READ, RESUMED
+from snowbridge_py.plugin.records import A_BAD_ROW, A_PIECE, AS_READ, RESUMED
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.workbench.views import as_event

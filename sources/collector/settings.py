@@ -2,10 +2,9 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from snowbridge_py.patterns import Regex
+from snowbridge_py.compat.patterns import Regex
+from snowbridge_py.connectors.incoming_requests import ListenerSettings
 from snowbridge_py.plugin import ConfigError, Settings, option
-
-from ..requests import ListenerSettings
 
 TRACKING_PATH = re.compile(r"/i|/ice\.png|/[^/]+/[^/]+/?")
 

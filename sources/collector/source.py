@@ -5,11 +5,11 @@ from urllib.parse import quote
 from aiohttp import web
 
 from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.connectors.incoming_requests import ListeningSource
 from snowbridge_py.plugin import MIB, Message, Oversized
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, encode_payload
 from snowbridge_py.snowplow.requests import parse_query
 
-from ..requests import ListeningSource
 from .settings import TRACKING_PATH, CollectorSettings
 from .visitor import Visitor
 

@@ -5,7 +5,7 @@ import uuid
 
 from aiohttp import web
 
-from snowbridge_py.patterns import compile_pattern
+from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, UUID, cookie_pairs, first_address
 
 from .settings import CollectorSettings

@@ -6,13 +6,13 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from snowbridge_py.clients.aws import MISSING
-from snowbridge_py.clients.errors import ServiceError
-from snowbridge_py.monitoring.logs import log
+from snowbridge_py.connectors.aws import MISSING
+from snowbridge_py.connectors.background import Background
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.positions import Positions
 from snowbridge_py.plugin import Message
+from snowbridge_py.support.logs import log
 
-from ..background import Background
-from ..positions import Positions
 from .checkpoint import Checkpoint
 from .settings import KinesisSourceSettings
 from .stream import Record, Start, Stream

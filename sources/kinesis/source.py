@@ -2,10 +2,10 @@ import asyncio
 import contextlib
 from collections import defaultdict
 
-from snowbridge_py.clients.aws import Aws
+from snowbridge_py.connectors.aws import Aws
+from snowbridge_py.connectors.background import Background
 from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Source
 
-from ..background import Background
 from .group import Group
 from .settings import KinesisSourceSettings
 from .shard import Shard, Shared

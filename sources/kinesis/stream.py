@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.clients.aws import Aws, Resource
-from snowbridge_py.clients.errors import ServiceError, persist
+from snowbridge_py.connectors.aws import Aws, Resource
+from snowbridge_py.connectors.errors import ServiceError, persist
 from snowbridge_py.plugin import FatalError
 
 # After that sequence number, from that time, or from the oldest record.

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from email.utils import formatdate
 from typing import Any
 
-from snowbridge_py.clients.aws import DENIED, MISSING, Aws, Resource
-from snowbridge_py.clients.errors import ServiceError
+from snowbridge_py.connectors.aws import DENIED, MISSING, Aws, Resource
+from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.plugin import FatalError
 
 Value = str | int | list[str]

@@ -12,7 +12,8 @@ from azure.eventhub import EventData
 from azure.eventhub.aio import EventHubProducerClient
 from azure.eventhub.exceptions import AuthenticationError, EventHubError
 
-from snowbridge_py.clients.errors import ATTEMPTS_AT_START, ServiceError, persist
+from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
+from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,
@@ -27,7 +28,6 @@ from snowbridge_py.plugin import (
     option,
 )
 
-from ..requests import Entry, RefusedError, send_in_requests, text_key
 from .credentials import client_maker
 
 _KEY_CHARACTERS = 128

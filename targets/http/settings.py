@@ -2,9 +2,9 @@ from collections.abc import Iterable
 from dataclasses import replace
 from typing import Literal
 
-from snowbridge_py.clients.tls import TlsSettings
-from snowbridge_py.headers import can_carry_headers
+from snowbridge_py.connectors.tls import TlsSettings
 from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, Limits, Settings, TargetSettings, option
+from snowbridge_py.support.headers import can_carry_headers
 
 from .template import BodyTemplate
 

@@ -15,7 +15,7 @@ from gotpl.parse.parser import parse_template
 from gotpl.runtime.gofmt import sprintf
 
 from snowbridge_py.plugin import MIB
-from snowbridge_py.settings import read_text_file
+from snowbridge_py.support.settings import read_text_file
 
 # gotpl's stand-in for a missing value is the only thing here that is not JSON.
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda _: None).encode

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from snowbridge_py import __version__
 from snowbridge_py.plugin import Failure, Message, Oversized
-from snowbridge_py.records import make_record, smallest_record_limit
+from snowbridge_py.plugin.records import make_record, smallest_record_limit
 from tests.support.command import block, chain, use
 from tests.support.events import assert_matches_schema
 

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snowbridge_py.compression import zstd
+from snowbridge_py.connectors.compression import zstd
 from snowbridge_py.plugin import MIB
 from snowbridge_py.snowplow.payload import Payload, decode_payload, encode_payload
 from tests.support.events import entity, wrap

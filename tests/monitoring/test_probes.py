@@ -4,8 +4,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from snowbridge_py.monitoring.counters import Counters, Writes
-from snowbridge_py.monitoring.status import Delivery, Status, TargetStatus, outage
+from snowbridge_py.monitoring.status import Delivery, Status, TargetStatus
 from snowbridge_py.plugin import Failure
+from snowbridge_py.support.outage import outage
 from tests.support.command import FAILURE_FILE, block, chain, hcl, use, wait_until
 from tests.support.events import line
 from tests.support.journal import GATED, ROLES

@@ -6,7 +6,7 @@ import termios
 
 import pytest
 
-from snowbridge_py.compression import zstd
+from snowbridge_py.connectors.compression import zstd
 from tests.support.command import DATA_ONLY, block
 
 PACKERS = [("gz", gzip.compress), ("zst", zstd.compress)]

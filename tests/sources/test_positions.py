@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snowbridge_py.sources.positions import Positions
+from snowbridge_py.connectors.positions import Positions
 
 
 @given(st.sets(st.integers(0, 50)).flatmap(lambda offsets: st.permutations(list(offsets))))

@@ -3,8 +3,8 @@ import asyncio
 from hypothesis import given
 from hypothesis import strategies as st
 
+from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests
 from snowbridge_py.plugin import ACCEPTED, Failure
-from snowbridge_py.targets.requests import Entry, RefusedError, send_in_requests
 
 UNSENDABLE, REFUSED = Failure.at_target("unsendable"), Failure.at_target("refused")
 

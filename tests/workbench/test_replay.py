@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snowbridge_py.message import Siblings
 from snowbridge_py.plugin import MIB, Failure, Message, Oversized
-from snowbridge_py.records import make_record
+from snowbridge_py.plugin.message import Siblings
+from snowbridge_py.plugin.records import make_record
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD, Replayable, read_record
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, step, use
 from tests.support.events import entity, line, shop_events

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from snowbridge_py.outcomes import MAX_YIELD_BYTES
+from snowbridge_py.plugin.outcomes import MAX_YIELD_BYTES
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
 

@@ -2,12 +2,12 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from snowbridge_py.monitoring.logs import log
-from snowbridge_py.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
 from snowbridge_py.plugin import FILTERED, MIB, ConfigError, Ended, Failure, Message, StepOutcome, Transform
+from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
+from snowbridge_py.support.logs import log
 
 from .always_on import atomic_violation, derive_columns
 from .bad_rows import BadRow, failed_event, size_violation

@@ -5,13 +5,13 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.hocon import convert
+from snowbridge_py.compat.hocon import convert
 from snowbridge_py.plugin import BadEventError
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import CONTEXTS_WRAPPER, UNSTRUCT_WRAPPER, Entity
 from snowbridge_py.snowplow.schemas import URI
 
-from ..enrichment_file import EnrichmentFile
 from .runtime import Runtime, Script
 
 RUN_FAILED = "error running JavaScript function [process]"

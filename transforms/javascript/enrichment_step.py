@@ -3,7 +3,6 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.monitoring.logs import log
 from snowbridge_py.plugin import (
     FILTERED,
     BadEventError,
@@ -15,12 +14,13 @@ from snowbridge_py.plugin import (
     option,
 )
 from snowbridge_py.snowplow.columns import COLUMNS, DERIVED_CONTEXTS, Column
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
+from snowbridge_py.support.logs import log
 
-from ..enrichment_file import EnrichmentFile
 from .enrichment_runtime import (
     BAD_OUTPUT,
     IGNORED_SETTER,

@@ -18,8 +18,8 @@ from snowbridge_py.plugin import (
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.entities import MAX_DEPTH, decode_exactly
 from snowbridge_py.snowplow.formats import to_flat_json
+from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, without_nulls
 
-from ..json_values import checked_object, may_hold_nulls, without_nulls
 from .runtime import Runtime
 from .script_step import ScriptSettings, ScriptStep
 

@@ -13,9 +13,9 @@ from typing import Any
 
 from py_mini_racer import DEFAULT_V8_FLAGS, JSEvalException, JSTimeoutException, MiniRacer, init_mini_racer
 
-from snowbridge_py.gotime import LAYOUT_ELEMENTS, LAYOUT_PATTERN, MONTHS, WEEKDAYS
+from snowbridge_py.compat.go_time import LAYOUT_ELEMENTS, LAYOUT_PATTERN, MONTHS, WEEKDAYS
 from snowbridge_py.plugin import MIB, ConfigError
-from snowbridge_py.time_limit import TIMED_OUT, end_worker_after_cpu
+from snowbridge_py.support.time_limit import TIMED_OUT, end_worker_after_cpu
 
 MAX_HEAP_MB = 256
 # A crossing returns early once it has run for half of this, so only a slow message can make it time out.

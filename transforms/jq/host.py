@@ -9,8 +9,8 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.gotime import parse_go_time
-from snowbridge_py.patterns import compile_pattern
+from snowbridge_py.compat.go_time import parse_go_time
+from snowbridge_py.compat.patterns import compile_pattern
 
 from . import go_json
 

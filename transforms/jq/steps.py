@@ -16,9 +16,9 @@ from snowbridge_py.plugin import (
     option,
 )
 from snowbridge_py.snowplow.formats import to_flat_json, to_flat_subset
-from snowbridge_py.time_limit import TIMED_OUT, TimeLimit
+from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, without_nulls
+from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
-from ..json_values import checked_object, may_hold_nulls, without_nulls
 from . import go_json
 from .host import make_host
 from .libjq import CompileError, NotFiniteError, Program, RunError

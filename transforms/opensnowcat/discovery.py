@@ -4,8 +4,8 @@ import asyncio
 import json
 from collections.abc import Iterable
 
-from snowbridge_py.clients.post import post_json
-from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.connectors.post import post_json
+from snowbridge_py.support.logs import RareWarnings
 
 from .settings import SCHEMAS_PLACEHOLDER, SchemaDiscovery
 

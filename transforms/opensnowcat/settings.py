@@ -7,7 +7,7 @@ from typing import Literal
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
-from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.support.spelling import did_you_mean
 
 SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
 

@@ -1,9 +1,9 @@
 from typing import TYPE_CHECKING
 
-from snowbridge_py.monitoring.logs import log
 from snowbridge_py.plugin import FILTERED, Message, StepOutcome, Transform
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
+from snowbridge_py.support.logs import log
 
 from .rules import Drop, Mask
 from .schema_uris import schemas_in

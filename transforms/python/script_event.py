@@ -12,7 +12,7 @@ import msgspec
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import Entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.support.spelling import did_you_mean
 
 ColumnValue = str | int | float | bool | datetime | None
 

@@ -21,7 +21,7 @@ from snowbridge_py.plugin import (
     Transform,
     option,
 )
-from snowbridge_py.time_limit import TIMED_OUT, TimeLimit
+from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
 from .script_message import ScriptMessage
 

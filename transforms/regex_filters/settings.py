@@ -2,7 +2,7 @@ import re
 from collections.abc import Iterable
 from typing import Literal
 
-from snowbridge_py.patterns import Regex
+from snowbridge_py.compat.patterns import Regex
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Settings, option
 from snowbridge_py.snowplow.columns import Column
 

@@ -2,13 +2,13 @@ from abc import abstractmethod
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from snowbridge_py.memo import memoized
-from snowbridge_py.patterns import Regex, compile_pattern
+from snowbridge_py.compat.patterns import Regex, compile_pattern
 from snowbridge_py.plugin import FILTERED, BadEventError, Message, StepError, StepOutcome, Transform
 from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
 from snowbridge_py.snowplow.go_text import column_value, entity_value, go_text
+from snowbridge_py.support.memo import memoized
 
 from .settings import ColumnFilterSettings, ContextFilterSettings, FilterSettings, UnstructEventFilterSettings
 

@@ -12,7 +12,7 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig
-from snowbridge_py.waits import wait_after
+from snowbridge_py.support.waits import wait_after
 
 MAX_SCHEMA_BYTES = 4 * 1024 * 1024
 

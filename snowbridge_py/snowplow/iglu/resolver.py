@@ -8,13 +8,13 @@ from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from snowbridge_py.gotime import utc_text
-from snowbridge_py.outcomes import RetryLaterError
 from snowbridge_py.snowplow.entities import Entity, Identity, make_entity
 from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 from snowbridge_py.snowplow.iglu.validator import Problem, Validator, broken
 from snowbridge_py.snowplow.schemas import uri_problem
+from snowbridge_py.support.clock import utc_text
+from snowbridge_py.support.errors import RetryLaterError
 
 _VALIDATION_INFO = "iglu:com.snowplowanalytics.iglu/validation_info/jsonschema/1-0-0"
 _DEFAULT_CACHE_SIZE = 500

@@ -8,8 +8,8 @@ from typing import Annotated
 
 import msgspec
 
-from snowbridge_py.hocon import read_hocon
-from snowbridge_py.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
+from snowbridge_py.compat.hocon import read_hocon
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
 
 
 class Http(msgspec.Struct, forbid_unknown_fields=True):

@@ -7,7 +7,7 @@ from typing import Any
 import jsonschema_rs
 import msgspec
 
-from snowbridge_py.patterns import compile_pattern
+from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.snowplow.entities import check_depth
 from snowbridge_py.snowplow.requests import UUID
 

@@ -3,10 +3,10 @@ from typing import Annotated
 
 import msgspec
 
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.masking import anonymize_ip
 from snowbridge_py.snowplow.requests import bare_address
 
-from ...enrichment_file import EnrichmentFile
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
 

@@ -5,12 +5,12 @@ from typing import TypeVar
 
 import msgspec
 
-from snowbridge_py.hocon import convert
-from snowbridge_py.outcomes import describe_safely
+from snowbridge_py.compat.hocon import convert
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
+from snowbridge_py.support.errors import describe_safely
 
-from ...enrichment_file import EnrichmentFile
 from ..conversions import clean
 from ..draft import Draft
 from .data_files import Downloads

@@ -1,6 +1,7 @@
 from typing import Literal
 
-from ...enrichment_file import EnrichmentFile
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+
 from ..conversions import clean
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters

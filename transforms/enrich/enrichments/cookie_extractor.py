@@ -1,6 +1,6 @@
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.requests import cookie_pairs
 
-from ...enrichment_file import EnrichmentFile
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
 

@@ -11,8 +11,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from snowbridge_py.monitoring.logs import log
 from snowbridge_py.plugin import FatalError, HttpUrl
+from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
 

@@ -1,7 +1,8 @@
 import hashlib
 from typing import Literal
 
-from ...enrichment_file import EnrichmentFile
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
 

@@ -5,9 +5,9 @@ import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from snowbridge_py.spelling import did_you_mean
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+from snowbridge_py.support.spelling import did_you_mean
 
-from ...enrichment_file import EnrichmentFile
 from .base import Context, Enrichment
 
 _SCRIPT = "javascript_script_config"

@@ -1,8 +1,8 @@
 import re
 
-from snowbridge_py.memo import memoized
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+from snowbridge_py.support.memo import memoized
 
-from ...enrichment_file import EnrichmentFile
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
 

@@ -4,10 +4,10 @@ from typing import Any
 import maxminddb
 import msgspec
 
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
 from snowbridge_py.snowplow.requests import bare_address
 
-from ...enrichment_file import EnrichmentFile
 from ..conversions import clean
 from ..draft import Draft
 from ..tracker_json import SNOWPLOW

@@ -2,9 +2,9 @@ import msgspec
 
 from snowbridge_py.plugin import BadEventError, ConfigError
 from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, parse_entities
 
-from ...enrichment_file import EnrichmentFile
 from ...javascript.enrichment_runtime import IGNORED_SETTER, Returned, decode_returned, file_script, make_runtime
 from ...javascript.runtime import Stopped
 from ..draft import Draft

@@ -6,10 +6,10 @@ from typing import Annotated, Any, Literal
 import jsonpath
 import msgspec
 
-from snowbridge_py.hocon import convert
+from snowbridge_py.compat.hocon import convert
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
 
-from ...enrichment_file import EnrichmentFile
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
 

@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import msgspec
 
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
 from snowbridge_py.snowplow.requests import query_pairs
 
-from ...enrichment_file import EnrichmentFile
 from ..draft import Draft
 from ..tracker_json import SNOWPLOW
 from ..urls import Url

@@ -5,10 +5,10 @@ from typing import Any
 from ua_parser import Domain, load_lazy_builtins, loaders
 from ua_parser.regex import Resolver
 
-from snowbridge_py.memo import memoized
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, make_entity
+from snowbridge_py.support.memo import memoized
 
-from ...enrichment_file import EnrichmentFile
 from ..draft import Draft
 from ..tracker_json import SNOWPLOW
 from .base import Context, Enrichment, Parameters

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from snowbridge_py.outcomes import FatalError
+from snowbridge_py.support.errors import FatalError
 
 if sys.version_info >= (3, 14):
     from compression import zstd

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from snowbridge_py.settings import Address, ConfigError, ConfigWarning, HttpUrl, Settings, option
+from snowbridge_py.support.settings import Address, ConfigError, ConfigWarning, HttpUrl, Settings, option
 
 
 @dataclass(frozen=True)

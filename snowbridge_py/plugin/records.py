@@ -5,13 +5,14 @@ import json
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.config.top_level import RecordFormat
-from snowbridge_py.gotime import utc_text
-from snowbridge_py.message import Message, Siblings
-from snowbridge_py.outcomes import Failure, Oversized
+from snowbridge_py.plugin.message import Message, Siblings
+from snowbridge_py.plugin.outcomes import Failure, Oversized
+from snowbridge_py.support.clock import utc_text
+
+RecordFormat = Literal["snowplow", "event_forwarding"]
 
 AS_READ = "payload is the message as read"
 A_PIECE = "payload is a piece that a step split off"

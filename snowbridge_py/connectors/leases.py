@@ -8,11 +8,10 @@ from collections.abc import Coroutine, Iterable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from snowbridge_py.clients.errors import ServiceError, back_off
-from snowbridge_py.monitoring.logs import RareWarnings
+from snowbridge_py.connectors.background import Background
+from snowbridge_py.connectors.errors import ServiceError, back_off
 from snowbridge_py.plugin import Batch, FatalError, Message, SettingsT, Source
-
-from .background import Background
+from snowbridge_py.support.logs import RareWarnings
 
 _CALLS_AT_ONCE = 16
 _LAST_DELETES_SECONDS = 2.5

@@ -13,7 +13,7 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from snowbridge_py.listener import Listener
+from snowbridge_py.connectors.listener import Listener
 from snowbridge_py.plugin import MIB, Address, Batch, Message, Oversized, Settings, Source, option
 
 # For all bodies that are arriving or waiting for the engine.

@@ -7,10 +7,10 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from snowbridge_py.headers import can_carry_headers
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import WRITERS, Format
+from snowbridge_py.support.headers import can_carry_headers
 
 # An error's code and its safe description.
 Cause = tuple[str, str]

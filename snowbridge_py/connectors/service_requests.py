@@ -3,7 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
 
-from snowbridge_py.clients.errors import ServiceError
+from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.plugin import Failure, Message, Oversized, Role, WriteOutcome
 
 T = TypeVar("T")

@@ -5,9 +5,12 @@ import logging
 import re
 import time
 from collections import Counter
+from typing import Literal
 
-from snowbridge_py.config.top_level import LogFormat, LogLevel
-from snowbridge_py.gotime import utc_text
+from snowbridge_py.support.clock import utc_text
+
+LogLevel = Literal["debug", "info", "warning", "error", "fatal", "panic"]
+LogFormat = Literal["text", "json"]
 
 log = logging.getLogger("snowbridge_py")
 

@@ -1,13 +1,11 @@
 """What can become of a message at a step or a target, and the errors with which a plugin steers the engine."""
 
 import enum
-import traceback
-from pathlib import Path
 from typing import Final, Literal
 
 from msgspec import Struct
 
-from snowbridge_py.message import Cause, Message
+from snowbridge_py.plugin.message import Cause, Message
 
 RetryClass = Literal["transient", "throttle", "setup"]
 
@@ -89,29 +87,9 @@ WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Failure | Oversized
 StepOutcome = Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED] | Failure
 
 
-class FatalError(Exception):
-    """Stops the daemon with status 1. The text is logged, so it holds no message content and no secret."""
-
-
 class StepError(Exception):
     """Fails the message that a step is working on. Takes the arguments of `Failure.in_step`."""
 
     def __init__(self, description: str, cause: str = "", code: str = "TransformationError") -> None:
         super().__init__(description)
         self.failure = Failure.in_step(description, cause, code)
-
-
-class RetryLaterError(Exception):
-    """A step's service is down. The batch keeps its place and runs again, without limit. The text is logged."""
-
-
-def describe_safely(error: BaseException) -> str:
-    """An error for the log. The text of one that we did not expect may quote a message, so it is left out."""
-    if isinstance(error, FatalError):
-        return str(error)
-    if isinstance(error, BaseExceptionGroup):
-        return describe_safely(error.exceptions[0])
-    frames = traceback.extract_tb(error.__traceback__)
-    place = f" at {Path(frames[-1].filename).name}:{frames[-1].lineno}" if frames else ""
-    reason = f" ({error.strerror})" if isinstance(error, OSError) and error.strerror else ""
-    return f"unexpected {type(error).__name__}{reason}{place}"

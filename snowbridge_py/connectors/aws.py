@@ -13,7 +13,7 @@ from aiobotocore.credentials import AioAssumeRoleCredentialFetcher, AioDeferredR
 from aiobotocore.session import AioSession
 from botocore import exceptions
 
-from snowbridge_py.clients.errors import ATTEMPTS_AT_START, ServiceError, persist
+from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
 from snowbridge_py.plugin import ConfigError, FatalError, HttpUrl, Settings, option
 
 DENIED = ("AccessDenied", "AccessDeniedException")

@@ -6,8 +6,8 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from snowbridge_py.plugin import BadEventError
 from snowbridge_py.snowplow.entities import check_depth
+from snowbridge_py.snowplow.errors import BadEventError
 
 _decode_object = msgspec.json.Decoder(dict[str, Raw] | None).decode
 

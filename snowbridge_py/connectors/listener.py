@@ -6,8 +6,8 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from snowbridge_py.monitoring.logs import log
 from snowbridge_py.plugin import Address, FatalError
+from snowbridge_py.support.logs import log
 
 _IDLE_SECONDS = 75  # longer than load balancers keep a connection, or they would race our close
 _LONGEST_LINE, _LONGEST_HEADER = 65536, 16384  # a tracker's GET has its whole event in the first

@@ -18,7 +18,7 @@ from google.auth.exceptions import GoogleAuthError
 from google.oauth2 import service_account
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcAsyncIOTransport
 
-from snowbridge_py.clients.errors import ATTEMPTS_AT_START, ServiceError, persist
+from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
 from snowbridge_py.plugin import ConfigError, FatalError, Settings, option
 
 # We retry, and say so in the log.

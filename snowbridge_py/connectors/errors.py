@@ -6,10 +6,10 @@ import random
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
-from snowbridge_py.monitoring.logs import RareWarnings
-from snowbridge_py.monitoring.status import outage
 from snowbridge_py.plugin import Failure, FatalError, Retry
-from snowbridge_py.waits import wait_after
+from snowbridge_py.support.logs import RareWarnings
+from snowbridge_py.support.outage import outage
+from snowbridge_py.support.waits import wait_after
 
 T = TypeVar("T")
 

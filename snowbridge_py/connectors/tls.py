@@ -3,7 +3,7 @@
 import ssl
 from collections.abc import Iterable
 
-from snowbridge_py.settings import ConfigError, ConfigWarning, Settings, option
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, Settings, option
 
 
 class TlsSettings(Settings):

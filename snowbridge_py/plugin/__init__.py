@@ -11,22 +11,24 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, ClassVar, Generic, Literal, Protocol, TypeVar
 
-from snowbridge_py.batching import MIB, UNLIMITED, Limits, TargetSettings
-from snowbridge_py.message import Message
-from snowbridge_py.outcomes import (
+from snowbridge_py.plugin.batching import MIB, UNLIMITED, Limits, TargetSettings
+from snowbridge_py.plugin.message import Message
+from snowbridge_py.plugin.outcomes import (
     ACCEPTED,
     FILTERED,
     Ended,
     Failure,
-    FatalError,
     Oversized,
     Retry,
-    RetryLaterError,
     StepError,
     StepOutcome,
     WriteOutcome,
 )
-from snowbridge_py.settings import (
+from snowbridge_py.snowplow.columns import Column
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.support.errors import FatalError, RetryLaterError
+from snowbridge_py.support.settings import (
     Address,
     ConfigError,
     ConfigWarning,
@@ -37,9 +39,6 @@ from snowbridge_py.settings import (
     TextFile,
     option,
 )
-from snowbridge_py.snowplow.columns import Column
-from snowbridge_py.snowplow.errors import BadEventError
-from snowbridge_py.snowplow.fields import Field
 
 __all__ = [
     "ACCEPTED",

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from typing import ClassVar
 
-from snowbridge_py.settings import ConfigError, Settings, option
+from snowbridge_py.support.settings import ConfigError, Settings, option
 
 MIB = 1024 * 1024
 UNLIMITED = 100_000_000_000

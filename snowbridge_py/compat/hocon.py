@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from snowbridge_py.settings import read_text_file
+from snowbridge_py.support.settings import read_text_file
 
 T = TypeVar("T")
 

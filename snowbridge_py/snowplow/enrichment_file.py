@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.hocon import convert, read_hocon
+from snowbridge_py.compat.hocon import convert, read_hocon
 from snowbridge_py.snowplow.schemas import URI
 
 

@@ -92,8 +92,3 @@ def _layout_regex(layout: str) -> tuple[re.Pattern[str], list[str]]:
             elements.append(".")
         pattern += re.escape(text)
     return re.compile(pattern), elements
-
-
-def utc_text(seconds: float) -> str:
-    """RFC 3339, in whole seconds."""
-    return time.strftime("%Y-%m-%dT%H:%M:%SZ", time.gmtime(seconds))

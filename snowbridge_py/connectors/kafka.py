@@ -8,11 +8,11 @@ from typing import Any, ClassVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
-from snowbridge_py.clients.tls import TlsSettings
-from snowbridge_py.monitoring.logs import RareWarnings
-from snowbridge_py.monitoring.status import outage
-from snowbridge_py.outcomes import FatalError
-from snowbridge_py.settings import ConfigError, ConfigWarning, option
+from snowbridge_py.connectors.tls import TlsSettings
+from snowbridge_py.support.errors import FatalError
+from snowbridge_py.support.logs import RareWarnings
+from snowbridge_py.support.outage import outage
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, option
 
 _MECHANISMS = {"sha512": "SCRAM-SHA-512", "sha256": "SCRAM-SHA-256", "plaintext": "PLAIN"}
 _STILL_DOWN_SECONDS = 15

@@ -5,8 +5,8 @@ import socket
 import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from snowbridge_py.clients.lookups import look_up
-from snowbridge_py.settings import HttpUrl
+from snowbridge_py.connectors.lookups import look_up
+from snowbridge_py.support.settings import HttpUrl
 
 
 class _Resolver(AbstractResolver):

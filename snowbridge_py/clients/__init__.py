@@ -1,1 +1,0 @@
-"""Connection settings that a source and a target share."""

@@ -1,0 +1,1 @@
+"""The behaviour of other runtimes that configs rely on."""
