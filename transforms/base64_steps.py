@@ -14,12 +14,16 @@ def is_base64(data: bytes) -> bool:
 class Base64Encode(Transform[NoSettings]):
     """Encodes the data in the standard alphabet, with padding."""
 
+    masks_personal_data = False
+
     def apply(self, message: Message) -> StepOutcome:
         return message.with_data(base64.b64encode(message.data))
 
 
 class Base64Decode(Transform[NoSettings]):
     """Decodes the standard alphabet. Padding is required, and line breaks are skipped."""
+
+    masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
         data = message.data.translate(None, b"\r\n")

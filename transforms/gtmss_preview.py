@@ -24,6 +24,7 @@ class GtmssPreview(Transform[GtmssPreviewSettings]):
     """Copies Google Tag Manager's preview value from its entity into the `x-gtm-server-preview` header."""
 
     settings_class = GtmssPreviewSettings
+    masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
         event = message.event()

@@ -14,6 +14,7 @@ class SetKey(Transform[SetKeySettings]):
     """Sets the partition key from a column. An empty column fails the message."""
 
     settings_class = SetKeySettings
+    masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
         event, column = message.event(split=False), self.settings.atomic_field

@@ -7,6 +7,8 @@ _CONVERTING = FailsAs("failed to convert parsedEvent to JSON")
 class ToJson(Transform[NoSettings]):
     """Replaces an enriched event with its flattened JSON. Later steps still see the event."""
 
+    masks_personal_data = False
+
     def apply(self, message: Message) -> StepOutcome:
         event = message.event()
         with _CONVERTING:

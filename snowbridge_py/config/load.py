@@ -28,7 +28,7 @@ MONITORS = ("stats_receiver", "sentry", "monitoring", "metrics")
 _SHORTEST_SECRET = 6
 _PLUGIN_BLOCKS = (*CONNECTORS, "transform")
 _NEEDS_FAILURE_TARGET = (
-    "this chain masks personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
+    "this step may mask personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
     'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
 )
 

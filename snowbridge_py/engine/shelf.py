@@ -2,7 +2,6 @@
 
 import mmap
 import os
-import sys
 from typing import Any
 
 # A few batches' worth. Pages that are never touched cost nothing.
@@ -13,7 +12,7 @@ Stowed = list[Any]
 
 
 def new_shelf_file() -> int:
-    if sys.platform == "linux":  # it needs no writable folder
+    if hasattr(os, "memfd_create"):  # it needs no writable folder, but some builds of Python lack it
         descriptor = os.memfd_create("snowbridge-shelf")
     else:
         import tempfile

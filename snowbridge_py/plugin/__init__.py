@@ -205,8 +205,11 @@ class Transform(Plugin[SettingsT]):
 
     @property
     def masks_personal_data(self) -> bool:
-        """If so, failure records, which can hold the message unmasked, never go to stdout by default."""
-        return False
+        """Whether it may remove or hide something. If so, failure records never go to stdout by default.
+
+        A step that only filters, or that keeps all of a message, says False.
+        """
+        return True
 
     def check_after(self, previous: "Transform[Any]") -> Iterable[ConfigError]:
         """Yield what is wrong with this step following that one."""

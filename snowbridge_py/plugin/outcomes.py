@@ -57,6 +57,8 @@ class Retry(Struct, frozen=True):
     failure: Failure
     retry_class: RetryClass = "transient"
     after_seconds: float = 0
+    # The receiver read the request and answered with an error, so one of the messages may be the cause.
+    answered: bool = False
 
 
 class Oversized(Struct, frozen=True):

@@ -32,10 +32,6 @@ class Script:
     option: str  # the option that gave it
     text: str
 
-    @property
-    def masks_personal_data(self) -> bool:
-        return re.search(r"(?<![\w.])hash\s*\(|\bDigestUtils\b", self.text) is not None
-
 
 @dataclass(frozen=True)
 class Stopped:

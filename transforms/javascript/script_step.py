@@ -46,10 +46,6 @@ class ScriptStep(Transform[SettingsT]):
     def _outcome(self, message: Message, result: bytes) -> StepOutcome:
         """Raises BadEventError if the script's result cannot be used."""
 
-    @property
-    def masks_personal_data(self) -> bool:
-        return self._runtime.script.masks_personal_data
-
     def crash_failure(self, cause: str) -> Failure:
         return Failure.in_step(self.run_failed, cause)
 

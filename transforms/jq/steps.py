@@ -83,10 +83,6 @@ class _JqStep(Transform[JqSettings]):
 class Jq(_JqStep):
     """Replaces the data with a jq program's output, without nulls and with sorted keys."""
 
-    @property
-    def masks_personal_data(self) -> bool:
-        return re.search(r"(?<![\w.$])hash\s*\(", self.settings.jq_command) is not None
-
     def apply(self, message: Message) -> StepOutcome:
         _, output = self._run(message)
         try:
@@ -99,6 +95,8 @@ class Jq(_JqStep):
 
 class JqFilter(_JqStep):
     """Keeps a message if a jq program gives `true`, and filters it on `false`."""
+
+    masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
         message, output = self._run(message)

@@ -29,6 +29,7 @@ def _searcher(regex: Regex) -> Callable[[str], bool]:
 
 
 class _RegexFilter(Transform[SettingsT]):
+    masks_personal_data = False
     _reads_json = False
 
     def __init__(self, settings: SettingsT) -> None:

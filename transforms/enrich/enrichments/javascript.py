@@ -12,6 +12,8 @@ from .base import Context, Enrichment
 
 
 class JavaScript(Enrichment):
+    masks_personal_data = True
+
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
         script, params = file_script(file)
@@ -19,7 +21,6 @@ class JavaScript(Enrichment):
             self._runtime = make_runtime(script, params, context.script_timeout_sec, with_headers=True)
         except ConfigError as error:
             raise ValueError(str(error)) from None
-        self.masks_personal_data = script.masks_personal_data
 
     def enrich_all(self, events: list[Draft]) -> None:
         lines = [b"%b\t%b" % (e.to_tsv(), msgspec.json.encode(e.request.payload.headers or [])) for e in events]
