@@ -14,6 +14,7 @@ from snowbridge_py.engine.shelf import Shelf
 from snowbridge_py.engine.signals import STOP_SIGNALS
 from snowbridge_py.plugin import ConfigError, RetryLaterError
 from snowbridge_py.support.allocator import keep_freed_memory
+from snowbridge_py.support.core_files import forbid_core_files
 from snowbridge_py.support.errors import describe_safely
 
 _PR_SET_PDEATHSIG = 1
@@ -55,6 +56,7 @@ def _be_no_worker(*pipes: int) -> None:
 
 
 def _main() -> None:
+    forbid_core_files()
     read_fd, write_fd, shelf_fd, main_process = map(int, sys.argv[1:])
     # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
     for number in STOP_SIGNALS:

@@ -135,3 +135,20 @@ def test_a_limit_of_the_system_that_keeps_a_worker_from_starting_is_named(daemon
     process.stdin.write(b"a\n")
     done = daemon.finish(process)
     assert (done.status, "A worker cannot start: [Errno 27] File too large" in done.stderr) == (1, True)
+
+
+def test_a_crash_leaves_no_core_file(daemon, journal):
+    def allow_core_files():
+        resource.setrlimit(resource.RLIMIT_CORE, (resource.getrlimit(resource.RLIMIT_CORE)[1],) * 2)
+
+    process = daemon.start(scripted(["abort", "a"], source='then = "wait"') + STEP, preexec_fn=allow_core_files)
+    wait_until(lambda: len(journal["ack"]) == 2)
+    family = [psutil.Process(process.pid), *psutil.Process(process.pid).children()]
+    assert [member.rlimit(psutil.RLIMIT_CORE) for member in family] == [(0, 0)] * 2
+    assert not list(daemon.folder.glob("core*"))
+
+
+def test_workers_need_no_memfd_create(daemon):
+    (daemon.folder / "sitecustomize.py").write_text("import os\ndel os.memfd_create")
+    path = f"{daemon.folder}:{daemon.environment['PYTHONPATH']}"
+    assert daemon.run(STEP + DATA_ONLY, b"a", env={"PYTHONPATH": path}).stdout == b"a!\n"

@@ -138,6 +138,8 @@ class ScriptedStep(Transform):
                 return [message.with_data(bytes(1 << 20))] * 65
             case "die":
                 os.kill(os.getpid(), signal.SIGKILL)
+            case "abort":
+                os.abort()
             case "die-once" if not Path("died").exists():
                 Path("died").touch()
                 os.kill(os.getpid(), signal.SIGKILL)
