@@ -1,5 +1,8 @@
 import asyncio
+import contextlib
+import fcntl
 import os
+import termios
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -42,6 +45,11 @@ class StdinSource(Source[NoSettings]):
             raise FatalError("stopped in the middle of a line of stdin, which is not delivered") from None
         return batch
 
+    async def close(self) -> None:
+        # A pipe that is open and empty has lost nothing, and is how a stream usually stands when it is stopped.
+        if not self._ended and _has_unread_input():
+            raise FatalError("stdin was not read to its end")
+
     async def _read(self, size: int) -> Batch:
         await _readable()
         try:
@@ -50,6 +58,12 @@ class StdinSource(Source[NoSettings]):
             raise FatalError(f"cannot read stdin: {error.strerror}") from error
         self._ended = not chunk
         return self._lines.feed(chunk) if chunk else self._lines.finish()
+
+
+def _has_unread_input() -> bool:
+    with contextlib.suppress(OSError):  # a device that cannot say
+        return any(fcntl.ioctl(_STDIN, termios.FIONREAD, bytes(4)))
+    return False
 
 
 async def _readable() -> None:

@@ -1,4 +1,9 @@
+import subprocess
+
+import pytest
+
 from tests.support.command import DATA_ONLY, FAILURE_FILE, wait_until
+from tests.support.journal import GATED, Journal
 
 
 def test_bytes_pass_untouched(daemon):
@@ -43,3 +48,17 @@ def test_a_run_cannot_feed_on_its_own_output(daemon):
     with (daemon.folder / "loop").open("rb") as reading, (daemon.folder / "loop").open("ab") as writing:
         done = daemon.finish(daemon.start(DATA_ONLY, stdin=reading, stdout=writing))
     assert (done.status, (daemon.folder / "loop").read_bytes()) == (1, b"a\n")
+
+
+@pytest.mark.parametrize("kind", ["file", "pipe"])
+def test_a_signal_that_leaves_input_unread_is_no_success(daemon, kind):
+    (daemon.folder / "in").write_bytes(b"a line\n" * 500_000)
+    config = GATED + "engine { max_in_flight_messages = 1 }"
+    with (daemon.folder / "in").open("rb") as file, subprocess.Popen("cat", stdin=file, stdout=subprocess.PIPE) as cat:
+        with (daemon.folder / "in").open("rb") as direct:
+            process = daemon.start(config, stdin=direct if kind == "file" else cat.stdout)
+        wait_until(lambda: Journal(daemon.folder)["try target"])
+        process.terminate()
+        wait_until(lambda: "Starting graceful shutdown" in process.log())
+        (daemon.folder / "open").touch()
+        assert "stdin was not read to its end" in daemon.finish(process).cause
