@@ -25,6 +25,16 @@ def test_the_licence_gate(daemon):
     assert daemon.run(None, env={"ACCEPT_LIMITED_USE_LICENSE": "On"}).status == 0
 
 
+def test_an_unset_variable_in_the_licence_block_only_means_no(daemon):
+    config = 'license { accept = env("NOT_SET") }'
+    (daemon.folder / "sample").write_text("hi")
+    for command in (["validate"], ["try", "sample"]):
+        assert daemon.run(config, b"", *command, env=NO_LICENCE).status == 0
+    assert "ACCEPT_LIMITED_USE_LICENSE=yes" in daemon.run(config, env=NO_LICENCE).stderr
+    assert daemon.run(config).status == daemon.run(config, env=NO_LICENCE | {"NOT_SET": "yes"}).status == 0
+    assert daemon.run("license { accept = false }", env=NO_LICENCE).status == 1
+
+
 @pytest.mark.parametrize(("flag", "expected"), [("-v", __version__), ("--version", __version__), ("-h", "validate")])
 def test_help_and_version_need_no_config_or_licence(daemon, flag, expected):
     done = daemon.run("{ broken", b"", flag, env=NO_LICENCE)

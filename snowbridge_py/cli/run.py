@@ -49,8 +49,8 @@ def run(profile: bool) -> None:
 
 
 def pass_license_gate(config: Config) -> None:
-    accepted = os.environ.get("ACCEPT_LIMITED_USE_LICENSE", "").lower() in ("true", "yes", "on", "1")
-    if not (accepted or config.settings.license.accept):
+    answers = (os.environ.get("ACCEPT_LIMITED_USE_LICENSE", ""), config.settings.license.accept)
+    if not any(answer.lower() in ("true", "yes", "on", "1") for answer in answers):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
 

@@ -16,7 +16,7 @@ from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import ChainSettings, TopLevel
 from snowbridge_py.plugin import ConfigError, NoSettings, Role, Source, Target, Transform
-from snowbridge_py.plugin.records import smallest_record_limit
+from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.settings import read_text_file
 
 MAX_CONFIG_CHARACTERS = 1_000_000
@@ -177,8 +177,10 @@ class _Builder:
             use = _default("file", path=DEFAULT_FAILURE_FILE)
         use = use or _default("stdout")
         target = self._target(use, "failure target")
-        if target and target.limits.max_message_bytes < (least := smallest_record_limit()):
-            self._problems.error(use.at, f"a failure target needs a max_message_bytes of at least {least}")
+        if target and target.limits.max_message_bytes < SMALLEST_RECORD_LIMIT:
+            self._problems.error(
+                use.at, f"a failure target needs a max_message_bytes of at least {SMALLEST_RECORD_LIMIT}"
+            )
         return target
 
     def _keep_apart(self, target: Target[Any], others: list[Target[Any] | None], masking: Entry) -> None:

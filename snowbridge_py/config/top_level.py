@@ -2,7 +2,7 @@
 
 from snowbridge_py.config.monitoring import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
 from snowbridge_py.plugin.batching import MIB
-from snowbridge_py.plugin.records import RecordFormat
+from snowbridge_py.snowplow.failure_records import RecordFormat
 from snowbridge_py.support.logs import LogFormat, LogLevel
 from snowbridge_py.support.settings import Settings, option
 
@@ -34,7 +34,8 @@ class FailureParser(Settings):
 
 
 class License(Settings):
-    accept: bool = option("Passes the licence gate, as ACCEPT_LIMITED_USE_LICENSE=yes does.", default=False)
+    # Text, since the `env("X")` of an unset variable must not fail the commands that need no licence.
+    accept: str = option("`true` passes the licence gate, as ACCEPT_LIMITED_USE_LICENSE=yes does.", default="false")
 
 
 class EngineSettings(Settings):
@@ -55,7 +56,9 @@ class TopLevel(Settings):
     log_format: LogFormat = option("`key=value` pairs, or one JSON object a line.", default="text")
     license: License = option("The licence gate.", factory=License)
     failure_parser: FailureParser = option("Failure records.", factory=FailureParser)
-    retry: RetrySettings = option("Retries of the target and the filter target.", factory=RetrySettings)
+    retry: RetrySettings = option(
+        "Retries of the target, the filter target and the failure target.", factory=RetrySettings
+    )
     engine: EngineSettings = option("Limits of the run.", factory=EngineSettings)
     stats_receiver: StatsReceiver = option('Reporting windows. It may hold `use "statsd"`.', factory=StatsReceiver)
     metrics: Metrics = option("Further metrics.", factory=Metrics)

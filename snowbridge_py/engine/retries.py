@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import get_args
 
 from snowbridge_py.config.top_level import RetryRule, RetrySettings
@@ -33,8 +33,6 @@ class Schedule:
 
 Schedules = Mapping[RetryClass, Schedule]
 
-FAILURE_TARGET_SCHEDULES: Schedules = dict.fromkeys(get_args(RetryClass), Schedule(0.05, writes=5))
-
 
 def schedules(settings: RetrySettings, *, outlast_outages: bool = False) -> Schedules:
     return {
@@ -43,6 +41,11 @@ def schedules(settings: RetrySettings, *, outlast_outages: bool = False) -> Sche
         )
         for name in get_args(RetryClass)
     }
+
+
+def for_failure_target(usual: Schedules) -> Schedules:
+    """Its failures have nowhere else to go."""
+    return {name: replace(schedule, invalid_after_max=False) for name, schedule in usual.items()}
 
 
 def _schedule(name: RetryClass, rule: RetryRule, default_attempts: int) -> Schedule:

@@ -1,18 +1,29 @@
 """Sends each message to the target, the filter target or, as a record, the failure target."""
 
+import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from msgspec.structs import replace
+from msgspec.structs import astuple, replace
 
 from snowbridge_py.config.load import Config
 from snowbridge_py.engine.destination import Destination, Rejected
 from snowbridge_py.engine.ledger import Ledger
 from snowbridge_py.engine.results import Sorted
-from snowbridge_py.engine.retries import FAILURE_TARGET_SCHEDULES, schedules
+from snowbridge_py.engine.retries import for_failure_target, schedules
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import Failure, Message, Oversized
-from snowbridge_py.plugin.records import A_BAD_ROW, make_record
+from snowbridge_py.plugin.message import Siblings
+from snowbridge_py.snowplow.failure_records import (
+    A_BAD_ROW,
+    A_PIECE,
+    AS_READ,
+    RESUMED,
+    Error,
+    FailedMessage,
+    TooLarge,
+    make_records,
+)
 from snowbridge_py.support.logs import RareWarnings
 
 
@@ -24,8 +35,8 @@ class Router:
         self._ledger = ledger
         self._warnings = warnings
         self._stop_run = stop
-        record_format, resumed = config.settings.failure_parser.format, not config.source.yields_originals
-        self._make_record = partial(make_record, record_format=record_format, resumed=resumed)
+        self._record_format = config.settings.failure_parser.format
+        self._history = AS_READ if config.source.yields_originals else RESUMED
         self._failure_target = config.failure_target
         retries = schedules(config.settings.retry, outlast_outages=config.source.must_stay_up)
         counters, status = monitor.counters, monitor.status
@@ -33,7 +44,7 @@ class Router:
         self._kept = destination(config.target, retries, counters.kept, status.kept, self.fail)
         self._filtered = destination(config.filter_target, retries, counters.filtered, status.filtered, self.fail)
         self._failed = destination(
-            config.failure_target, FAILURE_TARGET_SCHEDULES, counters.failed, status.failed, self._give_up
+            config.failure_target, for_failure_target(retries), counters.failed, status.failed, self._give_up
         )
         self.destinations = (self._kept, self._filtered, self._failed)
 
@@ -50,12 +61,12 @@ class Router:
 
     def fail(self, failed: Sequence[tuple[Message, Failure | Oversized]]) -> None:
         if failed:
-            records = [self._record(message, reason) for message, reason in failed]
+            records = [record for message, reason in failed for record in self._records(message, reason)]
             self._ledger.enter(records)
             self._ledger.leave([message for message, _ in failed])
             self._failed.submit(records)
 
-    def _record(self, message: Message, reason: Failure | Oversized) -> Message:
+    def _records(self, message: Message, reason: Failure | Oversized) -> list[Message]:
         target = self._failure_target
         # Headers and attributes may be what made the message invalid.
         carrier = replace(message, headers=None, attributes=None, original=None, format="tsv", cause=reason.cause)
@@ -63,21 +74,30 @@ class Router:
         def fits(record: bytes) -> bool:
             return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
 
+        failed = FailedMessage(
+            data=message.data,
+            reason=Error(reason.type, reason.code, reason.text)
+            if isinstance(reason, Failure)
+            else TooLarge(*astuple(reason)),
+            read_ns=message.read_ns,
+            original=message.data if message.original is None else message.original,
+            history=A_PIECE if message.siblings else self._history,
+        )
         if not (isinstance(reason, Failure) and reason.is_record):
-            record, truncated = self._make_record(message, reason, fits=fits)
+            records = make_records(failed, self._record_format, fits)
         elif fits(message.data):
-            record, truncated = message.data, False
+            records = [message.data]
         else:
-            too_large = Oversized(target.limits.max_message_bytes, len(message.data), A_BAD_ROW)
-            record, truncated = self._make_record(message, too_large, fits=fits)
+            too_large = TooLarge(target.limits.max_message_bytes, len(message.data), A_BAD_ROW)
+            records = make_records(dataclasses.replace(failed, reason=too_large), self._record_format, fits)
         place = next(iter(target.local_files()), "the failure target")
         if isinstance(reason, Failure) and reason.type == "api":  # without safe mode, each has its own description
             self._warnings.warn(f"Refused messages go to {place}", error=reason.description, code=reason.code)
         else:
             self._warnings.warn(f"Failed messages go to {place}: {_describe(reason)}")
-        if truncated:
-            self._warnings.warn("A failure record's payload was truncated to fit the failure target")
-        return replace(carrier, data=record)
+        siblings = message.siblings or Siblings(1)
+        siblings.unwritten += len(records) - 1
+        return [replace(carrier, data=record, siblings=siblings) for record in records]
 
     def _give_up(self, refused: Rejected) -> None:
         self._stop(f"the failure target refused a record: {_describe(refused[0][1])}")

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from snowbridge_py.plugin import MIB, Batch, Message, NoSettings, Source
+from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.samples import Group, Place, read_lines
 from snowbridge_py.workbench.stored_records import Replayable, read_record
 
@@ -24,7 +25,7 @@ class RecordFiles:
         self._paths, self._failure_limit = paths, failure_limit
 
     def __iter__(self) -> Iterator[tuple[Place, Replayable | str]]:
-        return ((place, read_record(line, self._failure_limit)) for place, line in read_lines(self._paths))
+        return join_parts((place, read_record(line, self._failure_limit)) for place, line in read_lines(self._paths))
 
     def survey(self) -> Survey:
         survey = Survey()

@@ -3,15 +3,25 @@
 import base64
 import contextlib
 import re
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import msgspec
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.plugin.records import A_BAD_ROW, A_PIECE, AS_READ, RESUMED
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.failure_records import (
+    A_BAD_ROW,
+    A_PIECE,
+    AS_READ,
+    AT_FILTER_TARGET,
+    FORMAT_VERSION,
+    IN_BASE64,
+    RESUMED,
+    TRUNCATED,
+    Stop,
+)
 from snowbridge_py.workbench.views import as_event
 
 NOT_A_RECORD = "not a failure record"
@@ -20,6 +30,10 @@ _BAD_ROWS = "iglu:com.snowplowanalytics.snowplow.badrows/"
 _STDOUT_LINE = re.compile(rb"PartitionKey:(.*?),TimeCreated:[^,]*,TimePulled:[^,]*,TimeTransformed:[^,]*,Data:")
 _KINDS = ("generic_error", "event_forwarding_error", "size_violation")
 _TRUNCATED = "its payload is truncated"
+_FORMAT = re.compile(r"format ([0-9]{1,9})")
+_FAILED_AT = re.compile(r"failed at step ([0-9]{1,9}) \((.*)\)(?: of route (.+))?")
+_LEFT = re.compile(r"payload left step ([0-9]{1,9}) \((.*)\)")
+_PART = re.compile(rf"{TRUNCATED}[0-9]+ bytes into part ([0-9]{{1,9}}) of ([0-9]{{1,9}}), SHA-256 ([0-9a-f]{{64}})")
 # SQS's, which is the lowest default among Snowbridge's failure targets.
 _LOWEST_USUAL_LIMIT = 256 * 1024
 
@@ -47,11 +61,23 @@ class _Record(msgspec.Struct):
     data: Any
 
 
+class Part(NamedTuple):
+    number: int
+    of: int
+    digest: str
+
+
 @dataclass(frozen=True)
 class Replayable:
     payload: bytes
     as_read: bool  # else steps may have masked or converted it
-    key: str | None  # only a `stdout` line has it
+    key: str | None = None  # only a `stdout` line has it
+    route: str | None = None
+    # Where a changed payload stood, if the record says: before this stop, after that one, or at the filter target.
+    before: Stop | None = None
+    after: Stop | None = None
+    at_filter_target: bool = False
+    part: Part | None = None
 
 
 def read_record(line: bytes, failure_limit: int) -> Replayable | str:
@@ -76,23 +102,37 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     except ValueError:
         return "the record lacks a part, or has one of the wrong type"
     key = prefix[1].decode(errors="surrogateescape") if prefix else None
-    return found if isinstance(found, str) else Replayable(*found, key)
+    return found if isinstance(found, str) else replace(found, key=key)
 
 
-def _ours(kind: str, data: _Data) -> tuple[bytes, bool] | str:
+def _ours(kind: str, data: _Data) -> Replayable | str:
     failure = data.failure
     notes = (failure.errors or (failure.error_message or failure.expectation).split("; "))[1:]
-    if any(note.startswith("payload truncated from ") for note in notes):
+
+    def find(pattern: re.Pattern[str]) -> re.Match[str] | None:
+        return next(filter(None, map(pattern.fullmatch, notes)), None)
+
+    if (version := find(_FORMAT)) and int(version[1]) > FORMAT_VERSION:
+        return f"the record has format {version[1]}, which needs a newer {PRODUCT}"
+    if any(note.startswith(TRUNCATED) and not _PART.fullmatch(note) for note in notes):
         return _TRUNCATED
     if A_BAD_ROW in notes:
         return "its payload is a bad row, which cannot be replayed"
-    payload = base64.b64decode(data.payload, validate=True) if "payload is base64" in notes else data.payload.encode()
+    failed_at, left, part = find(_FAILED_AT), find(_LEFT), find(_PART)
+    found = Replayable(
+        base64.b64decode(data.payload, validate=True) if IN_BASE64 in notes else data.payload.encode(),
+        as_read=AS_READ in notes,
+        route=failed_at[3] if failed_at else None,
+        part=Part(int(part[1]), int(part[2]), part[3]) if part else None,
+    )
     if kind == "event_forwarding_error":
-        return payload, A_PIECE not in notes and RESUMED not in notes
-    return payload, kind == "generic_error" and AS_READ in notes
+        after = Stop(int(left[1]), left[2]) if left else None
+        return replace(found, as_read=A_PIECE not in notes and RESUMED not in notes, after=after)
+    before = Stop(int(failed_at[1]), failed_at[2]) if failed_at else None
+    return found if found.as_read else replace(found, before=before, at_filter_target=AT_FILTER_TARGET in notes)
 
 
-def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> tuple[bytes, bool] | str:
+def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> Replayable | str:
     """Snowbridge leaves no sign of a cut, except in a size violation."""
     payload = data.payload.encode()
     if not data.processor.artifact.lower().startswith("snowbridge"):
@@ -100,12 +140,12 @@ def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> tu
     if "\ufffd" in data.payload and "\0" in data.payload:
         return "its payload was binary, which Snowbridge does not keep"
     if kind == "size_violation":
-        return (payload, False) if len(payload) == data.failure.actual_size_bytes else _TRUNCATED
+        return Replayable(payload, False) if len(payload) == data.failure.actual_size_bytes else _TRUNCATED
     # It empties latestState before it cuts the payload, and cuts by a tenth at a time.
     near_a_limit = record_bytes >= 0.8 * min(failure_limit, _LOWEST_USUAL_LIMIT)
     if (near_a_limit if kind == "generic_error" else not data.failure.latest_state) and not _is_whole(payload):
         return "its payload may be truncated"
-    return payload, kind == "event_forwarding_error"
+    return Replayable(payload, kind == "event_forwarding_error")
 
 
 def _is_whole(payload: bytes) -> bool:

@@ -93,7 +93,7 @@ def test_older_spellings(load):
         + block("target", "silent")
     )
     assert [step.transform.settings.output_format for step in config.steps] == ["tsv", "json"]
-    assert config.settings.license.accept
+    assert config.settings.license.accept == "true"
     assert config.settings.failure_parser.format == "event_forwarding"
     assert config.target.limits.max_concurrent_batches == 7
     assert len(config.warnings) == 4

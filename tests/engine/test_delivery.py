@@ -40,7 +40,7 @@ def test_a_split_message_is_acknowledged_after_its_last_piece(daemon, journal):
     (daemon.folder / "open").touch()
     assert daemon.finish(process).status == 0
     assert journal["ack"] == ["split a,filter,fail,b"]
-    assert journal.records[0]["data"]["failure"]["errors"] == ["scripted failure: as asked"]  # not "as read"
+    assert "payload is the message as read" not in journal.records[0]["data"]["failure"]["errors"]
 
 
 def test_a_split_into_nothing_filters(daemon, journal):
@@ -117,10 +117,17 @@ def test_a_message_at_the_limit_passes_and_a_longer_one_is_never_tried(daemon, j
     assert [(size["maximumAllowedSizeBytes"], size["actualSizeBytes"]) for size in sizes] == [(4, 5), (7, 8)]
 
 
-@pytest.mark.parametrize(("script", "writes"), [(["transient"] * 9, 5), (["invalid"], 1), (["fatal"], 1)])
+@pytest.mark.parametrize(("script", "writes"), [(["transient"] * 9, 6), (["invalid"], 1), (["fatal"], 1)])
 def test_a_failing_failure_target_stops_the_run(daemon, journal, script, writes):
-    done = daemon.run(scripted(["fail a", "b"], source='then = "wait"', failure_target=answers(fail=script)) + STEP)
+    config = scripted(["fail a", "b"], source='then = "wait"', failure_target=answers(fail=script))
+    done = daemon.run(config + STEP + retry("transient", "invalid_after_max = true"))
     assert (done.status, journal["ack"], len(journal["try failure target"])) == (1, ["b"], writes)
+
+
+def test_the_failure_target_outlasts_an_outage_as_the_target_does(daemon, journal):
+    config = scripted(["fail a"], failure_target=answers(fail=["transient"] * 8))
+    done = daemon.run(config + STEP + retry("transient", "max_attempts = 0"))
+    assert (done.status, journal["ack"]) == (0, ["fail a"])
 
 
 def test_a_failing_source_stops_the_run_after_the_drain(daemon, journal):

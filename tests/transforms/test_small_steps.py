@@ -93,13 +93,23 @@ def test_gtmss_preview(apply):
 
 
 @pytest.mark.parametrize(
-    "hashing",
+    "program",
     [
-        step("jq", jq_command='.user | hash("md5"; "salt")'),
-        step("js", script='const main = (input) => ({Data: hash(input.Data.user, "md5")})', json_mode=True),
-        step("jsEnrichment", script="const process = () => org.apache.commons.codec.digest.DigestUtils"),
+        step("jq", jq_command="del(.user_id)"),
+        step("js", script="const main = (input) => (delete input.Data.user_id, input)", json_mode=True),
+        step("jsEnrichment", script="const process = (event) => event.setUser_id(null)"),
+        step("python", script_path="remove.py"),
+        step("scripted"),
     ],
+    ids=["jq", "js", "jsEnrichment", "python", "plugin"],
 )
-def test_a_program_that_hashes_keeps_failures_out_of_stdout(daemon, hashing):
-    done = daemon.run(chain(hashing), b"ann@example.com")
+def test_a_users_program_may_mask_so_its_failures_stay_out_of_stdout(daemon, program):
+    (daemon.folder / "remove.py").write_text("def main(message):\n    message.event['user_id'] = None")
+    done = daemon.run(chain(program), b"fail ann@example.com")
     assert (done.stdout, len(done.failures)) == (b"", 1)
+    refused = daemon.run(block("source", "http", 'url = "127.0.0.1:0"') + chain(program))
+    assert (refused.status, 'failure_target { use "file"' in refused.stderr) == (1, True)
+
+
+def test_a_filter_removes_nothing_so_its_failures_go_to_stdout(daemon):
+    assert b"generic_error" in daemon.run(chain(step("jqFilter", jq_command="true")), b"no JSON").stdout

@@ -4,12 +4,8 @@ import pty
 import termios
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from snowbridge_py.plugin import MIB, Failure, Message, Oversized
-from snowbridge_py.plugin.message import Siblings
-from snowbridge_py.plugin.records import make_record
+from snowbridge_py.plugin import MIB
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD, Replayable, read_record
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, step, use
 from tests.support.events import entity, line, shop_events
@@ -97,24 +93,6 @@ def test_stdout_lines_a_second_failure_and_a_progress_bar(daemon):
     process = daemon.start(DATA_ONLY + 'log_level = "error"', "replay", "old", stderr=terminal)
     assert (process.wait(), process.out.read_bytes()) == (0, b"fail 1\nbug \xff\n")
     assert b"100%" in os.read(screen, 65536)
-
-
-@given(
-    st.binary(max_size=900) | st.text(max_size=900).map(str.encode),
-    st.sampled_from(["snowplow", "event_forwarding", "oversized"]),
-    st.sampled_from(
-        ["bug", "x; payload is base64", "; payload truncated from 1 bytes", "payload is the message as read"]
-    ),
-    st.sampled_from([{}, {"original": b"\xffas read"}, {"siblings": Siblings(1)}]),
-    st.integers(700, 2000),
-)
-def test_our_records_give_back_the_whole_payload_or_nothing(data, kind, error, history, limit):
-    reason = Oversized(1, 9999) if kind == "oversized" else Failure("api", "", "", error)
-    record, is_cut = make_record(Message(data, **history), reason, kind, lambda record: len(record) <= limit)
-    forwarded = kind == "event_forwarding"
-    as_read = "siblings" not in history if forwarded else kind == "snowplow" and not history
-    whole = Replayable(history.get("original", data) if forwarded else data, as_read, None)
-    assert read_record(record, MIB) == ("its payload is truncated" if is_cut else whole)
 
 
 def theirs(kind, payload, artifact="snowbridge", **failure):

@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import json
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
@@ -10,6 +9,7 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.failure_records import encode_record
 from snowbridge_py.snowplow.payload import Payload, encode_payload
 from snowbridge_py.snowplow.requests import UUID, query_pairs
 
@@ -117,8 +117,7 @@ def _row(name: str, etl_ms: int, failure: dict[str, Any], payload: Any) -> BadRo
             "payload": payload,
         },
     }
-    # ASCII, as all failure records are. Quoted JSON may hold fractions as `Raw`.
-    return BadRow(name, json.dumps(row, separators=(",", ":"), default=_fraction).encode())
+    return BadRow(name, encode_record(row, default=_fraction))  # quoted JSON may hold fractions as `Raw`
 
 
 def _fraction(raw: msgspec.Raw) -> float | str:

@@ -1,0 +1,234 @@
+"""Failure records: Snowplow bad rows that say why a message failed, and hold all of it for recovery.
+
+Their schemas allow no fields of ours, so what `replay` must know follows the error text as notes.
+"""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from typing import Any, Literal, NamedTuple
+
+from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.support.clock import utc_text
+
+RecordFormat = Literal["snowplow", "event_forwarding"]
+
+FORMAT_VERSION = 2
+AS_READ = "payload is the message as read"
+A_PIECE = "payload is a piece that a step split off"
+RESUMED = "payload was changed before a replay"
+A_BAD_ROW = "payload is a bad row"
+IN_BASE64 = "payload is base64"
+AT_FILTER_TARGET = "failed at the filter target"
+# A part's note starts in the same way, so that a reader of format 1 does not take it for a whole message.
+TRUNCATED = "payload truncated from "
+
+MAX_ERROR_BYTES = 4096
+# It holds every note of a part, and leaves room for some of the payload.
+SMALLEST_RECORD_LIMIT = 1000
+
+_MAX_SIZE_IN_SCHEMA = 2**30
+_MAX_EXPECTATION_IN_SCHEMA = 256
+_MAX_CODE_LENGTH = 64
+_LIKE_A_NOTE = re.compile("; (?=payload |failed at |format [0-9])")
+# What some readers take for the end of a line, what SQS refuses, and what UTF-8 cannot hold.
+_TO_ESCAPE = re.compile("[\x85\u2028\u2029\ufffe\uffff\ud800-\udfff]")
+
+
+class Stop(NamedTuple):
+    """A place on a message's way. The source is number 0, the steps count from 1, and the target follows the last."""
+
+    number: int
+    name: str
+
+    def __str__(self) -> str:
+        return f"step {self.number} ({self.name})"
+
+
+@dataclass(frozen=True)
+class Error:
+    type: str
+    code: str
+    text: str
+
+
+@dataclass(frozen=True)
+class TooLarge:
+    limit_bytes: int
+    actual_bytes: int
+    note: str = ""
+    is_cut: bool = False
+
+
+@dataclass(frozen=True, kw_only=True)
+class FailedMessage:
+    data: bytes
+    reason: Error | TooLarge
+    read_ns: int
+    # The data as it was read; or, where `history` says otherwise, as it left the step `original_left`.
+    original: bytes
+    history: str = AS_READ
+    original_left: Stop | None = None
+    route: str | None = None
+    stop: Stop | None = None
+    at_filter_target: bool = False
+
+
+def make_records(failed: FailedMessage, record_format: RecordFormat, fits: Callable[[bytes], bool]) -> list[bytes]:
+    """One record, or parts that each fit. Raises ValueError if not even one character of the payload would."""
+    record = _Record.of(failed, record_format)
+    if fits(whole := record.encode()):
+        return [whole]
+    record = record.with_room(fits)
+    if fits(shorter := record.with_most_of_latest_state(fits).encode()):
+        return [shorter]
+    return record.split(fits)
+
+
+def encode_record(record: dict[str, Any], default: Callable[[Any], Any] | None = None) -> bytes:
+    """One line of UTF-8 that every target takes."""
+    text = json.dumps(record, separators=(",", ":"), ensure_ascii=False, default=default)
+    return (text if text.isascii() else _TO_ESCAPE.sub(lambda match: f"\\u{ord(match[0]):04x}", text)).encode()
+
+
+@dataclass(frozen=True)
+class _Text:
+    """A stretch of bytes on its way into a JSON string. Text is cut only between characters."""
+
+    whole: bytes
+    is_binary: bool
+    start: int
+    end: int
+
+    @classmethod
+    def of(cls, data: bytes) -> "_Text":
+        try:
+            data.decode()
+        except UnicodeDecodeError:
+            return cls(data, True, 0, len(data))
+        return cls(data, False, 0, len(data))
+
+    def __str__(self) -> str:
+        kept = self.whole[self.start : self.end]
+        return base64.b64encode(kept).decode() if self.is_binary else kept.decode()
+
+    def between(self, start: int, end: int) -> "_Text":
+        return replace(self, start=self._boundary(start), end=self._boundary(end))
+
+    def _boundary(self, at: int) -> int:
+        while not self.is_binary and at < len(self.whole) and self.whole[at] & 0xC0 == 0x80:
+            at -= 1
+        return min(at, len(self.whole))
+
+
+@dataclass(frozen=True)
+class _Record:
+    failed: FailedMessage
+    payload: _Text
+    error: _Text
+    latest_state: _Text | None  # only an `event_forwarding_error` has one
+    part_note: str = ""
+
+    @classmethod
+    def of(cls, failed: FailedMessage, record_format: RecordFormat) -> "_Record":
+        data = _Text.of(failed.data)
+        if isinstance(failed.reason, TooLarge):
+            return cls(failed, data, _Text.of(b""), None)
+        error = _Text.of(failed.reason.text.encode(errors="backslashreplace")).between(0, MAX_ERROR_BYTES)
+        if record_format == "snowplow":
+            return cls(failed, data, error, None)
+        return cls(failed, _Text.of(failed.original), error, data)
+
+    def with_room(self, fits: Callable[[bytes], bool]) -> "_Record":
+        """Without the latest state, and with an error text that leaves at least half of the room to the payload."""
+        record = replace(self, latest_state=self.latest_state and self.latest_state.between(0, 0))
+        while record.error.end and not fits(replace(record, payload=record.error).encode()):
+            record = replace(record, error=record.error.between(0, record.error.end // 2))
+        return record
+
+    def with_most_of_latest_state(self, fits: Callable[[bytes], bool]) -> "_Record":
+        if not (state := self.latest_state):
+            return self
+        length = len(state.whole)
+        while length and not fits(replace(self, latest_state=state.between(0, length)).encode()):
+            length //= 2
+        return replace(self, latest_state=state.between(0, length))
+
+    def split(self, fits: Callable[[bytes], bool]) -> list[bytes]:
+        """The cuts depend only on the payload and the count, so parts that two attempts wrote can be mixed."""
+        size, digest, count = len(self.payload.whole), hashlib.sha256(self.payload.whole).hexdigest(), 2
+        while count <= size:
+            parts = []
+            for number, (start, end) in enumerate(pairwise(size * at // count for at in range(count + 1)), 1):
+                note = f"{TRUNCATED}{size} bytes into part {number} of {count}, SHA-256 {digest}"
+                parts.append(replace(self, payload=self.payload.between(start, end), part_note=note).encode())
+                if not fits(parts[-1]):
+                    break
+            else:
+                return parts
+            count += -(-count // 4)
+        if not self.error.end:
+            raise ValueError("the limit is too low for a record")
+        return replace(self, error=self.error.between(0, 0)).split(fits)
+
+    def encode(self) -> bytes:
+        name, failure = self._failure()
+        data = {
+            "processor": {"artifact": PRODUCT, "version": __version__},
+            "failure": {"timestamp": utc_text(self.failed.read_ns // 10**9), **failure},
+            "payload": str(self.payload),
+        }
+        return encode_record(
+            {"schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/1-0-0", "data": data}
+        )
+
+    def _failure(self) -> tuple[str, dict[str, Any]]:
+        reason, notes = self.failed.reason, self._notes()
+        if isinstance(reason, TooLarge):
+            return "size_violation", {
+                "maximumAllowedSizeBytes": min(reason.limit_bytes, _MAX_SIZE_IN_SCHEMA),
+                "actualSizeBytes": min(reason.actual_bytes, _MAX_SIZE_IN_SCHEMA),
+                "expectation": _expectation(reason, notes),
+            }
+        if not self.latest_state:
+            return "generic_error", {"errors": [str(self.error), *notes]}
+        return "event_forwarding_error", {
+            "latestState": str(self.latest_state),
+            "errorType": reason.type,
+            "errorCode": reason.code[:_MAX_CODE_LENGTH].encode("ascii", errors="replace").decode(),
+            # The error may quote an event, and must not pass for a note.
+            "errorMessage": "; ".join([_LIKE_A_NOTE.sub(", ", str(self.error)), *notes]),
+        }
+
+    def _notes(self) -> list[str]:
+        failed, state = self.failed, self.latest_state
+        notes = [f"format {FORMAT_VERSION}", _place(failed), self.part_note, IN_BASE64 * self.payload.is_binary]
+        if isinstance(failed.reason, TooLarge) and failed.reason.is_cut:
+            notes.append(f"{TRUNCATED}{failed.reason.actual_bytes} bytes")
+        elif not state:
+            notes.append(AS_READ * (failed.history == AS_READ and failed.data == failed.original))
+        else:
+            notes.append(f"latestState truncated from {len(state.whole)} bytes" * (state.end < len(state.whole)))
+            notes.append("latestState is base64" * state.is_binary)
+            if failed.history != AS_READ:
+                notes += [failed.history, f"payload left {failed.original_left}" if failed.original_left else ""]
+        return [note for note in notes if note]
+
+
+def _place(failed: FailedMessage) -> str:
+    if failed.at_filter_target:
+        return AT_FILTER_TARGET
+    return f"failed at {failed.stop}" + (f" of route {failed.route}" if failed.route else "") if failed.stop else ""
+
+
+def _expectation(reason: TooLarge, notes: list[str]) -> str:
+    """What does not fit the schema is left out, least needed first. A payload can resume where it failed instead."""
+    usual, needed = "Expected payload to fit into requested target", [note for note in notes if note != AS_READ]
+    own = [reason.note] if reason.note == A_BAD_ROW else []
+    choices = [[usual, reason.note, *notes], [usual, *own, *notes], ["Too large", *own, *notes]]
+    texts = ["; ".join(filter(None, choice)) for choice in [*choices, ["Too large", *own, *needed]]]
+    return next((text for text in texts if len(text) <= _MAX_EXPECTATION_IN_SCHEMA), texts[-1])
