@@ -2,10 +2,11 @@
 
 import socket
 
-import aiohttp
 from aiohttp.abc import AbstractResolver, ResolveResult
 
+from snowbridge_py.connectors.http_client import SUCCESSES, Client
 from snowbridge_py.connectors.lookups import look_up
+from snowbridge_py.support.network import system_tls
 from snowbridge_py.support.settings import HttpUrl
 
 
@@ -22,16 +23,12 @@ class _Resolver(AbstractResolver):
 
 async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
     """What went wrong, in words that quote nothing; None for a 2xx status."""
-    connector = aiohttp.TCPConnector(resolver=_Resolver())
+    client = Client(system_tls(), seconds, _Resolver())
     try:
-        async with (
-            aiohttp.ClientSession(
-                connector=connector, timeout=aiohttp.ClientTimeout(seconds), trust_env=True
-            ) as session,
-            session.post(
-                url.full, data=body, headers={"Content-Type": "application/json"}, allow_redirects=False
-            ) as response,
-        ):
-            return None if 200 <= response.status < 300 else f"status {response.status}"
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        return type(error).__name__
+        response = await client.post(url, body, {"Content-Type": "application/json"})
+    finally:
+        await client.close()
+    if response.status in SUCCESSES:
+        return None
+    # The path is left out too, since a webhook's often holds its secret.
+    return f"status {response.status}" if response.status else response.body.removeprefix(f'Post "{url}": ')

@@ -8,9 +8,9 @@ import time
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
+from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
 from snowbridge_py.plugin import HttpUrl
 
-from .client import Client, Response, basic_credentials
 from .settings import HttpTargetSettings
 
 _RENEW_EARLY_SECONDS = 10
@@ -46,7 +46,7 @@ class Tokens:
     async def _renew(self) -> None:
         for in_header in self._ways:
             response = await self._ask(in_header)
-            reply = _fields(response.body) if 200 <= response.status < 300 else {}
+            reply = _fields(response.body) if response.status in SUCCESSES else {}
             if isinstance(token := reply.get("access_token"), str) and re.fullmatch(r"[!-~]+", token):
                 self._ways, self._authorization = [in_header], f"Bearer {token}"
                 self._refresh_token = str(reply.get("refresh_token") or self._refresh_token)
@@ -63,7 +63,7 @@ class Tokens:
             headers["Authorization"] = basic_credentials(quote_plus(identity), quote_plus(secret))
         else:
             form |= {"client_id": identity} | ({"client_secret": secret} if secret else {})
-        return await self._client.post(self._url, urlencode(form).encode(), headers)
+        return await self._client.post(self._url, urlencode(form).encode(), headers, needs_body=SUCCESSES)
 
 
 def _fields(body: str) -> dict[str, Any]:

@@ -9,10 +9,10 @@ from urllib.parse import unquote, urlsplit
 
 from multidict import CIMultiDict
 
+from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
 
 from .bodies import make_bodies
-from .client import Client, Response, basic_credentials
 from .oauth2 import TokenError, Tokens
 from .settings import HttpTargetSettings, Rule
 
@@ -30,7 +30,8 @@ class HttpTarget(Target[HttpTargetSettings]):
 
     async def open(self) -> None:
         settings = self.settings
-        self._client = Client(settings.ssl_context(), settings.request_timeout_in_millis)
+        self._client = Client(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
+        self._ruled_statuses = {status for rule in settings.response_rules.rule for status in rule.http_codes}
         self._tokens = Tokens(settings, self._client) if settings.oauth2_client_id else None
         self._next_request_at = 0.0
         self._in_turn = asyncio.Lock()
@@ -86,7 +87,7 @@ class HttpTarget(Target[HttpTargetSettings]):
             except TokenError as error:
                 return Response.missing(settings.url, str(error))
         _finish(headers, settings)
-        response = await self._client.post(settings.url, body, headers)
+        response = await self._client.post(settings.url, body, headers, needs_body=self._ruled_statuses)
         if response.status == 401 and self._tokens:
             self._tokens.refused(headers["Authorization"])
         return response
@@ -101,7 +102,7 @@ class HttpTarget(Target[HttpTargetSettings]):
     def _outcome(self, response: Response) -> WriteOutcome:
         rules = self.settings.response_rules.rule
         rule = next((r for r in rules if response.status in r.http_codes and r.body in response.body), None)
-        if not rule and 200 <= response.status < 300:
+        if not rule and response.status in SUCCESSES:
             return ACCEPTED
         text = f"HTTP Status Code: {response.code} Body: {response.body}"
         failure = Failure("api", response.code, self._describe(response, rule), text)

@@ -12,6 +12,7 @@ from snowbridge_py.snowplow.iglu.settings import IgluSettings
 from tests.support.command import step
 from tests.support.events import entities_of, entity, line, shared, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, put_schema, resolver_file
+from tests.support.receiver import Receiver
 
 
 def having(name, data=None, version="1-0-0"):
@@ -126,7 +127,8 @@ def test_the_cache_can_be_off(registry, receiver, settings):
 
 
 @pytest.mark.parametrize(
-    "answer", [None, 500, 429, 401, 403, (200, b"<html>"), (200, b"{", {"Content-Length": 9, "Connection": "close"})]
+    "answer",
+    [None, 500, 429, 400, 401, 403, 405, (200, b"<html>"), (200, b"{", {"Content-Length": 9, "Connection": "close"})],
 )
 def test_an_outage_makes_no_bad_row_and_keeps_old_schemas(registry, receiver, clock, answer):
     enrich = registry(cacheTtl=5)
@@ -144,6 +146,26 @@ def test_a_static_site_that_refuses_only_unknown_names_stalls_nothing(registry, 
     enrich = registry()
     enrich(having("a/known"))
     assert "ClientFailure" in json.dumps(enrich(having("a/made_up"))[0].messages)
+
+
+def test_a_400_for_every_request_is_an_outage_from_the_start(registry, receiver):
+    receiver.answer = lambda _: (400, b'{"message": "Error parsing apikey HTTP header"}')
+    with pytest.raises(RetryLaterError, match="status 400"):
+        registry()(having("a/known"))
+
+
+@pytest.mark.parametrize("status", [400, 414])
+def test_a_400_for_one_name_stalls_nothing(registry, receiver, status):
+    receiver.answer = lambda request: status if "/odd/" in request.path else 404
+    assert f"status {status}" in json.dumps(registry()(having("a/odd"))[0].messages)
+
+
+def test_the_api_key_follows_no_redirect_to_another_site(registry, receiver):
+    with Receiver() as other:
+        other.answer = lambda _: (200, b"{}")
+        receiver.answer_in_turn((302, b"", {"Location": "/moved"}), (302, b"", {"Location": other.url}))
+        assert "event_id" in registry()(having("a/known"))[0]
+    assert [request.headers["apikey"] for request in receiver.requests + other.requests] == ["k3y", "k3y", None]
 
 
 def test_enrich_without_a_repository_shows_a_file_that_works(build, tmp_path):

@@ -14,6 +14,10 @@ class Request:
     body: bytes
 
 
+class Stall(bytes):
+    """The start of a response whose rest never comes."""
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -23,7 +27,10 @@ class _Handler(BaseHTTPRequestHandler):
         request = Request(self.command, self.path, self.headers, body)
         self.server.requests.append(request)
         answer = self.server.answer(request)
-        if answer is None:
+        if answer is None or isinstance(answer, bytes):
+            self.wfile.write(answer or b"")
+            if isinstance(answer, Stall):
+                self.rfile.read()
             self.close_connection = True
             return
         status, body, headers = (*answer, {})[:3] if isinstance(answer, tuple) else (answer, b"", {})
@@ -33,14 +40,14 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_GET = do_POST = handle_request  # noqa: N815
+    do_CONNECT = do_GET = do_POST = handle_request  # noqa: N815
 
     def log_message(self, *_):
         pass
 
 
 class Receiver(ThreadingHTTPServer):
-    """`answer` returns a status, (status, body), (status, body, headers), or None to hang up."""
+    """`answer` returns a status, (status, body), (status, body, headers), None to hang up, or bytes to send first."""
 
     request_queue_size = 64
 

@@ -6,13 +6,11 @@ import time
 from urllib.parse import parse_qsl
 
 import pytest
-from yarl import URL
 
-from snowbridge_py.targets.http.client import proxy_for
 from tests.support.certificates import Certificates
 from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step
 from tests.support.events import line
-from tests.support.receiver import Receiver
+from tests.support.receiver import Receiver, Stall
 
 RETRY = "retry = " + json.dumps(
     {name: {"delay_ms": 1, "max_attempts": 2} for name in ("transient", "throttle", "setup")}
@@ -165,6 +163,61 @@ def test_only_redirects_that_keep_body_and_origin_are_followed(post, receiver):
     assert (receiver.requests[1].path, receiver.requests[1].body, other.requests) == ("/moved", b"[1]", [])
 
 
+OK = b"HTTP/1.1 200 OK\r\n"
+EMPTY = b"Content-Length: 0\r\n\r\n"
+TROUBLE_AFTER_SUCCESS = {
+    "long header": OK + b"A: %b\r\n" % (b"x" * 12_000) + EMPTY,
+    "huge header": OK + b"A: %b\r\n" % (b"x" * 2_000_000) + EMPTY,
+    "many headers": OK + b"A: b\r\n" * 5000 + EMPTY,
+    "malformed header": OK + b"no colon\0\r\n" + EMPTY,
+    "malformed length": OK + b"Content-Length: many\r\n\r\n",
+    "cut headers": b"HTTP/1.1 204 No Content\r\nA:",
+    "interim response": b"HTTP/1.1 103 Early Hints\r\nLink: a\r\n\r\n" + OK + b"no colon\r\n\r\n",
+    "cut body": OK + b"Content-Length: 9\r\n\r\nx",
+    "malformed chunk": OK + b"Transfer-Encoding: chunked\r\n\r\nzz\r\n",
+    "false gzip": OK + b"Content-Encoding: gzip\r\nContent-Length: 4\r\n\r\nnope",
+    "unknown encoding": OK + b"Content-Encoding: br\r\nContent-Length: 4\r\n\r\nnope",
+}
+
+
+def test_a_2xx_status_is_delivery_whatever_follows(post, receiver):
+    receiver.answer = lambda request: TROUBLE_AFTER_SUCCESS.get(json.loads(request.body)[0], 200)
+    names = [name for trouble in TROUBLE_AFTER_SUCCESS for name in ("opens the connection", trouble)]
+    done = post("\n".join(map(json.dumps, names)).encode(), batching=ONE_BY_ONE)
+    assert ([json.loads(body)[0] for body in bodies(receiver)], done.status) == (names, 0)
+    assert (done.totals["kept"], done.failures) == (len(names), [])
+
+
+@pytest.mark.parametrize("start", [OK, OK + b"Content-Length: 9\r\n\r\nx"], ids=["headers", "body"])
+@pytest.mark.parametrize("timeout", [1500, pytest.param(0, marks=pytest.mark.slow)])
+def test_a_2xx_response_that_stalls_is_delivery(post, tmp_path, start, timeout):
+    files = Certificates(tmp_path)
+    with Receiver(tls=files.server_context()) as server:
+        server.answer = lambda request: Stall(start)
+        done = post(url=server.url, ca_file=files.ca_file, request_timeout_in_millis=timeout)
+    assert (done.status, bodies(server)) == (0, [b"[1]"])
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        b"HTTP/1.1 500 Oops\r\nno colon\r\n\r\n" + OK + EMPTY,
+        b"HTTP/1.1 100 Continue\r\n\r\n",
+        b"HTTP/1.1 2000 OK\r\n" + EMPTY,
+        b"220 mail.invalid ready\r\n",
+    ],
+)
+def test_other_broken_responses_are_no_delivery(post, receiver, answer):
+    receiver.answer_in_turn(200, answer)
+    assert (post(b"1\n2", batching=ONE_BY_ONE).status, bodies(receiver)) == (0, [b"[1]", b"[2]", b"[2]"])
+
+
+def test_a_rule_for_a_2xx_status_must_see_the_body(post, receiver):
+    receiver.answer_in_turn(TROUBLE_AFTER_SUCCESS["cut body"], (200, b"error: no", {"A": "x" * 12_000}))
+    done = post(response_rules=rules(("invalid", [200], "error:")))
+    assert (len(receiver.requests), done.errors) == (2, ["HTTP Status Code: 200 OK Body: error: no"])
+
+
 def arrival_times(receiver, *answers):
     times, remaining = [], iter(answers)
     receiver.answer = lambda request: times.append(time.monotonic()) or next(remaining, 200)
@@ -244,15 +297,6 @@ def test_a_proxy(post, receiver):
     post(url="http://sink.invalid/in", env={"HTTP_PROXY": receiver.url.replace("http://", "me:pw@")})
     (request,) = receiver.requests
     assert (request.path, request.headers["Proxy-Authorization"]) == ("http://sink.invalid/in", basic("me:pw"))
-
-
-def test_which_hosts_use_the_proxy(monkeypatch):
-    for name in ("https_proxy", "no_proxy", "http_proxy", "HTTP_PROXY"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("HTTPS_PROXY", "http://proxy.invalid")
-    monkeypatch.setenv("NO_PROXY", ".inner.invalid, 192.0.2.0/24")
-    direct = ["https://a.inner.invalid", "https://192.0.2.7", "https://localhost", "https://[::1]", "http://a.invalid"]
-    assert [proxy_for(URL(url)) for url in ["https://a.invalid", *direct]] == ["http://proxy.invalid", *[None] * 5]
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,12 @@
 """One place that has schemas: a folder, a static site or an Iglu Server."""
 
 import errno
-import http.client
 import time
-import urllib.error
-import urllib.request
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig
 from snowbridge_py.support.waits import wait_after
 
@@ -18,6 +14,7 @@ MAX_SCHEMA_BYTES = 4 * 1024 * 1024
 
 _TIMEOUT_SECONDS = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
+_ORDINARY_KEY = "com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-0"
 
 
 class MissError(Exception):
@@ -30,6 +27,10 @@ class UnreachableError(Exception):
 
 class _DoubtfulError(Exception):
     """The answer of a registry that is misconfigured, or of a static site that lacks the file."""
+
+
+class _BadRequestError(_DoubtfulError):
+    """The fault may lie in the schema's name, or in every request: an Iglu Server answers 400 for a bad API key."""
 
 
 def _not_found() -> MissError:
@@ -57,10 +58,8 @@ class Repository:
                 schema = self._ask(key)
                 self._failures, self._known_key = 0, key
                 return schema
-            except urllib.error.HTTPError as error:
-                self._cause = f"status {error.code}"
-            except (OSError, http.client.HTTPException, _DoubtfulError) as error:
-                self._cause = _explain(error)
+            except (OSError, _DoubtfulError) as error:
+                self._cause = getattr(error, "strerror", None) or str(error)
             self._failures += 1
             pause = wait_after(self._failures, _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS)
             self._paused_until = time.monotonic() + pause
@@ -75,13 +74,20 @@ class Repository:
             return _get(connection.http, key)
         except _DoubtfulError as doubt:
             # Anybody can send an unknown schema's name, which must not stall the flow while the registry is well.
-            if self._known_key in (None, key):
+            if not self._is_well(connection.http, key, doubt):
                 raise
-            try:
-                _get(connection.http, self._known_key)
-            except MissError:
-                raise doubt from None
             raise MissError({"error": "ClientFailure", "message": str(doubt)}) from None
+
+    def _is_well(self, connection: Http, key: str, doubt: _DoubtfulError) -> bool:
+        """Whether another request gets a proper answer."""
+        other = self._known_key or (_ORDINARY_KEY if isinstance(doubt, _BadRequestError) else None)
+        if other is None or other == key:
+            return False
+        try:
+            _get(connection, other)
+        except MissError:
+            return other != self._known_key
+        return True
 
 
 def _read(folder: Path, key: str) -> Any:
@@ -98,35 +104,39 @@ def _read(folder: Path, key: str) -> Any:
 
 
 def _get(connection: Http, key: str) -> Any:
-    request = urllib.request.Request(f"{connection.uri.rstrip('/')}/schemas/{key}")
-    request.add_header("User-Agent", f"{PRODUCT}/{__version__}")
-    if connection.apikey:
-        request.add_unredirected_header("apikey", connection.apikey)
+    """The text of its OSError names the cause and quotes nothing."""
+    from snowbridge_py.support.blocking_http import Session, explain  # slow to import, and a folder needs none
+
+    url = f"{connection.uri.rstrip('/')}/schemas/{key}"
+    headers = {"apikey": connection.apikey.strip()} if connection.apikey else {}
+    body = b""
     try:
-        with urllib.request.urlopen(request, timeout=_TIMEOUT_SECONDS) as response:
-            body = response.read(MAX_SCHEMA_BYTES)
-            if response.length and len(body) < MAX_SCHEMA_BYTES:
-                raise http.client.IncompleteRead(b"")
-    except urllib.error.HTTPError as error:
-        error.close()
-        if error.code >= 500 or error.code in (407, 408, 429):
-            raise
-        if error.code in (401, 403) or error.code < 400:
-            raise _DoubtfulError(f"status {error.code}") from None
-        other = MissError({"error": "ClientFailure", "message": f"status {error.code}"})
-        raise (_not_found() if error.code == 404 else other) from None
+        with (
+            Session(secret_headers=headers) as session,
+            session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response,
+        ):
+            status = response.status_code
+            for chunk in response.iter_content(1 << 16) if status < 300 else ():
+                if len(body := body + chunk) > MAX_SCHEMA_BYTES:
+                    break
+    except (OSError, ValueError) as error:
+        raise OSError(explain(error)) from None
+    if status >= 300:
+        raise _refusal(status)
     try:
-        return _decode(body)
+        return _decode(body[:MAX_SCHEMA_BYTES])
     except ValueError:
         raise _DoubtfulError("the answer is not JSON") from None
 
 
+def _refusal(status: int) -> Exception:
+    text = f"status {status}"
+    if status in (404, 410):
+        return _not_found()
+    if status >= 500 or status in (407, 408, 429):
+        return OSError(text)
+    return _DoubtfulError(text) if status < 400 or status in (401, 403) else _BadRequestError(text)
+
+
 def _decode(data: bytes) -> Any:
     return msgspec.json.decode(data.decode("utf-8-sig"))
-
-
-def _explain(error: Exception) -> str:
-    if isinstance(error, _DoubtfulError):
-        return str(error)
-    reason = error.reason if isinstance(error, urllib.error.URLError) else error
-    return getattr(reason, "strerror", None) or type(reason).__name__

@@ -6,6 +6,8 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote, urlsplit
 
+from snowbridge_py.support.blocking_http import Session, explain
+
 _TIMEOUT_SECONDS = 30
 
 
@@ -18,14 +20,12 @@ def fetch(url: str, path: Path, name: str) -> None:
     except Exception as error:  # each client has its own
         answer = getattr(error, "response", None)
         status = answer.get("Error", {}).get("Code") if isinstance(answer, dict) else getattr(answer, "status_code", 0)
-        cause = status or getattr(error, "strerror", None) or type(error).__name__
+        cause = status or explain(error)
         raise ValueError(f"cannot fetch {name} ({cause})") from None
 
 
 def _from_web(url: str, file: IO[bytes], headers: dict[str, str] | None = None) -> None:
-    import requests
-
-    with requests.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
+    with Session() as session, session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
         response.raise_for_status()
         file.writelines(response.iter_content(1 << 20))
 
@@ -47,6 +47,7 @@ def _from_google(url: str, file: IO[bytes]) -> None:
         from google.auth.transport.requests import Request
 
         credentials, _ = google.auth.default(["https://www.googleapis.com/auth/devstorage.read_only"])
-        credentials.refresh(Request())
+        with Session() as session:
+            credentials.refresh(Request(session))
         credentials.apply(headers)
     _from_web(f"{host or 'https://storage.googleapis.com'}/{quote(url.removeprefix('gs://'))}", file, headers)
