@@ -63,6 +63,13 @@ def test_the_last_window_is_flushed_to_statsd_and_the_log(daemon, statsd):
     assert re.search(f'level=info msg="{counts}{spans}" name=Observer\n', done.stderr)
 
 
+def test_statsd_takes_any_text_and_measures_datagrams_in_bytes(daemon, statsd):
+    options = hcl(address=statsd.address, prefix="é", tags=json.dumps({"team": "ж" * 200}))
+    daemon.run(block("stats_receiver", "statsd", options), b"one")
+    assert statsd.lines()[0].startswith(f"é.target_success:1|c|#team:{'ж' * 200},host:")
+    assert 700 < max(map(len, statsd.datagrams())) <= 1400
+
+
 def test_idle_windows_send_timers_and_gauges_but_no_counters(daemon, statsd, receiver):
     process = daemon.start(all_reporters(receiver.url, statsd.address, ""))
     wait_until(lambda: len(statsd.values("g")) >= 4)
