@@ -1,11 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+DEMO := .cache/demo
+DEMO_PACKAGES := click msgspec python-hcl2
+FLOORS := .cache/floors
 
-.PHONY: demo test test-slow test-integration kafka lint bench chaos soak fuzz docs pins
+.PHONY: demo test test-slow test-integration test-floors kafka lint bench chaos soak fuzz docs pins
 
-demo: $(INSTALLED)
-	@ACCEPT_LIMITED_USE_LICENSE=yes $(BIN)/snowbridge-py --config config.hcl.example < examples/events.tsv
+demo: $(DEMO)/installed
+	@ACCEPT_LIMITED_USE_LICENSE=yes $(DEMO)/bin/snowbridge-py --config config.hcl.example < examples/events.tsv
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "not integration and not slow"
@@ -16,6 +19,13 @@ test-slow: $(INSTALLED)
 # Needs Java 17 or later, Maven, Node.js, Go and Chromium.
 test-integration: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadgroup -m integration
+
+# `make test`, with each dependency at the oldest version that pyproject.toml allows.
+test-floors: $(INSTALLED)
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
+	$(BIN)/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --no-deps pyproject.toml > $(FLOORS)/floors.txt
+	$(BIN)/uv pip install --quiet --python $(FLOORS) --compile-bytecode --constraint $(FLOORS)/floors.txt --editable ".[dev]"
+	$(FLOORS)/bin/pytest -n auto -m "not integration and not slow" $(ARGS)
 
 kafka: $(INSTALLED)
 	$(BIN)/python -m tests.support.real_kafka
@@ -47,15 +57,21 @@ fuzz: $(INSTALLED)
 docs: $(INSTALLED)
 	$(BIN)/python -m docs.write_options > docs/options.md
 
-# The versions that the Dockerfile installs: the newest that pyproject.toml allows.
-pins:
-	$(PYTHON) -m venv --clear .cache/pins
-	.cache/pins/bin/pip install --quiet .
-	{ echo '# Written by `make pins`.'; .cache/pins/bin/pip freeze --exclude snowbridge-py; } > requirements.txt
+# The versions that the Dockerfile installs: the newest that pyproject.toml allows, for any Python that it allows.
+pins: $(INSTALLED)
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pins" \
+		--upgrade --output-file requirements.txt pyproject.toml
 
-# Set-up talks on stderr, so that `make demo | jq` sees only events.
 $(INSTALLED): pyproject.toml
 	@echo "Installing into .venv" >&2
 	@$(PYTHON) -m venv .venv >&2
 	@$(BIN)/python -m pip install --quiet --editable ".[dev]" >&2
+	@touch $@
+
+# Only what config.hcl.example imports. Set-up talks on stderr, so that `make demo | jq` sees only events.
+$(DEMO)/installed: pyproject.toml requirements.txt Makefile
+	@echo "Installing into $(DEMO)" >&2
+	@$(PYTHON) -m venv $(DEMO) >&2
+	@$(DEMO)/bin/python -m pip install --quiet --no-warn-conflicts --constraint requirements.txt $(DEMO_PACKAGES) >&2
+	@$(DEMO)/bin/python -m pip install --quiet --no-deps --editable . >&2
 	@touch $@

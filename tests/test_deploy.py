@@ -51,6 +51,8 @@ def test_the_config_runs(daemon, mock_kafka):
 
 def test_the_pins_are_exact_and_meet_the_projects_bounds():
     lines = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
-    pins = {canonicalize_name(pin[1]): pin[2] for pin in (re.fullmatch(r"([\w.-]+)==([\w.]+)", line) for line in lines)}
+    found = [re.fullmatch(r"([\w.-]+)==([\w.]+)( ; .*)?", line) for line in lines]
+    pins = {canonicalize_name(pin[1]): (pin[2], bool(pin[3])) for pin in found}
     for needed in map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]):
-        assert pins.get(canonicalize_name(needed.name), "0") in needed.specifier, "run `make pins`"
+        version, has_marker = pins.get(canonicalize_name(needed.name), ("0", False))
+        assert (version in needed.specifier, has_marker) == (True, bool(needed.marker)), "run `make pins`"
