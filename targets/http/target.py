@@ -21,6 +21,8 @@ _FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
 _LONGEST_HOLD_SECONDS = 300
 _SECRET = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 _MAX_DESCRIPTION = 1024
+# No response, and the statuses that speak of the service: none of them says anything about the messages.
+_NOT_AN_ANSWER = (0, 408, 429, 502, 503, 504)
 
 
 class HttpTarget(Target[HttpTargetSettings]):
@@ -114,7 +116,8 @@ class HttpTarget(Target[HttpTargetSettings]):
         # Retry-After speaks to the whole client, so other batches wait too.
         hold_until = time.monotonic() + min(response.retry_after_seconds, _LONGEST_HOLD_SECONDS)
         self._next_request_at = max(self._next_request_at, hold_until)
-        return Retry(failure, kind, response.retry_after_seconds)
+        answered = kind == "transient" and response.status not in _NOT_AN_ANSWER
+        return Retry(failure, kind, response.retry_after_seconds, answered=answered)
 
     def _describe(self, response: Response, rule: Rule | None) -> str:
         if not response.status or not self.settings.metadata_safe_mode:

@@ -1,3 +1,4 @@
+import asyncio
 import base64
 import gzip
 import json
@@ -7,6 +8,9 @@ from urllib.parse import parse_qsl
 
 import pytest
 
+from snowbridge_py.plugin import HttpUrl, Message
+from snowbridge_py.targets.http.settings import HttpTargetSettings, ResponseRules, Rule
+from snowbridge_py.targets.http.target import HttpTarget
 from tests.support.certificates import Certificates
 from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step
 from tests.support.events import line
@@ -216,6 +220,28 @@ def test_a_rule_for_a_2xx_status_must_see_the_body(post, receiver):
     receiver.answer_in_turn(TROUBLE_AFTER_SUCCESS["cut body"], (200, b"error: no", {"A": "x" * 12_000}))
     done = post(response_rules=rules(("invalid", [200], "error:")))
     assert (len(receiver.requests), done.errors) == (2, ["HTTP Status Code: 200 OK Body: error: no"])
+
+
+@pytest.mark.parametrize(
+    ("answer", "options", "answered"),
+    [
+        *[(status, {}, True) for status in (400, 500)],
+        *[(status, {}, False) for status in (None, 408, 429, 502, 503, 504)],
+        (500, {"oauth2_client_id": "a"}, False),
+        (500, {"response_rules": ResponseRules(rule=[Rule(type="setup", http_codes=[500])])}, False),
+    ],
+)
+def test_only_a_transient_status_about_the_request_is_an_answer(receiver, answer, options, answered):
+    async def write():
+        settings = HttpTargetSettings(url=HttpUrl(receiver.url), oauth2_token_url=receiver.url, **options)
+        target = HttpTarget(settings, "target")
+        await target.open()
+        (outcome,) = await target.write([Message(b"1")])
+        await target.close()
+        return outcome
+
+    receiver.answer = lambda request: answer
+    assert asyncio.run(write()).answered is answered
 
 
 def arrival_times(receiver, *answers):
