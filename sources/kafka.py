@@ -64,14 +64,15 @@ class KafkaSourceSettings(KafkaSettings):
             yield ConfigWarning(f"assignor is not one of {', '.join(_ASSIGNORS)}, so it is range", "assignor")
 
 
-class _Claim(Positions[int]):
+class _Claim(Positions):
     """A partition, for as long as one assignment lasts. Later acknowledgements reach a claim that nobody reads."""
 
     def __init__(self, topic: str, partition: int) -> None:
         super().__init__()
         self.topic, self.partition = topic, partition
-        # Offsets of the next record to read: by acknowledgements, as given to librdkafka, and as the broker has it.
-        self.finished = self.stored = self.committed = 0
+        # Offsets of the next record to read: as given to librdkafka, and as the broker has confirmed it.
+        self.stored: int | None = None
+        self.committed: int | None = None
 
 
 class KafkaSource(Source[KafkaSourceSettings]):
@@ -86,7 +87,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         self._thread = ThreadPoolExecutor(1)
         self._connection = Connection(settings)
         self._claims: dict[tuple[str, int], _Claim] = {}
-        self._acknowledged = threading.Condition()
+        self._acknowledged = threading.Condition()  # its lock guards the claims' positions
         self._fetching: asyncio.Future[list[Message]] | None = None
         self._fetched_at = time.monotonic()
         self._may_be_paused = self._closing = False
@@ -127,14 +128,13 @@ class KafkaSource(Source[KafkaSourceSettings]):
         fetching, self._fetching = self._fetching, None
         return Batch(await fetching) if fetching else None
 
-    def ack(self, receipts: list[tuple[_Claim, int]]) -> None:
-        offsets: defaultdict[_Claim, list[int]] = defaultdict(list)
-        for claim, offset in receipts:
-            offsets[claim].append(offset)
+    def ack(self, receipts: list[tuple[_Claim, int, int]]) -> None:
+        by_claim: defaultdict[_Claim, list[tuple[int, int]]] = defaultdict(list)
+        for claim, number, offset in receipts:
+            by_claim[claim].append((number, offset))
         with self._acknowledged:
-            for claim, finished in offsets.items():
-                if (last := claim.finish(finished)) is not None:
-                    claim.finished = last + 1
+            for claim, finished in by_claim.items():
+                claim.finish(finished)
             self._acknowledged.notify()
 
     async def close(self) -> None:
@@ -184,6 +184,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
             self._consumer.resume(self._consumer.assignment())
         # With a timeout, `consume` would hold a lone record back until the batch is full.
         records = self._consumer.consume(_RECORDS_PER_READ, 0) or [self._consumer.poll(_POLL_SECONDS)]
+        with self._acknowledged:
+            return self._hand_out(records)
+
+    def _hand_out(self, records: list[Any]) -> list[Message]:
         now, preserve_key, messages = time.time_ns(), self.settings.preserve_key, []
         for record in records:
             if record is None:
@@ -193,11 +197,11 @@ class KafkaSource(Source[KafkaSourceSettings]):
                 if self._connection.fatal_error:
                     break
             elif claim := self._claims.get((record.topic(), record.partition())):
-                claim.hand_out(offset := record.offset())
+                receipt = claim, claim.hand_out(offset := record.offset()), offset
                 created_ms = record.timestamp()[1]
                 key = (record.key() or b"").decode(errors="surrogateescape") or None if preserve_key else None
                 created_ns = created_ms * 1_000_000 if created_ms > 0 else now
-                messages.append(Message(record.value() or b"", now, created_ns, (claim, offset), key=key))
+                messages.append(Message(record.value() or b"", now, created_ns, receipt, key=key))
         return messages
 
     def _handle(self, error: KafkaError) -> None:
@@ -220,7 +224,6 @@ class KafkaSource(Source[KafkaSourceSettings]):
             new = [p for p in consumer.committed(partitions, timeout=_REQUEST_SECONDS) if p.offset < 0]
             for partition in new:
                 partition.offset = consumer.get_watermark_offsets(partition, timeout=_REQUEST_SECONDS)[1]
-                self._claims[partition.topic, partition.partition].finished = partition.offset
             if new:
                 consumer.commit(offsets=new, asynchronous=False)
         except KafkaException as error:
@@ -243,11 +246,20 @@ class KafkaSource(Source[KafkaSourceSettings]):
         for partition in partitions:
             self._claims.pop((partition.topic, partition.partition), None)
 
+    def _offsets_to_commit(self) -> dict[_Claim, int]:
+        with self._acknowledged:
+            offsets = {claim: claim.resume_at for claim in self._claims.values()}
+        return {claim: offset for claim, offset in offsets.items() if offset is not None}
+
     def _store(self) -> None:
-        for claim in self._claims.values():
-            if (offset := claim.finished) != claim.stored:
+        for claim, offset in self._offsets_to_commit().items():
+            if offset != claim.stored:
+                partitions = [TopicPartition(claim.topic, claim.partition, offset)]
                 with contextlib.suppress(KafkaException):  # the partition was lost a moment ago
-                    self._consumer.store_offsets(offsets=[TopicPartition(claim.topic, claim.partition, offset)])
+                    self._consumer.store_offsets(offsets=partitions)
+                    # librdkafka's own commits never go below the group's offset, as they must when a log starts again.
+                    if claim.committed is None or offset < max(claim.committed, claim.stored or 0):
+                        self._consumer.commit(offsets=partitions, asynchronous=True)
                     claim.stored = offset
 
     def _note_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
@@ -259,10 +271,15 @@ class KafkaSource(Source[KafkaSourceSettings]):
     def _commit(self) -> str | None:
         """What went wrong, if anything."""
         self._store()
-        if all(claim.committed == claim.finished for claim in self._claims.values()):
+        partitions = [
+            TopicPartition(claim.topic, claim.partition, offset)
+            for claim, offset in self._offsets_to_commit().items()
+            if offset != claim.committed
+        ]
+        if not partitions:
             return None
         try:
-            errors = [partition.error for partition in self._consumer.commit(asynchronous=False)]
+            errors = [partition.error for partition in self._consumer.commit(offsets=partitions, asynchronous=False)]
         except KafkaException as error:
             errors = [error.args[0]]
-        return next((str(e.str()) for e in errors if e and e.code() != KafkaError._NO_OFFSET), None)
+        return next((str(e.str()) for e in errors if e), None)

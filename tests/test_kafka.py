@@ -1,8 +1,10 @@
 """The Kafka source and target beyond the contract, on the mock cluster."""
 
+import contextlib
 import time
 
 import pytest
+from confluent_kafka import Consumer, TopicPartition
 
 from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, read_lines, step, wait_until
 from tests.support.events import line
@@ -66,14 +68,15 @@ def test_membership_is_kept_while_the_target_is_down(daemon, mock_kafka):
     assert process.log().count("partitions assigned") == 1
 
 
-def test_a_failure_record_is_cut_to_fit_with_its_key(daemon, mock_kafka):
+def test_a_failure_record_is_split_to_fit_with_its_key(daemon, mock_kafka):
     topic = mock_kafka.new_topic()
     config = chain(step("base64Decode")) + mock_kafka.target(
         topic, "failure_target", batching={"max_message_bytes": 2000}
     )
     assert daemon.run(config + DATA_ONLY, b"!" * 5000).status == 0
-    (record,) = mock_kafka.records(topic)
-    assert 1700 < len(record.value()) + len(record.key()) < 1950
+    records = list(mock_kafka.records(topic))
+    assert sum(record.value().count(b"!") for record in records) == 5000
+    assert 1700 < max(len(record.value()) + len(record.key()) for record in records) < 1950
 
 
 @pytest.mark.parametrize(("host", "cause"), [("127.0.0.1", "Connection refused"), ("a..invalid", "Failed to resolve")])
@@ -133,3 +136,14 @@ def test_sigterm_during_an_outage_is_clean_if_all_is_committed(daemon, mock_kafk
     with mock_kafka.outage():
         process.terminate()
         assert daemon.finish(process).status == 0
+
+
+def test_commits_follow_a_log_that_has_started_again_below_the_groups_offset(daemon, mock_kafka):
+    topic = mock_kafka.new_topic()
+    mock_kafka.put(topic, [b"a", b"b"], partition=0)
+    with contextlib.closing(mock_kafka.client(Consumer, **{"group.id": f"app-{topic}"})) as consumer:
+        consumer.commit(offsets=[TopicPartition(topic, 0, 1000)], asynchronous=False)
+    daemon.start(mock_kafka.source(topic) + DATA_ONLY)
+    wait_until(lambda: mock_kafka.committed(topic) == 2, 20)
+    mock_kafka.put(topic, [b"c"], partition=0)
+    wait_until(lambda: mock_kafka.committed(topic) == 3, 20)

@@ -1,5 +1,6 @@
 """One shard's row in the checkpoints table: its owner's lease, and how far it is written."""
 
+import math
 import time
 from datetime import UTC, datetime
 
@@ -29,10 +30,14 @@ class Checkpoint:
 
     async def claim(self) -> bool:
         """A live lease is never taken, even one under our own id."""
+        # DynamoDB bills a write even when its condition fails, so a read comes first.
+        row, expired = await self._table.get(self._shard_id), ago(self._lease_seconds)
+        if "OwnerID" in row and row.get("LastUpdate", math.inf) > expired:
+            return False
         free = Condition(
             "attribute_not_exists(OwnerID) OR attribute_type(OwnerID, :null) OR OwnerID = :none "
             "OR LastUpdate <= :expired",
-            {"null": "NULL", "none": "", "expired": ago(self._lease_seconds)},
+            {"null": "NULL", "none": "", "expired": expired},
         )
         owner: dict[str, Value] = {"OwnerID": self._client_id, "OwnerName": self._client_id}
         try:

@@ -19,6 +19,7 @@ from .stream import Record, Start, Stream
 from .tables import ConditionFailedError, Table
 
 _COMMIT_SECONDS = 1
+_LOOK_AGAIN_SECONDS = 1
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ class Shard:
         self._lease_seconds = 5 * shared.settings.shard_check_freq_seconds
         self._pause_seconds = shared.settings.read_throttle_delay_ms / 1000
         self.checkpoint = Checkpoint(shared.checkpoints, shard_id, shared.client_id, self._lease_seconds)
-        self._positions = Positions[str]()
+        self._positions = Positions()
         self._written_up_to: str | None = None
         self._reading: asyncio.Task[None] | None = None
         self._stopped = self._at_end = False
@@ -54,14 +55,17 @@ class Shard:
     def hand_out(self, records: list[Record]) -> list[Message]:
         now, preserve_key, messages = time.time_ns(), self._shared.settings.preserve_key, []
         for record in records:
-            self._positions.hand_out(record.sequence_number)
+            receipt = self, self._positions.hand_out(position := int(record.sequence_number)), position
             created_ns = round(record.approximate_arrival_timestamp * 1000) * 10**6 or now
             key = record.partition_key if preserve_key else None
-            messages.append(Message(record.data, now, created_ns, (self, record.sequence_number), key=key))
+            messages.append(Message(record.data, now, created_ns, receipt, key=key))
         return messages
 
-    def acknowledge(self, sequence_numbers: list[str]) -> None:
-        self._written_up_to = self._positions.finish(sequence_numbers) or self._written_up_to
+    def acknowledge(self, records: list[tuple[int, int]]) -> None:
+        """Takes each record's number and sequence number."""
+        self._positions.finish(records)
+        if (position := self._positions.resume_after) is not None:
+            self._written_up_to = str(position)
 
     def stop_reading(self) -> None:
         self._stopped = True
@@ -82,7 +86,7 @@ class Shard:
     async def _own(self) -> None:
         try:
             while not self._stopped and not await self.checkpoint.claim():  # noqa: ASYNC110
-                await asyncio.sleep(self._pause_seconds)
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)
             if not (self._stopped or self.checkpoint.finished):
                 log.info("Kinesis shard claimed", extra={"fields": {"shard": self.id}})
                 self._reading = self._shared.background.start(self._read())
@@ -138,4 +142,4 @@ class Shard:
                 parents = [parent for parent in parents if "Finished" not in await shared.checkpoints.get(parent)]
                 if not parents:
                     return
-                await asyncio.sleep(1)
+                await asyncio.sleep(_LOOK_AGAIN_SECONDS)

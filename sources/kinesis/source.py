@@ -60,12 +60,12 @@ class KinesisSource(Source[KinesisSourceSettings]):
         for shard in self._shards.values():
             shard.stop_reading()
 
-    def ack(self, receipts: list[tuple[Shard, str]]) -> None:
-        by_shard: defaultdict[Shard, list[str]] = defaultdict(list)
-        for shard, sequence_number in receipts:
-            by_shard[shard].append(sequence_number)
-        for shard, sequence_numbers in by_shard.items():
-            shard.acknowledge(sequence_numbers)
+    def ack(self, receipts: list[tuple[Shard, int, int]]) -> None:
+        by_shard: defaultdict[Shard, list[tuple[int, int]]] = defaultdict(list)
+        for shard, number, sequence_number in receipts:
+            by_shard[shard].append((number, sequence_number))
+        for shard, records in by_shard.items():
+            shard.acknowledge(records)
 
     def prefetched(self) -> tuple[int, int]:
         sizes = [

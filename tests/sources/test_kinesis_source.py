@@ -66,10 +66,20 @@ def test_it_takes_only_its_share_and_no_live_lease(daemon, moto):
     daemon.start(moto.kinesis_source(stream, client_name="a"))
     wait_until(lambda: len(moto.calls("GetRecords")) > 3)
     assert {call["ShardId"] for call in moto.calls("GetShardIterator")} == {ids[3]}
-    assert {call["Key"]["Shard"]["S"] for call in moto.calls("UpdateItem")} == {ids[1], ids[3]}
+    assert {call["Key"]["Shard"]["S"] for call in moto.calls("UpdateItem")} == {ids[3]}
     assert {key: row.get("ShardIDs") for key, row in moto.rows(stream, "metadata").items()} == {
         "ShardCache": {"L": [{"S": shard} for shard in ids]}
     }
+
+
+def test_it_only_reads_while_it_waits_for_a_shard_and_claims_it_once_it_is_free(daemon, moto, stream):
+    moto.put(stream, [b"one"])
+    put_row(moto, f"{stream}_checkpoints", Shard=FIRST, OwnerID="other", **updated(-3600))
+    process = daemon.start(moto.kinesis_source(stream) + DATA_ONLY)
+    wait_until(lambda: sum("Shard" in call["Key"] for call in moto.calls("GetItem")) > 2)
+    assert moto.calls("UpdateItem") == []
+    put_row(moto, f"{stream}_checkpoints", Shard=FIRST, **updated(0))
+    assert lines_once(process, bool) == [b"one"]
 
 
 def test_it_writes_nothing_more_to_a_shard_that_was_taken(daemon, moto, stream):
