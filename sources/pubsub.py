@@ -1,6 +1,7 @@
 import asyncio
+import time
 import uuid
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Iterable
 from functools import partial
 from itertools import cycle, islice
 
@@ -10,7 +11,8 @@ from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_
 from snowbridge_py.plugin import ConfigError, option
 
 # isort: split
-# After clients.pubsub, which quietens gRPC.
+# After connectors.pubsub, which quietens gRPC.
+from google.api_core.exceptions import GoogleAPICallError
 from google.pubsub_v1 import StreamingPullRequest, StreamingPullResponse, SubscriberAsyncClient
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcAsyncIOTransport
 
@@ -19,6 +21,8 @@ _DEFAULT_BYTES, _MOST_BYTES = 10**9, 2**62
 _DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS = 60, 10
 _RESPONSE_BYTES = 10**7
 _HEARTBEAT_SECONDS = 30  # the service closes a stream that is silent for a minute
+# A stream that stayed open this long was accepted. In an outage, one fails as soon as it has a connection, or before.
+_ACCEPTED_AFTER_SECONDS = 1
 
 
 class PubSubSourceSettings(PubSubSettings):
@@ -50,6 +54,7 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
 
     settings_class = PubSubSourceSettings
     handles_per_call = 1000  # as Google's client does; a request may have 512 KB
+    renews_on_receipt = True
 
     async def open(self) -> None:
         settings = self.settings
@@ -85,19 +90,33 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
 
     async def set_lease(self, handles: list[str], seconds: int) -> list[str]:
         request = {"subscription": self._path, "ack_ids": handles, "ack_deadline_seconds": seconds}
-        with explained(self._name):
-            await self._client.modify_ack_deadline(request, **CALL_OPTIONS)
-        return []
+        return list(await self._refusals(self._client.modify_ack_deadline(request, **CALL_OPTIONS), handles))
 
     async def delete(self, handles: list[str]) -> list[str]:
+        request = {"subscription": self._path, "ack_ids": handles}
         try:
-            with explained(self._name):
-                await self._client.acknowledge({"subscription": self._path, "ack_ids": handles}, **CALL_OPTIONS)
+            refusals = await self._refusals(self._client.acknowledge(request, **CALL_OPTIONS), handles)
         except ServiceError as error:
-            if error.code != "INVALID_ARGUMENT":  # how an exactly-once subscription reports a lapsed lease
+            if error.code != "INVALID_ARGUMENT":  # a lapsed lease, which the service did not name
                 raise
+            refusals = dict.fromkeys(handles, error.code)
+        lapsed = {handle for handle, reason in refusals.items() if not reason.startswith("TRANSIENT_")}
+        if lapsed:
             self.warnings.warn("A lease had lapsed, so its Pub/Sub message may come again")
-        return []
+        # A call that failed confirms nothing, even for the handles that it does not name.
+        return [handle for handle in handles if handle not in lapsed] if refusals else []
+
+    async def _refusals(self, call: Awaitable[None], handles: list[str]) -> dict[str, str]:
+        """An exactly-once subscription fails the whole call, and gives a reason for each handle at fault."""
+        with explained(self._name):
+            try:
+                await call
+            except GoogleAPICallError as error:
+                reasons = error.metadata or {}
+                if refusals := {handle: reasons[handle] for handle in handles if handle in reasons}:
+                    return refusals
+                raise
+        return {}
 
     def _has_room(self) -> bool:
         return len(self.held) < self._most_messages and self.held_bytes < self._most_bytes
@@ -111,9 +130,11 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
         failures = 0
         while True:
             await self.background.until(self._has_room)  # a new stream gets a whole new allowance
+            connected_at = float("inf")
             try:
                 with explained(self._name):
                     stream = await client.streaming_pull(_requests(opening), retry=None, timeout=None)
+                    connected_at = time.monotonic()
                     try:
                         # Never paused: a response that waits unread has nobody to renew its leases.
                         async for response in stream:
@@ -125,14 +146,17 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
                             if self._is_flooded():
                                 break
                         else:
-                            raise ServiceError(f"{self._name} closed the stream", "", may_pass=True)
+                            raise ServiceError(f"{self._name} closed the stream", "OK", may_pass=True)
                     finally:
                         stream.cancel()  # type: ignore[attr-defined]
             except ServiceError as error:
                 if not error.may_pass:
                     raise
-                failures += 1
-                await back_off(error, failures)
+                if error.code in ("OK", "UNAVAILABLE") and time.monotonic() - connected_at > _ACCEPTED_AFTER_SECONDS:
+                    failures = 0  # the service ends healthy streams in this way, as a routine
+                else:
+                    failures += 1
+                    await back_off(error, failures)
 
 
 async def _requests(opening: StreamingPullRequest) -> AsyncIterator[StreamingPullRequest]:

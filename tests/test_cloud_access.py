@@ -9,7 +9,7 @@ import grpc
 import pytest
 
 from tests.support.aws import error
-from tests.support.command import DATA_ONLY, lines_once, wait_until
+from tests.support.command import DATA_ONLY, block, hcl, lines_once, wait_until
 
 ROLE = "arn:aws:iam::123456789012:role/bridge"
 
@@ -36,6 +36,27 @@ def test_no_aws_credentials(daemon, moto):
     del daemon.environment["AWS_ACCESS_KEY_ID"], daemon.environment["AWS_SECRET_ACCESS_KEY"]
     cause = daemon.run(moto.use("target", "sqs", queue_name="q")).cause
     assert cause == 'Failed to open target: no AWS credentials were found for the SQS queue "q"'
+
+
+@pytest.mark.parametrize(
+    ("options", "environment", "region"),
+    [
+        ({}, {"AWS_REGION": "eu-west-2", "AWS_DEFAULT_REGION": "eu-west-3"}, "eu-west-2"),
+        ({}, {"AWS_REGION": "", "AWS_DEFAULT_REGION": "eu-west-3"}, "eu-west-3"),
+        ({"region": "eu-north-1"}, {"AWS_REGION": "eu-west-2"}, "eu-north-1"),
+    ],
+)
+def test_the_region_comes_from_the_option_or_else_the_environment(daemon, moto, options, environment, region):
+    config = block("target", "sqs", hcl(queue_name="gone", role_arn=ROLE, custom_aws_endpoint=moto.url, **options))
+    assert "does not exist" in daemon.run(config, env=environment).cause
+    scopes = {re.search(r"/([\w-]+/\w+)/aws4_request", one.headers["Authorization"])[1] for one in moto.requests}
+    assert scopes == {f"{region}/sts", f"{region}/sqs"}
+
+
+@pytest.mark.parametrize(("value", "said"), [("", "or the environment variable AWS_REGION"), ("a/b", "in AWS_REGION")])
+def test_a_missing_or_malformed_region_is_a_config_error(daemon, value, said):
+    done = daemon.run(block("target", "sqs", 'queue_name = "q"'), b"", "validate", env={"AWS_REGION": value})
+    assert (done.status, said in done.stderr) == (1, True)
 
 
 def test_a_role_that_may_only_put_records(daemon, moto):

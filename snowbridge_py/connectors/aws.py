@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import os
 import re
 from collections.abc import Iterable, Iterator
 from functools import partial
@@ -32,14 +33,22 @@ _CONFIG = AioConfig(
 
 
 class AwsSettings(Settings):
-    region: str = option("The AWS region.")
+    region: str = option("The AWS region. Default: `AWS_REGION`, or else `AWS_DEFAULT_REGION`.", default="")
     role_arn: str = option("A role to assume through STS; its credentials are renewed.", default="")
     custom_aws_endpoint: str = option("One URL for every AWS service that this block uses.", default="")
 
+    @property
+    def chosen_region(self) -> str:
+        # botocore reads only AWS_DEFAULT_REGION, but ECS and AWS's other SDKs use AWS_REGION.
+        return self.region or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "")
+
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
-        if not re.fullmatch("[A-Za-z0-9]+(-[A-Za-z0-9]+)*", self.region):
-            yield ConfigError('expected a region such as "eu-west-1"', "region")
+        if not self.chosen_region:
+            yield ConfigError('set the option "region", or the environment variable AWS_REGION', "region")
+        elif not re.fullmatch("[A-Za-z0-9]+(-[A-Za-z0-9]+)*", self.chosen_region):
+            where = "" if self.region else " in AWS_REGION or AWS_DEFAULT_REGION"
+            yield ConfigError(f'expected a region such as "eu-west-1"{where}', "region")
         try:
             if self.custom_aws_endpoint:
                 HttpUrl.from_text(self.custom_aws_endpoint)
@@ -77,7 +86,7 @@ class Aws:
 
     def __init__(self, settings: AwsSettings) -> None:
         self._role = settings.role_arn
-        self._place = {"region_name": settings.region, "endpoint_url": settings.custom_aws_endpoint or None}
+        self._place = {"region_name": settings.chosen_region, "endpoint_url": settings.custom_aws_endpoint or None}
         self._session: AioSession | None = None
         self._clients = contextlib.AsyncExitStack()
 

@@ -16,6 +16,7 @@ from snowbridge_py.support.logs import RareWarnings
 _CALLS_AT_ONCE = 16
 _LAST_DELETES_SECONDS = 2.5
 _HAND_BACK_SECONDS = 1
+_LAST_RENEWALS_SECONDS = 1
 _LAST_RECEIVES_SECONDS = 3
 
 
@@ -31,6 +32,8 @@ class LeasedSource(Source[SettingsT]):
     """A lease is renewed from the moment of receipt until the service has confirmed its deletion."""
 
     handles_per_call: ClassVar[int]
+    # For a service that pushes messages, whose leases run down while they wait in buffers on the way.
+    renews_on_receipt: ClassVar[bool] = False
 
     @abstractmethod
     async def set_lease(self, handles: list[str], seconds: int) -> list[str]:
@@ -52,6 +55,7 @@ class LeasedSource(Source[SettingsT]):
         self._acknowledged: list[Lease] = []
         self._undeleted = 0
         self._lease_calls = asyncio.Semaphore(_CALLS_AT_ONCE)
+        self._renewals: set[asyncio.Task[None]] = set()
         self.receivers = [self.background.start(receiver) for receiver in receivers]
         self.background.start(self._renew())
         for _ in range(_CALLS_AT_ONCE):
@@ -60,10 +64,14 @@ class LeasedSource(Source[SettingsT]):
     def hold(self, received: Iterable[tuple[str, bytes, int]]) -> None:
         """Take messages: a handle, the data, and the time of creation or 0."""
         now, renew_at = time.time_ns(), self._next_renewal()
+        leases = []
         for handle, data, created_ns in received:
-            self.held.add(lease := Lease(handle, len(data), renew_at))
+            leases.append(lease := Lease(handle, len(data), renew_at))
             self.held_bytes += len(data)
             self._unread.append(Message(data, now, created_ns or now, lease))
+        self.held.update(leases)
+        if leases and self.renews_on_receipt:
+            self._start_renewal(leases)
         self.background.notify()
 
     async def read(self) -> Batch:
@@ -79,8 +87,11 @@ class LeasedSource(Source[SettingsT]):
         await asyncio.wait(self.receivers, timeout=_LAST_RECEIVES_SECONDS)
         for receiver in self.receivers:
             receiver.cancel()
-        unread, self._unread = self._unread, []
-        await self._hand_back([message.receipt for message in unread])
+        unread, self._unread = [message.receipt for message in self._unread], []
+        self._let_go(unread)
+        if unread and self._renewals:  # one that arrived later would hide the messages again
+            await asyncio.wait(self._renewals, timeout=_LAST_RENEWALS_SECONDS)
+        await self._hand_back(unread)
 
     def ack(self, receipts: list[Lease]) -> None:
         for lease in receipts:
@@ -110,7 +121,6 @@ class LeasedSource(Source[SettingsT]):
 
     async def _hand_back(self, leases: list[Lease]) -> None:
         """Only spares the next reader a wait."""
-        self._let_go(leases)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_HAND_BACK_SECONDS):
                 await self._set_leases(leases, 0)
@@ -122,8 +132,12 @@ class LeasedSource(Source[SettingsT]):
             if due := [lease for lease in self.held if lease.renew_at <= now]:
                 for lease in due:
                     lease.renew_at = renew_at
-                # Not awaited: one stalled call must not let the other leases lapse.
-                self.background.start(self._set_leases(due, self._lease_seconds))
+                self._start_renewal(due)
+
+    def _start_renewal(self, leases: list[Lease]) -> None:
+        """Not awaited: one stalled call must not let the other leases lapse."""
+        self._renewals.add(task := self.background.start(self._set_leases(leases, self._lease_seconds)))
+        task.add_done_callback(self._renewals.discard)
 
     async def _set_leases(self, leases: list[Lease], seconds: int) -> None:
         async def call(part: list[Lease]) -> None:

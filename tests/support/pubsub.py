@@ -20,6 +20,8 @@ from google.protobuf.empty_pb2 import Empty
 from google.pubsub_v1 import types
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcTransport
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcTransport
+from google.rpc import error_details_pb2, status_pb2
+from grpc_status import rpc_status
 
 from tests.support.command import block, hcl
 from tests.support.tools import go_program
@@ -62,13 +64,14 @@ class PubSub:
 
 
 class FakePubSub(PubSub):
-    """`faults[method](request)` may return a status code with which the call then fails."""
+    """`faults[method](request)` may fail the call with a status code, or with a dict of reasons by ack id."""
 
     def __enter__(self):
         self._stored = []
         self._lock = threading.Lock()
         self.faults = {}
         self.calls = []
+        self.stream_seconds = float("inf")  # after which a stream is closed with UNAVAILABLE
         self.granted = ["pubsub.topics.publish", "pubsub.subscriptions.consume"]
         self._serve(0)
         return self
@@ -121,8 +124,13 @@ class FakePubSub(PubSub):
 
     def _admit(self, name, request, context):
         self.calls.append((name, request, context.peer()))
-        if code := self.faults.get(name, lambda _: None)(request):
-            context.abort(code, "as the test asks")
+        fault = self.faults.get(name, lambda _: None)(request)
+        if isinstance(fault, dict):  # as an exactly-once subscription answers
+            status = status_pb2.Status(code=grpc.StatusCode.INVALID_ARGUMENT.value[0], message="as the test asks")
+            status.details.add().Pack(error_details_pb2.ErrorInfo(reason="EXACTLY_ONCE_ACKID_FAILURE", metadata=fault))
+            context.abort_with_status(rpc_status.to_status(status))
+        elif fault:
+            context.abort(fault, "as the test asks")
         if getattr(request, "topic", TOPIC) != TOPIC or getattr(request, "subscription", SUBSCRIPTION) != SUBSCRIPTION:
             context.abort(grpc.StatusCode.NOT_FOUND, "Resource not found")
 
@@ -149,8 +157,10 @@ class FakePubSub(PubSub):
     def _pull(self, requests, context):
         opening = next(requests)
         self._admit("StreamingPull", opening, context)
-        ours, oldest = set(), 0
+        ours, oldest, opened_at = set(), 0, time.monotonic()
         while context.is_active():
+            if time.monotonic() - opened_at > self.stream_seconds:
+                context.abort(grpc.StatusCode.UNAVAILABLE, "The service was unable to fulfill your request")
             response = types.StreamingPullResponse.pb()()
             with self._lock:
                 now = time.monotonic()
