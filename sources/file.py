@@ -10,11 +10,10 @@ from tqdm import tqdm
 from snowbridge_py.connectors.compression import open_unpacked
 from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
 from snowbridge_py.plugin import Batch, FatalError, Settings, Source, option
-from snowbridge_py.support.logs import log
 
 
 class FileSourceSettings(Settings):
-    path: str = option("A file, or a glob (`**` spans folders). Names that end in `.gz` or `.zst` are unpacked.")
+    path: str = option("A file, or a glob (`**` spans folders). gzip and zstd are unpacked, whatever the name.")
 
 
 class FileSource(Source[FileSourceSettings]):
@@ -44,7 +43,7 @@ class FileSource(Source[FileSourceSettings]):
     async def close(self) -> None:
         self._bar.close()
         if not self._ended:
-            log.warning("The input files were not read to their end")
+            raise FatalError("the input files were not read to their end")
 
     def _read_all(self) -> Iterator[Batch]:
         for path in self._paths:
@@ -53,13 +52,13 @@ class FileSource(Source[FileSourceSettings]):
             yield lines.finish()
 
     def _chunks(self, path: Path) -> Iterator[bytes]:
-        with open_unpacked(path) as (stored, stream):
+        with open_unpacked(path) as (stored, stream, is_packed):
             start, chunk = self._bar.n, bytearray()
             try:
                 # Unlike read, read1 hands over what precedes a fault before it raises.
                 while piece := stream.read1(READ_BYTES):
                     chunk += piece
-                    if len(chunk) >= READ_BYTES // 2 or stream is stored:
+                    if len(chunk) >= READ_BYTES // 2 or not is_packed:
                         yield bytes(chunk)
                         chunk.clear()
                     if stored.seekable():

@@ -3,11 +3,12 @@
 import contextlib
 import gzip
 import io
+import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from snowbridge_py.support.errors import FatalError
 
@@ -16,24 +17,90 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["DAMAGE", "open_unpacked", "zstd"]
+__all__ = ["DAMAGE", "OpenFile", "format_of", "open_unpacked", "zstd"]
 
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
-_UNPACKERS: dict[str, Callable[[Any], Any]] = {".gz": gzip.open, ".zst": zstd.open}
+_UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.open}
+# Those that have no unpacker are refused, since their bytes would pass for lines.
+_SIGNATURES = {
+    b"\x1f\x8b": "gzip",
+    b"\x28\xb5\x2f\xfd": "zstd",
+    **{bytes([first]) + b"\x2a\x4d\x18": "zstd" for first in range(0x50, 0x60)},  # a skippable frame, as pzstd writes
+    **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)},
+    b"\xfd7zXZ\0": "xz",
+    b"PK\3\4": "zip",
+    b"\4\x22\x4d\x18": "LZ4",
+    b"\xff\6\0\0sNaPpY": "Snappy",
+    b"\x82SNAPPY\0": "Snappy",
+    b"PAR1\x15": "Parquet",
+    b"\xff\xfe": "UTF-16",
+    b"\xfe\xff": "UTF-16",
+}
+_FIRST_READ_BYTES = 2**20
+_HEADER_BYTES = 64
+_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+
+
+class OpenFile(NamedTuple):
+    stored: io.FileIO  # only to ask how far it has been read
+    content: io.BufferedIOBase
+    is_packed: bool
+
+
+def format_of(start: bytes) -> str | None:
+    """What input that starts with these bytes is, unless it is plain lines."""
+    return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)
 
 
 @contextlib.contextmanager
-def open_unpacked(path: Path) -> Iterator[tuple[io.BufferedIOBase, io.BufferedIOBase]]:
-    """The file as it is stored, and as its name says to unpack it. Errors in reading become FatalError."""
+def open_unpacked(path: Path) -> Iterator[OpenFile]:
+    """Opens a file or a pipe, whose first bytes say how to unpack it. Errors in reading become FatalError."""
     try:
-        with io.BufferedReader(io.FileIO(path)) as stored:
-            unpack = _UNPACKERS.get(path.suffix.lower())
-            if unpack and not stored.peek(1):
-                raise EOFError
-            yield stored, unpack(stored) if unpack else stored
+        with io.FileIO(path) as stored:
+            start = _read_start(stored)
+            content = io.BufferedReader(_FromTheStart(start, stored))
+            if (name := format_of(start)) is None:
+                _refuse_a_broken_header(path, start)
+                yield OpenFile(stored, content, is_packed=False)
+            elif name in _UNPACKERS:
+                yield OpenFile(stored, _UNPACKERS[name](content), is_packed=True)
+            else:
+                raise FatalError(f"{path} is in {name} format; convert it to lines of UTF-8, plain or in gzip or zstd")
     except EOFError:
         raise FatalError(f"{path} is truncated") from None
     except DAMAGE:
-        raise FatalError(f"{path} is damaged, or is not a {path.suffix} file") from None
+        raise FatalError(f"{path} is damaged") from None
     except OSError as error:
         raise FatalError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read_start(file: io.FileIO) -> bytes:
+    """A pipe may give a signature in pieces. A short line on it must not wait for more."""
+    start = file.read(_FIRST_READ_BYTES)
+    while _is_part_of_a_signature(start) and (more := file.read(_FIRST_READ_BYTES)):
+        start += more
+    return start
+
+
+def _is_part_of_a_signature(start: bytes) -> bool:
+    return any(0 < len(start) < len(signature) and signature.startswith(start) for signature in _SIGNATURES)
+
+
+def _refuse_a_broken_header(path: Path, start: bytes) -> None:
+    """Text under an archive's name is fine, since downloads often unpack a file and keep its name."""
+    is_binary = _is_part_of_a_signature(start) or _CONTROL_CHARACTER.search(start, 0, _HEADER_BYTES)
+    if is_binary and path.suffix.lower() in (".gz", ".zst"):
+        raise FatalError(f"{path} is damaged: it is not gzip, zstd or text")
+
+
+class _FromTheStart(io.RawIOBase):
+    """Gives back the bytes that were already read, since a pipe cannot seek."""
+
+    def __init__(self, start: bytes, rest: io.FileIO) -> None:
+        self._start, self._rest = io.BytesIO(start), rest
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int | None:
+        return self._start.readinto(buffer) or self._rest.readinto(buffer)
