@@ -1,5 +1,6 @@
 import hashlib
 import json
+import re
 import time
 
 import pytest
@@ -8,9 +9,9 @@ from netaddr import IPSet
 
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import FILTERED
-from tests.support.command import ROOT
+from tests.support.command import ROOT, chain, step
 from tests.support.events import assert_matches_schema, entity, wrap
-from tests.support.payloads import SP, in_base64, payload, post, put_enrichment, put_schema
+from tests.support.payloads import EXAMPLE_SCHEMAS, SP, in_base64, payload, post, put_enrichment, put_schema
 
 FIREFOX = "Mozilla/5.0 (X11; Linux x86_64; rv:131.0) Gecko/20100101 Firefox/131.0"
 REFERRERS = {
@@ -316,3 +317,20 @@ def test_mistakes_stop_the_start(put, enricher, name, parameters, said):
     with pytest.raises(InvalidConfigError, match=said) as caught:
         enricher()
     assert "s3cret" not in str(caught.value)
+
+
+def test_validate_names_every_enrichment_that_cannot_run(put, daemon):
+    hints = {
+        "yauaa_enrichment_config": ' ("ua_parser_config" also parses user agents)',
+        "sql_query_enrichment_config": "",
+        "api_request_enrichment_config": "",
+        "asn_lookups": "",
+        "pii_enrichment": ' (did you mean "pii_enrichment_config"?)',
+        "referrer_parser": ' (did you mean "referer_parser"?)',
+    }
+    for name in hints:
+        put(name, {})
+    config = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments"))
+    done = daemon.run(config, b"", "validate")
+    assert done.status == 1
+    assert dict(re.findall(r'enables "(\w+)", which is not provided([^;\n]*)', done.stderr)) == hints

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
-from snowbridge_py.support.spelling import did_you_mean
+from snowbridge_py.support.spelling import nearest
 
 from .base import Context, Enrichment
 
@@ -25,6 +25,7 @@ _IN_ORDER = {
     "anon_ip": ("1-0-", "anon_ip.AnonIp"),
     "pii_enrichment_config": ("2-0-", "pii_pseudonymization.PiiPseudonymization"),
 }
+_OTHER_USER_AGENT_PARSERS = ("yauaa_enrichment_config", "user_agent_utils_config")
 
 
 @dataclass(frozen=True, repr=False)
@@ -52,19 +53,33 @@ class EnrichmentFolder:
         if not found:
             raise ValueError(f"the folder {folder} has no *.json file")
         files = [file for file in found.values() if file and file.enabled]
-        for file in files:
-            _check(file, files)
+        if problems := [problem for file in files if (problem := _problem(file, files))]:
+            raise ValueError("; ".join(problems))
         return cls(sorted(files, key=lambda file: list(_IN_ORDER).index(file.name)))
 
 
-def _check(file: EnrichmentFile, files: list[EnrichmentFile]) -> None:
+def _problem(file: EnrichmentFile, files: list[EnrichmentFile]) -> str | None:
     if file.name not in _IN_ORDER:
-        raise ValueError(f'{file} enables "{file.name}", which is not provided{did_you_mean(file.name, _IN_ORDER)}')
+        return f'{file} enables "{file.name}", which is not provided{_hint(file.name)}'
     if not file.version.startswith(versions := _IN_ORDER[file.name][0]):
-        raise ValueError(f'{file} has version {file.version} of "{file.name}", and only {versions}* is read')
+        return f'{file} has version {file.version} of "{file.name}", and only {versions}* is read'
     first = next(other for other in files if other.name == file.name)
     if first is not file and file.name != _SCRIPT:
-        raise ValueError(f'{first} and {file} both enable "{file.name}"')
+        return f'{first} and {file} both enable "{file.name}"'
+    return None
+
+
+def _hint(name: str) -> str:
+    if name in _OTHER_USER_AGENT_PARSERS:
+        return ' ("ua_parser_config" also parses user agents)'
+    by_stem = {_stem(known): known for known in _IN_ORDER}
+    match = nearest(_stem(name), by_stem, cutoff=0.8)
+    return f' (did you mean "{by_stem[match]}"?)' if match else ""
+
+
+def _stem(name: str) -> str:
+    """Without the endings that make unrelated enrichments look alike."""
+    return name.removesuffix("_config").removesuffix("_enrichment")
 
 
 def build_enrichments(files: list[EnrichmentFile], context: Context) -> list[Enrichment]:
