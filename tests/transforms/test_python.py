@@ -39,6 +39,22 @@ def test_typed_columns(daemon, python):
     }
 
 
+def test_an_event_is_a_mapping_of_its_plain_columns(daemon, python):
+    body = """
+        event = message.event
+        for name in event:
+            if event[name] == "ann":
+                event[name] = "x"
+        assert len(event) == len(dict(event)) == 128 and next(iter(event)) == "app_id"
+        assert "user_id" in event and "contexts" not in event and 0 not in event
+        assert event.get("other", 1) == 1
+        message.data = repr({name: value for name, value in event.items() if value is not None}).encode()
+        return message
+    """
+    event = line(app_id="ann", txn_id="7", user_id="ann", contexts=[entity("a/b", {})])
+    assert daemon.transform(python(body), [event]).lines == [b"{'app_id': 'x', 'txn_id': 7, 'user_id': 'x'}"]
+
+
 def test_entities_change_in_place_and_the_others_keep_their_bytes(daemon, python):
     body = """
         message.event.contexts[0].data["n"] = True

@@ -2,6 +2,7 @@
 
 import copy
 import json
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from decimal import Decimal
@@ -23,6 +24,7 @@ _PYTHON_TYPES: dict[str, tuple[type, ...]] = {
     "boolean": (bool,),
     "timestamp": (datetime,),
 }
+_PLAIN_NAMES = dict.fromkeys(column.name for column in COLUMNS if not column.holds_json)
 
 
 @dataclass
@@ -31,14 +33,26 @@ class ScriptEntity:
     data: Any
 
 
-class ScriptEvent:
-    """`event["app_id"]` reads and sets a plain column. The entity lists may be changed in place."""
+class ScriptEvent(Mapping[str, ColumnValue]):
+    """A mapping of the plain columns, which `event["app_id"] = ...` sets. The entity lists may be changed in place."""
 
     __slots__ = ("_entities", "_event")
+    # A mapping's own comparison would overlook the entities.
+    __eq__ = object.__eq__
+    __hash__ = object.__hash__
 
     def __init__(self, event: Event) -> None:
         self._event = event
         self._entities: dict[Column, list[ScriptEntity]] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_PLAIN_NAMES)
+
+    def __len__(self) -> int:
+        return len(_PLAIN_NAMES)
+
+    def __contains__(self, name: object) -> bool:
+        return name in _PLAIN_NAMES
 
     def __getitem__(self, name: str) -> ColumnValue:
         column = _plain_column(name)
