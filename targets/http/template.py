@@ -6,16 +6,23 @@ import operator
 import os
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import cache
 from typing import Any
 
 import gotpl
 import msgspec
-from gotpl.parse import nodes
-from gotpl.parse.parser import parse_template
-from gotpl.runtime.gofmt import sprintf
 
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.settings import read_text_file
+
+_UNUSABLE = "the installed gotpl package cannot be used, since {}; install gotpl 0.1.0"
+try:
+    from gotpl.parse import nodes
+    from gotpl.parse.parser import parse_template
+    from gotpl.runtime.gofmt import sprintf
+except ImportError as error:
+    raise ImportError(_UNUSABLE.format(f"its internals have moved ({error})")) from None
 
 # gotpl's stand-in for a missing value is the only thing here that is not JSON.
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda _: None).encode
@@ -95,7 +102,10 @@ class BodyTemplate:
 
     @classmethod
     def from_text(cls, path: str) -> "BodyTemplate | None":
-        return cls(path, read_text_file(path)) if path else None
+        if not path:
+            return None
+        _check_gotpl()
+        return cls(path, read_text_file(path))
 
     def without_environment(self) -> "BodyTemplate":
         """It writes a variable's name in place of its value."""
@@ -150,3 +160,40 @@ class BodyTemplate:
                 for field in dataclasses.fields(node):
                     moves_dot = field.name == "body" and isinstance(node, nodes.RangeNode | nodes.WithNode)
                     yield from self._root_uses(getattr(node, field.name), dot_is_root=dot_is_root and not moves_dot)
+
+
+def _refusal(source: str) -> str:
+    try:
+        BodyTemplate("probe", source).render([{"text": "a"}])
+    except ValueError as error:
+        return str(error)
+    return ""
+
+
+def _reads_only_first(source: str) -> bool:
+    return BodyTemplate("probe", source).reads_only_first
+
+
+_PROBES: dict[str, Callable[[], bool]] = {
+    "its parse tree has changed": lambda: (
+        _reads_only_first("{{ $all := . }}{{ if . }}{{ with index $all 0 }}{{ . }}{{ end }}{{ end }}{{ len . }}")
+        and not _reads_only_first("{{ index . 0 }}{{ range . }}{{ . }}{{ end }}")
+        and "not supported" in _refusal('{{ define "a" }}b{{ end }}')
+        and "not supported" in _refusal('{{ template "a" }}')
+    ),
+    "its formatting has changed": lambda: (
+        BodyTemplate("probe", '{{ printf "%.1f %q" 1 "a" }} {{ prettyPrint (index . 0).b }}').render([{}])
+        == b'1.0 "a" null'
+    ),
+    "its sandbox has changed": lambda: "no field 'upper'" in _refusal("{{ (index . 0).text.upper }}"),
+}
+
+
+@cache
+def _check_gotpl() -> None:
+    """We use internals that gotpl does not promise. If they changed unseen, a template could drop most of a batch."""
+    for fault, holds in _PROBES.items():
+        with suppress(Exception):
+            if holds():
+                continue
+        raise ValueError(_UNUSABLE.format(fault))
