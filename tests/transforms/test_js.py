@@ -138,6 +138,14 @@ def test_remove_nulls(apply):
     assert apply(js("return input", remove_nulls=True), Message(b'{"a":null}')).data == b'{"a":null}'
 
 
+def test_keep_nulls(daemon, build):
+    body = "return {Data: {a: [null, 0, {}], b: undefined}}"
+    assert daemon.transform(js(body, keep_nulls=True), [b"x"]).lines == [b'{"a":[null,0,{}],"b":null}']
+    assert daemon.transform(js(body, keep_nulls=False), [b"x"]).lines == [b'{"a":[0]}']
+    with pytest.raises(InvalidConfigError, match="cannot both be true"):
+        build(js(body, keep_nulls=True, remove_nulls=True))
+
+
 def test_no_state_survives_a_message(daemon):
     top = "let a = 0; var b = 0; const hash = 1; this.c ??= 0;"
     done = daemon.transform(js("globalThis.d ??= 0; return {Data: `${++a}${++b}${++c}${++d}`}", top), [b"x"] * 3)

@@ -32,7 +32,16 @@ class JsSettings(ScriptSettings):
     snowplow_mode: bool = option("`Data` is the flattened event.", default=False)
     json_mode: bool = option("`Data` is the data, parsed as a JSON object; wins over `snowplow_mode`.", default=False)
     remove_nulls: bool = option("Remove nulls, `{}` and `[]` from a returned object.", default=False)
+    keep_nulls: bool | None = option("The opposite of `remove_nulls`, under the name that `jq` has.", default=None)
     hash_salt_secret: str = option("The salt of `hash()`.", default="", secret=True)
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.keep_nulls and self.remove_nulls:
+            yield ConfigError("keep_nulls and remove_nulls cannot both be true", "keep_nulls")
+
+    @property
+    def removes_nulls(self) -> bool:
+        return self.remove_nulls or self.keep_nulls is False
 
     @property
     def mode(self) -> str:
@@ -104,7 +113,7 @@ class Js(ScriptStep[JsSettings]):
         returned.data = data
         if data.startswith(b'"'):
             data = msgspec.json.decode(data, type=str).encode()
-        elif self.settings.remove_nulls and may_hold_nulls(data):
+        elif self.settings.removes_nulls and may_hold_nulls(data):
             data = _encode(without_nulls(decode_exactly(data)))
         message = message.with_data(data).carrying(returned)
         if returned.key:
