@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message
+from snowbridge_py.transforms.jq.dialect import for_libjq, with_prelude
+from snowbridge_py.transforms.jq.host import make_host
 from snowbridge_py.transforms.jq.libjq import CompileError, Program, RunError
 from snowbridge_py.transforms.jq.pruning import fields_read
 from tests.support.command import chain, step, use
@@ -33,9 +35,13 @@ def jq(program, **options):
         ('[(1, 2) + (10, .a.y), null + .a.y, "a" * .a.y, [1, 2] - [.a.y], (.a.y += 1 | .a.y)]', '[11,12,3,4,2,"aa",[1],3]'),
         ('[1.0, 1e-7, "a"] | [join(" "), @csv, @tsv, ({b: 1, a: 2} | join("-"), flatten)]', r'["1 1e-7 a","1,1e-7,\"a\"","1\t1e-7\ta","2-1",[2,1]]'),
         ("[.a[]]", "[1000,2]"),
+        ("{b: 1, a: {d: 2, c: 3}} | [.a[], (.. | numbers), tostream[1]]", "[3,2,3,2,1,3,2,1]"),
+        ("[9007199254740993 + 2, ([9007199254740993, 2] | add)]", "[9007199254740995,9007199254740995]"),
+        ("[.s[2], .s[-1], reduce (1, 2, 3) as $n (0; select($n != 2) | . + $n)]", '["ë","b",4]'),
+        ('"2026-03" | strptime("%Y-%m") | todate', '"2026-03-01T00:00:00Z"'),
         ("{b: 1, a: 2} | [to_entries[].key, map(.)[], paths[], tojson]", r'["a","b",2,1,"a","b","{\"a\":2,\"b\":1}"]'),
         ('"\\(.z) \\(2.0) \\({b: 1, a: 2})"', r'"1.5 2 {\"a\":2,\"b\":1}"'),
-        ('[(1 | IN(1, 2)), (.s | @base64), (0 | todate), (1 | ltrimstr("a"))]', '[true,"Wm/DqyBi","1970-01-01T00:00:00Z",1]'),
+        ('[(1 | IN(1, 2)), (.s | @base64), (0 | todate), (try (1 | ltrimstr("a")) catch 0)]', '[true,"Wm/DqyBi","1970-01-01T00:00:00Z",0]'),
         ("[env, $ENV] | tojson", '"[{},{}]"'),
         ("def f: 1; # a comment\nf", "1"),
         (r'[("٣" | test("\\d")), ("a\n" | test("a$")), ("A" | test("a"; "i"))]', "[false,false,true]"),
@@ -44,7 +50,7 @@ def jq(program, **options):
         ('"a1b22" | [gsub("(?<n>[0-9]+)"; "(\\(.n))"), sub("[0-9]"; "-"), gsub("x*"; ".")]', '["a(1)b(22)","a-b22",".a.1.b.2.2."]'),
         ('"a, b,c" | [split(", *"; null), [scan("[ab]")], [splits("b")], split(",")]', '[["a","b","c"],["a","b"],["a, ",",c"],["a"," b","c"]]'),
         ('["2026-03-04T06:06:07+01:00", "2026-03-04T06:06:07+0100"] | map(fromdate)', "[1772600767,1772600767]"),
-        ('1772600767.12 | strftime("%T.%f %%f")', '"05:06:07.120000 %f"'),
+        ('1772600767.25 | strftime("%T.%f %%f")', '"05:06:07.250000 %f"'),
         ('"2026-03-04 05:06:07.25" | strptime("%F %T.%f") | .[5]', "7.25"),
         ('"2026-03-04T05:06:07.92Z" | [epoch, epochMillis + 1]', "[1772600767,1772600767921]"),
         ('null | [epoch, epochMillis, hash("md5"; "")] | tojson', '"[null,null,null]"'),
@@ -82,10 +88,17 @@ def test_snowplow_mode(daemon):
             for data in [b"[1]", b"{", b'{"a":"\xff"}', b'{"a":1e999}']
         ],
         (".", b'{"a":' * 9999 + b"1" + b"}" * 9999, "failed to prepare expected JQ input"),
-        *[(program, b"{}", "jq query got no output") for program in ["empty", "select(false)", "halt"]],
+        *[(program, b"{}", "jq query got no output") for program in ["empty", "select(false)"]],
         *[
             (program, b"{}", "jq output is an error")
-            for program in ["error({})", "1 | epoch", '"a" | hash("sha512"; "")', '"a" | hash("md5"; 1)', '"a" | hash']
+            for program in [
+                "error({})",
+                "halt",
+                "1 | epoch",
+                '"a" | hash("sha512"; "")',
+                '"a" | hash("md5"; 1)',
+                '"a" | hash',
+            ]
         ],
         ('"a" | test("a"; "x")', b"{}", "jq output is an error"),
         *[(program, b"{}", "error encoding jq query output data") for program in ["nan", "[null, -infinite]"]],
@@ -95,6 +108,41 @@ def test_snowplow_mode(daemon):
 )
 def test_failures(apply, program, data, description):
     assert apply(jq(program), Message(data)).description == description
+
+
+def test_an_empty_text_splits_into_one_piece(daemon):
+    program = '{page: (.page_url // "" | split("?")[0] | ascii_downcase)}'
+    done = daemon.transform(jq(program, snowplow_mode=True), [line(app_id="web"), line(page_url="http://A/b?c")])
+    assert done.objects == [{"page": ""}, {"page": "http://a/b"}]
+
+
+def test_keep_nulls(daemon, build):
+    data = b'{"a":[null,0,{}],"b":{"c":null},"d":[]}'
+    assert daemon.transform(jq(".", keep_nulls=True), [data]).lines == [data]
+    with pytest.raises(InvalidConfigError, match="keep_nulls"):
+        build(step("jqFilter", jq_command="true", keep_nulls=True))
+
+
+def test_local_time(daemon):
+    program = '1772600767 | [strflocaltime("%F %R %z %s"), localtime[3], (gmtime | strflocaltime("%R %Z"))]'
+    done = daemon.transform(jq(program), [b"{}"], env={"TZ": "EST5"})
+    assert done.objects == [["2026-03-04 00:06 -0500 1772600767", 0, "05:06 EST"]]
+
+
+@pytest.mark.parametrize(
+    ("change", "fault"),
+    [
+        ("libjq._DECLARATIONS += 'void jq_gone(void);'", "it lacks jq_gone"),
+        ("libjq.Program.halt = lambda self: None", "it fails the check that a program can be stopped"),
+        ("dialect._DEFINITIONS.remove(next(d for d in dialect._DEFINITIONS if d.startswith('_mod(')))", "it fails the check that operators"),
+    ],
+)  # fmt: skip
+def test_a_changed_libjq_stops_the_start(daemon, change, fault):
+    (daemon.folder / "sitecustomize.py").write_text(f"from snowbridge_py.transforms.jq import dialect, libjq\n{change}")
+    done = daemon.run(chain(jq(".")), b"{}", env={"PYTHONPATH": str(daemon.folder)})
+    assert (done.status, done.stdout) == (1, b"")
+    assert f"the installed jq package cannot be used, since {fault}" in done.stderr
+    assert "install the wheel of jq 1.13" in done.stderr
 
 
 def test_jq_filter(daemon):
@@ -184,6 +232,36 @@ def test_pruning_never_changes_a_result(program):
             return
         whole = {"a": {"a": 1, "b": "c"}, "b": "a", "c": {"a": [2]}, "d": 4}
         assert result({key: value for key, value in whole.items() if key in fields}) == result(whole)
+
+
+SUFFIXED = [
+    "%s[]?, %s",
+    "(%s)[(%s) | numbers]",
+    "%s[0]? // %s",
+    '{end: [%s], if: [%s]}["if"][]',
+    "if %s then %s end[]?",
+    '["\\(%s)", %s][1]',
+]
+SUFFIXED += ["%s + %s", "%s | %s", "def f: %s; [f, %s][-1]", "[%s] as [$v] | $v, %s", "%s # [\n, %s", "(%s)[1:], %s"]
+SUFFIXED += ["reduce (%s) as $v (0; [., (%s)] | tojson | length)", "foreach (%s) as $v (0; [%s] | values; $v, .)[]?"]
+
+
+@settings(max_examples=150)
+@given(
+    st.recursive(
+        st.sampled_from([".", ".a", ".a.[1]", ".b.c", ".[]", "0", "1", "..", "[1, [2]]", "null", "-1"]),
+        lambda inner: st.builds(lambda shape, *parts: shape % parts, st.sampled_from(SUFFIXED), inner, inner),
+        max_leaves=6,
+    )
+)
+def test_rewriting_changes_nothing_where_libjq_and_gojq_agree(program):
+    def result(source):
+        compiled = Program(source, make_host(source, snowplow_mode=False))
+        compiled.start(b'{"a":[1,[2,3]],"b":{"c":[4],"d":null}}')
+        return compiled.first_output()
+
+    program = f'[try ({program}) catch "error"]'
+    assert result(for_libjq(program)) == result(with_prelude(program))
 
 
 def test_a_compile_error_hides_an_interpolated_secret(daemon):

@@ -1,29 +1,33 @@
 """The functions that the prelude hands over to Python."""
 
+import binascii
 import hashlib
 import re
 from collections.abc import Callable
-from datetime import UTC, datetime
-from functools import lru_cache
+from importlib import import_module
 from typing import Any
+from urllib.parse import unquote_to_bytes
 
 import msgspec
 
 from snowbridge_py.compat.go_time import parse_go_time
-from snowbridge_py.compat.patterns import compile_pattern
 
 from . import go_json
+from .arguments import need_strings
 
 _FLATTENED_TIME = "2006-01-02T15:04:05.999Z"
+# Each is imported only for a program that may call it, to keep a worker's start quick.
+_OPTIONAL_MODULES = {".regexes": ["test", "match"], ".times": ["gmtime", "mktime", "strftime", "strptime"]}
+_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|\\.")
 
 
-def make_host(snowplow_mode: bool) -> Callable[[bytes], bytes]:
+def make_host(source: str, snowplow_mode: bool) -> Callable[[bytes], bytes]:
     """It takes `[name, input, arguments...]` and gives `[true, result]` or `[false, error]`."""
 
     def epoch(text: Any, layout: Any, unit_ns: int) -> int | None:
         if text is None:
             return None
-        _need_strings(text, layout)
+        need_strings(text, layout)
         try:
             return parse_go_time(text, layout) // unit_ns
         except ValueError:
@@ -35,11 +39,14 @@ def make_host(snowplow_mode: bool) -> Callable[[bytes], bytes]:
         "epoch": epoch,
         "hash": _hash,
         "exactly": _exactly,
-        "tojson": lambda value: go_json.encode(value).decode(),
-        "test": lambda text, pattern, flags: _regex(text, pattern, flags).search(text.encode()) is not None,
-        "match": _match,
-        "strptime": _strptime,
+        "tojson": lambda value: go_json.encode(value).decode().replace("\x7f", "\\u007f"),
+        "fromjson": _fromjson,
+        "@base64d": _base64d,
+        "@urid": _urid,
     }
+    for module, calls in _OPTIONAL_MODULES.items():
+        if any(f'_host("{name}"' in source for name in calls):
+            functions |= import_module(module, __package__).FUNCTIONS
 
     def host(request: bytes) -> bytes:
         name = "jq"
@@ -50,11 +57,6 @@ def make_host(snowplow_mode: bool) -> Callable[[bytes], bytes]:
             return msgspec.json.encode([False, f"{name}: {error}"])
 
     return host
-
-
-def _need_strings(*values: Any) -> None:
-    if not all(isinstance(value, str) for value in values):
-        raise ValueError("its input and arguments must be strings")
 
 
 def _exactly(_: None, operator: str, left: Any, right: Any) -> int | None:
@@ -71,49 +73,31 @@ def _exactly(_: None, operator: str, left: Any, right: Any) -> int | None:
 def _hash(text: Any, digest: Any, salt: Any) -> str | None:
     if text is None:
         return None
-    _need_strings(text, digest, salt)
+    need_strings(text, digest, salt)
     if digest not in ("sha1", "sha256", "md5"):
         raise ValueError("the digest must be sha1, sha256 or md5")
     return hashlib.pbkdf2_hmac(digest, text.encode(), salt.encode(), 1000, 24).hex()
 
 
-def _regex(text: Any, pattern: Any, flags: Any) -> Any:
-    _need_strings(text, pattern, flags or "")
-    return _compiled(pattern, flags or "")
+def _fromjson(text: Any) -> Any:
+    need_strings(text)
+    # Go reads half of a surrogate pair as U+FFFD.
+    return go_json.decode(
+        _ESCAPE.sub(lambda escape: "\ufffd" if escape[1] else escape[0], text) if "\\u" in text else text
+    )
 
 
-@lru_cache(maxsize=256)
-def _compiled(pattern: str, flags: str) -> Any:
-    if not re.fullmatch("[gimnps]*", flags):
-        raise ValueError("unsupported regular expression flag")
-    return compile_pattern("(?i)" * ("i" in flags) + "(?s)" * ("m" in flags or "p" in flags) + pattern)
+def _base64d(text: str) -> str:
+    digits = text.partition("=")[0].replace("\r", "").replace("\n", "")
+    return _as_text(binascii.a2b_base64(digits + "=" * (-len(digits) % 4), strict_mode=True))
 
 
-def _match(text: Any, pattern: Any, flags: Any) -> list[dict[str, Any]]:
-    regex, flags = _regex(text, pattern, flags), flags or ""
-    names = {number: name for name, number in regex.groupindex.items()}
-    matches: list[dict[str, Any]] = []
-    previous_end = -1
-    for match in regex.finditer(text):
-        # Go skips an empty match that touches the one before it.
-        if not match[0] and (match.start() == previous_end or "n" in flags):
-            continue
-        previous_end = match.end()
-        whole, *groups = (
-            {"length": len(match[group] or ""), "offset": match.start(group), "string": match[group]}
-            for group in range(regex.groups + 1)
-        )
-        matches.append({"captures": [group | {"name": names.get(n)} for n, group in enumerate(groups, 1)], **whole})
-        if "g" not in flags:
-            break
-    return matches
+def _urid(text: str) -> str:
+    if re.search("%(?![0-9A-Fa-f]{2})", text):
+        raise ValueError("a % must have two hex digits after it")
+    return _as_text(unquote_to_bytes(text))
 
 
-def _strptime(text: Any, layout: Any) -> list[float]:
-    """For the directives that C's strptime lacks or ignores."""
-    _need_strings(text, layout)
-    moment = datetime.strptime(text, layout.replace("%F", "%Y-%m-%d").replace("%T", "%H:%M:%S"))
-    moment = moment.astimezone(UTC) if moment.tzinfo else moment
-    second = moment.second + moment.microsecond / 1e6 if moment.microsecond else moment.second
-    weekday, day_of_year = moment.isoweekday() % 7, moment.timetuple().tm_yday - 1
-    return [moment.year, moment.month - 1, moment.day, moment.hour, moment.minute, second, weekday, day_of_year]
+def _as_text(data: bytes) -> str:
+    """Each byte that is not UTF-8 becomes U+FFFD, as when Go writes it."""
+    return re.sub("[\udc80-\udcff]", "\ufffd", data.decode(errors="surrogateescape"))

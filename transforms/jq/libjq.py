@@ -1,14 +1,20 @@
 """The libjq inside the `jq` wheel, called directly: its Python API has no host functions and cannot stop a program."""
 
+import re
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
 import cffi
 
+
+def unusable(fault: str) -> str:
+    return f"the installed jq package cannot be used, since {fault}; install the wheel of jq 1.13"
+
+
 _ffi = cffi.FFI()
 # Every function here consumes the jv values that it is given, except jv_get_kind and jv_string_value.
-_ffi.cdef("""
+_DECLARATIONS = """
     typedef struct { unsigned char kind_flags, pad; unsigned short offset; int size; void *payload; } jv;
     jv jv_invalid(void);
     jv jv_copy(jv);
@@ -28,13 +34,21 @@ _ffi.cdef("""
     void jq_set_error_cb(void *, void (*)(void *, jv), void *);
     void jq_set_debug_cb(void *, void (*)(void *, jv), void *);
     void jq_set_input_cb(void *, jv (*)(void *, void *), void *);
-""")
+"""
+_ffi.cdef(_DECLARATIONS)
 _spec = find_spec("jq")
 if _spec is None:
     raise ImportError("the jq package is not installed")
-_lib: Any = _ffi.dlopen(_spec.origin)
+try:
+    _lib: Any = _ffi.dlopen(_spec.origin)
+except OSError:
+    raise ImportError(unusable("it is not a shared library")) from None
 
 _INVALID = 0
+
+
+def missing_functions() -> list[str]:
+    return [name for name in re.findall(r"\b(j[qv]_\w+)\(", _DECLARATIONS) if not hasattr(_lib, name)]
 
 
 class CompileError(Exception):

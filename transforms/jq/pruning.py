@@ -6,22 +6,17 @@ result depends on the named fields alone. Any other token at the root means that
 """
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
 
-_CODE = re.compile(
-    r"\s+|#[^\n\\]*(?=\n|\Z)|(?P<token>[0-9]+\.?[0-9]*(?:[eE][+-]?[0-9]+)?|\.\.|[.$@]?[A-Za-z_]\w*(?:::\w+)*"
-    r"|\?//|//=?|[|+*/%=!<>-]=|.)",
-    re.ASCII | re.DOTALL,
-)
-_TEXT = re.compile(r'(?:[^"\\]|\\[^(])*+("|\\\()', re.DOTALL)
+from msgspec import Struct
+
+from .tokens import tokens_of
+
 _FIELD = re.compile(r"\.[A-Za-z_]\w*")
 _HARMLESS = {"true", "false", "null", "and", "or", "?", "//", "==", "!=", "<=", ">=", *"+-*/%<>,:"}
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "if": "end", "\\(": ")"}
 
 
-@dataclass
-class _Level:
+class _Level(Struct):
     opener: str
     starts_at_root: bool
     at_root: bool
@@ -29,13 +24,11 @@ class _Level:
 
 def fields_read(program: str) -> set[str] | None:
     """None if the program may read more than can be named. It must be a program that compiles."""
-    tokens = [*_tokens(program), ""]
+    tokens = [*(token.text for token in tokens_of(program)), ""]
     fields: set[str] = set()
     levels = [_Level("", True, True)]
     for before, token, after in zip(["", *tokens], tokens, tokens[1:], strict=False):
         level = levels[-1]
-        if token == "#":
-            return None
         if level.opener == "{" and level.at_root and before in ("{", ",") and token not in ("(", "}"):
             if token.isidentifier():
                 fields.update([token] if after != ":" else [])  # {a} is {a: .a}
@@ -55,20 +48,3 @@ def fields_read(program: str) -> set[str] | None:
         elif level.at_root and token not in _HARMLESS and token != '"' and not token[0].isdigit():
             return None
     return fields
-
-
-def _tokens(program: str) -> Iterator[str]:
-    """A string is the token `"`; each interpolation comes before it, between `\\(` and `)`."""
-    offset = 0
-    open_parentheses: list[bool] = []  # whether each one is an interpolation
-    while match := _CODE.match(program, offset):
-        token, offset = match["token"], match.end()
-        if token == "(":
-            open_parentheses.append(False)
-        resumes_text = token == ")" and bool(open_parentheses) and open_parentheses.pop()
-        if token and token != '"':
-            yield token
-        if (token == '"' or resumes_text) and (text := _TEXT.match(program, offset)):
-            offset = text.end()
-            open_parentheses += [True] * (text[1] != '"')
-            yield text[1]

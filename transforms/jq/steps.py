@@ -1,5 +1,6 @@
 import re
-from pathlib import Path
+from collections.abc import Iterable
+from typing import TypeVar
 
 import msgspec
 
@@ -20,12 +21,12 @@ from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, w
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
 from . import go_json
+from .dialect import for_libjq, with_prelude
 from .host import make_host
-from .libjq import CompileError, NotFiniteError, Program, RunError
+from .libjq import CompileError, NotFiniteError, Program, RunError, unusable
 from .pruning import fields_read
+from .self_check import libjq_fault
 
-_PRELUDE_LINES = Path(__file__).with_name("prelude.jq").read_text(encoding="utf-8").splitlines()
-_PRELUDE = " ".join(line for line in _PRELUDE_LINES if not line.startswith("#"))
 _RUN_FAILED = "jq output is an error"
 _TIMED_OUT = "context deadline exceeded"  # Snowbridge words this differently for jq
 _CANNOT_ENCODE = "error encoding jq query output data"
@@ -36,15 +37,26 @@ class JqSettings(Settings):
     timeout_ms: int = option("CPU time for one message.", default=100, minimum=1, maximum=10**9)
     snowplow_mode: bool = option("The input is the flattened event, not the data as a JSON object.", default=False)
 
+    def check(self) -> Iterable[ConfigError]:
+        # Here it runs once, as the config is read, and not in each worker.
+        if fault := libjq_fault():
+            yield ConfigError(unusable(fault))
 
-class _JqStep(Transform[JqSettings]):
-    settings_class = JqSettings
+
+class JqOutputSettings(JqSettings):
+    keep_nulls: bool = option("Keep nulls, `{}` and `[]` in the output.", default=False)
+
+
+SettingsT = TypeVar("SettingsT", bound=JqSettings)
+
+
+class _JqStep(Transform[SettingsT]):
     bad_event_description = "failed to prepare expected JQ input"
 
-    def __init__(self, settings: JqSettings) -> None:
+    def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
         try:
-            self._program = Program(f"{_PRELUDE} {settings.jq_command}", make_host(settings.snowplow_mode))
+            self._program = _compiled(settings)
         except CompileError as error:
             raise ConfigError(f"jq_command does not compile: {_first_complaint(error)}", "jq_command") from None
         self._limit = TimeLimit(settings.timeout_ms / 1000, self._program.halt, count_waiting=False)
@@ -80,22 +92,27 @@ class _JqStep(Transform[JqSettings]):
         return message, output
 
 
-class Jq(_JqStep):
-    """Replaces the data with a jq program's output, without nulls and with sorted keys."""
+class Jq(_JqStep[JqOutputSettings]):
+    """Replaces the data with a jq program's output, with sorted keys and by default without nulls."""
+
+    settings_class = JqOutputSettings
 
     def apply(self, message: Message) -> StepOutcome:
         _, output = self._run(message)
         try:
             value = go_json.decode(output)
-            data = go_json.encode(without_nulls(value) if may_hold_nulls(output) else value)
+            if not self.settings.keep_nulls and may_hold_nulls(output):
+                value = without_nulls(value)
+            data = go_json.encode(value)
         except (ValueError, RecursionError):
             return Failure.in_step(_CANNOT_ENCODE, "it holds NaN or infinity, or is nested too deeply")
         return message.with_data(go_json.escape_html(data))
 
 
-class JqFilter(_JqStep):
+class JqFilter(_JqStep[JqSettings]):
     """Keeps a message if a jq program gives `true`, and filters it on `false`."""
 
+    settings_class = JqSettings
     masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
@@ -103,6 +120,16 @@ class JqFilter(_JqStep):
         if output not in (b"true", b"false"):
             return Failure.in_step("jq filter didn't return expected [boolean] value")
         return message if output == b"true" else FILTERED
+
+
+def _compiled(settings: JqSettings) -> Program:
+    source = for_libjq(settings.jq_command)
+    host = make_host(source, settings.snowplow_mode)
+    try:
+        return Program(source, host)
+    except CompileError:
+        Program(with_prelude(settings.jq_command), host)  # this error speaks of what the user wrote
+        raise
 
 
 def _error_text(json: bytes) -> str:
