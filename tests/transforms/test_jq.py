@@ -242,7 +242,7 @@ SUFFIXED = [
     "if %s then %s end[]?",
     '["\\(%s)", %s][1]',
 ]
-SUFFIXED += ["%s + %s", "%s | %s", "def f: %s; [f, %s][-1]", "[%s] as [$v] | $v, %s", "%s # [\n, %s", "(%s)[1:], %s"]
+SUFFIXED += ["%s + %s", "%s | %s", "(def f: %s; [f, %s][-1])", "[%s] as [$v] | $v, %s", "%s # [\n, %s", "(%s)[1:], %s"]
 SUFFIXED += ["reduce (%s) as $v (0; [., (%s)] | tojson | length)", "foreach (%s) as $v (0; [%s] | values; $v, .)[]?"]
 
 
