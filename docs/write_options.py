@@ -21,6 +21,9 @@ INTRODUCTION = """\
 [Configuration](configuration.md) has the syntax."""
 
 
+_SHARED_BY_TARGETS = options_of(TargetSettings)["max_requests_per_second"][1]
+
+
 def type_name(kind: Any) -> str:
     if get_origin(kind) is Literal:
         return ", ".join(f'`"{choice}"`' for choice in get_args(kind))
@@ -41,7 +44,7 @@ def default_text(field: dataclasses.Field[Any]) -> str:
 
 def rows(settings_class: type, prefix: str = "") -> Iterator[str]:
     for name, (kind, field) in options_of(settings_class).items():
-        if kind is Batching or name.startswith("_"):
+        if kind is Batching or name.startswith("_") or field is _SHARED_BY_TARGETS:
             continue
         info = field.metadata["info"]
         bounds = [
@@ -66,13 +69,15 @@ def sections() -> Iterator[str]:
         table(TopLevel),
         "In `transform`, beside its steps:",
         table(ChainSettings),
+        "A [`route`](routes.md) takes `transform`, `target` and its own `retry` block.",
         'In `stats_receiver`, in `use "statsd"`:',
         table(StatsdSettings),
     ]
     for kind in ("source", "transform", "target"):
         yield f"## {kind.title()}s"
         if kind == "target":
-            yield from ["Every target takes a `batching` block:", table(Batching)]
+            yield f"Every target takes `max_requests_per_second`. {_SHARED_BY_TARGETS.metadata['info'].doc}"
+            yield from ["Every target also takes a `batching` block:", table(Batching)]
         for name in plugin_names(kind):
             plugin = load_plugin(kind, name)
             yield from [f"### `{name}` {kind}", inspect.cleandoc(plugin.__doc__), table(plugin.settings_class)]

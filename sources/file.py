@@ -9,18 +9,17 @@ from tqdm import tqdm
 
 from snowbridge_py.connectors.compression import open_unpacked
 from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
-from snowbridge_py.plugin import Batch, FatalError, Settings, Source, option
+from snowbridge_py.plugin import Batch, FatalError, LocalSource, Settings, option
 
 
 class FileSourceSettings(Settings):
     path: str = option("A file, or a glob (`**` spans folders). gzip and zstd are unpacked, whatever the name.")
 
 
-class FileSource(Source[FileSourceSettings]):
+class FileSource(LocalSource[FileSourceSettings]):
     """Reads files in name order, one message a line, and ends. It keeps no position: a new run starts again."""
 
     settings_class = FileSourceSettings
-    reads_local_input = True
 
     async def open(self) -> None:
         self._paths = _matching(self.settings.path)

@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 
 from aiohttp import web
+from msgspec.structs import replace
 
 from snowbridge_py.connectors.incoming_requests import ListenerSettings, ListeningSource, Request
 from snowbridge_py.connectors.lines import MAX_LINE_BYTES, LineSplitter
@@ -36,9 +37,9 @@ class HttpSource(ListeningSource[HttpSourceSettings]):
         return web.Response(status=202)
 
     def _split(self, body: bytes, request: Request) -> None:
-        lines = LineSplitter(request)
+        lines = LineSplitter()
         # In pieces, so that a body of a million lines is refused early.
         for piece in [*(body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES)), b"\n"]:
-            request.messages += lines.feed(piece).messages
+            request.messages += [replace(message, receipt=request) for message in lines.feed(piece).messages]
             if len(request.messages) > self.settings.request_batch_limit:
                 raise web.HTTPBadRequest(text="request batch limit is reached")

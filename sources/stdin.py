@@ -7,17 +7,15 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
-from snowbridge_py.plugin import Batch, FatalError, NoSettings, Source
+from snowbridge_py.plugin import Batch, FatalError, LocalSource, NoSettings
 from snowbridge_py.support.pipes import enlarge_pipe
 
 _STDIN = 0
 _FINISH_LINE_SECONDS = 1
 
 
-class StdinSource(Source[NoSettings]):
+class StdinSource(LocalSource[NoSettings]):
     """Reads one message a line until the input ends. Nothing is delivered again after a crash."""
-
-    reads_local_input = True
 
     def __init__(self, settings: NoSettings) -> None:
         super().__init__(settings)

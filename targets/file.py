@@ -14,6 +14,7 @@ from snowbridge_py.plugin import (
     FatalError,
     Limits,
     Message,
+    Messages,
     Retry,
     Target,
     TargetSettings,
@@ -69,12 +70,15 @@ class FileTarget(Target[FileTargetSettings]):
 
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         stored: WriteOutcome = ACCEPTED
+        batch, broken = Messages.of(messages), set[int]()
+        if (lines := batch.lines).count(b"\n") != len(batch):
+            broken = {at for at, data in enumerate(batch.data()) if b"\n" in data}
+            lines = batch.lines_at(at for at in range(len(batch)) if at not in broken)
         try:
-            lines = [message.data for message in messages if b"\n" not in message.data]
-            await asyncio.to_thread(self._append, b"\n".join([*lines, b""]))
+            await asyncio.to_thread(self._append, lines)
         except OSError as error:
             stored = Retry(Failure.at_target(f"cannot write {self._path}: {error.strerror}"))
-        return [_NOT_ONE_LINE if b"\n" in message.data else stored for message in messages]
+        return [_NOT_ONE_LINE if at in broken else stored for at in range(len(batch))]
 
     def _append(self, data: bytes) -> None:
         """Opens the file anew each time, so that it can be rotated or deleted."""

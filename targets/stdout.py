@@ -1,12 +1,23 @@
 import asyncio
 import os
 import select
+import uuid
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from snowbridge_py.compat.go_time import go_time_text
-from snowbridge_py.plugin import ACCEPTED, FatalError, Limits, Message, Target, TargetSettings, WriteOutcome, option
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    FatalError,
+    Limits,
+    Message,
+    Messages,
+    Target,
+    TargetSettings,
+    WriteOutcome,
+    option,
+)
 from snowbridge_py.support.pipes import enlarge_pipe
 
 _STDOUT = 1
@@ -33,19 +44,22 @@ class StdoutTarget(Target[StdoutSettings]):
         return [Path("/dev/stdout")]
 
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
-        lines = [m.data for m in messages] if self.settings.data_only_output else list(map(_described, messages))
+        batch = Messages.of(messages)
+        lines = batch.lines if self.settings.data_only_output else _described(batch)
         try:
-            await asyncio.get_running_loop().run_in_executor(_WRITER, _write_all, b"\n".join([*lines, b""]))
+            await asyncio.get_running_loop().run_in_executor(_WRITER, _write_all, lines)
         except OSError as error:
             raise FatalError(f"cannot write to stdout: {error.strerror}") from error
         return [ACCEPTED] * len(messages)
 
 
-def _described(message: Message) -> bytes:
-    return (
-        f"PartitionKey:{message.partition_key()},TimeCreated:{go_time_text(message.created_ns)},"
-        f"TimePulled:{go_time_text(message.read_ns)},TimeTransformed:{go_time_text(message.transformed_ns)},Data:"
-    ).encode(errors="surrogateescape") + message.data
+def _described(batch: Messages) -> bytes:
+    columns = zip(batch.extras, batch.created_ns, batch.read_ns, batch.transformed_ns, batch.data(), strict=True)
+    return b"".join(
+        b"PartitionKey:%b,TimeCreated:%b,TimePulled:%b,TimeTransformed:%b,Data:%b\n"
+        % ((extras and extras.key) or str(uuid.uuid4()).encode(), *(go_time_text(ns).encode() for ns in times), data)
+        for extras, *times, data in columns
+    )
 
 
 def _write_all(data: bytes) -> None:

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from snowbridge_py.config.load import load_config
-from snowbridge_py.engine.cpus import usable_cpus
+from snowbridge_py.engine.workers.cpus import usable_cpus
 from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
 from tests.support.command import Command, chain
 from tests.support.eventhub import FakeEventHub

@@ -37,7 +37,7 @@ def command(files: tuple[str, ...], config_path: str | None) -> None:
         text = f"MISS  {case.name} ({case.place})" if misses else f"ok    {case.name}"
         say(text, indent=0, fg="red" if misses else "green")
         for miss in misses:
-            say(miss.what, indent=6)
+            say(f"route {miss.route}: {miss.what}" if miss.route else miss.what, indent=6)
             if miss.what == "outcome":  # its error is worth reading whole
                 say(f"- {', '.join(miss.expected)}", indent=8, fg="red")
                 say(config.hide_variables(f"+ {', '.join(miss.found)}"), indent=8, fg="green")

@@ -7,7 +7,9 @@ from collections.abc import Collection, Iterator
 
 import click
 
-from snowbridge_py.config.load import CONNECTORS, MONITORS, Config, load_config
+from snowbridge_py.config.builder import CONNECTORS
+from snowbridge_py.config.load import MONITORS, load_config
+from snowbridge_py.config.model import Config
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.support.errors import FatalError
 from snowbridge_py.support.logs import start_logging

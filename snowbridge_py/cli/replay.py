@@ -2,9 +2,9 @@ import asyncio
 import contextlib
 import sys
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
 
 import click
 from tqdm import tqdm
@@ -13,21 +13,14 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, printable
 from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
-from snowbridge_py.config.load import MONITORS, Config
+from snowbridge_py.config.load import MONITORS
+from snowbridge_py.config.model import Config
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
-from snowbridge_py.workbench.samples import Group
+from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Choices, Resumption
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD
-
-_WHERE_TO_RESUME = "steps may have changed its payload; say where to resume, with --from-step N or --no-transforms"
-
-
-class _Run(NamedTuple):
-    config: Config
-    as_read: bool
-    records: int
 
 
 @click.command("replay")
@@ -35,15 +28,15 @@ class _Run(NamedTuple):
 @options.config_option
 @click.option("--from-step", type=click.IntRange(1), metavar="N", help="Resume changed payloads at this step, from 1.")
 @click.option("--no-transforms", is_flag=True, help="Send changed payloads straight to the target.")
-@click.option("--skip-as-read", is_flag=True, help="Leave out the others, which an earlier run sent.")
+@click.option("--skip-as-read", is_flag=True, help="Leave out what an earlier run without options has sent.")
 def command(
     files: tuple[str, ...], config_path: str | None, from_step: int | None, no_transforms: bool, skip_as_read: bool
 ) -> None:
-    """Send failed messages to the config's target again.
+    """Send failed messages again, each to the route on which it failed.
 
-    Reads failure records, ours or Snowbridge's. A payload that is the message as read goes through the whole chain.
-    One that steps may have changed is sent only if you say where to resume, and a truncated one never. Exits 1 if a
-    record is left out or fails again.
+    Reads failure records, ours or Snowbridge's. A payload that is the message as read goes through all the steps.
+    One that steps had changed resumes at the step that its record names, or where you say. Exits 1 if a record is
+    left out or fails again.
 
     \b
     Example:
@@ -53,22 +46,22 @@ def command(
     options.require_config()
     config = _load()
     pass_license_gate(config)
-    if from_step and (no_transforms or from_step > len(config.steps)):
-        raise click.UsageError(f"--from-step is at most {len(config.steps)} here, and excludes --no-transforms")
-    skipped_steps = len(config.steps) if no_transforms else from_step - 1 if from_step else None
-    records = RecordFiles(files, config.failure_target.limits.max_message_bytes)
+    last_step = max((step.number for step in config.all_steps), default=0)
+    if from_step and (no_transforms or from_step > last_step + 1):
+        raise click.UsageError(f"--from-step is at most {last_step + 1} here, and excludes --no-transforms")
+    choices = Choices(NO_TRANSFORMS if no_transforms else from_step, skip_as_read)
+    records = RecordFiles(files, config, choices)
     with options.errors_end_the_command():
         _check_files(files, config)
         survey = records.survey()
-    left_out = _report(survey, config, skipped_steps)
-    runs = [_Run(config, True, survey.as_read)] if survey.as_read and not skip_as_read else []
-    if survey.changed and skipped_steps is not None:
-        own = _load() if runs else config  # a plugin is opened only once
-        runs.append(_Run(replace(own, steps=own.steps[skipped_steps:]), False, survey.changed.count))
+    left_out = _report(survey, config, choices)
+    # A plugin is opened only once, so each run has a config of its own.
+    places = sorted(survey.to_send, key=lambda one: one.first_step)
+    runs = [(place, _load() if number else config) for number, place in enumerate(places)]
     level = config.settings.log_level
     start_logging("warning" if level == "info" else level, config.settings.log_format)  # the summary says the rest
     options.print_warnings(config)
-    asyncio.run(_replay(records, runs, left_out))
+    asyncio.run(_replay(records, survey, runs, left_out))
 
 
 def _load() -> Config:
@@ -77,8 +70,7 @@ def _load() -> Config:
 
 
 def _check_files(files: tuple[str, ...], config: Config) -> None:
-    targets = (config.target, config.filter_target, config.failure_target)
-    written = [path for target in targets for path in target.local_files() if path.is_file()]
+    written = [path for target in config.targets for path in target.local_files() if path.is_file()]
     paths = list(map(Path, files))
     for at, path in enumerate(paths):
         if not path.is_file():
@@ -89,35 +81,40 @@ def _check_files(files: tuple[str, ...], config: Config) -> None:
             raise FatalError(f"this config writes to {path}; move the file, and replay it under its new name")
 
 
-def _report(survey: Survey, config: Config, skipped_steps: int | None) -> int:
+def _report(survey: Survey, config: Config, choices: Choices) -> int:
     """Returns the number of records that are left out."""
-    groups: dict[str, Group] = dict(survey.left_out)
-    if survey.changed and skipped_steps is None:
-        groups[_WHERE_TO_RESUME + (", and add --skip-as-read" if survey.as_read else "")] = survey.changed
-    for reason, group in groups.items():
+    for reason, group in survey.left_out.items():
         fate = "ignored" if reason == NOT_A_RECORD else "not sent"
-        _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}", "yellow")
-    for number, step in enumerate(config.steps, 1):
-        if survey.changed and skipped_steps is not None and step.transform.masks_personal_data:
-            effect = "skip it: one that failed before it stays unmasked"
-            if number > skipped_steps:
-                effect = "pass through it: one that failed after it is masked twice"
-            _tell(f"Step {number} ({step.name}) masks, and changed payloads {effect}.", "yellow")
-    left_out = sum(group.count for reason, group in groups.items() if reason != NOT_A_RECORD)
-    if not (left_out or survey.as_read or survey.changed):
+        advice = ", and add --skip-as-read" if survey.to_send and "--from-step" in reason else ""
+        _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}{advice}", "yellow")
+    if survey.sent_earlier:
+        _tell(f"{counted(survey.sent_earlier, 'record')} skipped, since a run without options sends them")
+    for warning in dict.fromkeys(_masking_warnings(survey, config) if choices.from_step else ()):
+        _tell(warning, "yellow")
+    left_out = sum(group.count for reason, group in survey.left_out.items() if reason != NOT_A_RECORD)
+    if not (left_out or survey.to_send or survey.sent_earlier):
         raise click.ClickException("no failure record was found")
     return left_out
 
 
-async def _replay(records: RecordFiles, runs: list[_Run], left_out: int) -> None:
+def _masking_warnings(survey: Survey, config: Config) -> Iterator[str]:
+    for place in (place for place in survey.to_send if place.first_step):
+        for step in (step for step in place.steps(config) if step.transform.masks_personal_data):
+            effect = "skip it: one that failed before it stays unmasked"
+            if step.number >= place.first_step:
+                effect = "pass through it: one that failed after it is masked twice"
+            yield f"Step {step.number} ({step.name}){step.of_route} may mask, and changed payloads {effect}."
+
+
+async def _replay(records: RecordFiles, survey: Survey, runs: list[tuple[Resumption, Config]], left_out: int) -> None:
     totals: Counter[str] = Counter()
-    wanted, is_well = sum(run.records for run in runs), True
+    wanted, is_well = sum(group.count for group in survey.to_send.values()), True
     bar = tqdm(total=wanted, unit=" records", disable=not sys.stderr.isatty(), dynamic_ncols=True)
     with bar, logging_redirect_tqdm([log]) if sys.stderr.isatty() else contextlib.nullcontext():
-        for config, as_read, count in runs:
-            source = ReplaySource(records, as_read=as_read, on_written=bar.update)
-            pipeline = Pipeline(replace(config, source=source))
-            is_well = await serve(pipeline) and pipeline.counters.acknowledged == count
+        for place, config in runs:
+            source = ReplaySource(records.resuming_at(place), on_written=bar.update)
+            pipeline = Pipeline(replace(place.applied_to(config), source=source))
+            is_well = await serve(pipeline) and pipeline.counters.acknowledged == survey.to_send[place].count
             totals.update(pipeline.counters.totals())
             if not is_well:
                 break

@@ -12,7 +12,8 @@ from typing import NoReturn
 import click
 
 from snowbridge_py.cli.options import config_path
-from snowbridge_py.config.load import Config, load_config
+from snowbridge_py.config.load import load_config
+from snowbridge_py.config.model import Config
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline

@@ -9,7 +9,7 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, diff, heading, print_json, printable, say, width
-from snowbridge_py.config.load import Config
+from snowbridge_py.config.model import Config
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.masking_audit import Unmatched
 from snowbridge_py.workbench.samples import Place, read_lines

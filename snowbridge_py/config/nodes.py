@@ -51,3 +51,9 @@ class HclError(Exception):
     def __init__(self, at: Position, text: str) -> None:
         super().__init__(text)
         self.at = at
+
+
+def default_use(name: str, **options: str) -> Entry:
+    """A `use` block that the config does not have."""
+    entries = [Entry(option, NOWHERE, Value(text, NOWHERE)) for option, text in options.items()]
+    return Entry("use", NOWHERE, Value(Group(entries), NOWHERE), (name,))

@@ -74,8 +74,13 @@ _WITHDRAWN_STEP_OPTIONS = {
 def modernise(top: Group, problems: Problems) -> None:
     for move in _TOP_LEVEL:
         _move(top, move, problems)
-    _merge_transforms(top, problems)
     _concurrent_writes(top, problems)
+    for group in [top, *_groups(top, ["route"])]:
+        _steps_and_targets(group, problems)
+
+
+def _steps_and_targets(top: Group, problems: Problems) -> None:
+    _merge_transforms(top, problems)
     for name, advice in _WITHDRAWN_STEP_OPTIONS.items():
         for entry in _take(top, f"transform.use.{name}"):
             problems.error(entry.at, f'"{name}" is an option of Snowbridge 1; {advice}')
@@ -157,7 +162,7 @@ def _concurrent_writes(top: Group, problems: Problems) -> None:
             _move(options, _Move("concurrent_writes", "streaming_pull_goroutines", new_wins=True), problems)
     for entry in _take(top, "source.use.concurrent_writes"):
         _notice(entry, "the target's batching.max_concurrent_batches", problems)
-        for name, options in _uses(top, "target"):
+        for name, options in [use for group in [top, *_groups(top, ["route"])] for use in _uses(group, "target")]:
             if name not in ("stdout", "file"):  # lines must stay in order
                 _put(options, "batching.max_concurrent_batches", entry)
 

@@ -3,29 +3,37 @@
 from collections.abc import Collection
 from dataclasses import replace
 
-from snowbridge_py.config.nodes import Broken, Entry, Group, Position, Value
+from snowbridge_py.config.nodes import Broken, Entry, Group, Position, Value, default_use
 from snowbridge_py.config.problems import Problems
 
 _NEVER_SHOWN = ("cert_file", "key_file", "ca_file", "skip_verify_tls")
+_END = Position(2**31, 0)
 _UNSET_URL = "https://the-variable-is-not-set.invalid/"
 
 
-def set_aside(top: Group, names: Collection[str], problems: Problems) -> list[Entry]:
-    """Take those blocks out, and forget the mistakes inside them."""
-    ends = [entry.at for entry in top.entries[1:]] + [Position(2**31, 0)]
-    for entry, end in zip(top.entries, ends, strict=False):
-        if entry.name in names:
-            problems.errors -= {(at, text) for at, text in problems.errors if entry.at <= at < end}
-    return [entry for name in names for entry in top.take(name)]
+def set_aside(top: Group, names: Collection[str], problems: Problems, *, with_preview: bool) -> None:
+    """Take those blocks out, and forget the mistakes inside them. With "target", each route's is replaced too.
+
+    `with_preview`, an `http` target stays, with stand-ins for what is not set.
+    """
+    _set_aside(top, _END, names, problems, with_preview)
 
 
-def previewable_target(blocks: list[Entry]) -> list[Entry]:
-    """The `target` block, if it is for HTTP, with stand-ins for what is not set."""
-    for block in blocks:
-        uses = block.value.content.named("use") if isinstance(block.value.content, Group) else []
-        if block.name == "target" and [use.labels for use in uses] == [("http",)]:
-            return [_mended(block, block)]
-    return []
+def _set_aside(group: Group, end: Position, names: Collection[str], problems: Problems, with_preview: bool) -> None:
+    kept = []
+    for entry, its_end in zip(group.entries, [*(entry.at for entry in group.entries[1:]), end], strict=False):
+        if entry.name == "route" and "target" in names and isinstance(entry.value.content, Group):
+            _set_aside(entry.value.content, its_end, ["target"], problems, with_preview)
+        if entry.name not in names:
+            kept.append(entry)
+            continue
+        problems.errors -= {(at, text) for at, text in problems.errors if entry.at <= at < its_end}
+        uses = entry.value.content.named("use") if isinstance(entry.value.content, Group) else []
+        if entry.name == "target" and with_preview and [use.labels for use in uses] == [("http",)]:
+            kept.append(_mended(entry, entry))
+        elif entry.name == "target" and uses:
+            kept.append(replace(entry, value=Value(Group([default_use("silent")]), entry.at)))
+    group.entries = kept
 
 
 def _mended(entry: Entry, parent: Entry) -> Entry:

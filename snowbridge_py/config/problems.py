@@ -32,8 +32,8 @@ class Problems:
     def warning_lines(self) -> list[str]:
         return self._lines(self.warnings)
 
+    def line(self, at: Position, text: str) -> str:
+        return f"{self.file_name}: {text}" if at == NOWHERE else f"{self.file_name}:{at.line}:{at.column}: {text}"
+
     def _lines(self, found: set[tuple[Position, str]]) -> list[str]:
-        return [
-            f"{self.file_name}: {text}" if at == NOWHERE else f"{self.file_name}:{at.line}:{at.column}: {text}"
-            for at, text in sorted(found)
-        ]
+        return [self.line(at, text) for at, text in sorted(found)]

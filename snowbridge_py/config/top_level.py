@@ -14,7 +14,7 @@ class RetryRule(Settings):
         minimum=0,
     )
     max_attempts: int | None = option(
-        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but 0 for transient if the source listens.",
+        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but see Guarantees for a source that listens.",
         default=None,
         minimum=0,
     )
@@ -40,15 +40,27 @@ class License(Settings):
 
 class EngineSettings(Settings):
     shutdown_timeout_seconds: int = option("Time to drain after a signal or an error.", default=25, minimum=1)
-    max_in_flight_messages: int = option("Reading pauses while this many are unwritten.", default=20_000, minimum=1)
-    max_in_flight_bytes: int = option("Reading pauses while this much is unwritten.", default=32 * MIB, minimum=1)
+    max_in_flight_messages: int = option(
+        "Reading pauses while a route has this many unwritten.", default=20_000, minimum=1
+    )
+    max_in_flight_bytes: int = option("The same in bytes.", default=32 * MIB, minimum=1)
     max_worker_memory_mb: int = option("A worker that grows past this is replaced.", default=1024, minimum=128)
+    start_timeout_seconds: int = option(
+        "Time to build the plugins, scripts' imports included: at the start, and in each worker.", default=45, minimum=1
+    )
+    step_timeout_seconds: int = option("Time that a plugin's step may take for one message.", default=20, minimum=1)
 
 
 class ChainSettings(Settings):
     worker_pool: int = option(
-        "Most worker processes; 0 or less is one for each CPU that may be used.", default=0, maximum=4096
+        "Most worker processes; 0 or less is one for each usable CPU. More start only while they add throughput.",
+        default=0,
+        maximum=4096,
     )
+
+
+class RouteSettings(Settings):
+    retry: RetrySettings | None = option("In place of the top-level block, which has the same options.", default=None)
 
 
 class TopLevel(Settings):

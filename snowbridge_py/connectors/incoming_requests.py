@@ -14,9 +14,9 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from snowbridge_py.connectors.listener import Listener
-from snowbridge_py.plugin import MIB, Address, Batch, Message, Oversized, Settings, Source, option
+from snowbridge_py.plugin import MIB, Address, Batch, Message, Oversized, PushSource, Settings, option
 
-# For all bodies that are arriving or waiting for the engine.
+# For all bodies that are arriving.
 _MAX_BUFFERED_BYTES = 64 * MIB
 
 
@@ -40,9 +40,7 @@ class Request:
     settled: asyncio.Event = field(default_factory=asyncio.Event)
 
 
-class ListeningSource(Source[SettingsT]):
-    must_stay_up = True
-
+class ListeningSource(PushSource[SettingsT]):
     @abstractmethod
     async def answer(self, http: web.BaseRequest) -> web.Response:
         """Fill a request inside `taking`, and then `deliver` it. Those raise the answer for what goes wrong."""
@@ -51,7 +49,7 @@ class ListeningSource(Source[SettingsT]):
         self._unread: list[Request] = []
         self._awaiting_acks: set[Request] = set()
         self._arrived = asyncio.Event()
-        self._buffered_bytes = 0
+        self._buffered_bytes = self._unread_messages = self._unread_bytes = 0
         self.stopping = False
         self._listener = Listener(self.answer, self.settings.read_timeout_ms / 1000, "source")
         await self._listener.start(self.settings.url)
@@ -77,16 +75,18 @@ class ListeningSource(Source[SettingsT]):
             request.settled.set()
         await self._listener.close()
 
+    def has_room(self) -> bool:
+        """Requests that wait to be read count too, or a stalled chain would let them pile up."""
+        return self.flow.has_room(self._unread_messages, self._unread_bytes)
+
     @contextlib.contextmanager
     def taking(self) -> Iterator[Request]:
-        if not self.has_room():
-            raise _unavailable("too many messages are in flight")
+        self._need_room()
         request = Request()
         try:
             yield request
-        except BaseException:
-            self._release(request)
-            raise
+        finally:
+            self._buffered_bytes -= request.buffered_bytes
 
     async def read_body(self, http: web.BaseRequest, request: Request, limit: int) -> bytes:
         def hold(size: int) -> None:
@@ -124,8 +124,12 @@ class ListeningSource(Source[SettingsT]):
     async def deliver(self, request: Request) -> None:
         request.unacknowledged = len(request.messages) + len(request.oversized)
         if not request.unacknowledged:
-            self._release(request)
             return
+        self._need_room()  # other requests may have taken it while this body arrived
+        messages = [*request.messages, *(message for message, _ in request.oversized)]
+        self._unread_messages += len(messages)
+        self._unread_bytes += sum([len(message.data) for message in messages])
+        del messages  # the wait below may be long
         self._unread.append(request)
         self._arrived.set()
         self._awaiting_acks.add(request)
@@ -144,14 +148,15 @@ class ListeningSource(Source[SettingsT]):
             [refused for request in self._unread for refused in request.oversized],
         )
         for request in self._unread:
-            self._release(request)
+            request.messages, request.oversized = [], []
         self._unread.clear()
+        self._unread_messages = self._unread_bytes = 0
         self._arrived.clear()
         return batch
 
-    def _release(self, request: Request) -> None:
-        self._buffered_bytes -= request.buffered_bytes
-        request.messages, request.oversized, request.buffered_bytes = [], [], 0
+    def _need_room(self) -> None:
+        if not self.has_room():
+            raise _unavailable("too many messages are in flight")
 
 
 def _unavailable(reason: str) -> web.HTTPException:

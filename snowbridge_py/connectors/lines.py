@@ -1,9 +1,12 @@
 """Turns a stream of bytes into one message a line."""
 
+import io
 import time
 from codecs import BOM_UTF8
+from operator import itemgetter
 
-from snowbridge_py.plugin import MIB, Batch, Message, Oversized
+from snowbridge_py.plugin import MIB, Batch, Message, Messages, Oversized
+from snowbridge_py.plugin.messages import as_lines
 
 READ_BYTES = MIB
 MAX_LINE_BYTES = 16 * MIB
@@ -11,13 +14,15 @@ MAX_LINE_BYTES = 16 * MIB
 KEPT_OF_LONG_LINE = 64 * 1024
 # A byte order mark and a CR are not part of the message.
 _MAX_RAW_LINE = MAX_LINE_BYTES + len(BOM_UTF8) + 1
+# A line that starts with one of these may be blank or have a byte order mark.
+_ODD_STARTS = frozenset(b" \t\n\r\x0b\x0c" + BOM_UTF8[:1])
+_CR = ord("\r")
 
 
 class LineSplitter:
     """Feed it chunks of less than MAX_LINE_BYTES, and `finish` at the end of each stream."""
 
-    def __init__(self, receipt: object = None) -> None:
-        self._receipt = receipt
+    def __init__(self) -> None:
         self._pieces: list[bytes] = []
         self._length = 0
 
@@ -33,21 +38,15 @@ class LineSplitter:
         self._hold(chunk[: start - 1])
         first, length = b"".join(self._pieces), self._length
         self._pieces, self._length = [], 0
-        lines, find = [], chunk.find  # which, unlike split, searches with memchr
-        while (end := find(b"\n", start)) >= 0:
-            lines.append(chunk[start:end])
-            start = end + 1
-        self._hold(chunk[start:])
-        now, receipt = time.time_ns(), self._receipt
-        oversized = []
+        self._hold(chunk[(end := chunk.rfind(b"\n") + 1) :])
+        now, oversized = time.time_ns(), []
         if (length := length - len(first) + len(bare(first))) > MAX_LINE_BYTES:
             kept = _whole_characters(bare(first)[:KEPT_OF_LONG_LINE])
-            oversized.append((Message(kept, now, now, receipt), Oversized(MAX_LINE_BYTES, length, is_cut=True)))
-        else:
-            lines.insert(0, first)
-        return Batch(
-            [Message(line, now, now, receipt) for line in map(bare, lines) if line and not line.isspace()], oversized
-        )
+            oversized.append((Message(kept, now, now), Oversized(MAX_LINE_BYTES, length, is_cut=True)))
+            first = b""
+        lines, sizes = _cleaned(b"".join([first, memoryview(chunk)[start - 1 : end]]))
+        times = [now] * len(sizes)
+        return Batch(Messages(lines, sizes, times, times), oversized)
 
     def finish(self) -> Batch:
         return self.feed(b"\n")
@@ -58,6 +57,14 @@ class LineSplitter:
             self._pieces.append(piece)
             if self._length > _MAX_RAW_LINE:  # keep the start, and the last byte in case it is a CR
                 self._pieces = [b"".join(self._pieces)[: 2 * KEPT_OF_LONG_LINE], piece[-1:]]
+
+
+def _cleaned(text: bytes) -> tuple[bytes, list[int]]:
+    """Whole lines, as `Messages` wants them. Usually they can stay as they are."""
+    lines = io.BytesIO(text).readlines()  # which, unlike split, searches with memchr
+    if _CR not in text and _ODD_STARTS.isdisjoint(map(itemgetter(0), lines)):
+        return text, [len(line) - 1 for line in lines]
+    return as_lines([data for line in lines if (data := bare(line[:-1])) and not data.isspace()])
 
 
 def bare(line: bytes) -> bytes:

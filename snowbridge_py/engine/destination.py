@@ -1,169 +1,223 @@
-"""A target with its batching and retries. The target, filter target and failure target are one each."""
+"""A target with its queue, batching and retries. Each route, the filter target and the failure target have one."""
 
 import asyncio
-import contextlib
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from snowbridge_py.engine.batcher import Batcher
-from snowbridge_py.engine.ledger import Ledger
-from snowbridge_py.engine.retries import MAX_WAIT_SECONDS, Schedules
+from snowbridge_py.engine.acknowledgement import Acknowledger
+from snowbridge_py.engine.batcher import Batcher, Write
+from snowbridge_py.engine.budgets import Budget, Budgets
+from snowbridge_py.engine.delivery import Delivery
+from snowbridge_py.engine.retries import Schedules
+from snowbridge_py.engine.suspects import Suspects
+from snowbridge_py.engine.tracking import TrackedBatch, length_of, one_by_one
 from snowbridge_py.monitoring.counters import Writes
-from snowbridge_py.monitoring.status import Delivery, TargetStatus
-from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
+from snowbridge_py.monitoring.status import BatchStatus, TargetStatus
+from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Messages, Oversized, Retry, Target, WriteOutcome
 from snowbridge_py.plugin.outcomes import RetryClass
+from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
+from snowbridge_py.support.pace import Pace
 
-Rejected = list[tuple[Message, Failure | Oversized]]
+# In these, each batch is a single message.
+Rejected = Sequence[tuple[TrackedBatch, Failure | Oversized]]
+Retries = list[tuple[TrackedBatch, Retry]]
+
+
+@dataclass(frozen=True)
+class Surroundings:
+    """What all destinations of a run share."""
+
+    acknowledger: Acknowledger
+    budgets: Budgets
+    stop: Callable[[str], None]
 
 
 class Destination:
-    """Messages come to it already entered in the ledger. It writes, rejects or gives up each one."""
+    """Each message that it takes is stored, passed to `on_rejected`, or given up when the run stops."""
 
     def __init__(
         self,
-        ledger: Ledger,
-        stop: Callable[[str], None],
+        surroundings: Surroundings,
         target: Target[Any],
+        *,
         schedules: Schedules,
+        budget: Budget,
         writes: Writes,
         status: TargetStatus,
-        reject: Callable[[Rejected], None],
+        on_rejected: Callable[[Rejected], None] | None,
+        on_stored: Callable[[TrackedBatch], None] | None = None,
     ) -> None:
-        self._target = target
-        self._schedules = schedules
-        self._ledger = ledger
-        self._writes = writes
-        self._status = status
-        self._reject = reject
-        self._stop = stop
+        """Without `on_rejected`, a message has nowhere else to go, so one that is refused stops the run."""
+        self.schedules, self.status = schedules, status
+        self.changes = Changes()
+        self.suspects = Suspects(self) if on_rejected else None
+        self.is_broken = self.input_has_ended = self.may_hand_back = False
+        # Writes are numbered as they start, so that "accepted after that refusal" is a comparison.
+        self.writes_started = self.last_accepted_write = 0
+        self._surroundings, self._target, self._budget, self._writes = surroundings, target, budget, writes
+        self._on_rejected, self._on_stored = on_rejected, on_stored
         self._batcher = Batcher(target.limits)
-        self._writing = 0
-        self._wake = asyncio.Event()
-        self._broken = asyncio.Event()
+        self._slots = target.limits.max_concurrent_batches
+        self._slots_in_use = 0
+        self._writing = asyncio.Semaphore(self._slots)  # a suspect has no slot, but its write counts too
+        self._pace = Pace(target.settings.max_requests_per_second)
 
-    def submit(self, messages: Sequence[Message]) -> None:
-        if not messages:
+    @property
+    def queued(self) -> int:
+        return self._batcher.queued
+
+    @property
+    def can_get_no_witness(self) -> bool:
+        """Nothing but suspects is left, and nothing more can come."""
+        is_idle = not (self._slots_in_use or self.queued)
+        return is_idle and (self.input_has_ended or self._surroundings.budgets.is_filled_by(self._budget))
+
+    def submit(self, batch: TrackedBatch) -> None:
+        batch.token.hold(batch.origins)
+        self._budget.add(batch)
+        sizes, limit = self._sizes(batch.messages), self._target.limits.max_message_bytes
+        if max(sizes) <= limit:
+            self._enqueue(batch, sizes)
             return
-        limit = self._target.limits.max_message_bytes
-        sizes = list(map(self._target.size, messages))
-        sized: Iterable[tuple[Message, int]] = zip(messages, sizes, strict=True)
-        if max(sizes) > limit:
-            sized = list(sized)
-            self._reject([(message, Oversized(limit, size)) for message, size in sized if size > limit])
-            sized = [(message, size) for message, size in sized if size <= limit]
-        if alone := self._target.travels_alone:
-            overfull = self._target.limits.max_batch_bytes + 1
-            sized = [(message, overfull if alone(message) else size) for message, size in sized]
-        self._batcher.add(sized)
-        self._wake.set()
+        for single, size in zip(one_by_one([batch]), sizes, strict=True):
+            if size > limit:
+                self.reject([(single, Oversized(limit, size))])
+            else:
+                self._enqueue(single, [size])
 
     async def run(self) -> None:
         """Write until cancelled."""
-        slots = self._target.limits.max_concurrent_batches
+        clock = asyncio.get_running_loop().time
         async with asyncio.TaskGroup() as tasks:
+            if self.suspects:
+                tasks.create_task(self.suspects.run())
             while True:
-                self._wake.clear()
-                while self._writing < slots and (batch := self._batcher.take(partial_too=not self._writing)):
-                    self._writing += 1
-                    tasks.create_task(self._deliver(batch))
-                with contextlib.suppress(TimeoutError):
-                    async with asyncio.timeout(self._batcher.seconds_until_due() if self._writing < slots else None):
-                        await self._wake.wait()
+                while self._slots_in_use < self._slots:
+                    if not (write := self._batcher.take(clock(), partial_too=not self._slots_in_use)):
+                        break
+                    self._slots_in_use += 1
+                    tasks.create_task(self._deliver(write))
+                has_free_slot = self._slots_in_use < self._slots
+                await self.changes.next(self._batcher.seconds_until_due(clock()) if has_free_slot else None)
 
-    async def _deliver(self, batch: list[Message]) -> None:
-        failed_writes: Counter[RetryClass] = Counter()
-        self._status.deliveries.add(delivery := Delivery())
-        try:
-            while batch and not self._broken.is_set():
-                retries = self._settle(batch, await self._write(batch, delivery), delivery)
-                batch = [message for message, _ in retries]
-                if retries:
-                    batch = await self._wait_to_retry(retries, failed_writes)
-        except FatalError as error:
-            self._broken.set()
-            self._stop(f"the {self._target.role} failed: {error}")
-        self._ledger.leave(batch)  # whatever is left stays unacknowledged
-        self._status.deliveries.remove(delivery)
-        self._writing -= 1
-        self._wake.set()
+    async def write(self, write: Write, status: BatchStatus) -> Retries:
+        """One attempt. It settles what it can, and returns what must be written again. Raises FatalError."""
+        messages = Messages.joined([batch.messages for batch in write])
+        async with self._writing:
+            await self._pace.turn()
+            self.writes_started = number = self.writes_started + 1
+            outcomes = await self._attempt(messages, status)
+        if outcomes.count(ACCEPTED) == len(messages):
+            self._store(write, number, status)
+            return []
+        pairs = list(zip(one_by_one(write), outcomes, strict=True))
+        retries = [(single, outcome) for single, outcome in pairs if isinstance(outcome, Retry)]
+        if rejected := [(single, outcome) for single, outcome in pairs if isinstance(outcome, Failure | Oversized)]:
+            self.reject(rejected)
+            if not retries:
+                self.status.refused(status)
+        if accepted := [single for single, outcome in pairs if outcome is ACCEPTED]:
+            self._store(accepted, number, status)
+        if retries:
+            self._writes.not_written([retry.failure.cause for _, retry in retries])
+            worst = max((retry for _, retry in retries), key=lambda retry: retry.retry_class == "setup")
+            self.status.failed(status, worst.failure, setup=worst.retry_class == "setup")
+        return retries
 
-    async def _write(self, batch: list[Message], delivery: Delivery) -> Sequence[WriteOutcome]:
-        delivery.attempt_started = started = time.monotonic()
+    def reject(self, rejected: Rejected) -> None:
+        singles = [single for single, _ in rejected]
+        if self._on_rejected:
+            self._on_rejected(rejected)
+            self._let_go(singles)
+        else:
+            self._surroundings.stop(f"the {self.status.name} refused a record: {rejected[0][1].cause[1]}")
+            self.give_up(singles)
+
+    def give_up(self, batches: Write) -> None:
+        """They stay unacknowledged."""
+        self._budget.remove(batches)
+
+    def fail(self, error: FatalError) -> None:
+        self.is_broken = True
+        self.changes.notify()
+        self._surroundings.stop(f"the {self.status.name} failed: {error}")
+
+    def count_failed_write(self, retry: Retry, failed_writes: Counter[RetryClass]) -> float | None:
+        """Returns the seconds to wait, or None if the attempts of that class are spent."""
+        kind = retry.retry_class
+        failed_writes[kind] += 1
+        if (wait := self.schedules[kind].wait_after(failed_writes[kind], retry.after_seconds)) is None:
+            return None
+        self._writes.retries[kind] += 1
+        is_news = failed_writes[kind] == 1 or kind == "setup"
+        text = f"{kind.title()} target write error. Retrying." if is_news else f"Retry failed with a {kind} error"
+        self.warn(text, retry.failure)
+        return wait
+
+    def end_attempts(self, spent: Retries, failed_writes: Counter[RetryClass]) -> None:
+        """Rejects these messages if their class allows it, and else raises FatalError."""
+        for _, retry in spent:
+            if not self.schedules[retry.retry_class].invalid_after_max:
+                cause = " ".join(filter(None, retry.failure.cause))
+                raise FatalError(f"{failed_writes[retry.retry_class]} writes failed; the last error was: {cause}")
+        self.warn("Target write failed after retries; the messages go to the failure target", spent[0][1].failure)
+        self.reject([(single, retry.failure) for single, retry in spent])
+
+    def warn(self, text: str, failure: Failure) -> None:
+        fields = {"error": failure.description, "code": failure.code, "role": self._target.role}
+        log.warning(text, extra={"fields": fields | ({"route": self.status.route} if self.status.route else {})})
+
+    def _sizes(self, messages: Messages) -> list[int]:
+        return messages.sizes if type(self._target).size is Target.size else list(map(self._target.size, messages))
+
+    def _enqueue(self, batch: TrackedBatch, sizes: list[int]) -> None:
+        if alone := self._target.travels_alone:
+            overfull = self._target.limits.max_batch_bytes + 1
+            sizes = [overfull if alone(one) else size for one, size in zip(batch.messages, sizes, strict=True)]
+        self._batcher.add(batch, sizes, asyncio.get_running_loop().time())
+        self.changes.notify()
+
+    async def _deliver(self, write: Write) -> None:
+        await Delivery(self, write).run()
+        self._slots_in_use -= 1
+        self.changes.notify()
+
+    async def _attempt(self, messages: Messages, status: BatchStatus) -> Sequence[WriteOutcome]:
+        status.attempt_started = started = time.monotonic()
         try:
-            outcomes = await self._target.write(batch)
+            outcomes = await self._target.write(messages)
         except FatalError as error:
             log.error("Fatal write error detected", extra={"fields": {"error": error}}, exc_info=error)
             raise
         except Exception as error:
-            return [Retry(Failure.at_target(describe_safely(error)))] * len(batch)
+            return [Retry(Failure.at_target(describe_safely(error)))] * len(messages)
         finally:
-            delivery.attempt_started = None
+            status.attempt_started = None
             self._writes.attempted(int((time.monotonic() - started) * 10**9))
-        if len(outcomes) != len(batch):
-            raise FatalError(f"it gave {len(outcomes)} outcomes for {len(batch)} messages")
+        if len(outcomes) != len(messages):
+            raise FatalError(f"it gave {len(outcomes)} outcomes for {len(messages)} messages")
+        for outcome in outcomes if outcomes.count(ACCEPTED) != len(outcomes) else ():
+            if not (outcome is ACCEPTED or isinstance(outcome, Retry | Failure | Oversized)):
+                raise FatalError(f"it gave an outcome of type {type(outcome).__name__}")
         return outcomes
 
-    def _settle(
-        self, batch: list[Message], outcomes: Sequence[WriteOutcome], delivery: Delivery
-    ) -> list[tuple[Message, Retry]]:
-        """Acknowledge and reject. Return what is to be written again."""
-        retries: list[tuple[Message, Retry]] = []
-        if outcomes.count(ACCEPTED) != len(batch):
-            accepted: list[Message] = []
-            rejected: Rejected = []
-            for message, outcome in zip(batch, outcomes, strict=True):
-                if outcome is ACCEPTED:
-                    accepted.append(message)
-                elif isinstance(outcome, Retry):
-                    retries.append((message, outcome))
-                elif isinstance(outcome, Failure | Oversized):
-                    rejected.append((message, outcome))
-                else:
-                    raise FatalError(f"it gave an outcome of type {type(outcome).__name__}")
-            if rejected:
-                self._reject(rejected)
-                if not retries:
-                    self._status.refused(delivery)
-            batch = accepted
-        if batch:
-            self._status.succeeded(delivery)
-            self._writes.written(batch, time.time_ns())
-            self._ledger.written(batch)
-        if retries:
-            self._writes.not_written([retry.failure.cause for _, retry in retries])
-            worst = max((retry for _, retry in retries), key=lambda retry: retry.retry_class == "setup")
-            self._status.failed(delivery, worst.failure, setup=worst.retry_class == "setup")
-        return retries
+    def _store(self, accepted: Write, number: int, status: BatchStatus) -> None:
+        self.status.succeeded(status)
+        self._writes.accepted += length_of(accepted)
+        for batch in accepted:
+            self._writes.latencies.written(batch.messages, time.time_ns())
+            if self._on_stored:
+                self._on_stored(batch)
+        self._let_go(accepted)
+        self.last_accepted_write = max(self.last_accepted_write, number)
+        if self.suspects:
+            self.suspects.saw_accepted_write()
 
-    async def _wait_to_retry(
-        self, retries: list[tuple[Message, Retry]], failed_writes: Counter[RetryClass]
-    ) -> list[Message]:
-        """Return the messages that have attempts left, once it is time to write them."""
-        waits: dict[RetryClass, float] = {}
-        for retry_class, failure in {retry.retry_class: retry.failure for _, retry in retries}.items():
-            failed_writes[retry_class] += 1
-            schedule = self._schedules[retry_class]
-            fields = {"fields": {"error": failure.description, "code": failure.code, "role": self._target.role}}
-            if (wait := schedule.wait_after(failed_writes[retry_class])) is not None:
-                waits[retry_class] = wait
-                self._writes.retries[retry_class] += 1
-                if failed_writes[retry_class] == 1 or retry_class == "setup":
-                    log.warning(f"{retry_class.title()} target write error. Retrying.", extra=fields)
-                else:
-                    log.warning(f"Retry failed with a {retry_class} error", extra=fields)
-            elif schedule.invalid_after_max:
-                log.warning("Target write failed after retries; the messages go to the failure target", extra=fields)
-            else:
-                cause = " ".join(filter(None, [failure.code, failure.description]))
-                raise FatalError(f"{failed_writes[retry_class]} writes failed; the last error was: {cause}")
-        if spent := [(message, retry.failure) for message, retry in retries if retry.retry_class not in waits]:
-            self._reject(list(spent))
-        if waits:
-            asked = min(max(retry.after_seconds for _, retry in retries), MAX_WAIT_SECONDS)
-            with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._broken.wait(), max(asked, *waits.values()))
-        return [message for message, retry in retries if retry.retry_class in waits]
+    def _let_go(self, batches: Write) -> None:
+        self._surroundings.acknowledger.release([(batch.token, batch.origins) for batch in batches])
+        self._budget.remove(batches)

@@ -22,33 +22,32 @@ class Schedule:
     invalid_after_max: bool = False
     repeats_first_wait: bool = False
 
-    def wait_after(self, failed_writes: int) -> float | None:
+    def wait_after(self, failed_writes: int, asked_seconds: float = 0) -> float | None:
         """Seconds until the next write, or None if attempts have run out."""
         if self.writes is not None and failed_writes >= self.writes:
             return None
         longest = max(MAX_WAIT_SECONDS, self.delay_seconds)
         wait = wait_after(failed_writes - self.repeats_first_wait, self.delay_seconds, longest)
-        return wait + random.uniform(0, min(_JITTER_SECONDS, wait))
+        return max(wait + random.uniform(0, min(_JITTER_SECONDS, wait)), min(asked_seconds, MAX_WAIT_SECONDS))
 
 
 Schedules = Mapping[RetryClass, Schedule]
 
 
 def schedules(settings: RetrySettings, *, outlast_outages: bool = False) -> Schedules:
-    return {
-        name: _schedule(
-            name, getattr(settings, name), 0 if outlast_outages and name == "transient" else _DEFAULT_ATTEMPTS
-        )
-        for name in get_args(RetryClass)
-    }
+    return {name: _schedule(name, getattr(settings, name), outlast_outages) for name in get_args(RetryClass)}
 
 
-def for_failure_target(usual: Schedules) -> Schedules:
+def for_failure_target(settings: RetrySettings) -> RetrySettings:
     """Its failures have nowhere else to go."""
-    return {name: replace(schedule, invalid_after_max=False) for name, schedule in usual.items()}
+    rules = {name: replace(getattr(settings, name), invalid_after_max=False) for name in get_args(RetryClass)}
+    return replace(settings, **rules)
 
 
-def _schedule(name: RetryClass, rule: RetryRule, default_attempts: int) -> Schedule:
+def _schedule(name: RetryClass, rule: RetryRule, outlast_outages: bool) -> Schedule:
+    # Whoever says what follows the last attempt expects there to be one.
+    is_endless = outlast_outages and name == "transient" and not rule.invalid_after_max
+    default_attempts = 0 if is_endless else _DEFAULT_ATTEMPTS
     delay_ms = _DEFAULT_DELAY_MS[name] if rule.delay_ms is None else rule.delay_ms
     attempts = default_attempts if rule.max_attempts is None else rule.max_attempts
     # The classes count differently, as they do in Snowbridge.

@@ -1,114 +1,98 @@
-"""Sends each message to the target, the filter target or, as a record, the failure target."""
+"""Gives each message to the routes that keep it, to the filter target or, as a record, to the failure target."""
 
-import dataclasses
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable
 from functools import partial
 
-from msgspec.structs import astuple, replace
-
-from snowbridge_py.config.load import Config
-from snowbridge_py.engine.destination import Destination, Rejected
-from snowbridge_py.engine.ledger import Ledger
-from snowbridge_py.engine.results import Sorted
+from snowbridge_py.config.model import Config, Route
+from snowbridge_py.engine.destination import Destination, Rejected, Surroundings
+from snowbridge_py.engine.failures import FailureRecords, Place
 from snowbridge_py.engine.retries import for_failure_target, schedules
+from snowbridge_py.engine.tracking import TrackedBatch, one_by_one
+from snowbridge_py.engine.workers.frames import Result
+from snowbridge_py.engine.workers.outputs import track_output
+from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.plugin import Failure, Message, Oversized
-from snowbridge_py.plugin.message import Siblings
-from snowbridge_py.snowplow.failure_records import (
-    A_BAD_ROW,
-    A_PIECE,
-    AS_READ,
-    RESUMED,
-    Error,
-    FailedMessage,
-    TooLarge,
-    make_records,
-)
+from snowbridge_py.plugin import PushSource
 from snowbridge_py.support.logs import RareWarnings
 
 
 class Router:
-    def __init__(
-        self, config: Config, ledger: Ledger, monitor: Monitor, warnings: RareWarnings, stop: Callable[[str], None]
-    ) -> None:
-        self.write_error: str | None = None
-        self._ledger = ledger
-        self._warnings = warnings
-        self._stop_run = stop
-        self._record_format = config.settings.failure_parser.format
-        self._history = AS_READ if config.source.yields_originals else RESUMED
-        self._failure_target = config.failure_target
-        retries = schedules(config.settings.retry, outlast_outages=config.source.must_stay_up)
-        counters, status = monitor.counters, monitor.status
-        destination = partial(Destination, ledger, self._stop)
-        self._kept = destination(config.target, retries, counters.kept, status.kept, self.fail)
-        self._filtered = destination(config.filter_target, retries, counters.filtered, status.filtered, self.fail)
-        self._failed = destination(
-            config.failure_target, for_failure_target(retries), counters.failed, status.failed, self._give_up
+    """Its methods take their own holds, and leave the caller's to the caller."""
+
+    def __init__(self, config: Config, surroundings: Surroundings, monitor: Monitor, warnings: RareWarnings) -> None:
+        self._config, self._counters = config, monitor.counters
+        self._records = FailureRecords(config, warnings)
+        budgets, counters, status = surroundings.budgets, monitor.counters, monitor.status
+        schedules_of = partial(schedules, outlast_outages=isinstance(config.source, PushSource))
+        self._routes = [
+            Destination(
+                surroundings,
+                route.target,
+                schedules=schedules_of(route.retry),
+                budget=budgets.routes[route.name],
+                writes=counters.routes[route.name],
+                status=status.routes[route.name],
+                on_rejected=self._rejected_by(route),
+                on_stored=self._time_from_collector if counters.end_to_end else None,
+            )
+            for route in config.routes
+        ]
+        self._filtered = Destination(
+            surroundings,
+            config.filter_target,
+            schedules=schedules_of(config.settings.retry),
+            budget=budgets.filtered,
+            writes=counters.filtered,
+            status=status.filtered,
+            on_rejected=partial(self.fail, place=Place(is_filter_target=True)),
         )
-        self.destinations = (self._kept, self._filtered, self._failed)
-
-    def keep(self, messages: Sequence[Message]) -> None:
-        self._kept.submit(messages)
-
-    def route(self, read: Sequence[Message], done: Sorted) -> None:
-        """Pass on what the chain made of the messages `read`."""
-        self._ledger.enter([*done.kept, *done.filtered, *(message for message, _ in done.failed)])
-        self._ledger.leave(read)
-        self._kept.submit(done.kept)
-        self._filtered.submit(done.filtered)
-        self.fail(done.failed)
-
-    def fail(self, failed: Sequence[tuple[Message, Failure | Oversized]]) -> None:
-        if failed:
-            records = [record for message, reason in failed for record in self._records(message, reason)]
-            self._ledger.enter(records)
-            self._ledger.leave([message for message, _ in failed])
-            self._failed.submit(records)
-
-    def _records(self, message: Message, reason: Failure | Oversized) -> list[Message]:
-        target = self._failure_target
-        # Headers and attributes may be what made the message invalid.
-        carrier = replace(message, headers=None, attributes=None, original=None, format="tsv", cause=reason.cause)
-
-        def fits(record: bytes) -> bool:
-            return target.size(replace(carrier, data=record)) <= target.limits.max_message_bytes
-
-        failed = FailedMessage(
-            data=message.data,
-            reason=Error(reason.type, reason.code, reason.text)
-            if isinstance(reason, Failure)
-            else TooLarge(*astuple(reason)),
-            read_ns=message.read_ns,
-            original=message.data if message.original is None else message.original,
-            history=A_PIECE if message.siblings else self._history,
+        self._failed = Destination(
+            surroundings,
+            config.failure_target,
+            schedules=schedules_of(for_failure_target(config.settings.retry)),
+            budget=budgets.failed,
+            writes=counters.failed,
+            status=status.failed,
+            on_rejected=None,
+            on_stored=self._count_cause,
         )
-        if not (isinstance(reason, Failure) and reason.is_record):
-            records = make_records(failed, self._record_format, fits)
-        elif fits(message.data):
-            records = [message.data]
-        else:
-            too_large = TooLarge(target.limits.max_message_bytes, len(message.data), A_BAD_ROW)
-            records = make_records(dataclasses.replace(failed, reason=too_large), self._record_format, fits)
-        place = next(iter(target.local_files()), "the failure target")
-        if isinstance(reason, Failure) and reason.type == "api":  # without safe mode, each has its own description
-            self._warnings.warn(f"Refused messages go to {place}", error=reason.description, code=reason.code)
-        else:
-            self._warnings.warn(f"Failed messages go to {place}: {_describe(reason)}")
-        siblings = message.siblings or Siblings(1)
-        siblings.unwritten += len(records) - 1
-        return [replace(carrier, data=record, siblings=siblings) for record in records]
+        self.destinations = (*self._routes, self._filtered, self._failed)
 
-    def _give_up(self, refused: Rejected) -> None:
-        self._stop(f"the failure target refused a record: {_describe(refused[0][1])}")
-        self._ledger.leave([record for record, _ in refused])
+    def offer(self, batch: TrackedBatch) -> None:
+        """For a config without steps."""
+        for destination in self._routes or [self._filtered]:
+            destination.submit(batch)
 
-    def _stop(self, cause: str) -> None:
-        self.write_error = self.write_error or f"Unrecoverable error in router: {cause}"
-        self._stop_run(self.write_error)
+    def route(self, read: TrackedBatch, result: Result) -> None:
+        """Pass on what the chain made of a batch."""
+        track = partial(track_output, read, keeps_originals=self._config.keeps_originals)
+        now = time.time_ns()
+        shared = track(result.shared, transformed_ns=now)
+        for index, destination in enumerate(self._routes):
+            if kept := track(result.routes[index], transformed_ns=now) if index in result.routes else shared:
+                destination.submit(kept)
+        if filtered := track(result.filtered):
+            self._filtered.submit(filtered)
+        if failed := track(result.failed):
+            for single, (route_index, failure) in zip(one_by_one([failed]), result.failures, strict=True):
+                route = None if route_index is None else self._config.routes[route_index]
+                stop = next((stop for stop in self._config.stops(route) if stop.number == failure.step), None)
+                self.fail([(single, failure)], Place(route, stop))
 
+    def fail(self, failed: Rejected, place: Place) -> None:
+        for single, reason in failed:
+            if place.route:
+                self._counters.routes[place.route.name].records += 1
+            self._failed.submit(self._records.of(single, reason, place))
 
-def _describe(reason: Failure | Oversized) -> str:
-    if isinstance(reason, Failure):
-        return reason.description
-    return reason.cause[1] + (reason.note and f"; {reason.note}")
+    def _rejected_by(self, route: Route) -> Callable[[Rejected], None]:
+        return partial(self.fail, place=Place(route, self._config.stops(route)[-1]))
+
+    def _time_from_collector(self, batch: TrackedBatch) -> None:
+        if end_to_end := self._counters.end_to_end:
+            pairs = zip(batch.histories, batch.messages.data(), strict=True)
+            end_to_end.written([history.original or data for history, data in pairs], time.time_ns())
+
+    def _count_cause(self, batch: TrackedBatch) -> None:
+        count_causes(self._counters.record_causes, [(one.cause, 1) for one in batch.histories if one.cause])

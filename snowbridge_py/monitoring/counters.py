@@ -1,11 +1,16 @@
 """The one set of counters of a run. Counts only grow; spans and errors are emptied by each window."""
 
 from bisect import bisect_left
-from collections import Counter, deque
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Protocol
 
-from snowbridge_py.plugin.message import Cause, Message
+from snowbridge_py.plugin import Messages
+from snowbridge_py.plugin.outcomes import Cause
+
+if TYPE_CHECKING:
+    from snowbridge_py.monitoring.end_to_end import EndToEnd
 
 WRITE_SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 # Without `metadata_safe_mode`, each response can have its own description.
@@ -39,43 +44,41 @@ def count_causes(counted: Counter[Cause], causes: Iterable[tuple[Cause, int]]) -
 
 
 @dataclass
-class Writes:
-    """What one of the three targets has done."""
+class Latencies:
+    """Snowbridge's timers. It has one target, so all routes share theirs."""
 
+    request: Span = field(default_factory=Span)
+    since_read: Span = field(default_factory=Span)
+    since_created: Span = field(default_factory=Span)
+
+    def written(self, messages: Messages, now_ns: int) -> None:
+        self.since_read.add_since(messages.read_ns, now_ns)
+        self.since_created.add_since(messages.created_ns, now_ns)
+
+
+@dataclass
+class Writes:
+    """What one target has done."""
+
+    latencies: Latencies = field(default_factory=Latencies)
     attempts: int = 0
     accepted: int = 0
     failed: int = 0  # again for each attempt
     retries: Counter[str] = field(default_factory=Counter)
     seconds: float = 0
     by_bucket: list[int] = field(default_factory=lambda: [0] * (len(WRITE_SECONDS_BUCKETS) + 1))
-    request: Span = field(default_factory=Span)
-    since_read: Span = field(default_factory=Span)
-    since_created: Span = field(default_factory=Span)
+    records: int = 0  # of a route: the messages that failed on it, at a step or at the target
     failed_causes: Counter[Cause] = field(default_factory=Counter)
 
     def attempted(self, nanoseconds: int) -> None:
         self.attempts += 1
         self.seconds += nanoseconds / 10**9
         self.by_bucket[bisect_left(WRITE_SECONDS_BUCKETS, nanoseconds / 10**9)] += 1
-        self.request.add(nanoseconds)
+        self.latencies.request.add(nanoseconds)
 
     def not_written(self, causes: list[Cause]) -> None:
         self.failed += len(causes)
         count_causes(self.failed_causes, Counter(causes).items())
-
-    def written(self, messages: Sequence[Message], now_ns: int) -> None:
-        self.accepted += len(messages)
-        self.since_read.add_since([message.read_ns for message in messages], now_ns)
-        self.since_created.add_since([message.created_ns for message in messages], now_ns)
-
-
-@dataclass
-class RecordWrites(Writes):
-    record_causes: Counter[Cause] = field(default_factory=Counter)
-
-    def written(self, messages: Sequence[Message], now_ns: int) -> None:
-        self.accepted += len(messages)
-        count_causes(self.record_causes, Counter(m.cause for m in messages if m.cause).items())
 
 
 @dataclass
@@ -93,39 +96,49 @@ class Tally:
             setattr(self, name, getattr(self, name) + count)
 
 
+class Backlog(Protocol):
+    """What a part of the engine holds now. Monitoring only looks at it."""
+
+    @property
+    def messages(self) -> int: ...
+    @property
+    def bytes(self) -> int: ...
+
+
 @dataclass
 class Counters:
     steps: list[Tally]
-    kept: Writes
+    routes: dict[str, Writes] = field(default_factory=dict)
+    route_latencies: Latencies = field(default_factory=Latencies)
     filtered: Writes = field(default_factory=Writes)
-    failed: RecordWrites = field(default_factory=RecordWrites)
+    failed: Writes = field(default_factory=Writes)
+    record_causes: Counter[Cause] = field(default_factory=Counter)
+    end_to_end: "EndToEnd | None" = None
+    backlogs: Sequence[Backlog] = ()
+    route_backlogs: Mapping[str, Backlog] = field(default_factory=dict)
     read: int = 0
     acknowledged: int = 0
-    messages_in_flight: int = 0
-    bytes_in_flight: int = 0
     workers_replaced: int = 0
     in_chain: Span = field(default_factory=Span)
-    # The latest read, and those before it that are in flight: `read` after each, and its first message's times.
-    reads: deque[tuple[int, int, int]] = field(default_factory=deque)
+    # When its first message was made and read: for each batch that is not all acknowledged, and for the latest.
+    open_reads: dict[object, tuple[int, int]] = field(default_factory=dict)
+    last_read: tuple[int, int] = (0, 0)
 
-    def count_read(self, count: int, first: Message) -> None:
-        self.read += count
-        self.reads.append((self.read, first.created_ns, first.read_ns))
-        self.oldest_read()
+    @property
+    def messages_in_flight(self) -> int:
+        return sum(backlog.messages for backlog in self.backlogs)
 
-    def oldest_read(self) -> tuple[int, int]:
-        """When the oldest message in flight was made and read, taking acknowledgements to come in order."""
-        while len(self.reads) > 1 and self.reads[0][0] <= self.acknowledged:
-            self.reads.popleft()
-        return self.reads[0][1:] if self.reads else (0, 0)
+    def count_read(self, batch: object, length: int, created_ns: int, read_ns: int) -> None:
+        self.read += length
+        self.open_reads[batch] = self.last_read = (created_ns, read_ns)
 
-    def by_role(self) -> dict[str, Writes]:
-        return {"target": self.kept, "filter_target": self.filtered, "failure_target": self.failed}
+    def by_role(self) -> dict[str, list[Writes]]:
+        return {"target": [*self.routes.values()], "filter_target": [self.filtered], "failure_target": [self.failed]}
 
     def totals(self) -> dict[str, int]:
         return {
             "read": self.read,
-            "kept": self.kept.accepted,
+            "kept": sum(writes.accepted for writes in self.routes.values()),
             "filtered": self.filtered.accepted,
             "failed": self.failed.accepted,
             "unacknowledged": self.read - self.acknowledged,

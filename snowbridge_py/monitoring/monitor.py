@@ -3,15 +3,16 @@
 import asyncio
 import itertools
 import time
-from collections.abc import Coroutine
-from typing import TYPE_CHECKING, Any
+from collections.abc import Coroutine, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
-from snowbridge_py.config.load import Config
-from snowbridge_py.monitoring.counters import Counters, Tally, Writes
-from snowbridge_py.monitoring.end_to_end import EventWrites
+from snowbridge_py.config.model import Config
+from snowbridge_py.monitoring.counters import Backlog, Counters, Tally, Writes
+from snowbridge_py.monitoring.end_to_end import EndToEnd
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.monitoring.windows import Windows
+from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 
@@ -23,14 +24,31 @@ _LAST_REPORTS_SECONDS = 3
 _GAUGES = ("kinsumer_records_in_memory", "kinsumer_records_in_memory_bytes")
 
 
+@runtime_checkable
+class _Prefetching(Protocol):
+    """For Snowbridge's Kinesis gauges: the records and bytes that wait to be read. It may be called before `open`."""
+
+    def prefetched(self) -> tuple[int, int]: ...
+
+
 class Monitor:
-    def __init__(self, config: Config) -> None:
+    def __init__(self, config: Config, backlogs: Sequence[Backlog], route_backlogs: Mapping[str, Backlog]) -> None:
         self._config = config
-        kept = EventWrites() if config.settings.metrics.enable_e2e_latency else Writes()
-        self.counters = Counters([Tally() for _ in config.steps], kept)
-        targets = (config.target, config.filter_target, config.failure_target)
-        self.status = Status(self.counters, [TargetStatus(t.role, t.limits.max_concurrent_batches) for t in targets])
-        self._windows = Windows(self.counters)
+        self.counters = counters = Counters(
+            [Tally() for _ in config.all_steps],
+            end_to_end=EndToEnd() if config.settings.metrics.enable_e2e_latency else None,
+            backlogs=backlogs,
+            route_backlogs=route_backlogs,
+        )
+        counters.routes = {route.name: Writes(counters.route_latencies) for route in config.routes}
+
+        def status_of(target: Target[Any], route: str = "") -> TargetStatus:
+            slots, is_pushed = target.limits.max_concurrent_batches, isinstance(config.source, PushSource)
+            return TargetStatus(target.role, slots, route * config.has_named_routes, needs_traffic=is_pushed)
+
+        routes = {route.name: status_of(route.target, route.name) for route in config.routes}
+        self.status = Status(counters, routes, status_of(config.filter_target), status_of(config.failure_target))
+        self._windows = Windows(counters, by_route=config.has_named_routes)
         self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
         self._webhook: Webhook | None = None
         self._metadata: MetadataReporter | None = None
@@ -51,7 +69,7 @@ class Monitor:
             from snowbridge_py.monitoring.prometheus import make_registry
             from snowbridge_py.monitoring.server import make_server
 
-            server = make_server(self.status, make_registry(self.counters, self.status, self._config.steps))
+            server = make_server(self.status, make_registry(self.counters, self.status, self._config.all_steps))
             await server.start(settings.server.address)
             self._server = server
 
@@ -88,7 +106,10 @@ class Monitor:
         window = self._windows.cut()
         log.info(window.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
-            gauges = dict(zip(_GAUGES, self._config.source.prefetched(), strict=True))
+            source = self._config.source
+            gauges = dict(
+                zip(_GAUGES, source.prefetched() if isinstance(source, _Prefetching) else (0, 0), strict=True)
+            )
             wanted = self._config.settings.metrics.enable_kinsumer_memory_metrics
             self._start(self._statsd.send(window, gauges if wanted else {}))
         if self._metadata:

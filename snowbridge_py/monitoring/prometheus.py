@@ -11,8 +11,8 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from snowbridge_py import __version__
-from snowbridge_py.config.load import Step
-from snowbridge_py.monitoring.counters import WRITE_SECONDS_BUCKETS, Counters
+from snowbridge_py.config.model import Step
+from snowbridge_py.monitoring.counters import WRITE_SECONDS_BUCKETS, Counters, Writes
 from snowbridge_py.monitoring.status import IDLE_AFTER_SECONDS, State, Status
 from snowbridge_py.plugin.outcomes import RetryClass
 
@@ -33,7 +33,8 @@ class _Collector(Collector):
     def collect(self) -> Iterator[Metric]:
         yield from self._flow()
         yield from self._chain()
-        yield from self._writes()
+        yield from _write_metrics("", "role", self._counters.by_role())
+        yield from self._routes()
 
     def _flow(self) -> Iterator[Metric]:
         counters, totals = self._counters, self._counters.totals()
@@ -46,40 +47,62 @@ class _Collector(Collector):
         outcomes = {outcome: totals[outcome] for outcome in ("kept", "filtered", "failed")}
         yield _counter("messages", "Messages written, by outcome.", ["outcome"], _each(outcomes))
         yield _gauge("messages_in_flight", "Read and not yet written.", [], [([], counters.messages_in_flight)])
-        yield _gauge("bytes_in_flight", "The same in bytes.", [], [([], counters.bytes_in_flight)])
+        yield _gauge("bytes_in_flight", "The same in bytes.", [], [([], sum(one.bytes for one in counters.backlogs))])
         yield _gauge("source_lag_seconds", "Age of the oldest message in flight; 0 when idle.", [], [([], self._lag())])
 
     def _lag(self) -> float:
-        (created_ns, read_ns), now = self._counters.oldest_read(), time.time_ns()
+        created_ns, read_ns = next(iter(self._counters.open_reads.values()), self._counters.last_read)
+        now = time.time_ns()
         if not self._counters.messages_in_flight:
             now = read_ns if now - read_ns < IDLE_AFTER_SECONDS * 10**9 else 0
         return max(now - created_ns, 0) / 10**9 if created_ns else 0
 
     def _chain(self) -> Iterator[Metric]:
-        labels = [[str(number), step.name] for number, step in enumerate(self._steps, 1)]
-        tallies = list(zip(labels, self._counters.steps, strict=True))
-        outcomes = [([*at, o], getattr(tally, o)) for at, tally in tallies for o in ("kept", "filtered", "failed")]
-        matches = [
-            ([*at, rule], count)
-            for at, step in zip(labels, self._steps, strict=True)
-            for rule, count in step.transform.counters.items()
-        ]
-        yield _counter("step_seconds", "Time in a step.", ["step", "name"], [(at, t.seconds) for at, t in tallies])
-        yield _counter("step_messages", "What a step made of messages.", ["step", "name", "outcome"], outcomes)
-        yield _counter("rule_matches", "Events that a rule matched.", ["step", "name", "rule"], matches)
+        seconds = CounterMetricFamily("snowbridge_step_seconds", "Time in a step.")
+        outcomes = CounterMetricFamily("snowbridge_step_messages", "What a step made of messages.")
+        matches = CounterMetricFamily("snowbridge_rule_matches", "Events that a rule matched.")
+        for step, tally in zip(self._steps, self._counters.steps, strict=True):
+            labels = {"step": str(step.number), "name": step.name} | ({"route": step.route} if step.route else {})
+            seconds.add_sample(f"{seconds.name}_total", labels, tally.seconds)
+            for outcome in ("kept", "filtered", "failed"):
+                outcomes.add_sample(f"{outcomes.name}_total", labels | {"outcome": outcome}, getattr(tally, outcome))
+            for rule, count in step.transform.counters.items():
+                matches.add_sample(f"{matches.name}_total", labels | {"rule": rule}, count)
+        yield from (seconds, outcomes, matches)
         yield _counter("workers_replaced", "Workers that died.", [], [([], self._counters.workers_replaced)])
 
-    def _writes(self) -> Iterator[Metric]:
-        roles = self._counters.by_role()
-        latency = HistogramMetricFamily("snowbridge_write_seconds", "Time of a write attempt.", labels=["role"])
-        bounds = [*map(str, map(float, WRITE_SECONDS_BUCKETS)), "+Inf"]
-        for role, writes in roles.items():
-            latency.add_metric([role], list(zip(bounds, accumulate(writes.by_bucket), strict=True)), writes.seconds)
-        yield latency
-        failed = {role: writes.failed for role, writes in roles.items()}
-        yield _counter("write_failed_messages", "Messages in write attempts that failed.", ["role"], _each(failed))
-        retries = [([role, kind], w.retries[kind]) for role, w in roles.items() for kind in get_args(RetryClass)]
-        yield _counter("retries", "Batches written again.", ["role", "class"], retries)
+    def _routes(self) -> Iterator[Metric]:
+        routes, backlogs, now = self._counters.routes, self._counters.route_backlogs, time.monotonic()
+        yield from _write_metrics("route_", "route", {name: [writes] for name, writes in routes.items()})
+        outcomes = [([name, "kept"], writes.accepted) for name, writes in routes.items()]
+        outcomes += [([name, "failed"], writes.records) for name, writes in routes.items()]
+        yield _counter("route_messages", "Messages that a route wrote or failed.", ["route", "outcome"], outcomes)
+        gauges: dict[tuple[str, str], Mapping[str, float]] = {
+            ("messages_in_flight", "Waiting for the route's target."): {n: b.messages for n, b in backlogs.items()},
+            ("bytes_in_flight", "The same in bytes."): {name: backlog.bytes for name, backlog in backlogs.items()},
+            ("suspects", "Refused alone, and not yet failed."): {n: s.suspects for n, s in self._status.routes.items()},
+            ("stuck", "1 if it fails readiness."): {n: bool(s.why_stuck(now)) for n, s in self._status.routes.items()},
+        }
+        for (name, meaning), values in gauges.items():
+            yield _gauge(f"route_{name}", meaning, ["route"], _each(values))
+
+
+def _write_metrics(prefix: str, label: str, groups: Mapping[str, Sequence[Writes]]) -> Iterator[Metric]:
+    """Each group is summed under its label."""
+    latency = HistogramMetricFamily(f"snowbridge_{prefix}write_seconds", "Time of a write attempt.", labels=[label])
+    bounds = [*map(str, map(float, WRITE_SECONDS_BUCKETS)), "+Inf"]
+    for name, group in groups.items():
+        counts = accumulate(map(sum, zip(*(writes.by_bucket for writes in group), strict=True)))
+        latency.add_metric([name], list(zip(bounds, counts, strict=True)), sum(writes.seconds for writes in group))
+    yield latency
+    failed = {name: sum(writes.failed for writes in group) for name, group in groups.items()}
+    yield _counter(f"{prefix}write_failed_messages", "Messages in write attempts that failed.", [label], _each(failed))
+    retries = [
+        ([name, kind], sum(writes.retries[kind] for writes in group))
+        for name, group in groups.items()
+        for kind in get_args(RetryClass)
+    ]
+    yield _counter(f"{prefix}retries", "Batches written again.", [label, "class"], retries)
 
 
 def _each(values: Mapping[str, float]) -> _Samples:

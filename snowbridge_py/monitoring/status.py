@@ -20,7 +20,7 @@ _HUNG_SECONDS = 600
 
 
 @dataclass(eq=False)
-class Delivery:
+class BatchStatus:
     """One batch, from its first write to its last."""
 
     attempt_started: float | None = None
@@ -28,12 +28,17 @@ class Delivery:
     misconfigured: bool = False
     # Another batch was written while this one failed, so the fault may lie with its messages.
     overtaken: bool = False
+    # It stands for all the messages that were refused alone, and wait for evidence.
+    holds_suspects: bool = False
 
 
 class TargetStatus:
-    def __init__(self, role: str, slots: int) -> None:
-        self.role = role
-        self.deliveries: set[Delivery] = set()
+    def __init__(self, role: str, slots: int, route: str = "", *, needs_traffic: bool = False) -> None:
+        """With `needs_traffic`, suspects never make the replica unready, which would keep their witnesses away."""
+        self.name, self.route = f"{role} of route {route}" if route else role, route
+        self.suspects = 0
+        self._needs_traffic = needs_traffic
+        self.batches: set[BatchStatus] = set()
         self.on_setup_error: Callable[[], None] = lambda: None
         self.failure = Failure.at_target("")
         self.written_at = self._failed_at = float("-inf")
@@ -42,46 +47,72 @@ class TargetStatus:
         self._failing_since: float | None = None
         self._misconfigured = False
 
-    def failed(self, delivery: Delivery, failure: Failure, *, setup: bool) -> None:
+    def failed(self, batch: BatchStatus, failure: Failure, *, setup: bool) -> None:
         now, self.failure = time.monotonic(), failure
-        delivery.failing_since = delivery.failing_since or now
-        if not delivery.overtaken or sum(bool(one.failing_since) for one in self.deliveries) >= self._slots:
+        batch.failing_since = batch.failing_since or now
+        failing = sum(bool(one.failing_since) for one in self.batches if not one.holds_suspects)
+        if self._counts(batch) and (not batch.overtaken or failing >= self._slots):
             self._failing_since, self._failed_at = self._failing_since or now, now
         if setup:
-            delivery.misconfigured = self._misconfigured = True
+            batch.misconfigured = self._misconfigured = True
             self.on_setup_error()
 
-    def succeeded(self, delivery: Delivery) -> None:
+    def succeeded(self, batch: BatchStatus) -> None:
         self.written_at = time.monotonic()
-        self._failing_since = delivery.failing_since = None
-        self._misconfigured = delivery.misconfigured = False
-        for other in self.deliveries:
+        self._failing_since = batch.failing_since = None
+        self._misconfigured = batch.misconfigured = False
+        for other in self.batches:
             other.overtaken = bool(other.failing_since)
 
-    def refused(self, delivery: Delivery) -> None:
+    def refused(self, batch: BatchStatus) -> None:
         """A definite answer after failures shows that the target is back."""
-        if delivery.failing_since:
+        if batch.failing_since:
             self._failing_since = None
+
+    def set_aside(self, batch: BatchStatus, suspects: BatchStatus, *, is_outage: bool) -> None:
+        """One of the batch's messages has become a suspect."""
+        suspects.failing_since = suspects.failing_since or batch.failing_since
+        if self._needs_traffic and not is_outage:
+            self._failing_since = None
+
+    def count_suspects(self, suspects: BatchStatus, count: int) -> None:
+        self.suspects = count
+        if count:
+            self.batches.add(suspects)
+        else:
+            self.batches.discard(suspects)
+            suspects.failing_since, suspects.misconfigured, suspects.overtaken = None, False, False
 
     def needs_alert(self, now: float) -> bool:
         as_a_whole = self._failed_at - self._failing_since if self._failing_since else 0
         return self._is_misconfigured() or max(as_a_whole, self.longest_failure(now)) >= _FAILING_ALERT_SECONDS
 
-    def keeps_failing(self, now: float) -> bool:
+    def why_stuck(self, now: float) -> str | None:
+        if self._keeps_failing(now):
+            return f"the {self.name} keeps failing: {' '.join(filter(None, self.failure.cause))}"
+        if (seconds := self.longest_write(now)) >= _NO_PROGRESS_SECONDS:
+            return f"a write to the {self.name} has taken {seconds:.0f} s"
+        return None
+
+    def _keeps_failing(self, now: float) -> bool:
         # Failed messages may have gone to the failure target. A replica that then stayed unready would get no more
         # requests, and so never find that its target is back.
-        if not (self.longest_failure(now) or now - self._failed_at < _FAILING_UNREADY_SECONDS):
+        is_failing = any(batch.failing_since for batch in self.batches if self._counts(batch))
+        if not (is_failing or now - self._failed_at < _FAILING_UNREADY_SECONDS):
             return False
         return self._is_misconfigured() or now - (self._failing_since or now) >= _FAILING_UNREADY_SECONDS
 
     def longest_failure(self, now: float) -> float:
-        return max((now - one.failing_since for one in self.deliveries if one.failing_since), default=0)
+        return max((now - one.failing_since for one in self.batches if one.failing_since), default=0)
 
     def longest_write(self, now: float) -> float:
-        return max((now - one.attempt_started for one in self.deliveries if one.attempt_started), default=0)
+        return max((now - one.attempt_started for one in self.batches if one.attempt_started), default=0)
+
+    def _counts(self, batch: BatchStatus) -> bool:
+        return not (batch.holds_suspects and self._needs_traffic)
 
     def _is_misconfigured(self) -> bool:
-        return self._misconfigured or any(delivery.misconfigured for delivery in self.deliveries)
+        return self._misconfigured or any(batch.misconfigured for batch in self.batches)
 
 
 class Verdict(NamedTuple):
@@ -94,9 +125,12 @@ class Verdict(NamedTuple):
 
 
 class Status:
-    def __init__(self, counters: Counters, targets: list[TargetStatus]) -> None:
+    def __init__(
+        self, counters: Counters, routes: dict[str, TargetStatus], filtered: TargetStatus, failed: TargetStatus
+    ) -> None:
         self.phase: Literal["starting", "running", "stopping"] = "starting"
-        self.kept, self.filtered, self.failed = self.targets = targets
+        self.routes, self.filtered, self.failed = routes, filtered, failed
+        self.targets = [*routes.values(), filtered, failed]
         self._counters = counters
         self._read_at = self._busy_since = float("-inf")
 
@@ -109,12 +143,8 @@ class Status:
     def verdict(self, now: float) -> Verdict:
         if self.phase != "running":
             return Verdict(self.phase)
-        for target in self.targets:
-            if target.keeps_failing(now):
-                cause = " ".join(filter(None, [target.failure.code, target.failure.description]))
-                return Verdict("stuck", f"the {target.role} keeps failing: {cause}")
-            if (seconds := target.longest_write(now)) >= _NO_PROGRESS_SECONDS:
-                return Verdict("stuck", f"a write to the {target.role} has taken {seconds:.0f} s")
+        if reasons := [reason for target in self.targets if (reason := target.why_stuck(now))]:
+            return Verdict("stuck", "; ".join(reasons))
         written_at = max(target.written_at for target in self.targets)
         if outage.noted_at > max(now - OUTAGE_MEMORY_SECONDS, written_at):
             return Verdict("stuck", outage.text)
@@ -122,7 +152,7 @@ class Status:
             return Verdict("flowing" if now - max(self._read_at, written_at) < IDLE_AFTER_SECONDS else "idle")
         for target in self.targets:
             if (seconds := target.longest_failure(now)) >= _FAILING_UNREADY_SECONDS:
-                return Verdict("flowing", f"but one batch for the {target.role} has failed for {seconds:.0f} s")
+                return Verdict("flowing", f"but one batch for the {target.name} has failed for {seconds:.0f} s")
         if (seconds := now - max(self._busy_since, written_at)) >= _NO_PROGRESS_SECONDS:
             return Verdict("stuck", f"the chain has passed on nothing for {seconds:.0f} s")
         return Verdict("flowing")
@@ -133,5 +163,5 @@ class Status:
 
     def hung(self, now: float) -> str | None:
         """What a restart may cure."""
-        roles = [target.role for target in self.targets if target.longest_write(now) >= _HUNG_SECONDS]
-        return f"a write to the {roles[0]} has not ended in {_HUNG_SECONDS} s" if roles else None
+        names = [target.name for target in self.targets if target.longest_write(now) >= _HUNG_SECONDS]
+        return f"a write to the {names[0]} has not ended in {_HUNG_SECONDS} s" if names else None

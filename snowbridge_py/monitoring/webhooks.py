@@ -14,7 +14,7 @@ from snowbridge_py.connectors.post import post_json
 from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.status import Status
 from snowbridge_py.monitoring.windows import Window
-from snowbridge_py.plugin.message import Cause
+from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.settings import HttpUrl
@@ -47,11 +47,10 @@ class Webhook:
     def __init__(self, settings: WebhookSettings, status: Status) -> None:
         self._settings = settings
         self._status = status
-        self._targets = (status.kept, status.filtered)
-        self._alerted = False
+        self._alerted: set[str] = set()
         self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)  # an alert's message; None is a heartbeat
         self._sending: asyncio.Task[None] | None = None
-        for target in self._targets:
+        for target in status.targets:
             target.on_setup_error = self._alert_if_newly_unhealthy
 
     async def beat(self) -> None:
@@ -60,8 +59,8 @@ class Webhook:
         while True:
             if time.monotonic() >= next_tick:
                 next_tick += self._settings.heartbeat_interval_seconds
-                self._alerted = bool(problem := self._problem())
-                self._queue(problem)
+                self._alerted = set(problems := self._problems())
+                self._queue("; ".join(problems.values()) or None)
             else:
                 self._alert_if_newly_unhealthy()
             await asyncio.sleep(min(next_tick - time.monotonic(), 1))
@@ -73,16 +72,19 @@ class Webhook:
         self._waiting.clear()
         await asyncio.gather(*filter(None, [self._sending]), *map(self._send, last))
 
-    def _problem(self) -> str | None:
-        for target in self._targets:
-            if target.needs_alert(time.monotonic()):
-                return f"response status: '{target.failure.code}' with error details: '{target.failure.description}'"
-        return self._status.lasting_outage(time.monotonic())
+    def _problems(self) -> dict[str, str]:
+        """By what is failing, so that a second route's trouble is news too."""
+        problems, now = {}, time.monotonic()
+        for target in self._status.targets:
+            if target.needs_alert(now):
+                text = f"response status: '{target.failure.code}' with error details: '{target.failure.description}'"
+                problems[target.name] = text if target.name == "target" else f"the {target.name}: {text}"
+        return problems or ({"a service": outage} if (outage := self._status.lasting_outage(now)) else {})
 
     def _alert_if_newly_unhealthy(self) -> None:
-        if (problem := self._problem()) and not self._alerted:
-            self._queue(problem)
-        self._alerted = bool(problem)
+        if (problems := self._problems()).keys() - self._alerted:
+            self._queue("; ".join(problems.values()))
+        self._alerted = set(problems)
 
     def _queue(self, event: str | None) -> None:
         if not self._waiting or self._waiting[-1] != event:

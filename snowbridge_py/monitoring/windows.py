@@ -4,9 +4,8 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.monitoring.end_to_end import EventWrites
-from snowbridge_py.plugin.message import Cause
+from snowbridge_py.monitoring.counters import Counters, count_causes
+from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.logs import log
 
 _SUMMARY_COUNTS = {
@@ -46,38 +45,52 @@ class Window:
 
 
 class Windows:
-    def __init__(self, counters: Counters) -> None:
-        self._counters = counters
+    def __init__(self, counters: Counters, *, by_route: bool) -> None:
+        self._counters, self._by_route = counters, by_route
         self._start = time.time()
         self._counted: Counter[str] = Counter()
 
     def cut(self) -> Window:
         """End the current window and start the next."""
-        kept, filtered, failed = self._counters.kept, self._counters.filtered, self._counters.failed
-        totals = Counter(
-            target_success=kept.accepted,
-            target_failed=kept.failed,
-            target_request_count=kept.attempts,
-            message_filtered=filtered.accepted,
-            failure_target_success=failed.accepted,
-            failure_target_failed=failed.failed,
-            failure_target_request_count=failed.attempts,
-        )
-        spans = {
-            "processing": kept.since_read.take(),
-            "message": kept.since_created.take(),
-            "transform": self._counters.in_chain.take(),
-            "filter": filtered.since_read.take(),
-            "request": kept.request.take(),
-        }
-        if isinstance(kept, EventWrites):
-            spans["e2e"] = kept.since_collected.take()
-            if kept.met_other_data:
-                log.warning("Some messages are not enriched events, so they have no e2e latency")
-            kept.met_other_data = False
-        window = Window(
-            self._start, time.time(), totals - self._counted, spans, kept.failed_causes, failed.record_causes
-        )
-        self._start, self._counted = window.end, totals
-        kept.failed_causes, failed.record_causes = Counter(), Counter()
+        counters, totals = self._counters, self._totals()
+        failed_causes: Counter[Cause] = Counter()
+        for writes in counters.routes.values():
+            count_causes(failed_causes, writes.failed_causes.items())
+            writes.failed_causes.clear()
+        counts, end = totals - self._counted, time.time()
+        window = Window(self._start, end, counts, self._spans(), failed_causes, counters.record_causes)
+        self._start, self._counted, counters.record_causes = end, totals, Counter()
         return window
+
+    def _totals(self) -> Counter[str]:
+        counters, totals = self._counters, Counter[str]()
+        for route, writes in counters.routes.items():
+            own = {"target_success": writes.accepted, "target_failed": writes.failed}
+            totals.update(own, target_request_count=writes.attempts)
+            if self._by_route:
+                totals.update(
+                    {f"route.{route}.{name}": count for name, count in (own | {"invalid": writes.records}).items()}
+                )
+        totals.update(
+            message_filtered=counters.filtered.accepted,
+            failure_target_success=counters.failed.accepted,
+            failure_target_failed=counters.failed.failed,
+            failure_target_request_count=counters.failed.attempts,
+        )
+        return totals
+
+    def _spans(self) -> dict[str, tuple[int, int]]:
+        counters = self._counters
+        spans = {
+            "processing": counters.route_latencies.since_read.take(),
+            "message": counters.route_latencies.since_created.take(),
+            "transform": counters.in_chain.take(),
+            "filter": counters.filtered.latencies.since_read.take(),
+            "request": counters.route_latencies.request.take(),
+        }
+        if end_to_end := counters.end_to_end:
+            spans["e2e"] = end_to_end.since_collected.take()
+            if end_to_end.met_other_data:
+                log.warning("Some messages are not enriched events, so they have no e2e latency")
+            end_to_end.met_other_data = False
+        return spans

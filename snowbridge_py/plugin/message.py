@@ -12,42 +12,25 @@ from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import WRITERS, Format
 from snowbridge_py.support.headers import can_carry_headers
 
-# An error's code and its safe description.
-Cause = tuple[str, str]
-
-
-class Siblings:
-    """Counts the unwritten messages that a step made from one source message."""
-
-    __slots__ = ("unwritten",)
-
-    def __init__(self, count: int) -> None:
-        self.unwritten = count
-
 
 class Message(Struct, frozen=True, gc=False):
     """Immutable. A step changes content only through the `with_` methods, so that data and event never disagree."""
 
     data: bytes
     # Set by the source. Times are nanoseconds since 1970, and default to the time of the read. The receipt comes back
-    # in `Source.ack`.
+    # in `Source.ack`; steps and targets never see it, and one that a step sets is ignored.
     read_ns: int = 0
     created_ns: int = 0
     receipt: Any = None
-    # Set by the engine. `original` is the data as read, or None if no step changed it.
-    original: bytes | None = None
+    # For targets: when the chain passed it on, or 0 if there is no step.
     transformed_ns: int = 0
     # Set by steps. Any format but "tsv" vouches that the data is valid JSON.
     format: Format = "tsv"
     key: str | None = None
     headers: Mapping[str, str] | None = None
     attributes: Mapping[str, str] | None = None
-    # Set by the engine, if a step split the message that was read.
-    siblings: Siblings | None = None
     # Only inside the chain: what `data` was parsed into or written from.
     carried: object = None
-    # Only on a failure record.
-    cause: Cause | None = None
 
     def partition_key(self) -> str:
         """The key that was set, or else a fresh random one."""

@@ -5,8 +5,10 @@ from typing import Final, Literal
 
 from msgspec import Struct
 
-from snowbridge_py.plugin.message import Cause, Message
+from snowbridge_py.plugin.message import Message
 
+# An error's code and its safe description.
+Cause = tuple[str, str]
 RetryClass = Literal["transient", "throttle", "setup"]
 
 # What one message may become in the chain. Empty pieces take memory too.
@@ -72,6 +74,12 @@ class Oversized(Struct, frozen=True):
         return "SizeViolation", "message too large for target"
 
 
+class RetryLater(Struct, frozen=True):
+    """A step's service is down, so it has not handled this message. The reason is logged."""
+
+    reason: str
+
+
 class Ended(Struct, frozen=True):
     """A piece of a split message that goes no further in the chain."""
 
@@ -86,7 +94,7 @@ class Ended(Struct, frozen=True):
 # A Failure from a target means that it will never take the message.
 WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Failure | Oversized
 # A list splits the message; an empty one filters it.
-StepOutcome = Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED] | Failure
+StepOutcome = Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED] | Failure | RetryLater
 
 
 class StepError(Exception):

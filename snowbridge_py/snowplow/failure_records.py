@@ -69,6 +69,7 @@ class FailedMessage:
     data: bytes
     reason: Error | TooLarge
     read_ns: int
+    is_changed: bool = False
     # The data as it was read; or, where `history` says otherwise, as it left the step `original_left`.
     original: bytes
     history: str = AS_READ
@@ -210,7 +211,7 @@ class _Record:
         if isinstance(failed.reason, TooLarge) and failed.reason.is_cut:
             notes.append(f"{TRUNCATED}{failed.reason.actual_bytes} bytes")
         elif not state:
-            notes.append(AS_READ * (failed.history == AS_READ and failed.data == failed.original))
+            notes.append(AS_READ * (failed.history == AS_READ and not failed.is_changed))
         else:
             notes.append(f"latestState truncated from {len(state.whole)} bytes" * (state.end < len(state.whole)))
             notes.append("latestState is base64" * state.is_binary)

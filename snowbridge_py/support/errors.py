@@ -9,7 +9,10 @@ class FatalError(Exception):
 
 
 class RetryLaterError(Exception):
-    """A step's service is down. The batch keeps its place and runs again, without limit. The text is logged."""
+    """A step's service is down. The message keeps its place and comes to that step again, without limit.
+
+    The text is logged.
+    """
 
 
 def describe_safely(error: BaseException) -> str:

@@ -1,9 +1,12 @@
-"""Time limits on users' programs, for steps. They run in a worker, which may be ended as a last resort."""
+"""Time limits on users' programs. Their process may be ended as a last resort."""
 
+import contextlib
+import faulthandler
+import os
 import signal
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 TIMED_OUT = "runtime deadline exceeded"
 
@@ -14,6 +17,26 @@ _GRACE_SECONDS = 1.5
 def end_worker_after_cpu(seconds: float) -> None:
     """Zero disarms. The signal's default action ends the process, so this works inside any native call."""
     signal.setitimer(signal.ITIMER_PROF, seconds)
+
+
+@contextlib.contextmanager
+def exit_after(seconds: float, text: str) -> Iterator[None]:
+    """If the block takes longer, the process prints the text and ends with status 1."""
+
+    def end() -> None:
+        os.write(2, f"{text}\n".encode())
+        os._exit(1)
+
+    timer = threading.Timer(seconds, end)
+    timer.start()
+    # Native code that keeps the interpreter's lock would keep that thread from running, but not this one.
+    with open(os.devnull, "wb") as nowhere:
+        faulthandler.dump_traceback_later(seconds + _GRACE_SECONDS, exit=True, file=nowhere)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            faulthandler.cancel_dump_traceback_later()
 
 
 class TimeLimit:

@@ -3,14 +3,15 @@
 import base64
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import msgspec
 
 from snowbridge_py.compat.hocon import convert
 from snowbridge_py.config.decode import Decoder
-from snowbridge_py.config.load import Config, read_file
+from snowbridge_py.config.load import read_file
+from snowbridge_py.config.model import Config, Route
 from snowbridge_py.config.nodes import NOWHERE, Value
 from snowbridge_py.plugin import BadEventError, ConfigError, Failure, Message, NoSettings, Settings, option
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
@@ -18,7 +19,7 @@ from snowbridge_py.snowplow.entities import make_entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.schemas import URI
 from snowbridge_py.support.spelling import did_you_mean
-from snowbridge_py.workbench.rehearsal import rehearse
+from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
 from snowbridge_py.workbench.samples import Place
 from snowbridge_py.workbench.trial import explain
 from snowbridge_py.workbench.views import WHOLE, View, aliases_of, as_event, dotted, leaves, same, view_of
@@ -32,6 +33,7 @@ class _Entity(msgspec.Struct, forbid_unknown_fields=True):
 
 
 class Expectation(Settings):
+    route: str = option("The route that this is about; it may be left out if there is only one.", default="")
     outcome: Outcome = option("What becomes of the message.", default="kept")
     fields: dict[str, Any] = option("Values by field; `null` for one that must be absent or empty.", factory=dict)
     data: str | None = option("The whole output.", default=None)
@@ -95,6 +97,7 @@ class Miss:
     what: str
     expected: list[str]
     found: list[str]
+    route: str = ""
 
 
 def read_cases(path: str) -> list[Case]:
@@ -122,18 +125,38 @@ class _Result:
 
 
 async def run_cases(config: Config, cases: list[Case]) -> list[list[Miss]]:
-    """For each case, how it was missed."""
+    """For each case, how it was missed. It is checked on the routes that it names."""
+    names = [route.name for route in config.routes]
+    misses = [list(_unknown_routes(case, names)) for case in cases]
+    async with steps_opened(config):
+        for route in config.routes:
+            for found, more in zip(misses, await _run_on(route, config, cases), strict=True):
+                found += [replace(one, route=route.name) for one in more] if config.has_named_routes else more
+    return misses
+
+
+def _unknown_routes(case: Case, names: list[str]) -> Iterable[Miss]:
+    for name in sorted({expectation.route for expectation in case.settings.expect} - set(names)):
+        if name or len(names) > 1:
+            problem = f'there is no route "{name}"' if name else "an expect block names no route"
+            yield Miss(f"{problem}; the routes are {', '.join(names)}", [], [])
+
+
+async def _run_on(route: Route, config: Config, cases: list[Case]) -> list[list[Miss]]:
+    names = (route.name, "") if len(config.routes) == 1 else (route.name,)
+    expected = [[one for one in case.settings.expect if one.route in names] for case in cases]
     results, known = [], set(BY_NAME)
-    async with rehearse(config) as chain:
-        for case in cases:
-            done = await chain.run([Message(data := case.settings.message())])
+    with rehearse(along(config, route)) as chain:
+        for case, expectations in zip(cases, expected, strict=True):
+            message = Message(data := case.settings.message())
+            done = await chain.run([message]) if expectations else Outcomes()
             aliases = aliases_of(event) if (event := as_event(data)) else {}
             ends: list[tuple[Outcome, Message, Failure | None]] = [("kept", message, None) for message in done.kept]
             ends += [("filtered", message, None) for message in done.filtered]
             ends += [("failed", message, failure) for message, failure in done.failed]
             results.append([_Result(o, m, view_of(m.data, aliases), _error(m, f) if f else "") for o, m, f in ends])
             known.update(view_of(data, aliases), *(result.view for result in results[-1]))
-    return [_misses(case.settings.expect, found, known) for case, found in zip(cases, results, strict=True)]
+    return [_misses(expectations, found, known) for expectations, found in zip(expected, results, strict=True)]
 
 
 def _error(message: Message, failure: Failure) -> str:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from snowbridge_py.config.load import Config
+from snowbridge_py.config.model import Config
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event

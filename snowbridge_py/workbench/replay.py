@@ -5,8 +5,10 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from snowbridge_py.plugin import MIB, Batch, Message, NoSettings, Source
+from snowbridge_py.config.model import Config
+from snowbridge_py.plugin import MIB, Batch, LocalSource, Message, NoSettings
 from snowbridge_py.workbench.record_parts import join_parts
+from snowbridge_py.workbench.resumption import Choices, Resumption, resumption_of
 from snowbridge_py.workbench.samples import Group, Place, read_lines
 from snowbridge_py.workbench.stored_records import Replayable, read_record
 
@@ -15,39 +17,41 @@ from snowbridge_py.workbench.stored_records import Replayable, read_record
 class Survey:
     """What the files hold. It is known before anything is sent."""
 
-    as_read: int = 0
-    changed: Group | None = None
+    to_send: dict[Resumption, Group] = field(default_factory=dict)
     left_out: dict[str, Group] = field(default_factory=dict)  # by reason
+    sent_earlier: int = 0
 
 
 class RecordFiles:
-    def __init__(self, paths: Sequence[str], failure_limit: int) -> None:
-        self._paths, self._failure_limit = paths, failure_limit
-
-    def __iter__(self) -> Iterator[tuple[Place, Replayable | str]]:
-        return join_parts((place, read_record(line, self._failure_limit)) for place, line in read_lines(self._paths))
+    def __init__(self, paths: Sequence[str], config: Config, choices: Choices) -> None:
+        self._paths, self._config, self._choices = paths, config, choices
 
     def survey(self) -> Survey:
         survey = Survey()
-        for place, found in self:
+        for place, record in self._records():
+            found = record if isinstance(record, str) else resumption_of(record, self._config, self._choices)
             if isinstance(found, str):
                 survey.left_out.setdefault(found, Group(place)).count += 1
-            elif found.as_read:
-                survey.as_read += 1
+            elif found is None:
+                survey.sent_earlier += 1
             else:
-                survey.changed = survey.changed or Group(place)
-                survey.changed.count += 1
+                survey.to_send.setdefault(found, Group(place)).count += 1
         return survey
 
+    def resuming_at(self, resumption: Resumption) -> Iterator[Replayable]:
+        for _, record in self._records():
+            if isinstance(record, Replayable) and resumption_of(record, self._config, self._choices) == resumption:
+                yield record
 
-class ReplaySource(Source[NoSettings]):
-    """Yields the payloads that are as they were read, or else the others."""
+    def _records(self) -> Iterator[tuple[Place, Replayable | str]]:
+        limit = self._config.failure_target.limits.max_message_bytes
+        return join_parts((place, read_record(line, limit)) for place, line in read_lines(self._paths))
 
-    def __init__(self, files: RecordFiles, *, as_read: bool, on_written: Callable[[int], object]) -> None:
+
+class ReplaySource(LocalSource[NoSettings]):
+    def __init__(self, records: Iterator[Replayable], on_written: Callable[[int], object]) -> None:
         super().__init__(NoSettings())
-        self.yields_originals = as_read
-        self._records = (one for _, one in files if isinstance(one, Replayable) and one.as_read == as_read)
-        self._on_written = on_written
+        self._records, self._on_written = records, on_written
 
     async def read(self) -> Batch | None:
         return await asyncio.to_thread(self._next_batch)

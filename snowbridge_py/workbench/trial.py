@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from snowbridge_py.config.load import Config
+from snowbridge_py.config.model import Config
 from snowbridge_py.engine.results import Sorted
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import MIB, Failure, Message

@@ -46,7 +46,7 @@ class CollectorSource(ListeningSource[CollectorSettings]):
             return web.Response(headers=_PREFLIGHT)
         path = self.settings.paths.get(http.path, http.path)
         if path in ("/health", "/sink-health"):
-            down = path == "/sink-health" and not (self.has_room() and self.is_flowing())
+            down = path == "/sink-health" and not (self.has_room() and self.flow.is_flowing())
             return web.Response(status=503, text="the output is down") if down else web.Response(text="ok")
         if not TRACKING_PATH.fullmatch(path):
             raise web.HTTPNotFound

@@ -42,7 +42,6 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
     template_file: BodyTemplate | None = option("A Go template for the body.", default=None)
     raw_body: bool = option("Send each message alone, as it is, in place of a JSON array.", default=False)
     gzip: bool = option("Compress bodies. Size limits apply before compression.", default=False)
-    max_requests_per_second: int = option("For this process, retries included; 0 is no limit.", default=0, minimum=0)
     response_rules: ResponseRules = option(
         "Without a match, 2xx is success and all else transient.", factory=ResponseRules
     )

@@ -11,6 +11,7 @@ from multidict import CIMultiDict
 
 from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
+from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
 from .oauth2 import TokenError, Tokens
@@ -21,8 +22,8 @@ _FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
 _LONGEST_HOLD_SECONDS = 300
 _SECRET = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 _MAX_DESCRIPTION = 1024
-# No response, and the statuses that speak of the service: none of them says anything about the messages.
-_NOT_AN_ANSWER = (0, 408, 429, 502, 503, 504)
+# No response, and the statuses of a timeout or an overload: none of them says anything about the messages.
+_NOT_AN_ANSWER = (0, 408, 429, 503, 504)
 
 
 class HttpTarget(Target[HttpTargetSettings]):
@@ -35,8 +36,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         self._client = Client(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
         self._ruled_statuses = {status for rule in settings.response_rules.rule for status in rule.http_codes}
         self._tokens = Tokens(settings, self._client) if settings.oauth2_client_id else None
-        self._next_request_at = 0.0
-        self._in_turn = asyncio.Lock()
+        self._pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
         self._headers = _static_headers(settings)
         if settings.dynamic_headers:
             self.travels_alone = lambda message: bool(message.headers)
@@ -82,7 +82,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         _merge(headers, own_headers)
         if settings.gzip:
             body = await asyncio.to_thread(gzip.compress, body, 4)
-        await self._wait_for_turn()
+        await self._pace.turn()
         if self._tokens:
             try:
                 headers["Authorization"] = await self._tokens.authorization()
@@ -93,13 +93,6 @@ class HttpTarget(Target[HttpTargetSettings]):
         if response.status == 401 and self._tokens:
             self._tokens.refused(headers["Authorization"])
         return response
-
-    async def _wait_for_turn(self) -> None:
-        async with self._in_turn:
-            while (wait := self._next_request_at - time.monotonic()) > 0:  # noqa: ASYNC110 - it can move meanwhile
-                await asyncio.sleep(wait)
-            if rate := self.settings.max_requests_per_second:
-                self._next_request_at = time.monotonic() + 1 / rate
 
     def _outcome(self, response: Response) -> WriteOutcome:
         rules = self.settings.response_rules.rule
@@ -114,9 +107,8 @@ class HttpTarget(Target[HttpTargetSettings]):
         if kind == "invalid":
             return failure
         # Retry-After speaks to the whole client, so other batches wait too.
-        hold_until = time.monotonic() + min(response.retry_after_seconds, _LONGEST_HOLD_SECONDS)
-        self._next_request_at = max(self._next_request_at, hold_until)
-        answered = kind == "transient" and response.status not in _NOT_AN_ANSWER
+        self._pace.hold(min(response.retry_after_seconds, _LONGEST_HOLD_SECONDS))
+        answered = kind == "transient" and response.status not in _NOT_AN_ANSWER and not response.retry_after_seconds
         return Retry(failure, kind, response.retry_after_seconds, answered=answered)
 
     def _describe(self, response: Response, rule: Rule | None) -> str:

@@ -75,7 +75,8 @@ def _disk_is(stage, other):
 def fill_disk(stage, seconds):
     if not (full := stage.disk.with_name("full")).exists():
         full.mkdir()
-        (full / "failed").symlink_to("/dev/full")
+        for name in ("failed", "kept"):
+            (full / name).symlink_to("/dev/full")
     with _disk_is(stage, full):
         _last(stage, seconds)
 

@@ -1,7 +1,9 @@
 """For each source that can redeliver: its peer, behind a proxy, and how numbered events get in."""
 
+import base64
 import contextlib
 import http.client
+import json
 import queue
 import threading
 import time
@@ -10,7 +12,7 @@ import grpc
 
 from tests.chaos.proxy import Proxy
 from tests.support import aws
-from tests.support.command import block, free_port, hcl, step
+from tests.support.command import block, free_port, hcl, read_lines, route, step
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body
 from tests.support.pubsub import FakePubSub
 from tests.support.real_kafka import RealKafka
@@ -21,6 +23,7 @@ class Feed:
 
     share: float
     first_steps = ""
+    other_routes = ()
 
     def __init__(self, folder, stack):
         self.environment = {}
@@ -34,6 +37,14 @@ class Feed:
 
     def daemon_died(self):
         pass
+
+    def targets(self, http):
+        """The config's blocks for kept events, given the `target` block that leads to the HTTP server."""
+        return http
+
+    def arrived_elsewhere(self):
+        """Each (fate, number) that has reached a route of `other_routes`."""
+        return []
 
 
 def _texts(numbers):
@@ -63,6 +74,31 @@ class Kafka(Feed):
 
     def restarted(self):
         return self._kafka.outage()
+
+
+class Routes(Kafka):
+    """Kafka to three routes: the HTTP server, a topic and a file. The last two have steps of their own."""
+
+    share = 0.2
+    other_routes = ("topic", "file")
+
+    def __init__(self, folder, stack):
+        super().__init__(folder, stack)
+        self._copy, self._file = self._kafka.new_topic(), folder / "disk" / "kept"
+
+    def targets(self, http):
+        topic = self._kafka.target(self._copy, extra_config={"message.timeout.ms": 3000})
+        return (
+            route("http", http)
+            + route("topic", topic, step("base64Encode"))
+            + route("file", block("target", "file", 'path = "link/kept"'), step("base64Encode"), step("base64Decode"))
+        )
+
+    def arrived_elsewhere(self):
+        texts = [("topic", base64.b64decode(record.value())) for record in self._kafka.records(self._copy)]
+        # Half a line was not acknowledged.
+        texts += [("file", line) for line in read_lines(self._file) if line.endswith(b"]")]
+        return [(f"{fate} on {name}", number) for name, text in texts for fate, number in [json.loads(text)]]
 
 
 class _OnAws(Feed):
@@ -170,4 +206,4 @@ class Collector(Http):
         return body(*(PAGE_VIEW | {"tid": str(number)} for number in numbers)).encode()
 
 
-FEEDS = {feed.__name__.lower(): feed for feed in (Kafka, Kinesis, Sqs, PubSub, Http, Collector)}
+FEEDS = {feed.__name__.lower(): feed for feed in (Kafka, Routes, Kinesis, Sqs, PubSub, Http, Collector)}

@@ -51,6 +51,8 @@ def run_source(name, *, events, faults, seed, folder):
             time.sleep(rng.uniform(0, 0.1))
             fault(stage, rng.uniform(0.3, 2))
         expected = {(fate, number) for number in range(stage.sent) for fate in fates(number)}
+        kept = [(fate, number) for fate, number in expected if fate.startswith("kept")]
+        expected |= {(f"{fate} on {name}", number) for fate, number in kept for name in stage.feed.other_routes}
         arrived = _when_settled(stage, expected)
         crashes = re.findall(r"unexpected \w+Error.*|Traceback.*", (folder / "log").read_text())
         assert not crashes, f"{name}: {crashes[0]}"
@@ -76,7 +78,7 @@ def _run_share(name, events, **options):
 
 @click.command()
 @click.option("--source", "sources", type=click.Choice(list(FEEDS)), multiple=True, default=list(FEEDS))
-@click.option("--events", default=1_000_000, show_default=True, help="At least, over all six sources.")
+@click.option("--events", default=1_000_000, show_default=True, help="At least, over all sources.")
 @click.option("--faults", default=3 * len(FAULTS), show_default=True, help="For each source.")
 @click.option("--seed", default=1, show_default=True)
 def main(sources, events, faults, seed):

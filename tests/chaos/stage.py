@@ -52,7 +52,7 @@ class Stage:
         for line in read_lines(self.disk / "failed"):
             with contextlib.suppress(ValueError):  # half a line, whose message was not acknowledged
                 failed.append(("failed", number_of(json.loads(line)["data"]["payload"].encode())))
-        return Counter(self._arrivals + failed)
+        return Counter(self._arrivals + failed + self.feed.arrived_elsewhere())
 
     def workers(self):
         with contextlib.suppress(psutil.Error):
@@ -80,7 +80,7 @@ class Stage:
         return (
             self.feed.source
             + chain(self.feed.first_steps, step("python", script_path=str(Path(__file__).with_name("step.py"))))
-            + block("target", "http", sink + throttle)
+            + self.feed.targets(block("target", "http", sink + throttle))
             + block("filter_target", "stdout", "data_only_output = true")
             + block("failure_target", "file", 'path = "link/failed"')
             # Some outages outlast these retries, and some drains this time.

@@ -80,7 +80,10 @@ def test_mistakes(load, text, error):
 
 def test_a_config_saved_on_windows_is_the_same(load):
     text = "\n" + block("target", "file", "path = <<E\nout\nE") + "# no final newline"
-    assert load(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()).target.settings == load(text).target.settings
+    assert (
+        load(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()).routes[0].target.settings
+        == load(text).routes[0].target.settings
+    )
 
 
 def test_older_spellings(load):
@@ -95,13 +98,13 @@ def test_older_spellings(load):
     assert [step.transform.settings.output_format for step in config.steps] == ["tsv", "json"]
     assert config.settings.license.accept == "true"
     assert config.settings.failure_parser.format == "event_forwarding"
-    assert config.target.limits.max_concurrent_batches == 7
+    assert config.routes[0].target.limits.max_concurrent_batches == 7
     assert len(config.warnings) == 4
 
 
 def test_stdout_stays_in_order_whatever_concurrent_writes_says(load):
     config = load(block("source", "stdin", "concurrent_writes = 7") + block("target", "stdout"))
-    assert config.target.limits.max_concurrent_batches == 1
+    assert config.routes[0].target.limits.max_concurrent_batches == 1
 
 
 def test_settings_in_variables_are_refused():

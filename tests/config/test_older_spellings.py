@@ -63,7 +63,10 @@ def test_each_version_validates(daemon, version):
 @pytest.mark.parametrize("version", [3, 4])
 def test_versions_3_and_4_mean_what_5_does(load, version):
     old, new = load(VERSIONS[version]), load(VERSIONS[5])
-    assert (old.target.settings, old.failure_target.limits) == (new.target.settings, new.failure_target.limits)
+    assert (old.routes[0].target.settings, old.failure_target.limits) == (
+        new.routes[0].target.settings,
+        new.failure_target.limits,
+    )
     assert [step.name for step in old.steps] == [step.name for step in new.steps]
 
 
@@ -76,14 +79,14 @@ def test_version_2_sends_each_message_alone_and_unchanged(daemon, receiver):
 
 
 def test_an_old_batch_limit_may_be_below_the_message_limit(load):
-    assert load(block("target", "kafka", KAFKA + "flush_bytes = 2")).target.limits.max_batch_bytes == 2
+    assert load(block("target", "kafka", KAFKA + "flush_bytes = 2")).routes[0].target.limits.max_batch_bytes == 2
 
 
 def test_millis_win_over_seconds(load):
     assert (
-        load(
-            block("target", "http", OLD_HTTP + "request_timeout_in_millis = 7")
-        ).target.settings.request_timeout_in_millis
+        load(block("target", "http", OLD_HTTP + "request_timeout_in_millis = 7"))
+        .routes[0]
+        .target.settings.request_timeout_in_millis
         == 7
     )
 
@@ -108,5 +111,5 @@ def test_the_cloud_connectors(load):
         + block("target", "eventhub", hub + "chunk_byte_limit = 800\nbatch_byte_limit = 700")
         + block("filter_target", "kinesis", 'region = "r"\nstream_name = "s"\nrequest_max_messages = 9')
     )
-    assert config.target.limits == Limits(max_batch_messages=7, max_batch_bytes=700, max_message_bytes=900)
+    assert config.routes[0].target.limits == Limits(max_batch_messages=7, max_batch_bytes=700, max_message_bytes=900)
     assert (config.source.settings.streaming_pull_goroutines, config.filter_target.limits.max_batch_messages) == (3, 9)

@@ -4,16 +4,28 @@ import pytest
 
 from tests.contract import cloud_peers, peers
 
-# `silent` keeps nothing that could be checked.
+# Each peer, with what it can do for a test. `silent` keeps nothing that could be checked.
 CONNECTORS = {
-    "source": [
-        *(peers.StdinSource, peers.FileSource, peers.HttpSource, peers.CollectorSource, peers.KafkaSource),
-        *(cloud_peers.KinesisSource, cloud_peers.SqsSource, cloud_peers.PubSubSource),
-    ],
-    "target": [
-        *(peers.StdoutTarget, peers.FileTarget, peers.HttpTarget, peers.KafkaTarget),
-        *(cloud_peers.KinesisTarget, cloud_peers.SqsTarget, cloud_peers.PubSubTarget, cloud_peers.EventHubTarget),
-    ],
+    "source": {
+        peers.StdinSource: set(),
+        peers.FileSource: set(),
+        peers.HttpSource: {"acknowledged"},
+        peers.CollectorSource: {"acknowledged"},
+        peers.KafkaSource: {"acknowledged", "outage"},
+        cloud_peers.KinesisSource: {"acknowledged", "outage"},
+        cloud_peers.SqsSource: {"acknowledged", "outage"},
+        cloud_peers.PubSubSource: {"acknowledged", "outage"},
+    },
+    "target": {
+        peers.StdoutTarget: set(),
+        peers.FileTarget: {"outage"},
+        peers.HttpTarget: {"outage", "failing_in_part"},
+        peers.KafkaTarget: {"outage", "failing_in_part"},
+        cloud_peers.KinesisTarget: {"outage", "failing_in_part"},
+        cloud_peers.SqsTarget: {"outage", "failing_in_part"},
+        cloud_peers.PubSubTarget: {"outage", "failing_in_part"},
+        cloud_peers.EventHubTarget: {"outage", "failing_in_part"},
+    },
 }
 # Google's server has no way to inject faults.
 CANNOT = {"pstest": {"outage", "failing_in_part"}}
@@ -25,10 +37,11 @@ def pytest_generate_tests(metafunc):
     for kind in set(CONNECTORS) & set(metafunc.fixturenames):
         cases = [
             pytest.param((peer, server), id=f"{peer.__name__}-{server}".removesuffix("-"))
-            for peer in CONNECTORS[kind]
+            for peer, abilities in CONNECTORS[kind].items()
             for server in peer.servers
-            if all(hasattr(peer, name) for name in needed) and not needed & CANNOT.get(server, set())
+            if needed <= abilities - CANNOT.get(server, set())
         ]
+        assert cases, f"no {kind} has {needed}"
         metafunc.parametrize(kind, cases, indirect=True)
 
 

@@ -14,6 +14,7 @@ class Peer:
     """A source's peer has `config()` and `put(messages)`. A target's has `config(role, **options)` and `received()`."""
 
     servers = ("",)  # names of fixtures
+    carries_only_text = False
     slow = False  # if so, the tests of draining send fewer messages
 
     def __init__(self, daemon):

@@ -16,7 +16,7 @@ def holding(text):
 
 def test_bytes_arrive_intact(source):
     messages = [b"plain", "é🎉".encode(), b"x" * 500_000]
-    messages += [b"\t ." if hasattr(source, "carries_only_text") else b"\xff\x00\t "]
+    messages += [b"\t ." if source.carries_only_text else b"\xff\x00\t "]
     source.put(messages)
     assert sorted(lines_once(source.start(source.config() + DATA_ONLY), lambda lines: len(lines) >= 4)) == sorted(
         messages

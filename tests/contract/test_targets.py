@@ -18,7 +18,7 @@ def send(process, messages):
 
 def test_bytes_arrive_intact(daemon, target):
     messages = [b'"plain"', '"é🎉<&>"'.encode(), b'"%b"' % (b"x" * 500_000)]
-    messages += [] if hasattr(target, "carries_only_text") else [b"\xff\x00\t "]
+    messages += [] if target.carries_only_text else [b"\xff\x00\t "]
     assert daemon.finish(target.start(target.config()), b"\n".join(messages)).status == 0
     assert sorted(target.received()) == sorted(messages)
 

@@ -1,23 +1,37 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
+from snowbridge_py.engine.acknowledgement import Token
 from snowbridge_py.engine.batcher import Batcher
-from snowbridge_py.plugin import Limits, Message
+from snowbridge_py.engine.tracking import UNCHANGED, TrackedBatch, length_of
+from snowbridge_py.plugin import Limits, Message, Messages
 
 
-@given(st.lists(st.lists(st.integers(0, 30))), st.integers(1, 6), st.integers(1, 50))
-def test_batches_keep_order_and_limits(arrivals, most_messages, most_bytes):
+def add(batcher, sizes):
+    token = Token([None] * len(sizes))
+    messages = Messages.of([Message(bytes([size]) * size) for size in sizes])
+    batcher.add(TrackedBatch(messages, token, token.whole, [UNCHANGED] * len(sizes)), sizes, now=0)
+
+
+@given(st.lists(st.lists(st.integers(0, 30), min_size=1)), st.integers(1, 6), st.integers(1, 50))
+def test_writes_keep_order_and_limits(arrivals, most_messages, most_bytes):
     batcher = Batcher(Limits(max_batch_messages=most_messages, max_batch_bytes=most_bytes))
     for sizes in arrivals:
-        batcher.add((Message(bytes(size)), size) for size in sizes)
-    batches = [[len(message.data) for message in batch] for batch in iter(lambda: batcher.take(partial_too=True), [])]
-    assert [size for batch in batches for size in batch] == [size for sizes in arrivals for size in sizes]
-    assert all(len(batch) <= most_messages and (sum(batch) <= most_bytes or len(batch) == 1) for batch in batches)
+        add(batcher, sizes)
+    writes = [
+        Messages.joined([batch.messages for batch in write]).data()
+        for write in iter(lambda: batcher.take(0, partial_too=True), [])
+    ]
+    assert [data for write in writes for data in write] == [
+        bytes([size]) * size for sizes in arrivals for size in sizes
+    ]
+    assert all(len(one) <= most_messages and (sum(map(len, one)) <= most_bytes or len(one) == 1) for one in writes)
+    assert batcher.queued == 0
 
 
-def test_a_partial_batch_waits_until_it_has_no_room_for_an_average_message():
-    batcher = Batcher(Limits(max_batch_messages=9, max_batch_bytes=25, flush_period_millis=10**9))
-    batcher.add([(Message(b""), 10)])
-    assert batcher.take(partial_too=False) == []
-    batcher.add([(Message(b""), 10)])
-    assert len(batcher.take(partial_too=False)) == 2
+def test_a_partial_write_waits_until_it_has_no_room_for_an_average_message():
+    batcher = Batcher(Limits(max_batch_messages=9, max_batch_bytes=25))
+    add(batcher, [10])
+    assert batcher.take(0, partial_too=False) == []
+    add(batcher, [10])
+    assert length_of(batcher.take(0, partial_too=False)) == 2

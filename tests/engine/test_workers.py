@@ -3,7 +3,7 @@ import resource
 
 import psutil
 
-from snowbridge_py.engine.cpus import usable_cpus
+from snowbridge_py.engine.workers.cpus import usable_cpus
 from tests.support.command import DATA_ONLY, block, chain, is_gone, read_lines, use, wait_until
 from tests.support.journal import scripted
 

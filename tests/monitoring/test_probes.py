@@ -1,13 +1,14 @@
 import time
+from types import SimpleNamespace
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from snowbridge_py.monitoring.counters import Counters, Writes
-from snowbridge_py.monitoring.status import Delivery, Status, TargetStatus
+from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.status import BatchStatus, Status, TargetStatus
 from snowbridge_py.plugin import Failure
 from snowbridge_py.support.outage import outage
-from tests.support.command import FAILURE_FILE, block, chain, hcl, use, wait_until
+from tests.support.command import FAILURE_FILE, block, chain, hcl, route, use, wait_until
 from tests.support.events import line
 from tests.support.journal import GATED, ROLES
 from tests.support.reporters import probe
@@ -64,6 +65,28 @@ def test_metrics(daemon):
     }.items() <= found.items()
 
 
+def test_metrics_and_readiness_speak_of_routes(daemon):
+    down = block("target", "scripted", hcl(answers={"a": ["setup"]}))
+    routes = route("ads", down, use("scripted")) + route("lake", block("target", "silent"))
+    process = daemon.start(SERVER + chain(use("scripted", "obeys = false")) + routes)
+    send(process, b"a", b"fail b")
+    stuck = (503, "stuck: the target of route ads keeps failing: E42 scripted refusal")
+    wait_until(lambda: probe(process, "/ready") == stuck and metrics(process)["messages_total failed"])
+    assert {
+        "messages_total kept": 2,
+        "write_failed_messages_total target": 1,
+        "route_messages_total kept lake": 2,
+        "route_messages_total kept ads": 0,
+        "route_messages_total failed ads": 1,
+        "route_messages_in_flight ads": 1,
+        "route_retries_total setup ads": 1,
+        "route_stuck ads": 1,
+        "route_stuck lake": 0,
+        "step_messages_total scripted kept 1": 2,
+        "step_messages_total scripted failed ads 2": 1,
+    }.items() <= metrics(process).items()
+
+
 def test_lag_is_that_of_the_oldest_message_in_flight(daemon):
     process = daemon.start(SERVER + GATED)
     send(process, b"old")
@@ -116,8 +139,9 @@ def test_a_taken_port_stops_the_start(daemon, receiver):
 def running(monkeypatch):
     """For verdicts at times that a test cannot wait for."""
     monkeypatch.setattr(outage, "noted_at", float("-inf"))
-    counters = Counters([], Writes())
-    status = Status(counters, [TargetStatus(role, slots=2) for role in ROLES])
+    counters = Counters([])
+    target, *others = (TargetStatus(role, slots=2) for role in ROLES)
+    status = Status(counters, {"default": target}, *others)
     status.phase = "running"
     clock = [time.monotonic()]
     monkeypatch.setattr(time, "monotonic", lambda: sum(clock))
@@ -128,9 +152,9 @@ def running(monkeypatch):
 
 def test_only_a_write_that_never_ends_fails_health(running):
     status, counters, now = running
-    counters.messages_in_flight = 1
+    counters.backlogs = [SimpleNamespace(messages=1)]
     assert status.verdict(now + 61) == ("stuck", "the chain has passed on nothing for 61 s")
-    status.kept.deliveries.add(Delivery(attempt_started=now))
+    status.routes["default"].batches.add(BatchStatus(attempt_started=now))
     assert (status.verdict(now + 61), status.hung(now + 599)) == (
         ("stuck", "a write to the target has taken 61 s"),
         None,
@@ -138,20 +162,20 @@ def test_only_a_write_that_never_ends_fails_health(running):
     assert status.hung(now + 601) == "a write to the target has not ended in 600 s"
 
 
-def fail(status, delivery=None):
-    status.kept.deliveries.add(delivery := delivery or Delivery())
-    status.kept.failed(delivery, Failure.at_target("down"), setup=False)
-    return delivery
+def fail(status, batch=None):
+    status.routes["default"].batches.add(batch := batch or BatchStatus())
+    status.routes["default"].failed(batch, Failure.at_target("down"), setup=False)
+    return batch
 
 
 def test_one_bad_batch_alerts_but_leaves_the_replica_ready_until_all_slots_are_taken(running):
     status, counters, _ = running
-    counters.messages_in_flight = 1
+    counters.backlogs = [SimpleNamespace(messages=1)]
     first = fail(status)
-    status.kept.succeeded(Delivery())
+    status.routes["default"].succeeded(BatchStatus())
     fail(status, first)
-    assert not status.kept.needs_alert(status.wait(50))
-    assert status.kept.needs_alert(now := status.wait(20))
+    assert not status.routes["default"].needs_alert(status.wait(50))
+    assert status.routes["default"].needs_alert(now := status.wait(20))
     assert status.verdict(now) == ("flowing", "but one batch for the target has failed for 70 s")
     fail(status)
     assert status.verdict(status.wait(11)).state == "stuck"
@@ -160,9 +184,23 @@ def test_one_bad_batch_alerts_but_leaves_the_replica_ready_until_all_slots_are_t
 def test_a_replica_that_gave_up_is_ready_again_but_alerts_until_the_target_answers(running):
     status, _, _ = running
     for _ in range(3):
-        status.kept.deliveries.remove(delivery := fail(status))
+        status.routes["default"].batches.remove(batch := fail(status))
         now = status.wait(40)
-    assert (status.verdict(now).state, status.kept.needs_alert(now)) == ("idle", True)
-    status.kept.refused(delivery)
+    assert (status.verdict(now).state, status.routes["default"].needs_alert(now)) == ("idle", True)
+    status.routes["default"].refused(batch)
     fail(status)
-    assert (status.verdict(now).state, status.kept.needs_alert(now)) == ("idle", False)
+    assert (status.verdict(now).state, status.routes["default"].needs_alert(now)) == ("idle", False)
+
+
+@pytest.mark.parametrize(("needs_traffic", "state"), [(True, "flowing"), (False, "stuck")])
+def test_a_suspect_alerts_but_never_keeps_its_witnesses_from_a_listener(running, needs_traffic, state):
+    status, counters, _ = running
+    counters.backlogs = [SimpleNamespace(messages=1)]
+    target = status.targets[0] = status.routes["default"] = TargetStatus("target", 2, needs_traffic=needs_traffic)
+    target.set_aside(batch := fail(status), suspects := BatchStatus(holds_suspects=True), is_outage=False)
+    target.batches.remove(batch)
+    target.count_suspects(suspects, 1)
+    for _ in range(3):
+        now = status.wait(25)
+        fail(status, suspects)
+    assert (status.verdict(now).state, target.needs_alert(now)) == (state, True)

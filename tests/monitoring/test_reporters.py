@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import pytest
 
-from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step, use, wait_until
+from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, route, step, use, wait_until
 from tests.support.events import assert_matches_schema, line
 from tests.support.journal import scripted
 from tests.support.receiver import Receiver
@@ -215,3 +215,19 @@ def test_mistakes(daemon):
     assert "s3cret" not in said
     assert "object of strings" in daemon.run(block("stats_receiver", "statsd", hcl(tags='{"a": 1}'))).stderr
     assert "statsd has no address" in daemon.run(block("stats_receiver", "statsd")).stderr
+
+
+def test_statsd_and_alerts_speak_of_routes(daemon, statsd, receiver):
+    down = block("target", "scripted", hcl(answers={"a": ["setup"]}))
+    routes = route("ads", down) + route("lake", block("target", "silent"))
+    quickly = "retry {\n setup { delay_ms = 300 }\n}\n"
+    daemon.run(routes + quickly + all_reporters(receiver.url, statsd.address, "", 600), b"a")
+    counts = {
+        "target_success": 2,
+        "route.ads.target_success": 1,
+        "route.ads.target_failed": 1,
+        "route.lake.target_success": 1,
+    }
+    assert counts.items() <= statsd.counts().items()
+    (alert,) = [event["data"]["message"] for event in posted(receiver) if "message" in event["data"]]
+    assert alert.startswith("the target of route ads: response status: 'E42'")

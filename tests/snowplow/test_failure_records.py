@@ -32,7 +32,8 @@ LONGEST_PLACE = {"route": "r" * 40, "stop": Stop(100, "target")}
 
 
 def encoded(data, reason=ERROR, record_format="snowplow", limit=10**9, **fields):
-    failed = FailedMessage(data=data, reason=reason, read_ns=READ_NS, **{"original": data} | fields)
+    fields = {"original": data, "is_changed": "original" in fields} | fields
+    failed = FailedMessage(data=data, reason=reason, read_ns=READ_NS, **fields)
     records = make_records(failed, record_format, lambda record: len(record) <= limit)
     assert max(map(len, records)) <= limit
     return records

@@ -32,6 +32,11 @@ def chain(*steps):
     return "transform {\n" + "\n".join(steps) + "\n}\n"
 
 
+def route(name, target, *steps, extra=""):
+    """`target` is a whole block."""
+    return f'route "{name}" {{\n{chain(*steps) if steps else ""}{target}{extra}}}\n'
+
+
 def wait_until(condition, seconds=40):
     deadline = time.monotonic() + seconds
     while not (result := condition()):

@@ -1,6 +1,7 @@
 """Events for tests, and the data of others that some tests read where it is present."""
 
 import json
+import os
 import random
 from datetime import datetime
 
@@ -46,6 +47,7 @@ def shop_events(count, seed=1):
 def shared(path):
     found = ROOT.parent / "shared" / path
     if not found.exists():
+        assert not os.environ.get("CI"), f"{found} is missing, and CI must not skip a test"
         pytest.skip(f"{path} is other people's data, which is not part of this project")
     return found
 

@@ -225,8 +225,8 @@ def test_a_rule_for_a_2xx_status_must_see_the_body(post, receiver):
 @pytest.mark.parametrize(
     ("answer", "options", "answered"),
     [
-        *[(status, {}, True) for status in (400, 500)],
-        *[(status, {}, False) for status in (None, 408, 429, 502, 503, 504)],
+        *[(status, {}, True) for status in (400, 500, 502)],
+        *[(status, {}, False) for status in (None, 408, 429, 503, 504)],
         (500, {"oauth2_client_id": "a"}, False),
         (500, {"response_rules": ResponseRules(rule=[Rule(type="setup", http_codes=[500])])}, False),
     ],

@@ -50,7 +50,7 @@ def test_what_failed_at_a_script_or_the_target_arrives_as_if_it_had_not(daemon, 
 
 
 @pytest.mark.slow
-def test_a_changed_payload_needs_a_place_to_resume_and_one_as_read_is_always_masked(daemon):
+def test_a_changed_payload_resumes_where_it_failed_and_one_as_read_is_always_masked(daemon):
     steps = [step("python", script_path="gate.py"), MASKING, script('input.Data.app_id === "late"')]
     (daemon.folder / "gate.py").write_text(
         'def main(message):\n    assert b"early" not in message.data\n    return message'
@@ -60,13 +60,16 @@ def test_a_changed_payload_needs_a_place_to_resume_and_one_as_read_is_always_mas
     mended = chain(*steps[:2], script("false")) + DATA_ONLY
 
     first = replay(daemon, mended)
-    (early,) = first.objects
-    assert (first.status, early["app_id"], "1 line not sent, first old:1" in first.stderr) == (1, "early", True)
+    early, late = first.objects
+    assert (first.status, early["app_id"], late) == (0, "early", early | {"app_id": "late"})
     second = replay(daemon, mended, "--from-step", "3", "--skip-as-read")
-    assert (second.status, second.objects) == (0, [early | {"app_id": "late"}])
+    assert (second.status, second.objects, "2 records skipped" in second.stderr) == (0, [], True)
     both = replay(daemon, mended, "--no-transforms")
     assert (json.loads(both.lines[0]), both.lines[1]) == (early, line(app_id="late", user_id=early["user_id"]))
-    assert ("Step 2 (opensnowcat) masks" in both.stderr, replay(daemon, mended, "--from-step", "4").status) == (True, 2)
+    assert ("Step 2 (opensnowcat) may mask" in both.stderr, replay(daemon, mended, "--from-step", "5").status) == (
+        True,
+        2,
+    )
 
 
 @pytest.mark.parametrize("record_format", ["snowplow", "event_forwarding"])
@@ -74,8 +77,9 @@ def test_a_resumed_payload_that_fails_again_is_not_called_as_read(daemon, record
     daemon.transform(MASKING + script("true"), [line(user_id="ann")])
     config = chain(MASKING, script("true")) + FAILURE_FILE + f'failure_parser {{ format = "{record_format}" }}'
     assert len(replay(daemon, config, "--from-step", "2").failures) == 1
-    done = replay(daemon, chain(MASKING))
-    assert (done.status, done.stdout, replay(daemon, None).status) == (1, b"", 2)
+    masked_once = daemon.run(chain(MASKING, script("false")) + DATA_ONLY, line(user_id="ann")).stdout
+    done = replay(daemon, chain(MASKING, script("false")) + DATA_ONLY)
+    assert (done.status, done.stdout, replay(daemon, None).status) == (0, masked_once, 2)
 
 
 def test_stdout_lines_a_second_failure_and_a_progress_bar(daemon):

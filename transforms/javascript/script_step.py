@@ -1,5 +1,6 @@
 """What `js` and `jsEnrichment` share: their options, and one crossing into V8 for a batch."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import ClassVar, TypeVar
@@ -34,6 +35,7 @@ SettingsT = TypeVar("SettingsT", bound=ScriptSettings)
 
 class ScriptStep(Transform[SettingsT]):
     messages_at_once = 1000
+    timeout_seconds = math.inf
     run_failed: ClassVar[str]
     bad_output: ClassVar[str]
     _runtime: Runtime

@@ -1,3 +1,4 @@
+import math
 import re
 from collections.abc import Iterable
 from typing import TypeVar
@@ -95,6 +96,7 @@ class _JqStep(Transform[SettingsT]):
 class Jq(_JqStep[JqOutputSettings]):
     """Replaces the data with a jq program's output, with sorted keys and by default without nulls."""
 
+    timeout_seconds = math.inf
     settings_class = JqOutputSettings
 
     def apply(self, message: Message) -> StepOutcome:

@@ -1,6 +1,7 @@
 import contextlib
 import importlib
 import inspect
+import math
 import os
 import signal
 import sys
@@ -15,6 +16,7 @@ from snowbridge_py.plugin import (
     ConfigError,
     Failure,
     Message,
+    RetryLaterError,
     Settings,
     StepOutcome,
     TextFile,
@@ -44,6 +46,7 @@ class Python(Transform[PythonSettings]):
     """Calls your own Python function for each message. It is trusted code, with all the daemon's rights."""
 
     settings_class = PythonSettings
+    timeout_seconds = math.inf
 
     def __init__(self, settings: PythonSettings) -> None:
         super().__init__(settings)
@@ -67,6 +70,8 @@ class Python(Transform[PythonSettings]):
                 if isinstance(result, Iterator | tuple):
                     # A generator may change a message again after it has yielded it.
                     result = [item.copy() if isinstance(item, ScriptMessage) else item for item in result]
+        except RetryLaterError:  # its text is the script's, and may quote the message
+            raise RetryLaterError(f"{self._file} asked for a retry") from None
         except BaseException as error:  # SystemExit too
             if not self._limit.expired:
                 return _failure(_RUN_FAILED, error, self._file)

@@ -108,6 +108,8 @@ class StepScript(Settings):
     suffix: str = option("Appended to each message that passes.", default="")
     obeys: bool = option("Whether to act on a message's first word.", default=True)
     starts: bool = option("Whether it can be built in a worker.", default=True)
+    hangs_in_worker: bool = option("Whether building it in a worker never ends.", default=False)
+    drops_repeats: bool = option("Whether it filters a message that it has seen.", default=False)
     alone: bool = option("Whether only the first worker can build it.", default=False)
 
 
@@ -116,14 +118,20 @@ class ScriptedStep(Transform):
 
     def __init__(self, settings):
         super().__init__(settings)
-        self._hoard = []
+        self._hoard, self._seen = [], set()
         if sys.argv[0].endswith("worker_main.py"):
             if not settings.starts:
                 os._exit(3)
+            if settings.hangs_in_worker:
+                time.sleep(1000)
             if settings.alone:
                 Path("taken").touch(exist_ok=False)
 
     def apply(self, message):
+        if self.settings.drops_repeats:
+            if message.data in self._seen:
+                return FILTERED
+            self._seen.add(message.data)
         word, _, rest = message.data.decode().partition(" ")
         match word if self.settings.obeys else "":
             case "filter":
@@ -134,6 +142,8 @@ class ScriptedStep(Transform):
                 raise KeyError(rest)
             case "split":
                 return [message.with_data(piece.encode()) for piece in rest.split(",") if piece]
+            case "forge":
+                return [Message(piece.encode(), receipt="forge " + rest) for piece in rest.split(",")]
             case "explode":
                 return [message.with_data(bytes(1 << 20))] * 65
             case "die":
@@ -172,6 +182,11 @@ class ScriptedStep(Transform):
             case "print":
                 print("noise")
         return message.with_data(message.data + self.settings.suffix.encode())
+
+
+class BatchStep(ScriptedStep):
+    def apply_batch(self, messages):
+        return [self.apply(message) for message in messages]
 
 
 class PlainTarget(ScriptedTarget):

@@ -1,4 +1,4 @@
-"""The program of a worker process. Arguments: the pipe to read, the pipe to write, the shelf, the main process's id."""
+"""The program of a worker process. Arguments: the pipes to read and write, shared memory, the main process's id."""
 
 import ctypes
 import gc
@@ -8,42 +8,46 @@ import signal
 import sys
 from typing import IO
 
-from snowbridge_py.engine import wire
-from snowbridge_py.engine.chain import run_chain
-from snowbridge_py.engine.shelf import Shelf
 from snowbridge_py.engine.signals import STOP_SIGNALS
-from snowbridge_py.plugin import ConfigError, RetryLaterError
+from snowbridge_py.engine.workers import frames
+from snowbridge_py.engine.workers.chain import BatchBrokeError, Chain
+from snowbridge_py.engine.workers.shared_memory import SharedMemory
+from snowbridge_py.plugin import ConfigError
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.core_files import forbid_core_files
 from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.progress import progress
 
 _PR_SET_PDEATHSIG = 1
 
 
-def _serve(requests: IO[bytes], replies: IO[bytes], shelf: Shelf) -> None:
-    def reply(frame: wire.Reply) -> None:
-        wire.send(replies, wire.encode(frame))
+def _serve(requests: IO[bytes], replies: IO[bytes], shared: SharedMemory) -> None:
+    def reply(frame: frames.Reply) -> None:
+        frames.send(replies, frames.encode(frame))
 
     # A batch makes many short-lived containers and few cycles, so frequent collections are wasted.
     gc.set_threshold(50_000)
-    sys.path[:], recipes = pickle.loads(wire.receive(requests))
+    progress.cells = shared.progress
+    sys.path[:], plan = pickle.loads(frames.receive(requests))
     try:
-        steps = [step_class(settings) for step_class, settings in pickle.loads(recipes)]
+        chain = Chain(pickle.loads(plan))
     except Exception as error:
-        reply(wire.CannotStart(str(error) if isinstance(error, ConfigError) else describe_safely(error)))
+        reply(frames.CannotStart(str(error) if isinstance(error, ConfigError) else describe_safely(error)))
         return
     gc.freeze()
     keep_freed_memory()
-    reply(wire.Ready())
+    reply(frames.Ready())
     while True:
-        request = wire.decode_request(wire.receive(requests))
-        request.data = shelf.take(request.data)
+        if isinstance(request := frames.decode_request(frames.receive(requests)), frames.Request):
+            shared.take([request])
+            running = chain.run(request)
         try:
-            result = run_chain(steps, request, lambda place: reply(wire.Entering(place)))
-            result.kept.data = shelf.put(result.kept.data)
-            reply(result)
-        except RetryLaterError as error:
-            reply(wire.ServiceDown(str(error)))
+            reply(frames.ServiceDown(next(running)))
+        except StopIteration as end:
+            shared.put(end.value.outputs())
+            reply(end.value)
+        except BatchBrokeError as error:
+            reply(frames.BatchBroke(str(error)))
 
 
 def _be_no_worker(*pipes: int) -> None:
@@ -57,7 +61,7 @@ def _be_no_worker(*pipes: int) -> None:
 
 def _main() -> None:
     forbid_core_files()
-    read_fd, write_fd, shelf_fd, main_process = map(int, sys.argv[1:])
+    read_fd, write_fd, shared_fd, main_process = map(int, sys.argv[1:])
     # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
     for number in STOP_SIGNALS:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the programs that a script runs
@@ -66,11 +70,11 @@ def _main() -> None:
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != main_process:
         return
-    for fd in (read_fd, write_fd, shelf_fd):
+    for fd in (read_fd, write_fd, shared_fd):
         os.set_inheritable(fd, False)
     os.register_at_fork(after_in_child=lambda: _be_no_worker(read_fd, write_fd))
     try:
-        _serve(open(read_fd, "rb"), open(write_fd, "wb"), Shelf(shelf_fd))  # noqa: SIM115
+        _serve(open(read_fd, "rb"), open(write_fd, "wb"), SharedMemory(shared_fd))  # noqa: SIM115
     finally:
         os._exit(1)  # without a traceback, whose text could quote a message
 

@@ -1,0 +1,211 @@
+"""Builds the plugins of an evaluated config, and checks them against each other."""
+
+import re
+from collections.abc import Iterable, Mapping
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from snowbridge_py.config.decode import Decoder
+from snowbridge_py.config.model import DEFAULT_ROUTE, Config, Route, Step, hide_variables
+from snowbridge_py.config.monitoring import StatsdSettings
+from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
+from snowbridge_py.config.problems import InvalidConfigError, Problems
+from snowbridge_py.config.registry import Kind, load_plugin
+from snowbridge_py.config.top_level import ChainSettings, EngineSettings, RetrySettings, RouteSettings, TopLevel
+from snowbridge_py.plugin import ConfigError, LocalSource, NoSettings, Source, Target
+from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
+from snowbridge_py.support.time_limit import exit_after
+
+DEFAULT_FAILURE_FILE = "failed-events.jsonl"
+CONNECTORS = ("source", "target", "filter_target", "failure_target")
+
+_PLUGIN_BLOCKS = (*CONNECTORS, "transform")
+# It stands in metric names, and in failure records whose schemas limit their length.
+_ROUTE_NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
+_NEEDS_FAILURE_TARGET = (
+    "this step may mask personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
+    'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
+)
+
+
+class _Used(NamedTuple):
+    """A step, and the block that made it."""
+
+    use: Entry
+    step: Step
+
+
+class Builder:
+    """Its methods give None for a plugin whose mistakes they have reported."""
+
+    def __init__(self, problems: Problems, variables: Mapping[str, str]) -> None:
+        self._variables = variables
+        self._problems = problems
+        self._decoder = Decoder(problems)
+        self._start_seconds = EngineSettings().start_timeout_seconds
+
+    def config(self, top: Group) -> Config:
+        """Raises InvalidConfigError."""
+        statsd = self._statsd(top)
+        blocks, route_blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}, top.take("route")
+        settings = self._decoder.settings(TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route"])
+        retry = (settings or TopLevel()).retry
+        self._start_seconds = (settings or TopLevel()).engine.start_timeout_seconds
+
+        shared = self._steps(blocks["transform"], [], None)
+        chain = self._decoder.settings(ChainSettings, Value(blocks["transform"], NOWHERE), ["use"])
+        source = self._plugin("source", self._use(blocks["source"]) or default_use("stdin"))
+        # Each route, with the steps on its way.
+        ways: dict[str, tuple[Route, list[_Used]]] = {}
+        if (use := self._use(blocks["target"])) or not route_blocks:
+            target = self._plugin("target", use or default_use("stdout"), "target")
+            ways[DEFAULT_ROUTE] = Route(DEFAULT_ROUTE, [], target, len(shared) + 1, retry), shared
+        for block in route_blocks:
+            if name := self._route_name(block, ways):
+                ways[name] = self._route(name, block, shared, retry)
+        filter_use = self._use(blocks["filter_target"]) or default_use("silent")
+        filter_target = self._plugin("target", filter_use, "filter target")
+        masking = _masking([*shared, *(used for _, way in ways.values() for used in way)])
+        failure_target = self._failure_target(self._use(blocks["failure_target"]), source, masking)
+        for route, way in ways.values():
+            self._check_way(way)
+            if route.target and (masking := _masking(way)):
+                self._keep_apart(route.target, [filter_target, failure_target], masking[0])
+
+        try:
+            self._problems.raise_errors()
+        except InvalidConfigError as error:
+            error.sentry = settings.sentry if settings else None
+            raise
+        assert settings
+        assert chain
+        return Config(
+            settings=settings,
+            source=source,
+            steps=[used.step for used in shared],
+            routes=[route for route, _ in ways.values()],
+            has_named_routes=bool(route_blocks),
+            worker_pool=chain.worker_pool,
+            filter_target=filter_target,
+            failure_target=failure_target,
+            statsd=statsd,
+            warnings=self._problems.warning_lines(),
+            variables=self._variables,
+        )
+
+    def _route_name(self, block: Entry, taken: Iterable[str]) -> str | None:
+        if len(block.labels) != 1 or not isinstance(block.value.content, Group):
+            problem = 'write this block as route "<name>" { ... }'
+        elif not _ROUTE_NAME.fullmatch(name := block.labels[0]):
+            problem = "a route's name has at most 40 letters, digits, _ and -"
+        elif name in taken:
+            problem = f'there is already a route "{name}"' + ", the top-level target" * (name == DEFAULT_ROUTE)
+        else:
+            return name
+        self._problems.error(block.at, problem)
+        return None
+
+    def _route(self, name: str, block: Entry, shared: list[_Used], retry: RetrySettings) -> tuple[Route, list[_Used]]:
+        assert isinstance(group := block.value.content, Group)
+        transform, use = self._block(group, "transform"), self._use(self._block(group, "target"))
+        for entry in transform.take("worker_pool"):
+            self._problems.error(
+                entry.at, "all routes share their workers, so set worker_pool in the top-level transform"
+            )
+        for entry in [entry for other in CONNECTORS for entry in group.take(other)]:
+            self._problems.error(entry.at, f"all routes share one {entry.name}, so move this block to the top level")
+        own = self._steps(transform, shared, name)
+        self._decoder.settings(NoSettings, Value(transform, block.at), ["use"])
+        settings = self._decoder.settings(RouteSettings, block.value, ["transform", "target"])
+        if not use:
+            self._problems.error(block.at, f'the route "{name}" needs a block target {{ use "<name>" {{ ... }} }}')
+        target: Any = use and self._plugin("target", use, "target")
+        way = [*shared, *own]
+        return Route(
+            name, [used.step for used in own], target, len(way) + 1, (settings and settings.retry) or retry
+        ), way
+
+    def _steps(self, block: Group, before: list[_Used], route: str | None) -> list[_Used]:
+        return [
+            _Used(use, Step("".join(use.labels), self._plugin("transform", use), number, route))
+            for number, use in enumerate(block.take("use"), len(before) + 1)
+        ]
+
+    def _check_way(self, way: list[_Used]) -> None:
+        for (_, previous), (use, step) in pairwise(way):
+            for error in (
+                step.transform.check_after(previous.transform) if step.transform and previous.transform else ()
+            ):
+                self._decoder.report(error, use.value)
+
+    def _statsd(self, top: Group) -> StatsdSettings | None:
+        groups = [entry.value.content for entry in top.named("stats_receiver")]
+        use = self._decoder.only([use for group in groups if isinstance(group, Group) for use in group.take("use")])
+        if use and use.labels != ("statsd",):
+            self._problems.error(use.at, 'the only stats receiver is use "statsd" { ... }')
+            return None
+        return self._decoder.settings(StatsdSettings, use.value) if use else None
+
+    def _block(self, top: Group, name: str) -> Group:
+        entry = self._decoder.only(top.take(name))
+        if entry and isinstance(entry.value.content, Group) and not entry.labels:
+            return entry.value.content
+        if entry:
+            self._problems.error(entry.at, f'write this block as {name} {{ use "<name>" {{ ... }} }}')
+        return Group()
+
+    def _use(self, block: Group) -> Entry | None:
+        use = self._decoder.only(block.take("use"))
+        self._decoder.settings(NoSettings, Value(block, NOWHERE), ["use"])
+        return use
+
+    def _failure_target(self, use: Entry | None, source: Source[Any] | None, masking: list[Entry]) -> Any:
+        if not use and masking:
+            if source and not isinstance(source, LocalSource):
+                self._problems.error(masking[0].at, _NEEDS_FAILURE_TARGET)
+            use = default_use("file", path=DEFAULT_FAILURE_FILE)
+        use = use or default_use("stdout")
+        target = self._plugin("target", use, "failure target")
+        if target and target.limits.max_message_bytes < SMALLEST_RECORD_LIMIT:
+            self._problems.error(
+                use.at, f"a failure target needs a max_message_bytes of at least {SMALLEST_RECORD_LIMIT}"
+            )
+        return target
+
+    def _keep_apart(self, target: Target[Any], others: list[Target[Any] | None], masking: Entry) -> None:
+        # Sharing stdout is allowed: it takes a block that says so.
+        masked = {path.resolve() for path in target.local_files() if path.parent != Path("/dev")}
+        for other in filter(None, others):
+            if masked & {path.resolve() for path in other.local_files()}:
+                text = f"the {other.role} gets unmasked messages, so it cannot share the target's file"
+                self._problems.error(masking.at, text)
+
+    def _plugin(self, kind: Kind, use: Entry, *arguments: Any) -> Any:
+        if len(use.labels) != 1:
+            self._problems.error(use.at, 'write this block as use "<name>" { ... }')
+            return None
+        # Importing a plugin or a script runs somebody's code, which nothing can interrupt for certain.
+        late = (
+            f'the {kind} "{use.labels[0]}" was not built in {self._start_seconds} s; see engine.start_timeout_seconds'
+        )
+        with exit_after(self._start_seconds, self._problems.line(use.at, late)):
+            return self._built(kind, use, *arguments)
+
+    def _built(self, kind: Kind, use: Entry, *arguments: Any) -> Any:
+        try:
+            plugin_class = load_plugin(kind, use.labels[0])
+        except LookupError as error:
+            self._problems.error(use.at, str(error))
+            return None
+        settings = self._decoder.settings(plugin_class.settings_class, use.value)
+        try:
+            return settings and plugin_class(settings, *arguments)
+        except ConfigError as error:
+            # A compiler may quote a program, into which a secret was interpolated.
+            self._decoder.report(ConfigError(hide_variables(str(error), self._variables), *error.path), use.value)
+            return None
+
+
+def _masking(way: list[_Used]) -> list[Entry]:
+    return [use for use, step in way if step.transform and step.transform.masks_personal_data]

@@ -1,0 +1,80 @@
+"""A loaded config: plugins that are built and checked, but not yet open."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from snowbridge_py.config.monitoring import StatsdSettings
+from snowbridge_py.config.top_level import RetrySettings, TopLevel
+from snowbridge_py.plugin import Source, Target, Transform
+from snowbridge_py.snowplow.failure_records import Stop
+
+# The name of the route that a top-level `target` makes.
+DEFAULT_ROUTE = "default"
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    transform: Transform[Any]
+    # From 1, along a message's way: a route's steps go on where the shared ones end.
+    number: int
+    route: str | None = None
+
+    @property
+    def of_route(self) -> str:
+        return f" of route {self.route}" if self.route else ""
+
+
+@dataclass(frozen=True)
+class Route:
+    name: str
+    steps: list[Step]
+    target: Target[Any]
+    target_number: int
+    retry: RetrySettings
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: TopLevel
+    source: Source[Any]
+    steps: list[Step]  # the shared ones
+    routes: list[Route]
+    has_named_routes: bool
+    worker_pool: int
+    filter_target: Target[Any]
+    failure_target: Target[Any]
+    statsd: StatsdSettings | None
+    warnings: list[str]
+    variables: Mapping[str, str] = field(repr=False)
+    # For a replay of payloads that steps had changed: the last stop that they passed.
+    resumed_after: Stop | None = None
+
+    @property
+    def all_steps(self) -> list[Step]:
+        return [*self.steps, *(step for route in self.routes for step in route.steps)]
+
+    @property
+    def targets(self) -> list[Target[Any]]:
+        return [*(route.target for route in self.routes), self.filter_target, self.failure_target]
+
+    @property
+    def keeps_originals(self) -> bool:
+        """Whether anything reads a message's data as it was before the steps."""
+        return self.settings.failure_parser.format == "event_forwarding" or self.settings.metrics.enable_e2e_latency
+
+    def stops(self, route: Route | None) -> list[Stop]:
+        """The way from the source to that route's target, or to the end of the shared steps."""
+        steps = [Stop(step.number, step.name) for step in [*self.steps, *(route.steps if route else ())]]
+        return [Stop(0, "source"), *steps, *([Stop(route.target_number, "target")] if route else ())]
+
+    def hide_variables(self, text: str) -> str:
+        return hide_variables(text, self.variables)
+
+
+def hide_variables(text: str, variables: Mapping[str, str]) -> str:
+    """With the names of the config's variables in place of their values, which may be secret."""
+    for name, value in variables.items():
+        text = text.replace(value, f"${{env.{name}}}")
+    return text

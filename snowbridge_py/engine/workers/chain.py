@@ -1,0 +1,269 @@
+"""Runs the shared steps and each route's steps over one batch. It is synchronous, and lives in a worker."""
+
+import time
+from collections import Counter
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from snowbridge_py.engine.workers.frames import Output, Request, Result
+from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.plugin import FILTERED, Ended, Failure, Message, RetryLater, Settings, StepOutcome, Transform
+from snowbridge_py.plugin.messages import as_lines, common_format, extras_of, split_lines
+from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
+from snowbridge_py.support.errors import RetryLaterError, describe_safely
+from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP, progress
+
+if TYPE_CHECKING:
+    from snowbridge_py.config.model import Config
+
+T = TypeVar("T")
+# Work that stops with a reason whenever a step's service is down, and goes on from there when it is resumed.
+Pausing = Generator[str, None, T]
+
+_TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
+
+
+class StepPlan(NamedTuple):
+    step_class: type[Transform[Any]]
+    settings: Settings
+    number: int
+    route: int | None = None  # None for a shared step
+
+
+@dataclass(frozen=True)
+class ChainPlan:
+    """All that a worker needs to build the chain."""
+
+    steps: list[StepPlan]
+    route_count: int = 1
+    keeps_originals: bool = False
+
+    @classmethod
+    def of(cls, config: "Config") -> "ChainPlan":
+        routes = {route.name: index for index, route in enumerate(config.routes)}
+        steps = [
+            StepPlan(type(step.transform), step.transform.settings, step.number, routes.get(step.route or ""))
+            for step in config.all_steps
+        ]
+        return cls(steps, len(routes), config.keeps_originals)
+
+
+class BatchBrokeError(Exception):
+    pass
+
+
+class Chain:
+    def __init__(self, plan: ChainPlan) -> None:
+        self.plan = plan
+        self.steps = [step.step_class(step.settings) for step in plan.steps]
+        # The indexes of the shared steps, and of the steps of each route that has any.
+        self.routes: dict[int, list[int]] = {}
+        self.shared = [index for index, step in enumerate(plan.steps) if step.route is None]
+        for index, step in enumerate(plan.steps):
+            if step.route is not None:
+                self.routes.setdefault(step.route, []).append(index)
+
+    def run(self, request: Request) -> Pausing[Result]:
+        """Raises BatchBrokeError."""
+        return _Run(self, request).result()
+
+
+class _Flow(NamedTuple):
+    """Messages, and beside each its id: the position of an input, or past those, the key of a piece."""
+
+    messages: list[Message]
+    ids: list[int]
+
+    def add(self, message: Message, identity: int) -> None:
+        self.messages.append(message)
+        self.ids.append(identity)
+
+    def extend(self, other: "_Flow") -> None:
+        self.messages.extend(
+            [message if message.carried is None else replace(message, carried=None) for message in other.messages]
+        )
+        self.ids.extend(other.ids)
+
+
+class _Piece(NamedTuple):
+    origin: int
+    parent: int
+    step: int
+    data: bytes
+
+
+class _Run:
+    def __init__(self, chain: Chain, request: Request) -> None:
+        self._chain, self._request = chain, request
+        self._inputs = split_lines(request.lines, request.sizes)
+        self._pieces: dict[int, _Piece] = {}
+        # For inputs that were split: the bytes that each has become on the route at hand.
+        self._yielded: dict[int, int] = {}
+        self._tallies = [Tally() for _ in chain.steps]
+        self._calls: Counter[int] = Counter()
+        self._kept, self._filtered, self._failed = _Flow([], []), _Flow([], []), _Flow([], [])
+        self._kept_by_route = {route: _Flow([], []) for route in chain.routes}
+        self._failures: list[tuple[int | None, Failure]] = []
+
+    def result(self) -> Pausing[Result]:
+        chain, extras = self._chain, self._request.extras
+        at_once = max(step.messages_at_once for step in chain.steps)
+        for start in range(0, len(self._inputs), at_once):
+            pairs = zip(self._inputs[start : start + at_once], extras[start : start + at_once], strict=True)
+            messages = [extra.on(data) if extra else Message(data) for data, extra in pairs]
+            flow = _Flow(messages, list(range(start, start + len(messages))))
+            for index in chain.shared:
+                flow = yield from self._step(index, flow, self._filtered)
+            if len(chain.routes) < chain.plan.route_count:
+                self._kept.extend(flow)
+            if chain.routes:
+                yield from self._fan_out(flow)
+        progress.cells[STEP] = NO_STEP
+        routes = {route: self._output(flow) for route, flow in self._kept_by_route.items()}
+        kept, filtered, failed = map(self._output, (self._kept, self._filtered, self._failed))
+        result = Result(kept, routes, filtered, failed, self._failures)
+        for step, tally in zip(chain.steps, self._tallies, strict=True):
+            result.reports.append((tally, dict(step.counters), step.take_report()))
+            step.counters.clear()
+        return result
+
+    def _fan_out(self, shared: _Flow) -> Pausing[None]:
+        """Messages are immutable, so every route starts from the same ones, with whatever they carry parsed."""
+        failed_before, yielded, reached = len(self._failed.ids), self._yielded, []
+        for route, indexes in self._chain.routes.items():
+            flow, self._yielded = shared, yielded.copy()
+            for index in indexes:
+                flow = yield from self._step(index, flow, _Flow([], []))
+            self._kept_by_route[route].extend(flow)
+            reached += flow.ids
+        self._yielded = {}
+        if len(self._chain.routes) == self._chain.plan.route_count:
+            taken = set(reached + self._failed.ids[failed_before:])
+            for identity in list(taken):
+                while piece := self._pieces.get(identity):
+                    taken.add(identity := piece.parent)
+            for message, identity in zip(*shared, strict=True):
+                if identity not in taken:
+                    self._filtered.add(message, identity)
+
+    def _step(self, index: int, given: _Flow, filtered: _Flow) -> Pausing[_Flow]:
+        """What goes on to the next step. The others end here, as they were given to this one."""
+        if not given.ids:
+            return given
+        outcomes = self._apply(index, given.messages)
+        while RetryLater in (kinds := set(map(type, outcomes))):
+            waiting = {at: outcome for at, outcome in enumerate(outcomes) if isinstance(outcome, RetryLater)}
+            yield waiting[min(waiting)].reason
+            for at, outcome in zip(waiting, self._apply(index, [given.messages[at] for at in waiting]), strict=True):
+                outcomes[at] = outcome
+        tally, filtered_before = self._tallies[index], len(filtered.ids)
+        if kinds == {Message} and not self._yielded and max([len(one.data) for one in outcomes]) <= MAX_YIELD_BYTES:  # type: ignore[union-attr]
+            kept = _Flow(outcomes, given.ids)  # type: ignore[arg-type]
+        else:
+            kept = self._sort_out(index, given, outcomes, filtered)
+        tally.given += len(given.ids)
+        tally.kept += len(kept.ids)
+        tally.filtered += len(filtered.ids) - filtered_before
+        return kept
+
+    def _sort_out(self, index: int, given: _Flow, outcomes: list[StepOutcome], filtered: _Flow) -> _Flow:
+        kept, step = _Flow([], []), self._chain.plan.steps[index]
+
+        def end(message: Message, identity: int, outcome: object) -> None:
+            if outcome is FILTERED or outcome == []:
+                filtered.add(message.passed_on(), identity)
+                return
+            if not isinstance(outcome, Failure):
+                outcome = self._chain.steps[index].crash_failure("the step gave no outcome")
+            self._tallies[index].failed += 1
+            self._failures.append((step.route, replace(outcome, step=step.number)))
+            self._failed.add(message, identity)
+
+        for message, identity, outcome in zip(*given, outcomes, strict=True):
+            if isinstance(outcome, Message):
+                if outcome.data is message.data or self._may_become(message, identity, len(outcome.data)):
+                    kept.add(outcome, identity)
+                else:
+                    end(message, identity, _TOO_MUCH)
+            elif not (isinstance(outcome, list) and outcome):
+                end(message, identity, outcome)
+            elif not self._may_become(message, identity, sum(len(one.data) + BYTES_PER_PIECE for one in outcome), True):
+                end(message, identity, _TOO_MUCH)
+            else:
+                for piece in outcome:
+                    key = len(self._inputs) + len(self._pieces)
+                    self._pieces[key] = _Piece(self._origin(identity), identity, step.number, piece.data)
+                    if isinstance(piece, Ended):
+                        end(piece.message, key, piece.outcome)
+                    else:
+                        kept.add(piece, key)
+        return kept
+
+    def _may_become(self, message: Message, identity: int, size: int, splits: bool = False) -> bool:
+        origin = self._origin(identity)
+        total = self._yielded.get(origin, len(message.data)) - len(message.data) + size
+        if total <= MAX_YIELD_BYTES and (splits or origin in self._yielded):
+            self._yielded[origin] = total
+        return total <= MAX_YIELD_BYTES
+
+    def _origin(self, identity: int) -> int:
+        return identity if identity < len(self._inputs) else self._pieces[identity].origin
+
+    def _apply(self, index: int, messages: list[Message]) -> list[StepOutcome]:
+        step, cells, started = self._chain.steps[index], progress.cells, time.perf_counter()
+        cells[STEP] = index
+        cells[BEATS] += 1
+        outcomes = self._apply_one_by_one(index, messages) if self._request.one_by_one else _call(step, messages)
+        self._tallies[index].seconds += time.perf_counter() - started
+        return outcomes
+
+    def _apply_one_by_one(self, index: int, messages: list[Message]) -> list[StepOutcome]:
+        step, fatal_calls = self._chain.steps[index], dict(self._request.fatal_calls)
+        outcomes: list[StepOutcome] = []
+        for message in messages:
+            progress.cells[MESSAGE] = number = self._calls[index]
+            progress.cells[BEATS] += 1
+            cause = fatal_calls.get((index, number))
+            outcomes += [step.crash_failure(cause)] if cause else _call(step, [message])
+            if isinstance(outcomes[-1], RetryLater):  # so that a call has the same number in every worker
+                return outcomes + outcomes[-1:] * (len(messages) - len(outcomes))
+            self._calls[index] += 1
+        return outcomes
+
+    def _output(self, flow: _Flow) -> Output:
+        messages, ids = flow
+        inputs, data = self._inputs, [message.data for message in messages]
+        extras = extras_of(messages)
+        output = Output(
+            origins=list(map(self._origin, ids)) if self._pieces else ids,
+            unchanged=[at for at, one in enumerate(ids) if one < len(inputs) and data[at] == inputs[one]],
+            extras=extras if any(extras) else [],
+            format=common_format([message.format for message in messages]),
+        )
+        if len(output.unchanged) < len(ids):
+            output.lines, output.sizes = as_lines(data)
+        else:
+            output.unchanged = []
+        if self._chain.plan.keeps_originals:
+            pieces = ((at, self._pieces[one]) for at, one in enumerate(ids) if one in self._pieces)
+            output.pieces = {at: (one.step, None if one.data is data[at] else one.data) for at, one in pieces}
+        return output
+
+
+def _call(step: Transform[Any], messages: Sequence[Message]) -> list[StepOutcome]:
+    """No message is given to the step again after an error, since a step may remember what it has seen."""
+    counted = step.counters.copy() if type(step).apply_batch is not Transform.apply_batch else None
+    try:
+        if len(outcomes := list(step.apply_batch(messages[:]))) != len(messages):
+            raise ValueError
+    except RetryLaterError as error:
+        step.counters = step.counters if counted is None else counted
+        return [RetryLater(str(error))] * len(messages)
+    except Exception as error:
+        if len(messages) > 1:
+            raise BatchBrokeError(describe_safely(error)) from None
+        return [step.crash_failure(describe_safely(error))]
+    return outcomes

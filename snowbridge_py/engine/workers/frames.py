@@ -1,0 +1,101 @@
+"""What the main process and a worker say to each other. Each frame is a length and a body."""
+
+import struct
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
+
+from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.plugin import Failure
+from snowbridge_py.plugin.messages import Extras
+from snowbridge_py.snowplow.formats import Format
+
+_LENGTH = struct.Struct("!Q")
+
+# A step's index in the plan, and the number of a message among those that reach that step.
+Call = tuple[int, int]
+
+
+class Request(Struct, tag=True):
+    # As in `Messages`. Inside a frame it is empty if the data is in shared memory.
+    lines: bytes
+    sizes: list[int]
+    extras: list[Extras | None]
+    # Give each step one message at a time, so that a crash can be pinned on one.
+    one_by_one: bool = False
+    # Calls that crashed earlier workers, with the cause. They fail without being made.
+    fatal_calls: list[tuple[Call, str]] = []
+
+
+class Resume(Struct, tag=True):
+    """Go on with the batch that got `ServiceDown`."""
+
+
+class Output(Struct):
+    """Messages that left the chain at one place, as columns."""
+
+    origins: list[int] = []  # the position of the input that each was made from
+    # Those whose data is that input's. If all are, `sizes` and `lines` are empty.
+    unchanged: list[int] = []
+    sizes: list[int] = []
+    lines: bytes = b""
+    extras: list[Extras | None] = []  # empty if none has any
+    format: Format = "tsv"
+    # By position, if the plan keeps originals: the step that split it off, and its data then if that has changed.
+    pieces: dict[int, tuple[int, bytes | None]] = {}
+
+
+class Result(Struct, tag=True):
+    # What the shared steps kept, for the routes that have no steps; and what each of the others kept, by its index.
+    shared: Output = msgspec.field(default_factory=Output)
+    routes: dict[int, Output] = {}
+    filtered: Output = msgspec.field(default_factory=Output)
+    failed: Output = msgspec.field(default_factory=Output)
+    failures: list[tuple[int | None, Failure]] = []  # each with the index of its route
+    # For each step: what it did, its own counters, and its report.
+    reports: list[tuple[Tally, dict[str, int], Any]] = []
+
+    def outputs(self) -> list[Output]:
+        return [self.shared, *self.routes.values(), self.filtered, self.failed]
+
+
+class Ready(Struct, tag=True):
+    pass
+
+
+class CannotStart(Struct, tag=True):
+    reason: str
+
+
+class ServiceDown(Struct, tag=True):
+    reason: str
+
+
+class BatchBroke(Struct, tag=True):
+    """A step's own `apply_batch` raised, and nobody can say which messages it had seen."""
+
+    reason: str
+
+
+Reply = Ready | CannotStart | ServiceDown | BatchBroke | Result
+
+encode = msgspec.msgpack.Encoder().encode
+decode_request = msgspec.msgpack.Decoder(Request | Resume).decode
+decode_reply = msgspec.msgpack.Decoder(Reply).decode
+
+
+def send(pipe: IO[bytes], body: bytes) -> None:
+    pipe.write(_LENGTH.pack(len(body)))
+    pipe.write(body)
+    pipe.flush()
+
+
+def receive(pipe: IO[bytes]) -> bytes:
+    """Raises EOFError if the other side is gone."""
+    header = pipe.read(_LENGTH.size)
+    if len(header) == _LENGTH.size:
+        (length,) = _LENGTH.unpack(header)
+        if len(body := pipe.read(length)) == length:
+            return body
+    raise EOFError

@@ -1,0 +1,157 @@
+"""The main process's handle on one worker process."""
+
+import asyncio
+import contextlib
+import os
+import pickle
+import signal
+import subprocess
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import ValidationError
+
+from snowbridge_py.config.top_level import EngineSettings
+from snowbridge_py.engine.signals import STOP_SIGNALS
+from snowbridge_py.engine.workers import frames
+from snowbridge_py.engine.workers.chain import ChainPlan
+from snowbridge_py.engine.workers.shared_memory import SharedMemory, new_shared_file
+from snowbridge_py.plugin import MIB
+from snowbridge_py.support.pipes import enlarge_pipe
+from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP
+from snowbridge_py.support.time_limit import TIMED_OUT
+
+_CHECK_SECONDS = 0.2
+# From the timers of `time_limit`, which end a worker whose program cannot be interrupted.
+_TIMER_SIGNALS = (signal.SIGPROF, signal.SIGALRM)
+
+
+class WorkerDiedError(Exception):
+    def __init__(self, cause: str, call: frames.Call | None = None, *, is_the_batchs_doing: bool = False) -> None:
+        super().__init__(cause)
+        self.call = call
+        self.is_the_batchs_doing = is_the_batchs_doing or cause == TIMED_OUT
+
+
+class Worker:
+    def __init__(self, limits: EngineSettings, step_timeouts: list[float]) -> None:
+        self._limits, self._step_timeouts = limits, step_timeouts
+        self.killed_for: str | None = None
+        self._memory_checked = time.monotonic()
+        self._shared = SharedMemory(shared_file := new_shared_file())
+        self._shared.progress[STEP] = NO_STEP
+        # Pipes are used from a thread: a few large blocking calls cost less than the event loop's many small ones.
+        self._thread = ThreadPoolExecutor(1)
+        their_read, our_write = os.pipe()
+        our_read, their_write = os.pipe()
+        enlarge_pipe(our_write)
+        enlarge_pipe(our_read)
+        self._requests, self._replies = open(our_write, "wb"), open(our_read, "rb")  # noqa: SIM115
+        theirs = (their_read, their_write, shared_file)
+        arguments = map(str, (*theirs, os.getpid()))
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-m", "snowbridge_py.engine.workers.worker_main", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # a script's prints must not end up among the data
+                pass_fds=theirs,
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+            for descriptor in theirs:
+                os.close(descriptor)
+
+    @property
+    def beats(self) -> int:
+        return self._shared.progress[BEATS]
+
+    def cpu_seconds(self) -> float:
+        import psutil  # a short run never needs it
+
+        with contextlib.suppress(psutil.Error):
+            return sum(psutil.Process(self._process.pid).cpu_times()[:4])  # with the programs that it ran
+        return 0
+
+    async def start(self, plan: ChainPlan) -> None:
+        """Raises WorkerDiedError."""
+        # The plan is pickled apart, since importing its steps needs the path first.
+        if isinstance(reply := await self._ask(pickle.dumps((sys.path, pickle.dumps(plan)))), frames.CannotStart):
+            raise WorkerDiedError(reply.reason)
+
+    async def run(self, request: frames.Request | frames.Resume) -> frames.Result | frames.ServiceDown:
+        """Raises WorkerDiedError."""
+        if isinstance(request, frames.Request):
+            self._shared.put([request])
+        reply = await self._ask(frames.encode(request))
+        if isinstance(reply, frames.BatchBroke):
+            raise WorkerDiedError(f"a step's batch ended in {reply.reason}", is_the_batchs_doing=True)
+        assert isinstance(reply, frames.Result | frames.ServiceDown)
+        if isinstance(reply, frames.Result):
+            self._shared.take(reply.outputs())
+            if time.monotonic() - self._memory_checked > _CHECK_SECONDS:  # a slow leak makes no batch slow
+                self._check_memory()
+        return reply
+
+    def kill(self) -> None:
+        self._process.kill()
+        self._process.wait()
+        self._thread.submit(self._close_pipes)  # after any exchange that is still using them
+        self._thread.shutdown(wait=False)
+
+    def _close_pipes(self) -> None:
+        for pipe in (self._requests, self._replies):
+            with contextlib.suppress(OSError):
+                pipe.close()
+
+    async def _ask(self, body: bytes) -> frames.Reply:
+        answer = asyncio.get_running_loop().run_in_executor(self._thread, self._exchange, body)
+        progress, beats, checks_without_beat = self._shared.progress, self.beats, 0
+        try:
+            while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:
+                self._check_memory()
+                # Checks are counted, and not seconds, so that a machine that was suspended blames no step.
+                beats, checks_without_beat = self.beats, checks_without_beat + 1 if self.beats == beats else 0
+                if (step := progress[STEP]) != NO_STEP and checks_without_beat * _CHECK_SECONDS > self._step_timeouts[
+                    step
+                ]:
+                    self._end(TIMED_OUT)
+        finally:
+            answer.cancel()
+        if (reply := answer.result()) is None:
+            call = None if progress[STEP] == NO_STEP else (progress[STEP], progress[MESSAGE])
+            raise WorkerDiedError(self._cause_of_death(), call)
+        return reply
+
+    def _exchange(self, body: bytes) -> frames.Reply | None:
+        try:
+            frames.send(self._requests, body)
+            reply: frames.Reply = frames.decode_reply(frames.receive(self._replies))
+        except (EOFError, OSError, ValidationError) as error:
+            if isinstance(error, ValidationError):
+                self.killed_for = "a step gave headers, attributes or a failure that are not text"
+            self._process.kill()
+            self._process.wait()
+            return None
+        return reply
+
+    def _check_memory(self) -> None:
+        import psutil  # a short run never needs it
+
+        self._memory_checked = time.monotonic()
+        with contextlib.suppress(psutil.Error):
+            if psutil.Process(self._process.pid).memory_info().rss > self._limits.max_worker_memory_mb * MIB:
+                self._end(f"the worker used more than {self._limits.max_worker_memory_mb} MB of memory")
+
+    def _end(self, cause: str) -> None:
+        self.killed_for = cause
+        self._process.kill()
+
+    def _cause_of_death(self) -> str:
+        status = self._process.returncode
+        if self.killed_for:
+            return self.killed_for
+        if -status in _TIMER_SIGNALS:
+            return TIMED_OUT
+        return f"the worker ended with signal {-status}" if status < 0 else f"the worker ended with status {status}"

@@ -1,0 +1,62 @@
+"""The contract of a source."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from snowbridge_py.plugin.base import Plugin, SettingsT
+from snowbridge_py.plugin.message import Message
+from snowbridge_py.plugin.outcomes import (
+    Oversized,
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Batch:
+    messages: Sequence[Message]
+    # Input too large to hold: its first bytes, and its size. It goes straight to the failure target.
+    oversized: Sequence[tuple[Message, Oversized]] = ()
+
+
+class Source(Plugin[SettingsT]):
+    """`close` commits what was acknowledged and hands back the rest, so that it is delivered again."""
+
+    @abstractmethod
+    async def read(self) -> Batch | None:
+        """Wait for messages and return all that are ready, or None at the end of the input.
+
+        It is not called while too much is in flight. It is cancelled at shutdown, which must lose nothing.
+        """
+
+    async def stop(self) -> Batch | None:
+        """Take no more input. Return what was already taken and cannot be handed back."""
+        return None
+
+    def ack(self, receipts: list[Any]) -> None:
+        """Everything made from these messages is written. Receipts come once each, in any order. Must not block."""
+
+
+class LocalSource(Source[SettingsT]):
+    """The input of a one-off job on this machine. It never delivers a message again.
+
+    So a run that leaves one unwritten has failed, and a local file is a sane default home for failure records.
+    """
+
+
+@dataclass(frozen=True)
+class Flow:
+    """What a `PushSource` may ask of the engine."""
+
+    # Whether more may be taken, given the messages and bytes that the source holds unread.
+    has_room: Callable[[int, int], bool]
+    is_flowing: Callable[[], bool]
+
+
+class PushSource(Source[SettingsT]):
+    """Senders push to it, and may lose what it does not take. So transient write errors default to endless retries.
+
+    It must turn senders away at once while `flow`, which the engine sets before `open`, has no room.
+    """
+
+    flow: Flow

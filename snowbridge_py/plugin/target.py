@@ -1,0 +1,50 @@
+"""The contract of a target."""
+
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import ClassVar, Literal, TypeVar
+
+from snowbridge_py.plugin.base import Plugin
+from snowbridge_py.plugin.batching import UNLIMITED, TargetSettings
+from snowbridge_py.plugin.message import Message
+from snowbridge_py.plugin.outcomes import (
+    WriteOutcome,
+)
+
+Role = Literal["target", "filter target", "failure target"]
+TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)
+
+
+class Target(Plugin[TargetSettingsT]):
+    # Whether `max_message_bytes` is only a convention, which failure records may ignore unless the user wrote it.
+    takes_any_size: ClassVar[bool] = False
+    # If set, the messages for which it is true each get a batch of their own.
+    travels_alone: Callable[[Message], bool] | None = None
+
+    def __init__(self, settings: TargetSettingsT, role: Role) -> None:
+        super().__init__(settings)
+        self.role = role
+        self.limits = settings.limits()
+        if self.takes_any_size and role == "failure target" and settings.batching.max_message_bytes is None:
+            self.limits = replace(self.limits, max_message_bytes=UNLIMITED)
+
+    def size(self, message: Message) -> int:
+        """The bytes that count against this target's limits."""
+        return len(message.data)
+
+    def refusal(self, message: Message) -> str | None:
+        """For `try`, without `open`: why this message could not be sent."""
+        return None
+
+    def preview(self, messages: Sequence[Message]) -> str | None:
+        """For `try`, without `open`: what would be sent for the first of these, with secrets hidden."""
+        return None
+
+    @abstractmethod
+    async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
+        """Return one outcome for each message, in order. ACCEPTED means that it is safely stored.
+
+        The engine batches, retries and acknowledges. FatalError stops the daemon; any other exception counts as a
+        transient failure of the whole batch. `Messages.of(messages)` has all the data in one buffer, at no cost.
+        """

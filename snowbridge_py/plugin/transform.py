@@ -1,0 +1,108 @@
+"""The contract of a step."""
+
+from abc import abstractmethod
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, ClassVar, Protocol
+
+from snowbridge_py.plugin.base import Plugin, SettingsT
+from snowbridge_py.plugin.message import Message
+from snowbridge_py.plugin.outcomes import (
+    Failure,
+    RetryLater,
+    StepError,
+    StepOutcome,
+)
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.support.errors import RetryLaterError, describe_safely
+from snowbridge_py.support.progress import BEATS, progress
+from snowbridge_py.support.settings import (
+    ConfigError,
+)
+
+
+class Rule(Protocol):
+    """Something that a step does with one field of an event."""
+
+    label: str  # its name in the step's counters
+    field: Field
+    masks: bool
+
+
+class Transform(Plugin[SettingsT]):
+    """One step of the chain. It is built once in the main process, and again in each worker, where `apply` runs.
+
+    It sees each message once, unless a worker dies or it asks for a retry of that message.
+    """
+
+    # The safe description of a failure for which `apply` raised BadEventError.
+    bad_event_description = "intermediate state cannot be parsed as parsedEvent"
+    # A batch goes through the chain in slices, of the largest size that any step asks for. Small ones stay in the
+    # CPU's cache, which makes parsing a quarter faster.
+    messages_at_once: ClassVar[int] = 16
+    # The time for one message, after which its worker is ended. The default is `engine.step_timeout_seconds`, and a
+    # step that limits its own time says `math.inf`.
+    timeout_seconds: ClassVar[float | None] = None
+
+    def __init__(self, settings: SettingsT) -> None:
+        super().__init__(settings)
+        # Counted in workers and summed in the main process. Names hold no message content.
+        self.counters: Counter[str] = Counter()
+
+    @property
+    def masks_personal_data(self) -> bool:
+        """Whether it may remove or hide something. If so, failure records never go to stdout by default.
+
+        A step that only filters, or that keeps all of a message, says False.
+        """
+        return True
+
+    def check_after(self, previous: "Transform[Any]") -> Iterable[ConfigError]:
+        """Yield what is wrong with this step following that one."""
+        return ()
+
+    @abstractmethod
+    def apply(self, message: Message) -> StepOutcome:
+        """StepError and BadEventError fail this message; RetryLaterError brings it here again after a wait."""
+
+    def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
+        """One outcome for each message, in order. Override it where a whole batch is cheaper.
+
+        An override that remembers messages gives `RetryLater` for those it has not handled, since raising
+        RetryLaterError brings them all back. Any other exception costs the worker, and a new one gets them singly.
+        """
+        outcomes: list[StepOutcome] = []
+        cells = progress.cells
+        for message in messages:
+            cells[BEATS] += 1
+            try:
+                outcomes.append(self.apply(message))
+            except BadEventError as error:
+                outcomes.append(Failure.in_step(self.bad_event_description, str(error)))
+            except StepError as error:
+                outcomes.append(error.failure)
+            except RetryLaterError as error:
+                return outcomes + [RetryLater(str(error))] * (len(messages) - len(outcomes))
+            except Exception as error:
+                outcomes.append(self.crash_failure(describe_safely(error)))
+        return outcomes
+
+    def crash_failure(self, cause: str) -> Failure:
+        """The failure of a message that brought down its worker in this step."""
+        return Failure.in_step("transformation crashed", cause)
+
+    async def start_reporting(self) -> None:
+        """In the daemon, after `open`. `try` and `test` never call it, so begin here whatever leaves a trace outside."""
+
+    def take_report(self) -> Any:
+        """In a worker, after each batch: plain data for `receive_report`, or None."""
+
+    def receive_report(self, report: Any) -> None:
+        """In the main process: what a worker's `take_report` returned."""
+
+
+class RuledTransform(Transform[SettingsT]):
+    """A step whose work is a list of rules, so that `try` can check that each matches and leaves no copy."""
+
+    rules: Sequence[Rule] = ()

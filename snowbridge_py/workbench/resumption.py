@@ -1,0 +1,76 @@
+"""Where in a config's routes and steps a failure record's payload goes on."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from snowbridge_py.config.model import Config, Route, Step
+from snowbridge_py.workbench.stored_records import Replayable
+
+NO_PLACE = "steps may have changed its payload; say where to resume, with --from-step N or --no-transforms"
+# For `from_step`: past the last step.
+NO_TRANSFORMS = 10**9
+
+
+class Resumption(NamedTuple):
+    # 0 for a message as it was read.
+    first_step: int = 0
+    # None for all routes.
+    route: str | None = None
+    at_filter_target: bool = False
+
+    def routes(self, config: Config) -> list[Route]:
+        return [] if self.at_filter_target else [route for route in config.routes if self.route in (None, route.name)]
+
+    def steps(self, config: Config) -> list[Step]:
+        """All that are on its way, whether it passes through them or not."""
+        return [*config.steps, *(step for route in self.routes(config) for step in route.steps)]
+
+    def applied_to(self, config: Config) -> Config:
+        def remaining(steps: list[Step]) -> list[Step]:
+            return [step for step in steps if step.number >= self.first_step]
+
+        routes = self.routes(config)
+        stops = config.stops(routes[0] if self.route else None)
+        return replace(
+            config,
+            steps=remaining(config.steps),
+            routes=[replace(route, steps=remaining(route.steps)) for route in routes],
+            resumed_after=stops[self.first_step - 1] if self.first_step else None,
+        )
+
+
+@dataclass(frozen=True)
+class Choices:
+    """The command's options."""
+
+    from_step: int | None = None
+    skip_as_read: bool = False
+
+
+def resumption_of(record: Replayable, config: Config, choices: Choices) -> Resumption | str | None:
+    """A text says why it cannot be sent. None is for a record that an earlier run has sent."""
+    route = next((route for route in config.routes if route.name == record.route), None)
+    if record.route and not route:
+        return f'its route "{record.route}" is not in this config'
+    recorded = Resumption(0, record.route) if record.as_read else _recorded(record, config, route)
+    if isinstance(recorded, Resumption) and choices.skip_as_read:
+        return None
+    if record.as_read or not choices.from_step:
+        return recorded
+    # A record of no route has been through none of their steps, so it may skip only shared ones.
+    last = route.target_number if route else len(config.steps) + 1
+    if last < choices.from_step < NO_TRANSFORMS:
+        return f"its way has no step {choices.from_step} at which it could resume"
+    return Resumption(min(choices.from_step, last), record.route)
+
+
+def _recorded(record: Replayable, config: Config, route: Route | None) -> Resumption | str:
+    if record.at_filter_target:
+        return Resumption(len(config.steps) + 1, at_filter_target=True)
+    if not (stop := record.before or record.after):
+        return NO_PLACE
+    if stop not in (stops := config.stops(route)):
+        now = f"{stops[stop.number].name} stands there now" if stop.number < len(stops) else "there is no such step now"
+        place = f"{stop} of route {route.name}" if route and config.has_named_routes else stop
+        return f"it {'failed at' if record.before else 'had left'} {place}, but {now}; say where to resume, with --from-step N"
+    return Resumption(stop.number + (not record.before), record.route)

@@ -1,0 +1,165 @@
+"""The real engine in this process, on a clock that jumps, with workers and plugins that a test controls."""
+
+import asyncio
+import selectors
+
+from snowbridge_py.config.model import Config, Route, Step
+from snowbridge_py.config.top_level import TopLevel
+from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.engine.workers import frames
+from snowbridge_py.engine.workers.chain import Chain
+from snowbridge_py.engine.workers.worker import WorkerDiedError
+from snowbridge_py.plugin import ACCEPTED, Batch, Limits, Message, NoSettings, Source, Target, TargetSettings
+from snowbridge_py.plugin.batching import Batching
+from snowbridge_py.support.progress import MESSAGE, STEP, progress
+
+
+class _JumpingSelector(selectors.DefaultSelector):
+    now = 0.0
+
+    def select(self, timeout=None):
+        assert timeout is not None, "every task waits for another"
+        self.now += timeout and max(timeout, 1e-6)
+        return []
+
+
+class JumpingLoop(asyncio.SelectorEventLoop):
+    def __init__(self):
+        super().__init__(selector := _JumpingSelector())
+        self.time = lambda: selector.now
+
+
+class Crash(BaseException):
+    """What a step raises to end its worker."""
+
+
+class InProcessWorker:
+    """It runs the real chain, and its frames are really encoded."""
+
+    killed_for = None
+
+    def __init__(self, is_doomed):
+        self._is_doomed = is_doomed
+
+    async def start(self, plan):
+        await asyncio.sleep(0.25)
+        self._chain = Chain(plan)
+
+    async def run(self, request):
+        await asyncio.sleep(0.01)
+        if self._is_doomed():
+            raise WorkerDiedError("it was killed")
+        if isinstance(request, frames.Request):
+            self._running = self._chain.run(frames.decode_request(frames.encode(request)))
+        try:
+            return frames.ServiceDown(next(self._running))
+        except StopIteration as end:
+            return frames.decode_reply(frames.encode(end.value))
+        except Crash:
+            raise WorkerDiedError("it crashed", (progress.cells[STEP], progress.cells[MESSAGE])) from None
+
+    def kill(self):
+        pass
+
+
+class QueueSource(Source):
+    """Each message is its own receipt."""
+
+    def __init__(self):
+        super().__init__(NoSettings())
+        self.taken, self.acknowledged = [], []
+        self.on_ack = lambda receipt: None
+        self._batches = asyncio.Queue()
+
+    def put(self, texts):
+        """None ends the input."""
+        self._batches.put_nowait(texts)
+
+    async def read(self):
+        texts = await self._batches.get()
+        self.taken += texts or []
+        return texts and Batch([Message(text.encode(), receipt=text) for text in texts])
+
+    def ack(self, receipts):
+        self.acknowledged += receipts
+        for receipt in receipts:
+            self.on_ack(receipt)
+
+
+class _TargetSettings(TargetSettings):
+    default_limits = Limits(max_batch_messages=50)
+
+
+class ListTarget(Target):
+    """`answer` gives the outcomes for a list of texts."""
+
+    def __init__(self, role="target", rate=0, **batching):
+        super().__init__(_TargetSettings(batching=Batching(**batching), max_requests_per_second=rate), role)
+        self.answer = lambda texts: [ACCEPTED] * len(texts)
+        self.stored, self.writes = [], []
+        self.seconds, self.most_at_once, self._at_once = 0.01, 0, 0
+
+    async def write(self, messages):
+        texts = [message.data.decode() for message in messages]
+        self._at_once += 1
+        self.most_at_once = max(self.most_at_once, self._at_once)
+        await asyncio.sleep(self.seconds)
+        self._at_once -= 1
+        outcomes = self.answer(texts)
+        self.writes.append(texts)
+        self.stored += [text for text, outcome in zip(texts, outcomes, strict=True) if outcome is ACCEPTED]
+        return outcomes
+
+
+class Simulation:
+    """`routes` has a list of transforms and a target for each name."""
+
+    def __init__(self, routes, shared=(), source=None, **settings):
+        self.loop = JumpingLoop()
+        self.source = source or QueueSource()
+        self.filtered, self.failed = ListTarget("filter target"), ListTarget("failure target", max_message_bytes=1200)
+        self.doomed_workers = 0
+        top = TopLevel(**settings)
+
+        def steps(transforms, first, route=None):
+            return [Step("fate", transform, number, route) for number, transform in enumerate(transforms, first)]
+
+        config = Config(
+            settings=top,
+            source=self.source,
+            steps=steps(shared, 1),
+            routes=[
+                Route(name, steps(own, len(shared) + 1, name), target, len(shared) + len(own) + 1, top.retry)
+                for name, (own, target) in routes.items()
+            ],
+            has_named_routes=True,
+            worker_pool=1,
+            filter_target=self.filtered,
+            failure_target=self.failed,
+            statsd=None,
+            warnings=[],
+            variables={},
+        )
+        self.pipeline = Pipeline(config, lambda *_: InProcessWorker(self._takes_a_doom))
+        self.run = self.loop.create_task(self.pipeline.run())
+
+    def wait(self, seconds):
+        """Returns sooner if the run ends."""
+        self.loop.run_until_complete(asyncio.wait([self.run], timeout=seconds))
+
+    def finish(self):
+        """Ends the input, and says whether the run succeeded."""
+        self.source.put(None)
+        self.wait(3000)
+        return self.run.result()
+
+    def close(self):
+        for task in (tasks := asyncio.all_tasks(self.loop)):
+            task.cancel()
+        if tasks:
+            self.loop.run_until_complete(asyncio.wait(tasks))
+        self.loop.close()
+
+    def _takes_a_doom(self):
+        is_doomed, self.doomed_workers = self.doomed_workers > 0, max(self.doomed_workers - 1, 0)
+        return is_doomed
