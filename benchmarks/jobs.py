@@ -18,7 +18,9 @@ class Job:
     keeps: Callable[[bytes], bool] | None = None
     command: tuple[str, ...] = ()
     # "http" or "kafka", in place of stdout or of both pipes.
-    route: str = ""
+    peer: str = ""
+    # In place of stdout. Only the daemon's count of what they took can be checked.
+    silent_routes: int = 0
     # The module that writes its input, after `benchmarks.make_`.
     reads: str = "events"
 
@@ -77,11 +79,15 @@ NO_STEP = Job("no step", is_tsv)
 MASKED = Job(
     "opensnowcat json, masked", lambda line: is_flat(line) and is_masked(line), opensnowcat("json", MASKING), is_human
 )
+ONE_ROUTE = Job("opensnowcat json, one route to silent", is_flat, opensnowcat("json"), silent_routes=1)
+THREE_ROUTES = Job("opensnowcat json, three routes to silent", is_flat, opensnowcat("json"), silent_routes=3)
 JOBS = [
     NO_STEP,
     TO_JSON,
-    Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), route="http"),
-    Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), route="kafka"),
+    Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), peer="http"),
+    Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), peer="kafka"),
+    ONE_ROUTE,
+    THREE_ROUTES,
     MASKED,
     Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),
     Job(

@@ -6,6 +6,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import threading
 import time
 from collections.abc import Callable
@@ -30,6 +31,7 @@ class Measurement:
     peak_mb: float = 0
     lines: int = 0
     samples: list[bytes] = field(default_factory=list)  # lines from all along the output
+    log: str = ""
 
 
 def measure(command: list[str], events: Path, repeats: int, finished: Callable[[], bool] | None) -> Measurement:
@@ -40,8 +42,9 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
     if sys.platform == "linux":  # orphans then become our children, so that their CPU time is counted
         ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1)
     result = Measurement()
+    log = tempfile.TemporaryFile("w+")  # noqa: SIM115
     start = time.perf_counter()
-    process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=ENVIRONMENT)
+    process = psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log, env=ENVIRONMENT)
     enlarge_pipe(process.stdin.fileno())
     enlarge_pipe(process.stdout.fileno())
     ended, family = threading.Event(), set()
@@ -65,9 +68,12 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
             _, status, usage = os.wait4(member.pid, 0)
             result.cpu_seconds += usage.ru_utime + usage.ru_stime
             statuses.append(os.waitstatus_to_exitcode(status))
-    if statuses[0]:
-        raise SystemExit(f"{command} ended with status {statuses[0]}")
     result.seconds = time.perf_counter() - start
+    with log:
+        log.seek(0)
+        result.log = log.read()
+    if statuses[0]:
+        raise SystemExit(f"{command} ended with status {statuses[0]}:\n{result.log}")
     return result
 
 

@@ -1,24 +1,27 @@
 """`make bench`: the whole daemon beside a bare loop over Snowplow's SDK. Pass options as ARGS="--rounds 1"."""
 
+import re
 import shutil
 import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from statistics import median
 
 import click
 
 from benchmarks.chart import bar_chart
-from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, TO_JSON, Job
+from benchmarks.earlier import install_commit
+from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, ONE_ROUTE, THREE_ROUTES, TO_JSON, Job
 from benchmarks.latency import latencies_ms
 from benchmarks.measure import ENVIRONMENT, Measurement, measure
 from benchmarks.peers import start_peer, start_reporters
-from tests.support.command import DATA_ONLY, EXECUTABLE, chain
+from tests.support.command import DATA_ONLY, EXECUTABLE, block, chain, route
 
 CACHE = Path(__file__).parent.parent / ".cache"
 
@@ -33,28 +36,51 @@ def events_file(count: int, kind: str = "events") -> Path:
     return path
 
 
-def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "") -> Measurement:
+def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "", executable: str = EXECUTABLE) -> Measurement:
     events, config = events_file(count, job.reads), CACHE / f"bench-{threading.get_ident()}.hcl"
-    with start_peer(job.route, events) as peer:
-        config.write_text('log_level = "warning"\n' + chain(job.steps) + blocks + (peer.config if peer else DATA_ONLY))
-        command = list(job.command) or [EXECUTABLE, "--config", str(config)]
+    routes = "".join(route(f"r{number}", block("target", "silent")) for number in range(job.silent_routes))
+    with start_peer(job.peer, events) as peer:
+        ends = routes or (peer.config if peer else DATA_ONLY)
+        config.write_text(chain(job.steps) + blocks + ends + block("failure_target", "silent"))
+        command = list(job.command) or [executable, "--config", str(config)]
         result = measure(command, events, repeats, getattr(peer, "finished", None))
         config.unlink()
         if peer:
             result.lines, result.samples = peer.output()
     with events.open("rb") as lines:
         expected = repeats * (sum(map(job.keeps, lines)) if job.keeps else count)
-    if result.lines != expected or not (result.samples and all(map(job.check, result.samples))):
-        raise SystemExit(f"{job.name}: wrong output ({result.lines} lines, expected {expected})")
+    if routes:
+        is_right = re.findall(r'msg="Route r.*kept=(\d+)', result.log) == [str(expected)] * job.silent_routes
+    else:
+        is_right = result.lines == expected and bool(result.samples) and all(map(job.check, result.samples))
+    if not is_right:
+        raise SystemExit(f"{job.name}: wrong output ({result.lines} lines, expected {expected})\n{result.log}")
     return result
 
 
+def side_by_side(first: Callable[[], Measurement], second: Callable[[], Measurement]) -> float:
+    """The CPU time of the first over that of the second. They run at once, so that the machine's drift hits both."""
+    with ThreadPoolExecutor() as threads:
+        one, other = threads.map(lambda run: run().cpu_seconds, [first, second])
+    return one / other
+
+
+def print_comparison(jobs: list[Job], count: int, rounds: int, commit: str) -> None:
+    executable = install_commit(commit, CACHE)
+    print(f"| job | events per CPU-second, times {commit} |\n| --- | --: |")
+    for job in (job for job in jobs if not job.silent_routes):
+        events_file(count, job.reads)
+        theirs, ours = partial(run_job, job, count, executable=executable), partial(run_job, job, count)
+        ratios = [
+            theirs().cpu_seconds / ours().cpu_seconds if job.peer else side_by_side(theirs, ours) for _ in range(rounds)
+        ]
+        print(f"| {job.name} | {spread(ratios, '.2f')} |", flush=True)
+
+
 def cost_of_reporters(count: int) -> float:
-    """The share of the rate that they cost. Both daemons run at once, so that the machine's drift hits both."""
-    events_file(count)
-    with start_reporters() as blocks, ThreadPoolExecutor() as threads:
-        plain, reporting = threads.map(lambda extra: run_job(TO_JSON, count, blocks=extra), ["", blocks])
-    return 1 - plain.cpu_seconds / reporting.cpu_seconds
+    """The share of the rate that they cost."""
+    with start_reporters() as blocks:
+        return 1 - side_by_side(partial(run_job, TO_JSON, count), partial(run_job, TO_JSON, count, blocks=blocks))
 
 
 def start_up_seconds() -> float:
@@ -147,6 +173,8 @@ def figures(results: dict[Job, list[Round]], count: int, rounds: int) -> Iterato
             f"events ten times {name}: growth of time; peak memory",
             f"{growth}; {max(t.peak_mb for _, t in pairs):.0f} MB",
         )
+    three, one = partial(run_job, THREE_ROUTES, count), partial(run_job, ONE_ROUTE, count)
+    yield "CPU time of three routes, times one", spread([side_by_side(three, one) for _ in range(rounds)], ".2f")
     yield "rate lost with all reporters on", spread([cost_of_reporters(count) for _ in range(2 * rounds)], ".1%")
     yield (
         "seconds from start to exit, for one line and no config",
@@ -159,11 +187,15 @@ def figures(results: dict[Job, list[Round]], count: int, rounds: int) -> Iterato
 @click.option("--rounds", default=3, show_default=True, help="Each round runs every job once.")
 @click.option("--only", multiple=True, help="Run the baseline and the jobs whose names hold this text, and no more.")
 @click.option("--chart", type=click.Path(path_type=Path), help="Write the first column there, as SVG.")
-def main(count: int, rounds: int, only: tuple[str, ...], chart: Path | None) -> None:
+@click.option("--against", metavar="COMMIT", help="Compare each job with that commit of this project, and no more.")
+def main(count: int, rounds: int, only: tuple[str, ...], chart: Path | None, against: str | None) -> None:
     jobs = [job for job in JOBS if not only or any(text in job.name for text in only)]
     if not (shutil.which("java") and shutil.which("mvn")):
         print("Without Java and Maven, the Kafka job is left out.\n")
-        jobs = [job for job in jobs if job.route != "kafka"]
+        jobs = [job for job in jobs if job.peer != "kafka"]
+    if against:
+        print_comparison(jobs, count, rounds, against)
+        return
     results = run_rounds(jobs, count, rounds)
     print_table(results)
     if chart:

@@ -38,7 +38,8 @@ def test_config_examples(checkout, text):
 
 @pytest.mark.parametrize("text", examples("console"))
 def test_console_examples(checkout, text):
-    script = "\n".join(line[2:] for line in text.splitlines() if line.startswith("$ "))
+    commands = [line[2:] for line in text.splitlines() if line.startswith("$ ")]
+    script = "\n".join(re.sub(r"(.*?) +# exits 1$", r"\1 && exit 9 || test $? = 1", line) for line in commands)
     done = subprocess.run(["bash", "-ec", script], env=ENVIRONMENT, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     for shown in (line for line in text.splitlines() if not line.startswith("$ ")):

@@ -6,7 +6,6 @@ import click
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, heading, print_json, printable, say
 from snowbridge_py.plugin import BadEventError, FatalError
-from snowbridge_py.snowplow.event import Event
 from snowbridge_py.workbench.inventory import MAX_FIELDS, Found, Inventory
 from snowbridge_py.workbench.samples import Group, read_lines
 
@@ -15,7 +14,7 @@ from snowbridge_py.workbench.samples import Group, read_lines
 @options.files_argument
 @options.json_option
 def command(files: tuple[str, ...], as_json: bool) -> None:
-    """List the fields in a sample of enriched events.
+    """List the fields in a sample of enriched events, as TSV or as JSON.
 
     Shows how often each column and schema path is filled, spelt as opensnowcat and the filters want it, and marks
     those that hold e-mail or IP addresses. It prints no value and needs no config.
@@ -28,7 +27,7 @@ def command(files: tuple[str, ...], as_json: bool) -> None:
     with options.errors_end_the_command():
         for place, line in read_lines(files):
             try:
-                inventory.add(Event.parse(line))
+                inventory.add(line)
             except BadEventError as error:
                 skipped = skipped or Group(place, str(error))
                 skipped.count += 1
@@ -68,5 +67,5 @@ def _print_group(schema: str, fields: list[Found], events: int) -> None:
         share = "100%" if found.events == events else f"{found.events * 100 // events or '<1'}%"
         marks = click.style("".join(f"  [{mark}]" for mark in sorted(found.looks_like)), fg="yellow", bold=True)
         click.echo(f"  {share:>4}  {printable(found.name)}{marks}")
-        if "[" in (path := found.filters[0].get("custom_field_path", "")):
+        if found.filters and "[" in (path := found.filters[0].get("custom_field_path", "")):
             say(f'custom_field_path = "{path}"', indent=10, dim=True)

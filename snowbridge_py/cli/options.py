@@ -39,9 +39,11 @@ def errors_end_the_command() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-def load_or_exit(ignoring: Collection[str] = (), *, with_preview: bool = False) -> Config:
+def load_or_exit(ignoring: Collection[str] = (), *, with_preview: bool = False, asks_registries: bool = True) -> Config:
     with errors_end_the_command():
-        return load_config(config_path(), os.environ, ignoring=ignoring, with_preview=with_preview)
+        return load_config(
+            config_path(), os.environ, ignoring=ignoring, with_preview=with_preview, asks_registries=asks_registries
+        )
 
 
 def require_config() -> None:

@@ -34,7 +34,7 @@ def run(profile: bool) -> None:
     for number in STOP_SIGNALS:
         signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
     try:
-        config = load_config(config_path(), os.environ)
+        config = load_config(config_path(), os.environ, asks_registries=True)
     except InvalidConfigError as error:
         click.echo(error, err=True)
         _report_to_sentry(error)

@@ -1,6 +1,7 @@
 import asyncio
 import base64
 import os
+import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import Any
@@ -9,11 +10,11 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, diff, heading, print_json, printable, say, width
-from snowbridge_py.config.model import Config
+from snowbridge_py.config.model import Config, Step
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.masking_audit import Unmatched
 from snowbridge_py.workbench.samples import Place, read_lines
-from snowbridge_py.workbench.trial import Trial, run_trial
+from snowbridge_py.workbench.trial import Trial, run_trials
 
 _MOST_FIELDS = 12
 _MOST_BODY_LINES = 12
@@ -28,8 +29,9 @@ _MOST_BODY_LINES = 12
 def command(files: tuple[str, ...], config_path: str | None, show: int, in_base64: bool, as_json: bool) -> None:
     """Run the config's chain over sample messages.
 
-    Shows what each step did, why messages failed, what changed, rules that matched nothing, and masked values that
-    survive as copies. It touches no source, target or monitor, and their variables need not be set.
+    Shows, for each route, what each step did, why messages failed and what changed. Exits 1 if a masking rule matched
+    nothing, or a masked value survives as a copy. It touches no source, target or monitor, and their variables need
+    not be set.
 
     \b
     Example:
@@ -38,20 +40,35 @@ def command(files: tuple[str, ...], config_path: str | None, show: int, in_base6
     config = options.load_chain_or_exit(with_preview=True)
     with options.errors_end_the_command():
         lines = read_lines(files)
-        trial = asyncio.run(run_trial(config, _decoded(lines) if in_base64 else lines, show))
-        if not trial.read:
+        trials = asyncio.run(run_trials(config, _decoded(lines) if in_base64 else lines, show))
+        if not trials[0].read:
             raise FatalError("the sample has no message")
+    for trial in trials:
+        _hide_variables(config, trial)
+    if as_json:
+        reports = {trial.route.name: _as_json(trial) | {"request": _request(config, trial)} for trial in trials}
+        print_json({"routes": reports} if config.has_named_routes else reports[trials[0].route.name])
+    else:
+        for trial in trials:
+            if config.has_named_routes:
+                heading(f"━━ Route {trial.route.name} ━━", "blue")
+            _print(trial, _request(config, trial))
+        if config.has_named_routes and (leaking := [trial.route.name for trial in trials if trial.has_leak]):
+            heading(f"Routes whose masking needs attention: {', '.join(leaking)}", "red")
+    sys.exit(1 if any(trial.has_leak for trial in trials) else 0)
+
+
+def _hide_variables(config: Config, trial: Trial) -> None:
     for group in trial.failures.values():
         group.example = config.hide_variables(group.example)
     for change in trial.changes:
         for values in (values for pair in change.fields.values() for values in pair):
             values[:] = map(config.hide_variables, values)
-    request = config.target.preview(trial.first_kept) if trial.first_kept else None
-    request = request and config.hide_variables(request)
-    if as_json:
-        print_json(_as_json(config, trial) | {"request": request})
-    else:
-        _print(config, trial, request)
+
+
+def _request(config: Config, trial: Trial) -> str | None:
+    request = trial.route.target.preview(trial.first_kept) if trial.first_kept else None
+    return request and config.hide_variables(request)
 
 
 def _decoded(lines: Iterable[tuple[Place, bytes]]) -> Iterator[tuple[Place, bytes]]:
@@ -62,15 +79,13 @@ def _decoded(lines: Iterable[tuple[Place, bytes]]) -> Iterator[tuple[Place, byte
             raise FatalError(f"{place} is not base64") from None
 
 
-def _as_json(config: Config, trial: Trial) -> dict[str, Any]:
+def _as_json(trial: Trial) -> dict[str, Any]:
     return {
         "read": trial.read,
         "kept": trial.kept,
         "filtered": trial.filtered,
         "failed": trial.failed,
-        "steps": [
-            {"name": step.name, **asdict(tally)} for step, tally in zip(config.steps, trial.tallies, strict=True)
-        ],
+        "steps": [{"name": step.name, **asdict(tally)} for step, tally in zip(trial.steps, trial.tallies, strict=True)],
         "failures": [
             {"step": step, "reason": reason, "count": group.count, "first": str(group.first), "cause": group.example}
             for (step, reason), group in trial.failures.items()
@@ -83,6 +98,7 @@ def _as_json(config: Config, trial: Trial) -> dict[str, Any]:
             {"reason": why, "count": g.count, "first": str(g.first)} for why, g in trial.refusals.items()
         ],
         "not_searched_for_copies": trial.opaque,
+        "unseen_steps": [step.number for step in trial.unseen_steps],
         "unmatched_rules": list(map(asdict, trial.unmatched)),
         "copies": [
             {"masked": masked, "copy": copy, "count": group.count, "first": str(group.first)}
@@ -91,12 +107,12 @@ def _as_json(config: Config, trial: Trial) -> dict[str, Any]:
     }
 
 
-def _print(config: Config, trial: Trial, request: str | None) -> None:
+def _print(trial: Trial, request: str | None) -> None:
     """What needs attention comes last, where the terminal leaves it in view."""
     _print_changes(trial)
     if request:
         _print_request(request)
-    _print_steps(config, trial)
+    _print_steps(trial)
     if trial.failures:
         heading("Failures", "red")
     for (step, reason), group in sorted(trial.failures.items(), key=lambda item: -item[1].count):
@@ -117,10 +133,28 @@ def _print(config: Config, trial: Trial, request: str | None) -> None:
     for (masked, copy), group in trial.copies.items():
         say(copy)
         say(f"holds {masked} in {counted(group.count, 'message')}, first at {group.first}", indent=4, dim=True)
+    _print_verdict(trial)
+
+
+def _print_verdict(trial: Trial) -> None:
+    """It claims only what was checked."""
     if trial.opaque:
         heading(f"{counted(trial.opaque, 'message')} left as neither TSV nor JSON, which can hide a copy.", "yellow")
-    elif not (trial.unmatched or trial.copies) and any(r.masks for step in config.steps for r in step.transform.rules):
-        heading("Every rule matched, and no masked value survives as a copy.", "green")
+    elif trial.searched_steps and not trial.kept:
+        heading("No message was kept, so there was nothing to search for copies.", "yellow")
+    elif trial.searched_steps and not (trial.unmatched or trial.copies):
+        rules = "Every required rule" if trial.has_idle_optional_rules else "Every rule"
+        if trial.unseen_steps:
+            rules += f" of {_named(trial.searched_steps)}"
+        values = "value masked there" if trial.unseen_steps else "masked value"
+        heading(f"{rules} matched, and no {values} survives as a copy.", "green")
+    if trial.unseen_steps:
+        heading(f"Not checked: {_named(trial.unseen_steps)}", "yellow")
+        say("try cannot see which values such a step removes or hides, so it does not search for their copies.")
+
+
+def _named(steps: list[Step]) -> str:
+    return ", ".join(f"step {step.number} ({step.name})" for step in steps)
 
 
 def _hint(rule: Unmatched) -> str:
@@ -153,15 +187,15 @@ def _print_request(request: str) -> None:
         say(f"... of {counted(len(body), 'character')}; --json has them all", dim=True)
 
 
-def _print_steps(config: Config, trial: Trial) -> None:
+def _print_steps(trial: Trial) -> None:
     rows = [("step", "in", "kept", "filtered", "failed", "time")]
-    for number, (step, tally) in enumerate(zip(config.steps, trial.tallies, strict=True), 1):
+    for number, (step, tally) in enumerate(zip(trial.steps, trial.tallies, strict=True), 1):
         counts = (f"{count:,}" for count in (tally.given, tally.kept, tally.filtered, tally.failed))
         rows.append((f"{number} {step.name}", *counts, f"{tally.seconds * 1000:,.0f} ms"))  # type: ignore[arg-type]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     heading(
         f"{counted(trial.read, 'message')}: {trial.kept:,} kept, {trial.filtered:,} filtered, {trial.failed:,} failed"
     )
-    for number, (name, *cells) in enumerate(rows if config.steps else []):
+    for number, (name, *cells) in enumerate(rows if trial.steps else []):
         padded = (cell.rjust(room) for cell, room in zip(cells, widths[1:], strict=True))
         click.secho("  " + "  ".join([name.ljust(widths[0]), *padded]), dim=not number)

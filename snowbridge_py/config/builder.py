@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import ChainSettings, EngineSettings, RetrySettings, RouteSettings, TopLevel
-from snowbridge_py.plugin import ConfigError, LocalSource, NoSettings, Source, Target
+from snowbridge_py.plugin import ConfigError, LocalSource, NoSettings, RuledTransform, Source, Target, Transform
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.time_limit import exit_after
 
@@ -39,7 +38,8 @@ class _Used(NamedTuple):
 class Builder:
     """Its methods give None for a plugin whose mistakes they have reported."""
 
-    def __init__(self, problems: Problems, variables: Mapping[str, str]) -> None:
+    def __init__(self, problems: Problems, variables: Mapping[str, str], *, asks_registries: bool) -> None:
+        self._asks_registries = asks_registries
         self._variables = variables
         self._problems = problems
         self._decoder = Decoder(problems)
@@ -68,8 +68,9 @@ class Builder:
         filter_target = self._plugin("target", filter_use, "filter target")
         masking = _masking([*shared, *(used for _, way in ways.values() for used in way)])
         failure_target = self._failure_target(self._use(blocks["failure_target"]), source, masking)
+        self._check_way(shared, 0)
         for route, way in ways.values():
-            self._check_way(way)
+            self._check_way(way, len(shared))
             if route.target and (masking := _masking(way)):
                 self._keep_apart(route.target, [filter_target, failure_target], masking[0])
 
@@ -107,7 +108,8 @@ class Builder:
         return None
 
     def _route(self, name: str, block: Entry, shared: list[_Used], retry: RetrySettings) -> tuple[Route, list[_Used]]:
-        assert isinstance(group := block.value.content, Group)
+        group = block.value.content
+        assert isinstance(group, Group)
         transform, use = self._block(group, "transform"), self._use(self._block(group, "target"))
         for entry in transform.take("worker_pool"):
             self._problems.error(
@@ -132,12 +134,23 @@ class Builder:
             for number, use in enumerate(block.take("use"), len(before) + 1)
         ]
 
-    def _check_way(self, way: list[_Used]) -> None:
-        for (_, previous), (use, step) in pairwise(way):
-            for error in (
-                step.transform.check_after(previous.transform) if step.transform and previous.transform else ()
-            ):
+    def _check_way(self, way: list[_Used], start: int) -> None:
+        """Each step from `start` on, against those before it."""
+        for at, (use, step) in enumerate(way[start:], start):
+            if step.transform and at and (previous := way[at - 1].step.transform):
+                for error in step.transform.check_after(previous):
+                    self._decoder.report(error, use.value)
+            for error in self._check_paths([used.step.transform for used in way[: at + 1]]):
                 self._decoder.report(error, use.value)
+
+    def _check_paths(self, steps: list[Transform[Any]]) -> Iterable[ConfigError]:
+        """Of the last of these."""
+        repositories = [one for step in steps if isinstance(step, RuledTransform) for one in step.repositories]
+        if not (repositories and isinstance(last := steps[-1], RuledTransform)):
+            return ()
+        from snowbridge_py.snowplow.iglu.catalog import Catalog  # few configs need it
+
+        return last.check_paths(Catalog(repositories, asks_registries=self._asks_registries))
 
     def _statsd(self, top: Group) -> StatsdSettings | None:
         groups = [entry.value.content for entry in top.named("stats_receiver")]

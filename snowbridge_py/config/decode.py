@@ -125,6 +125,8 @@ class Decoder:
             if info.refuse_unset_env:
                 raise HclError(value.at, f"the environment variable {variable} is not set")
             self._problems.warn(value.at, f'the environment variable {variable} is not set, so env() gives ""')
+        if value.empty and info.refuse_unset_env:
+            raise HclError(value.at, f"the environment variable {min(value.empty)} is empty")
         if is_settings(kind):
             return self._settings(kind, value)
         if kind is Any:

@@ -166,7 +166,8 @@ class _Scope:
             self.environment[name].encode()
         except UnicodeEncodeError:
             raise HclError(at, f"the environment variable {name} is not UTF-8 text") from None
-        return Value(unicodedata.normalize("NFC", self.environment[name]), at)
+        text = unicodedata.normalize("NFC", self.environment[name])
+        return Value(text, at, empty=frozenset(() if text else [name]))
 
     def _splat(self, subject: Value, splat: Node, at: Position) -> Value:
         items = subject.content if isinstance(subject.content, list) else [subject] * (subject.content is not None)
@@ -210,7 +211,8 @@ class _Scope:
         texts = [to_string(value) for value in values]
         self.work.add(sum(map(len, texts)) // _CHARACTERS_PER_WORK)
         unset = frozenset[str]().union(*(value.unset for value in values))
-        return Value(unicodedata.normalize("NFC", "".join(texts)), at, unset)
+        empty = frozenset[str]().union(*(value.empty for value in values))
+        return Value(unicodedata.normalize("NFC", "".join(texts)), at, unset, empty)
 
     def _render(self, template: list[templates.Part], at: Position) -> Iterator[Value]:
         for part in template:

@@ -18,11 +18,17 @@ _SHORTEST_SECRET = 6
 
 
 def load_config(
-    path: str | None, environment: Mapping[str, str], *, ignoring: Collection[str] = (), with_preview: bool = False
+    path: str | None,
+    environment: Mapping[str, str],
+    *,
+    ignoring: Collection[str] = (),
+    with_preview: bool = False,
+    asks_registries: bool = False,
 ) -> Config:
     """Raises InvalidConfigError, which lists every mistake.
 
     The blocks in `ignoring` count as absent. `with_preview`, an `http` target stays, though its variables are unset.
+    Nothing is contacted, unless `asks_registries` for the schemas against which masking paths are checked.
     """
     top, problems, text = read_file(path, environment)
     for variable in SETTINGS_IN_VARIABLES:
@@ -32,7 +38,7 @@ def load_config(
     modernise(top, problems)
     names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
     used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
-    return Builder(problems, used).config(top)
+    return Builder(problems, used, asks_registries=asks_registries).config(top)
 
 
 def read_file(path: str | None, environment: Mapping[str, str]) -> tuple[Group, Problems, str]:

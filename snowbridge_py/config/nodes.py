@@ -37,6 +37,8 @@ class Value:
     at: Position
     # Variables that `env("X")` found unset while it made this value.
     unset: frozenset[str] = frozenset()
+    # Variables that were set, but to nothing.
+    empty: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

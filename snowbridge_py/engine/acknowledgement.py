@@ -1,7 +1,7 @@
 """The one place that acknowledges.
 
-Whatever has messages in its care holds their token, and the next holder takes its hold before the last lets go. A source
-message is acknowledged when its last hold is released. What is given up is never released, so it is read again.
+Whatever has messages in its care holds their token, and the next holder takes its hold before the last lets go. A
+source message is acknowledged when its last hold is released. What is given up is never released, so it is read again.
 """
 
 from collections.abc import Callable, Iterable, Sequence

@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar, Generic, TypeVar
 
-from snowbridge_py.support.settings import (
-    NoSettings,
-    Settings,
-)
+from snowbridge_py.support.settings import NoSettings, Settings
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 

@@ -7,9 +7,7 @@ from typing import Any
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.message import Message
-from snowbridge_py.plugin.outcomes import (
-    Oversized,
-)
+from snowbridge_py.plugin.outcomes import Oversized
 
 
 @dataclass(frozen=True, slots=True)

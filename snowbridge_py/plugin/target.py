@@ -8,9 +8,7 @@ from typing import ClassVar, Literal, TypeVar
 from snowbridge_py.plugin.base import Plugin
 from snowbridge_py.plugin.batching import UNLIMITED, TargetSettings
 from snowbridge_py.plugin.message import Message
-from snowbridge_py.plugin.outcomes import (
-    WriteOutcome,
-)
+from snowbridge_py.plugin.outcomes import WriteOutcome
 
 Role = Literal["target", "filter target", "failure target"]
 TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)

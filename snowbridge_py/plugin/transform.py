@@ -3,31 +3,32 @@
 from abc import abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from typing import Any, ClassVar, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.message import Message
-from snowbridge_py.plugin.outcomes import (
-    Failure,
-    RetryLater,
-    StepError,
-    StepOutcome,
-)
+from snowbridge_py.plugin.outcomes import Failure, RetryLater, StepError, StepOutcome
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 from snowbridge_py.support.progress import BEATS, progress
-from snowbridge_py.support.settings import (
-    ConfigError,
-)
+from snowbridge_py.support.settings import ConfigError
+
+if TYPE_CHECKING:
+    from snowbridge_py.snowplow.iglu.catalog import Catalog
+    from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 
 
 class Rule(Protocol):
     """Something that a step does with one field of an event."""
 
     label: str  # its name in the step's counters
-    field: Field
     masks: bool
+    is_optional: bool  # so it is no fault if it matches nothing
+
+    @property
+    def field(self) -> Field | None:
+        """None if its value cannot be read from the step's input."""
 
 
 class Transform(Plugin[SettingsT]):
@@ -93,7 +94,7 @@ class Transform(Plugin[SettingsT]):
         return Failure.in_step("transformation crashed", cause)
 
     async def start_reporting(self) -> None:
-        """In the daemon, after `open`. `try` and `test` never call it, so begin here whatever leaves a trace outside."""
+        """After `open`. `try` and `test` never call it, so begin here whatever leaves a trace outside."""
 
     def take_report(self) -> Any:
         """In a worker, after each batch: plain data for `receive_report`, or None."""
@@ -106,3 +107,12 @@ class RuledTransform(Transform[SettingsT]):
     """A step whose work is a list of rules, so that `try` can check that each matches and leaves no copy."""
 
     rules: Sequence[Rule] = ()
+
+    @property
+    def repositories(self) -> Sequence["RepositoryConfig"]:
+        """Where the schemas of the events are, as far as this step knows."""
+        return ()
+
+    def check_paths(self, catalog: "Catalog") -> Iterable[ConfigError]:
+        """Yield what is wrong with the rules' paths. It is called if a step on the way here has schemas."""
+        return ()

@@ -1,5 +1,6 @@
 """The three JSON columns. Entity data stays raw bytes until something reads it."""
 
+import json
 import re
 from collections.abc import Sequence
 from itertools import accumulate
@@ -16,6 +17,7 @@ CONTEXTS_WRAPPER = "iglu:com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-
 UNSTRUCT_WRAPPER = "iglu:com.snowplowanalytics.snowplow/unstruct_event/jsonschema/1-0-0"
 MAX_DEPTH = 200
 _TOO_DEEP = f"is nested deeper than {MAX_DEPTH} levels"
+_QUOTES_AROUND_DATA = '"schema":"","data":'.count('"')
 
 
 Identity = tuple[str, bytes]
@@ -74,23 +76,40 @@ def parse_entities(column: Column, text: str) -> list[Entity]:
     return entities
 
 
-def without_half_pairs(json: str) -> str:
+def without_half_pairs(text: str) -> str:
     """Half a surrogate pair, as in a cut emoji, is valid JSON but no text. It becomes U+FFFD, as in Go."""
-    return _ESCAPE.sub(lambda match: match[1] or r"\ufffd", json) if "\\u" in json else json
+    return _ESCAPE.sub(lambda match: match[1] or r"\ufffd", text) if "\\u" in text else text
 
 
 def refuse_hidden_data(column: Column, text: str, entities: Sequence[Entity]) -> None:
-    """A `data` key written twice hides its first value from masking, though it stays in the text."""
-    if text.count('"data"') > len(entities) + 1:
-        inside = sum(bytes(entity.data).count(b'"data"') for entity in entities)
-        if text.count('"data"') > len(entities) + 1 + inside:
-            raise BadEventError(f'{column.name} has the key "data" twice')
+    """Readers disagree on a `schema` or `data` key that is repeated, so masking could miss what one of them finds.
+
+    Go's reader takes keys in any letter case.
+    """
+    quotes_in_data = sum([bytes(entity.data).count(b'"') for entity in entities])
+    if not text or text.count('"') == _QUOTES_AROUND_DATA * (len(entities) + 1) + quotes_in_data:
+        return
+    try:
+        wrapper = json.loads(text, object_pairs_hook=tuple, parse_int=len, parse_float=len)
+    except RecursionError:
+        raise BadEventError(f"{column.name} {_TOO_DEEP}") from None
+    inner = _only_data(column, wrapper)
+    for envelope in inner if isinstance(inner, list) else [inner]:
+        _only_data(column, envelope)
 
 
-def check_depth(json: bytes, limit: int = MAX_DEPTH) -> None:
+def _only_data(column: Column, pairs: Sequence[tuple[str, Any]]) -> Any:
+    keys = [key.casefold() for key, _ in pairs]
+    for key in ("schema", "data"):
+        if keys.count(key) > 1:
+            raise BadEventError(f'{column.name} has the key "{key}" twice')
+    return pairs[keys.index("data")][1]
+
+
+def check_depth(data: bytes, limit: int = MAX_DEPTH) -> None:
     """Raises ValueError if valid JSON is nested past the limit."""
-    if json.count(b"[") + json.count(b"{") > limit:
-        brackets = _STRING.sub(b"", json).translate(None, _NOT_BRACKETS)
+    if data.count(b"[") + data.count(b"{") > limit:
+        brackets = _STRING.sub(b"", data).translate(None, _NOT_BRACKETS)
         if max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > limit:
             raise ValueError(f"is nested deeper than {limit} levels")
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
@@ -12,7 +12,7 @@ from msgspec import Raw
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, Column
 from snowbridge_py.snowplow.entities import Entity, read_data
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.snowplow.schemas import parse_schema
+from snowbridge_py.snowplow.schemas import Schema, parse_schema
 from snowbridge_py.support.memo import memoized
 
 Rewrite = Callable[[str], str]
@@ -23,28 +23,29 @@ _FOREIGN = re.compile(
     r"""^(contexts|derived_contexts|unstruct_event)_ | ^[^.]*_\d+\.  # a flattened key
     | \.\d+-\d+-\d+(\.|$) | /  # a schema URI
     | \[\d*\] | \* | \s$""",
-    re.VERBOSE,
+    re.VERBOSE | re.IGNORECASE,
 )
 
 
 @dataclass(frozen=True)
 class Field:
-    """`user_id`, `com.acme.user.address.city` or `com_acme_user.address.city`."""
+    """`user_id`, `com.acme.user.address.city` or `com_acme_user.address.city`, in any letter case."""
 
-    name: str
+    name: str = field(compare=False)
     column: Column | None
+    folded_name: str
 
     @classmethod
     def from_text(cls, name: str) -> "Field":
         if "." not in name:
             column = Column.from_text(name.lower())
-            return cls(column.name, column)
-        if not _PATH.fullmatch(name) or _FOREIGN.search(name) or name.partition(".")[0] in BY_NAME:
+            return cls(column.name, column, column.name)
+        if not _PATH.fullmatch(name) or _FOREIGN.search(name) or name.lower().partition(".")[0] in BY_NAME:
             raise ValueError(
                 f'"{name}" is not a schema path; write <vendor>.<name>.<property>, as in "com.acme.user.email", '
                 "with no version, column name, wildcard or array index"
             )
-        return cls(name, None)
+        return cls(name, None, name.casefold())
 
     def texts(self, event: Event) -> list[str]:
         """The field's values, in order, without the null and empty ones."""
@@ -79,13 +80,13 @@ class Field:
             data = _rewrite(read_data(column, entity), path, note_and_rewrite)
             json = msgspec.json.encode(data)
             # Of a key written twice only the last value was seen, so the first must not stay.
-            if touched or json.count(b'"') < bytes(entity.data).count(b'"'):
+            if touched or _quotes_in(json) < _quotes_in(bytes(entity.data)):
                 edits.setdefault(column.index, {})[position] = Raw(json)
         return event.with_entity_data(edits) if edits else event
 
     def _matches(self, event: Event) -> list[tuple[Column, int, Entity, str]]:
         """Each entity of our schema: its column, its position there, itself, and the path inside it."""
-        property_in = _property_finder(self.name)
+        property_in = _property_finder(self.folded_name)
         return [
             (column, position, entity, path)
             for column in JSON_COLUMNS
@@ -94,28 +95,35 @@ class Field:
         ]
 
 
+def path_inside(schema: Schema, folded_name: str) -> str | None:
+    """What follows that schema's name in a field's, or None for another schema. Empty means the whole entity."""
+    for prefix in (schema.dotted_name.lower(), schema.joined_name.lower(), schema.flat_name):
+        if f"{folded_name}.".startswith(f"{prefix}."):
+            return folded_name[len(prefix) + 1 :]
+    return None
+
+
 @cache
-def _property_finder(name: str) -> Callable[[str], str | None]:
+def _property_finder(folded_name: str) -> Callable[[str], str | None]:
     @memoized(4096)
     def property_in(uri: str) -> str | None:
-        """What follows that schema's name in `name`, or None for another schema. Empty means the whole entity."""
-        schema = parse_schema(uri)
-        for prefix in (schema.dotted_name, schema.joined_name):
-            if f"{name}.".startswith(f"{prefix}."):
-                return name[len(prefix) + 1 :]
-        return None
+        return path_inside(parse_schema(uri), folded_name)
 
     return property_in
+
+
+def _quotes_in(json: bytes) -> int:
+    return json.count(b'"') + json.count(b"\\u0022")
 
 
 def _rewrite(value: Any, path: str, rewrite: Rewrite) -> Any:
     """Rewrite each scalar at or below `path`. Objects are changed in place."""
     if isinstance(value, dict):
         for key in value:
-            if not path or path == key:
+            if not path or path == (folded := key.casefold()):
                 value[key] = _rewrite(value[key], "", rewrite)
-            elif path.startswith(f"{key}."):  # a key may itself hold dots
-                value[key] = _rewrite(value[key], path[len(key) + 1 :], rewrite)
+            elif path.startswith(f"{folded}."):  # a key may itself hold dots
+                value[key] = _rewrite(value[key], path[len(folded) + 1 :], rewrite)
         return value
     if isinstance(value, list):
         return [_rewrite(item, path, rewrite) for item in value]

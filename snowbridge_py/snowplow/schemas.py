@@ -21,6 +21,19 @@ class Schema:
     contexts_key: str  # contexts_org_w3_performance_timing_1
     unstruct_key: str  # unstruct_event_org_w3_performance_timing_1
 
+    @property
+    def flat_name(self) -> str:
+        return flat_name_in(self.contexts_key)
+
+
+def flat_name_in(key: str) -> str:
+    """A key of flattened JSON without its column and model: `org_w3_performance_timing`."""
+    return key.removeprefix("contexts_" if key.startswith("contexts_") else "unstruct_event_").rpartition("_")[0]
+
+
+def snake_case(name: str) -> str:
+    return _WORD_START.sub("_", name).lower()
+
 
 @memoized(4096)
 def parse_schema(uri: str) -> Schema:
@@ -29,7 +42,7 @@ def parse_schema(uri: str) -> Schema:
         raise ValueError("has a malformed schema URI")
     vendor, name, version, model = match.groups()
     joined_vendor = vendor.replace(".", "_")
-    flat = f"{joined_vendor}_{_WORD_START.sub('_', name)}_{model}".lower()
+    flat = f"{joined_vendor}_{snake_case(name)}_{model}".lower()
     return Schema(version, f"{vendor}.{name}", f"{joined_vendor}_{name}", f"contexts_{flat}", f"unstruct_event_{flat}")
 
 

@@ -30,7 +30,7 @@ def option(
 ) -> Any:
     """Declare an option; without a default or factory it is required.
 
-    `refuse_unset_env` makes `env("X")` of an unset variable an error, where it otherwise gives "" and a warning.
+    `refuse_unset_env` makes a variable that is unset or empty an error. Otherwise `env("X")` gives "" for it.
     """
     metadata = {"info": OptionInfo(doc, minimum, maximum, secret, refuse_unset_env)}
     if factory:

@@ -1,13 +1,18 @@
 """Which fields a sample of events has, and which of them look personal."""
 
+import contextlib
 import re
 from dataclasses import dataclass, field
+from typing import Any
 
-from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT
-from snowbridge_py.snowplow.entities import read_data
+import msgspec
+
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT
+from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.json_values import checked_object
 from snowbridge_py.snowplow.requests import bare_address
-from snowbridge_py.snowplow.schemas import parse_schema
+from snowbridge_py.snowplow.schemas import flat_name_in, parse_schema, snake_case
 from snowbridge_py.workbench.views import Path, dotted, leaves
 
 # An entity may use data as keys.
@@ -17,6 +22,17 @@ _EMAIL = re.compile(r"\w(?:@|%40)(?:[\w-]{1,63}\.){1,8}[a-z]{2}", re.IGNORECASE)
 _VERSION = re.compile(r"(?<![^ (;])\w{1,40}/[0-9.]+")  # as in a user agent
 # One that ends in `.0.0` is a version too.
 _ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?<!\.0\.0)(?!\w|\.\d)|(?<![\w:])[0-9a-fA-F:]{6,39}(?![\w:])")
+_FLAT_KEY = re.compile(r"(contexts|unstruct_event)_[\w-]+_[0-9]+")
+# In place of a schema's name, for the keys that a program has added to JSON.
+OTHER_KEYS = "Other keys of the JSON"
+
+# A schema's name, the option with which a filter selects it, and the data.
+_Entity = tuple[str, dict[str, str], Any]
+
+
+class _Group(msgspec.Struct):
+    version: str
+    data: list[Any]
 
 
 @dataclass
@@ -43,22 +59,17 @@ class Inventory:
         columns = [self._found[column.name] for column in COLUMNS if column.name in self._found]
         return columns + sorted((one for one in self._found.values() if one.schema), key=lambda o: (o.schema, o.name))
 
-    def add(self, event: Event) -> None:
-        """Raises BadEventError."""
+    def add(self, line: bytes) -> None:
+        """An event in any of the output formats. Raises BadEventError."""
         seen: set[str] = set()
-        entities = [(column, one, read_data(column, one)) for column in JSON_COLUMNS for one in event.entities(column)]
-        for column in COLUMNS:
-            if not column.holds_json and (text := event.text(column)):
-                self._note(column.name, "", {"atomic_field": column.name}, text, seen)
-        for column, entity, data in entities:
-            schema = parse_schema(entity.schema)
-            which = {"context_full_name": schema.contexts_key}
-            if column is UNSTRUCT_EVENT:
-                which = {"unstruct_event_name": entity.schema.split("/")[1]}
+        columns, entities = _from_json(line) if _is_json(line) else _from_tsv(line)
+        for name, text in columns.items():
+            self._note(name, "", {"atomic_field": name}, text, seen)
+        for schema, which, data in entities:
             for path, text in leaves(data):
                 path = tuple(f"<{mark}>" if (mark := "/".join(_marks(str(key)))) else key for key in path)
-                options = which | {"custom_field_path": _filter_path(path)}
-                self._note(dotted((schema.dotted_name, *path)), schema.dotted_name, options, text, seen)
+                options = which and which | {"custom_field_path": _filter_path(path)}
+                self._note(dotted(path if schema == OTHER_KEYS else (schema, *path)), schema, options, text, seen)
         self.events += 1
 
     def _note(self, name: str, schema: str, options: dict[str, str], text: str, seen: set[str]) -> None:
@@ -68,9 +79,52 @@ class Inventory:
             found = self._found[name] = Found(name, schema)
         found.events += name not in seen
         seen.add(name)
-        if options not in found.filters:
+        if options and options not in found.filters:
             found.filters.append(options)
         found.looks_like.update(_marks(text), (mark for mark in ("e-mail", "IP") if f"<{mark}>" in name))
+
+
+def _is_json(line: bytes) -> bool:
+    return line.lstrip().startswith(b"{") and line.count(b"\t") != len(COLUMNS) - 1
+
+
+def _from_tsv(line: bytes) -> tuple[dict[str, str], list[_Entity]]:
+    event, entities = Event.parse(line), []
+    for column in JSON_COLUMNS:
+        for entity in event.entities(column):
+            schema = parse_schema(entity.schema)
+            which = {"context_full_name": schema.contexts_key}
+            if column is UNSTRUCT_EVENT:
+                which = {"unstruct_event_name": entity.schema.split("/")[1]}
+            entities.append((schema.dotted_name, which, read_data(column, entity)))
+    return {one.name: text for one in COLUMNS if not one.holds_json and (text := event.text(one))}, entities
+
+
+def _from_json(line: bytes) -> tuple[dict[str, str], list[_Entity]]:
+    members = decode_exactly(checked_object(line))
+    columns, entities = dict[str, str](), list[_Entity]()
+    own_event = {"unstruct_event_name": name} if isinstance(name := members.get("event_name"), str) else {}
+    for key, value in members.items():
+        if (column := BY_NAME.get(key)) and not column.holds_json:
+            columns.update((column.name, text) for _, text in leaves(value))
+        elif column and (groups := _nested_groups(value)):
+            for name, group in groups.items():
+                flat = {"context_full_name": f"contexts_{snake_case(name)}_{group.version.partition('-')[0]}"}
+                entities += [(name, own_event if column is UNSTRUCT_EVENT else flat, data) for data in group.data]
+        elif _FLAT_KEY.fullmatch(key) and key.startswith("unstruct"):
+            entities.append((flat_name_in(key), own_event, value))
+        elif _FLAT_KEY.fullmatch(key) and isinstance(value, list):
+            entities += [(flat_name_in(key), {"context_full_name": key}, data) for data in value]
+        else:
+            entities.append((OTHER_KEYS, {}, {key: value}))
+    return columns, entities
+
+
+def _nested_groups(value: Any) -> dict[str, _Group]:
+    """Those of a JSON column in `enriched_json`; none if it has another shape."""
+    with contextlib.suppress(msgspec.ValidationError):
+        return msgspec.convert(value, dict[str, _Group])
+    return {}
 
 
 def _marks(text: str) -> list[str]:

@@ -1,21 +1,20 @@
 """Finds the two silent leaks of a masking config: a rule that matches nothing, and a copy that no rule names."""
 
 import contextlib
-import copy
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 from urllib.parse import unquote, unquote_plus
 
-from snowbridge_py.config.model import Config
-from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
+from snowbridge_py.config.model import Config, Step
+from snowbridge_py.plugin import BadEventError, Message, NoSettings, Rule, RuledTransform, Transform
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.support.spelling import nearest
 from snowbridge_py.workbench.inventory import MAX_FIELDS
-from snowbridge_py.workbench.rehearsal import Rehearsal
+from snowbridge_py.workbench.rehearsal import Rehearsal, uncounted
 from snowbridge_py.workbench.samples import Group, Place
 from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, view_of_event
 
@@ -37,16 +36,20 @@ class AsTsv(Transform[NoSettings]):
 class Unmatched:
     step: int
     rule: str
-    field_occurs: bool | None = None  # None if the rule names no field
+    masks: bool
+    field_occurs: bool | None = None  # None if that cannot be seen
     nearest: str | None = None
 
 
 class MaskingAudit:
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._audited = [at for at, step in enumerate(config.steps) if step.transform.rules]
+        self._rules: list[Sequence[Rule]] = [
+            step.transform.rules if isinstance(step.transform, RuledTransform) else () for step in config.steps
+        ]
+        self._audited = [at for at, rules in enumerate(self._rules) if any(rule.field for rule in rules)]
         # The steps before an audited one run a second time, on copies that count nothing twice.
-        copies = [[_uncounted(step.transform) for step in config.steps[:at]] for at in self._audited]
+        copies = [[uncounted(step.transform) for step in config.steps[:at]] for at in self._audited]
         self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in copies]
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._occurring: set[tuple[int, str]] = set()
@@ -71,9 +74,9 @@ class MaskingAudit:
     def _look_at_event(self, at: int, place: Place, event: Event) -> None:
         if len(self._names[at]) < MAX_FIELDS:
             self._names[at].update(view_of_event(event))
-        for rule in self._config.steps[at].transform.rules:
+        for rule in self._rules[at]:
             with contextlib.suppress(BadEventError):  # then the step fails the event
-                if texts := rule.field.texts(event):
+                if rule.field and (texts := rule.field.texts(event)):
                     self._occurring.add((at, rule.label))
                     self._masked[place] |= {(rule.field.name, text) for text in texts if rule.masks}
 
@@ -101,23 +104,23 @@ class MaskingAudit:
     def unmatched(self) -> list[Unmatched]:
         found = []
         for at, step in enumerate(self._config.steps):
-            fields = {rule.label: rule.field.name for rule in step.transform.rules}
-            for label in (label for label, count in step.transform.counters.items() if not count):
-                occurs = (at, label) in self._occurring if label in fields else None
-                hint = nearest(fields[label], self._names[at], cutoff=0) if occurs is False else None
-                found.append(Unmatched(at + 1, label, occurs, hint))
+            for rule in self._rules[at]:
+                if not (step.transform.counters[rule.label] or rule.is_optional):
+                    occurs = (at, rule.label) in self._occurring if rule.field else None
+                    hint = nearest(rule.field.name, self._names[at], cutoff=0) if rule.field and not occurs else None
+                    found.append(Unmatched(step.number, rule.label, rule.masks, occurs, hint))
         return found
+
+    def steps_by_sight(self) -> tuple[list[Step], list[Step]]:
+        """The steps that may mask: those whose masked values are searched for, and those that hide what they do."""
+        masking = [(at, step) for at, step in enumerate(self._config.steps) if step.transform.masks_personal_data]
+        seen = [step for at, step in masking if at in self._audited]
+        return seen, [step for at, step in masking if at not in self._audited]
 
     def aliases_for(self, data: bytes) -> Aliases:
         if len(self.aliases) < MAX_FIELDS and (event := as_event(data)):
             self.aliases |= aliases_of(event)
         return self.aliases
-
-
-def _uncounted(step: Transform[Any]) -> Transform[Any]:
-    twin = copy.copy(step)
-    twin.counters = Counter()
-    return twin
 
 
 def _spellings(values: list[str]) -> str:

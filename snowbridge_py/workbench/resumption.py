@@ -72,5 +72,6 @@ def _recorded(record: Replayable, config: Config, route: Route | None) -> Resump
     if stop not in (stops := config.stops(route)):
         now = f"{stops[stop.number].name} stands there now" if stop.number < len(stops) else "there is no such step now"
         place = f"{stop} of route {route.name}" if route and config.has_named_routes else stop
-        return f"it {'failed at' if record.before else 'had left'} {place}, but {now}; say where to resume, with --from-step N"
+        verb = "failed at" if record.before else "had left"
+        return f"it {verb} {place}, but {now}; say where to resume, with --from-step N"
     return Resumption(stop.number + (not record.before), record.route)

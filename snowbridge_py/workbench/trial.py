@@ -7,12 +7,11 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from snowbridge_py.config.model import Config
-from snowbridge_py.engine.results import Sorted
+from snowbridge_py.config.model import Config, Route, Step
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.plugin import MIB, Failure, Message
+from snowbridge_py.plugin import MIB, Failure, Message, RuledTransform
 from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched
-from snowbridge_py.workbench.rehearsal import rehearse
+from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
 from snowbridge_py.workbench.samples import Group, Place
 from snowbridge_py.workbench.views import same, view_of
 
@@ -29,6 +28,10 @@ class Change:
 
 @dataclass
 class Trial:
+    """Of the way to one route's target."""
+
+    route: Route
+    steps: list[Step]
     read: int = 0
     kept: int = 0
     filtered: int = 0
@@ -39,6 +42,8 @@ class Trial:
     unmatched: list[Unmatched] = field(default_factory=list)
     copies: dict[tuple[str, str], Group] = field(default_factory=dict)
     opaque: int = 0
+    searched_steps: list[Step] = field(default_factory=list)
+    unseen_steps: list[Step] = field(default_factory=list)
     # What the target would refuse, by reason.
     refusals: dict[str, Group] = field(default_factory=dict)
     first_kept: list[Message] = field(default_factory=list)
@@ -47,19 +52,39 @@ class Trial:
     def failed(self) -> int:
         return sum(group.count for group in self.failures.values())
 
+    @property
+    def has_idle_optional_rules(self) -> bool:
+        ruled = [step.transform for step in self.steps if isinstance(step.transform, RuledTransform)]
+        return any(rule.is_optional and not step.counters[rule.label] for step in ruled for rule in step.rules)
 
-async def run_trial(config: Config, lines: Iterable[tuple[Place, bytes]], shown: int) -> Trial:
-    trial = Trial()
-    async with rehearse(config) as chain:
-        with contextlib.closing(MaskingAudit(config)) as audit:
+    @property
+    def has_leak(self) -> bool:
+        return bool(self.copies) or any(rule.masks for rule in self.unmatched)
+
+
+async def run_trials(config: Config, lines: Iterable[tuple[Place, bytes]], shown: int) -> list[Trial]:
+    """One for each route. The shared steps run anew for each."""
+    async with steps_opened(config):
+        with contextlib.ExitStack() as opened:
+            ways = [
+                (
+                    Trial(way.routes[0], way.steps),
+                    opened.enter_context(rehearse(way)),
+                    opened.enter_context(contextlib.closing(MaskingAudit(way))),
+                )
+                for way in (along(config, route) for route in config.routes)
+            ]
             for messages in _batches(lines):
-                await audit.look_at_input(messages)
-                _count(trial, messages, done := await chain.run(messages))
-                _offer(trial, config, done.kept, shown)
-                _inspect(trial, {message.receipt: message.data for message in messages}, done.kept, audit, shown)
-            trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
-            trial.opaque = audit.opaque
-    return trial
+                inputs = {message.receipt: message.data for message in messages}
+                for trial, chain, audit in ways:
+                    await audit.look_at_input(messages)
+                    _count(trial, messages, done := await chain.run(messages))
+                    _offer(trial, done.kept, shown)
+                    _inspect(trial, inputs, done.kept, audit, shown)
+    for trial, chain, audit in ways:
+        trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
+        trial.opaque, (trial.searched_steps, trial.unseen_steps) = audit.opaque, audit.steps_by_sight()
+    return [trial for trial, _, _ in ways]
 
 
 def _batches(lines: Iterable[tuple[Place, bytes]]) -> Iterator[list[Message]]:
@@ -74,7 +99,7 @@ def _batches(lines: Iterable[tuple[Place, bytes]]) -> Iterator[list[Message]]:
         yield batch
 
 
-def _count(trial: Trial, messages: list[Message], done: Sorted) -> None:
+def _count(trial: Trial, messages: list[Message], done: Outcomes) -> None:
     trial.read += len(messages)
     trial.kept += len(done.kept)
     trial.filtered += len(done.filtered)
@@ -92,9 +117,9 @@ def explain(message: Message, failure: Failure) -> str:
     return msgspec.json.encode(said.get("messages") or said.get("message") or said.get("expectation")).decode()
 
 
-def _offer(trial: Trial, config: Config, kept: list[Message], shown: int) -> None:
+def _offer(trial: Trial, kept: list[Message], shown: int) -> None:
     for message in kept:
-        if reason := config.target.refusal(message):
+        if reason := trial.route.target.refusal(message):
             trial.refusals.setdefault(reason, Group(message.receipt)).count += 1
         elif len(trial.first_kept) < max(shown, 1):
             trial.first_kept.append(message)

@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from tests.support.command import DATA_ONLY, block, lines_once, read_lines, wait_until
+from tests.support.command import DATA_ONLY, FAILURE_FILE, block, lines_once, read_lines, wait_until
 from tests.support.journal import Journal
 
 
@@ -18,29 +18,31 @@ def test_bytes_arrive_intact(source):
     messages = [b"plain", "é🎉".encode(), b"x" * 500_000]
     messages += [b"\t ." if source.carries_only_text else b"\xff\x00\t "]
     source.put(messages)
-    assert sorted(lines_once(source.start(source.config() + DATA_ONLY), lambda lines: len(lines) >= 4)) == sorted(
-        messages
-    )
+    assert sorted(
+        lines_once(source.start(source.config() + FAILURE_FILE + DATA_ONLY), lambda lines: len(lines) >= 4)
+    ) == sorted(messages)
 
 
 @pytest.mark.needs("acknowledged")
 def test_an_unacknowledged_message_returns_after_a_restart_and_an_acknowledged_one_does_not(source):
     source.put([b"done", b"held"])
-    process = source.start(source.config() + holding("held"))
+    process = source.start(source.config() + FAILURE_FILE + holding("held"))
     wait_until(lambda: source.acknowledged() == 1 and "held" in Journal(source.folder)["try target"])
     process.kill()
     process.wait()
-    assert lines_once(source.start(source.config() + DATA_ONLY), bool) == [b"held"]
+    assert lines_once(source.start(source.config() + FAILURE_FILE + DATA_ONLY), bool) == [b"held"]
 
 
 @pytest.mark.needs("acknowledged")
 def test_acknowledgements_out_of_order_skip_nothing(source):
     source.put([b"first", b"held", b"later", b"last"])
-    process = source.start(source.config() + holding("held") + "engine { shutdown_timeout_seconds = 1 }")
+    process = source.start(source.config() + FAILURE_FILE + holding("held") + "engine { shutdown_timeout_seconds = 1 }")
     wait_until(lambda: len(Journal(source.folder)["target"]) == 3 and "held" in Journal(source.folder)["try target"])
     process.terminate()
     assert process.wait(60) == 1
-    assert b"first" not in lines_once(source.start(source.config() + DATA_ONLY), lambda lines: b"held" in lines)
+    assert b"first" not in lines_once(
+        source.start(source.config() + FAILURE_FILE + DATA_ONLY), lambda lines: b"held" in lines
+    )
 
 
 @pytest.mark.needs("acknowledged")
@@ -49,16 +51,18 @@ def test_sigterm_drains_with_no_duplicate(source):
     source.put(messages)
     slowly = block("transform", "python", 'script_path = "slow.py"') + "engine { max_in_flight_messages = 100 }\n"
     (source.folder / "slow.py").write_text("import time\ndef main(message):\n    time.sleep(0.002)\n    return message")
-    before = lines_once(source.start(source.config() + slowly + DATA_ONLY), bool)
+    before = lines_once(source.start(source.config() + FAILURE_FILE + slowly + DATA_ONLY), bool)
     assert len(before) < len(messages)
-    after = lines_once(source.start(source.config() + DATA_ONLY), lambda lines: set(before + lines) == set(messages))
+    after = lines_once(
+        source.start(source.config() + FAILURE_FILE + DATA_ONLY), lambda lines: set(before + lines) == set(messages)
+    )
     assert sorted(before + after) == sorted(messages)
 
 
 @pytest.mark.needs("outage")
 def test_an_outage_is_survived(source):
     source.put([b"before"])
-    process = source.start(source.config() + DATA_ONLY)
+    process = source.start(source.config() + FAILURE_FILE + DATA_ONLY)
     wait_until(lambda: read_lines(process.out))
     with source.outage():
         time.sleep(4)  # longer than its session

@@ -25,7 +25,7 @@ def _read(piece):
         return columns_of(piece.data)
     if piece.outcome is FILTERED:
         return FILTERED
-    document = json.loads(piece.data.decode("ascii"))
+    document = json.loads(piece.data.decode())
     if (ROOT.parent / "shared").exists():
         assert_matches_schema(document)
     return Row(document["data"], kind=document["schema"].split("/")[1])

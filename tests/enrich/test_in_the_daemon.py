@@ -61,8 +61,9 @@ def test_a_message_is_acknowledged_when_all_its_events_and_rows_are_written(daem
 
 def test_a_bad_row_too_large_for_the_failure_target_becomes_a_size_violation(daemon):
     small = block("failure_target", "file", hcl(path="failed-events.jsonl", batching={"max_message_bytes": 1000}))
-    (record,) = daemon.run(chain(steps()) + small, base64.b64encode(post({"p": "bad"}))).failures
-    assert ("size_violation" in record["schema"], "schema_violations" in record["data"]["payload"]) == (True, True)
+    parts = daemon.run(chain(steps()) + small, base64.b64encode(post({"p": "bad"}))).failures
+    assert all("size_violation" in part["schema"] for part in parts)
+    assert "schema_violations" in json.loads("".join(part["data"]["payload"] for part in parts))["schema"]
 
 
 def test_a_registry_outage_is_waited_out(daemon, receiver):

@@ -31,7 +31,10 @@ class StatsdServer:
         return [line for datagram in self.datagrams() for line in datagram.decode().split("\n")]
 
     def values(self, kind):
-        found = [re.fullmatch(r"(?:.*\.)?(\w+):(\d+(?:\.\d*[1-9])?)\|(c|ms|g)\|#.*", line) for line in self.lines()]
+        found = [
+            re.fullmatch(r"(?:.*?\.)??((?:route\.\w+\.)?\w+):(\d+(?:\.\d*[1-9])?)\|(c|ms|g)\|#.*", line)
+            for line in self.lines()
+        ]
         return [(metric[1], float(metric[2])) for metric in found if metric[3] == kind]
 
     def counts(self):

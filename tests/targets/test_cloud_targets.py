@@ -47,7 +47,10 @@ def test_kinesis_counts_keys(send, moto):
     full = {"times": MIB - 4, "key": "éé"}
     done = send(moto.use("target", "kinesis", stream_name=stream), full, full | {"key": "ééé"}, {"key": "k" * 257}, {})
     assert sorted((len(r["PartitionKey"]), len(r["Data"])) for r in moto.records(stream)) == [(2, MIB - 4), (36, 1)]
-    assert [reason[-26:] for reason in reasons(done)] == ["unts the partition key too", " of at most 256 characters"]
+    assert [("partition key too" in why, "at most 256 characters" in why) for why in reasons(done)] == [
+        (True, False),
+        (False, True),
+    ]
 
 
 def test_kinesis_as_the_failure_target_takes_the_record_of_any_message(send, moto):
@@ -56,7 +59,8 @@ def test_kinesis_as_the_failure_target_takes_the_record_of_any_message(send, mot
         "failure_target", "kinesis", stream_name=stream
     )
     send(config, {"key": "k" * 257}, {"times": 2 * MIB, "key": "🎉" * 256})
-    assert len(list(moto.records(stream))) == 2
+    payloads = [json.loads(record["Data"])["data"]["payload"] for record in moto.records(stream)]
+    assert "".join(payloads) == "x" * (2 * MIB + 1)
 
 
 def test_kinesis_throttling_uses_up_no_attempts_and_a_refusal_costs_one_record(send, moto):
@@ -96,8 +100,8 @@ def test_sqs_with_a_role_that_cannot_read_the_queues_limit(send, moto):
     queue = moto.new_queue(MaximumMessageSize=256 * 1024)
     config = moto.use("target", "sqs", queue_name=queue) + moto.use("failure_target", "sqs", queue_name=queue)
     send(config, {"times": 300_000}, {})
-    small, record = sorted((message["Body"] for message in moto.receive(queue)), key=len)
-    assert (small, json.loads(record)["data"]["failure"]["actualSizeBytes"]) == ("x", 300_000)
+    small, *parts = sorted((message["Body"] for message in moto.receive(queue)), key=len)
+    assert (small, "".join(json.loads(part)["data"]["payload"] for part in parts)) == ("x", "x" * 300_000)
 
 
 def test_pubsub(send, fake_pubsub):

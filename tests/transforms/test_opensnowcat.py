@@ -10,6 +10,8 @@ from snowbridge_py.plugin import Message
 from tests.support.command import ROOT, block, chain, step, use, wait_until
 from tests.support.events import columns_of, entities_of, entity, line, shared, shop_events, wrap
 
+BARE_HASH = {"strategy": "hash", "salt": ""}
+
 
 def snowcat(**options):
     return step("opensnowcat", **options)
@@ -55,7 +57,7 @@ def test_drop_rules(daemon):
         line(derived_contexts=user({"a": [{"deep": "GoogleBOT"}]})),
         line(unstruct_event=entity("com.acme/user", {"a": "bot"})),
     ]
-    kept = [line(app_id="shop"), line(contexts=user({"a": None, "A": "bot"})), line(contexts=user({"a": {"bot": 1}}))]
+    kept = [line(app_id="shop"), line(contexts=user({"a": None, "ab": "bot"})), line(contexts=user({"a": {"bot": 1}}))]
     step = snowcat(filters={"drop": {name: {"contains": texts} for name, texts in rules.items()}})
     done = daemon.transform(step, dropped + kept, block("filter_target", "file", 'path = "filtered"'))
     assert done.lines == kept
@@ -64,7 +66,7 @@ def test_drop_rules(daemon):
 
 
 def test_drop_rules_see_values_before_masking(daemon):
-    filters = {"drop": {"user_id": {"contains": ["ann"]}}, "transform": {"fields": {"user_id": {"strategy": "hash"}}}}
+    filters = {"drop": {"user_id": {"contains": ["ann"]}}, "transform": {"fields": {"user_id": BARE_HASH}}}
     assert daemon.transform(snowcat(filters=filters), [line(user_id="ann")]).totals["filtered"] == 1
 
 
@@ -98,7 +100,7 @@ def test_schema_rules_cover_every_entity_and_keep_the_rest(daemon):
     odd = odd % user["schema"] + ', "schema": "w"}'
     untouched = wrap([entity("com.acme/other", {"id": 42})]).replace(",", " , ")
     events = [line(contexts=[user, user], unstruct_event=user, derived_contexts=untouched), line(derived_contexts=odd)]
-    first, second = daemon.transform(masking({"com_acme_user.id": {"strategy": "hash"}}), events).lines
+    first, second = daemon.transform(masking({"com_acme_user.id": BARE_HASH}), events).lines
     masked = entity("com.acme/user", {"z": 1, "id": digest("42"), "a": None})
     assert first == line(contexts=[masked, masked], unstruct_event=masked, derived_contexts=untouched)
     assert second == line(derived_contexts=odd.replace(" ", "").replace("true", f'"{digest("true")}"'))
@@ -113,12 +115,34 @@ def test_an_event_whose_json_cannot_be_read_never_passes_unmasked(daemon):
 
 def test_a_key_written_twice_hides_nothing_from_masking(daemon):
     text = wrap([entity("com.acme/user", {"email": None, "data": 1})])
-    twice = [
+    hiding = [
         text.replace('"email"', '"email":"ann@","email"'),
+        text.replace("null", '"ann@"').replace("com.acme/user", "com.Acme/User"),
         text.replace('"data":{', '"data":{"email":"ann@"},"data":{'),
+        text.replace('"data":{', r'"d\u0061ta":{"email":"ann@"},"data":{'),
+        text.replace("null", '"ann@"').replace("1}", '1},"schema":"iglu:a/b/jsonschema/1-0-0"'),
     ]
-    done = daemon.transform(masking({"com.acme.user.email": {"strategy": "redact"}}), [line(contexts=t) for t in twice])
-    assert (done.lines, len(done.failures)) == ([line(contexts=text)], 1)
+    done = daemon.transform(
+        masking({"com.acme.user.email": {"strategy": "redact"}}), [line(contexts=t) for t in hiding]
+    )
+    assert done.lines == [line(contexts=text), line(contexts=hiding[1].replace("ann@", "[REDACTED]"))]
+    assert [error.partition(": ")[2] for error in done.errors] == [
+        f'contexts has the key "{key}" twice' for key in ("data", "data", "schema")
+    ]
+
+
+def test_a_bare_digest_of_a_normalized_value_for_an_ad_platform(daemon):
+    fields = {"user_id": BARE_HASH | {"normalize": True}, "se_label": {"strategy": "hash"}}
+    events = [line(user_id=" Ann@Example.com\xa0", se_label=" Ann"), line(user_id=" ", app_id="a")]
+    assert list(map(columns_of, daemon.transform(masking(fields, salt="pepper"), events).lines)) == [
+        {"user_id": digest("ann@example.com"), "se_label": digest(" Annpepper")},
+        {"app_id": "a"},
+    ]
+
+
+def test_an_empty_variable_is_no_salt(daemon):
+    done = daemon.run(chain(use("opensnowcat", "filters = { transform = { salt = env.SALT } }")), env={"SALT": ""})
+    assert (done.status, "SALT is empty" in done.stderr) == (1, True)
 
 
 def test_a_masking_rule_that_finds_nothing_is_a_warning_during_the_run(daemon):
@@ -145,7 +169,7 @@ def test_a_later_step_sees_only_masked_values(daemon):
 
 def test_the_key_and_metadata_are_masked(tmp_path):
     metadata = {"who": "user_id", "plan": "com.acme.user.plan", "absent": "app_id"}
-    filters = {"transform": {"fields": {"user_id": {"strategy": "hash"}}}}
+    filters = {"transform": {"fields": {"user_id": BARE_HASH}}}
     (tmp_path / "c").write_text(chain(snowcat(filters=filters, set_metadata=metadata)))
     step = load_config(str(tmp_path / "c"), {}).steps[0].transform
     data = line(user_id="ann", contexts=[entity("com.acme/user", {"plan": plan}) for plan in (None, 7, "pro")])
@@ -158,6 +182,8 @@ def test_the_key_and_metadata_are_masked(tmp_path):
     ("step", "error"),
     [
         (masking({"userid": {"strategy": "hash"}}), 'did you mean "user_id"?'),
+        (masking({"user_id": {"strategy": "hash"}}), "user_id is hashed without a salt"),
+        (masking({"a.b.email": BARE_HASH, "a.B.Email": BARE_HASH}), "already set"),
         (masking({"user_id": {}}), '"strategy" is required'),
         (masking({"user_id": {"strategy": "anonymise_ip"}}), 'did you mean "anonymize_ip"?'),
         (masking({"user_id": {"strategy": "hash", "hash_algo": "SHA256"}}), 'did you mean "SHA-256"?'),

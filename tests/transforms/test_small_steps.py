@@ -62,7 +62,7 @@ def test_a_filtered_message_has_the_data_and_key_with_which_it_entered_the_step(
 )
 def test_a_step_after_masking_sees_only_masked_values(daemon, later):
     fields = {"user_id": {"strategy": "hash"}, "a.b.email": {"strategy": "hash"}}
-    masking = step("opensnowcat", output_format="json", filters={"transform": {"fields": fields}})
+    masking = step("opensnowcat", output_format="json", filters={"transform": {"fields": fields, "salt": ""}})
     steps = step("spEnrichedSetPk", atomic_field="user_id") + TO_JSON + masking + later
     event = line(user_id="ann@", contexts=[entity("a/b", {"email": "ann@"})])
     (found,) = daemon.transform(steps, [event], block("target", "stdout")).lines

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.support.command import chain, step, use
+from tests.support.command import block, chain, route, step, use
 
 CASES = """
     case "typed" {
@@ -50,6 +50,16 @@ def test_each_miss_has_a_diff(run):
         "key - 007 +",
     ]:
         assert miss in text
+
+
+def test_a_case_is_checked_on_the_routes_that_it_names(daemon):
+    silent = block("target", "silent")
+    config = route("plain", silent) + route("coded", silent, step("base64Encode"))
+    cases = 'case "c" {\n input = "a"\n expect {\n route = "plain"\n data = "a"\n }\n expect {\n route = "coded"\n data = "%s"\n }\n}'
+    for data, status in (("YQ==", 0), ("a", 1)):
+        (daemon.folder / "cases.hcl").write_text(cases % data)
+        done = daemon.run(config, b"", "test", "cases.hcl")
+        assert (done.status, b"route coded: " in done.stdout) == (status, bool(status))
 
 
 def test_null_does_not_pass_where_nothing_can_be_read(run):

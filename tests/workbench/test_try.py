@@ -6,7 +6,7 @@ import pty
 
 import pytest
 
-from tests.support.command import ROOT, block, chain, hcl, step, use
+from tests.support.command import ROOT, block, chain, hcl, route, step, use
 from tests.support.events import entity, line, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, resolver_file
 
@@ -28,7 +28,7 @@ def try_(daemon):
     def run(config, lines, *arguments, env=None):
         (daemon.folder / "in.gz").write_bytes(gzip.compress(b"\xef\xbb\xbf" + b"\r\n".join(lines)))
         done = daemon.run(config, b"", "try", "in.gz", *arguments, env=env)
-        return json.loads(done.stdout) if "--json" in arguments and not done.status else done
+        return json.loads(done.stdout) | {"status": done.status} if "--json" in arguments and done.stdout else done
 
     return run
 
@@ -78,7 +78,7 @@ def test_changes_unmatched_rules_and_copies_in_any_format(try_, output_format):
         page_url="https://a/?to=ANN%2B1%40example.com",
         contexts=[entity("com.acme/userInfo", {"emails": [ANN], "n": 1.5})],
     )
-    rules = masking("user_id", "user_ipaddress", "geo_country", "com.acme.userinfo.n", output_format=output_format)
+    rules = masking("user_id", "user_ipaddress", "geo_country", "com.acme.userInf.n", output_format=output_format)
     report = try_(chain(step("spEnrichedToJson"), rules), [line(app_id="a"), event], "--json")
     assert [(change["at"], list(change["fields"])) for change in report["changes"]] == [
         ("in.gz:2", ["user_id", "user_ipaddress", "geo_country"])
@@ -106,6 +106,40 @@ def test_no_all_clear_while_a_copy_is_there_or_could_be(try_):
     assert sorted(found) == ["(a key of an object)", "contexts", "page_title", "page_url", "se_label"]
     text = try_(chain(masking("user_id"), step("base64Encode")), [line(user_id=name)]).stdout.decode()
     assert ("can hide a copy" in text, "Every rule" in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("rule", "title", "status", "said"),
+    [
+        ("", "", 0, "Every rule matched, and no masked value survives"),
+        ("", ANN, 1, "holds user_id in 1 message"),
+        ('"a.b.c" = { strategy = "redact" }', "", 1, "step 1: redact a.b.c"),
+        ('"a.b.c" = { strategy = "redact", optional = true }', "", 0, "Every required rule matched"),
+    ],
+)
+def test_a_leak_is_status_1(try_, rule, title, status, said):
+    config = chain(masking("user_id")).replace("fields = {", f"fields = {{\n{rule}")
+    done = try_(config, [line(user_id=ANN, page_title=title)])
+    assert (done.status, said in done.stdout.decode(), b"Every r" in done.stdout) == (status, True, not status)
+
+
+def test_the_all_clear_covers_only_what_was_checked(try_):
+    script = step("jq", jq_command="del(.user_ipaddress)", snowplow_mode=True)
+    alone, both = (
+        try_(chain(*steps), [line(user_id=ANN)]).stdout.decode() for steps in ([script], [masking("user_id"), script])
+    )
+    assert ("Every" in alone, "Not checked: step 1 (jq)" in alone) == (False, True)
+    assert ("Every rule of step 1 (opensnowcat) matched" in both, "Not checked: step 2 (jq)" in both) == (True, True)
+
+
+def test_each_route_is_tried_with_the_shared_steps(try_):
+    kafka = block("target", "kafka", "brokers = env.UNSET")
+    config = chain(masking("user_id")) + route("clean", kafka, masking("page_title")) + route("leaky", kafka)
+    lines = [line(user_id=ANN, page_title=ANN)]
+    report = try_(config, lines, "--json")
+    found = {name: (len(one["steps"]), len(one["copies"])) for name, one in report["routes"].items()}
+    assert (report["status"], found) == (1, {"clean": (2, 0), "leaky": (1, 1)})
+    assert try_(config, lines).stdout.endswith(b"Routes whose masking needs attention: leaky\n")
 
 
 def test_a_copy_in_an_attribute_that_was_set_before_masking(try_):
@@ -187,6 +221,20 @@ def test_fields(daemon):
     assert daemon.transform(steps, lines[:2]).stdout.count(b"[REDACTED]") == 2
     assert "junk" not in (said := daemon.run(None, b"junk", "fields", "-").stderr)
     assert "no enriched event was found; -:1: expected 131 columns" in said
+
+
+@pytest.mark.parametrize("output_format", ["json", "enriched_json"])
+def test_fields_reads_our_json_and_gives_names_that_mask(daemon, output_format):
+    people = entity("com.acme/userInfo", {"to": ANN})
+    event = line(app_id="a", event_name="sign_up", contexts=[people], unstruct_event=entity("a/sign_up", {"by": ANN}))
+    output = daemon.transform(step("opensnowcat", output_format=output_format), [event]).stdout
+    fields = json.loads(daemon.run(None, output, "fields", "--json", "-").stdout)["fields"]
+    assert [found["looks_like"] for found in fields] == [[], [], ["e-mail"], ["e-mail"]]
+    assert [next(iter(found["filters"][0].values())) for found in fields[2:]] == [
+        "sign_up",
+        "contexts_com_acme_user_info_1",
+    ]
+    assert b"@" not in daemon.transform(masking(*(found["name"] for found in fields[2:])), [event]).stdout
 
 
 @pytest.mark.parametrize("name", ["fields", "try", "validate", "test", "replay"])

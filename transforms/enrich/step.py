@@ -1,12 +1,25 @@
+import math
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
-from snowbridge_py.plugin import FILTERED, MIB, ConfigError, Ended, Failure, Message, StepOutcome, Transform
+from snowbridge_py.plugin import (
+    FILTERED,
+    MIB,
+    ConfigError,
+    ConfigWarning,
+    Ended,
+    Failure,
+    Message,
+    RuledTransform,
+    StepOutcome,
+)
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
 from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
+from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.support.logs import log
 
 from .always_on import atomic_violation, derive_columns
@@ -63,10 +76,11 @@ class _Yield:
         return Ended(self.message.with_data(row.json), Failure.as_bad_row(row.name))
 
 
-class Enrich(Transform[EnrichSettings]):
+class Enrich(RuledTransform[EnrichSettings]):
     """Makes an enriched TSV event, or a bad row, of each event in a Thrift collector payload."""
 
     settings_class = EnrichSettings
+    timeout_seconds = math.inf  # its scripts and its requests have their own limits
 
     def __init__(self, settings: EnrichSettings) -> None:
         super().__init__(settings)
@@ -80,11 +94,21 @@ class Enrich(Transform[EnrichSettings]):
             self._enrichments = build_enrichments(folder.files if folder else [], self._context)
         except ValueError as error:
             raise ConfigError(str(error), "enrichments_path") from None
+        self.rules = [rule for enrichment in self._enrichments for rule in enrichment.rules]
         self._logged: set[str] = set()
 
     @property
     def masks_personal_data(self) -> bool:
         return any(enrichment.masks_personal_data for enrichment in self._enrichments)
+
+    @property
+    def repositories(self) -> Sequence[RepositoryConfig]:
+        return self.settings.repositories
+
+    def check_paths(self, catalog: Catalog) -> Iterable[ConfigError]:
+        for enrichment in self._enrichments:
+            for doubt in enrichment.doubts_about_paths(catalog):
+                yield (ConfigError if doubt.is_certain else ConfigWarning)(doubt.text, "enrichments_path")
 
     async def open(self) -> None:
         self.receive_report(list(self._context.warnings))

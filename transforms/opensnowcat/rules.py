@@ -21,7 +21,7 @@ class Drop:
 
     def __init__(self, field: Field, rule: DropRule) -> None:
         self.label = f"drop {field.name}"
-        self.field = field
+        self.field, self.is_optional = field, rule.optional
         self._needles = [text.lower() for text in rule.contains]
         typed = field.column and field.column.type in ("integer", "float", "boolean")
         self._typed_column = field.column if typed else None
@@ -43,7 +43,7 @@ class Mask:
 
     def __init__(self, field: Field, rule: MaskRule, shared: Masking) -> None:
         self.label = f"{rule.strategy} {field.name}"
-        self.field = field
+        self.field, self.is_optional = field, rule.optional
         self._hide = _strategy(field, rule, shared)
 
     def masked(self, event: Event) -> Event:
@@ -66,5 +66,10 @@ def _strategy(field: Field, rule: MaskRule, shared: Masking) -> Callable[[str], 
         replacement = "" if field.column and field.column.type != "string" else rule.redact_value
         return lambda _: replacement
     digest = getattr(hashlib, (rule.hash_algo or shared.hash_algo).name.replace("-", "").lower())
-    salt = rule.salt or shared.salt
-    return lambda text: digest((text + salt).encode()).hexdigest()
+    salt = shared.salt or "" if rule.salt is None else rule.salt
+
+    def hashed(text: str) -> str:
+        return digest((text + salt).encode()).hexdigest() if text else ""
+
+    normalizes = shared.normalize if rule.normalize is None else rule.normalize
+    return (lambda text: hashed(text.strip().lower())) if normalizes else hashed

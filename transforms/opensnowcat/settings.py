@@ -7,6 +7,7 @@ from typing import Literal
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
+from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 from snowbridge_py.support.spelling import did_you_mean
 
 SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
@@ -15,6 +16,7 @@ _ALGORITHMS = ("MD5", "SHA-1", "SHA-256", "SHA-384", "SHA-512")
 _STRATEGY_OF_OPTION = {
     "hash_algo": "hash",
     "salt": "hash",
+    "normalize": "hash",
     "redact_value": "redact",
     "anon_octets": "anonymize_ip",
     "anon_segments": "anonymize_ip",
@@ -35,7 +37,11 @@ class HashAlgorithm:
         return self.name
 
 
-class DropRule(Settings):
+class FieldRule(Settings):
+    optional: bool = option("The field is yet to come, so it need not be in a schema or a sample.", default=False)
+
+
+class DropRule(FieldRule):
     contains: list[str] = option("The event is filtered if any of these occurs in the field, in any letter case.")
 
     def check(self) -> Iterable[ConfigError]:
@@ -45,10 +51,11 @@ class DropRule(Settings):
             yield ConfigError("contains holds an empty text, which would drop every event", "contains")
 
 
-class MaskRule(Settings):
+class MaskRule(FieldRule):
     strategy: Literal["hash", "redact", "anonymize_ip"] = option("How the field is masked.")
     hash_algo: HashAlgorithm | None = option("For `hash`; wins over the shared one.", default=None)
-    salt: str = option("For `hash`; wins over the shared one.", default="", secret=True, refuse_unset_env=True)
+    salt: str | None = option("For `hash`; wins over the shared one.", default=None, secret=True, refuse_unset_env=True)
+    normalize: bool | None = option("For `hash`; wins over the shared one.", default=None)
     redact_value: str = option("For `redact`: the text that replaces the value.", default="[REDACTED]")
     anon_octets: int = option("For `anonymize_ip`: IPv4 groups to hide.", default=2, minimum=0, maximum=4)
     anon_segments: int = option("For `anonymize_ip`: IPv6 groups to hide.", default=4, minimum=0, maximum=8)
@@ -65,7 +72,13 @@ class MaskRule(Settings):
 
 
 class Masking(Settings):
-    salt: str = option("Appended to each value before hashing.", default="", secret=True, refuse_unset_env=True)
+    salt: str | None = option(
+        'Appended to each value before hashing. A `hash` rule needs this or its own, and `""` is allowed.',
+        default=None,
+        secret=True,
+        refuse_unset_env=True,
+    )
+    normalize: bool = option("Trim each value and put it in lower case before hashing.", default=False)
     hash_algo: HashAlgorithm = option(f"One of {', '.join(_ALGORITHMS)}.", default=HashAlgorithm("SHA-256"))
     fields: dict[Field, MaskRule] = option("A rule for each column or schema path.", factory=dict)
 
@@ -74,9 +87,12 @@ class Masking(Settings):
             if field.column and field.column.type != "string" and rule.strategy != "redact":
                 text = f'{field.name} is not a text column, so its strategy must be "redact", which empties it'
                 yield ConfigError(text, "fields", field.name)
-            elif rule.strategy == "hash" and not (rule.salt or self.salt):
-                text = f"{field.name} is hashed without a salt, so anyone can check a guess of its value"
-                yield ConfigWarning(text, "fields", field.name)
+            elif rule.strategy == "hash" and rule.salt is None and self.salt is None:
+                text = (
+                    f"{field.name} is hashed without a salt, so a list of likely values reverses it. Add "
+                    'salt = env.PII_SALT, or salt = "" if the receiver needs the bare digest, as ad platforms do'
+                )
+                yield ConfigError(text, "fields", field.name)
 
 
 class Filters(Settings):
@@ -99,7 +115,7 @@ class SchemaDiscovery(Settings):
             yield ConfigError(f"template must hold {SCHEMAS_PLACEHOLDER}", "template")
 
 
-class OpenSnowcatSettings(Settings):
+class OpenSnowcatSettings(SchemaFolder):
     output_format: Format = option("The shape in which events are written.", default="tsv")
     filters: Filters = option("Drop and masking rules.", factory=Filters)
     schema_discovery: SchemaDiscovery = option("Reports which schemas occur.", factory=SchemaDiscovery)

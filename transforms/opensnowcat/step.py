@@ -1,8 +1,12 @@
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from snowbridge_py.plugin import FILTERED, Message, StepOutcome, Transform
+from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Message, RuledTransform, StepOutcome
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
+from snowbridge_py.snowplow.iglu.catalog import Catalog
+from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
+from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.support.logs import log
 
 from .rules import Drop, Mask
@@ -15,7 +19,7 @@ if TYPE_CHECKING:
 _EVENTS_BEFORE_DOUBT = 10_000
 
 
-class OpenSnowcat(Transform[OpenSnowcatSettings]):
+class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
     """Drops, masks and reformats enriched events, in that order."""
 
     settings_class = OpenSnowcatSettings
@@ -36,6 +40,18 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
     @property
     def masks_personal_data(self) -> bool:
         return bool(self._masks)
+
+    @property
+    def repositories(self) -> Sequence[RepositoryConfig]:
+        return self.settings.repositories
+
+    def check_paths(self, catalog: Catalog) -> Iterable[ConfigError]:
+        rules: list[Drop | Mask] = [*self._drops, *self._masks]
+        for rule in rules:
+            if not rule.is_optional and (doubt := doubt_about_field(rule.field, catalog)):
+                place = ("filters", "transform", "fields") if rule.masks else ("filters", "drop")
+                kind = ConfigError if doubt.is_certain and rule.masks else ConfigWarning
+                yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place, rule.field.name)
 
     def apply(self, message: Message) -> StepOutcome:
         event = message.event()
@@ -64,8 +80,8 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         self._events_masked, self._seen_schemas = 0, set()
         return report
 
-    async def open(self) -> None:
-        if self.settings.schema_discovery.enabled and not self.rehearsing:
+    async def start_reporting(self) -> None:
+        if self.settings.schema_discovery.enabled:
             from .discovery import SchemaReporter  # slow to import
 
             self._reporter = SchemaReporter(self.settings.schema_discovery)
@@ -75,7 +91,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         if self._reporter:
             self._reporter.add(schemas)
         if self._events_masked < _EVENTS_BEFORE_DOUBT <= self._events_masked + events:
-            for label in (mask.label for mask in self._masks if not self.counters[mask.label]):
+            for label in (mask.label for mask in self._masks if not (self.counters[mask.label] or mask.is_optional)):
                 log.warning(f"The rule {label} has matched nothing in {_EVENTS_BEFORE_DOUBT} events; is it misspelt?")
         self._events_masked += events
 

@@ -76,21 +76,30 @@ def _check(connection: Connection) -> None:
             raise ValueError("its apikey has a character that HTTP cannot carry")
 
 
-class IgluSettings(Settings):
+class SchemaFolder(Settings):
     schemas_path: str = option("A local Iglu repository: the folder that holds `schemas/`.", default="")
-    resolver_path: ResolverFile | None = option("Enrich's resolver file. `schemas_path` is asked first.", default=None)
 
     @property
     def repositories(self) -> list[RepositoryConfig]:
         own = RepositoryConfig("schemas_path", float("-inf"), [""], Connection(embedded=Embedded(self.schemas_path)))
-        return [own] * bool(self.schemas_path) + (self.resolver_path.config.repositories if self.resolver_path else [])
+        return [own] if self.schemas_path else []
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
-        for repository in self.repositories:
+        if self.schemas_path and not Path(self.schemas_path, "schemas").is_dir():
+            yield ConfigError(f"{self.schemas_path} has no folder schemas/", "schemas_path")
+
+
+class IgluSettings(SchemaFolder):
+    resolver_path: ResolverFile | None = option("Enrich's resolver file. `schemas_path` is asked first.", default=None)
+
+    @property
+    def repositories(self) -> list[RepositoryConfig]:
+        return super().repositories + (self.resolver_path.config.repositories if self.resolver_path else [])
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        for repository in self.resolver_path.config.repositories if self.resolver_path else ():
+            # Only a warning, since Enrich's own is inside its jar.
             if (embedded := repository.connection.embedded) and not Path(embedded.path, "schemas").is_dir():
-                text = f"{embedded.path} has no folder schemas/"
-                if repository.name == "schemas_path":
-                    yield ConfigError(text, "schemas_path")
-                else:  # Enrich's own is inside its jar
-                    yield ConfigWarning(text, "resolver_path")
+                yield ConfigWarning(f"{embedded.path} has no folder schemas/", "resolver_path")

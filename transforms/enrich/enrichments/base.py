@@ -1,14 +1,17 @@
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
 import msgspec
 
 from snowbridge_py.compat.hocon import convert
+from snowbridge_py.plugin import Rule
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
+from snowbridge_py.snowplow.iglu.catalog import Catalog
+from snowbridge_py.snowplow.iglu.path_checks import Doubt
 from snowbridge_py.support.errors import describe_safely
 
 from ..conversions import clean
@@ -41,12 +44,16 @@ class Enrichment:
     """The constructor raises ValueError with a line that names the file."""
 
     masks_personal_data = False
+    rules: Sequence[Rule] = ()
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         self.file, self.context = file, context
 
     def parameters(self, shape: type[T]) -> T:
         return convert(self.file.data.get("parameters", {}), shape, f"{self.file.path}, parameters")
+
+    def doubts_about_paths(self, catalog: Catalog) -> Iterable[Doubt]:
+        return ()
 
     def enrich(self, event: Draft) -> None:
         """Missing input is no error."""

@@ -1,14 +1,20 @@
 import hashlib
 import re
 from collections.abc import Iterator
+from itertools import islice, product, takewhile
 from typing import Annotated, Any, Literal
 
 import jsonpath
 import msgspec
+from jsonpath.segments import JSONPathChildSegment
+from jsonpath.selectors import NameSelector
 
 from snowbridge_py.compat.hocon import convert
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
+from snowbridge_py.snowplow.iglu.catalog import Catalog
+from snowbridge_py.snowplow.iglu.path_checks import Doubt, doubt_about_paths
+from snowbridge_py.snowplow.iglu.paths import Shape
 
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
@@ -22,6 +28,7 @@ _ALSO_IN_THE_URL = ("mkt_term", "mkt_content", "mkt_clickid", "refr_domain_useri
 _CRITERION = r"^iglu:[\w.-]+/[\w-]+/[\w-]+/([1-9]\d*|\*)-(0|[1-9]\d*|\*)-(0|[1-9]\d*|\*)\Z"
 # Enrich's manual writes `$.['a', 'b']`, which standard JSONPath refuses.
 _DOT_BEFORE_BRACKET = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<!\.)\.(?=\[)""")
+_MOST_PATHS = 100
 _decode = msgspec.json.Decoder(float_hook=float).decode
 
 
@@ -38,6 +45,7 @@ class _Json(Parameters):
 class _Item(Parameters):
     pojo: _Pojo | None = None
     json: _Json | None = None
+    optional: bool = False
 
 
 class _Pseudonymize(Parameters):
@@ -55,14 +63,38 @@ class _Parameters(Parameters):
 
 
 class _Rule:
-    def __init__(self, given: _Json, file: EnrichmentFile) -> None:
-        self.column = given.field
-        self.label = f"hash {given.field} {given.schema_criterion} {given.json_path}"
-        self.criterion = re.compile(re.escape(given.schema_criterion).replace(r"\*", r"\d+"))
+    masks = True
+    field = None  # the step's input is a request, not an event
+
+    def __init__(self, column: str, is_optional: bool) -> None:
+        self.column, self.label, self.is_optional = column, f"hash {column}", is_optional
+
+
+class _PathRule(_Rule):
+    def __init__(self, given: _Json, is_optional: bool, file: EnrichmentFile) -> None:
+        super().__init__(given.field, is_optional)
+        self._given = given
+        self.label += f" {given.schema_criterion} {given.json_path}"
+        self.criterion = re.compile(re.escape(given.schema_criterion).replace(r"\*", r"\d+"), re.IGNORECASE)
         try:
             self.path = jsonpath.compile(_DOT_BEFORE_BRACKET.sub(r"\1", given.json_path))
         except jsonpath.JSONPathError:
             raise ValueError(f"{file}: {given.json_path} is not a JSONPath; write an odd name as $['2fa']") from None
+
+    def doubts(self, catalog: Catalog) -> Iterator[Doubt]:
+        """Of the path's keys, as far as it names them one by one."""
+        name = "/".join(self._given.schema_criterion.removeprefix("iglu:").split("/")[:2])
+        name = next((listed for listed in catalog.listed if listed.lower() == name.lower()), name)
+        shapes = [Shape(schema) for uri, schema in catalog.versions(name).items() if self.criterion.fullmatch(uri)]
+        for keys in islice(product(*takewhile(bool, map(_keys_in, getattr(self.path, "segments", ())))), _MOST_PATHS):
+            written = f"{'.'.join(('$', *keys))} in {self._given.schema_criterion}"
+            if doubt := doubt_about_paths(written, dict.fromkeys(shapes, ("$", ".".join(keys))), catalog):
+                yield doubt
+
+
+def _keys_in(segment: Any) -> list[str]:
+    keys = [selector.name for selector in segment.selectors if isinstance(selector, NameSelector)]
+    return keys if len(keys) == len(segment.selectors) and isinstance(segment, JSONPathChildSegment) else []
 
 
 class PiiPseudonymization(Enrichment):
@@ -77,11 +109,17 @@ class PiiPseudonymization(Enrichment):
         self._salt = given.strategy.pseudonymize.salt
         self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
-        self._rules = [_Rule(item.json, file) for item in given.pii if item.json]
+        self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
+        self.rules = [*(_Rule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
         # So that a rule which never matches shows as 0.
-        context.counters.update(dict.fromkeys([f"hash {c}" for c in self._columns] + [r.label for r in self._rules], 0))
+        context.counters.update({rule.label: 0 for rule in self.rules})
         for column in set(self._columns) & set(_ALSO_IN_THE_URL):
             context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
+
+    def doubts_about_paths(self, catalog: Catalog) -> Iterator[Doubt]:
+        for doubt in (doubt for rule in self._rules if not rule.is_optional for doubt in rule.doubts(catalog)):
+            advice = 'the item of a field that is yet to come takes "optional": true'
+            yield doubt._replace(text=f"{self.file}: {doubt.text} ({advice})")
 
     def enrich(self, event: Draft) -> None:
         if self._anonymous_only and not event.request.is_anonymous:
@@ -103,7 +141,7 @@ class PiiPseudonymization(Enrichment):
     def _hash(self, text: str) -> str:
         return str(self._digest((text + self._salt).encode()).hexdigest())
 
-    def _hashed(self, entity: Entity, rule: _Rule) -> Entity:
+    def _hashed(self, entity: Entity, rule: _PathRule) -> Entity:
         data = _decode(entity.data)
         places: dict[tuple[Any, ...], Any] = {}
         for parts, value in _find(rule, data):
@@ -129,7 +167,7 @@ class PiiPseudonymization(Enrichment):
         return make_entity(entity.schema, root[0])
 
 
-def _find(rule: _Rule, data: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+def _find(rule: _PathRule, data: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
     """The keys that lead to each match, and its value."""
     if isinstance(data, str):  # the library would read it as JSON text
         yield from [((), data)] * (str(rule.path) == "$")

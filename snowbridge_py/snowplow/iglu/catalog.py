@@ -1,0 +1,75 @@
+"""Every version of a schema that some repositories have, for the checks at the start."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
+from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
+from snowbridge_py.snowplow.schemas import Schema, parse_schema, uri_problem
+
+# For all the questions of one step, so that a slow registry does not hold up the start.
+_REGISTRY_SECONDS = 10
+
+
+class Catalog:
+    """Schemas go by `vendor/name`. It blocks."""
+
+    def __init__(self, repositories: Sequence[RepositoryConfig], *, asks_registries: bool) -> None:
+        self._folders = [one for one in repositories if one.connection.embedded]
+        registries = [Repository(one) for one in repositories if one.connection.http]
+        self._registries = registries if asks_registries else []
+        # Whether every repository has answered, so that what was not found does not exist.
+        self.is_complete = asks_registries or not registries
+        self.outage = ""
+        self._deadline = time.monotonic() + _REGISTRY_SECONDS
+        self._versions: dict[str, dict[str, Any]] = {}
+
+    @cached_property
+    def listed(self) -> dict[str, Schema]:
+        """Those in folders. A registry cannot be listed."""
+        names = {"/".join(path.parts[-3:-1]) for root in self._roots() for path in root.glob("*/*/jsonschema")}
+        uris = {name: f"iglu:{name}/jsonschema/1-0-0" for name in sorted(names)}
+        return {name: parse_schema(uri) for name, uri in uris.items() if not uri_problem(uri)}
+
+    def versions(self, name: str) -> dict[str, Any]:
+        """Each version's schema, by its URI."""
+        if name not in self._versions:
+            found = self._versions[name] = {}
+            for registry in self._registries.copy():
+                try:
+                    found.update(self._in_registry(registry, name))
+                except UnreachableError as error:
+                    self._registries.remove(registry)
+                    self.is_complete, self.outage = False, str(error)
+            found.update(self._in_folders(name))
+        return self._versions[name]
+
+    def _roots(self) -> list[Path]:
+        return [Path(embedded.path, "schemas") for one in self._folders if (embedded := one.connection.embedded)]
+
+    def _in_folders(self, name: str) -> Iterator[tuple[str, Any]]:
+        for config, root in zip(self._folders, self._roots(), strict=True) if name in self.listed else ():
+            for path in (root / name / "jsonschema").glob("*"):
+                if not uri_problem(f"iglu:{(key := f'{name}/jsonschema/{path.name}')}"):
+                    schema = {}  # a file that cannot be read may hold anything
+                    with contextlib.suppress(MissError, UnreachableError):
+                        schema = Repository(config).fetch(key)
+                    yield f"iglu:{key}", schema
+
+    def _in_registry(self, registry: Repository, name: str) -> Iterator[tuple[str, Any]]:
+        """Versions follow each other without gaps, so each one that exists says which to ask for next."""
+        to_ask = [(1, 0, 0)]
+        while to_ask:
+            model, revision, addition = to_ask.pop()
+            if time.monotonic() > self._deadline:
+                raise UnreachableError(f'the Iglu repository "{registry.name}" is too slow')
+            with contextlib.suppress(MissError):
+                key = f"{name}/jsonschema/{model}-{revision}-{addition}"
+                yield f"iglu:{key}", registry.fetch(key)
+                to_ask.append((model, revision, addition + 1))
+                to_ask += [(model, revision + 1, 0)] * (not addition)
+                to_ask += [(model + 1, 0, 0)] * (not (revision or addition))
