@@ -1,5 +1,6 @@
 """`make bench`: the whole daemon beside a bare loop over Snowplow's SDK. Pass options as ARGS="--rounds 1"."""
 
+import compileall
 import re
 import shutil
 import subprocess
@@ -21,9 +22,9 @@ from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, ONE_ROUTE, THREE_RO
 from benchmarks.latency import latencies_ms
 from benchmarks.measure import ENVIRONMENT, Measurement, measure
 from benchmarks.peers import start_peer, start_reporters
-from tests.support.command import DATA_ONLY, EXECUTABLE, block, chain, route
+from tests.support.command import DATA_ONLY, EXECUTABLE, ROOT, block, chain, route
 
-CACHE = Path(__file__).parent.parent / ".cache"
+CACHE = ROOT / ".cache"
 
 
 def events_file(count: int, kind: str = "events") -> Path:
@@ -66,11 +67,11 @@ def side_by_side(first: Callable[[], Measurement], second: Callable[[], Measurem
 
 
 def print_comparison(jobs: list[Job], count: int, rounds: int, commit: str) -> None:
-    executable = install_commit(commit, CACHE)
+    earlier, latest = install_commit(commit, CACHE), install_commit("HEAD", CACHE)
     print(f"| job | events per CPU-second, times {commit} |\n| --- | --: |")
     for job in (job for job in jobs if not job.silent_routes):
         events_file(count, job.reads)
-        theirs, ours = partial(run_job, job, count, executable=executable), partial(run_job, job, count)
+        theirs, ours = (partial(run_job, job, count, executable=one) for one in (earlier, latest))
         ratios = [
             theirs().cpu_seconds / ours().cpu_seconds if job.peer else side_by_side(theirs, ours) for _ in range(rounds)
         ]
@@ -187,8 +188,10 @@ def figures(results: dict[Job, list[Round]], count: int, rounds: int) -> Iterato
 @click.option("--rounds", default=3, show_default=True, help="Each round runs every job once.")
 @click.option("--only", multiple=True, help="Run the baseline and the jobs whose names hold this text, and no more.")
 @click.option("--chart", type=click.Path(path_type=Path), help="Write the first column there, as SVG.")
-@click.option("--against", metavar="COMMIT", help="Compare each job with that commit of this project, and no more.")
+@click.option("--against", metavar="COMMIT", help="Compare each job at HEAD and at that commit, installed alike.")
 def main(count: int, rounds: int, only: tuple[str, ...], chart: Path | None, against: str | None) -> None:
+    for folder in ("snowbridge_py", "sources", "targets", "transforms"):  # as an installer would
+        compileall.compile_dir(ROOT / folder, quiet=1)
     jobs = [job for job in JOBS if not only or any(text in job.name for text in only)]
     if not (shutil.which("java") and shutil.which("mvn")):
         print("Without Java and Maven, the Kafka job is left out.\n")

@@ -11,6 +11,7 @@ class SilentTarget(Target[SilentSettings]):
     """Accepts and discards everything."""
 
     settings_class = SilentSettings
+    discards = True
 
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         return [ACCEPTED] * len(messages)

@@ -8,7 +8,8 @@ from operator import itemgetter
 from snowbridge_py.plugin import MIB, Batch, Message, Messages, Oversized
 from snowbridge_py.plugin.messages import as_lines
 
-READ_BYTES = MIB
+# With the end of the last read before it, a read still fits in a target's usual batch.
+READ_BYTES = MIB - 32 * 1024
 MAX_LINE_BYTES = 16 * MIB
 # What a size violation shows of a longer line.
 KEPT_OF_LONG_LINE = 64 * 1024

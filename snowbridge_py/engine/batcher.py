@@ -22,6 +22,8 @@ class Batcher:
 
     def add(self, batch: TrackedBatch, sizes: list[int], now: float) -> None:
         self.queued += len(sizes)
+        if self._is_better_closed_than_filled(sizes):
+            self._close_partial()
         ends, length, size = self._ends(sizes)
         *closing, last = batch.cut([end for end in [*ends, len(sizes)] if end])
         if ends and not ends[0]:  # not even the first message fits beside those that wait
@@ -48,6 +50,11 @@ class Batcher:
         write = self._full.popleft() if self._full else []
         self.queued -= length_of(write)
         return write
+
+    def _is_better_closed_than_filled(self, sizes: list[int]) -> bool:
+        """Cutting a batch copies it, which is not worth it to top up a write that is half full."""
+        most_bytes = self._limits.max_batch_bytes
+        return 2 * self._partial_bytes > most_bytes and most_bytes - self._partial_bytes < sum(sizes) <= most_bytes
 
     def _ends(self, sizes: list[int]) -> tuple[list[int], int, int]:
         """Where writes end among these messages, and the length and bytes of the one that is left open."""

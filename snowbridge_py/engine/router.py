@@ -10,7 +10,7 @@ from snowbridge_py.engine.failures import FailureRecords, Place
 from snowbridge_py.engine.retries import for_failure_target, schedules
 from snowbridge_py.engine.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.frames import Result
-from snowbridge_py.engine.workers.outputs import track_output
+from snowbridge_py.engine.workers.outputs import track_output, without_data
 from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import PushSource
@@ -72,7 +72,7 @@ class Router:
         for index, destination in enumerate(self._routes):
             if kept := track(result.routes[index], transformed_ns=now) if index in result.routes else shared:
                 destination.submit(kept)
-        if filtered := track(result.filtered):
+        if filtered := track(without_data(result.filtered) if self._config.filter_target.discards else result.filtered):
             self._filtered.submit(filtered)
         if failed := track(result.failed):
             for single, (route_index, failure) in zip(one_by_one([failed]), result.failures, strict=True):

@@ -17,6 +17,8 @@ TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)
 class Target(Plugin[TargetSettingsT]):
     # Whether `max_message_bytes` is only a convention, which failure records may ignore unless the user wrote it.
     takes_any_size: ClassVar[bool] = False
+    # Whether it ignores the data, which a filter target then need not be given.
+    discards: ClassVar[bool] = False
     # If set, the messages for which it is true each get a batch of their own.
     travels_alone: Callable[[Message], bool] | None = None
 

@@ -17,7 +17,8 @@ CONTEXTS_WRAPPER = "iglu:com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-
 UNSTRUCT_WRAPPER = "iglu:com.snowplowanalytics.snowplow/unstruct_event/jsonschema/1-0-0"
 MAX_DEPTH = 200
 _TOO_DEEP = f"is nested deeper than {MAX_DEPTH} levels"
-_QUOTES_AROUND_DATA = '"schema":"","data":'.count('"')
+_WRAPPER_HEAD = re.compile(r'\{"schema":"[\w:/.-]*","data":', re.ASCII)
+_AROUND_ENTITY = len('{"schema":"","data":},')
 
 
 Identity = tuple[str, bytes]
@@ -86,8 +87,7 @@ def refuse_hidden_data(column: Column, text: str, entities: Sequence[Entity]) ->
 
     Go's reader takes keys in any letter case.
     """
-    quotes_in_data = sum([bytes(entity.data).count(b'"') for entity in entities])
-    if not text or text.count('"') == _QUOTES_AROUND_DATA * (len(entities) + 1) + quotes_in_data:
+    if not text or _has_no_room_for_more_keys(column, text, entities):
         return
     try:
         wrapper = json.loads(text, object_pairs_hook=tuple, parse_int=len, parse_float=len)
@@ -96,6 +96,14 @@ def refuse_hidden_data(column: Column, text: str, entities: Sequence[Entity]) ->
     inner = _only_data(column, wrapper)
     for envelope in inner if isinstance(inner, list) else [inner]:
         _only_data(column, envelope)
+
+
+def _has_no_room_for_more_keys(column: Column, text: str, entities: Sequence[Entity]) -> bool:
+    """True for the compact text that Enrich writes."""
+    head = _WRAPPER_HEAD.match(text)
+    size = len(text) if text.isascii() else len(text.encode())
+    least = sum([len(entity.schema) + len(entity.data) for entity in entities]) + len(entities) * _AROUND_ENTITY
+    return head is not None and size == head.end() + least + 2 * (column.index != UNSTRUCT_EVENT.index)
 
 
 def _only_data(column: Column, pairs: Sequence[tuple[str, Any]]) -> Any:

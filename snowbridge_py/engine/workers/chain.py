@@ -4,6 +4,8 @@ import time
 from collections import Counter
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
+from itertools import compress
+from operator import not_
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -12,7 +14,7 @@ from snowbridge_py.engine.workers.frames import Output, Request, Result
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import FILTERED, Ended, Failure, Message, RetryLater, Settings, StepOutcome, Transform
 from snowbridge_py.plugin.messages import as_lines, common_format, extras_of, split_lines
-from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
+from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP, progress
 
@@ -23,6 +25,7 @@ T = TypeVar("T")
 # Work that stops with a reason whenever a step's service is down, and goes on from there when it is resumed.
 Pausing = Generator[str, None, T]
 
+_KEPT_OR_MARKED = {Message, Mark}
 _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
 
 
@@ -160,14 +163,30 @@ class _Run:
             for at, outcome in zip(waiting, self._apply(index, [given.messages[at] for at in waiting]), strict=True):
                 outcomes[at] = outcome
         tally, filtered_before = self._tallies[index], len(filtered.ids)
-        if kinds == {Message} and not self._yielded and max([len(one.data) for one in outcomes]) <= MAX_YIELD_BYTES:  # type: ignore[union-attr]
+        if kinds == {Message} and self._are_plain(outcomes):
             kept = _Flow(outcomes, given.ids)  # type: ignore[arg-type]
+        elif kinds <= _KEPT_OR_MARKED and (passed := self._without_filtered(given, outcomes, filtered)) is not None:
+            kept = passed
         else:
             kept = self._sort_out(index, given, outcomes, filtered)
         tally.given += len(given.ids)
         tally.kept += len(kept.ids)
         tally.filtered += len(filtered.ids) - filtered_before
         return kept
+
+    def _are_plain(self, messages: list[Any]) -> bool:
+        """Whether they are within the limit of what one input may become, without counting."""
+        return not self._yielded and max([len(one.data) for one in messages], default=0) <= MAX_YIELD_BYTES
+
+    def _without_filtered(self, given: _Flow, outcomes: list[Any], filtered: _Flow) -> _Flow | None:
+        """The usual case of `_sort_out`, or None if this is another."""
+        are_kept = [outcome is not FILTERED for outcome in outcomes]
+        messages = list(compress(outcomes, are_kept))
+        if Mark in map(type, messages) or not self._are_plain(messages):
+            return None
+        are_filtered = list(map(not_, are_kept))
+        filtered.extend(_Flow(list(compress(given.messages, are_filtered)), list(compress(given.ids, are_filtered))))
+        return _Flow(messages, list(compress(given.ids, are_kept)))
 
     def _sort_out(self, index: int, given: _Flow, outcomes: list[StepOutcome], filtered: _Flow) -> _Flow:
         kept, step = _Flow([], []), self._chain.plan.steps[index]

@@ -25,6 +25,10 @@ def messages_of(read: Messages, output: Output, transformed_ns: int = 0) -> Mess
     return Messages(lines, sizes, *times, output.extras, output.format)
 
 
+def without_data(output: Output) -> Output:
+    return Output(output.origins, sizes=[0] * len(output.origins), lines=b"\n" * len(output.origins))
+
+
 def track_output(
     read: TrackedBatch, output: Output, *, keeps_originals: bool, transformed_ns: int = 0
 ) -> TrackedBatch | None:
