@@ -8,7 +8,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from snowbridge_py.connectors.compression import open_unpacked
-from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
+from snowbridge_py.connectors.lines import batches_in
 from snowbridge_py.plugin import Batch, FatalError, LocalSource, Settings, option
 
 
@@ -46,26 +46,12 @@ class FileSource(LocalSource[FileSourceSettings]):
 
     def _read_all(self) -> Iterator[Batch]:
         for path in self._paths:
-            lines = LineSplitter()
-            yield from map(lines.feed, self._chunks(path))
-            yield lines.finish()
-
-    def _chunks(self, path: Path) -> Iterator[bytes]:
-        with open_unpacked(path) as (stored, stream, is_packed):
-            start, chunk = self._bar.n, bytearray()
-            try:
-                # Unlike read, read1 hands over what precedes a fault before it raises.
-                while piece := stream.read1(READ_BYTES):
-                    chunk += piece
-                    if len(chunk) >= READ_BYTES // 2 or not is_packed:
-                        yield bytes(chunk)
-                        chunk.clear()
+            with open_unpacked(path) as (stored, stream, is_packed):
+                start = self._bar.n
+                for batch in batches_in(stream, is_packed=is_packed):
+                    yield batch
                     if stored.seekable():
                         self._bar.update(start + stored.tell() - self._bar.n)
-            except Exception:
-                yield bytes(chunk)
-                raise
-            yield bytes(chunk)
 
 
 def _matching(pattern: str) -> list[Path]:

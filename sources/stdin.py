@@ -3,10 +3,11 @@ import contextlib
 import fcntl
 import os
 import termios
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter
+from snowbridge_py.connectors.compression import STDIN, may_be_packed, open_unpacked
+from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter, batches_in
 from snowbridge_py.plugin import Batch, FatalError, LocalSource, NoSettings
 from snowbridge_py.support.pipes import enlarge_pipe
 
@@ -15,20 +16,25 @@ _FINISH_LINE_SECONDS = 1
 
 
 class StdinSource(LocalSource[NoSettings]):
-    """Reads one message a line until the input ends. Nothing is delivered again after a crash."""
+    """Reads one message a line until the input ends, unpacking gzip and zstd. It keeps no position."""
 
     def __init__(self, settings: NoSettings) -> None:
         super().__init__(settings)
         self._lines = LineSplitter()
-        self._ended = False
+        self._has_begun = self._ended = False
+        self._packed: Iterator[Batch] | None = None
 
     async def open(self) -> None:
         enlarge_pipe(_STDIN)
 
     def local_files(self) -> Sequence[Path]:
-        return [Path("/dev/stdin")]
+        return [STDIN]
 
     async def read(self) -> Batch | None:
+        if self._packed:
+            batch = await asyncio.to_thread(next, self._packed, None)
+            self._ended = batch is None
+            return batch
         return None if self._ended else await self._read(READ_BYTES)
 
     async def stop(self) -> Batch | None:
@@ -45,7 +51,7 @@ class StdinSource(LocalSource[NoSettings]):
 
     async def close(self) -> None:
         # A pipe that is open and empty has lost nothing, and is how a stream usually stands when it is stopped.
-        if not self._ended and _has_unread_input():
+        if not self._ended and (self._packed or _has_unread_input()):
             raise FatalError("stdin was not read to its end")
 
     async def _read(self, size: int) -> Batch:
@@ -54,8 +60,16 @@ class StdinSource(LocalSource[NoSettings]):
             chunk = os.read(_STDIN, size)
         except OSError as error:
             raise FatalError(f"cannot read stdin: {error.strerror}") from error
-        self._ended = not chunk
+        if not self._has_begun and may_be_packed(chunk):
+            self._packed = _unpacked(chunk)
+            return Batch([])
+        self._has_begun, self._ended = True, not chunk
         return self._lines.feed(chunk) if chunk else self._lines.finish()
+
+
+def _unpacked(start: bytes) -> Iterator[Batch]:
+    with open_unpacked(STDIN, start) as (_, stream, is_packed):
+        yield from batches_in(stream, is_packed=is_packed)
 
 
 def _has_unread_input() -> bool:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from snowbridge_py.config.decode import Decoder
+from snowbridge_py.config.digests import digest_with
 from snowbridge_py.config.model import DEFAULT_ROUTE, Config, Route, Step, hide_variables
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
@@ -60,7 +61,7 @@ class Builder:
         ways: dict[str, tuple[Route, list[_Used]]] = {}
         if (use := self._use(blocks["target"])) or not route_blocks:
             target = self._plugin("target", use or default_use("stdout"), "target")
-            ways[DEFAULT_ROUTE] = Route(DEFAULT_ROUTE, [], target, len(shared) + 1, retry), shared
+            ways[DEFAULT_ROUTE] = Route(DEFAULT_ROUTE, [], target, len(shared) + 1, retry, _digest(shared)), shared
         for block in route_blocks:
             if name := self._route_name(block, ways):
                 ways[name] = self._route(name, block, shared, retry)
@@ -124,15 +125,16 @@ class Builder:
             self._problems.error(block.at, f'the route "{name}" needs a block target {{ use "<name>" {{ ... }} }}')
         target: Any = use and self._plugin("target", use, "target")
         way = [*shared, *own]
-        return Route(
-            name, [used.step for used in own], target, len(way) + 1, (settings and settings.retry) or retry
-        ), way
+        retry = (settings and settings.retry) or retry
+        return Route(name, [used.step for used in own], target, len(way) + 1, retry, _digest(way)), way
 
     def _steps(self, block: Group, before: list[_Used], route: str | None) -> list[_Used]:
-        return [
-            _Used(use, Step("".join(use.labels), self._plugin("transform", use), number, route))
-            for number, use in enumerate(block.take("use"), len(before) + 1)
-        ]
+        way = before.copy()
+        for use in block.take("use"):
+            transform, earlier = self._plugin("transform", use), _digest(way)
+            digest = digest_with(earlier, use, transform and transform.settings)
+            way.append(_Used(use, Step("".join(use.labels), transform, len(way) + 1, route, earlier, digest)))
+        return way[len(before) :]
 
     def _check_way(self, way: list[_Used], start: int) -> None:
         """Each step from `start` on, against those before it."""
@@ -222,3 +224,7 @@ class Builder:
 
 def _masking(way: list[_Used]) -> list[Entry]:
     return [use for use, step in way if step.transform and step.transform.masks_personal_data]
+
+
+def _digest(way: list[_Used]) -> str:
+    return way[-1].step.digest_after if way else ""

@@ -20,6 +20,9 @@ class Step:
     # From 1, along a message's way: a route's steps go on where the shared ones end.
     number: int
     route: str | None = None
+    # Of the steps on the way here: without this one, and with it.
+    digest_before: str = ""
+    digest_after: str = ""
 
     @property
     def of_route(self) -> str:
@@ -33,6 +36,7 @@ class Route:
     target: Target[Any]
     target_number: int
     retry: RetrySettings
+    digest: str = ""  # of all the steps on its way
 
 
 @dataclass(frozen=True)
@@ -64,10 +68,14 @@ class Config:
         """Whether anything reads a message's data as it was before the steps."""
         return self.settings.failure_parser.format == "event_forwarding" or self.settings.metrics.enable_e2e_latency
 
-    def stops(self, route: Route | None) -> list[Stop]:
-        """The way from the source to that route's target, or to the end of the shared steps."""
-        steps = [Stop(step.number, step.name) for step in [*self.steps, *(route.steps if route else ())]]
-        return [Stop(0, "source"), *steps, *([Stop(route.target_number, "target")] if route else ())]
+    def stops(self, route: Route | None, *, leaving: bool = False) -> list[Stop]:
+        """The way from the source to that route's target, or to the end of the shared steps.
+
+        Their digests are for a payload that arrives at each, or for one that is `leaving` it.
+        """
+        way = [*self.steps, *(route.steps if route else ())]
+        steps = [Stop(step.number, step.name, step.digest_after if leaving else step.digest_before) for step in way]
+        return [Stop(0, "source"), *steps, *([Stop(route.target_number, "target", route.digest)] if route else ())]
 
     def hide_variables(self, text: str) -> str:
         return hide_variables(text, self.variables)

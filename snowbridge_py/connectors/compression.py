@@ -17,8 +17,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["DAMAGE", "OpenFile", "format_of", "open_unpacked", "zstd"]
+__all__ = ["DAMAGE", "STDIN", "OpenFile", "format_of", "may_be_packed", "open_unpacked", "zstd"]
 
+STDIN = Path("/dev/stdin")
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.open}
 # Those that have no unpacker are refused, since their bytes would pass for lines.
@@ -52,12 +53,16 @@ def format_of(start: bytes) -> str | None:
     return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)
 
 
+def may_be_packed(start: bytes) -> bool:
+    return format_of(start) is not None or _is_part_of_a_signature(start)
+
+
 @contextlib.contextmanager
-def open_unpacked(path: Path) -> Iterator[OpenFile]:
+def open_unpacked(path: Path, already_read: bytes = b"") -> Iterator[OpenFile]:
     """Opens a file or a pipe, whose first bytes say how to unpack it. Errors in reading become FatalError."""
     try:
-        with io.FileIO(path) as stored:
-            start = _read_start(stored)
+        with io.FileIO(0, closefd=False) if path == STDIN else io.FileIO(path) as stored:
+            start = _read_start(stored, already_read)
             content = io.BufferedReader(_FromTheStart(start, stored))
             if (name := format_of(start)) is None:
                 _refuse_a_broken_header(path, start)
@@ -74,9 +79,9 @@ def open_unpacked(path: Path) -> Iterator[OpenFile]:
         raise FatalError(f"cannot read {path}: {error.strerror}") from None
 
 
-def _read_start(file: io.FileIO) -> bytes:
+def _read_start(file: io.FileIO, already_read: bytes) -> bytes:
     """A pipe may give a signature in pieces. A short line on it must not wait for more."""
-    start = file.read(_FIRST_READ_BYTES)
+    start = already_read or file.read(_FIRST_READ_BYTES)
     while _is_part_of_a_signature(start) and (more := file.read(_FIRST_READ_BYTES)):
         start += more
     return start

@@ -3,6 +3,7 @@
 import io
 import time
 from codecs import BOM_UTF8
+from collections.abc import Iterator
 from operator import itemgetter
 
 from snowbridge_py.plugin import MIB, Batch, Message, Messages, Oversized
@@ -58,6 +59,23 @@ class LineSplitter:
             self._pieces.append(piece)
             if self._length > _MAX_RAW_LINE:  # keep the start, and the last byte in case it is a CR
                 self._pieces = [b"".join(self._pieces)[: 2 * KEPT_OF_LONG_LINE], piece[-1:]]
+
+
+def batches_in(stream: io.BufferedIOBase, *, is_packed: bool) -> Iterator[Batch]:
+    """It blocks. The whole lines before a fault come before its exception."""
+    lines, chunk = LineSplitter(), bytearray()
+    try:
+        # Unlike read, read1 hands over what precedes a fault before it raises.
+        while piece := stream.read1(READ_BYTES):
+            chunk += piece
+            if len(chunk) >= READ_BYTES // 2 or not is_packed:
+                yield lines.feed(bytes(chunk))
+                chunk.clear()
+    except Exception:
+        yield lines.feed(bytes(chunk))
+        raise
+    yield lines.feed(bytes(chunk))
+    yield lines.finish()
 
 
 def _cleaned(text: bytes) -> tuple[bytes, list[int]]:

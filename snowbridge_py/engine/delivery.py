@@ -38,6 +38,8 @@ class Delivery:
         self._refused: set[int] = set()
         self._strikes: Counter[int] = Counter()
         self._set_aside: list[tuple[Suspect, int]] = []
+        self._first_refusal = 0
+        self._has_rejected = False
 
     @property
     def _is_searching(self) -> bool:
@@ -55,7 +57,8 @@ class Delivery:
                 if not (retries := await self._write_next()):
                     self._saw_target_up()
                 elif suspects and all(is_refusal(retry) for _, retry in retries):
-                    await self._after_refusal(retries, suspects)
+                    if not self._rejects_known(retries, suspects):
+                        await self._after_refusal(retries, suspects)
                 else:
                     await self._after_failure(retries)
         except FatalError as error:
@@ -63,6 +66,8 @@ class Delivery:
         if len(self._set_aside) == 1 and not self._groups:  # so it alone explains the refusals that it was part of
             suspect, strikes = self._set_aside[0]
             suspect.strikes_in_company = strikes
+        elif suspects and self._first_refusal and not (self._set_aside or self._groups or self._has_rejected):
+            suspects.saw_recovery(self._first_refusal)
         for group in self._groups:
             destination.give_up(group)
         destination.status.batches.remove(self._status)
@@ -101,10 +106,20 @@ class Delivery:
                 self._groups.appendleft(rest)
         await self._wait(max(wait or 0 for wait in waits.values()))
 
+    def _rejects_known(self, retries: "Retries", suspects: Suspects) -> bool:
+        if known := [(single, retry.failure) for single, retry in retries if suspects.is_known(single)]:
+            self._groups.popleft()
+            if rest := [single for single, _ in retries if not suspects.is_known(single)]:
+                self._groups.appendleft(rest)
+            self._destination.reject(known)
+            self._has_rejected = True
+        return bool(known)
+
     async def _after_refusal(self, retries: "Retries", suspects: Suspects) -> None:
         destination, retry, is_alone = self._destination, retries[0][1], len(retries) == 1
         suspects.in_doubt.add(self)
         self._refusals += 1
+        self._first_refusal = self._first_refusal or destination.writes_started
         self._refused.update(id(single) for single, _ in retries)
         if self._refusals_without_wait:
             self._refusals_without_wait -= 1
@@ -138,6 +153,7 @@ class Delivery:
         if self._destination.schedules["transient"].invalid_after_max or not suspects.have_room_for(len(singles)):
             self._destination.end_attempts([(single, retry) for single in singles], self._failed_writes)
             self._groups.clear()
+            self._has_rejected = True
             return
         self._groups = deque([single] for single in singles)
         while self._groups:

@@ -159,12 +159,14 @@ class Destination:
         self.warn(text, retry.failure)
         return wait
 
-    def end_attempts(self, spent: Retries, failed_writes: Counter[RetryClass]) -> None:
+    def end_attempts(self, spent: Retries, failed_writes: Counter[RetryClass], advice: str = "") -> None:
         """Rejects these messages if their class allows it, and else raises FatalError."""
         for _, retry in spent:
             if not self.schedules[retry.retry_class].invalid_after_max:
                 cause = " ".join(filter(None, retry.failure.cause))
-                raise FatalError(f"{failed_writes[retry.retry_class]} writes failed; the last error was: {cause}")
+                raise FatalError(
+                    f"{failed_writes[retry.retry_class]} writes failed; the last error was: {cause}{advice}"
+                )
         self.warn("Target write failed after retries; the messages go to the failure target", spent[0][1].failure)
         self.reject([(single, retry.failure) for single, retry in spent])
 

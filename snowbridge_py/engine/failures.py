@@ -66,7 +66,9 @@ class FailureRecords:
     def _describe(self, message: Message, history: History, reason: Failure | Oversized, place: Place) -> FailedMessage:
         left = self._config.resumed_after
         if history.split_by:
-            left = next((s for s in self._config.stops(place.route) if s.number == history.split_by), None)
+            left = next(
+                (s for s in self._config.stops(place.route, leaving=True) if s.number == history.split_by), None
+            )
         return FailedMessage(
             data=message.data,
             reason=Error(reason.type, reason.code, reason.text)

@@ -207,7 +207,7 @@ class Pipeline:
         try:
             await asyncio.wait_for(plugin.close(), _CLOSE_SECONDS)
         except Exception as error:
-            self.stop(f"Failed to close {name}: {describe_safely(error)}")
+            self.stop(f"The {name} did not end cleanly: {describe_safely(error)}")
 
     def _log_end(self) -> None:
         self._warnings.flush()

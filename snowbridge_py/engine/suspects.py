@@ -6,7 +6,7 @@ so it fails nothing.
 
 import asyncio
 import contextlib
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -24,6 +24,13 @@ STRIKES = 3
 WITNESSES = 2 * STRIKES
 # More different messages than this, all refused with none accepted, are taken for an outage.
 MOST_WITHOUT_WITNESS = 8
+# A target that fails at random refuses good messages several times in a row. Each recent sign of that asks for more.
+_STRIKES_PER_SIGN, _MOST_SIGNS, _SIGN_SECONDS = 6, 6, 1800
+_MOST_REMEMBERED = 1000
+_NO_WITNESS = (
+    ". It refused the last {} messages one by one, and no other was left to show whether it is down. To send such "
+    "messages to the failure target, set retry.transient.invalid_after_max"
+)
 
 
 def is_refusal(retry: Retry) -> bool:
@@ -57,6 +64,16 @@ class Suspects:
         # Without a witness, they share one schedule, so an outage gets one request for each wait.
         self._failed_writes: Counter[RetryClass] = Counter()
         self._next_guess_at = self._hold_until = 0.0
+        # When refused messages were accepted after all, and the number of the last such write.
+        self._recoveries: deque[float] = deque(maxlen=_MOST_SIGNS)
+        self._last_recovery = 0
+        self._convicted: deque[int] = deque(maxlen=_MOST_REMEMBERED)
+
+    @property
+    def strikes_needed(self) -> int:
+        """One recovery is the end of an outage. More show a target that fails whatever it is sent."""
+        signs = sum(at > _now() - _SIGN_SECONDS for at in self._recoveries)
+        return STRIKES + _STRIKES_PER_SIGN * max(signs - 1, 0)
 
     @property
     def count(self) -> int:
@@ -83,6 +100,16 @@ class Suspects:
         self._changed()
         return suspect
 
+    def saw_recovery(self, refused_at: int) -> None:
+        """All that this write held has been accepted since. Writes that failed side by side count as one."""
+        if refused_at > self._last_recovery:
+            self._recoveries.append(_now())
+            self._last_recovery = self._destination.writes_started
+
+    def is_known(self, single: TrackedBatch) -> bool:
+        """A sender whose request timed out sends the same message again, and must not wait for a new trial."""
+        return bool(self._convicted) and hash(single.messages.lines) in self._convicted
+
     def saw_accepted_write(self) -> None:
         if not self.count:
             return
@@ -91,7 +118,7 @@ class Suspects:
         self._without_witness = [one for one in self._without_witness if one.refused_at >= accepted]
         for suspect in witnessed:
             suspect.strikes += 1
-            if suspect.strikes < STRIKES:
+            if suspect.strikes < self.strikes_needed:
                 self._to_retest.append(suspect)
             else:
                 self._convict(suspect)
@@ -172,6 +199,8 @@ class Suspects:
             else:
                 self._hold_until = _now() + wait
                 (self._without_witness if is_guess else self._to_retest).insert(0, suspect)
+        else:
+            self.saw_recovery(suspect.refused_at)
         self._in_write = None
         self._changed()
 
@@ -187,20 +216,24 @@ class Suspects:
                 "Messages that the target refused go back to the source", self._without_witness[0].retry.failure
             )
             self._give_up()
-        elif is_final and any(map(_is_only_explanation, self._without_witness)):
+        elif is_final and any(map(self._is_only_explanation, self._without_witness)):
             # Whatever a search keeps back, the bad message may be among the last that it tries.
-            for suspect in [
-                one for one in self._without_witness if _is_only_explanation(one) and one.refusals >= STRIKES
-            ]:
+            ripe = [one for one in self._without_witness if self._is_only_explanation(one) and one.refusals >= STRIKES]
+            for suspect in ripe:
                 self._without_witness.remove(suspect)
                 self._convict(suspect)
                 self._changed()
         elif are_spent and self._without_witness and (is_final or schedule.invalid_after_max):
-            destination.end_attempts([(one.single, one.retry) for one in self._without_witness], self._failed_writes)
+            spent = [(one.single, one.retry) for one in self._without_witness]
+            destination.end_attempts(spent, self._failed_writes, _NO_WITNESS.format(len(spent)))
             self._without_witness.clear()
             self._changed()
 
+    def _is_only_explanation(self, suspect: Suspect) -> bool:
+        return suspect.strikes + suspect.strikes_in_company >= self.strikes_needed
+
     def _convict(self, suspect: Suspect) -> None:
+        self._convicted.append(hash(suspect.single.messages.lines))
         self._destination.reject([(suspect.single, suspect.retry.failure)])
 
     def _give_up(self) -> None:
@@ -217,10 +250,6 @@ class Suspects:
             self._failed_writes.clear()
         self._destination.status.count_suspects(self._status, self.count)
         self._destination.changes.notify()
-
-
-def _is_only_explanation(suspect: Suspect) -> bool:
-    return suspect.strikes + suspect.strikes_in_company >= STRIKES
 
 
 def _now() -> float:

@@ -41,7 +41,9 @@ class TargetSettings(Settings):
     service_limits: ClassVar[Limits | None] = None
 
     batching: Batching = option("Batch sizes and concurrency.", factory=Batching)
-    max_requests_per_second: int = option("For this process, retries included; 0 is no limit.", default=0, minimum=0)
+    max_requests_per_second: int = option(
+        "Most writes that this process starts in a second, retries included; 0 is no limit.", default=0, minimum=0
+    )
 
     def limits(self) -> Limits:
         written = {name: value for name, value in asdict(self.batching).items() if value and name[0] != "_"}

@@ -44,9 +44,14 @@ class Stop(NamedTuple):
 
     number: int
     name: str
+    # Of the steps that a payload here has been through, so that `replay` notices when they are no longer the same.
+    digest: str = ""
 
     def __str__(self) -> str:
         return f"step {self.number} ({self.name})"
+
+    def as_note(self, route: str | None = None) -> str:
+        return str(self) + (f" of route {route}" if route else "") + (f" #{self.digest}" if self.digest else "")
 
 
 @dataclass(frozen=True)
@@ -216,14 +221,17 @@ class _Record:
             notes.append(f"latestState truncated from {len(state.whole)} bytes" * (state.end < len(state.whole)))
             notes.append("latestState is base64" * state.is_binary)
             if failed.history != AS_READ:
-                notes += [failed.history, f"payload left {failed.original_left}" if failed.original_left else ""]
+                notes += [
+                    failed.history,
+                    f"payload left {failed.original_left.as_note()}" if failed.original_left else "",
+                ]
         return [note for note in notes if note]
 
 
 def _place(failed: FailedMessage) -> str:
     if failed.at_filter_target:
         return AT_FILTER_TARGET
-    return f"failed at {failed.stop}" + (f" of route {failed.route}" if failed.route else "") if failed.stop else ""
+    return f"failed at {failed.stop.as_note(failed.route)}" if failed.stop else ""
 
 
 def _expectation(reason: TooLarge, notes: list[str]) -> str:

@@ -78,7 +78,7 @@ class MaskingAudit:
             with contextlib.suppress(BadEventError):  # then the step fails the event
                 if rule.field and (texts := rule.field.texts(event)):
                     self._occurring.add((at, rule.label))
-                    self._masked[place] |= {(rule.field.name, text) for text in texts if rule.masks}
+                    self._masked[place] |= {(rule.field.name, text.strip()) for text in texts if rule.masks}
 
     def has_masked(self, message: Message) -> bool:
         return bool(self._masked[message.receipt])

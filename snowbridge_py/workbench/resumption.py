@@ -30,7 +30,7 @@ class Resumption(NamedTuple):
             return [step for step in steps if step.number >= self.first_step]
 
         routes = self.routes(config)
-        stops = config.stops(routes[0] if self.route else None)
+        stops = config.stops(routes[0] if self.route else None, leaving=True)
         return replace(
             config,
             steps=remaining(config.steps),
@@ -69,8 +69,13 @@ def _recorded(record: Replayable, config: Config, route: Route | None) -> Resump
         return Resumption(len(config.steps) + 1, at_filter_target=True)
     if not (stop := record.before or record.after):
         return NO_PLACE
-    if stop not in (stops := config.stops(route)):
-        now = f"{stops[stop.number].name} stands there now" if stop.number < len(stops) else "there is no such step now"
+    if stop not in (stops := config.stops(route, leaving=not record.before)):
+        if stop.number >= len(stops):
+            now = "there is no such step now"
+        elif stops[stop.number].name != stop.name:
+            now = f"{stops[stop.number].name} stands there now"
+        else:
+            now = "the steps that it has been through are no longer the same"
         place = f"{stop} of route {route.name}" if route and config.has_named_routes else stop
         verb = "failed at" if record.before else "had left"
         return f"it {verb} {place}, but {now}; say where to resume, with --from-step N"

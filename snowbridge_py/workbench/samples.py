@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from snowbridge_py.connectors.compression import open_unpacked
+from snowbridge_py.connectors.compression import STDIN, open_unpacked
 from snowbridge_py.connectors.lines import bare
 from snowbridge_py.plugin import MIB, FatalError
 
@@ -23,7 +23,7 @@ class Place(NamedTuple):
 def read_lines(paths: Iterable[str]) -> Iterator[tuple[Place, bytes]]:
     """`-` is stdin. Raises FatalError."""
     for path in paths:
-        with open_unpacked(Path("/dev/stdin" if path == "-" else path)) as (_, file, _):
+        with open_unpacked(STDIN if path == "-" else Path(path)) as (_, file, _):
             for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
                 if len(raw) > MAX_LINE_BYTES:
                     raise FatalError(f"{Place(path, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")

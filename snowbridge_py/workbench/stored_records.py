@@ -31,8 +31,9 @@ _STDOUT_LINE = re.compile(rb"PartitionKey:(.*?),TimeCreated:[^,]*,TimePulled:[^,
 _KINDS = ("generic_error", "event_forwarding_error", "size_violation")
 _TRUNCATED = "its payload is truncated"
 _FORMAT = re.compile(r"format ([0-9]{1,9})")
-_FAILED_AT = re.compile(r"failed at step ([0-9]{1,9}) \((.*)\)(?: of route (.+))?")
-_LEFT = re.compile(r"payload left step ([0-9]{1,9}) \((.*)\)")
+_STOP = r"step ([0-9]{1,9}) \((.*)\)(?: of route (\S+))?(?: #(\w+))?"
+_FAILED_AT = re.compile(f"failed at {_STOP}")
+_LEFT = re.compile(f"payload left {_STOP}")
 _PART = re.compile(rf"{TRUNCATED}[0-9]+ bytes into part ([0-9]{{1,9}}) of ([0-9]{{1,9}}), SHA-256 ([0-9a-f]{{64}})")
 # SQS's, which is the lowest default among Snowbridge's failure targets.
 _LOWEST_USUAL_LIMIT = 256 * 1024
@@ -126,10 +127,13 @@ def _ours(kind: str, data: _Data) -> Replayable | str:
         part=Part(int(part[1]), int(part[2]), part[3]) if part else None,
     )
     if kind == "event_forwarding_error":
-        after = Stop(int(left[1]), left[2]) if left else None
-        return replace(found, as_read=A_PIECE not in notes and RESUMED not in notes, after=after)
-    before = Stop(int(failed_at[1]), failed_at[2]) if failed_at else None
+        return replace(found, as_read=A_PIECE not in notes and RESUMED not in notes, after=_stop(left))
+    before = _stop(failed_at)
     return found if found.as_read else replace(found, before=before, at_filter_target=AT_FILTER_TARGET in notes)
+
+
+def _stop(note: re.Match[str] | None) -> Stop | None:
+    return Stop(int(note[1]), note[2], note[4] or "") if note else None
 
 
 def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> Replayable | str:

@@ -78,7 +78,7 @@ def test_a_failure_in_one_route_spares_the_others_and_names_its_place(daemon, wr
     done = daemon.run(config + route("lake", to_file("lake")), f"a\n{word} b".encode())
     assert (written("ads"), written("lake")) == ([b"a!"], [b"a!", f"{word} b!".encode()])
     (record,) = done.failures
-    assert "failed at step 2 (scripted) of route ads" in record["data"]["failure"]["errors"]
+    assert "failed at step 2 (scripted) of route ads #" in record["data"]["failure"]["errors"][2]
 
 
 def test_a_route_that_is_down_fills_its_budget_and_then_holds_the_source(daemon, written):

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import random
 
 import pytest
 from hypothesis import given, settings
@@ -104,6 +105,26 @@ def test_an_outage_stops_the_run_without_multiplying_the_requests(size, most_wri
         simulation.wait(60)
         assert (simulation.run.result(), failed(simulation), simulation.source.acknowledged) == (False, [], [])
         assert len(target.writes) <= most_writes  # 30 is six for each slot, as without any search
+
+
+@pytest.mark.parametrize(("share", "size", "slots"), [(0.2, 50, 5), (0.5, 50, 5), (0.5, 5, 1), (0.66, 50, 5)])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_target_that_fails_at_random_fails_no_good_message(share, size, slots, seed):
+    rng = random.Random(seed)
+    with running(size, slots, max_attempts=0) as (simulation, target):
+        target.answer = lambda batch: [REFUSED if rng.random() < share else ACCEPTED] * len(batch)
+        simulation.source.put(sent := texts(1000))
+        assert simulation.finish()
+        assert_sorted_out(simulation, target, sent)
+
+
+def test_a_bad_message_that_is_sent_again_fails_at_once():
+    with running() as (simulation, target):
+        simulation.source.put(texts(20, {3}))
+        simulation.wait(20)
+        simulation.source.put(["bad 3", "good again"])
+        simulation.wait(0.5)
+        assert (failed(simulation), target.stored[-1]) == (["bad 3"] * 2, "good again")
 
 
 def test_an_endless_outage_gets_ever_fewer_requests():

@@ -28,7 +28,7 @@ from tests.support.events import assert_matches_schema
 READ_NS = 1772600767_900_000_000
 ERROR = Error("transformation", "TransformationError", "it broke: badly")
 KINDS = [(ERROR, "snowplow"), (ERROR, "event_forwarding"), (TooLarge(10, 2**40, "n" * 50), "snowplow")]
-LONGEST_PLACE = {"route": "r" * 40, "stop": Stop(100, "target")}
+LONGEST_PLACE = {"route": "r" * 40, "stop": Stop(100, "target", "abcdef")}
 
 
 def encoded(data, reason=ERROR, record_format="snowplow", limit=10**9, **fields):

@@ -1,3 +1,4 @@
+import gzip
 import subprocess
 
 import pytest
@@ -8,6 +9,12 @@ from tests.support.journal import GATED, Journal
 
 def test_bytes_pass_untouched(daemon):
     assert daemon.run(DATA_ONLY, b"\xef\xbb\xbfa\r\n\n\xff\x00\tb").stdout == b"a\n\xff\x00\tb\n"
+
+
+def test_packed_input_is_unpacked(daemon):
+    packed = gzip.compress(b"a line\n" * 300_000)
+    assert daemon.run(DATA_ONLY, packed).lines == [b"a line"] * 300_000
+    assert "truncated" in daemon.run(DATA_ONLY, packed[:-20]).cause
 
 
 def test_a_redirected_file(daemon):

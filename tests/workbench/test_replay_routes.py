@@ -80,6 +80,13 @@ def test_nothing_is_sent_if_the_route_is_gone_or_another_step_stands_there(daemo
     assert replay(moved, "--from-step", "2")[1:] == ([b"ZmFpbCBT"], [])
 
 
+@pytest.mark.parametrize("shared", [[adds("masked"), adds("S")], [adds("masked")]])
+def test_nothing_is_sent_past_a_step_that_the_payload_has_not_been_through(daemon, replay, shared):
+    daemon.run(config([adds("S")], [use("scripted")]), b"fail ")
+    done, *sent = replay(config(shared, [adds("1")]))
+    assert (done.status, sent, "no longer the same" in done.stderr) == (1, [[], []], True)
+
+
 def test_a_record_that_names_no_route_never_skips_a_routes_steps(daemon, replay):
     data = {"processor": {"artifact": "snowbridge"}, "failure": {"errors": ["e"]}, "payload": "a"}
     schema = "iglu:com.snowplowanalytics.snowplow.badrows/generic_error/jsonschema/1-0-0"

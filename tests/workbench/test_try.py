@@ -119,7 +119,7 @@ def test_no_all_clear_while_a_copy_is_there_or_could_be(try_):
 )
 def test_a_leak_is_status_1(try_, rule, title, status, said):
     config = chain(masking("user_id")).replace("fields = {", f"fields = {{\n{rule}")
-    done = try_(config, [line(user_id=ANN, page_title=title)])
+    done = try_(config, [line(user_id=f"{ANN} ", page_title=title)])
     assert (done.status, said in done.stdout.decode(), b"Every r" in done.stdout) == (status, True, not status)
 
 

@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import compress
 from operator import not_
@@ -13,8 +13,9 @@ from msgspec.structs import replace
 from snowbridge_py.engine.workers.frames import Output, Request, Result
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import FILTERED, Ended, Failure, Message, RetryLater, Settings, StepOutcome, Transform
-from snowbridge_py.plugin.messages import as_lines, common_format, extras_of, split_lines
+from snowbridge_py.plugin.messages import Extras, as_lines, common_format, extras_of, split_lines
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
+from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP, progress
 
@@ -84,11 +85,24 @@ class _Flow(NamedTuple):
         self.messages.append(message)
         self.ids.append(identity)
 
-    def extend(self, other: "_Flow") -> None:
-        self.messages.extend(
-            [message if message.carried is None else replace(message, carried=None) for message in other.messages]
-        )
-        self.ids.extend(other.ids)
+
+class _Ended:
+    """Messages that have left the chain at one place. They are columns, so that their parsed events are freed."""
+
+    def __init__(self) -> None:
+        self.ids: list[int] = []
+        self.data: list[bytes] = []
+        self.extras: list[Extras | None] = []
+        self.formats: set[Format] = set()
+
+    def extend(self, messages: list[Message], ids: Iterable[int]) -> None:
+        self.ids += ids
+        self.data += [message.data for message in messages]
+        self.extras += extras_of(messages)
+        self.formats.update([message.format for message in messages])
+
+    def add(self, message: Message, identity: int) -> None:
+        self.extend([message], [identity])
 
 
 class _Piece(NamedTuple):
@@ -107,8 +121,8 @@ class _Run:
         self._yielded: dict[int, int] = {}
         self._tallies = [Tally() for _ in chain.steps]
         self._calls: Counter[int] = Counter()
-        self._kept, self._filtered, self._failed = _Flow([], []), _Flow([], []), _Flow([], [])
-        self._kept_by_route = {route: _Flow([], []) for route in chain.routes}
+        self._kept, self._filtered, self._failed = _Ended(), _Ended(), _Ended()
+        self._kept_by_route = {route: _Ended() for route in chain.routes}
         self._failures: list[tuple[int | None, Failure]] = []
 
     def result(self) -> Pausing[Result]:
@@ -121,7 +135,7 @@ class _Run:
             for index in chain.shared:
                 flow = yield from self._step(index, flow, self._filtered)
             if len(chain.routes) < chain.plan.route_count:
-                self._kept.extend(flow)
+                self._kept.extend(*flow)
             if chain.routes:
                 yield from self._fan_out(flow)
         progress.cells[STEP] = NO_STEP
@@ -139,8 +153,8 @@ class _Run:
         for route, indexes in self._chain.routes.items():
             flow, self._yielded = shared, yielded.copy()
             for index in indexes:
-                flow = yield from self._step(index, flow, _Flow([], []))
-            self._kept_by_route[route].extend(flow)
+                flow = yield from self._step(index, flow, _Ended())
+            self._kept_by_route[route].extend(*flow)
             reached += flow.ids
         self._yielded = {}
         if len(self._chain.routes) == self._chain.plan.route_count:
@@ -152,7 +166,7 @@ class _Run:
                 if identity not in taken:
                     self._filtered.add(message, identity)
 
-    def _step(self, index: int, given: _Flow, filtered: _Flow) -> Pausing[_Flow]:
+    def _step(self, index: int, given: _Flow, filtered: _Ended) -> Pausing[_Flow]:
         """What goes on to the next step. The others end here, as they were given to this one."""
         if not given.ids:
             return given
@@ -178,22 +192,22 @@ class _Run:
         """Whether they are within the limit of what one input may become, without counting."""
         return not self._yielded and max([len(one.data) for one in messages], default=0) <= MAX_YIELD_BYTES
 
-    def _without_filtered(self, given: _Flow, outcomes: list[Any], filtered: _Flow) -> _Flow | None:
+    def _without_filtered(self, given: _Flow, outcomes: list[Any], filtered: _Ended) -> _Flow | None:
         """The usual case of `_sort_out`, or None if this is another."""
         are_kept = [outcome is not FILTERED for outcome in outcomes]
         messages = list(compress(outcomes, are_kept))
         if Mark in map(type, messages) or not self._are_plain(messages):
             return None
         are_filtered = list(map(not_, are_kept))
-        filtered.extend(_Flow(list(compress(given.messages, are_filtered)), list(compress(given.ids, are_filtered))))
+        filtered.extend(list(compress(given.messages, are_filtered)), compress(given.ids, are_filtered))
         return _Flow(messages, list(compress(given.ids, are_kept)))
 
-    def _sort_out(self, index: int, given: _Flow, outcomes: list[StepOutcome], filtered: _Flow) -> _Flow:
+    def _sort_out(self, index: int, given: _Flow, outcomes: list[StepOutcome], filtered: _Ended) -> _Flow:
         kept, step = _Flow([], []), self._chain.plan.steps[index]
 
         def end(message: Message, identity: int, outcome: object) -> None:
             if outcome is FILTERED or outcome == []:
-                filtered.add(message.passed_on(), identity)
+                filtered.add(message, identity)
                 return
             if not isinstance(outcome, Failure):
                 outcome = self._chain.steps[index].crash_failure("the step gave no outcome")
@@ -252,15 +266,13 @@ class _Run:
             self._calls[index] += 1
         return outcomes
 
-    def _output(self, flow: _Flow) -> Output:
-        messages, ids = flow
-        inputs, data = self._inputs, [message.data for message in messages]
-        extras = extras_of(messages)
+    def _output(self, ended: _Ended) -> Output:
+        inputs, ids, data, extras = self._inputs, ended.ids, ended.data, ended.extras
         output = Output(
             origins=list(map(self._origin, ids)) if self._pieces else ids,
             unchanged=[at for at, one in enumerate(ids) if one < len(inputs) and data[at] == inputs[one]],
             extras=extras if any(extras) else [],
-            format=common_format([message.format for message in messages]),
+            format=common_format(ended.formats),
         )
         if len(output.unchanged) < len(ids):
             output.lines, output.sizes = as_lines(data)

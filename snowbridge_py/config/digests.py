@@ -1,0 +1,21 @@
+"""A short digest of what a line of steps does, which failure records carry."""
+
+import hashlib
+
+from snowbridge_py.config.nodes import Entry, Group, Value
+from snowbridge_py.support.settings import Settings, TextFile
+
+_DIGITS = 6
+
+
+def digest_with(earlier: str, use: Entry, settings: Settings | None) -> str:
+    """It covers the options that are written and the scripts that they name, so a new default does not change it."""
+    scripts = [value.text for value in vars(settings).values() if isinstance(value, TextFile)] if settings else []
+    return hashlib.sha256(ascii([earlier, use.labels, _plain(use.value), scripts]).encode()).hexdigest()[:_DIGITS]
+
+
+def _plain(value: Value) -> object:
+    if isinstance(value.content, Group):
+        entries = sorted(value.content.entries, key=lambda entry: entry.name)
+        return [(entry.name, _plain(entry.value)) for entry in entries]
+    return list(map(_plain, value.content)) if isinstance(value.content, list) else str(value.content)
