@@ -17,6 +17,7 @@ from statistics import median
 import click
 
 from benchmarks.chart import bar_chart
+from benchmarks.collector import bare_rate, collector_rate
 from benchmarks.earlier import install_commit
 from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, ONE_ROUTE, THREE_ROUTES, TO_JSON, Job
 from benchmarks.latency import latencies_ms
@@ -82,6 +83,16 @@ def cost_of_reporters(count: int) -> float:
     """The share of the rate that they cost."""
     with start_reporters() as blocks:
         return 1 - side_by_side(partial(run_job, TO_JSON, count), partial(run_job, TO_JSON, count, blocks=blocks))
+
+
+def collector_figures(rounds: int) -> Iterator[tuple[str, str]]:
+    if not shutil.which("wrk"):
+        yield "the collector", "left out, since wrk is not installed"
+        return
+    CACHE.mkdir(exist_ok=True)
+    pairs = [(collector_rate(CACHE), bare_rate(CACHE)) for _ in range(2 * rounds - 1)]
+    yield "collector with a buffer, requests a second", spread([ours for ours, _ in pairs], ",.0f")
+    yield "the same, as a share of a bare aiohttp handler's", spread([ours / bare for ours, bare in pairs], ".0%")
 
 
 def start_up_seconds() -> float:
@@ -176,6 +187,7 @@ def figures(results: dict[Job, list[Round]], count: int, rounds: int) -> Iterato
         )
     three, one = partial(run_job, THREE_ROUTES, count), partial(run_job, ONE_ROUTE, count)
     yield "CPU time of three routes, times one", spread([side_by_side(three, one) for _ in range(rounds)], ".2f")
+    yield from collector_figures(rounds)
     yield "rate lost with all reporters on", spread([cost_of_reporters(count) for _ in range(2 * rounds)], ".1%")
     yield (
         "seconds from start to exit, for one line and no config",
@@ -196,6 +208,9 @@ def main(count: int, rounds: int, only: tuple[str, ...], chart: Path | None, aga
     if not (shutil.which("java") and shutil.which("mvn")):
         print("Without Java and Maven, the Kafka job is left out.\n")
         jobs = [job for job in jobs if job.peer != "kafka"]
+    if only == ("collector",):
+        print("\n".join(map(": ".join, collector_figures(rounds))))
+        return
     if against:
         print_comparison(jobs, count, rounds, against)
         return

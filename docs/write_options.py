@@ -69,7 +69,7 @@ def sections() -> Iterator[str]:
         table(TopLevel),
         "In `transform`, beside its steps:",
         table(ChainSettings),
-        "A [`route`](routes.md) takes `transform`, `target` and its own `retry` block.",
+        "A [`route`](routes.md) takes `transform`, `target`, and `retry` and `buffer` blocks of its own.",
         'In `stats_receiver`, in `use "statsd"`:',
         table(StatsdSettings),
     ]

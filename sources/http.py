@@ -3,8 +3,9 @@ from collections.abc import Iterable
 from aiohttp import web
 from msgspec.structs import replace
 
-from snowbridge_py.connectors.incoming_requests import ListenerSettings, ListeningSource, Request
+from snowbridge_py.connectors.incoming_requests import ListeningSource, Request
 from snowbridge_py.connectors.lines import MAX_LINE_BYTES, LineSplitter
+from snowbridge_py.connectors.listener_settings import ListenerSettings
 from snowbridge_py.plugin import ConfigError, option
 
 _PIECE_BYTES = 64 * 1024

@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -71,7 +72,7 @@ def test_the_collector_page_produces_an_event(checkout):
             assert b"Listening" in daemon.stderr.readline()
             subprocess.run(["bash", "-c", send.replace("localhost:8080", address)], env=ENVIRONMENT, check=True)
         finally:
-            daemon.terminate()
+            daemon.send_signal(signal.SIGINT)
         event = json.loads(daemon.stdout.read())
     assert (event["event"], event["mkt_source"], event["user_ipaddress"]) == ("page_view", "news", "127.0.x.x")
     assert len(event["contexts_com_acme_user_1"][0]["email"]) == 64

@@ -15,6 +15,7 @@ class Base64Encode(Transform[NoSettings]):
     """Encodes the data in the standard alphabet, with padding."""
 
     masks_personal_data = False
+    growth = 4 / 3
 
     def apply(self, message: Message) -> StepOutcome:
         return message.with_data(base64.b64encode(message.data))

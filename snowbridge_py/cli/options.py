@@ -53,7 +53,7 @@ def require_config() -> None:
 
 def load_chain_or_exit(*, with_preview: bool = False) -> Config:
     require_config()
-    config = load_or_exit((*CONNECTORS, *MONITORS, "license", "licence"), with_preview=with_preview)
+    config = load_or_exit((*CONNECTORS, *MONITORS, "buffer", "license", "licence"), with_preview=with_preview)
     print_warnings(config)
     start_logging("warning", "text")
     return config

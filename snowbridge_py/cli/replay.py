@@ -65,8 +65,8 @@ def command(
 
 
 def _load() -> Config:
-    # A daemon with this config may be running, and its ports and dashboards are its own.
-    return options.load_or_exit(ignoring=("source", *MONITORS))
+    # A daemon with this config may be running, and its ports, buffers and dashboards are its own.
+    return options.load_or_exit(ignoring=("source", "buffer", *MONITORS))
 
 
 def _check_files(files: tuple[str, ...], config: Config) -> None:
@@ -114,7 +114,7 @@ async def _replay(records: RecordFiles, survey: Survey, runs: list[tuple[Resumpt
         for place, config in runs:
             source = ReplaySource(records.resuming_at(place), on_written=bar.update)
             pipeline = Pipeline(replace(place.applied_to(config), source=source))
-            is_well = await serve(pipeline) and pipeline.counters.acknowledged == survey.to_send[place].count
+            is_well = await serve(pipeline) and pipeline.counters.reads.acknowledged == survey.to_send[place].count
             totals.update(pipeline.counters.totals())
             if not is_well:
                 break

@@ -79,18 +79,22 @@ async def serve(pipeline: Pipeline) -> bool:
     gc.freeze()
     gc.set_threshold(_USUAL_GC_THRESHOLD)  # it was raised for the start-up
     keep_freed_memory()
-    signalled = False
+    is_draining = has_given_notice = False
 
-    def on_signal() -> None:
-        nonlocal signalled
-        if signalled:
+    def on_signal(number: int) -> None:
+        nonlocal is_draining, has_given_notice
+        if is_draining:
             log.critical("A second signal ends the drain; messages in flight stay unacknowledged")
             os._exit(1)
-        signalled = True
-        pipeline.stop()
+        if number == signal.SIGTERM and not has_given_notice:  # no load balancer waits behind a Ctrl-C
+            has_given_notice = pipeline.stop_after_notice()
+            is_draining = not has_given_notice
+        else:
+            is_draining = True
+            pipeline.stop()
 
     for number in STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, on_signal)
+        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
     return await pipeline.run()
 
 

@@ -12,7 +12,14 @@ from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
-from snowbridge_py.config.top_level import ChainSettings, EngineSettings, RetrySettings, RouteSettings, TopLevel
+from snowbridge_py.config.top_level import (
+    BufferSettings,
+    ChainSettings,
+    EngineSettings,
+    RetrySettings,
+    RouteSettings,
+    TopLevel,
+)
 from snowbridge_py.plugin import ConfigError, LocalSource, NoSettings, RuledTransform, Source, Target, Transform
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.time_limit import exit_after
@@ -43,6 +50,7 @@ class Builder:
         self._asks_registries = asks_registries
         self._variables = variables
         self._problems = problems
+        self._buffer_folders: set[Path] = set()
         self._decoder = Decoder(problems)
         self._start_seconds = EngineSettings().start_timeout_seconds
 
@@ -52,6 +60,7 @@ class Builder:
         blocks, route_blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}, top.take("route")
         settings = self._decoder.settings(TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route"])
         retry = (settings or TopLevel()).retry
+        self._claim_folder(settings.buffer if settings else None, top)
         self._start_seconds = (settings or TopLevel()).engine.start_timeout_seconds
 
         shared = self._steps(blocks["transform"], [], None)
@@ -125,8 +134,16 @@ class Builder:
             self._problems.error(block.at, f'the route "{name}" needs a block target {{ use "<name>" {{ ... }} }}')
         target: Any = use and self._plugin("target", use, "target")
         way = [*shared, *own]
-        retry = (settings and settings.retry) or retry
-        return Route(name, [used.step for used in own], target, len(way) + 1, retry, _digest(way)), way
+        retry, buffer = (settings and settings.retry) or retry, settings.buffer if settings else None
+        self._claim_folder(buffer, group)
+        return Route(name, [used.step for used in own], target, len(way) + 1, retry, _digest(way), buffer), way
+
+    def _claim_folder(self, buffer: BufferSettings | None, parent: Group) -> None:
+        if buffer:
+            folder = buffer.folder.resolve()
+            if any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in self._buffer_folders):
+                self._problems.error(parent.named("buffer")[0].at, "each buffer needs a folder of its own")
+            self._buffer_folders.add(folder)
 
     def _steps(self, block: Group, before: list[_Used], route: str | None) -> list[_Used]:
         way = before.copy()

@@ -1,16 +1,19 @@
 """A loaded config: plugins that are built and checked, but not yet open."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from snowbridge_py.config.monitoring import StatsdSettings
-from snowbridge_py.config.top_level import RetrySettings, TopLevel
-from snowbridge_py.plugin import Source, Target, Transform
+from snowbridge_py.config.top_level import BufferSettings, RetrySettings, TopLevel
+from snowbridge_py.plugin import UNLIMITED, Source, Target, Transform
 from snowbridge_py.snowplow.failure_records import Stop
 
 # The name of the route that a top-level `target` makes.
 DEFAULT_ROUTE = "default"
+# In place of a route's name, for the top-level buffer.
+AFTER_SOURCE = ""
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,7 @@ class Route:
     target_number: int
     retry: RetrySettings
     digest: str = ""  # of all the steps on its way
+    buffer: BufferSettings | None = None
 
 
 @dataclass(frozen=True)
@@ -64,9 +68,24 @@ class Config:
         return [*(route.target for route in self.routes), self.filter_target, self.failure_target]
 
     @property
+    def buffers(self) -> dict[str, BufferSettings]:
+        """By the name of its route, or AFTER_SOURCE."""
+        given = {AFTER_SOURCE: self.settings.buffer} | {route.name: route.buffer for route in self.routes}
+        return {name: buffer for name, buffer in given.items() if buffer}
+
+    @property
     def keeps_originals(self) -> bool:
         """Whether anything reads a message's data as it was before the steps."""
         return self.settings.failure_parser.format == "event_forwarding" or self.settings.metrics.enable_e2e_latency
+
+    def largest_message(self) -> int:
+        """The most bytes that a message as read may have, for the targets that get it unchanged or only encoded."""
+        limits = [UNLIMITED]
+        for route in self.routes:
+            growths = [step.transform.growth for step in [*self.steps, *route.steps]]
+            if all(growths):
+                limits.append(int(route.target.limits.max_message_bytes / math.prod(filter(None, growths))))
+        return min(limits)
 
     def stops(self, route: Route | None, *, leaving: bool = False) -> list[Stop]:
         """The way from the source to that route's target, or to the end of the shared steps.

@@ -12,7 +12,7 @@ _UNSET_URL = "https://the-variable-is-not-set.invalid/"
 
 
 def set_aside(top: Group, names: Collection[str], problems: Problems, *, with_preview: bool) -> None:
-    """Take those blocks out, and forget the mistakes inside them. With "target", each route's is replaced too.
+    """Take those blocks out, and forget the mistakes inside them. A route's target and buffer follow the top level's.
 
     `with_preview`, an `http` target stays, with stand-ins for what is not set.
     """
@@ -22,8 +22,8 @@ def set_aside(top: Group, names: Collection[str], problems: Problems, *, with_pr
 def _set_aside(group: Group, end: Position, names: Collection[str], problems: Problems, with_preview: bool) -> None:
     kept = []
     for entry, its_end in zip(group.entries, [*(entry.at for entry in group.entries[1:]), end], strict=False):
-        if entry.name == "route" and "target" in names and isinstance(entry.value.content, Group):
-            _set_aside(entry.value.content, its_end, ["target"], problems, with_preview)
+        if entry.name == "route" and isinstance(entry.value.content, Group):
+            _set_aside(entry.value.content, its_end, {"target", "buffer"} & set(names), problems, with_preview)
         if entry.name not in names:
             kept.append(entry)
             continue

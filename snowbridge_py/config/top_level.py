@@ -1,10 +1,13 @@
 """The options at the top of a config, beside the blocks that name plugins."""
 
+from collections.abc import Iterable
+from pathlib import Path
+
 from snowbridge_py.config.monitoring import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
 from snowbridge_py.plugin.batching import MIB
 from snowbridge_py.snowplow.failure_records import RecordFormat
 from snowbridge_py.support.logs import LogFormat, LogLevel
-from snowbridge_py.support.settings import Settings, option
+from snowbridge_py.support.settings import ConfigError, Settings, option
 
 
 class RetryRule(Settings):
@@ -14,7 +17,7 @@ class RetryRule(Settings):
         minimum=0,
     )
     max_attempts: int | None = option(
-        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but see Guarantees for a source that listens.",
+        "Retries (for setup: writes in all); 0 is for ever. Default: 5, but see Guarantees for listeners and buffers.",
         default=None,
         minimum=0,
     )
@@ -59,7 +62,21 @@ class ChainSettings(Settings):
     )
 
 
+class BufferSettings(Settings):
+    path: str = option("A folder for this buffer alone. It is made if it does not exist.")
+    max_bytes: int = option("The buffer is full when it holds this much.", default=10 * 1024 * MIB, minimum=1)
+
+    @property
+    def folder(self) -> Path:
+        return Path(self.path).expanduser()
+
+    def check(self) -> Iterable[ConfigError]:
+        if not self.path:
+            yield ConfigError("path must not be empty", "path")
+
+
 class RouteSettings(Settings):
+    buffer: BufferSettings | None = option("A queue on disk before the route's target.", default=None)
     retry: RetrySettings | None = option("In place of the top-level block, which has the same options.", default=None)
 
 
@@ -71,6 +88,7 @@ class TopLevel(Settings):
     retry: RetrySettings = option(
         "Retries of the target, the filter target and the failure target.", factory=RetrySettings
     )
+    buffer: BufferSettings | None = option("A [queue on disk](buffer.md) after the source.", default=None)
     engine: EngineSettings = option("Limits of the run.", factory=EngineSettings)
     stats_receiver: StatsReceiver = option('Reporting windows. It may hold `use "statsd"`.', factory=StatsReceiver)
     metrics: Metrics = option("Further metrics.", factory=Metrics)

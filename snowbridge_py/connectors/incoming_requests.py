@@ -1,43 +1,50 @@
 """For sources that are HTTP servers: a request is answered only after its messages are acknowledged."""
 
 import asyncio
-import contextlib
 import gzip
 import io
+import re
 import zlib
 from abc import abstractmethod
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from snowbridge_py.connectors.listener import Listener
-from snowbridge_py.plugin import MIB, Address, Batch, Message, Oversized, PushSource, Settings, option
+from snowbridge_py.connectors.listener import Listener, ListenerLimits
+from snowbridge_py.connectors.listener_settings import ListenerSettings
+from snowbridge_py.plugin import MIB, Batch, Message, Oversized, PushSource
+from snowbridge_py.support.logs import RareWarnings
 
-# For all bodies that are arriving.
+# For all bodies that are arriving, unless one alone may be larger.
 _MAX_BUFFERED_BYTES = 64 * MIB
-
-
-class ListenerSettings(Settings):
-    url: Address = option("Where to listen: `localhost:9000`, or `:9000` for every interface.")
-    read_timeout_ms: int = option("Time in which a request's body must arrive.", default=10_000, minimum=1)
-    ack_timeout_ms: int = option("Time in which its messages must be written.", default=10_000, minimum=1)
-
+_LARGE_BODY_BYTES = MIB
+_HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?", re.ASCII)
 
 SettingsT = TypeVar("SettingsT", bound=ListenerSettings)
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Request:
-    """The receipt of its messages."""
+    """The receipt of its messages. As a context, it counts its body among those that are arriving."""
 
+    source: "ListeningSource[Any]"
     messages: list[Message] = field(default_factory=list)
     oversized: list[tuple[Message, Oversized]] = field(default_factory=list)
-    buffered_bytes: int = 0
+    body_bytes: int = 0
     unacknowledged: int = 0
-    settled: asyncio.Event = field(default_factory=asyncio.Event)
+    settled: asyncio.Future[None] | None = None
+
+    def __enter__(self) -> "Request":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.source.arriving_bytes -= self.body_bytes
+
+    def settle(self) -> None:
+        if self.settled and not self.settled.done():
+            self.settled.set_result(None)
 
 
 class ListeningSource(PushSource[SettingsT]):
@@ -49,17 +56,33 @@ class ListeningSource(PushSource[SettingsT]):
         self._unread: list[Request] = []
         self._awaiting_acks: set[Request] = set()
         self._arrived = asyncio.Event()
-        self._buffered_bytes = self._unread_messages = self._unread_bytes = 0
-        self.stopping = False
-        self._listener = Listener(self.answer, self.settings.read_timeout_ms / 1000, "source")
-        await self._listener.start(self.settings.url)
+        self.arriving_bytes = self._unread_messages = self._unread_bytes = 0
+        self.is_leaving = self._is_stopping = False
+        self._warnings = RareWarnings()
+        settings, tls = self.settings, self.settings.tls
+        limits = ListenerLimits(
+            connections=settings.max_connections,
+            idle_seconds=settings.idle_timeout_seconds,
+            head_seconds=settings.read_timeout_ms / 1000,
+            line_bytes=settings.max_request_line_bytes,
+            header_bytes=settings.max_header_bytes,
+        )
+        self._listener = Listener(self._answer_or_redirect, "source", limits)
+        if not tls or tls.url:
+            await self._listener.start(settings.url)
+        if tls:
+            await self._listener.start(tls.url or settings.url, tls.context())
 
     async def read(self) -> Batch:
         await self._arrived.wait()
         return self._take_unread()
 
+    def announce_stop(self) -> float:
+        self.is_leaving = True
+        return self.settings.pre_termination_seconds
+
     async def stop(self) -> Batch:
-        self.stopping = True
+        self.is_leaving = self._is_stopping = True
         self._listener.stop_accepting()
         return self._take_unread()
 
@@ -67,58 +90,36 @@ class ListeningSource(PushSource[SettingsT]):
         for request in receipts:
             request.unacknowledged -= 1
             if not request.unacknowledged:
-                request.settled.set()
+                request.settle()
 
     async def close(self) -> None:
-        self.stopping = True
+        self._is_stopping = True
         for request in self._awaiting_acks:
-            request.settled.set()
+            request.settle()
         await self._listener.close()
 
     def has_room(self) -> bool:
         """Requests that wait to be read count too, or a stalled chain would let them pile up."""
         return self.flow.has_room(self._unread_messages, self._unread_bytes)
 
-    @contextlib.contextmanager
-    def taking(self) -> Iterator[Request]:
+    def taking(self) -> Request:
         self._need_room()
-        request = Request()
-        try:
-            yield request
-        finally:
-            self._buffered_bytes -= request.buffered_bytes
+        return Request(self)
 
     async def read_body(self, http: web.BaseRequest, request: Request, limit: int) -> bytes:
-        def hold(size: int) -> None:
-            self._buffered_bytes += size - request.buffered_bytes
-            request.buffered_bytes = size
-            if size > limit:
-                raise web.HTTPRequestEntityTooLarge(limit, size)
-            if self.stopping or self._buffered_bytes > _MAX_BUFFERED_BYTES:
-                raise _unavailable("shutting down" if self.stopping else "too many bodies are arriving")
-
         encoding = http.headers.get("Content-Encoding", "identity").lower()
         if encoding not in ("identity", "gzip", "x-gzip"):
             raise web.HTTPUnsupportedMediaType(text="the only Content-Encoding is gzip")
-        if (http.content_length or 0) > limit:
-            raise web.HTTPRequestEntityTooLarge(limit, http.content_length or 0)
-        body = io.BytesIO()
         try:
-            async with asyncio.timeout(self.settings.read_timeout_ms / 1000):
-                if http.headers.get("Expect", "").lower() == "100-continue":
-                    await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-                    http.writer.output_size = 0  # or aiohttp takes the answer to have begun
-                async for chunk in http.content.iter_any():
-                    hold(body.tell() + len(chunk))
-                    body.write(chunk)
-            # Not left to aiohttp, which takes a truncated stream for a whole one.
-            body.seek(0)
-            data = body.getvalue() if encoding == "identity" else gzip.GzipFile(fileobj=body).read(limit + 1)
+            # Most bodies come with their head, and need no timer.
+            data = http.content.read_nowait() if http.content.is_eof() else await self._arrival(http, request, limit)
+            if encoding != "identity":  # not left to aiohttp, which takes a truncated stream for a whole one
+                data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
         except TimeoutError:
             raise web.HTTPRequestTimeout(text="the body did not arrive in time") from None
         except (web.RequestPayloadError, HttpProcessingError, OSError, EOFError, zlib.error):
             raise web.HTTPBadRequest(text="the body cannot be read") from None
-        hold(len(data))
+        self._hold(request, len(data), limit)
         return data
 
     async def deliver(self, request: Request) -> None:
@@ -126,21 +127,66 @@ class ListeningSource(PushSource[SettingsT]):
         if not request.unacknowledged:
             return
         self._need_room()  # other requests may have taken it while this body arrived
-        messages = [*request.messages, *(message for message, _ in request.oversized)]
-        self._unread_messages += len(messages)
-        self._unread_bytes += sum([len(message.data) for message in messages])
-        del messages  # the wait below may be long
+        self._unread_messages += request.unacknowledged
+        self._unread_bytes += sum([len(message.data) for message in request.messages])
+        self._unread_bytes += sum([len(message.data) for message, _ in request.oversized]) if request.oversized else 0
         self._unread.append(request)
         self._arrived.set()
         self._awaiting_acks.add(request)
+        loop = asyncio.get_running_loop()
+        request.settled = loop.create_future()
+        timer = loop.call_later(self._seconds(self.settings.ack_timeout_ms, request.body_bytes), request.settle)
         try:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self.settings.ack_timeout_ms / 1000):
-                    await request.settled.wait()
+            await request.settled
         finally:
+            timer.cancel()
             self._awaiting_acks.remove(request)
         if request.unacknowledged:
             raise _unavailable("the messages are not all written; sending them again may duplicate some")
+
+    async def _answer_or_redirect(self, http: web.BaseRequest) -> web.Response:
+        tls = self.settings.tls
+        if tls and tls.redirect and tls.url and not http.secure and not http.path.endswith("health"):
+            if not (host := _HOST.fullmatch(http.headers.get("Host", ""))):
+                raise web.HTTPBadRequest(text="the Host header is missing")
+            port = "" if tls.url.port == 443 else f":{tls.url.port}"
+            # After a 301, a client would send a POST again as a GET, without its body.
+            location = {"Location": f"https://{host[1]}{port}{http.rel_url.raw_path_qs}"}
+            return web.Response(status=301 if http.method in ("GET", "HEAD") else 308, headers=location)
+        response = await self.answer(http)
+        if self.is_leaving:
+            response.force_close()  # so that the client's next request goes to another replica
+        return response
+
+    async def _arrival(self, http: web.BaseRequest, request: Request, limit: int) -> bytes:
+        self._check_size(http.content_length or 0, limit)
+        body, began = io.BytesIO(), asyncio.get_running_loop().time()
+        async with asyncio.timeout(self._seconds(self.settings.read_timeout_ms, http.content_length or 0)) as timeout:
+            if http.headers.get("Expect", "").lower() == "100-continue":
+                await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
+                http.writer.output_size = 0  # or aiohttp takes the answer to have begun
+            async for chunk in http.content.iter_any():
+                self._hold(request, body.tell() + len(chunk), limit)
+                body.write(chunk)
+                if not http.content_length:
+                    timeout.reschedule(began + self._seconds(self.settings.read_timeout_ms, body.tell()))
+        return body.getvalue()
+
+    def _seconds(self, usual_ms: int, body_bytes: int) -> float:
+        return max(usual_ms, self.settings.large_body_timeout_ms * (body_bytes > _LARGE_BODY_BYTES)) / 1000
+
+    def _hold(self, request: Request, size: int, limit: int) -> None:
+        """Small bodies have a share of their own, so that a few large ones cannot shut the usual senders out."""
+        self.arriving_bytes += size - request.body_bytes
+        request.body_bytes = size
+        self._check_size(size, limit)
+        if self.arriving_bytes > max(_MAX_BUFFERED_BYTES, limit) * (1 if size > _LARGE_BODY_BYTES else 1.5):
+            raise _unavailable("too many bodies are arriving")
+
+    def _check_size(self, size: int, limit: int) -> None:
+        if size > limit:
+            self._warnings.warn(f"A body over max_body_bytes ({limit}) was refused")
+            raise web.HTTPRequestEntityTooLarge(limit, size)
 
     def _take_unread(self) -> Batch:
         batch = Batch(
@@ -155,8 +201,8 @@ class ListeningSource(PushSource[SettingsT]):
         return batch
 
     def _need_room(self) -> None:
-        if not self.has_room():
-            raise _unavailable("too many messages are in flight")
+        if self._is_stopping or not self.has_room():
+            raise _unavailable("shutting down" if self._is_stopping else "too many messages are in flight")
 
 
 def _unavailable(reason: str) -> web.HTTPException:

@@ -7,7 +7,7 @@ source message is acknowledged when its last hold is released. What is given up 
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plugin import Source
 from snowbridge_py.support.errors import describe_safely
 
@@ -18,7 +18,8 @@ Origins = Sequence[int]
 class Token:
     """Counts the holds on one source batch. It starts with one on each message."""
 
-    def __init__(self, receipts: list[Any]) -> None:
+    def __init__(self, receipts: list[Any], acknowledger: "Acknowledger") -> None:
+        self.acknowledger = acknowledger
         self.whole = range(len(receipts))
         # While all messages share their fate, one count serves them all.
         self._common_holds = 1
@@ -64,24 +65,34 @@ class Token:
 
 
 class Acknowledger:
-    def __init__(self, source: Source[Any], counters: Counters, stop: Callable[[str], None]) -> None:
-        self._source, self._counters, self._stop = source, counters, stop
+    """For one source, which may be a buffer."""
+
+    def __init__(self, source: Source[Any], reads: Reads, stop: Callable[[str], None]) -> None:
+        self._source, self._reads, self._stop = source, reads, stop
 
     def token_for(self, receipts: list[Any], created_ns: int, read_ns: int) -> Token:
-        token = Token(receipts)
-        self._counters.count_read(token, len(receipts), created_ns, read_ns)
+        token = Token(receipts, self)
+        self._reads.add(token, len(receipts), created_ns, read_ns)
         return token
 
-    def release(self, holds: Iterable[tuple[Token, Origins]]) -> None:
-        receipts = []
-        for token, origins in holds:
-            receipts += token.release(origins)
-            if token.is_finished:
-                del self._counters.open_reads[token]
-        if not (count := len(receipts)):
-            return
+    def acknowledge(self, receipts: list[Any], finished: Iterable[Token]) -> None:
+        for token in finished:
+            del self._reads.open[token]
+        count = len(receipts)
         try:
             self._source.ack(receipts)
-            self._counters.acknowledged += count
+            self._reads.acknowledged += count
         except Exception as error:
             self._stop(f"The source failed to acknowledge: {describe_safely(error)}")
+
+
+def release(holds: Iterable[tuple[Token, Origins]]) -> None:
+    """The failure target's writes may mix the messages of several sources."""
+    released: dict[Acknowledger, tuple[list[Any], list[Token]]] = {}
+    for token, origins in holds:
+        if receipts := token.release(origins):
+            all_receipts, finished = released.setdefault(token.acknowledger, ([], []))
+            all_receipts += receipts
+            finished += [token] * token.is_finished
+    for acknowledger, (receipts, finished) in released.items():
+        acknowledger.acknowledge(receipts, finished)

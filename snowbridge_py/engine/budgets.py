@@ -1,7 +1,8 @@
 """Flow control: how much may be in flight, counted at the size that it has become."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
+from snowbridge_py.config.model import Config
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.tracking import TrackedBatch
 from snowbridge_py.support.changes import Changes
@@ -13,6 +14,8 @@ class Budget:
     def __init__(self, changes: Changes) -> None:
         self.messages = self.bytes = 0
         self._changes = changes
+        # If its messages are on their way to a buffer: whether that has room after so many bytes.
+        self.buffer_has_room: Callable[[int], bool] | None = None
 
     def add(self, batch: TrackedBatch) -> None:
         self.messages += batch.length
@@ -25,32 +28,52 @@ class Budget:
         self._changes.notify()
 
 
-class Budgets:
-    """Each route may use the whole limit, less what the chain, the filter target and the failure target hold."""
+class Section:
+    """The budgets for which one reader waits: those between it and the next buffers.
 
-    def __init__(self, limits: EngineSettings, routes: Iterable[str]) -> None:
-        self.changes = Changes()
-        self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(3))
-        self.routes = {name: Budget(self.changes) for name in routes}
-        self.all = [self.chain, self.filtered, self.failed, *self.routes.values()]
-        self._limits = limits
+    Each lane may use the whole limit, less what the shared budgets hold.
+    """
+
+    def __init__(self, limits: EngineSettings, shared: Sequence[Budget], lanes: Sequence[Budget]) -> None:
+        self._limits, self._shared, self._lanes = limits, shared, lanes
 
     def has_room(self, messages: int = 0, size: int = 0) -> bool:
-        """For the source, which may have that much waiting to be read."""
-        return self.destinations_have_room(self.chain.messages + messages, self.chain.bytes + size)
+        """For more, when that much is on its way already."""
+        shared_messages, shared_bytes = messages, size
+        for budget in self._shared:
+            shared_messages, shared_bytes = shared_messages + budget.messages, shared_bytes + budget.bytes
+        for lane in self._lanes:
+            if not self.fits(shared_messages + lane.messages, shared_bytes + lane.bytes):
+                return False
+            if lane.buffer_has_room and not lane.buffer_has_room(lane.bytes + size):
+                return False
+        return self.fits(shared_messages, shared_bytes)
 
-    def destinations_have_room(self, messages: int = 0, size: int = 0) -> bool:
-        messages += self.filtered.messages + self.failed.messages
-        size += self.filtered.bytes + self.failed.bytes
-        return all(self._fits(messages + one.messages, size + one.bytes) for one in self.routes.values()) and (
-            self._fits(messages, size)
-        )
+    def fits(self, messages: int, size: int) -> bool:
+        return messages < self._limits.max_in_flight_messages and size < self._limits.max_in_flight_bytes
+
+    def is_empty(self) -> bool:
+        return not any(budget.messages for budget in (*self._shared, *self._lanes))
+
+
+class Budgets:
+    def __init__(self, config: Config) -> None:
+        self.changes, limits = Changes(), config.settings.engine
+        self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(3))
+        self.routes = {route.name: Budget(self.changes) for route in config.routes}
+        # What waits to be synced to each buffer.
+        self.buffers = {name: Budget(self.changes) for name in config.buffers}
+        self.all = [self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()]
+        lanes = [self.buffers.get(name, budget) for name, budget in self.routes.items()]
+        self.after_chain = Section(limits, [self.filtered, self.failed], lanes)
+        self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
+        self.before_target = {name: Section(limits, [self.failed], [budget]) for name, budget in self.routes.items()}
+
+    def chain_has_room(self, messages: int = 0, size: int = 0) -> bool:
+        return self.after_chain.has_room(self.chain.messages + messages, self.chain.bytes + size)
 
     def is_filled_by(self, budget: Budget) -> bool:
-        return not self._fits(budget.messages, budget.bytes)
+        return not self.after_chain.fits(budget.messages, budget.bytes)
 
     def are_empty(self) -> bool:
         return not any(budget.messages for budget in self.all)
-
-    def _fits(self, messages: int, size: int) -> bool:
-        return messages < self._limits.max_in_flight_messages and size < self._limits.max_in_flight_bytes

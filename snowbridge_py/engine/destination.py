@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from snowbridge_py.engine.acknowledgement import Acknowledger
+from snowbridge_py.engine.acknowledgement import release
 from snowbridge_py.engine.batcher import Batcher, Write
 from snowbridge_py.engine.budgets import Budget, Budgets
 from snowbridge_py.engine.delivery import Delivery
@@ -32,7 +32,6 @@ Retries = list[tuple[TrackedBatch, Retry]]
 class Surroundings:
     """What all destinations of a run share."""
 
-    acknowledger: Acknowledger
     budgets: Budgets
     stop: Callable[[str], None]
 
@@ -76,6 +75,14 @@ class Destination:
         """Nothing but suspects is left, and nothing more can come."""
         is_idle = not (self._slots_in_use or self.queued)
         return is_idle and (self.input_has_ended or self._surroundings.budgets.is_filled_by(self._budget))
+
+    @property
+    def is_empty_or_failing(self) -> bool:
+        return not self._budget.messages or any(batch.failing_since for batch in self.status.batches)
+
+    def end_input(self) -> None:
+        self.input_has_ended = True
+        self.changes.notify()
 
     def submit(self, batch: TrackedBatch) -> None:
         batch.token.hold(batch.origins)
@@ -221,5 +228,5 @@ class Destination:
             self.suspects.saw_accepted_write()
 
     def _let_go(self, batches: Write) -> None:
-        self._surroundings.acknowledger.release([(batch.token, batch.origins) for batch in batches])
+        release([(batch.token, batch.origins) for batch in batches])
         self._budget.remove(batches)

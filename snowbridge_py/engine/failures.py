@@ -12,6 +12,7 @@ from snowbridge_py.snowplow.failure_records import (
     A_BAD_ROW,
     A_PIECE,
     AS_READ,
+    FROM_A_BUFFER,
     RESUMED,
     Error,
     FailedMessage,
@@ -69,6 +70,9 @@ class FailureRecords:
             left = next(
                 (s for s in self._config.stops(place.route, leaving=True) if s.number == history.split_by), None
             )
+        changed_by = A_PIECE if history.split_by else RESUMED if self._config.resumed_after else AS_READ
+        if history.has_lost_original:
+            left, changed_by = self._config.stops(place.route, leaving=True)[-2], FROM_A_BUFFER
         return FailedMessage(
             data=message.data,
             reason=Error(reason.type, reason.code, reason.text)
@@ -77,7 +81,7 @@ class FailureRecords:
             read_ns=message.read_ns,
             is_changed=history.is_changed,
             original=message.data if history.original is None else history.original,
-            history=A_PIECE if history.split_by else RESUMED if self._config.resumed_after else AS_READ,
+            history=changed_by,
             original_left=left,
             route=place.route.name if place.route else None,
             stop=place.stop,

@@ -4,53 +4,56 @@ import asyncio
 import contextlib
 import sys
 import time
-from collections import deque
-from collections.abc import Iterator, Sequence
 from typing import Any
 
-from snowbridge_py.config.model import Config
-from snowbridge_py.engine.acknowledgement import Acknowledger
+from snowbridge_py.config.model import AFTER_SOURCE, Config
 from snowbridge_py.engine.budgets import Budgets
-from snowbridge_py.engine.destination import Surroundings
-from snowbridge_py.engine.failures import Place
+from snowbridge_py.engine.buffer.buffer import Buffer
+from snowbridge_py.engine.destination import Destination, Surroundings
+from snowbridge_py.engine.opening import OpenPlugins
+from snowbridge_py.engine.reader import Outlet, Reader
 from snowbridge_py.engine.router import Router
-from snowbridge_py.engine.tracking import UNCHANGED, TrackedBatch
+from snowbridge_py.engine.slices import Slices
+from snowbridge_py.engine.tracking import BUFFERED, UNCHANGED
 from snowbridge_py.engine.workers.chain import ChainPlan
-from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
+from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.plugin import MIB, Batch, FatalError, Flow, LocalSource, Message, Messages, Plugin, PushSource
+from snowbridge_py.monitoring.status import TargetStatus
+from snowbridge_py.plugin import FatalError, Flow, LocalSource, PushSource, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings, log
 
-# A large read is shared among workers in slices of about this size.
-_SLICE_BYTES = MIB
-_SLICE_MESSAGES = 2000
-# For each plugin, after the drain.
-_CLOSE_SECONDS = 4
+# At a stop, for messages that are safe in a buffer. Finishing their writes only saves duplicates.
+_GRACE_SECONDS = 10
 
 
 class Pipeline:
     def __init__(self, config: Config, new_worker: NewWorker = Worker) -> None:
-        self._config = config
-        self._limits = config.settings.engine
+        self._config, self._limits = config, config.settings.engine
         self._warnings = RareWarnings()
-        self.budgets = Budgets(self._limits, [route.name for route in config.routes])
-        self._monitor = Monitor(config, self.budgets.all, self.budgets.routes)
+        self.budgets = budgets = Budgets(config)
+        self._buffers = {
+            name: Buffer(settings, name, budgets.buffers[name], budgets.changes)
+            for name, settings in config.buffers.items()
+        }
+        self._monitor = Monitor(config, budgets.all, budgets.routes, self._buffers)
         self.counters = self._monitor.counters
-        self._acknowledger = Acknowledger(config.source, self.counters, self.stop)
-        surroundings = Surroundings(self._acknowledger, self.budgets, self._stop_for_write_error)
-        self._router = Router(config, surroundings, self._monitor, self._warnings)
+        surroundings = Surroundings(budgets, self._stop_for_write_error)
+        self._router = Router(config, surroundings, self._buffers, self._monitor, self._warnings)
         steps = [step.transform for step in config.all_steps]
         plan, size = ChainPlan.of(config), config.worker_pool
         self._pool = Pool(plan, steps, size, self._limits, self.counters, self._warnings, new_worker=new_worker)
+        self._slices = Slices(self._pool, self._router, budgets)
         if isinstance(config.source, PushSource):
-            status = self._monitor.status
-            config.source.flow = Flow(self.budgets.has_room, lambda: status.verdict(time.monotonic()).is_ready)
-        # Slices enter and leave the chain in the order in which they were read.
-        self._before_chain: deque[TrackedBatch] = deque()
-        self._in_chain: deque[tuple[TrackedBatch, asyncio.Task[list[Result]]]] = deque()
+            first, status = budgets.before_buffer.get(AFTER_SOURCE), self._monitor.status
+            has_room = first.has_room if first else budgets.chain_has_room
+            config.source.flow = Flow(
+                has_room, lambda: status.verdict(time.monotonic()).is_ready, config.largest_message
+            )
+        self._plugins = OpenPlugins(self.stop)
+        self._opening: dict[Target[Any], asyncio.Task[None]] = {}
         self._stopping = asyncio.Event()
         self._error: str | None = None
         self._write_error: str | None = None
@@ -62,108 +65,145 @@ class Pipeline:
             self._error, self._exception = error, sys.exception()
         self._monitor.status.phase = "stopping"
         self._stopping.set()
+        is_lost_if_unwritten = isinstance(self._config.source, LocalSource) and AFTER_SOURCE not in self._buffers
         for destination in self._router.destinations:
-            destination.may_hand_back = bool(self._error) or not isinstance(self._config.source, LocalSource)
+            destination.may_hand_back = bool(self._error) or not is_lost_if_unwritten
             destination.changes.notify()
 
+    def stop_after_notice(self) -> bool:
+        """A listener first goes on for its pre-termination period. Returns whether it has one."""
+        source, status = self._config.source, self._monitor.status
+        if status.phase == "running" and isinstance(source, PushSource) and (seconds := source.announce_stop()):
+            log.info(f"Stopping in {seconds} s, so that a load balancer can withdraw this replica")
+            status.phase = "stopping"
+            asyncio.get_running_loop().call_later(seconds, self.stop)
+            return True
+        self.stop()
+        return False
+
     async def run(self) -> bool:
-        """True if nothing went wrong, and all that was read is written or handed back to the source."""
-        async with contextlib.AsyncExitStack() as opened:
-            opened.callback(self._pool.close)
-            try:
-                async with asyncio.TaskGroup() as tasks:
-                    work = tasks.create_task(self._open_and_flow(opened))
-                    deadline = tasks.create_task(self._enforce_deadline(work))
-                    work.add_done_callback(lambda _: deadline.cancel())
-            except Exception as error:
-                self.stop(describe_safely(error))
+        """True if nothing went wrong, and all that was read is written, buffered or handed back to the source."""
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                work = tasks.create_task(self._open_and_flow())
+                deadline = tasks.create_task(self._enforce_deadline(work))
+                work.add_done_callback(lambda _: deadline.cancel())
+        except Exception as error:
+            self.stop(describe_safely(error))
+        finally:
+            await self._plugins.close()
+            self._pool.close()
         await self._monitor.close(self._write_error)
         self._log_end()
         return self._error is None
 
-    async def _flow(self) -> None:
+    async def _open_and_flow(self) -> None:
+        """They are closed in reverse, so the source commits first."""
+        config = self._config
+        await self._monitor.open()
+        for buffer in self._buffers.values():
+            await self._plugins.open(buffer, buffer.name)
+        can_wait = self._targets_that_can_wait()
+        for target, status in self._statuses().items():
+            if target not in can_wait:
+                await self._plugins.open(target, status.name)
+        for step in config.all_steps:
+            await self._plugins.open(step.transform, f"step {step.name}{step.of_route}")
+            await step.transform.start_reporting()
+        await self._plugins.open(config.source, "source")
+        written = [path for target in config.targets for path in target.local_files() if path.is_file()]
+        for path in config.source.local_files():
+            if any(path.samefile(other) for other in written):
+                raise FatalError(f"The source would read {path}, which this run writes")
+        self._monitor.flow_begins()
+        await self._flow(can_wait)
+
+    async def _flow(self, unopened: list[Target[Any]]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            services = [tasks.create_task(destination.run()) for destination in self._router.destinations]
-            if self._config.all_steps:
-                services.append(tasks.create_task(self._run_chain(tasks)))
-            reading = tasks.create_task(self._read())
-            stopping = tasks.create_task(self._stopping.wait())
-            await asyncio.wait([reading, stopping], return_when=asyncio.FIRST_COMPLETED)
-            reading.cancel()
-            await asyncio.wait([reading])
-            with self._source_errors_stop_the_run():
-                if last := await self._config.source.stop():
-                    self._accept(last)
-            await self.budgets.changes.until(lambda: not self.budgets.chain.messages)
-            for destination in self._router.destinations:
-                destination.input_has_ended = True
-                destination.changes.notify()
-            await self.budgets.changes.until(self.budgets.are_empty)
-            for task in [*services, stopping]:
+            start, statuses = tasks.create_task, self._statuses()
+            self._opening = {one: start(self._plugins.keep_trying(one, statuses[one])) for one in unopened}
+            parts: list[Destination | Buffer | Slices] = [
+                *self._router.destinations,
+                *self._buffers.values(),
+                self._slices,
+            ]
+            services = [start(part.run()) for part in parts]
+            reading = start(self._read_source())
+            draining = [start(self._drain_route_buffer(name)) for name in self._buffers if name != AFTER_SOURCE]
+            ends = [start(self._all_is_written(reading, draining)), start(self._rest_is_buffered(reading))]
+            await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
+            for task in [*services, *draining, *ends, *self._opening.values()]:
                 task.cancel()
 
-    async def _read(self) -> None:
-        with self._source_errors_stop_the_run():
-            while not self._stopping.is_set() and (batch := await self._config.source.read()) is not None:
-                self._accept(batch)
-                await asyncio.sleep(0)  # a source that is always ready must not starve the rest
-                # Reading far ahead of the workers gains nothing. Left with the source, messages gather into batches.
-                await self.budgets.changes.until(lambda: self._chain_has_room() and self.budgets.has_room())
+    async def _read_source(self) -> None:
+        outlet = self._to_steps()
+        if buffer := self._buffers.get(AFTER_SOURCE):
+            # A listener has asked for room already, and its senders are waiting.
+            is_pushed, section = isinstance(self._config.source, PushSource), self.budgets.before_buffer[AFTER_SOURCE]
+            outlet = Outlet(buffer.submit, buffer.submit, lambda: is_pushed or section.has_room())
+        await self._read(Reader(self._config.source, outlet, self.counters.reads, self.stop))
+        if buffer:
+            buffer.end_input()
 
-    def _accept(self, batch: Batch) -> None:
-        if batch.messages or batch.oversized:
-            self._monitor.status.reading()
-        for message, reason in batch.oversized:
-            self._router.fail([(single := self._track([message]), reason)], Place())
-            self._acknowledger.release([(single.token, single.origins)])
-        if not batch.messages:
-            return
+    async def _all_is_written(self, reading: asyncio.Task[None], draining: list[asyncio.Task[None]]) -> None:
+        if buffer := self._buffers.get(AFTER_SOURCE):
+            own_buffers = [route.target for route in self._config.routes if route.buffer]
+            await self._until_open([target for target in self._config.targets if target not in own_buffers])
+            await self._read(Reader(buffer, self._to_steps(), Reads(), self.stop))
+        await asyncio.wait([reading])
+        await self.budgets.changes.until(lambda: not self.budgets.chain.messages)
+        self._router.end_input()
+        if draining:
+            await asyncio.wait(draining)
+        await self.budgets.changes.until(self.budgets.are_empty)
+
+    async def _drain_route_buffer(self, name: str) -> None:
+        route, destination = next(one for one in self._config.routes if one.name == name), self._router.routes[name]
+        await self._until_open([route.target, self._config.failure_target])
+        outlet = Outlet(destination.submit, self._router.refuse, self.budgets.before_target[name].has_room)
+        history = BUFFERED if self._config.steps or route.steps else UNCHANGED
+        await self._read(Reader(self._buffers[name], outlet, Reads(), self.stop, history))
+        destination.end_input()
+
+    async def _rest_is_buffered(self, reading: asyncio.Task[None]) -> None:
+        """After a stop, what a buffer has stays there."""
+        await (self._stopping if self._buffers else asyncio.Event()).wait()
+        await asyncio.wait([reading])
+        budgets, first = self.budgets, self.budgets.before_buffer.get(AFTER_SOURCE)
+        is_empty = first.is_empty if first else lambda: budgets.after_chain.is_empty() and not budgets.chain.messages
+        await budgets.changes.until(lambda: is_empty() or not self.counters.reads.open)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(min(_GRACE_SECONDS, self._limits.shutdown_timeout_seconds / 2)):
+                while self._is_finishing_writes():  # noqa: ASYNC110 - a failed write tells nobody
+                    await asyncio.sleep(0.05)
+
+    def _is_finishing_writes(self) -> bool:
+        chain_can_finish = self.budgets.chain.messages and self.budgets.after_chain.has_room()
+        return bool(chain_can_finish) or not all(one.is_empty_or_failing for one in self._router.destinations)
+
+    def _to_steps(self) -> Outlet:
         if self._config.all_steps:
-            for part in _slices(batch.messages):
-                self._before_chain.append(tracked := self._track(part))
-                self.budgets.chain.add(tracked)
-            self.budgets.changes.notify()
-        else:
-            self._router.offer(tracked := self._track(batch.messages))
-            self._acknowledger.release([(tracked.token, tracked.origins)])
+            return Outlet(self._slices.submit, self._router.refuse, self._slices.wants_more)
+        return Outlet(self._router.offer, self._router.refuse, self.budgets.chain_has_room)
 
-    def _track(self, read: Sequence[Message]) -> TrackedBatch:
-        """Receipts stay with the token, where no step or target can reach them."""
-        receipts = [None] * len(read) if isinstance(read, Messages) else [message.receipt for message in read]
-        messages = Messages.of(read, time.time_ns())
-        token = self._acknowledger.token_for(receipts, messages.created_ns[0], messages.read_ns[0])
-        return TrackedBatch(messages, token, token.whole, [UNCHANGED] * len(read))
+    async def _read(self, reader: Reader) -> None:
+        await reader.run(self.budgets.changes, self._stopping, self._monitor.status.reading)
 
-    async def _run_chain(self, tasks: asyncio.TaskGroup) -> None:
-        changes = self.budgets.changes
-        while True:
-            while self._in_chain and self._in_chain[0][1].done():
-                read, running = self._in_chain.popleft()
-                for result in running.result():
-                    self._router.route(read, result)
-                self._acknowledger.release([(read.token, read.origins)])
-                self.budgets.chain.remove([read])
-            # A slice may grow a hundredfold, so none starts while a destination is full.
-            while self._before_chain and self._pool_has_room() and self.budgets.destinations_have_room():
-                read = self._before_chain.popleft()
-                self._in_chain.append((read, running := tasks.create_task(self._pool.run(read.messages))))
-                running.add_done_callback(lambda _: changes.notify())
-                changes.notify()
-            await changes.next()
+    async def _until_open(self, targets: list[Target[Any]]) -> None:
+        if tasks := [self._opening[target] for target in targets if target in self._opening]:
+            await asyncio.wait(tasks)
 
-    def _pool_has_room(self) -> bool:
-        return len(self._in_chain) < self._pool.workers + 3
+    def _statuses(self) -> dict[Target[Any], TargetStatus]:
+        config, status = self._config, self._monitor.status
+        routes = {route.target: status.routes[route.name] for route in config.routes}
+        return {config.failure_target: status.failed, config.filter_target: status.filtered, **routes}
 
-    def _chain_has_room(self) -> bool:
-        return not self._before_chain and self._pool_has_room()
-
-    @contextlib.contextmanager
-    def _source_errors_stop_the_run(self) -> Iterator[None]:
-        """What was read before the error is still drained."""
-        try:
-            yield
-        except Exception as error:
-            self.stop(f"Failed to read from the source: {describe_safely(error)}")
+    def _targets_that_can_wait(self) -> list[Target[Any]]:
+        """Those behind a buffer. A one-off job is better told at once that a target cannot be opened."""
+        config = self._config
+        if isinstance(config.source, LocalSource):
+            return []
+        return config.targets if config.settings.buffer else [route.target for route in config.routes if route.buffer]
 
     def _stop_for_write_error(self, cause: str) -> None:
         self._write_error = self._write_error or f"Unrecoverable error in router: {cause}"
@@ -177,38 +217,6 @@ class Pipeline:
         self.stop(f"The drain did not finish in {self._limits.shutdown_timeout_seconds} s")
         work.cancel()
 
-    async def _open_and_flow(self, opened: contextlib.AsyncExitStack) -> None:
-        config, status = self._config, self._monitor.status
-        await self._monitor.open()
-        # Closed in reverse, so the source commits first.
-        for target in (config.failure_target, config.filter_target):
-            await self._open(target, target.role, opened)
-        for route in config.routes:
-            await self._open(route.target, status.routes[route.name].name, opened)
-        for step in config.all_steps:
-            await self._open(step.transform, f"step {step.name}{step.of_route}", opened)
-            await step.transform.start_reporting()
-        await self._open(config.source, "source", opened)
-        written = [path for target in config.targets for path in target.local_files() if path.is_file()]
-        for path in config.source.local_files():
-            if any(path.samefile(other) for other in written):
-                raise FatalError(f"The source would read {path}, which this run writes")
-        self._monitor.flow_begins()
-        await self._flow()
-
-    async def _open(self, plugin: Plugin[Any], name: str, opened: contextlib.AsyncExitStack) -> None:
-        try:
-            await plugin.open()
-        except Exception as error:
-            raise FatalError(f"Failed to open {name}: {describe_safely(error)}") from error
-        opened.push_async_callback(self._close, plugin, name)
-
-    async def _close(self, plugin: Plugin[Any], name: str) -> None:
-        try:
-            await asyncio.wait_for(plugin.close(), _CLOSE_SECONDS)
-        except Exception as error:
-            self.stop(f"The {name} did not end cleanly: {describe_safely(error)}")
-
     def _log_end(self) -> None:
         self._warnings.flush()
         for step in self._config.all_steps:
@@ -221,13 +229,3 @@ class Pipeline:
             log.info("App shutdown completed successfully", extra={"fields": totals})
         else:
             log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)
-
-
-def _slices(read: Sequence[Message]) -> Sequence[Sequence[Message]]:
-    size = read.data_bytes if isinstance(read, Messages) else sum([len(message.data) for message in read])
-    if (count := max(round(size / _SLICE_BYTES), -(-len(read) // _SLICE_MESSAGES))) <= 1:
-        return [read]
-    starts = range(0, len(read), length := -(-len(read) // count))
-    if isinstance(read, Messages):
-        return read.cut(start + length for start in starts)
-    return [read[start : start + length] for start in starts]

@@ -10,6 +10,8 @@ from snowbridge_py.plugin.outcomes import RetryClass
 from snowbridge_py.support.waits import wait_after
 
 MAX_WAIT_SECONDS = 300
+# A backlog grows while we wait, so the end of an outage must be noticed soon.
+BUFFERED_WAIT_SECONDS = 30
 _JITTER_SECONDS = 0.1
 _DEFAULT_DELAY_MS = {"transient": 1000, "throttle": 10_000, "setup": 20_000}
 _DEFAULT_ATTEMPTS = 5
@@ -21,12 +23,13 @@ class Schedule:
     writes: int | None  # None is for ever
     invalid_after_max: bool = False
     repeats_first_wait: bool = False
+    longest_seconds: float = MAX_WAIT_SECONDS
 
     def wait_after(self, failed_writes: int, asked_seconds: float = 0) -> float | None:
         """Seconds until the next write, or None if attempts have run out."""
         if self.writes is not None and failed_writes >= self.writes:
             return None
-        longest = max(MAX_WAIT_SECONDS, self.delay_seconds)
+        longest = max(self.longest_seconds, self.delay_seconds)
         wait = wait_after(failed_writes - self.repeats_first_wait, self.delay_seconds, longest)
         return max(wait + random.uniform(0, min(_JITTER_SECONDS, wait)), min(asked_seconds, MAX_WAIT_SECONDS))
 
@@ -34,8 +37,14 @@ class Schedule:
 Schedules = Mapping[RetryClass, Schedule]
 
 
-def schedules(settings: RetrySettings, *, outlast_outages: bool = False) -> Schedules:
-    return {name: _schedule(name, getattr(settings, name), outlast_outages) for name in get_args(RetryClass)}
+def schedules(settings: RetrySettings, *, outlast_outages: bool = False, is_buffered: bool = False) -> Schedules:
+    found = {
+        name: _schedule(name, getattr(settings, name), is_buffered or (outlast_outages and name == "transient"))
+        for name in get_args(RetryClass)
+    }
+    if is_buffered:
+        found["transient"] = replace(found["transient"], longest_seconds=BUFFERED_WAIT_SECONDS)
+    return found
 
 
 def for_failure_target(settings: RetrySettings) -> RetrySettings:
@@ -46,7 +55,7 @@ def for_failure_target(settings: RetrySettings) -> RetrySettings:
 
 def _schedule(name: RetryClass, rule: RetryRule, outlast_outages: bool) -> Schedule:
     # Whoever says what follows the last attempt expects there to be one.
-    is_endless = outlast_outages and name == "transient" and not rule.invalid_after_max
+    is_endless = outlast_outages and not rule.invalid_after_max
     default_attempts = 0 if is_endless else _DEFAULT_ATTEMPTS
     delay_ms = _DEFAULT_DELAY_MS[name] if rule.delay_ms is None else rule.delay_ms
     attempts = default_attempts if rule.max_attempts is None else rule.max_attempts

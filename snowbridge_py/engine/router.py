@@ -1,10 +1,11 @@
 """Gives each message to the routes that keep it, to the filter target or, as a record, to the failure target."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 
-from snowbridge_py.config.model import Config, Route
+from snowbridge_py.config.model import AFTER_SOURCE, Config, Route
+from snowbridge_py.engine.buffer.buffer import Buffer
 from snowbridge_py.engine.destination import Destination, Rejected, Surroundings
 from snowbridge_py.engine.failures import FailureRecords, Place
 from snowbridge_py.engine.retries import for_failure_target, schedules
@@ -13,23 +14,33 @@ from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.outputs import track_output, without_data
 from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.plugin import PushSource
+from snowbridge_py.plugin import Oversized, PushSource
 from snowbridge_py.support.logs import RareWarnings
 
 
 class Router:
     """Its methods take their own holds, and leave the caller's to the caller."""
 
-    def __init__(self, config: Config, surroundings: Surroundings, monitor: Monitor, warnings: RareWarnings) -> None:
+    def __init__(
+        self,
+        config: Config,
+        surroundings: Surroundings,
+        buffers: Mapping[str, Buffer],
+        monitor: Monitor,
+        warnings: RareWarnings,
+    ) -> None:
         self._config, self._counters = config, monitor.counters
         self._records = FailureRecords(config, warnings)
         budgets, counters, status = surroundings.budgets, monitor.counters, monitor.status
-        schedules_of = partial(schedules, outlast_outages=isinstance(config.source, PushSource))
-        self._routes = [
-            Destination(
+        is_buffered = AFTER_SOURCE in buffers
+        schedules_of = partial(
+            schedules, outlast_outages=isinstance(config.source, PushSource), is_buffered=is_buffered
+        )
+        self.routes = {
+            route.name: Destination(
                 surroundings,
                 route.target,
-                schedules=schedules_of(route.retry),
+                schedules=schedules_of(route.retry, is_buffered=is_buffered or route.name in buffers),
                 budget=budgets.routes[route.name],
                 writes=counters.routes[route.name],
                 status=status.routes[route.name],
@@ -37,7 +48,8 @@ class Router:
                 on_stored=self._time_from_collector if counters.end_to_end else None,
             )
             for route in config.routes
-        ]
+        }
+        self._entrances = [buffers.get(name) or destination for name, destination in self.routes.items()]
         self._filtered = Destination(
             surroundings,
             config.filter_target,
@@ -57,19 +69,27 @@ class Router:
             on_rejected=None,
             on_stored=self._count_cause,
         )
-        self.destinations = (*self._routes, self._filtered, self._failed)
+        self.destinations = (*self.routes.values(), self._filtered, self._failed)
 
     def offer(self, batch: TrackedBatch) -> None:
         """For a config without steps."""
-        for destination in self._routes or [self._filtered]:
+        for destination in self._entrances or [self._filtered]:
             destination.submit(batch)
+
+    def end_input(self) -> None:
+        for entrance in [*self._entrances, self._filtered]:
+            entrance.end_input()
+
+    def refuse(self, single: TrackedBatch, reason: Oversized) -> None:
+        """For input that its source found too large."""
+        self.fail([(single, reason)], Place())
 
     def route(self, read: TrackedBatch, result: Result) -> None:
         """Pass on what the chain made of a batch."""
         track = partial(track_output, read, keeps_originals=self._config.keeps_originals)
         now = time.time_ns()
         shared = track(result.shared, transformed_ns=now)
-        for index, destination in enumerate(self._routes):
+        for index, destination in enumerate(self._entrances):
             if kept := track(result.routes[index], transformed_ns=now) if index in result.routes else shared:
                 destination.submit(kept)
         if filtered := track(without_data(result.filtered) if self._config.filter_target.discards else result.filtered):

@@ -18,10 +18,13 @@ class History(Struct, frozen=True, gc=False):
     # The data as it was read, or as it left the step `split_by`. It is kept only if the config has a use for it.
     original: bytes | None = None
     split_by: int = 0
+    has_lost_original: bool = False
     cause: Cause | None = None  # only a failure record has one
 
 
 UNCHANGED, CHANGED = History(), History(is_changed=True)
+# A route's buffer keeps a message only as it left the steps.
+BUFFERED = History(is_changed=True, has_lost_original=True)
 
 
 class TrackedBatch(NamedTuple):
@@ -50,6 +53,11 @@ class TrackedBatch(NamedTuple):
             TrackedBatch(part, self.token, self.origins[start:end], self.histories[start:end], self.has_originals)
             for part, (start, end) in zip(self.messages.cut(ends), pairwise([0, *ends]), strict=True)
         ]
+
+    def in_parts(self, count: int) -> list["TrackedBatch"]:
+        """About that many, of equal length."""
+        length = -(-self.length // count)
+        return self.cut([*range(length, self.length, length), self.length])
 
 
 def length_of(batches: Iterable[TrackedBatch]) -> int:

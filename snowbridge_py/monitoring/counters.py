@@ -105,6 +105,39 @@ class Backlog(Protocol):
     def bytes(self) -> int: ...
 
 
+class BufferView(Protocol):
+    """A buffer, as monitoring sees it."""
+
+    name: str
+    max_bytes: int
+    damaged_rows: int
+
+    @property
+    def messages(self) -> int: ...
+    @property
+    def bytes(self) -> int: ...
+    @property
+    def oldest_age_seconds(self) -> float: ...
+    @property
+    def disk_problem(self) -> str | None: ...
+    def has_room(self, size: int = 0) -> bool: ...
+
+
+@dataclass
+class Reads:
+    """What one source has given."""
+
+    count: int = 0
+    acknowledged: int = 0
+    # When its first message was made and read: for each batch that is not all acknowledged, and for the latest.
+    open: dict[object, tuple[int, int]] = field(default_factory=dict)
+    last: tuple[int, int] = (0, 0)
+
+    def add(self, batch: object, length: int, created_ns: int, read_ns: int) -> None:
+        self.count += length
+        self.open[batch] = self.last = (created_ns, read_ns)
+
+
 @dataclass
 class Counters:
     steps: list[Tally]
@@ -116,30 +149,24 @@ class Counters:
     end_to_end: "EndToEnd | None" = None
     backlogs: Sequence[Backlog] = ()
     route_backlogs: Mapping[str, Backlog] = field(default_factory=dict)
-    read: int = 0
-    acknowledged: int = 0
+    # By the name of its route; or AFTER_SOURCE.
+    buffers: Mapping[str, BufferView] = field(default_factory=dict)
+    reads: Reads = field(default_factory=Reads)
     workers_replaced: int = 0
     in_chain: Span = field(default_factory=Span)
-    # When its first message was made and read: for each batch that is not all acknowledged, and for the latest.
-    open_reads: dict[object, tuple[int, int]] = field(default_factory=dict)
-    last_read: tuple[int, int] = (0, 0)
 
     @property
     def messages_in_flight(self) -> int:
         return sum(backlog.messages for backlog in self.backlogs)
-
-    def count_read(self, batch: object, length: int, created_ns: int, read_ns: int) -> None:
-        self.read += length
-        self.open_reads[batch] = self.last_read = (created_ns, read_ns)
 
     def by_role(self) -> dict[str, list[Writes]]:
         return {"target": [*self.routes.values()], "filter_target": [self.filtered], "failure_target": [self.failed]}
 
     def totals(self) -> dict[str, int]:
         return {
-            "read": self.read,
+            "read": self.reads.count,
             "kept": sum(writes.accepted for writes in self.routes.values()),
             "filtered": self.filtered.accepted,
             "failed": self.failed.accepted,
-            "unacknowledged": self.read - self.acknowledged,
-        }
+            "unacknowledged": self.reads.count - self.reads.acknowledged,
+        } | ({"buffered": sum(buffer.messages for buffer in self.buffers.values())} if self.buffers else {})

@@ -7,7 +7,7 @@ from collections.abc import Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from snowbridge_py.config.model import Config
-from snowbridge_py.monitoring.counters import Backlog, Counters, Tally, Writes
+from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, Tally, Writes
 from snowbridge_py.monitoring.end_to_end import EndToEnd
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
@@ -32,22 +32,33 @@ class _Prefetching(Protocol):
 
 
 class Monitor:
-    def __init__(self, config: Config, backlogs: Sequence[Backlog], route_backlogs: Mapping[str, Backlog]) -> None:
+    def __init__(
+        self,
+        config: Config,
+        backlogs: Sequence[Backlog],
+        route_backlogs: Mapping[str, Backlog],
+        buffers: Mapping[str, BufferView],
+    ) -> None:
         self._config = config
         self.counters = counters = Counters(
             [Tally() for _ in config.all_steps],
             end_to_end=EndToEnd() if config.settings.metrics.enable_e2e_latency else None,
             backlogs=backlogs,
             route_backlogs=route_backlogs,
+            buffers=buffers,
         )
         counters.routes = {route.name: Writes(counters.route_latencies) for route in config.routes}
 
+        is_pushed = isinstance(config.source, PushSource)
+
         def status_of(target: Target[Any], route: str = "") -> TargetStatus:
-            slots, is_pushed = target.limits.max_concurrent_batches, isinstance(config.source, PushSource)
+            slots = target.limits.max_concurrent_batches
             return TargetStatus(target.role, slots, route * config.has_named_routes, needs_traffic=is_pushed)
 
         routes = {route.name: status_of(route.target, route.name) for route in config.routes}
-        self.status = Status(counters, routes, status_of(config.filter_target), status_of(config.failure_target))
+        self.status = Status(
+            counters, routes, status_of(config.filter_target), status_of(config.failure_target), is_pushed
+        )
         self._windows = Windows(counters, by_route=config.has_named_routes)
         self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
         self._webhook: Webhook | None = None
@@ -106,14 +117,20 @@ class Monitor:
         window = self._windows.cut()
         log.info(window.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
-            source = self._config.source
+            self._start(self._statsd.send(window, self._gauges()))
+        if self._metadata:
+            self._start(self._metadata.send(window))
+
+    def _gauges(self) -> dict[str, int]:
+        source, gauges = self._config.source, {}
+        if self._config.settings.metrics.enable_kinsumer_memory_metrics:
             gauges = dict(
                 zip(_GAUGES, source.prefetched() if isinstance(source, _Prefetching) else (0, 0), strict=True)
             )
-            wanted = self._config.settings.metrics.enable_kinsumer_memory_metrics
-            self._start(self._statsd.send(window, gauges if wanted else {}))
-        if self._metadata:
-            self._start(self._metadata.send(window))
+        for route, buffer in self.counters.buffers.items():
+            prefix = f"route.{route}.buffer" if route else "buffer"
+            gauges |= {f"{prefix}_bytes": buffer.bytes, f"{prefix}_oldest_age_seconds": int(buffer.oldest_age_seconds)}
+        return gauges
 
     def _start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)

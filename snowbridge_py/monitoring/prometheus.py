@@ -17,6 +17,12 @@ from snowbridge_py.monitoring.status import IDLE_AFTER_SECONDS, State, Status
 from snowbridge_py.plugin.outcomes import RetryClass
 
 _Samples = Iterable[tuple[Sequence[str], float]]
+_BUFFER_GAUGES = {
+    "messages": "Messages on disk.",
+    "bytes": "Their bytes.",
+    "max_bytes": "The limit of that.",
+    "oldest_age_seconds": "Time since the oldest was read from the source.",
+}
 
 
 def make_registry(counters: Counters, status: Status, steps: Sequence[Step]) -> CollectorRegistry:
@@ -35,6 +41,7 @@ class _Collector(Collector):
         yield from self._chain()
         yield from _write_metrics("", "role", self._counters.by_role())
         yield from self._routes()
+        yield from self._buffers() if self._counters.buffers else ()
 
     def _flow(self) -> Iterator[Metric]:
         counters, totals = self._counters, self._counters.totals()
@@ -42,8 +49,8 @@ class _Collector(Collector):
         yield _gauge("info", "The version.", ["version"], [([__version__], 1)])
         yield _gauge("tasks", "Tasks of the event loop.", [], [([], len(asyncio.all_tasks()))])
         yield _gauge("state", "1 for the current state.", ["state"], _each({s: s == state for s in get_args(State)}))
-        yield _counter("messages_read", "Messages taken from the source.", [], [([], counters.read)])
-        yield _counter("messages_acknowledged", "Those wholly written.", [], [([], counters.acknowledged)])
+        yield _counter("messages_read", "Messages taken from the source.", [], [([], counters.reads.count)])
+        yield _counter("messages_acknowledged", "Those wholly written.", [], [([], counters.reads.acknowledged)])
         outcomes = {outcome: totals[outcome] for outcome in ("kept", "filtered", "failed")}
         yield _counter("messages", "Messages written, by outcome.", ["outcome"], _each(outcomes))
         yield _gauge("messages_in_flight", "Read and not yet written.", [], [([], counters.messages_in_flight)])
@@ -51,9 +58,9 @@ class _Collector(Collector):
         yield _gauge("source_lag_seconds", "Age of the oldest message in flight; 0 when idle.", [], [([], self._lag())])
 
     def _lag(self) -> float:
-        created_ns, read_ns = next(iter(self._counters.open_reads.values()), self._counters.last_read)
+        created_ns, read_ns = next(iter(self._counters.reads.open.values()), self._counters.reads.last)
         now = time.time_ns()
-        if not self._counters.messages_in_flight:
+        if not self._counters.reads.open:
             now = read_ns if now - read_ns < IDLE_AFTER_SECONDS * 10**9 else 0
         return max(now - created_ns, 0) / 10**9 if created_ns else 0
 
@@ -85,6 +92,15 @@ class _Collector(Collector):
         }
         for (name, meaning), values in gauges.items():
             yield _gauge(f"route_{name}", meaning, ["route"], _each(values))
+
+    def _buffers(self) -> Iterator[Metric]:
+        buffers = self._counters.buffers.items()
+        for name, meaning in _BUFFER_GAUGES.items():
+            yield _gauge(
+                f"buffer_{name}", meaning, ["route"], [([route], getattr(one, name)) for route, one in buffers]
+            )
+        damaged = [([route], one.damaged_rows) for route, one in buffers]
+        yield _counter("buffer_damaged_rows", "Rows that could not be read.", ["route"], damaged)
 
 
 def _write_metrics(prefix: str, label: str, groups: Mapping[str, Sequence[Writes]]) -> Iterator[Metric]:

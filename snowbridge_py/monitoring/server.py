@@ -5,10 +5,9 @@ import time
 from aiohttp import web
 from prometheus_client import CollectorRegistry, generate_latest
 
-from snowbridge_py.connectors.listener import Listener
+from snowbridge_py.connectors.listener import Listener, ListenerLimits
 from snowbridge_py.monitoring.status import Status
 
-_FIRST_REQUEST_SECONDS = 10
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -29,4 +28,4 @@ def make_server(status: Status, registry: CollectorRegistry) -> Listener:
                 return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
         raise web.HTTPNotFound
 
-    return Listener(answer, _FIRST_REQUEST_SECONDS, "monitoring")
+    return Listener(answer, "monitoring", ListenerLimits())

@@ -1,10 +1,11 @@
 """Whether the daemon is flowing, idle or stuck, and why."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from snowbridge_py.config.model import AFTER_SOURCE
 from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.plugin.outcomes import Failure
 from snowbridge_py.support.outage import OUTAGE_MEMORY_SECONDS, outage
@@ -126,8 +127,14 @@ class Verdict(NamedTuple):
 
 class Status:
     def __init__(
-        self, counters: Counters, routes: dict[str, TargetStatus], filtered: TargetStatus, failed: TargetStatus
+        self,
+        counters: Counters,
+        routes: dict[str, TargetStatus],
+        filtered: TargetStatus,
+        failed: TargetStatus,
+        is_pushed: bool = False,
     ) -> None:
+        self._is_pushed = is_pushed
         self.phase: Literal["starting", "running", "stopping"] = "starting"
         self.routes, self.filtered, self.failed = routes, filtered, failed
         self.targets = [*routes.values(), filtered, failed]
@@ -143,23 +150,60 @@ class Status:
     def verdict(self, now: float) -> Verdict:
         if self.phase != "running":
             return Verdict(self.phase)
-        if reasons := [reason for target in self.targets if (reason := target.why_stuck(now))]:
-            return Verdict("stuck", "; ".join(reasons))
-        written_at = max(target.written_at for target in self.targets)
-        if outage.noted_at > max(now - OUTAGE_MEMORY_SECONDS, written_at):
-            return Verdict("stuck", outage.text)
+        troubles = list(self._troubles(now))
+        if unshielded := [text for text, is_shielded in troubles if not is_shielded]:
+            return Verdict("stuck", "; ".join(unshielded))
+        if troubles:
+            return Verdict("flowing", "into a buffer, since " + "; ".join(text for text, _ in troubles))
         if not self._counters.messages_in_flight:
-            return Verdict("flowing" if now - max(self._read_at, written_at) < IDLE_AFTER_SECONDS else "idle")
-        for target in self.targets:
-            if (seconds := target.longest_failure(now)) >= _FAILING_UNREADY_SECONDS:
-                return Verdict("flowing", f"but one batch for the {target.name} has failed for {seconds:.0f} s")
-        if (seconds := now - max(self._busy_since, written_at)) >= _NO_PROGRESS_SECONDS:
-            return Verdict("stuck", f"the chain has passed on nothing for {seconds:.0f} s")
-        return Verdict("flowing")
+            is_idle = now - max(self._read_at, self._written_at()) >= IDLE_AFTER_SECONDS
+            return Verdict("idle" if is_idle else "flowing")
+        return Verdict("flowing", self._failing_batch(now))
+
+    def buffer_problems(self) -> dict[str, str]:
+        """By the buffer's name. A source that can wait is only held back by one that is full, as by a slow target."""
+        problems = {}
+        for route, buffer in self._counters.buffers.items():
+            if buffer.disk_problem:
+                problems[buffer.name] = f"the {buffer.name} cannot be written: {buffer.disk_problem}"
+            elif self._is_pushed and not buffer.has_room() and not (route and self._has_room(AFTER_SOURCE)):
+                problems[buffer.name] = f"the {buffer.name} is full"
+        return problems
 
     def lasting_outage(self, now: float) -> str | None:
-        lasting = outage.noted_at - outage.since >= _FAILING_ALERT_SECONDS
-        return outage.text if lasting and self.verdict(now).reason == outage.text else None
+        return (
+            outage.text if outage.noted_at - outage.since >= _FAILING_ALERT_SECONDS and self._has_outage(now) else None
+        )
+
+    def _troubles(self, now: float) -> Iterator[tuple[str, bool]]:
+        """Each with whether a buffer keeps it from the source."""
+        has_room = self._has_room(AFTER_SOURCE)
+        found = [(text, has_room) for text in self.buffer_problems().values()]
+        for route, target in [*self.routes.items(), (AFTER_SOURCE, self.filtered), (AFTER_SOURCE, self.failed)]:
+            if reason := target.why_stuck(now):
+                found.append((reason, has_room or self._has_room(route)))
+        yield from found
+        if self._has_outage(now):
+            yield outage.text, has_room and outage.is_of_a_step
+        elif not found and self._counters.messages_in_flight and not self._failing_batch(now):
+            seconds = now - max(self._busy_since, self._written_at())
+            if seconds >= _NO_PROGRESS_SECONDS:
+                yield f"the chain has passed on nothing for {seconds:.0f} s", has_room
+
+    def _has_room(self, route: str) -> bool:
+        return (buffer := self._counters.buffers.get(route)) is not None and buffer.has_room()
+
+    def _has_outage(self, now: float) -> bool:
+        return outage.noted_at > max(now - OUTAGE_MEMORY_SECONDS, self._written_at())
+
+    def _written_at(self) -> float:
+        return max(target.written_at for target in self.targets)
+
+    def _failing_batch(self, now: float) -> str:
+        for target in self.targets:
+            if (seconds := target.longest_failure(now)) >= _FAILING_UNREADY_SECONDS:
+                return f"but one batch for the {target.name} has failed for {seconds:.0f} s"
+        return ""
 
     def hung(self, now: float) -> str | None:
         """What a restart may cure."""

@@ -74,7 +74,7 @@ class Webhook:
 
     def _problems(self) -> dict[str, str]:
         """By what is failing, so that a second route's trouble is news too."""
-        problems, now = {}, time.monotonic()
+        problems, now = self._status.buffer_problems(), time.monotonic()
         for target in self._status.targets:
             if target.needs_alert(now):
                 text = f"response status: '{target.failure.code}' with error details: '{target.failure.description}'"

@@ -17,7 +17,10 @@ class Plugin(ABC, Generic[SettingsT]):
         self.settings = settings
 
     async def open(self) -> None:
-        """Connect. Called once, in the main process, before any message is read. Raise FatalError to stop the start."""
+        """Connect. Called in the main process, before it gets any message. Raise FatalError to stop the start.
+
+        A target behind a buffer is instead closed, which may raise, and opened again later.
+        """
 
     async def close(self) -> None:
         """Called once in the main process if `open` succeeded, however the run ends."""

@@ -15,6 +15,8 @@ class Batch:
     messages: Sequence[Message]
     # Input too large to hold: its first bytes, and its size. It goes straight to the failure target.
     oversized: Sequence[tuple[Message, Oversized]] = ()
+    # If `messages` is a `Messages`, which has no room for them: one for each.
+    receipts: list[Any] | None = None
 
 
 class Source(Plugin[SettingsT]):
@@ -49,6 +51,8 @@ class Flow:
     # Whether more may be taken, given the messages and bytes that the source holds unread.
     has_room: Callable[[int, int], bool]
     is_flowing: Callable[[], bool]
+    # The most bytes that the targets take in one message, as far as that is known before the steps.
+    largest_message: Callable[[], int]
 
 
 class PushSource(Source[SettingsT]):
@@ -58,3 +62,7 @@ class PushSource(Source[SettingsT]):
     """
 
     flow: Flow
+
+    def announce_stop(self) -> float:
+        """After SIGTERM. Returns the seconds for which it goes on as usual, while a load balancer withdraws it."""
+        return 0

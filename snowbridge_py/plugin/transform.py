@@ -42,6 +42,10 @@ class Transform(Plugin[SettingsT]):
     # A batch goes through the chain in slices, of the largest size that any step asks for. Small ones stay in the
     # CPU's cache, which makes parsing a quarter faster.
     messages_at_once: ClassVar[int] = 16
+    # For a step whose output can be far larger than its input: the most input bytes in a slice of several messages.
+    bytes_at_once: ClassVar[int | None] = None
+    # For a step that only encodes: the size of its output over that of its input.
+    growth: ClassVar[float | None] = None
     # The time for one message, after which its worker is ended. The default is `engine.step_timeout_seconds`, and a
     # step that limits its own time says `math.inf`.
     timeout_seconds: ClassVar[float | None] = None

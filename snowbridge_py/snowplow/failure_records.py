@@ -21,6 +21,7 @@ FORMAT_VERSION = 2
 AS_READ = "payload is the message as read"
 A_PIECE = "payload is a piece that a step split off"
 RESUMED = "payload was changed before a replay"
+FROM_A_BUFFER = "payload is as the steps left it"
 A_BAD_ROW = "payload is a bad row"
 IN_BASE64 = "payload is base64"
 AT_FILTER_TARGET = "failed at the filter target"

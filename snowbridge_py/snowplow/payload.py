@@ -53,22 +53,24 @@ class Payload(msgspec.Struct, kw_only=True):
         return [(name.strip(), value.strip()) for name, colon, value in split if colon]
 
 
+_HEADS = [(_FIELD.pack(*_FIELDS[name]), _FIELDS[name][0]) for name in Payload.__struct_fields__]
+
+
 def encode_payload(payload: Payload) -> bytes:
     """Texts may hold bytes that are not UTF-8, as surrogate escapes."""
-    parts = []
-    for name, (kind, number) in _FIELDS.items():
-        if (value := getattr(payload, name)) is not None:
-            parts.append(_FIELD.pack(kind, number))
-            if kind == _LIST:
-                parts += [_ITEMS.pack(_STRING, len(value)), *map(_string, value)]
-            else:
-                parts.append(_NUMBER.pack(value) if kind == _I64 else _string(value))
+    parts, count = list[bytes](), _COUNT.pack
+    for (head, kind), value in zip(_HEADS, msgspec.structs.astuple(payload), strict=True):
+        if value is None:
+            continue
+        if kind == _STRING:
+            parts += (head, count(len(data := value.encode("utf-8", "surrogateescape"))), data)
+        elif kind == _I64:
+            parts += (head, _NUMBER.pack(value))
+        else:
+            parts += (head, _ITEMS.pack(_STRING, len(value)))
+            for text in value:
+                parts += (count(len(data := text.encode("utf-8", "surrogateescape"))), data)
     return b"".join([*parts, b"\0"])
-
-
-def _string(text: str) -> bytes:
-    data = text.encode(errors="surrogateescape")
-    return _COUNT.pack(len(data)) + data
 
 
 def decode_payload(data: bytes) -> Payload:

@@ -11,12 +11,13 @@ class Outage:
 
     def __init__(self) -> None:
         self.text, self.noted_at, self.since = "", float("-inf"), 0.0
+        self.is_of_a_step = False
 
-    def note(self, text: str) -> None:
+    def note(self, text: str, *, is_of_a_step: bool = False) -> None:
         """Call it again at each failed attempt. The text holds no message content and no secret."""
         if (now := time.monotonic()) - self.noted_at > OUTAGE_MEMORY_SECONDS:
             self.since = now
-        self.text, self.noted_at = text, now
+        self.text, self.noted_at, self.is_of_a_step = text, now, is_of_a_step
 
 
 outage = Outage()

@@ -17,6 +17,7 @@ from snowbridge_py.snowplow.failure_records import (
     AS_READ,
     AT_FILTER_TARGET,
     FORMAT_VERSION,
+    FROM_A_BUFFER,
     IN_BASE64,
     RESUMED,
     TRUNCATED,
@@ -127,7 +128,7 @@ def _ours(kind: str, data: _Data) -> Replayable | str:
         part=Part(int(part[1]), int(part[2]), part[3]) if part else None,
     )
     if kind == "event_forwarding_error":
-        return replace(found, as_read=A_PIECE not in notes and RESUMED not in notes, after=_stop(left))
+        return replace(found, as_read={A_PIECE, RESUMED, FROM_A_BUFFER}.isdisjoint(notes), after=_stop(left))
     before = _stop(failed_at)
     return found if found.as_read else replace(found, before=before, at_filter_target=AT_FILTER_TARGET in notes)
 

@@ -99,6 +99,34 @@ def close_pipe(stage, _):
     stage.close_pipe()
 
 
+def kill_thrice_while_the_target_is_down(stage, seconds):
+    """A buffer keeps all this from the senders."""
+    wait_until(stage.feed.is_all_accepted)
+    refused = stage.feed.statuses[503]
+    with stage.sink_proxy.down():
+        for _ in range(3):
+            accepted, daemon = stage.feed.statuses[200], stage.daemon
+            for _ in range(3):
+                stage.put_more()
+            wait_until(lambda: stage.feed.statuses[200] > accepted)  # noqa: B023
+            kill_daemon(stage, seconds)
+            wait_until(lambda: stage.daemon is not daemon)  # noqa: B023
+        stage.put_more()
+        wait_until(stage.feed.is_all_accepted)
+    assert stage.feed.statuses[503] == refused, "a request got 503 while the buffer had room"
+
+
+def fill_the_buffers_disk(stage, seconds):
+    """No write to any file succeeds, so senders must be refused, and must lose nothing by it."""
+    refused, daemon = stage.feed.statuses[503], stage.daemon
+    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    _last(stage, seconds)
+    wait_until(lambda: stage.feed.statuses[503] > refused or stage.daemon is not daemon)
+    with contextlib.suppress(ProcessLookupError):
+        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    wait_until(stage.feed.is_all_accepted)
+
+
 def _last(stage, seconds):
     """Let a fault of the failure target last, with new events that it can hit."""
     stage.put_more()
@@ -109,3 +137,4 @@ FAULTS = [
     *(kill_daemon, kill_worker, terminate, restart_peer, restart_target, cut_connections, stall_source, stall_target),
     *(throttle, fill_disk, tear_a_write, lose_failure_target, close_pipe),
 ]
+BUFFER_FAULTS = [kill_thrice_while_the_target_is_down, fill_the_buffers_disk]

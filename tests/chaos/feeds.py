@@ -7,9 +7,11 @@ import json
 import queue
 import threading
 import time
+from collections import Counter
 
 import grpc
 
+from tests.chaos.faults import BUFFER_FAULTS, FAULTS
 from tests.chaos.proxy import Proxy
 from tests.support import aws
 from tests.support.command import block, free_port, hcl, read_lines, route, step
@@ -24,6 +26,7 @@ class Feed:
     share: float
     first_steps = ""
     other_routes = ()
+    faults = FAULTS
 
     def __init__(self, folder, stack):
         self.environment = {}
@@ -168,8 +171,9 @@ class Http(Feed):
     def __init__(self, folder, stack):
         super().__init__(folder, stack)
         self.proxy = stack.enter_context(Proxy(port := free_port()))
-        self.source = block("source", self.name, hcl(url=f"127.0.0.1:{port}"))
+        self.source = block("source", self.name, hcl(url=f"127.0.0.1:{port}", pre_termination_seconds=1))
         self._bodies, self._ended = queue.Queue(), threading.Event()
+        self.statuses = Counter()
         stack.callback(self._ended.set)
         for _ in range(32):
             threading.Thread(target=self._send, daemon=True).start()
@@ -177,6 +181,9 @@ class Http(Feed):
     def put(self, numbers):
         for at in range(0, len(numbers), 50):
             self._bodies.put(self._body(numbers[at : at + 50]))
+
+    def is_all_accepted(self):
+        return not self._bodies.unfinished_tasks
 
     def _body(self, numbers):
         return b"\n".join(_texts(numbers))
@@ -186,12 +193,14 @@ class Http(Feed):
         for text in iter(self._bodies.get, None):
             while not (self._ended.is_set() or self._post(connection, text) == self.accepted):
                 time.sleep(0.2)
+            self._bodies.task_done()
 
     def _post(self, connection, text):
         try:
             connection.request("POST", self.path, text)
             with connection.getresponse() as response:
                 response.read()
+                self.statuses[response.status] += 1
                 return response.status
         except (OSError, http.client.HTTPException):
             connection.close()
@@ -206,4 +215,13 @@ class Collector(Http):
         return body(*(PAGE_VIEW | {"tid": str(number)} for number in numbers)).encode()
 
 
-FEEDS = {feed.__name__.lower(): feed for feed in (Kafka, Routes, Kinesis, Sqs, PubSub, Http, Collector)}
+class Buffered(Collector):
+    """A buffer after the collector, and another before the target."""
+
+    faults = FAULTS + BUFFER_FAULTS
+
+    def targets(self, http):
+        return 'buffer { path = "spool" }\n' + route("http", http, extra='buffer { path = "own-spool" }\n')
+
+
+FEEDS = {feed.__name__.lower(): feed for feed in (Kafka, Routes, Kinesis, Sqs, PubSub, Http, Collector, Buffered)}

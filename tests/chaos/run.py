@@ -13,7 +13,6 @@ from pathlib import Path
 
 import click
 
-from tests.chaos.faults import FAULTS
 from tests.chaos.feeds import FEEDS
 from tests.chaos.stage import Stage
 from tests.chaos.step import fates
@@ -36,11 +35,13 @@ class Account:
         return not (self.missing or self.misplaced)
 
 
-def run_source(name, *, events, faults, seed, folder):
-    """Each kind of fault comes once before any comes twice."""
+def run_source(name, *, events, rounds, seed, folder):
+    """Each kind of fault comes once in each round."""
     rng, folder = random.Random(f"{seed} {name}"), folder / name
     folder.mkdir()
-    schedule = [fault for _ in range(faults) for fault in rng.sample(FAULTS, len(FAULTS))][:faults]
+    kinds = FEEDS[name].faults
+    schedule = [fault for _ in range(rounds) for fault in rng.sample(kinds, len(kinds))]
+    faults = len(schedule)
     with contextlib.ExitStack() as stack:
         stage = Stage(folder, stack, FEEDS[name](folder, stack), at_once=max(events // faults, 20))
         for fault in schedule:
@@ -79,16 +80,16 @@ def _run_share(name, events, **options):
 @click.command()
 @click.option("--source", "sources", type=click.Choice(list(FEEDS)), multiple=True, default=list(FEEDS))
 @click.option("--events", default=1_000_000, show_default=True, help="At least, over all sources.")
-@click.option("--faults", default=3 * len(FAULTS), show_default=True, help="For each source.")
+@click.option("--rounds", default=3, show_default=True, help="Each source gets each kind of fault this often.")
 @click.option("--seed", default=1, show_default=True)
-def main(sources, events, faults, seed):
+def main(sources, events, rounds, seed):
     folder = Path(tempfile.mkdtemp(prefix="snowbridge-chaos-"))
     print(f"Logs are under {folder}\n", file=sys.stderr)
     print("| " + " | ".join(Account.__annotations__) + " |\n| ---" + " | --:" * 6 + " |")
     is_clean = True
     with ProcessPoolExecutor(3) as processes:
         for account in processes.map(
-            partial(_run_share, events=events, faults=faults, seed=seed, folder=folder), sources
+            partial(_run_share, events=events, rounds=rounds, seed=seed, folder=folder), sources
         ):
             name, *counts = vars(account).values()
             print(f"| `{name}` | " + " | ".join(f"{count:,}" for count in counts) + " |", flush=True)

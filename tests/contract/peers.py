@@ -94,7 +94,7 @@ class CollectorSource(HttpSource):
     def config(self):
         script = "def main(message):\n    message.data = decode_payload(message.data).body.encode()\n    return message"
         (self.folder / "body.py").write_text(f"from snowbridge_py.snowplow.payload import decode_payload\n{script}")
-        return super().config().replace('"http"', '"collector"') + block(
+        return super().config().replace('"http" {', '"collector" {\npre_termination_seconds = 0') + block(
             "transform", "python", hcl(script_path="body.py")
         )
 

@@ -8,7 +8,7 @@ from snowbridge_py.plugin import Limits, Message, Messages
 
 
 def add(batcher, sizes):
-    token = Token([None] * len(sizes))
+    token = Token([None] * len(sizes), None)
     messages = Messages.of([Message(bytes([size]) * size) for size in sizes])
     batcher.add(TrackedBatch(messages, token, token.whole, [UNCHANGED] * len(sizes)), sizes, now=0)
 

@@ -218,7 +218,7 @@ class Engine(RuleBasedStateMachine):
             assert (succeeded, self.stored()) == (True, expected)
             assert sorted(simulation.source.acknowledged) == sorted(simulation.source.taken)
             assert self.was_stopped or simulation.source.taken == self.sent
-            assert not simulation.pipeline.counters.open_reads
+            assert not simulation.pipeline.counters.reads.open
 
 
 TestEngine = Engine.TestCase

@@ -86,6 +86,24 @@ def test_patterns_that_were_written_for_java(enricher, tmp_path, pattern):
     assert enrich(having("a/b", {"pattern": "x y"}))[0].reports == [("$.pattern", "pattern")]
 
 
+@pytest.mark.parametrize("pattern", [r"^(?:(?=a)a+)+$", r"^(a+)+\1$", "^(a+)+$"])
+def test_values_that_make_a_pattern_backtrack_are_a_bad_row(enricher, tmp_path, pattern):
+    put_schema(tmp_path, "a/b", {"items": {"pattern": pattern}})
+    enrich = enricher(schemas_path=".")
+    assert "event_id" in enrich(having("a/b", ["aa", "a" * 1000]))[0]
+    assert enrich(having("a/b", ["a" * 28 + "!"] * 480))[0].reports[:1] == [("$[0]", "pattern")]
+
+
+def test_a_name_for_which_the_registry_always_fails_stalls_nothing(registry, receiver, clock):
+    receiver.answer = lambda request: 500 if "/odd/" in request.path else 404
+    enrich = registry()
+    for _ in range(2):
+        with pytest.raises(RetryLaterError):
+            enrich(having("a/odd"))
+        clock(5)
+    assert "status 500" in json.dumps(enrich(having("a/odd"))[0].messages)
+
+
 def test_explaining_an_invalid_entity_is_bounded(enricher, tmp_path):
     put_schema(tmp_path, "a/wide", {"items": {"required": list("abc")}})
     put_schema(

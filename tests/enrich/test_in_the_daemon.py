@@ -20,7 +20,7 @@ def steps(**options):
 @pytest.mark.parametrize(("method", "encode_base64"), [("post", True), ("get", False)])
 def test_snowplows_python_tracker(daemon, method, encode_base64):
     port = free_port()
-    source = block("source", "collector", hcl(url=f"127.0.0.1:{port}"))
+    source = block("source", "collector", hcl(url=f"127.0.0.1:{port}", pre_termination_seconds=0))
     process = daemon.start(source + chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + DATA_ONLY + FAILURE_FILE)
     wait_until(lambda: "Listening" in process.log())
     emitter = snowplow.Emitter("127.0.0.1", protocol="http", port=port, method=method, batch_size=10)

@@ -1,5 +1,7 @@
 """Snowplow's browser tracker, with its default settings, in Chromium, from another origin."""
 
+import base64
+import contextlib
 import json
 import os
 import shutil
@@ -7,9 +9,12 @@ import subprocess
 
 import pytest
 
+from snowbridge_py.snowplow.payload import decode_payload
+from tests.support.collector import Collector
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, free_port, hcl, read_lines, step, wait_until
 from tests.support.events import columns_of, entities_of
 from tests.support.payloads import EXAMPLE_SCHEMAS, SP, put_schema
+from tests.support.receiver import Receiver
 from tests.support.tools import npm_packages
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
@@ -23,6 +28,13 @@ SCRIPT = """
     trackPageView({ context: [product({ sku: 5 })] });
     trackSelfDescribingEvent({ event: product({ sku: "B" }) });
 """
+TICKING = """
+    import { newTracker, trackStructEvent } from "@snowplow/browser-tracker";
+    let made = 0, sent = 0;
+    const onRequestSuccess = (events) => (sent += events.length) >= 100 && fetch("/done");
+    newTracker("main", "http://127.0.0.1:PORT", { onRequestSuccess });
+    setInterval(() => made < 100 && trackStructEvent({ category: "c", action: "a", value: ++made }), 80);
+"""
 FLAGS = [
     *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--no-proxy-server"),
     *("--disable-background-networking", "--disable-component-update"),
@@ -31,27 +43,60 @@ FLAGS = [
 ]
 
 
-def test_events_from_a_page(daemon, receiver):
-    modules, port = npm_packages("tracker", "@snowplow/browser-tracker@4", "esbuild@0.25"), free_port()
+def serve(receiver, script, port):
+    modules = npm_packages("tracker", "@snowplow/browser-tracker@4", "esbuild@0.25")
     bundle = subprocess.check_output(
-        [modules / ".bin" / "esbuild", "--bundle"], input=SCRIPT.replace("PORT", str(port)).encode(), cwd=modules.parent
+        [modules / ".bin" / "esbuild", "--bundle"], input=script.replace("PORT", str(port)).encode(), cwd=modules.parent
     )
     page = b'<!doctype html><meta charset="utf-8"><title>Shop</title><body><script src="/app.js"></script>'
     receiver.answer = lambda r: (200, bundle) if r.path == "/app.js" else (200, page, {"Content-Type": "text/html"})
+
+
+@contextlib.contextmanager
+def visiting(url, folder):
+    with subprocess.Popen(
+        ["chromium", *FLAGS, f"--user-data-dir={folder}/profile", url], stderr=subprocess.DEVNULL
+    ) as browser:
+        try:
+            yield
+        finally:
+            browser.terminate()
+
+
+def test_nothing_is_lost_across_a_restart_of_the_target(daemon, receiver):
+    serve(receiver, TICKING, port := free_port())
+    arrived = set()
+
+    def take(request):
+        events = json.loads(decode_payload(base64.b64decode(request.body)).body)["data"]
+        arrived.update(int(event["se_va"]) for event in events)
+        return 200
+
+    target_port = free_port()
+    target = block("target", "http", hcl(url=f"http://127.0.0.1:{target_port}", raw_body=True))
+    collector = Collector(daemon, 'buffer { path = "spool" }\n' + target, port=port)
+    with visiting(receiver.url, daemon.folder):
+        with Receiver(target_port) as first:
+            first.answer = take
+            wait_until(lambda: len(arrived) > 5, 120)
+            first.answer = lambda _: None  # its open connections outlive it
+        wait_until(lambda: any(request.path == "/done" for request in receiver.requests), 120)
+    assert (len(arrived) < 100, collector.ask("GET", "/sink-health").status) == (True, 200)
+    with Receiver(target_port) as second:  # the visitor has left, so no retry of the tracker's can help
+        second.answer = take
+        wait_until(lambda: arrived == set(range(1, 101)), 120)
+
+
+def test_events_from_a_page(daemon, receiver):
+    serve(receiver, SCRIPT, port := free_port())
     shutil.copytree(EXAMPLE_SCHEMAS, daemon.folder / "iglu")
     put_schema(daemon.folder / "iglu", f"{SP}/web_page", {"required": ["id"]})  # stands in for Iglu Central's
-    source = block("source", "collector", hcl(url=f"127.0.0.1:{port}"))
+    source = block("source", "collector", hcl(url=f"127.0.0.1:{port}", pre_termination_seconds=0))
     process = daemon.start(source + chain(step("enrich", schemas_path="iglu")) + DATA_ONLY + FAILURE_FILE)
     wait_until(lambda: "Listening" in process.log())
 
-    command = ["chromium", *FLAGS, f"--user-data-dir={daemon.folder}/profile", f"{receiver.url}/shop?a=b"]
-    with subprocess.Popen(command, stderr=subprocess.DEVNULL) as browser:
-        try:
-            wait_until(
-                lambda: len(read_lines(process.out)) >= 3 and read_lines(daemon.folder / "failed-events.jsonl"), 120
-            )
-        finally:
-            browser.terminate()
+    with visiting(f"{receiver.url}/shop?a=b", daemon.folder):
+        wait_until(lambda: len(read_lines(process.out)) >= 3 and read_lines(daemon.folder / "failed-events.jsonl"), 120)
     process.terminate()
     done = daemon.finish(process)
 

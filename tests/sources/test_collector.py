@@ -1,38 +1,21 @@
 import base64
-import contextlib
-import http.client
+import json
+import signal
 import uuid
-from http.cookies import SimpleCookie
 
 import pytest
+import requests
 
 from snowbridge_py.plugin import MIB
 from snowbridge_py.snowplow.payload import decode_payload
-from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, free_port, hcl, read_lines, step, wait_until
+from tests.support.certificates import Certificates
+from tests.support.collector import TP2, Collector
+from tests.support.command import block, chain, free_port, hcl, read_lines, step, wait_until
+from tests.support.events import columns_of
 from tests.support.journal import GATED
+from tests.support.payloads import EXAMPLE_SCHEMAS, body
 
-TP2 = "/com.snowplowanalytics.snowplow/tp2"
 ID = str(uuid.uuid4())
-
-
-class Collector:
-    def __init__(self, daemon, rest=DATA_ONLY, **options):
-        self._port = free_port()
-        source = block("source", "collector", hcl(url=f"127.0.0.1:{self._port}", **options))
-        self._process = daemon.start(source + chain(step("base64Encode")) + FAILURE_FILE + rest)
-        wait_until(lambda: "Listening" in self._process.log())
-
-    def ask(self, method, path, body=None, **headers):
-        with contextlib.closing(http.client.HTTPConnection("127.0.0.1", self._port)) as connection:
-            connection.request(method, path, body, {name.replace("_", "-"): value for name, value in headers.items()})
-            response = connection.getresponse()
-            response.body = response.read()
-            response.cookie = SimpleCookie(response.headers["Set-Cookie"] or "").get("sp")
-            return response
-
-    @property
-    def payloads(self):
-        return [decode_payload(base64.b64decode(line)) for line in read_lines(self._process.out)]
 
 
 def test_a_post_is_recorded_before_it_is_answered(daemon):
@@ -116,11 +99,93 @@ def test_redirects_go_only_to_listed_hosts(daemon):
     assert len(collector.payloads) == 1
 
 
-def test_large_requests(daemon):
+def test_large_requests_that_cannot_be_split(daemon):
     collector = Collector(daemon)
-    assert collector.ask("POST", TP2, b"x" * MIB).status == 200
-    assert b"size_violation" in read_lines(daemon.folder / "failed-events.jsonl")[0]
-    assert (collector.ask("POST", TP2, Content_Length=str(2 * MIB + 1)).status, collector.payloads) == (413, [])
+    assert [collector.ask("POST", TP2, b"x" * size).status for size in (MIB, 3 * MIB)] == [200, 200]
+    whole, cut = read_lines(daemon.folder / "failed-events.jsonl")
+    assert (b"size_violation" in whole, len(whole) > MIB, b"payload truncated" in cut) == (True, True, True)
+    assert (collector.ask("POST", TP2, Content_Length=str(32 * MIB + 1)).status, collector.payloads) == (413, [])
+
+
+@pytest.mark.parametrize(("options", "limit"), [({}, MIB), ({"batching": {"max_message_bytes": 100_000}}, 75_000)])
+def test_a_full_queue_is_split_for_the_collectors_limit_or_the_targets(daemon, options, limit):
+    collector = Collector(daemon, block("target", "file", hcl(path="out", **options)))
+    events = [{"e": "pv", "eid": str(number), "page": "é" * 500} for number in range(10_000)]
+    assert collector.ask("POST", TP2, body(*events), Cookie=f"sp={ID}").status == 200
+    records = list(map(base64.b64decode, read_lines(daemon.folder / "out")))
+    payloads = list(map(decode_payload, records))
+    assert [event for payload in payloads for event in json.loads(payload.body)["data"]] == events
+    assert (max(map(len, records)) <= limit, {payload.network_user_id for payload in payloads}) == (True, {ID})
+
+
+def test_the_answers_that_operators_choose(daemon):
+    root = {"headers": {"Location": "https://shop.test/privacy"}}
+    options = {"root_response": root, "hsts": {}, "cors_max_age_seconds": -1, "cookie": {"client_name": "sp_js"}}
+    collector = Collector(daemon, redirect_hosts=["shop.test"], **options)
+    robots, home, missing = (collector.ask("GET", path) for path in ("/robots.txt", "/", "/nothing"))
+    assert robots.body.split(b"\n\n")[1] == b"User-agent: Googlebot\nDisallow: /"
+    assert (home.status, home.headers["Location"], collector.payloads) == (302, "https://shop.test/privacy", [])
+    assert missing.headers["Strict-Transport-Security"] == "max-age=31536000; includeSubDomains"
+    assert collector.ask("OPTIONS", TP2).headers["Access-Control-Max-Age"] == "-1"
+    answer = collector.ask("GET", "/r/tp2?u=https://shop.test/%3Fid%3D%24%7BSP_NUID%7D", Cookie=f"sp={ID}")
+    main, client = answer.headers.get_all("Set-Cookie")
+    assert (answer.headers["Location"], main) == (
+        f"https://shop.test/?id={ID}",
+        client.replace("_js", "") + "; HttpOnly",
+    )
+    expired = collector.ask("GET", "/i", Cookie=f"sp={ID}", SP_Anonymous="*").headers.get_all("Set-Cookie")
+    assert ["Max-Age=0" in cookie for cookie in expired] == [True, True]
+
+
+@pytest.mark.parametrize(
+    ("options", "address"),
+    [
+        ({}, "198.51.100.1"),
+        ({"trusted_proxies": 0}, "127.0.0.1"),
+        ({"trusted_proxies": 1}, "192.0.2.2"),
+        ({"trusted_proxies": 2}, "192.0.2.1"),
+        ({"trusted_proxies": 4}, "127.0.0.1"),
+        ({"client_ip_header": "X-Client"}, "2001:db8::1"),
+        ({"client_ip_header": "Absent"}, "127.0.0.1"),
+    ],
+)
+def test_enrich_agrees_with_the_chosen_address(daemon, options, address):
+    collector = Collector(daemon, steps=chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)), **options)
+    headers = {"X_Forwarded_For": "198.51.100.1, 192.0.2.1, 192.0.2.2", "X_Client": "2001:db8::1"}
+    collector.ask("GET", "/i?e=pv&p=web&tv=1", Forwarded="for=198.51.100.2", **headers)
+    assert columns_of(read_lines(collector.process.out)[0])["user_ipaddress"] == address
+
+
+def test_tls_beside_a_redirect(daemon):
+    files, port = Certificates(daemon.folder), free_port()
+    tls = {"cert_file": files.server_file, "key_file": files.server_file, "url": f"127.0.0.1:{port}", "redirect": True}
+    collector = Collector(daemon, tls=tls)
+    wait_until(lambda: collector.process.log().count("Listening") == 2)
+    answer = requests.post(f"http://127.0.0.1:{collector.port}{TP2}?a=%2F", b"sent", verify=files.ca_file)
+    assert (answer.status_code, answer.url) == (200, f"https://127.0.0.1:{port}{TP2}?a=%2F")
+    assert ([payload.body for payload in collector.payloads], collector.ask("GET", "/health").status) == (["sent"], 200)
+
+
+def test_after_sigterm_it_goes_on_while_health_fails(daemon):
+    collector = Collector(daemon, pre_termination_seconds=3)
+    collector.process.terminate()
+    wait_until(lambda: collector.ask("GET", "/health").status == 503)
+    answer = collector.ask("GET", "/i")
+    assert (answer.status, answer.headers["Connection"], collector.process.wait(60)) == (200, "close", 0)
+
+
+@pytest.mark.parametrize("signals", [[signal.SIGINT], [signal.SIGTERM, signal.SIGINT]])
+def test_ctrl_c_does_not_wait_for_a_load_balancer(daemon, signals):
+    process = Collector(daemon, pre_termination_seconds=1000).process
+    for number in signals:
+        process.send_signal(number)
+        wait_until(lambda: "Stopping in" in process.log() or "shutdown" in process.log())
+    assert process.wait(60) == 0
+
+
+def test_a_redirect_happens_even_if_it_cannot_be_recorded(daemon):
+    collector = Collector(daemon, GATED, redirect_hosts=["shop.test"], ack_timeout_ms=100)
+    assert collector.ask("GET", "/r/tp2?u=https://shop.test").status == 302
 
 
 @pytest.mark.parametrize("room", [1, 100])

@@ -60,10 +60,10 @@ def test_a_changed_payload_resumes_where_it_failed_and_one_as_read_is_always_mas
     mended = chain(*steps[:2], script("false")) + DATA_ONLY
 
     first = replay(daemon, mended)
-    early, late = first.objects
-    assert (first.status, early["app_id"], late) == (0, "early", early | {"app_id": "late"})
+    (early,) = first.objects
+    assert (first.status, early["app_id"], "no longer the same" in " ".join(first.stderr.split())) == (1, "early", True)
     second = replay(daemon, mended, "--from-step", "3", "--skip-as-read")
-    assert (second.status, second.objects, "2 records skipped" in second.stderr) == (0, [], True)
+    assert (second.status, second.objects) == (0, [early | {"app_id": "late"}])
     both = replay(daemon, mended, "--no-transforms")
     assert (json.loads(both.lines[0]), both.lines[1]) == (early, line(app_id="late", user_id=early["user_id"]))
     assert ("Step 2 (opensnowcat) may mask" in both.stderr, replay(daemon, mended, "--from-step", "5").status) == (

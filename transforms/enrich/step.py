@@ -80,6 +80,7 @@ class Enrich(RuledTransform[EnrichSettings]):
     """Makes an enriched TSV event, or a bad row, of each event in a Thrift collector payload."""
 
     settings_class = EnrichSettings
+    bytes_at_once = 32 * 1024  # each event of a request repeats its headers
     timeout_seconds = math.inf  # its scripts and its requests have their own limits
 
     def __init__(self, settings: EnrichSettings) -> None:

@@ -1,10 +1,11 @@
 """Runs the shared steps and each route's steps over one batch. It is synchronous, and lives in a worker."""
 
 import time
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import accumulate, compress, pairwise
 from operator import not_
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -26,6 +27,7 @@ T = TypeVar("T")
 # Work that stops with a reason whenever a step's service is down, and goes on from there when it is resumed.
 Pausing = Generator[str, None, T]
 
+_ENOUGH_OUTPUT_BYTES = 6 * 1024 * 1024
 _KEPT_OR_MARKED = {Message, Mark}
 _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
 
@@ -94,10 +96,12 @@ class _Ended:
         self.data: list[bytes] = []
         self.extras: list[Extras | None] = []
         self.formats: set[Format] = set()
+        self.bytes = 0
 
     def extend(self, messages: list[Message], ids: Iterable[int]) -> None:
         self.ids += ids
-        self.data += [message.data for message in messages]
+        self.data += (data := [message.data for message in messages])
+        self.bytes += sum(map(len, data))
         self.extras += extras_of(messages)
         self.formats.update([message.format for message in messages])
 
@@ -127,9 +131,12 @@ class _Run:
 
     def result(self) -> Pausing[Result]:
         chain, extras = self._chain, self._request.extras
-        at_once = max(step.messages_at_once for step in chain.steps)
-        for start in range(0, len(self._inputs), at_once):
-            pairs = zip(self._inputs[start : start + at_once], extras[start : start + at_once], strict=True)
+        outputs, stopped_after = [self._kept, self._filtered, self._failed, *self._kept_by_route.values()], 0
+        for start, end in pairwise(self._slice_ends()):
+            if self._request.may_stop_early and max([output.bytes for output in outputs]) > _ENOUGH_OUTPUT_BYTES:
+                stopped_after = start
+                break
+            pairs = zip(self._inputs[start:end], extras[start:end], strict=True)
             messages = [extra.on(data) if extra else Message(data) for data, extra in pairs]
             flow = _Flow(messages, list(range(start, start + len(messages))))
             for index in chain.shared:
@@ -141,11 +148,21 @@ class _Run:
         progress.cells[STEP] = NO_STEP
         routes = {route: self._output(flow) for route, flow in self._kept_by_route.items()}
         kept, filtered, failed = map(self._output, (self._kept, self._filtered, self._failed))
-        result = Result(kept, routes, filtered, failed, self._failures)
+        result = Result(kept, routes, filtered, failed, self._failures, stopped_after=stopped_after)
         for step, tally in zip(chain.steps, self._tallies, strict=True):
             result.reports.append((tally, dict(step.counters), step.take_report()))
             step.counters.clear()
         return result
+
+    def _slice_ends(self) -> Iterator[int]:
+        """From 0 on."""
+        steps, sizes, end = self._chain.steps, self._request.sizes, 0
+        at_once = max(step.messages_at_once for step in steps)
+        most_bytes = min(filter(None, [step.bytes_at_once for step in steps]), default=None)
+        yield end
+        while next_sizes := sizes[end : end + at_once]:
+            end += max(bisect_right(list(accumulate(next_sizes)), most_bytes), 1) if most_bytes else len(next_sizes)
+            yield end
 
     def _fan_out(self, shared: _Flow) -> Pausing[None]:
         """Messages are immutable, so every route starts from the same ones, with whatever they carry parsed."""

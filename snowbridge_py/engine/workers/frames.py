@@ -26,6 +26,7 @@ class Request(Struct, tag=True):
     one_by_one: bool = False
     # Calls that crashed earlier workers, with the cause. They fail without being made.
     fatal_calls: list[tuple[Call, str]] = []
+    may_stop_early: bool = False
 
 
 class Resume(Struct, tag=True):
@@ -55,6 +56,8 @@ class Result(Struct, tag=True):
     failures: list[tuple[int | None, Failure]] = []  # each with the index of its route
     # For each step: what it did, its own counters, and its report.
     reports: list[tuple[Tally, dict[str, int], Any]] = []
+    # If the output grew large, the number of inputs that were done. No step has seen the others.
+    stopped_after: int = 0
 
     def outputs(self) -> list[Output]:
         return [self.shared, *self.routes.values(), self.filtered, self.failed]

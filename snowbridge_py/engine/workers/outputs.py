@@ -40,7 +40,9 @@ def track_output(
         histories = _with_originals(read.messages, output) if keeps_originals else [CHANGED] * len(output.origins)
         for position in output.unchanged:
             histories[position] = UNCHANGED
-    origins: Sequence[int] = read.origins if output.origins == list(read.origins) else output.origins
+    origins: Sequence[int] = read.origins
+    if output.origins != list(range(read.length)):
+        origins = list(map(read.origins.__getitem__, output.origins))
     messages = messages_of(read.messages, output, transformed_ns)
     return TrackedBatch(messages, read.token, origins, histories, keeps_originals)
 

@@ -73,7 +73,7 @@ class Pool:
     def workers(self) -> int:
         return len(self._slots)
 
-    async def run(self, messages: Messages) -> list[frames.Result]:
+    async def run(self, messages: Messages, *, may_stop_early: bool = False) -> list[frames.Result]:
         """Raises FatalError if no worker can start."""
         if not self._slots and self._size > self._cpus:
             self._in_background(self._grow_past_the_cpus())
@@ -85,7 +85,7 @@ class Pool:
         try:
             if self._start_error:
                 raise self._start_error
-            return await self._run_in(slot, messages)
+            return await self._run_in(slot, messages, may_stop_early)
         finally:
             self._free.put_nowait(slot)
 
@@ -95,10 +95,10 @@ class Pool:
         for slot in self._slots:
             slot.empty()
 
-    async def _run_in(self, slot: _WorkerSlot, messages: Messages) -> list[frames.Result]:
+    async def _run_in(self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool) -> list[frames.Result]:
         for _ in range(2):  # the first death may have nothing to do with this batch
             try:
-                return [await self._ask(slot, messages)]
+                return [await self._ask(slot, messages, may_stop_early=may_stop_early)]
             except WorkerDiedError as death:
                 if death.is_the_batchs_doing:
                     break
@@ -142,7 +142,7 @@ class Pool:
                 raise FatalError(reply.reason)
             self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
             if attempt >= _LASTING_ATTEMPTS:
-                outage.note(f"a step's service is down: {reply.reason}")
+                outage.note(f"a step's service is down: {reply.reason}", is_of_a_step=True)
             await asyncio.sleep(wait_after(attempt, _FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS))
             request = frames.Resume()
         assert isinstance(reply, frames.Result)

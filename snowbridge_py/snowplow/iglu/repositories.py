@@ -14,6 +14,8 @@ MAX_SCHEMA_BYTES = 4 * 1024 * 1024
 
 _TIMEOUT_SECONDS = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
+# Errors for one name, each followed by a proper answer for another, after which that name is at fault.
+_STRIKES = 3
 _ORDINARY_KEY = "com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-0"
 
 
@@ -33,8 +35,20 @@ class _BadRequestError(_DoubtfulError):
     """The fault may lie in the schema's name, or in every request: an Iglu Server answers 400 for a bad API key."""
 
 
+class _HiddenError(_DoubtfulError):
+    """What a static site may answer for a file that it lacks: 403 as S3 does, a redirect, or its home page."""
+
+
+class _ServerError(OSError):
+    """It may be down, or fail for this name alone."""
+
+
 def _not_found() -> MissError:
     return MissError({"error": "NotFound"})
+
+
+def _client_failure(cause: Exception) -> MissError:
+    return MissError({"error": "ClientFailure", "message": str(cause)})
 
 
 class Repository:
@@ -43,6 +57,7 @@ class Repository:
         self._config = config
         self._failures, self._paused_until, self._cause = 0, 0.0, ""
         self._known_key: str | None = None
+        self._strikes: dict[str, int] = {}
 
     def rank(self, vendor: str) -> tuple[bool, bool, float]:
         """Prefixes only sort."""
@@ -76,11 +91,19 @@ class Repository:
             # Anybody can send an unknown schema's name, which must not stall the flow while the registry is well.
             if not self._is_well(connection.http, key, doubt):
                 raise
-            raise MissError({"error": "ClientFailure", "message": str(doubt)}) from None
+            raise _client_failure(doubt) from None
+        except _ServerError as error:
+            is_up = self._is_well(connection.http, key, error)
+            self._strikes = {key: self._strikes.get(key, 0) + 1} if is_up else {}
+            if self._strikes.get(key, 0) < _STRIKES:
+                raise
+            raise _client_failure(error) from None
 
-    def _is_well(self, connection: Http, key: str, doubt: _DoubtfulError) -> bool:
+    def _is_well(self, connection: Http, key: str, doubt: Exception) -> bool:
         """Whether another request gets a proper answer."""
-        other = self._known_key or (_ORDINARY_KEY if isinstance(doubt, _BadRequestError) else None)
+        if isinstance(doubt, _HiddenError) and not (self._known_key or connection.apikey):
+            return True  # there is no key to be wrong, and nothing to compare with
+        other = self._known_key or (_ORDINARY_KEY if isinstance(doubt, _BadRequestError | _ServerError) else None)
         if other is None or other == key:
             return False
         try:
@@ -126,16 +149,20 @@ def _get(connection: Http, key: str) -> Any:
     try:
         return _decode(body[:MAX_SCHEMA_BYTES])
     except ValueError:
-        raise _DoubtfulError("the answer is not JSON") from None
+        raise _HiddenError("the answer is not JSON") from None
 
 
 def _refusal(status: int) -> Exception:
     text = f"status {status}"
     if status in (404, 410):
         return _not_found()
-    if status >= 500 or status in (407, 408, 429):
+    if status in (407, 408, 429, 503, 504):
         return OSError(text)
-    return _DoubtfulError(text) if status < 400 or status in (401, 403) else _BadRequestError(text)
+    if status >= 500:
+        return _ServerError(text)
+    if status < 400 or status == 403:
+        return _HiddenError(text)
+    return _DoubtfulError(text) if status == 401 else _BadRequestError(text)
 
 
 def _decode(data: bytes) -> Any:

@@ -1,14 +1,13 @@
 """One schema, compiled. Its verdicts are in the shapes that bad rows use."""
 
-import re
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 import msgspec
 
-from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.snowplow.entities import check_depth
+from snowbridge_py.snowplow.iglu.patterns import OwnPattern, is_linear
 from snowbridge_py.snowplow.requests import UUID
 
 Problem = dict[str, Any]
@@ -16,7 +15,8 @@ Problem = dict[str, Any]
 _MOST_REPORTS = 20
 _LONGEST_TEXT = 1000
 _LONGEST_TO_EXPLAIN, _DEEPEST_TO_EXPLAIN = 16 * 1024, 5
-_JAVA_PATTERN = "javaPattern"
+_OWN_PATTERN = "ownPattern"
+_BACKTRACKS_FOR_A_KEY = 2000  # in `patternProperties`
 
 
 def report(path: str, keyword: str, message: str, targets: list[str] | None = None) -> dict[str, Any]:
@@ -44,7 +44,8 @@ class Validator:
                 _adapted({key: value for key, value in schema.items() if key not in ("$schema", "id")}),
                 validate_formats=True,
                 formats={"uuid": lambda text: UUID.fullmatch(text) is not None},
-                keywords={_JAVA_PATTERN: _JavaPattern},
+                keywords={_OWN_PATTERN: OwnPattern},
+                pattern_options=jsonschema_rs.FancyRegexOptions(backtrack_limit=_BACKTRACKS_FOR_A_KEY),
                 retriever=_refuse,
                 mask="the value",
             )
@@ -78,17 +79,6 @@ class Validator:
         return []
 
 
-class _JavaPattern:
-    """Enrich reads patterns as Java does. RE2 knows most of what that has beyond JSON Schema's own syntax."""
-
-    def __init__(self, parent_schema: Any, value: str, schema_path: Any) -> None:
-        self._pattern = compile_pattern(re.sub(r"(\\\\)|\\Z", lambda match: match[1] or r"\n?\z", value))
-
-    def validate(self, instance: Any) -> None:
-        if isinstance(instance, str) and not self._pattern.search(instance):
-            raise ValueError("the value does not match the pattern")
-
-
 def _adapted(schema: Any) -> Any:
     """A reference to another document accepts anything, as in Enrich."""
     if isinstance(schema, list):
@@ -97,11 +87,8 @@ def _adapted(schema: Any) -> Any:
         return schema
     if isinstance(reference := schema.get("$ref"), str) and not reference.startswith("#"):
         return {}
-    if isinstance(pattern := schema.get("pattern"), str):
-        try:
-            jsonschema_rs.Draft4Validator({"pattern": pattern})
-        except ValueError:
-            schema = {_JAVA_PATTERN if key == "pattern" else key: value for key, value in schema.items()}
+    if isinstance(pattern := schema.get("pattern"), str) and not is_linear(pattern):
+        schema = {_OWN_PATTERN if key == "pattern" else key: value for key, value in schema.items()}
     return {key: _adapted(value) for key, value in schema.items()}
 
 
@@ -114,7 +101,7 @@ def _report(error: jsonschema_rs.ValidationError) -> dict[str, Any]:
         item for value in error.kind.as_dict().values() for item in (value if isinstance(value, list) else [value])
     ]
     targets = [str(value)[:_LONGEST_TEXT] for value in values[:_MOST_REPORTS] if isinstance(value, str | int | float)]
-    keyword = "pattern" if error.schema_path[-1:] == [_JAVA_PATTERN] else error.kind.name
+    keyword = "pattern" if error.schema_path[-1:] == [_OWN_PATTERN] else error.kind.name
     return report(_path(error.instance_path), keyword, error.message, targets)
 
 

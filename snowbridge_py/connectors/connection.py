@@ -1,0 +1,90 @@
+"""One client's connection to a listener."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from aiohttp import web
+
+from snowbridge_py.connectors.request_heads import HeadTooLargeError, RequestHeads
+
+_ORIGIN = re.compile(rb"\r\norigin:[ \t]*([!-~]{1,2000})\r\n", re.IGNORECASE)
+# 400, since a tracker sends a request again for ever after any other status. A browser shows it only with CORS headers.
+_TOO_LARGE = (
+    b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nAccess-Control-Allow-Origin: %b\r\n"
+    b"Access-Control-Allow-Credentials: true\r\nContent-Length: 33\r\n\r\nthe URL or headers are too large\n"
+)
+_LINGER_SECONDS = 1
+
+
+class Connection(web.RequestHandler):
+    """aiohttp's own, with what its listener needs to choose a connection to close."""
+
+    def __init__(
+        self, server: web.Server, heads: RequestHeads, on_change: Callable[["Connection"], None], **options: Any
+    ) -> None:
+        super().__init__(server, loop=asyncio.get_running_loop(), **options)
+        self._heads, self._on_change = heads, on_change
+        self.active_at = self.head_began_at = time.monotonic()
+        self.handshake: asyncio.Task[Any] | None = None
+        self.is_closed = self._is_refused = False
+        # The memory that its listener counts for it.
+        self.counted_bytes = 0
+
+    @property
+    def head_bytes(self) -> int:
+        """Of the requests that are arriving or waiting for their answer."""
+        return self._heads.partial_bytes + sum(self._heads.sizes)
+
+    @property
+    def is_in_head(self) -> bool:
+        return bool(self._heads.partial_bytes)
+
+    @property
+    def awaits_answer(self) -> bool:
+        return bool(self._heads.sizes) and not self._heads.is_in_request
+
+    def data_received(self, data: bytes) -> None:
+        if self._is_refused:
+            return
+        if data:  # aiohttp itself passes none, to go on with what it has
+            self.active_at = time.monotonic()
+            if not self._heads.partial_bytes:
+                self.head_began_at = self.active_at
+            try:
+                data = self._heads.feed(data)
+            except HeadTooLargeError as error:
+                self._refuse(error.args[0])
+                return
+            self._on_change(self)
+        super().data_received(data)
+
+    def saw_answer(self, request: web.BaseRequest) -> None:
+        self.active_at = time.monotonic()
+        del self._heads.sizes[:1]
+        if request.content.is_eof():
+            self._heads.end_chunked_body()
+        self._on_change(self)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self.abort()
+
+    def abort(self) -> None:
+        self.is_closed = True
+        self._on_change(self)
+        if self.transport:
+            self.transport.abort()
+        elif self.handshake:
+            self.handshake.cancel()
+
+    def _refuse(self, head: bytes) -> None:
+        """Closing at once, with bytes unread, would reset the connection before the client has the answer."""
+        self._is_refused = True
+        if self.transport and not self._heads.sizes:
+            self.transport.write(_TOO_LARGE % (origin[1] if (origin := _ORIGIN.search(head)) else b"*"))
+        self._heads = RequestHeads(0, 0)
+        self._on_change(self)
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.abort)

@@ -1,0 +1,50 @@
+"""The options of the sources that are HTTP servers."""
+
+import ssl
+from collections.abc import Iterable
+
+from snowbridge_py.plugin import Address, ConfigError, Settings, option
+
+
+class ServerTls(Settings):
+    cert_file: str = option("The certificate and its chain, in PEM.")
+    key_file: str = option("Its key, in PEM, not encrypted.")
+    url: Address | None = option(
+        "Where to serve HTTPS, beside plain HTTP. Without it, HTTPS replaces HTTP.", default=None
+    )
+    redirect: bool = option("With `url`: answer plain requests with a redirect to HTTPS.", default=False)
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.redirect and not self.url:
+            yield ConfigError("redirect needs a url for HTTPS, beside the plain one", "redirect")
+        try:
+            self.context()
+        except OSError as error:
+            reason = "not usable PEM" if isinstance(error, ssl.SSLError) else error.strerror
+            yield ConfigError(f"cannot load cert_file with key_file: {reason}", "cert_file")
+
+    def context(self) -> ssl.SSLContext:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.cert_file, self.key_file, password=lambda: "")  # never prompt
+        return context
+
+
+class ListenerSettings(Settings):
+    url: Address = option("Where to listen: `localhost:9000`, or `:9000` for every interface.")
+    tls: ServerTls | None = option("Serve HTTPS.", default=None)
+    read_timeout_ms: int = option(
+        "Time in which a request's headers, and then its body, must arrive.", default=10_000, minimum=1
+    )
+    ack_timeout_ms: int = option("Time in which its messages must be written.", default=10_000, minimum=1)
+    large_body_timeout_ms: int = option(
+        "For a body over 1 MiB, each of those two times is at least this.", default=60_000, minimum=1
+    )
+    idle_timeout_seconds: int = option(
+        "A silent connection is closed after this. It must outlast the load balancer's.", default=610, minimum=1
+    )
+    max_connections: int = option(
+        "Past this many, or near the limit of open files, the idlest are closed.", default=4096, minimum=1
+    )
+    max_request_line_bytes: int = option("Longest method and URL.", default=65_536, minimum=256, maximum=2**20)
+    max_header_bytes: int = option("Most bytes of headers in a request.", default=131_072, minimum=256, maximum=2**22)
+    pre_termination_seconds: int = option("After SIGTERM, it goes on for this long.", default=0, minimum=0)

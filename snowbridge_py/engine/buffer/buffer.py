@@ -1,0 +1,238 @@
+"""To the part before it a buffer is a destination, and to the part after it a source."""
+
+import asyncio
+import sqlite3
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from itertools import repeat
+from typing import TypeVar
+
+from msgspec import structs
+
+from snowbridge_py.config.top_level import BufferSettings
+from snowbridge_py.engine.acknowledgement import release
+from snowbridge_py.engine.budgets import Budget
+from snowbridge_py.engine.buffer.groups import Group
+from snowbridge_py.engine.buffer.store import Row, Store, Totals
+from snowbridge_py.engine.tracking import TrackedBatch
+from snowbridge_py.plugin import MIB, Batch, Messages, Oversized, Source
+from snowbridge_py.support.changes import Changes
+from snowbridge_py.support.logs import RareWarnings, log
+
+T = TypeVar("T")
+
+# A crash repeats whole rows.
+_ROW_BYTES, _ROW_MESSAGES = MIB, 2000
+_ROWS_IN_COMMIT = 8
+_TIDY_SECONDS = 0.2
+_IDLE_SECONDS = 2
+_DISK_ERRORS = (sqlite3.Error, OSError)
+
+
+@dataclass(eq=False, slots=True)
+class _OpenRow:
+    row: Row
+    unacknowledged: set[int]
+
+
+class Buffer(Source[BufferSettings]):
+    """`submit` takes messages, and releases them once they are synced. `read` gives them back in that order."""
+
+    def __init__(self, settings: BufferSettings, route: str, budget: Budget, room: Changes) -> None:
+        """`room` is notified when it may have more."""
+        super().__init__(settings)
+        self.name = f"buffer of route {route}" if route else "buffer after the source"
+        self.max_bytes, self.damaged_rows = settings.max_bytes, 0
+        self._budget, self._room = budget, room
+        budget.buffer_has_room = self.has_room
+        self._thread = ThreadPoolExecutor(1)
+        self._totals = Totals()
+        self._oldest_ns: int | None = None
+        self._disk_is_full, self._write_error = False, ""
+        self._queue: deque[tuple[TrackedBatch, Oversized | None]] = deque()
+        self._open_rows: set[_OpenRow] = set()
+        self._finished: list[Row] = []
+        self._read_up_to = 0
+        self._input_has_ended = False
+        self._submitted, self._stored = Changes(), Changes()
+        self._warnings = RareWarnings()
+
+    @property
+    def messages(self) -> int:
+        return max(self._totals.messages, 0)
+
+    @property
+    def bytes(self) -> int:
+        return max(self._totals.bytes, 0)
+
+    @property
+    def oldest_age_seconds(self) -> float:
+        return max(time.time_ns() - self._oldest_ns, 0) / 10**9 if self._oldest_ns else 0
+
+    @property
+    def disk_problem(self) -> str | None:
+        return self._write_error or ("its disk is nearly full" if self._disk_is_full else None)
+
+    def has_room(self, size: int = 0) -> bool:
+        return self._totals.bytes + size < self.max_bytes and not (self._disk_is_full or self._write_error)
+
+    async def open(self) -> None:
+        self._store = await self._in_thread(lambda: Store(self.settings.folder, self.name))
+        await self._change(lambda: None)
+        if self.messages:
+            log.info(f"The {self.name} has a backlog", extra={"fields": {"messages": self.messages}})
+
+    def submit(self, batch: TrackedBatch, too_large: Oversized | None = None) -> None:
+        batch.token.hold(batch.origins)
+        self._budget.add(batch)
+        count = max(batch.messages.data_bytes // _ROW_BYTES, -(-batch.length // _ROW_MESSAGES))
+        self._queue += zip(batch.in_parts(count), repeat(too_large))
+        self._submitted.notify()
+
+    def end_input(self) -> None:
+        self._input_has_ended = True
+        self._stored.notify()
+
+    async def run(self) -> None:
+        """Until cancelled. Whatever arrives during one commit shares the next, so no timer is needed."""
+        clock = asyncio.get_running_loop().time
+        written_at = tidied_at = clock()
+        may_shrink = False
+        while True:
+            if self._queue:
+                await self._write()
+                written_at = clock()
+            elif not may_shrink:
+                await self._submitted.next(_TIDY_SECONDS)
+            if may_shrink or clock() - tidied_at >= _TIDY_SECONDS:
+                may_shrink, tidied_at = await self._tidy(is_idle=clock() - written_at > _IDLE_SECONDS), clock()
+
+    async def read(self) -> Batch | None:
+        while self._read_up_to >= self._totals.last_id:
+            if self._input_has_ended and not self._budget.messages:
+                return None
+            await self._stored.next()
+        last_id = self._totals.last_id
+        try:
+            rows = await self._in_thread(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
+        except _DISK_ERRORS as error:
+            self._warnings.warn(f"The {self.name} cannot be read: {_cause(error)}")
+            await asyncio.sleep(1)
+            return Batch([])
+        self._read_up_to = rows[-1][0].id if rows else last_id
+        return self._as_batch(rows)
+
+    def ack(self, receipts: list[tuple[_OpenRow, int]]) -> None:
+        for opened, position in receipts:
+            opened.unacknowledged.remove(position)
+            if not opened.unacknowledged:
+                self._open_rows.remove(opened)
+                self._finished.append(opened.row)
+
+    async def close(self) -> None:
+        """Rows lose the messages that were delivered, so that a clean stop repeats none."""
+        begun = [one for one in self._open_rows if len(one.unacknowledged) < one.row.messages]
+
+        def finish() -> None:
+            if self._finished:
+                self._store.delete(self._finished)
+            for one in begun:
+                self._store.keep_only(one.row, sorted(one.unacknowledged))
+
+        try:
+            await self._change(finish)
+        except _DISK_ERRORS as error:
+            log.warning(
+                f"The {self.name} keeps messages that were delivered, since it cannot be written: {_cause(error)}"
+            )
+        await self._in_thread(self._store.close)
+
+    async def _write(self) -> None:
+        batches, groups = self._next_groups()
+        try:
+            await self._change(lambda: self._store.append(groups))
+        except _DISK_ERRORS as error:
+            self._write_error = _cause(error)
+            self._warnings.warn(f"The {self.name} cannot be written: {self._write_error}")
+            await asyncio.sleep(_TIDY_SECONDS)
+            return
+        self._write_error = ""
+        for _ in batches:
+            self._queue.popleft()
+        release([(batch.token, batch.origins) for batch in batches])
+        self._budget.remove(batches)
+        self._stored.notify()
+
+    def _next_groups(self) -> tuple[list[TrackedBatch], list[Group]]:
+        batches: list[TrackedBatch] = []
+        rows: list[tuple[list[Messages], Oversized | None]] = []
+        size = length = 0
+        for batch, too_large in self._queue:
+            size, length = size + batch.messages.data_bytes, length + batch.length
+            if not rows or too_large or rows[-1][1] or size > _ROW_BYTES or length > _ROW_MESSAGES:
+                if len(rows) == _ROWS_IN_COMMIT:
+                    break
+                rows.append(([], too_large))
+                size, length = batch.messages.data_bytes, batch.length
+            rows[-1][0].append(batch.messages)
+            batches.append(batch)
+        return batches, [Group.of(Messages.joined(parts), too_large) for parts, too_large in rows]
+
+    async def _tidy(self, *, is_idle: bool) -> bool:
+        """Deletes what was delivered, and says whether there may be more space to give back."""
+        finished, self._finished = self._finished, []
+
+        def tidy() -> bool:
+            if finished:
+                self._store.delete(finished)
+                finished.clear()
+            return self._store.shrink(is_urgent=self._disk_is_full or (is_idle and not self._store.totals.messages))
+
+        try:
+            return await self._change(tidy)
+        except _DISK_ERRORS as error:
+            self._finished += finished
+            self._warnings.warn(f"The {self.name} cannot give space back: {_cause(error)}")
+            return False
+        finally:
+            self._room.notify()
+
+    def _as_batch(self, rows: list[tuple[Row, Group | None]]) -> Batch:
+        parts, receipts, oversized = [], list[tuple[_OpenRow, int]](), []
+        for row, group in rows:
+            if not group:
+                self._set_aside(row)
+            elif row.messages:
+                self._open_rows.add(opened := _OpenRow(row, set(range(row.messages))))
+                if group.too_large:
+                    oversized.append((structs.replace(group.messages()[0], receipt=(opened, 0)), group.too_large))
+                else:
+                    parts.append(group.messages())
+                    receipts += zip(repeat(opened), range(row.messages))
+        return Batch(Messages.joined(parts) if parts else [], oversized, receipts)
+
+    def _set_aside(self, row: Row) -> None:
+        self.damaged_rows += 1
+        self._finished.append(row)
+        where = f"its bytes are in {self.settings.folder / 'damaged'}" if row.bytes else "it cannot be read at all"
+        log.error(f"Row {row.id} of the {self.name} is damaged, so its messages are not delivered; {where}")
+
+    async def _change(self, work: Callable[[], T]) -> T:
+        def work_and_look() -> T:
+            try:
+                return work()
+            finally:
+                self._totals, self._oldest_ns = self._store.totals, self._store.oldest_ns
+                self._disk_is_full = self._store.disk_is_full()
+
+        return await self._in_thread(work_and_look)
+
+    async def _in_thread(self, work: Callable[[], T]) -> T:
+        return await asyncio.get_running_loop().run_in_executor(self._thread, work)
+
+
+def _cause(error: Exception) -> str:
+    return getattr(error, "strerror", None) or str(error)

@@ -1,0 +1,54 @@
+"""Opens a run's plugins, and closes them in reverse."""
+
+import asyncio
+import contextlib
+import itertools
+from collections.abc import Callable
+from typing import Any
+
+from snowbridge_py.engine.retries import BUFFERED_WAIT_SECONDS
+from snowbridge_py.monitoring.status import BatchStatus, TargetStatus
+from snowbridge_py.plugin import Failure, FatalError, Plugin
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.logs import log
+from snowbridge_py.support.waits import wait_after
+
+# For each plugin, after the drain.
+_CLOSE_SECONDS = 4
+
+
+class OpenPlugins:
+    def __init__(self, stop: Callable[[str], None]) -> None:
+        self._stop = stop
+        self._opened: list[tuple[Plugin[Any], str]] = []
+
+    async def open(self, plugin: Plugin[Any], name: str) -> None:
+        """Raises FatalError."""
+        try:
+            await plugin.open()
+        except Exception as error:
+            raise FatalError(f"Failed to open {name}: {describe_safely(error)}") from error
+        self._opened.append((plugin, name))
+
+    async def keep_trying(self, target: Plugin[Any], status: TargetStatus) -> None:
+        """Behind a buffer, a target that is down must not keep the daemon from starting."""
+        status.batches.add(attempts := BatchStatus())
+        for attempt in itertools.count(1):
+            try:
+                await self.open(target, status.name)
+                break
+            except FatalError as error:
+                log.warning(f"{error}. Its messages wait in the buffer.")
+                status.failed(attempts, Failure.at_target(str(error)), setup=False)
+            with contextlib.suppress(Exception):  # it may be half open
+                await asyncio.wait_for(target.close(), _CLOSE_SECONDS)
+            await asyncio.sleep(wait_after(attempt, 1, BUFFERED_WAIT_SECONDS))
+        status.refused(attempts)
+        status.batches.remove(attempts)
+
+    async def close(self) -> None:
+        for plugin, name in reversed(self._opened):
+            try:
+                await asyncio.wait_for(plugin.close(), _CLOSE_SECONDS)
+            except Exception as error:
+                self._stop(f"The {name} did not end cleanly: {describe_safely(error)}")
