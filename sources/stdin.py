@@ -6,8 +6,8 @@ import termios
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from snowbridge_py.connectors.compression import STDIN, may_be_packed, open_unpacked
 from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter, batches_in
+from snowbridge_py.connectors.signatures import may_be_packed
 from snowbridge_py.plugin import Batch, FatalError, LocalSource, NoSettings
 from snowbridge_py.support.pipes import enlarge_pipe
 
@@ -28,7 +28,7 @@ class StdinSource(LocalSource[NoSettings]):
         enlarge_pipe(_STDIN)
 
     def local_files(self) -> Sequence[Path]:
-        return [STDIN]
+        return [Path("/dev/stdin")]
 
     async def read(self) -> Batch | None:
         if self._packed:
@@ -68,6 +68,8 @@ class StdinSource(LocalSource[NoSettings]):
 
 
 def _unpacked(start: bytes) -> Iterator[Batch]:
+    from snowbridge_py.connectors.compression import STDIN, open_unpacked  # seldom needed
+
     with open_unpacked(STDIN, start) as (_, stream, is_packed):
         yield from batches_in(stream, is_packed=is_packed)
 

@@ -21,7 +21,8 @@ from snowbridge_py.engine.signals import STOP_SIGNALS
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.logs import log, start_logging
 
-_USUAL_GC_THRESHOLD = 700
+# Requests and batches make many short-lived containers, and few cycles.
+_GC_THRESHOLD = 10_000
 _LICENSE_GATE = """\
 Snowbridge starts only once its licence is accepted. This gate mirrors that, so that deployments carry over.
 Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
@@ -77,7 +78,7 @@ async def _serve_and_exit(config: Config) -> NoReturn:
 async def serve(pipeline: Pipeline) -> bool:
     """Run it until its input ends or a signal stops it."""
     gc.freeze()
-    gc.set_threshold(_USUAL_GC_THRESHOLD)  # it was raised for the start-up
+    gc.set_threshold(_GC_THRESHOLD)
     keep_freed_memory()
     is_draining = has_given_notice = False
 

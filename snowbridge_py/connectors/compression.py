@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from snowbridge_py.connectors.signatures import format_of, is_part_of_a_signature
 from snowbridge_py.support.errors import FatalError
 
 if sys.version_info >= (3, 14):
@@ -17,26 +18,11 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["DAMAGE", "STDIN", "OpenFile", "format_of", "may_be_packed", "open_unpacked", "zstd"]
+__all__ = ["DAMAGE", "STDIN", "OpenFile", "open_unpacked", "zstd"]
 
 STDIN = Path("/dev/stdin")
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.open}
-# Those that have no unpacker are refused, since their bytes would pass for lines.
-_SIGNATURES = {
-    b"\x1f\x8b": "gzip",
-    b"\x28\xb5\x2f\xfd": "zstd",
-    **{bytes([first]) + b"\x2a\x4d\x18": "zstd" for first in range(0x50, 0x60)},  # a skippable frame, as pzstd writes
-    **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)},
-    b"\xfd7zXZ\0": "xz",
-    b"PK\3\4": "zip",
-    b"\4\x22\x4d\x18": "LZ4",
-    b"\xff\6\0\0sNaPpY": "Snappy",
-    b"\x82SNAPPY\0": "Snappy",
-    b"PAR1\x15": "Parquet",
-    b"\xff\xfe": "UTF-16",
-    b"\xfe\xff": "UTF-16",
-}
 _FIRST_READ_BYTES = 2**20
 _HEADER_BYTES = 64
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
@@ -46,15 +32,6 @@ class OpenFile(NamedTuple):
     stored: io.FileIO  # only to ask how far it has been read
     content: io.BufferedIOBase
     is_packed: bool
-
-
-def format_of(start: bytes) -> str | None:
-    """What input that starts with these bytes is, unless it is plain lines."""
-    return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)
-
-
-def may_be_packed(start: bytes) -> bool:
-    return format_of(start) is not None or _is_part_of_a_signature(start)
 
 
 @contextlib.contextmanager
@@ -82,18 +59,14 @@ def open_unpacked(path: Path, already_read: bytes = b"") -> Iterator[OpenFile]:
 def _read_start(file: io.FileIO, already_read: bytes) -> bytes:
     """A pipe may give a signature in pieces. A short line on it must not wait for more."""
     start = already_read or file.read(_FIRST_READ_BYTES)
-    while _is_part_of_a_signature(start) and (more := file.read(_FIRST_READ_BYTES)):
+    while is_part_of_a_signature(start) and (more := file.read(_FIRST_READ_BYTES)):
         start += more
     return start
 
 
-def _is_part_of_a_signature(start: bytes) -> bool:
-    return any(0 < len(start) < len(signature) and signature.startswith(start) for signature in _SIGNATURES)
-
-
 def _refuse_a_broken_header(path: Path, start: bytes) -> None:
     """Text under an archive's name is fine, since downloads often unpack a file and keep its name."""
-    is_binary = _is_part_of_a_signature(start) or _CONTROL_CHARACTER.search(start, 0, _HEADER_BYTES)
+    is_binary = is_part_of_a_signature(start) or _CONTROL_CHARACTER.search(start, 0, _HEADER_BYTES)
     if is_binary and path.suffix.lower() in (".gz", ".zst"):
         raise FatalError(f"{path} is damaged: it is not gzip, zstd or text")
 

@@ -4,8 +4,10 @@ import asyncio
 import gzip
 import io
 import re
+import time
 import zlib
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -14,12 +16,15 @@ from aiohttp.http import HttpProcessingError
 
 from snowbridge_py.connectors.listener import Listener, ListenerLimits
 from snowbridge_py.connectors.listener_settings import ListenerSettings
+from snowbridge_py.connectors.plain_requests import PlainRequest
 from snowbridge_py.plugin import MIB, Batch, Message, Oversized, PushSource
 from snowbridge_py.support.logs import RareWarnings
 
 # For all bodies that are arriving, unless one alone may be larger.
 _MAX_BUFFERED_BYTES = 64 * MIB
 _LARGE_BODY_BYTES = MIB
+_TICK_SECONDS = 0.05
+NOT_WRITTEN = "the messages are not all written; sending them again may duplicate some"
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?", re.ASCII)
 
 SettingsT = TypeVar("SettingsT", bound=ListenerSettings)
@@ -34,7 +39,8 @@ class Request:
     oversized: list[tuple[Message, Oversized]] = field(default_factory=list)
     body_bytes: int = 0
     unacknowledged: int = 0
-    settled: asyncio.Future[None] | None = None
+    deadline: float = 0
+    on_end: Callable[[bool], object] | None = None
 
     def __enter__(self) -> "Request":
         return self
@@ -42,15 +48,15 @@ class Request:
     def __exit__(self, *_: object) -> None:
         self.source.arriving_bytes -= self.body_bytes
 
-    def settle(self) -> None:
-        if self.settled and not self.settled.done():
-            self.settled.set_result(None)
-
 
 class ListeningSource(PushSource[SettingsT]):
     @abstractmethod
     async def answer(self, http: web.BaseRequest) -> web.Response:
         """Fill a request inside `taking`, and then `deliver` it. Those raise the answer for what goes wrong."""
+
+    def short_cut(self, plain: PlainRequest, reply: Callable[[bytes], None]) -> bool:
+        """A `ShortCut`, which may `submit` the request. It must answer as `answer` would."""
+        return False
 
     async def open(self) -> None:
         self._unread: list[Request] = []
@@ -59,6 +65,8 @@ class ListeningSource(PushSource[SettingsT]):
         self.arriving_bytes = self._unread_messages = self._unread_bytes = 0
         self.is_leaving = self._is_stopping = False
         self._warnings = RareWarnings()
+        self._loop = asyncio.get_running_loop()
+        self._timer: asyncio.TimerHandle | None = None
         settings, tls = self.settings, self.settings.tls
         limits = ListenerLimits(
             connections=settings.max_connections,
@@ -67,7 +75,9 @@ class ListeningSource(PushSource[SettingsT]):
             line_bytes=settings.max_request_line_bytes,
             header_bytes=settings.max_header_bytes,
         )
-        self._listener = Listener(self._answer_or_redirect, "source", limits)
+        self._listener = Listener(
+            self._answer_or_redirect, "source", limits, None if tls and tls.redirect else self.short_cut
+        )
         if not tls or tls.url:
             await self._listener.start(settings.url)
         if tls:
@@ -90,12 +100,12 @@ class ListeningSource(PushSource[SettingsT]):
         for request in receipts:
             request.unacknowledged -= 1
             if not request.unacknowledged:
-                request.settle()
+                self._end(request)
 
     async def close(self) -> None:
         self._is_stopping = True
-        for request in self._awaiting_acks:
-            request.settle()
+        for request in list(self._awaiting_acks):
+            self._end(request)
         await self._listener.close()
 
     def has_room(self) -> bool:
@@ -123,26 +133,37 @@ class ListeningSource(PushSource[SettingsT]):
         return data
 
     async def deliver(self, request: Request) -> None:
-        request.unacknowledged = len(request.messages) + len(request.oversized)
-        if not request.unacknowledged:
-            return
-        self._need_room()  # other requests may have taken it while this body arrived
+        if request.messages or request.oversized:
+            ended: asyncio.Future[bool] = self._loop.create_future()
+            self.submit(request, lambda is_written: None if ended.done() else ended.set_result(is_written))
+            if not await ended:
+                raise _unavailable(NOT_WRITTEN)
+
+    def submit(self, request: Request, on_end: Callable[[bool], object]) -> None:
+        """`on_end` is told, once, whether the messages were written in time."""
+        request.on_end, request.unacknowledged = on_end, len(request.messages) + len(request.oversized)
+        request.deadline = time.monotonic() + self._seconds(self.settings.ack_timeout_ms, request.body_bytes)
         self._unread_messages += request.unacknowledged
         self._unread_bytes += sum([len(message.data) for message in request.messages])
         self._unread_bytes += sum([len(message.data) for message, _ in request.oversized]) if request.oversized else 0
         self._unread.append(request)
         self._arrived.set()
         self._awaiting_acks.add(request)
-        loop = asyncio.get_running_loop()
-        request.settled = loop.create_future()
-        timer = loop.call_later(self._seconds(self.settings.ack_timeout_ms, request.body_bytes), request.settle)
-        try:
-            await request.settled
-        finally:
-            timer.cancel()
+        self._timer = self._timer or self._loop.call_later(_TICK_SECONDS, self._answer_the_late)
+
+    def _end(self, request: Request) -> None:
+        if on_end := request.on_end:
             self._awaiting_acks.remove(request)
-        if request.unacknowledged:
-            raise _unavailable("the messages are not all written; sending them again may duplicate some")
+            request.on_end = None
+            on_end(not request.unacknowledged)
+
+    def _answer_the_late(self) -> None:
+        """One timer for all costs less than one for each."""
+        now = time.monotonic()
+        for request in list(self._awaiting_acks):
+            if request.deadline <= now:
+                self._end(request)
+        self._timer = self._loop.call_later(_TICK_SECONDS, self._answer_the_late) if self._awaiting_acks else None
 
     async def _answer_or_redirect(self, http: web.BaseRequest) -> web.Response:
         tls = self.settings.tls
@@ -170,6 +191,7 @@ class ListeningSource(PushSource[SettingsT]):
                 body.write(chunk)
                 if not http.content_length:
                     timeout.reschedule(began + self._seconds(self.settings.read_timeout_ms, body.tell()))
+        self._need_room()  # other requests may have taken it meanwhile
         return body.getvalue()
 
     def _seconds(self, usual_ms: int, body_bytes: int) -> float:

@@ -16,6 +16,7 @@ from typing import Any, cast
 from aiohttp import web
 
 from snowbridge_py.connectors.connection import Connection
+from snowbridge_py.connectors.plain_requests import ShortCut
 from snowbridge_py.connectors.request_heads import RequestHeads
 from snowbridge_py.plugin import MIB, Address, FatalError
 from snowbridge_py.support.logs import RareWarnings, log
@@ -27,6 +28,7 @@ _MOST_HEADERS = 1000
 _LINGER_SECONDS = 1
 _ANSWER_SECONDS = 1
 _SWEEP_SECONDS = 0.5
+_NEVER_SECONDS = 10**9
 _PAUSE_SECONDS = 0.02
 
 
@@ -40,7 +42,14 @@ class ListenerLimits:
 
 
 class Listener:
-    def __init__(self, answer: Callable[[web.BaseRequest], Awaitable[web.Response]], name: str, limits: ListenerLimits):
+    def __init__(
+        self,
+        answer: Callable[[web.BaseRequest], Awaitable[web.Response]],
+        name: str,
+        limits: ListenerLimits,
+        short_cut: ShortCut | None = None,
+    ):
+        self._short_cut = short_cut
         self._answer, self._name, self._limits = answer, name, limits
         # The workers, the targets and the buffer need descriptors too.
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -108,7 +117,8 @@ class Listener:
             self._http,
             RequestHeads(limits.line_bytes, limits.header_bytes),
             self._note,
-            keepalive_timeout=limits.idle_seconds,
+            self._short_cut,
+            keepalive_timeout=_NEVER_SECONDS,  # aiohttp does not see the short cut's requests
             lingering_time=_LINGER_SECONDS,
             access_log=None,
             auto_decompress=False,

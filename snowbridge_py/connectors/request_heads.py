@@ -22,6 +22,7 @@ class HeadTooLargeError(Exception):
 class RequestHeads:
     def __init__(self, most_line_bytes: int, most_header_bytes: int) -> None:
         self._most_line_bytes, self._most_header_bytes = most_line_bytes, most_header_bytes
+        self.safe_bytes = min(most_line_bytes, most_header_bytes)  # a head up to this size is within both
         self._partial = bytearray()
         self._body_left = 0
         # Of the heads that were passed on, until the caller takes them off.

@@ -7,6 +7,9 @@ from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.tracking import TrackedBatch
 from snowbridge_py.support.changes import Changes
 
+# A buffer keeps each message's size and times too.
+_STORED_BESIDE_DATA = 24
+
 
 class Budget:
     """What one part of the engine holds. Adding never waits: only the source does, or the flow could deadlock."""
@@ -45,7 +48,9 @@ class Section:
         for lane in self._lanes:
             if not self.fits(shared_messages + lane.messages, shared_bytes + lane.bytes):
                 return False
-            if lane.buffer_has_room and not lane.buffer_has_room(lane.bytes + size):
+            if lane.buffer_has_room and not lane.buffer_has_room(
+                lane.bytes + size + _STORED_BESIDE_DATA * (lane.messages + messages)
+            ):
                 return False
         return self.fits(shared_messages, shared_bytes)
 

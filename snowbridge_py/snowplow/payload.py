@@ -53,24 +53,58 @@ class Payload(msgspec.Struct, kw_only=True):
         return [(name.strip(), value.strip()) for name, colon, value in split if colon]
 
 
-_HEADS = [(_FIELD.pack(*_FIELDS[name]), _FIELDS[name][0]) for name in Payload.__struct_fields__]
-
-
 def encode_payload(payload: Payload) -> bytes:
     """Texts may hold bytes that are not UTF-8, as surrogate escapes."""
-    parts, count = list[bytes](), _COUNT.pack
-    for (head, kind), value in zip(_HEADS, msgspec.structs.astuple(payload), strict=True):
-        if value is None:
-            continue
-        if kind == _STRING:
-            parts += (head, count(len(data := value.encode("utf-8", "surrogateescape"))), data)
-        elif kind == _I64:
-            parts += (head, _NUMBER.pack(value))
-        else:
-            parts += (head, _ITEMS.pack(_STRING, len(value)))
-            for text in value:
-                parts += (count(len(data := text.encode("utf-8", "surrogateescape"))), data)
+    parts = []
+    for name, (kind, number) in _FIELDS.items():
+        if (value := getattr(payload, name)) is not None:
+            parts.append(_FIELD.pack(kind, number))
+            if kind == _LIST:
+                parts += [_ITEMS.pack(_STRING, len(value)), *map(_string, value)]
+            else:
+                parts.append(_NUMBER.pack(value) if kind == _I64 else _string(value))
     return b"".join([*parts, b"\0"])
+
+
+def _string(text: str) -> bytes:
+    data = text.encode(errors="surrogateescape")
+    return _COUNT.pack(len(data)) + data
+
+
+class Envelope:
+    """All of a payload but its body, encoded. It takes bytes, and so spares the collector a round trip through text."""
+
+    __slots__ = ("_after", "_before")
+
+    def __init__(self, timestamp: int, headers: list[bytes], texts: tuple[bytes | None, ...]) -> None:
+        """`texts` has the fields of ENVELOPE_TEXTS. An empty one is absent."""
+        count = _COUNT.pack
+        fields = [
+            head + count(len(text)) + text if text else b"" for head, text in zip(_TEXT_HEADS, texts, strict=True)
+        ]
+        fields[0] += _HEADS["timestamp"] + _NUMBER.pack(timestamp) + _IN_UTF8
+        self._before = b"".join(fields[:_TEXTS_BEFORE_BODY])
+        listed = [_HEADS["headers"], _ITEMS.pack(_STRING, len(headers)), *[count(len(line)) + line for line in headers]]
+        self._after = b"".join([*listed, *fields[_TEXTS_BEFORE_BODY:], _END])
+
+    def __len__(self) -> int:
+        return len(self._before) + len(self._after) + _FIELD.size + _COUNT.size
+
+    def around(self, body: bytes) -> bytes:
+        if not body:
+            return self._before + self._after
+        return b"".join((self._before, _HEADS["body"], _COUNT.pack(len(body)), body, self._after))
+
+
+ENVELOPE_TEXTS = (
+    *("ip_address", "collector", "user_agent", "referer_uri", "path", "querystring"),
+    *("content_type", "hostname", "network_user_id"),
+)
+_TEXTS_BEFORE_BODY = 6
+_HEADS = {name: _FIELD.pack(*field) for name, field in _FIELDS.items()}
+_TEXT_HEADS = [_HEADS[name] for name in ENVELOPE_TEXTS]
+_IN_UTF8 = _HEADS["encoding"] + _string("UTF-8")
+_END = _HEADS["schema"] + _string(SCHEMA) + b"\0"
 
 
 def decode_payload(data: bytes) -> Payload:

@@ -1,26 +1,32 @@
 import re
 import time
+from collections.abc import Callable
 from urllib.parse import quote
 
 from aiohttp import web
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.connectors.incoming_requests import ListeningSource, Request
+from snowbridge_py.connectors.incoming_requests import NOT_WRITTEN, ListeningSource, Request
 from snowbridge_py.connectors.lines import KEPT_OF_LONG_LINE
+from snowbridge_py.connectors.plain_requests import PlainRequest, encode_answer, header_lines, without_body
 from snowbridge_py.plugin import MIB, Message, Oversized
-from snowbridge_py.snowplow.payload import SCHEMA, Payload
+from snowbridge_py.snowplow.payload import Envelope
 from snowbridge_py.snowplow.requests import parse_query
+from snowbridge_py.support.memo import memoized
 
 from .settings import TRACKING_PATH, CollectorSettings
 from .splitting import encode_in_runs
 from .visitor import Visitor, Visitors
 
-_NAME = f"{PRODUCT}-{__version__}"
+_NAME = f"{PRODUCT}-{__version__}".encode()
 _PIXEL = bytes.fromhex("47494638396101000100800000ffffff00000021f90401000000002c00000000010001000002024401003b")
 _NO_CACHE = {"Cache-Control": "no-cache, no-store, must-revalidate"}
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
+_WITH_PIXEL = ({"Content-Type": "image/gif", **_NO_CACHE}, _PIXEL)
+_ANSWERS = {"GET": _WITH_PIXEL, "HEAD": _WITH_PIXEL, "POST": (_TEXT, b"ok")}
+_PLAIN_ANSWERS = {method: (header_lines(headers.items()), body) for method, (headers, body) in _ANSWERS.items()}
 _ROBOTS = "\n".join(f"User-agent: {agent}\nDisallow: /\n" for agent in ("*", "Googlebot", "AdsBot-Google"))
-_ORIGIN, _PORT = re.compile("[!-~]+"), re.compile(r":\d+$")
+_ORIGIN, _PORT = re.compile("[!-~]{1,300}"), re.compile(rb":\d+$")
 # So plain a start that no browser can read another host in it.
 _DESTINATION = re.compile(r"https?://([\w.-]+)(:\d+)?([/?#].*)?", re.ASCII | re.IGNORECASE)
 # Some targets count a key and framing against their limit.
@@ -37,54 +43,67 @@ class CollectorSource(ListeningSource[CollectorSettings]):
     def __init__(self, settings: CollectorSettings) -> None:
         super().__init__(settings)
         self._visitors = Visitors(settings)
-        self._on_every_answer = {"Access-Control-Allow-Credentials": "true"}
-        if settings.hsts:
-            seconds = settings.hsts.max_age_days * 86400
-            self._on_every_answer["Strict-Transport-Security"] = f"max-age={seconds}; includeSubDomains"
+        self._usual_lines = memoized(256)(lambda origin: header_lines(self._on_every_answer(origin)))
         self._limit, self._limit_second = 0, 0
 
     async def answer(self, http: web.BaseRequest) -> web.Response:
+        origin = _origin(http.headers.get("Origin", ""))
         try:
-            response = await self._route(http)
+            response = await self._route(http, origin)
         except web.HTTPException as refusal:
-            self._add_headers(http, refusal)
+            refusal.headers.update(self._on_every_answer(origin))
             raise
-        self._add_headers(http, response)
+        response.headers.update(self._on_every_answer(origin))
         return response
 
-    def _add_headers(self, http: web.BaseRequest, response: web.Response) -> None:
-        """Browsers send credentials, so they need their own origin back; on errors too, or they hide the status."""
-        origin = http.headers.get("Origin")
-        response.headers["Access-Control-Allow-Origin"] = origin if origin and _ORIGIN.fullmatch(origin) else "*"
-        response.headers.update(self._on_every_answer)
+    def short_cut(self, plain: PlainRequest, reply: Callable[[bytes], None]) -> bool:
+        plain.path = path = self.settings.paths.get(plain.path, plain.path)
+        is_tracking = TRACKING_PATH.fullmatch(path) and not path.startswith("/r/") and plain.method in _methods(path)
+        if not is_tracking or len(plain.body) > self.settings.max_body_bytes or self.is_leaving or not self.has_room():
+            return False
+        if (visitor := Visitor(self._visitors, plain)).opted_out:
+            return False
+        self._fill(request := Request(self), plain, visitor)
+        origin, (own_lines, body) = _origin(plain.values.get(b"origin", b"").decode()), _PLAIN_ANSWERS[plain.method]
+        usual_lines = self._usual_lines(origin)
+        lines = usual_lines + own_lines + header_lines(visitor.cookies(origin))
+        self.submit(
+            request,
+            lambda is_written: reply(encode_answer(200, lines, body) if is_written else _not_written(usual_lines)),
+        )
+        return True
 
-    async def _route(self, http: web.BaseRequest) -> web.Response:
+    def _on_every_answer(self, origin: str) -> list[tuple[str, str]]:
+        """Browsers send credentials, so they need their own origin back; on errors too, or they hide the status."""
+        headers = [("Access-Control-Allow-Origin", origin), ("Access-Control-Allow-Credentials", "true")]
+        if hsts := self.settings.hsts:
+            headers.append(("Strict-Transport-Security", f"max-age={hsts.max_age_days * 86400}; includeSubDomains"))
+        return headers
+
+    async def _route(self, http: web.BaseRequest, origin: str) -> web.Response:
         path, method = self.settings.paths.get(http.path, http.path), http.method
         if method == "OPTIONS" or not TRACKING_PATH.fullmatch(path):
             return self._without_recording(method, path)
-        querystring = http.raw_path.partition("?")[2]
-        is_redirect = path.startswith("/r/")
-        query = parse_query(querystring) if is_redirect or "nuid" in querystring else {}
-        visitor = Visitor(http, self._visitors, query.get("nuid", ""))
-        if is_redirect:
-            response = web.Response(status=302, headers={"Location": self._destination(query, visitor), **_NO_CACHE})
-        elif method in ("GET", "HEAD"):
-            response = web.Response(body=_PIXEL, content_type="image/gif", headers=_NO_CACHE)
-        elif method == "POST" and path.count("/") > 1:
-            response = web.Response(body=b"ok", headers=_TEXT)
+        visitor = Visitor(self._visitors, plain := without_body(http, path))
+        if is_redirect := path.startswith("/r/"):
+            location = self._destination(parse_query(plain.query), visitor)
+            response = web.Response(status=302, headers={"Location": location, **_NO_CACHE})
+        elif method in _methods(path):
+            headers, body = _ANSWERS[method]
+            response = web.Response(body=body, headers=headers)
         else:
-            raise web.HTTPMethodNotAllowed(method, ["GET", "HEAD", "OPTIONS"] + ["POST"] * (path.count("/") > 1))
+            raise web.HTTPMethodNotAllowed(method, [*_methods(path), "OPTIONS"])
         if not visitor.opted_out:
             try:
                 with self.taking() as request:
-                    body = await self.read_body(http, request, self.settings.max_body_bytes)
-                    self._fill(request, self._payload(http, path, querystring, visitor, body), body)
-                    del body  # the wait may be long
+                    plain.body = await self.read_body(http, request, self.settings.max_body_bytes)
+                    self._fill(request, plain, visitor)
+                    plain.body = b""  # the wait may be long
                 await self.deliver(request)
             except web.HTTPServiceUnavailable:
                 if not is_redirect:  # there, a person is waiting and nothing will try again
                     raise
-        visitor.set_cookies(response)
+        response.headers.extend(visitor.cookies(origin))
         return response
 
     def _without_recording(self, method: str, path: str) -> web.Response:
@@ -112,35 +131,38 @@ class CollectorSource(ListeningSource[CollectorSettings]):
             raise web.HTTPBadRequest(text="u is missing, or leads to a host that is not allowed")
         return quote(match[0], safe="!#$%&'()*+,/:;=?@[]", errors="replace")
 
-    def _payload(self, http: web.BaseRequest, path: str, querystring: str, visitor: Visitor, body: bytes) -> Payload:
-        headers, address = http.headers, visitor.address()
-        content_type = headers.get("Content-Type", "").lower() or None
-        return Payload(
-            ip_address=address,
-            timestamp=time.time_ns() // 10**6,
-            encoding="UTF-8",
-            collector=_NAME,
-            user_agent=headers.get("User-Agent"),
-            referer_uri=headers.get("Referer"),
-            path=path,
-            querystring=querystring or None,
-            body=body.decode(errors="surrogateescape") or None,
-            headers=visitor.headers(address) + ([content_type] if content_type else []),
-            content_type=content_type,
-            hostname=_PORT.sub("", headers.get("Host", "")) or None,
-            network_user_id=visitor.id,
-            schema=SCHEMA,
-        )
-
-    def _fill(self, request: Request, payload: Payload, body: bytes) -> None:
+    def _fill(self, request: Request, plain: PlainRequest, visitor: Visitor) -> None:
         now, largest = time.time_ns(), self.settings.max_payload_bytes
         if now // 10**9 != self._limit_second:  # a target may learn its limit when it opens, which may be later
             self._limit_second = now // 10**9
             self._limit = min(largest, self.flow.largest_message() - _TARGET_MARGIN_BYTES)
-        for data in encode_in_runs(payload, body, self._limit):
+        for data in encode_in_runs(_envelope(plain, visitor, now), plain.body, self._limit):
             if len(data) <= largest:
                 request.messages.append(Message(data, now, now, request))
                 continue
             is_cut = len(data) > max(_LONGEST_WHOLE_VIOLATION, 2 * largest)
             reason = Oversized(largest, len(data), "the request is too large for the collector", is_cut)
             request.oversized.append((Message(data[:KEPT_OF_LONG_LINE] if is_cut else data, now, now, request), reason))
+
+
+def _envelope(plain: PlainRequest, visitor: Visitor, now_ns: int) -> Envelope:
+    address, value_of = visitor.address().encode(), plain.values.get
+    lines, content_type = visitor.headers(address), value_of(b"content-type", b"").lower()
+    texts = (
+        *(address, _NAME, value_of(b"user-agent"), value_of(b"referer")),
+        *(plain.path.encode(errors="surrogateescape"), plain.query.encode(errors="surrogateescape")),
+        *(content_type, _PORT.sub(b"", value_of(b"host", b"")), visitor.id.encode()),
+    )
+    return Envelope(now_ns // 10**6, [*lines, content_type] if content_type else lines, texts)
+
+
+def _methods(path: str) -> tuple[str, ...]:
+    return ("GET", "HEAD", "POST") if path.count("/") > 1 else ("GET", "HEAD")
+
+
+def _origin(header: str) -> str:
+    return header if _ORIGIN.fullmatch(header) else "*"
+
+
+def _not_written(usual_lines: str) -> bytes:
+    return encode_answer(503, usual_lines + header_lines([*_TEXT.items(), ("Retry-After", "1")]), NOT_WRITTEN.encode())

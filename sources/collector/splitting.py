@@ -1,13 +1,15 @@
 """Cuts a tracker's POST into payloads that each hold a run of its events."""
 
+import contextlib
 from collections.abc import Iterator
 
 import msgspec
-from msgspec import Raw, structs
+from msgspec import Raw
 
 from snowbridge_py.plugin import MIB
-from snowbridge_py.snowplow.payload import Payload, encode_payload
+from snowbridge_py.snowplow.payload import Envelope
 
+_TRACKER_BODY = "iglu:com.snowplowanalytics.snowplow/payload_data/"
 # Each event is given its request's headers again, so a small body can become a great deal.
 _MOST_GROWTH_BYTES = 2 * MIB
 # Each run copies those headers too.
@@ -24,31 +26,24 @@ class _Body(msgspec.Struct, forbid_unknown_fields=True):
 _decode_body = msgspec.json.Decoder(_Body).decode
 
 
-def encode_in_runs(payload: Payload, body: bytes, limit: int) -> Iterator[bytes]:
-    """`body` is the payload's. What cannot be cut to the limit comes whole."""
-    whole = encode_payload(payload)
-    shared_bytes = len(whole) - len(body)
-    is_small = len(whole) <= limit and body.count(b"{") * shared_bytes <= _MOST_GROWTH_BYTES
-    if is_small or not (parsed := _events_in(payload, body)):
-        yield whole
-        return
-    del whole
+def encode_in_runs(envelope: Envelope, body: bytes, limit: int) -> list[bytes]:
+    """What cannot be cut to the limit comes whole."""
+    shared_bytes = len(envelope)
+    is_small = shared_bytes + len(body) <= limit and body.count(b"{") * shared_bytes <= _MOST_GROWTH_BYTES
+    if is_small or not (parsed := _events_in(body)):
+        return [envelope.around(body)]
     room = limit - shared_bytes - len(msgspec.json.encode(_Body(parsed.schema, [])))
     if room < limit // 8:  # the copies of the headers would be many times the request
-        yield encode_payload(payload)
-        return
+        return [envelope.around(body)]
     most_events = max(_MOST_GROWTH_BYTES // shared_bytes, len(parsed.data) // _MOST_RUNS_FOR_GROWTH)
-    for run in _runs(parsed.data, room, most_events):
-        text = msgspec.json.encode(_Body(parsed.schema, run)).decode(errors="surrogateescape")
-        yield encode_payload(structs.replace(payload, body=text))
+    runs = _runs(parsed.data, room, most_events)
+    return [envelope.around(msgspec.json.encode(_Body(parsed.schema, run))) for run in runs]
 
 
-def _events_in(payload: Payload, body: bytes) -> _Body | None:
-    if payload.path and payload.path.rstrip("/").endswith("/tp2") and body.count(b",") <= _MOST_COMMAS:
-        try:
-            return parsed if (parsed := _decode_body(body)).data else None
-        except (ValueError, RecursionError):
-            pass
+def _events_in(body: bytes) -> _Body | None:
+    with contextlib.suppress(ValueError, RecursionError):
+        if body.count(b",") <= _MOST_COMMAS and (parsed := _decode_body(body)).schema.startswith(_TRACKER_BODY):
+            return parsed
     return None
 
 

@@ -1,22 +1,30 @@
 """Who made a request: the address, the cookie, anonymous tracking and opting out."""
 
+import os
 import re
-import uuid
-
-from aiohttp import web
+from collections.abc import Iterator
+from itertools import filterfalse
 
 from snowbridge_py.compat.patterns import compile_pattern
-from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, UUID, bare_address, cookie_pairs, first_address
+from snowbridge_py.connectors.plain_requests import PlainRequest
+from snowbridge_py.snowplow.requests import (
+    ANONYMOUS_HEADER,
+    UUID,
+    bare_address,
+    cookie_pairs,
+    first_address,
+    parse_query,
+)
 from snowbridge_py.support.memo import memoized
 
 from .settings import CollectorSettings
 
 _NOBODY = "00000000-0000-0000-0000-000000000000"
 # Cookies, and the headers in which proxies and CDNs pass on an address.
-_IDENTIFYING = re.compile(r"cookie|.*forwarded(-for)?|.*-ip(v[46])?|.*-address|.*clientip|.*socketip", re.IGNORECASE)
-_READ_BY_ENRICH = ("x-forwarded-for", "forwarded")
-_ODD_COOKIE = re.compile(r'[^!-~]|[",\\]')
-_LONGEST_ORIGIN = 300
+_IDENTIFYING = re.compile(rb"(cookie|[^:]*(forwarded(-for)?|-ip(v[46])?|-address|clientip|socketip)):", re.IGNORECASE)
+_READ_BY_ENRICH = re.compile(b"(x-forwarded-for|forwarded):", re.IGNORECASE)
+_ANONYMOUS = ANONYMOUS_HEADER.encode()
+_ODD_COOKIE = re.compile(rb'[^!-~]|[",\\]')
 
 
 class Visitors:
@@ -26,6 +34,8 @@ class Visitors:
         self.settings, cookie = settings, settings.cookie
         self.opt_out = compile_pattern(settings.opt_out_cookie.value.pattern if settings.opt_out_cookie else "")
         self.chooses_address = bool(settings.client_ip_header) or settings.trusted_proxies is not None
+        self.ip_header = settings.client_ip_header.lower().encode()
+        self.new_ids = _random_uuids()
         self.cookie_attributes = memoized(256)(self._cookie_attributes)
         self.cookie_names = [(cookie.name, "; HttpOnly" * cookie.http_only)] + [(cookie.client_name, "")] * bool(
             cookie.client_name
@@ -41,53 +51,64 @@ class Visitors:
 
 
 class Visitor:
-    def __init__(self, http: web.BaseRequest, visitors: Visitors, nuid: str) -> None:
-        self._http, self._visitors, self._settings = http, visitors, visitors.settings
-        headers, cookie, opt_out = http.headers, self._settings.cookie, self._settings.opt_out_cookie
-        cookies = dict(reversed(cookie_pairs(";".join(headers.getall("Cookie"))))) if "Cookie" in headers else {}
-        self._anonymous = ANONYMOUS_HEADER in headers
+    def __init__(self, visitors: Visitors, request: PlainRequest) -> None:
+        """The request's values have those of a repeated header joined."""
+        self._visitors, self._settings, self._request = visitors, visitors.settings, request
+        values, cookie, opt_out = request.values, self._settings.cookie, self._settings.opt_out_cookie
+        cookies = (
+            dict(reversed(cookie_pairs(values[b"cookie"].decode(errors="replace")))) if b"cookie" in values else {}
+        )
+        self._anonymous = _ANONYMOUS in values
         self._has_cookie = cookie.name in cookies
         self.opted_out = bool(
-            opt_out
-            and opt_out.name in cookies
-            and visitors.opt_out.fullmatch((cookies[opt_out.name] or "").encode(errors="replace").decode())
+            opt_out and opt_out.name in cookies and visitors.opt_out.fullmatch(cookies[opt_out.name] or "")
         )
+        nuid = parse_query(request.query).get("nuid") if "nuid" in request.query else None
         known = filter(None, [nuid, cookies.get(cookie.name) if cookie.enabled else None])
         own_id = next(filter(UUID.fullmatch, known), None)
-        self.id = _NOBODY if self._anonymous or self.opted_out else own_id or str(uuid.uuid4())
+        self.id = _NOBODY if self._anonymous or self.opted_out else own_id or next(visitors.new_ids)
 
     def address(self) -> str:
         if self._anonymous:
             return "unknown"
-        headers, settings = self._http.headers, self._settings
-        forwarded = ",".join(headers.getall("X-Forwarded-For", ()))
+        values, remote = self._request.values, self._request.remote or "unknown"
+        forwarded = values.get(b"x-forwarded-for", b"").decode(errors="replace")
         if not self._visitors.chooses_address:
-            return (forwarded and first_address(forwarded)) or self._http.remote or "unknown"
+            return (forwarded and first_address(forwarded)) or remote
         # A proxy appends, so only the end of a header is not the client's own word.
-        found = bare_address(",".join(headers.getall(settings.client_ip_header, ())).rpartition(",")[2])
-        if not found and 0 < (count := settings.trusted_proxies or 0) <= len(hops := forwarded.split(",")):
+        found = bare_address(values.get(self._visitors.ip_header, b"").decode(errors="replace").rpartition(",")[2])
+        if not found and 0 < (count := self._settings.trusted_proxies or 0) <= len(hops := forwarded.split(",")):
             found = bare_address(hops[-count])
-        return found or self._http.remote or "unknown"
+        return found or remote
 
-    def headers(self, address: str) -> list[str]:
-        """As they were sent, in order. Enrich prefers two of them to our address, so they must agree with it."""
-        lines, chooses_address = [], self._visitors.chooses_address
-        for raw_name, raw_value in self._http.raw_headers:
-            line, name = (raw_name + b": " + raw_value).decode(errors="surrogateescape"), raw_name.decode().lower()
-            if self._anonymous and (_IDENTIFYING.fullmatch(name) or name == self._settings.client_ip_header.lower()):
-                continue
-            if name == "cookie":
-                pairs = line[len("cookie: ") :].replace(" ", "").split(";")
-                line = line[: len("cookie: ")] + ";".join([pair for pair in pairs if not _ODD_COOKIE.search(pair)])
-            if not (chooses_address and name in _READ_BY_ENRICH):
-                lines.append(line)
-        return [*lines, f"X-Forwarded-For: {address}"] if chooses_address and not self._anonymous else lines
+    def headers(self, address: bytes) -> list[bytes]:
+        """The lines to record, in the order sent."""
+        lines, own = self._request.lines, self._visitors.ip_header
+        if self._anonymous:
+            return [line for line in lines if not (_IDENTIFYING.match(line) or line.lower().partition(b":")[0] == own)]
+        if self._visitors.chooses_address:  # Enrich prefers these headers to our address, so they must agree with it
+            lines = [*filterfalse(_READ_BY_ENRICH.match, lines), b"X-Forwarded-For: " + address]
+        if b"cookie" in self._request.values:
+            return [line[:8] + _plain_cookies(line[8:]) if line[:7].lower() == b"cookie:" else line for line in lines]
+        return lines
 
-    def set_cookies(self, response: web.Response) -> None:
+    def cookies(self, origin: str) -> list[tuple[str, str]]:
+        """The headers that set them."""
         cookie = self._settings.cookie
         if not cookie.enabled or self.opted_out or (self._anonymous and not self._has_cookie):
-            return
+            return []
         value = '""; Max-Age=0' if self._anonymous else f"{self.id}; Max-Age={cookie.expiration_days * 86400}"
-        attributes = self._visitors.cookie_attributes(self._http.headers.get("Origin", "")[:_LONGEST_ORIGIN])
-        for name, own_attributes in self._visitors.cookie_names:
-            response.headers.add("Set-Cookie", f"{name}={value}{attributes}{own_attributes}")
+        attributes = self._visitors.cookie_attributes(origin)
+        return [("Set-Cookie", f"{name}={value}{attributes}{own}") for name, own in self._visitors.cookie_names]
+
+
+def _plain_cookies(header: bytes) -> bytes:
+    return b";".join([pair for pair in header.replace(b" ", b"").split(b";") if not _ODD_COOKIE.search(pair)])
+
+
+def _random_uuids() -> Iterator[str]:
+    """`uuid4` makes a system call for each, and takes a tenth of a request's time."""
+    while True:
+        for digits in os.urandom(16 * 256).hex(" ", 16).split():
+            variant = "89ab"[int(digits[16], 16) % 4]
+            yield f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"

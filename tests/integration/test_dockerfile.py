@@ -84,6 +84,9 @@ def test_it_runs_scripts_with_nothing_to_write_to(image):
           use "js" { script = "function main(input) { input.Data = '{\\"a\\": 1}'; return input; }" }
           use "jq" { jq_command = "{b: .a}" }
         }
+        failure_target {
+          use "stdout" {}
+        }
     """)
     assert image.start(stdout=subprocess.PIPE).communicate(b"hello")[0].endswith(b'Data:{"b":1}\n')
     config.write_text("")

@@ -1,7 +1,7 @@
 import time
 from collections import defaultdict
 
-from tests.support.command import block, chain, hcl, read_lines, step, wait_until
+from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, step, wait_until
 
 KEYS = 40
 # So that a parent still has unread records when its children appear.
@@ -25,7 +25,7 @@ def test_three_replicas_lose_and_reorder_nothing_through_a_split_a_merge_and_a_k
 
     kinesalite.new_tables(stream)
     (daemon.folder / "slow.py").write_text("import time\ndef main(message):\n    time.sleep(0.005)\n    return message")
-    rest = chain(step("python", script_path="slow.py"))
+    rest = chain(step("python", script_path="slow.py")) + FAILURE_FILE
     rest += block("target", "file", hcl(path="out", batching={"max_concurrent_batches": 1}))
     replicas = {
         name: daemon.start(kinesalite.kinesis_source(stream, client_name=name, **SLOW_READS) + rest) for name in "abc"

@@ -5,9 +5,11 @@ import uuid
 
 import pytest
 import requests
+from hypothesis import given
+from hypothesis import strategies as st
 
 from snowbridge_py.plugin import MIB
-from snowbridge_py.snowplow.payload import decode_payload
+from snowbridge_py.snowplow.payload import ENVELOPE_TEXTS, SCHEMA, Envelope, Payload, decode_payload, encode_payload
 from tests.support.certificates import Certificates
 from tests.support.collector import TP2, Collector
 from tests.support.command import block, chain, free_port, hcl, read_lines, step, wait_until
@@ -47,6 +49,15 @@ def test_a_post_is_recorded_before_it_is_answered(daemon):
     assert collector.ask("GET", "/i").cookie["domain"] == "f.test"
 
 
+@given(st.lists(st.text(max_size=5), min_size=10, max_size=10), st.lists(st.text(max_size=5), max_size=3))
+def test_an_envelope_gives_the_bytes_of_the_plain_encoder(texts, headers):
+    *fields, text = texts
+    envelope = Envelope(7, [line.encode() for line in headers], tuple(field.encode() for field in fields))
+    named = {name: field or None for name, field in zip([*ENVELOPE_TEXTS, "body"], texts, strict=True)}
+    payload = Payload(**named, timestamp=7, encoding="UTF-8", headers=headers, schema=SCHEMA)
+    assert envelope.around(text.encode()) == encode_payload(payload)
+
+
 def test_routes(daemon):
     collector = Collector(daemon)
     pixel, preflight = (
@@ -54,7 +65,7 @@ def test_routes(daemon):
         collector.ask("OPTIONS", "/a/b/c"),
     )
     assert (pixel.body[:6], len(pixel.body), pixel.headers["Content-Type"]) == (b"GIF89a", 43, "image/gif")
-    assert uuid.UUID(pixel.cookie.value) == uuid.UUID(collector.payloads[0].network_user_id)
+    assert str(uuid.UUID(pixel.cookie.value, version=4)) == collector.payloads[0].network_user_id
     allowed = [preflight.headers[f"Access-Control-Allow-{name}"] for name in ("Origin", "Credentials", "Headers")]
     assert allowed == ["*", "true", "Content-Type, SP-Anonymous"]
     routes = {

@@ -2,20 +2,25 @@
 
 import contextlib
 import gzip
+import http.client
 import itertools
 import resource
 import signal
 import socket
+import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 
+import msgspec
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snowbridge_py.connectors.request_heads import RequestHeads
 from tests.support.collector import TP2, Collector
 from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, read_lines, step, wait_until
 from tests.support.events import columns_of, entity, wrap
+from tests.support.journal import GATED, Journal
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, body, resolver_file
 
 ENRICH = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS))
@@ -80,6 +85,47 @@ def test_only_heads_change_however_the_bytes_arrive(requests, data):
     cuts = sorted(data.draw(st.sets(st.integers(0, len(sent)), max_size=6)) | {0, len(sent)})
     assert b"".join(heads.feed(sent[start:end]) for start, end in itertools.pairwise(cuts)) == stream(b"%E4")
     assert (len(heads.sizes), heads.is_in_request) == (len(requests), False)
+
+
+def test_the_short_cut_records_and_answers_as_aiohttp_does(daemon):
+    collector = Collector(daemon, hsts={}, trusted_proxies=1, cookie={"domains": ["shop.test"], "client_name": "js"})
+    headers = ["Origin: https://a.shop.test", "user-AGENT: a: b", "X-Forwarded-For: 192.0.2.1, 192.0.2.2"]
+    headers += ["SP-Anonymous: *", "Content-Type: Text/Plain", "Connection: Keep-Alive", "Referer: r", "X-A:  b "]
+    taken = []
+
+    def outcome(request, last_piece):
+        """Only a request that arrives whole can take the short cut."""
+        with collector.send(request[: len(request) - last_piece]) as connection:
+            time.sleep(0.02 * bool(last_piece))
+            connection.sendall(request[len(request) - last_piece :])
+            (answer := http.client.HTTPResponse(connection)).begin()
+            taken.append("Server" not in answer.headers)
+            lines = sorted(pair for pair in answer.getheaders() if pair[0] not in ("Date", "Server"))
+            return answer.status, lines, answer.read(), msgspec.structs.replace(collector.payloads[-1], timestamp=0)
+
+    @settings(max_examples=60)
+    @given(
+        st.sampled_from(["GET /i", "GET /a/b/", f"POST {TP2}", "POST /a/../b", "POST /i"]),
+        st.text("a=&%?+|#", max_size=5),
+        st.lists(st.sampled_from(headers), unique=True),
+        st.binary(max_size=5),
+    )
+    def check(start, query, chosen, data):
+        lines = [f"{start}?{query} HTTP/1.1", "Host: c.test:80", f"Content-Length: {len(data)}", *chosen]
+        request = "\r\n".join([*lines, f'Cookie: sp={uuid.UUID(int=7)}; odd="x"', "", ""]).encode() + data
+        assert outcome(request, 0) == outcome(request, len(data) + 1)
+
+    check()
+    assert 10 < sum(taken) < len(taken) - 10
+
+
+def test_a_request_that_follows_a_short_cut_is_answered_after_it(daemon):
+    collector = Collector(daemon, GATED, ack_timeout_ms=60_000)
+    with collector.send(b"GET /i HTTP/1.1\r\nHost: a\r\n\r\n") as connection:
+        wait_until(lambda: Journal(daemon.folder)["try target"])
+        connection.sendall(b"GET /nothing HTTP/1.1\r\nHost: a\r\n\r\n")
+        (daemon.folder / "open").touch()
+        assert statuses(connection, 2) == [200, 404]
 
 
 def test_idle_connections_leave_room_for_workers_and_real_requests(daemon, many_files):

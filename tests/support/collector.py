@@ -20,7 +20,7 @@ class Collector:
         self.port = port or free_port()
         source = block("source", "collector", hcl(url=f"127.0.0.1:{self.port}", **options))
         self.process = daemon.start(source + steps + FAILURE_FILE + rest, **start or {})
-        wait_until(lambda: "Listening" in self.process.log() or self.process.poll() is not None)
+        wait_until(lambda: "Listening name=source" in self.process.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.process.log()
 
     def ask(self, method, path, body=None, **headers):

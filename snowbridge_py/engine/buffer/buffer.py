@@ -56,6 +56,8 @@ class Buffer(Source[BufferSettings]):
         self._open_rows: set[_OpenRow] = set()
         self._finished: list[Row] = []
         self._read_up_to = 0
+        # The rows of the last commit, which a reader that keeps up need not fetch again.
+        self._latest: list[tuple[Row, Group | None]] = []
         self._input_has_ended = False
         self._submitted, self._stored = Changes(), Changes()
         self._warnings = RareWarnings()
@@ -115,7 +117,10 @@ class Buffer(Source[BufferSettings]):
             if self._input_has_ended and not self._budget.messages:
                 return None
             await self._stored.next()
-        last_id = self._totals.last_id
+        last_id, latest, self._latest = self._totals.last_id, self._latest, []
+        if latest and latest[0][0].id == self._read_up_to + 1:
+            self._read_up_to = latest[-1][0].id
+            return self._as_batch(latest)
         try:
             rows = await self._in_thread(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
         except _DISK_ERRORS as error:
@@ -153,13 +158,13 @@ class Buffer(Source[BufferSettings]):
     async def _write(self) -> None:
         batches, groups = self._next_groups()
         try:
-            await self._change(lambda: self._store.append(groups))
+            rows = await self._change(lambda: self._store.append(groups))
         except _DISK_ERRORS as error:
             self._write_error = _cause(error)
             self._warnings.warn(f"The {self.name} cannot be written: {self._write_error}")
             await asyncio.sleep(_TIDY_SECONDS)
             return
-        self._write_error = ""
+        self._write_error, self._latest = "", list(zip(rows, groups, strict=True))
         for _ in batches:
             self._queue.popleft()
         release([(batch.token, batch.origins) for batch in batches])

@@ -83,15 +83,15 @@ class Store:
                 raise FatalError(f"another daemon is using {folder}") from None
             raise FatalError(f"cannot use {folder / FILE_NAME}: {error}") from None
 
-    def append(self, groups: Sequence[Group]) -> None:
+    def append(self, groups: Sequence[Group]) -> list[Row]:
         """They are on disk when it returns."""
         last_id, messages, size = self.totals
         with self._transaction():
-            for group in groups:
-                last_id, messages = last_id + 1, messages + len(group.sizes)
-                size += self._put(last_id, group)
-            self._save(totals := Totals(last_id, messages, size))
+            rows = [Row(at, len(group.sizes), self._put(at, group)) for at, group in enumerate(groups, last_id + 1)]
+            messages, size = messages + sum(row.messages for row in rows), size + sum(row.bytes for row in rows)
+            self._save(totals := Totals(rows[-1].id, messages, size))
         self.totals, self.oldest_ns = totals, self.oldest_ns or groups[0].read_ns[0]
+        return rows
 
     def read(self, after_id: int, most_bytes: int) -> list[tuple[Row, Group | None]]:
         """The next rows. A damaged one has no group, and its bytes are set aside if they can be read."""
