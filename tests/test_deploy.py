@@ -6,20 +6,25 @@ import tomllib
 
 import kubernetes_validate
 import pytest
+import requests
 import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from snowbridge_py.config.top_level import EngineSettings
-from tests.support.command import ROOT, wait_until
+from tests.support.command import ROOT, free_port, wait_until
 
 KUBERNETES = ROOT / "deploy" / "kubernetes"
-KUSTOMIZATION = yaml.safe_load((KUBERNETES / "kustomization.yaml").read_text())
+MANIFESTS = [
+    path.with_name(name)
+    for path in sorted(ROOT.glob("deploy/*/kustomization.yaml"))
+    for name in yaml.safe_load(path.read_text())["resources"]
+]
 
 
-@pytest.mark.parametrize("name", KUSTOMIZATION["resources"])
-def test_manifests_match_their_schemas(name):
-    manifest = yaml.safe_load((KUBERNETES / name).read_text())
+@pytest.mark.parametrize("path", MANIFESTS, ids=lambda path: f"{path.parent.name}-{path.stem}")
+def test_manifests_match_their_schemas(path):
+    manifest = yaml.safe_load(path.read_text())
     kubernetes_validate.validate(manifest, "1.33", strict=True)
     manifest["spec"]["misspelt"] = 1
     with pytest.raises(kubernetes_validate.ValidationError):
@@ -47,6 +52,15 @@ def test_the_config_runs(daemon, mock_kafka):
     process.terminate()
     masked = [json.loads(record.value()) for record in mock_kafka.records("masked")]
     assert (process.wait(), len(masked), "@example.com" in json.dumps(masked)) == (0, len(events), False)
+
+
+def test_the_collectors_config_runs(daemon, mock_kafka):
+    config = (ROOT / "deploy" / "collector" / "config.hcl").read_text().replace("/data/", "data/")
+    config = config.replace(":9090", "127.0.0.1:0").replace(":8080", f"127.0.0.1:{(port := free_port())}")
+    process = daemon.start(config, env={"KAFKA_BROKERS": mock_kafka.address})
+    wait_until(lambda: '"name": "source"' in process.log())
+    assert requests.get(f"http://127.0.0.1:{port}/i?e=pv").status_code == 200
+    wait_until(lambda: any(b"e=pv" in record.value() for record in mock_kafka.records("raw")))
 
 
 def test_the_pins_are_exact_and_meet_the_projects_bounds():

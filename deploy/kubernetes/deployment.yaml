@@ -47,7 +47,10 @@ spec:
             allowPrivilegeEscalation: false
             capabilities: { drop: [ALL] }
           volumeMounts:
+            - { name: scratch, mountPath: /tmp }
             - { name: config, mountPath: /tmp/config.hcl, subPath: config.hcl, readOnly: true }
       volumes:
+        # For data files that `enrich` fetches. It does not outlive the pod, so it is no place for a buffer.
+        - { name: scratch, emptyDir: {} }
         - name: config
           configMap: { name: snowbridge-config }

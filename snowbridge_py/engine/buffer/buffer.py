@@ -191,10 +191,15 @@ class Buffer(Source[BufferSettings]):
         finished, self._finished = self._finished, []
 
         def tidy() -> bool:
-            if finished:
-                self._store.delete(finished)
-                finished.clear()
-            return self._store.shrink(is_urgent=self._disk_is_full or (is_idle and not self._store.totals.messages))
+            try:
+                if finished:
+                    self._store.delete(finished)
+                    finished.clear()
+                self._store.keep_ballast()
+                return self._store.shrink(is_urgent=self._disk_is_full or (is_idle and not self._store.totals.messages))
+            except _DISK_ERRORS:
+                self._store.drop_ballast()
+                raise
 
         try:
             return await self._change(tidy)

@@ -49,6 +49,7 @@ _TABLES = f"""
 _ROWS = "SELECT id, messages, crc, CAST(body AS BLOB) FROM groups"
 # On a disk that is quite full, not even a delete works.
 _MOST_RESERVE_BYTES, _RESERVE_SHARE = 128 * MIB, 0.1
+_BALLAST_BYTES = 12 * MIB
 _SPARE_PAGES, _PAGES_AT_ONCE = 16 * MIB // _PAGE_BYTES, 4 * MIB // _PAGE_BYTES
 
 
@@ -131,6 +132,20 @@ class Store:
         total, _, free = shutil.disk_usage(self._folder)
         return free < min(_MOST_RESERVE_BYTES, total * _RESERVE_SHARE)
 
+    def keep_ballast(self) -> None:
+        """Others can fill the disk too. Giving this file up then lets us delete rows, and so free far more."""
+        ballast, is_wanted = (
+            self._folder / "ballast",
+            self.totals.bytes > 2 * _BALLAST_BYTES and not self.disk_is_full(),
+        )
+        if is_wanted and not ballast.exists():
+            ballast.write_bytes(os.urandom(_BALLAST_BYTES))  # which no file system can compress
+        elif self.totals.bytes < _BALLAST_BYTES:
+            self.drop_ballast()
+
+    def drop_ballast(self) -> None:
+        (self._folder / "ballast").unlink(missing_ok=True)
+
     def shrink(self, *, is_urgent: bool) -> bool:
         """Gives some unused space back, and says whether there may be more."""
         free, pages = self._one("PRAGMA freelist_count"), self._one("PRAGMA page_count")
@@ -143,6 +158,7 @@ class Store:
         return True
 
     def close(self) -> None:
+        self.drop_ballast()
         if not self.totals.messages:
             with contextlib.suppress(sqlite3.Error):  # it only saves space
                 self._database.execute("VACUUM")
