@@ -17,7 +17,7 @@ class Job:
     # For a filter: whether an input line should come out.
     keeps: Callable[[bytes], bool] | None = None
     command: tuple[str, ...] = ()
-    # "http" or "kafka", in place of stdout or of both pipes.
+    # "http", "kafka" or "parquet", in place of stdout or of both pipes.
     peer: str = ""
     # In place of stdout. Only the daemon's count of what they took can be checked.
     silent_routes: int = 0
@@ -27,6 +27,10 @@ class Job:
 
 def is_flat(line: bytes) -> bool:
     return json.loads(line)["contexts_org_w3_performance_timing_1"][0]["domComplete"] > 0
+
+
+def is_row(line: bytes) -> bool:
+    return json.loads(line)["contexts_org_w3_performance_timing_1"][0]["dom_complete"] > 0
 
 
 def is_tsv(line: bytes) -> bool:
@@ -86,6 +90,8 @@ JOBS = [
     TO_JSON,
     Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), peer="http"),
     Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), peer="kafka"),
+    Job("to Parquet", is_row, peer="parquet"),
+    Job("to Parquet, 200 partitions", is_row, peer="parquet", reads="partitioned_events"),
     ONE_ROUTE,
     THREE_ROUTES,
     MASKED,

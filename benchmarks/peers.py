@@ -1,13 +1,18 @@
-"""The servers of the HTTP and Kafka jobs. Their CPU time is not counted."""
+"""The other ends of the HTTP, Kafka and Parquet jobs. Their CPU time is not counted."""
 
 import contextlib
 import json
 import tempfile
+from collections import defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
+from typing import Any
 
+from snowbridge_py.snowplow.columns import JSON_COLUMNS
+from snowbridge_py.snowplow.event import Event
 from tests.support.command import block, hcl
+from tests.support.payloads import put_schema
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver, Request
 from tests.support.reporters import StatsdServer, all_reporters, sentry_dsn
@@ -48,6 +53,47 @@ class KafkaRoute:
         return sum(high for _, high in self._kafka.ends(topic).values())
 
 
+class ParquetFolder:
+    """The schemas are made up from a sample, so that the benchmark needs nobody else's."""
+
+    def __init__(self, folder: Path, events: Path) -> None:
+        self._lake, schemas = folder / "lake", defaultdict[str, list[Any]](list)
+        with events.open("rb") as lines:
+            for event in (Event.parse(line[:-1]) for line in islice(lines, 2000)):
+                for entity in (entity for column in JSON_COLUMNS for entity in event.entities(column)):
+                    schemas[entity.schema].append(json.loads(bytes(entity.data)))
+        for uri, samples in schemas.items():
+            name, _, version = uri.removeprefix("iglu:").partition("/jsonschema/")
+            model, last_revision, last_addition = map(int, version.split("-"))
+            for revision, addition in product(range(last_revision + 1), range(last_addition + 1)):
+                put_schema(folder, name, _schema_for(samples), f"{model}-{revision}-{addition}")
+        partition = {"partition": "app={app_id}"} if "partitioned" in events.name else {}
+        self.config = block(
+            "target", "archive", hcl(url=str(self._lake), format="parquet", schemas_path=str(folder), **partition)
+        )
+
+    def output(self) -> tuple[int, list[bytes]]:
+        import pyarrow.parquet as pq
+
+        files = [pq.ParquetFile(path) for path in self._lake.rglob("*.parquet")]
+        rows = [row for file in files[:5] for row in next(file.iter_batches(20)).to_pylist()]
+        return sum(file.metadata.num_rows for file in files), [json.dumps(row, default=str).encode() for row in rows]
+
+
+def _schema_for(values: list[Any]) -> dict[str, Any]:
+    kinds = {type(value) for value in values if value is not None}
+    if kinds == {dict}:
+        keys = {key for value in values for key in value or ()}
+        return {
+            "type": "object",
+            "properties": {key: _schema_for([one.get(key) for one in values if one]) for key in keys},
+        }
+    if kinds == {list}:
+        return {"type": "array", "items": _schema_for([item for value in values for item in value or ()])}
+    names = {str: "string", int: "integer", float: "number", bool: "boolean"}
+    return {"type": [names.get(kind, "object") for kind in kinds]}
+
+
 @contextlib.contextmanager
 def start_reporters() -> Iterator[str]:
     """The blocks that turn every reporter on, with a report each second."""
@@ -58,12 +104,15 @@ def start_reporters() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def start_peer(route: str, events: Path) -> Iterator[HttpSink | KafkaRoute | None]:
+def start_peer(route: str, events: Path) -> Iterator[HttpSink | KafkaRoute | ParquetFolder | None]:
     if route == "http":
         with Receiver() as receiver:
             yield HttpSink(receiver)
     elif route == "kafka":
         with tempfile.TemporaryDirectory() as folder, RealKafka(Path(folder)) as kafka:
             yield KafkaRoute(kafka, events)
+    elif route == "parquet":
+        with tempfile.TemporaryDirectory(dir=events.parent) as folder:
+            yield ParquetFolder(Path(folder), events)
     else:
         yield None

@@ -70,7 +70,7 @@ def side_by_side(first: Callable[[], Measurement], second: Callable[[], Measurem
 def print_comparison(jobs: list[Job], count: int, rounds: int, commit: str) -> None:
     earlier, latest = install_commit(commit, CACHE), install_commit("HEAD", CACHE)
     print(f"| job | events per CPU-second, times {commit} |\n| --- | --: |")
-    for job in (job for job in jobs if not job.silent_routes):
+    for job in (job for job in jobs if not (job.silent_routes or job.peer == "parquet")):
         events_file(count, job.reads)
         theirs, ours = (partial(run_job, job, count, executable=one) for one in (earlier, latest))
         ratios = [

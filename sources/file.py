@@ -1,22 +1,18 @@
-import asyncio
 import glob
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tqdm import tqdm
-
-from snowbridge_py.connectors.compression import open_unpacked
-from snowbridge_py.connectors.lines import batches_in
-from snowbridge_py.plugin import Batch, FatalError, LocalSource, Settings, option
+from snowbridge_py.connectors.compression import open_stored
+from snowbridge_py.connectors.line_files import LineFile, LineFilesSource
+from snowbridge_py.plugin import FatalError, Settings, option
 
 
 class FileSourceSettings(Settings):
-    path: str = option("A file, or a glob (`**` spans folders). gzip and zstd are unpacked, whatever the name.")
+    path: str = option("A file, or a glob (`**` spans folders). gzip, zstd and bzip2 are unpacked, whatever the name.")
 
 
-class FileSource(LocalSource[FileSourceSettings]):
+class FileSource(LineFilesSource[FileSourceSettings]):
     """Reads files in name order, one message a line, and ends. It keeps no position: a new run starts again."""
 
     settings_class = FileSourceSettings
@@ -24,34 +20,18 @@ class FileSource(LocalSource[FileSourceSettings]):
     async def open(self) -> None:
         self._paths = _matching(self.settings.path)
         try:
-            size = sum(path.stat().st_size for path in self._paths)
+            self._sizes = [path.stat().st_size for path in self._paths]
         except OSError as error:
             raise FatalError(f"cannot read {error.filename}: {error.strerror}") from None
-        self._bar = tqdm(total=size, unit="B", unit_scale=True, disable=not sys.stderr.isatty(), dynamic_ncols=True)
-        self._batches = self._read_all()
-        self._ended = False
+        self.start_reading(sum(self._sizes))
 
     def local_files(self) -> Sequence[Path]:
         return self._paths
 
-    async def read(self) -> Batch | None:
-        batch = await asyncio.to_thread(next, self._batches, None)
-        self._ended = batch is None
-        return batch
-
-    async def close(self) -> None:
-        self._bar.close()
-        if not self._ended:
-            raise FatalError("the input files were not read to their end")
-
-    def _read_all(self) -> Iterator[Batch]:
-        for path in self._paths:
-            with open_unpacked(path) as (stored, stream, is_packed):
-                start = self._bar.n
-                for batch in batches_in(stream, is_packed=is_packed):
-                    yield batch
-                    if stored.seekable():
-                        self._bar.update(start + stored.tell() - self._bar.n)
+    def files(self) -> Iterator[LineFile]:
+        return (
+            LineFile(str(path), size, open_stored(path)) for path, size in zip(self._paths, self._sizes, strict=True)
+        )
 
 
 def _matching(pattern: str) -> list[Path]:

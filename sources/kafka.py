@@ -80,6 +80,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
 
     settings_class = KafkaSourceSettings
 
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        return self._is_handing_over
+
     async def open(self) -> None:
         settings = self.settings
         # Only this thread calls the consumer. The client holds a lock during a rebalance callback, so a call from the
@@ -90,7 +94,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         self._acknowledged = threading.Condition()  # its lock guards the claims' positions
         self._fetching: asyncio.Future[list[Message]] | None = None
         self._fetched_at = time.monotonic()
-        self._may_be_paused = self._closing = False
+        self._may_be_paused = self._closing = self._is_handing_over = False
         properties = {
             "group.id": f"{settings.consumer_name}-{settings.topic_name}",
             "client.id": "snowplow_snowbridge",
@@ -234,10 +238,12 @@ class KafkaSource(Source[KafkaSourceSettings]):
         """Finish and commit what is in flight, so that the next owner repeats nothing."""
         claims = [claim for p in partitions if (claim := self._claims.get((p.topic, p.partition)))]
         if not self._closing:
+            self._is_handing_over = True
             with self._acknowledged:
                 finished = self._acknowledged.wait_for(
                     lambda: self._closing or all(claim.all_finished for claim in claims), _HAND_OVER_SECONDS
                 )
+            self._is_handing_over = False
             if problem := self._commit() or (not finished and "messages are still in flight"):
                 log.warning(f"Some Kafka records will be read again after this rebalance: {problem}")
         self._end(consumer, partitions)

@@ -28,7 +28,7 @@ _ACCEPTED_AFTER_SECONDS = 1
 class PubSubSourceSettings(PubSubSettings):
     subscription_id: str = option("The subscription's short name.")
     max_outstanding_messages: int = option(
-        "Most messages held. 0 is the default; below 0 is 100,000.", default=_DEFAULT_MESSAGES
+        "Most messages held. 0 is 1,000, and 100,000 before an archive; below 0 is 100,000.", default=0
     )
     max_outstanding_bytes: int = option(
         "Most bytes held. 0 is the default; below 0 is no limit.", default=_DEFAULT_BYTES
@@ -56,11 +56,16 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
     handles_per_call = 1000  # as Google's client does; a request may have 512 KB
     renews_on_receipt = True
 
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        return self.is_near(self._most_messages, self._most_bytes)
+
     async def open(self) -> None:
         settings = self.settings
         self._path = f"projects/{settings.project_id}/subscriptions/{settings.subscription_id}"
         self._name = f"the Pub/Sub subscription {self._path}"
-        self._most_messages = _limit(settings.max_outstanding_messages, _DEFAULT_MESSAGES, _MOST_MESSAGES)
+        usual = _MOST_MESSAGES if self.acknowledges_late else _DEFAULT_MESSAGES
+        self._most_messages = _limit(settings.max_outstanding_messages, usual, _MOST_MESSAGES)
         self._most_bytes = _limit(settings.max_outstanding_bytes, _DEFAULT_BYTES, _MOST_BYTES)
         pulls = min(settings.streaming_pull_goroutines or 1, self._most_messages)
         self._channels = await open_channels(self._name, settings.grpc_connection_pool_size or pulls // 50 + 1)

@@ -1,26 +1,35 @@
 from collections.abc import Iterable
 from typing import Any
 
-from snowbridge_py.connectors.aws import Aws, AwsSettings, check_name
+from snowbridge_py.connectors.aws import Aws
+from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
 from snowbridge_py.connectors.leases import LeasedSource
 from snowbridge_py.plugin import MIB, ConfigError, option
 
 _WAIT_SECONDS = 1  # short, because a shutdown lets each receive finish
-_MAX_HELD_BYTES = 64 * MIB
+# A queue allows about 120,000 in flight over all replicas, and each renewal is billed.
+_USUAL_MESSAGES, _LATE_MESSAGES = 1000, 20_000
+_USUAL_SECONDS, _LATE_SECONDS = 10, 300
+_USUAL_BYTES, _LATE_BYTES = 64 * MIB, 256 * MIB
 
 
 class SqsSourceSettings(AwsSettings):
     queue_name: str = option("The queue's name, not its URL.")
-    visibility_timeout_seconds: int = option(
-        "How long a message stays hidden if the daemon dies. It is extended while the message is in flight.",
-        default=10,
+    visibility_timeout_seconds: int | None = option(
+        "How long a message stays hidden if the daemon dies. It is extended while the message is in flight. "
+        "Default: 10, and 300 before an archive.",
+        default=None,
         minimum=2,
         maximum=3600,
     )
     concurrent_receives: int = option(
         "Receives at once; only one while the queue is empty.", default=16, minimum=1, maximum=64
     )
-    max_outstanding_messages: int = option("Receiving pauses while this many are held.", default=1000, minimum=1)
+    max_outstanding_messages: int | None = option(
+        "Receiving pauses while this many are held. Default: 1,000, and 20,000 before an archive.",
+        default=None,
+        minimum=1,
+    )
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
@@ -33,13 +42,21 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
     settings_class = SqsSourceSettings
     handles_per_call = 10
 
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        return self.is_near(self._most_messages, self._most_bytes)
+
     async def open(self) -> None:
         self._aws = Aws(self.settings)
         self._queue, self._url = await self._aws.queue(self.settings.queue_name)
+        settings, is_late = self.settings, self.acknowledges_late
+        self._most_messages = settings.max_outstanding_messages or (_LATE_MESSAGES if is_late else _USUAL_MESSAGES)
+        self._most_bytes = _LATE_BYTES if is_late else _USUAL_BYTES
+        self._seconds = settings.visibility_timeout_seconds or (_LATE_SECONDS if is_late else _USUAL_SECONDS)
         self._flowing = False
         self._asked_for = 0
         receivers = [self._receive(also_when_empty=not number) for number in range(self.settings.concurrent_receives)]
-        self.start_leasing(self.settings.visibility_timeout_seconds, receivers)
+        self.start_leasing(self._seconds, receivers)
 
     async def close(self) -> None:
         await super().close()
@@ -60,9 +77,9 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
         return (await self._queue.once(operation, QueueUrl=self._url, Entries=entries)).get("Failed", [])
 
     def _room(self) -> int:
-        if self.held_bytes >= _MAX_HELD_BYTES:
+        if self.held_bytes >= self._most_bytes:
             return 0
-        return min(self.settings.max_outstanding_messages - len(self.held) - self._asked_for, self.handles_per_call)
+        return min(self._most_messages - len(self.held) - self._asked_for, self.handles_per_call)
 
     async def _receive(self, *, also_when_empty: bool) -> None:
         while True:
@@ -76,7 +93,7 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
                 QueueUrl=self._url,
                 MaxNumberOfMessages=count,
                 WaitTimeSeconds=_WAIT_SECONDS,
-                VisibilityTimeout=self.settings.visibility_timeout_seconds,
+                VisibilityTimeout=self._seconds,
                 MessageSystemAttributeNames=["SentTimestamp"],
             )
             self._asked_for -= count

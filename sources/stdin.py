@@ -68,9 +68,9 @@ class StdinSource(LocalSource[NoSettings]):
 
 
 def _unpacked(start: bytes) -> Iterator[Batch]:
-    from snowbridge_py.connectors.compression import STDIN, open_unpacked  # seldom needed
+    from snowbridge_py.connectors.compression import STDIN, open_stored, unpacked  # seldom needed
 
-    with open_unpacked(STDIN, start) as (_, stream, is_packed):
+    with open_stored(STDIN) as stored, unpacked("stdin", stored, start) as (stream, is_packed):
         yield from batches_in(stream, is_packed=is_packed)
 
 

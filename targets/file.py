@@ -6,6 +6,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from snowbridge_py.connectors.lines import NOT_ONE_LINE
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -21,8 +22,7 @@ from snowbridge_py.plugin import (
     WriteOutcome,
     option,
 )
-
-_NOT_ONE_LINE = Failure.at_target("message holds a line break, so it cannot be one line of a file")
+from snowbridge_py.support.folders import sync_folder
 
 
 class FileTargetSettings(TargetSettings):
@@ -78,7 +78,7 @@ class FileTarget(Target[FileTargetSettings]):
             await asyncio.to_thread(self._append, lines)
         except OSError as error:
             stored = Retry(Failure.at_target(f"cannot write {self._path}: {error.strerror}"))
-        return [_NOT_ONE_LINE if at in broken else stored for at in range(len(batch))]
+        return [NOT_ONE_LINE if at in broken else stored for at in range(len(batch))]
 
     def _append(self, data: bytes) -> None:
         """Opens the file anew each time, so that it can be rotated or deleted."""
@@ -95,17 +95,8 @@ class FileTarget(Target[FileTargetSettings]):
             file.flush()
             os.fsync(file.fileno())
         if not size:
-            _sync_folder(self._path.resolve().parent)
+            sync_folder(self._path.resolve().parent)
 
     def _last_byte(self, size: int) -> bytes:
         with self._path.open("rb") as file:
             return os.pread(file.fileno(), 1, size - 1)
-
-
-def _sync_folder(folder: Path) -> None:
-    """A new file's name is durable only once its folder is synced."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

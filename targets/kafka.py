@@ -55,6 +55,7 @@ class KafkaTarget(Target[KafkaTargetSettings]):
     """Writes records keyed by the partition key, with attributes as headers. Keys go to Snowbridge's partitions."""
 
     settings_class = KafkaTargetSettings
+    is_stream = True
 
     async def open(self) -> None:
         settings = self.settings

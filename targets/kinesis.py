@@ -5,7 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.connectors.aws import DENIED, Aws, AwsSettings, check_name
+from snowbridge_py.connectors.aws import DENIED, Aws
+from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests, text_key
 from snowbridge_py.plugin import (
@@ -54,6 +55,7 @@ class KinesisTarget(Target[KinesisTargetSettings]):
     """Puts records under the partition key. Throttled ones are sent again without using up `retry` attempts."""
 
     settings_class = KinesisTargetSettings
+    is_stream = True
 
     async def open(self) -> None:
         self._aws = Aws(self.settings)

@@ -49,6 +49,7 @@ class PubSubTarget(Target[PubSubTargetSettings]):
     """Publishes each message with its attributes. The data must not be empty."""
 
     settings_class = PubSubTargetSettings
+    is_stream = True
 
     async def open(self) -> None:
         self._path = f"projects/{self.settings.project_id}/topics/{self.settings.topic_name}"

@@ -3,7 +3,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.connectors.aws import DENIED, Aws, AwsSettings, check_name
+from snowbridge_py.connectors.aws import DENIED, Aws
+from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests
 from snowbridge_py.plugin import (

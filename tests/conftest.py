@@ -11,6 +11,7 @@ from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
 from tests.support.command import Command, chain
 from tests.support.eventhub import FakeEventHub
 from tests.support.kafka import MockKafka
+from tests.support.object_stores import S3_ENVIRONMENT, Bucket, serve_minio
 from tests.support.pubsub import FakePubSub, Pstest
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver
@@ -66,6 +67,19 @@ def moto(daemon, moto_port):
 
 
 @pytest.fixture
+def moto_bucket(daemon, moto_port):
+    daemon.environment |= S3_ENVIRONMENT
+    return Bucket(moto_port)
+
+
+@pytest.fixture
+def minio_bucket(daemon, tmp_path_factory):
+    daemon.environment |= S3_ENVIRONMENT
+    with serve_minio(tmp_path_factory.mktemp("minio")) as port:
+        yield Bucket(port)
+
+
+@pytest.fixture
 def kinesalite(daemon, moto_port):
     daemon.environment |= ENVIRONMENT
     with serve_kinesalite() as port, Aws(moto_port, port) as aws:
@@ -118,7 +132,7 @@ def pytest_itemcollected(item):
     """A test is an integration test by the servers that it needs. Those on the Kafka broker share one process."""
     chosen = getattr(item, "callspec", None)
     names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
-    if re.search(r"real_kafka|kinesalite|pstest", names):
+    if re.search(r"real_kafka|kinesalite|pstest|minio", names):
         item.add_marker(pytest.mark.integration)
         item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
     if "real_kafka" in names:

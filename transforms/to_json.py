@@ -1,5 +1,6 @@
 from snowbridge_py.plugin import Message, NoSettings, StepOutcome, Transform
 from snowbridge_py.plugin.bad_events import FailsAs
+from snowbridge_py.snowplow.formats import Format
 
 _CONVERTING = FailsAs("failed to convert parsedEvent to JSON")
 
@@ -8,6 +9,10 @@ class ToJson(Transform[NoSettings]):
     """Replaces an enriched event with its flattened JSON. Later steps still see the event."""
 
     masks_personal_data = False
+
+    @property
+    def output_format(self) -> Format:
+        return "json"
 
     def apply(self, message: Message) -> StepOutcome:
         event = message.event()

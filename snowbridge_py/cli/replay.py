@@ -20,6 +20,7 @@ from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
 from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Choices, Resumption
+from snowbridge_py.workbench.samples import is_archive
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD
 
 
@@ -34,9 +35,9 @@ def command(
 ) -> None:
     """Send failed messages again, each to the route on which it failed.
 
-    Reads failure records, ours or Snowbridge's. A payload that is the message as read goes through all the steps.
-    One that steps had changed resumes at the step that its record names, or where you say. Exits 1 if a record is
-    left out or fails again.
+    Reads failure records, ours or Snowbridge's, from files, folders or URLs such as s3://bucket/failed. A payload
+    that is the message as read goes through all the steps. One that steps had changed resumes at the step that its
+    record names, or where you say. Exits 1 if a record is left out or fails again.
 
     \b
     Example:
@@ -71,7 +72,7 @@ def _load() -> Config:
 
 def _check_files(files: tuple[str, ...], config: Config) -> None:
     written = [path for target in config.targets for path in target.local_files() if path.is_file()]
-    paths = list(map(Path, files))
+    paths = [Path(name) for name in files if not is_archive(name)]
     for at, path in enumerate(paths):
         if not path.is_file():
             raise FatalError(f"{path} is not a file; it is read more than once, so a pipe will not do")

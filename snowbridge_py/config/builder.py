@@ -20,7 +20,17 @@ from snowbridge_py.config.top_level import (
     RouteSettings,
     TopLevel,
 )
-from snowbridge_py.plugin import ConfigError, LocalSource, NoSettings, RuledTransform, Source, Target, Transform
+from snowbridge_py.plugin import (
+    ConfigError,
+    LocalSource,
+    NoSettings,
+    PushSource,
+    RuledTransform,
+    Source,
+    StagedTarget,
+    Target,
+    Transform,
+)
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.time_limit import exit_after
 
@@ -33,6 +43,10 @@ _ROUTE_NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NEEDS_FAILURE_TARGET = (
     "this step may mask personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
     'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
+)
+_NEEDS_BUFFER = (
+    "this target stores its messages minutes after it gets them, and a listener's senders cannot wait so long. "
+    'Add this at the top level: buffer { path = "spool" }'
 )
 
 
@@ -50,6 +64,7 @@ class Builder:
         self._asks_registries = asks_registries
         self._variables = variables
         self._problems = problems
+        self._uses: dict[object, Entry] = {}
         self._buffer_folders: set[Path] = set()
         self._decoder = Decoder(problems)
         self._start_seconds = EngineSettings().start_timeout_seconds
@@ -57,6 +72,7 @@ class Builder:
     def config(self, top: Group) -> Config:
         """Raises InvalidConfigError."""
         statsd = self._statsd(top)
+        has_buffer = bool(top.named("buffer"))
         blocks, route_blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}, top.take("route")
         settings = self._decoder.settings(TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route"])
         retry = (settings or TopLevel()).retry
@@ -83,6 +99,11 @@ class Builder:
             self._check_way(way, len(shared))
             if route.target and (masking := _masking(way)):
                 self._keep_apart(route.target, [filter_target, failure_target], masking[0])
+
+        for route, way in ways.values():
+            self._check_target(route.target, way, source, is_buffered=bool(route.buffer or has_buffer))
+        for target in (filter_target, failure_target):
+            self._check_target(target, [], source, is_buffered=has_buffer)
 
         try:
             self._problems.raise_errors()
@@ -142,7 +163,9 @@ class Builder:
         if buffer:
             folder = buffer.folder.resolve()
             if any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in self._buffer_folders):
-                self._problems.error(parent.named("buffer")[0].at, "each buffer needs a folder of its own")
+                self._problems.error(
+                    parent.named("buffer")[0].at, "each buffer needs a folder of its own, outside the others"
+                )
             self._buffer_folders.add(folder)
 
     def _steps(self, block: Group, before: list[_Used], route: str | None) -> list[_Used]:
@@ -161,6 +184,20 @@ class Builder:
                     self._decoder.report(error, use.value)
             for error in self._check_paths([used.step.transform for used in way[: at + 1]]):
                 self._decoder.report(error, use.value)
+
+    def _check_target(
+        self, target: Target[Any] | None, way: list[_Used], source: Source[Any] | None, *, is_buffered: bool
+    ) -> None:
+        if not target:
+            return
+        use, steps = self._uses[target], [used.step.transform for used in way if used.step.transform]
+        for error in target.check_after(steps, asks_registries=self._asks_registries):
+            self._decoder.report(error, use.value)
+        if isinstance(target, StagedTarget) and isinstance(source, PushSource) and not is_buffered:
+            self._problems.error(use.at, _NEEDS_BUFFER)
+        read, written = source and source.folder_url(), target.folder_url()
+        if read and written and f"{written}/".startswith(f"{read.rstrip('/')}/"):
+            self._problems.error(use.at, f"the source reads {read}, and so would read what this target writes")
 
     def _check_paths(self, steps: list[Transform[Any]]) -> Iterable[ConfigError]:
         """Of the last of these."""
@@ -222,7 +259,9 @@ class Builder:
             f'the {kind} "{use.labels[0]}" was not built in {self._start_seconds} s; see engine.start_timeout_seconds'
         )
         with exit_after(self._start_seconds, self._problems.line(use.at, late)):
-            return self._built(kind, use, *arguments)
+            plugin = self._built(kind, use, *arguments)
+        self._uses[plugin] = use
+        return plugin
 
     def _built(self, kind: Kind, use: Entry, *arguments: Any) -> Any:
         try:

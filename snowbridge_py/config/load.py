@@ -27,7 +27,7 @@ def load_config(
 ) -> Config:
     """Raises InvalidConfigError, which lists every mistake.
 
-    The blocks in `ignoring` count as absent. `with_preview`, an `http` target stays, though its variables are unset.
+    The blocks in `ignoring` count as absent. `with_preview`, what `try` needs of a target stays.
     Nothing is contacted, unless `asks_registries` for the schemas against which masking paths are checked.
     """
     top, problems, text = read_file(path, environment)

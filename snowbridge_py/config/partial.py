@@ -7,6 +7,7 @@ from snowbridge_py.config.nodes import Broken, Entry, Group, Position, Value, de
 from snowbridge_py.config.problems import Problems
 
 _NEVER_SHOWN = ("cert_file", "key_file", "ca_file", "skip_verify_tls")
+_SHAPE_A_TABLE = ("format", "schemas_path", "resolver_path", "skip_schemas")
 _END = Position(2**31, 0)
 _UNSET_URL = "https://the-variable-is-not-set.invalid/"
 
@@ -14,7 +15,7 @@ _UNSET_URL = "https://the-variable-is-not-set.invalid/"
 def set_aside(top: Group, names: Collection[str], problems: Problems, *, with_preview: bool) -> None:
     """Take those blocks out, and forget the mistakes inside them. A route's target and buffer follow the top level's.
 
-    `with_preview`, an `http` target stays, with stand-ins for what is not set.
+    `with_preview`, an `http` or `archive` target stays, with stand-ins for what is not set.
     """
     _set_aside(top, _END, names, problems, with_preview)
 
@@ -31,9 +32,21 @@ def _set_aside(group: Group, end: Position, names: Collection[str], problems: Pr
         uses = entry.value.content.named("use") if isinstance(entry.value.content, Group) else []
         if entry.name == "target" and with_preview and [use.labels for use in uses] == [("http",)]:
             kept.append(_mended(entry, entry))
+        elif entry.name == "target" and with_preview and [use.labels for use in uses] == [("archive",)]:
+            kept.append(replace(entry, value=Value(Group([_without_store(uses[0])]), entry.at)))
         elif entry.name == "target" and uses:
             kept.append(replace(entry, value=Value(Group([default_use("silent")]), entry.at)))
     group.entries = kept
+
+
+def _without_store(use: Entry) -> Entry:
+    """An archive can say which events would not fit its table, wherever that is."""
+    given = use.value.content.entries if isinstance(use.value.content, Group) else []
+    options = {"url": "unused"} | ({"format": "parquet"} if any(one.name == "iceberg" for one in given) else {})
+    local = default_use("archive", **options)
+    assert isinstance(local.value.content, Group)
+    local.value.content.entries += [one for one in given if one.name in _SHAPE_A_TABLE and one.name not in options]
+    return local
 
 
 def _mended(entry: Entry, parent: Entry) -> Entry:

@@ -2,9 +2,8 @@
 
 import asyncio
 import contextlib
-import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,9 @@ from aiobotocore.credentials import AioAssumeRoleCredentialFetcher, AioDeferredR
 from aiobotocore.session import AioSession
 from botocore import exceptions
 
+from snowbridge_py.connectors.aws_settings import AwsSettings
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
-from snowbridge_py.plugin import ConfigError, FatalError, HttpUrl, Settings, option
+from snowbridge_py.plugin import FatalError
 
 DENIED = ("AccessDenied", "AccessDeniedException")
 MISSING = ("ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
@@ -32,35 +32,6 @@ _CONFIG = AioConfig(
 )
 
 
-class AwsSettings(Settings):
-    region: str = option("The AWS region. Default: `AWS_REGION`, or else `AWS_DEFAULT_REGION`.", default="")
-    role_arn: str = option("A role to assume through STS; its credentials are renewed.", default="")
-    custom_aws_endpoint: str = option("One URL for every AWS service that this block uses.", default="")
-
-    @property
-    def chosen_region(self) -> str:
-        # botocore reads only AWS_DEFAULT_REGION, but ECS and AWS's other SDKs use AWS_REGION.
-        return self.region or os.environ.get("AWS_REGION") or os.environ.get("AWS_DEFAULT_REGION", "")
-
-    def check(self) -> Iterable[ConfigError]:
-        yield from super().check()
-        if not self.chosen_region:
-            yield ConfigError('set the option "region", or the environment variable AWS_REGION', "region")
-        elif not re.fullmatch("[A-Za-z0-9]+(-[A-Za-z0-9]+)*", self.chosen_region):
-            where = "" if self.region else " in AWS_REGION or AWS_DEFAULT_REGION"
-            yield ConfigError(f'expected a region such as "eu-west-1"{where}', "region")
-        try:
-            if self.custom_aws_endpoint:
-                HttpUrl.from_text(self.custom_aws_endpoint)
-        except ValueError as error:
-            yield ConfigError(f"custom_aws_endpoint: {error}", "custom_aws_endpoint")
-
-
-def check_name(settings: Settings, name: str, longest: int) -> Iterable[ConfigError]:
-    if not re.fullmatch(rf"[A-Za-z0-9_.-]{{1,{longest}}}", getattr(settings, name)):
-        yield ConfigError(f"{name} is a name of at most {longest} letters, digits and _.-, not a URL or an ARN", name)
-
-
 class Resource:
     """A stream, queue or table. Its calls raise ServiceError."""
 
@@ -69,7 +40,7 @@ class Resource:
         self.name = name
 
     async def once(self, operation: str, **parameters: Any) -> Any:
-        with _explained(self.name):
+        with explained(self.name):
             async with asyncio.timeout(_CALL_SECONDS):
                 return await getattr(self.client, operation)(**parameters)
 
@@ -105,7 +76,7 @@ class Aws:
         await self._clients.aclose()
 
     async def _sign_in(self, name: str) -> AioSession:
-        with _explained(name):
+        with explained(name):
             session = AioSession()
             session.set_config_variable("region", self._place["region_name"])
             if (credentials := await session.get_credentials()) is None:
@@ -115,7 +86,7 @@ class Aws:
         sts = partial(session.create_client, config=_CONFIG, **self._place)
         fetcher = AioAssumeRoleCredentialFetcher(sts, credentials, self._role)
         assumed = _AssumedRole(fetcher.fetch_credentials, "assume-role")
-        with _explained(f"the role {self._role}, for {name},"):
+        with explained(f"the role {self._role}, for {name},"):
             async with asyncio.timeout(_CALL_SECONDS):
                 await assumed.get_frozen_credentials()
         session = AioSession()
@@ -131,7 +102,7 @@ class _AssumedRole(AioDeferredRefreshableCredentials):  # type: ignore[misc]
 
 
 @contextlib.contextmanager
-def _explained(name: str) -> Iterator[None]:
+def explained(name: str) -> Iterator[None]:
     try:
         yield
     except exceptions.ClientError as error:

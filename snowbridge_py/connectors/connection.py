@@ -53,6 +53,8 @@ class Connection(web.RequestHandler):
 
     @property
     def awaits_answer(self) -> bool:
+        if self.transport and self.transport.get_write_buffer_size():  # it does not read the answers that it has
+            return False
         return self._held_back is not None or (bool(self._heads.sizes) and not self._heads.is_in_request)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:

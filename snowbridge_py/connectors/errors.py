@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import random
+import time
 from collections.abc import Awaitable, Callable
 from typing import TypeVar
 
@@ -47,8 +48,24 @@ async def persist(call: Callable[[], Awaitable[T]], attempts: int | None = None)
     raise AssertionError
 
 
+def persist_blocking(call: Callable[[], T], attempts: int | None = None) -> T:
+    """The same, in a thread."""
+    for attempt in itertools.count(1):
+        try:
+            return call()
+        except ServiceError as error:
+            if not error.may_pass or attempt == attempts:
+                raise
+            time.sleep(_wait_after_telling(error, attempt))
+    raise AssertionError
+
+
 async def back_off(error: ServiceError, attempt: int) -> None:
+    await asyncio.sleep(_wait_after_telling(error, attempt))
+
+
+def _wait_after_telling(error: ServiceError, attempt: int) -> float:
     _warnings.warn(f"Retrying: {error}")
     if attempt >= ATTEMPTS_AT_START:
         outage.note(str(error))
-    await asyncio.sleep(wait_after(attempt, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS) * random.uniform(0.8, 1.2))
+    return wait_after(attempt, _FIRST_WAIT_SECONDS, _LONGEST_WAIT_SECONDS) * random.uniform(0.8, 1.2)

@@ -61,6 +61,7 @@ class ListeningSource(PushSource[SettingsT]):
     async def open(self) -> None:
         self._unread: list[Request] = []
         self._awaiting_acks: set[Request] = set()
+        self._arriving: dict[Request, asyncio.Timeout] = {}
         self._arrived = asyncio.Event()
         self.arriving_bytes = self._unread_messages = self._unread_bytes = 0
         self.is_leaving = self._is_stopping = False
@@ -117,13 +118,13 @@ class ListeningSource(PushSource[SettingsT]):
         return Request(self)
 
     async def read_body(self, http: web.BaseRequest, request: Request, limit: int) -> bytes:
-        encoding = http.headers.get("Content-Encoding", "identity").lower()
-        if encoding not in ("identity", "gzip", "x-gzip"):
+        encoding = http.headers.get("Content-Encoding", "").lower()  # some senders write their character set there
+        if encoding in ("br", "deflate", "zstd", "compress"):
             raise web.HTTPUnsupportedMediaType(text="the only Content-Encoding is gzip")
         try:
             # Most bodies come with their head, and need no timer.
             data = http.content.read_nowait() if http.content.is_eof() else await self._arrival(http, request, limit)
-            if encoding != "identity":  # not left to aiohttp, which takes a truncated stream for a whole one
+            if encoding in ("gzip", "x-gzip"):  # not left to aiohttp, which takes a truncated stream for a whole one
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
         except TimeoutError:
             raise web.HTTPRequestTimeout(text="the body did not arrive in time") from None
@@ -167,7 +168,7 @@ class ListeningSource(PushSource[SettingsT]):
 
     async def _answer_or_redirect(self, http: web.BaseRequest) -> web.Response:
         tls = self.settings.tls
-        if tls and tls.redirect and tls.url and not http.secure and not http.path.endswith("health"):
+        if tls and tls.redirect and tls.url and not http.secure and _can_be_redirected(http):
             if not (host := _HOST.fullmatch(http.headers.get("Host", ""))):
                 raise web.HTTPBadRequest(text="the Host header is missing")
             port = "" if tls.url.port == 443 else f":{tls.url.port}"
@@ -186,11 +187,17 @@ class ListeningSource(PushSource[SettingsT]):
             if http.headers.get("Expect", "").lower() == "100-continue":
                 await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
                 http.writer.output_size = 0  # or aiohttp takes the answer to have begun
-            async for chunk in http.content.iter_any():
-                self._hold(request, body.tell() + len(chunk), limit)
-                body.write(chunk)
-                if not http.content_length:
-                    timeout.reschedule(began + self._seconds(self.settings.read_timeout_ms, body.tell()))
+            self._arriving[request] = timeout
+            try:
+                async for chunk in http.content.iter_any():
+                    if request not in self._arriving:
+                        raise TimeoutError
+                    self._hold(request, body.tell() + len(chunk), limit)
+                    body.write(chunk)
+                    if not http.content_length:
+                        timeout.reschedule(began + self._seconds(self.settings.read_timeout_ms, body.tell()))
+            finally:
+                self._arriving.pop(request, None)
         self._need_room()  # other requests may have taken it meanwhile
         return body.getvalue()
 
@@ -198,12 +205,17 @@ class ListeningSource(PushSource[SettingsT]):
         return max(usual_ms, self.settings.large_body_timeout_ms * (body_bytes > _LARGE_BODY_BYTES)) / 1000
 
     def _hold(self, request: Request, size: int, limit: int) -> None:
-        """Small bodies have a share of their own, so that a few large ones cannot shut the usual senders out."""
+        """The largest gives way, so that a few stalled uploads cannot shut the others out."""
         self.arriving_bytes += size - request.body_bytes
         request.body_bytes = size
         self._check_size(size, limit)
-        if self.arriving_bytes > max(_MAX_BUFFERED_BYTES, limit) * (1 if size > _LARGE_BODY_BYTES else 1.5):
-            raise _unavailable("too many bodies are arriving")
+        if self.arriving_bytes > max(_MAX_BUFFERED_BYTES, limit + _LARGE_BODY_BYTES):
+            largest = max(self._arriving, key=lambda one: one.body_bytes, default=request)
+            if largest.body_bytes <= size:
+                raise _unavailable("too many bodies are arriving")
+            if not (timeout := self._arriving.pop(largest)).expired():
+                timeout.reschedule(self._loop.time())
+            self.arriving_bytes, largest.body_bytes = self.arriving_bytes - largest.body_bytes, 0
 
     def _check_size(self, size: int, limit: int) -> None:
         if size > limit:
@@ -225,6 +237,11 @@ class ListeningSource(PushSource[SettingsT]):
     def _need_room(self) -> None:
         if self._is_stopping or not self.has_room():
             raise _unavailable("shutting down" if self._is_stopping else "too many messages are in flight")
+
+
+def _can_be_redirected(http: web.BaseRequest) -> bool:
+    """Neither a load balancer's probe nor a browser's preflight follows a redirect."""
+    return http.method != "OPTIONS" and not http.path.endswith("health")
 
 
 def _unavailable(reason: str) -> web.HTTPException:

@@ -61,6 +61,11 @@ class LeasedSource(Source[SettingsT]):
         for _ in range(_CALLS_AT_ONCE):
             self.background.start(self._delete_acknowledged())
 
+    def is_near(self, most_messages: int, most_bytes: int) -> bool:
+        """Whether the unwritten messages fill these caps. A service may stop a little short of them."""
+        waiting = len(self.held) - self._undeleted
+        return waiting >= 0.9 * most_messages or (not self._undeleted and self.held_bytes >= 0.9 * most_bytes)
+
     def hold(self, received: Iterable[tuple[str, bytes, int]]) -> None:
         """Take messages: a handle, the data, and the time of creation or 0."""
         now, renew_at = time.time_ns(), self._next_renewal()

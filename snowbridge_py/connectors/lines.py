@@ -6,7 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from operator import itemgetter
 
-from snowbridge_py.plugin import MIB, Batch, Message, Messages, Oversized
+from snowbridge_py.plugin import MIB, Batch, Failure, Message, Messages, Oversized
 from snowbridge_py.plugin.messages import as_lines
 
 # With the end of the last read before it, a read still fits in a target's usual batch.
@@ -14,6 +14,7 @@ READ_BYTES = MIB - 32 * 1024
 MAX_LINE_BYTES = 16 * MIB
 # What a size violation shows of a longer line.
 KEPT_OF_LONG_LINE = 64 * 1024
+NOT_ONE_LINE = Failure.at_target("message holds a line break, so it cannot be one line of a file")
 # A byte order mark and a CR are not part of the message.
 _MAX_RAW_LINE = MAX_LINE_BYTES + len(BOM_UTF8) + 1
 # A line that starts with one of these may be blank or have a byte order mark.

@@ -9,9 +9,12 @@ from urllib.parse import quote_from_bytes
 
 _END = b"\r\n\r\n"
 _PRINTABLE = bytes(range(0x21, 0x7F))
-_PLAIN = _PRINTABLE + b" \r\n"
+_PLAIN = _PRINTABLE + b" "
 _CONTROLS = bytes({*range(0x20), 0x7F} - set(b"\r\n\t"))
 _BODY = re.compile(rb"\r\n(?:content-length:[ \t]*([0-9]{1,18})|transfer-encoding:)")
+_FOLD = re.compile(rb"\r\n[ \t]+")
+# The parser refuses these twice. So it does Content-Length and Host, which are rightly not ours to choose between.
+_ONLY_ONCE = re.compile(rb"^(?:user-agent|content-(?:type|location|range)|etag|max-forwards|server):", re.MULTILINE)
 _UNKNOWN_LENGTH = 2**62
 
 
@@ -80,9 +83,20 @@ class RequestHeads:
         if len(line) > self._most_line_bytes or len(headers) > self._most_header_bytes:
             raise HeadTooLargeError(head)
         self.sizes += [len(head)] if line else []
-        if line.count(b" ") <= 2 and not head.translate(None, _PLAIN):
+        usable = _without_repeats(_FOLD.sub(b" ", headers.translate(None, _CONTROLS)))
+        if usable == headers and line.count(b" ") <= 2 and not line.translate(None, _PLAIN):
             return head
         method, _, rest = line.partition(b" ")
         target, _, version = rest.rpartition(b" ")
         line = b" ".join([method, quote_from_bytes(target, _PRINTABLE).encode(), version])
-        return line + separator + headers.translate(None, _CONTROLS)
+        return line + separator + usable
+
+
+def _without_repeats(headers: bytes) -> bytes:
+    """The first stays."""
+    if len(names := _ONLY_ONCE.findall(headers.lower())) == len(set(names)):
+        return headers
+    lines: dict[bytes | int, bytes] = {}
+    for at, line in enumerate(headers.split(b"\r\n")):
+        lines.setdefault(name[0] if (name := _ONLY_ONCE.match(line.lower())) else at, line)
+    return b"\r\n".join(lines.values())

@@ -11,6 +11,7 @@ _SIGNATURES = {
     b"\4\x22\x4d\x18": "LZ4",
     b"\xff\6\0\0sNaPpY": "Snappy",
     b"\x82SNAPPY\0": "Snappy",
+    b"\x89LZO\0": "LZO",
     b"PAR1\x15": "Parquet",
     b"\xff\xfe": "UTF-16",
     b"\xfe\xff": "UTF-16",

@@ -16,6 +16,8 @@ class Budget:
 
     def __init__(self, changes: Changes) -> None:
         self.messages = self.bytes = 0
+        # Messages that a staged target has taken and not yet stored. They take no room.
+        self.staged = 0
         self._changes = changes
         # If its messages are on their way to a buffer: whether that has room after so many bytes.
         self.buffer_has_room: Callable[[int], bool] | None = None
@@ -58,17 +60,17 @@ class Section:
         return messages < self._limits.max_in_flight_messages and size < self._limits.max_in_flight_bytes
 
     def is_empty(self) -> bool:
-        return not any(budget.messages for budget in (*self._shared, *self._lanes))
+        return not any(budget.messages or budget.staged for budget in (*self._shared, *self._lanes))
 
 
 class Budgets:
     def __init__(self, config: Config) -> None:
         self.changes, limits = Changes(), config.settings.engine
-        self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(3))
+        self.packed, self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(4))
         self.routes = {route.name: Budget(self.changes) for route in config.routes}
         # What waits to be synced to each buffer.
         self.buffers = {name: Budget(self.changes) for name in config.buffers}
-        self.all = [self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()]
+        self.all = [self.packed, self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()]
         lanes = [self.buffers.get(name, budget) for name, budget in self.routes.items()]
         self.after_chain = Section(limits, [self.filtered, self.failed], lanes)
         self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
@@ -77,8 +79,12 @@ class Budgets:
     def chain_has_room(self, messages: int = 0, size: int = 0) -> bool:
         return self.after_chain.has_room(self.chain.messages + messages, self.chain.bytes + size)
 
+    @property
+    def before_routes(self) -> int:
+        return self.packed.messages + self.chain.messages
+
     def is_filled_by(self, budget: Budget) -> bool:
         return not self.after_chain.fits(budget.messages, budget.bytes)
 
     def are_empty(self) -> bool:
-        return not any(budget.messages for budget in self.all)
+        return not any(budget.messages or budget.staged for budget in self.all)

@@ -14,9 +14,20 @@ from snowbridge_py.engine.delivery import Delivery
 from snowbridge_py.engine.retries import Schedules
 from snowbridge_py.engine.suspects import Suspects
 from snowbridge_py.engine.tracking import TrackedBatch, length_of, one_by_one
+from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import BatchStatus, TargetStatus
-from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Messages, Oversized, Retry, Target, WriteOutcome
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    Failure,
+    FatalError,
+    Messages,
+    Oversized,
+    Retry,
+    Target,
+    Transform,
+    WriteOutcome,
+)
 from snowbridge_py.plugin.outcomes import RetryClass
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.errors import describe_safely
@@ -34,6 +45,9 @@ class Surroundings:
 
     budgets: Budgets
     stop: Callable[[str], None]
+    stopping: asyncio.Event
+    # For a staged target's preparer.
+    new_pool: Callable[[Transform[Any]], Pool]
 
 
 class Destination:
@@ -78,7 +92,8 @@ class Destination:
 
     @property
     def is_empty_or_failing(self) -> bool:
-        return not self._budget.messages or any(batch.failing_since for batch in self.status.batches)
+        is_empty = not (self._budget.messages or self._budget.staged)
+        return is_empty or any(batch.failing_since for batch in self.status.batches)
 
     def end_input(self) -> None:
         self.input_has_ended = True
@@ -105,7 +120,7 @@ class Destination:
                 tasks.create_task(self.suspects.run())
             while True:
                 while self._slots_in_use < self._slots:
-                    if not (write := self._batcher.take(clock(), partial_too=not self._slots_in_use)):
+                    if not (write := self._batcher.take(clock(), partial_too=self._wants_partial_batch())):
                         break
                     self._slots_in_use += 1
                     tasks.create_task(self._deliver(write))
@@ -119,7 +134,10 @@ class Destination:
             await self._pace.turn()
             self.writes_started = number = self.writes_started + 1
             outcomes = await self._attempt(messages, status)
-        if outcomes.count(ACCEPTED) == len(messages):
+        return self._settle(write, outcomes, number, status)
+
+    def _settle(self, write: Write, outcomes: Sequence[WriteOutcome], number: int, status: BatchStatus) -> Retries:
+        if outcomes.count(ACCEPTED) == len(outcomes):
             self._store(write, number, status)
             return []
         pairs = list(zip(one_by_one(write), outcomes, strict=True))
@@ -180,6 +198,9 @@ class Destination:
     def warn(self, text: str, failure: Failure) -> None:
         fields = {"error": failure.description, "code": failure.code, "role": self._target.role}
         log.warning(text, extra={"fields": fields | ({"route": self.status.route} if self.status.route else {})})
+
+    def _wants_partial_batch(self) -> bool:
+        return not self._slots_in_use
 
     def _sizes(self, messages: Messages) -> list[int]:
         return messages.sizes if type(self._target).size is Target.size else list(map(self._target.size, messages))

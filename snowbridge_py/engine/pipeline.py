@@ -15,13 +15,14 @@ from snowbridge_py.engine.reader import Outlet, Reader
 from snowbridge_py.engine.router import Router
 from snowbridge_py.engine.slices import Slices
 from snowbridge_py.engine.tracking import BUFFERED, UNCHANGED
-from snowbridge_py.engine.workers.chain import ChainPlan
+from snowbridge_py.engine.unpacking import Unpacker, needs_unpacking
+from snowbridge_py.engine.workers.chain import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
-from snowbridge_py.monitoring.counters import Reads
+from snowbridge_py.monitoring.counters import Counters, Reads, Tally
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.monitoring.status import TargetStatus
-from snowbridge_py.plugin import FatalError, Flow, LocalSource, PushSource, Target
+from snowbridge_py.plugin import FatalError, Flow, LocalSource, PushSource, Target, Transform
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings, log
 
@@ -32,7 +33,7 @@ _GRACE_SECONDS = 10
 class Pipeline:
     def __init__(self, config: Config, new_worker: NewWorker = Worker) -> None:
         self._config, self._limits = config, config.settings.engine
-        self._warnings = RareWarnings()
+        self._warnings, self._stopping = RareWarnings(), asyncio.Event()
         self.budgets = budgets = Budgets(config)
         self._buffers = {
             name: Buffer(settings, name, budgets.buffers[name], budgets.changes)
@@ -40,12 +41,17 @@ class Pipeline:
         }
         self._monitor = Monitor(config, budgets.all, budgets.routes, self._buffers)
         self.counters = self._monitor.counters
-        surroundings = Surroundings(budgets, self._stop_for_write_error)
+        surroundings = Surroundings(budgets, self._stop_for_write_error, self._stopping, self._pool_for)
         self._router = Router(config, surroundings, self._buffers, self._monitor, self._warnings)
         steps = [step.transform for step in config.all_steps]
         plan, size = ChainPlan.of(config), config.worker_pool
         self._pool = Pool(plan, steps, size, self._limits, self.counters, self._warnings, new_worker=new_worker)
         self._slices = Slices(self._pool, self._router, budgets)
+        to_steps = Outlet(self._slices.submit, self._router.refuse, self._slices.wants_more)
+        if not steps:
+            to_steps = Outlet(self._router.offer, self._router.refuse, budgets.chain_has_room)
+        self._unpacker = Unpacker(to_steps, self._router.refuse, budgets)
+        self._to_steps = self._unpacker.as_outlet() if needs_unpacking(config) else to_steps
         if isinstance(config.source, PushSource):
             first, status = budgets.before_buffer.get(AFTER_SOURCE), self._monitor.status
             has_room = first.has_room if first else budgets.chain_has_room
@@ -54,7 +60,6 @@ class Pipeline:
             )
         self._plugins = OpenPlugins(self.stop)
         self._opening: dict[Target[Any], asyncio.Task[None]] = {}
-        self._stopping = asyncio.Event()
         self._error: str | None = None
         self._write_error: str | None = None
         self._exception: BaseException | None = None
@@ -122,10 +127,11 @@ class Pipeline:
         async with asyncio.TaskGroup() as tasks:
             start, statuses = tasks.create_task, self._statuses()
             self._opening = {one: start(self._plugins.keep_trying(one, statuses[one])) for one in unopened}
-            parts: list[Destination | Buffer | Slices] = [
+            parts: list[Destination | Buffer | Slices | Unpacker] = [
                 *self._router.destinations,
                 *self._buffers.values(),
                 self._slices,
+                self._unpacker,
             ]
             services = [start(part.run()) for part in parts]
             reading = start(self._read_source())
@@ -136,7 +142,7 @@ class Pipeline:
                 task.cancel()
 
     async def _read_source(self) -> None:
-        outlet = self._to_steps()
+        outlet = self._to_steps
         if buffer := self._buffers.get(AFTER_SOURCE):
             # A listener has asked for room already, and its senders are waiting.
             is_pushed, section = isinstance(self._config.source, PushSource), self.budgets.before_buffer[AFTER_SOURCE]
@@ -149,12 +155,14 @@ class Pipeline:
         if buffer := self._buffers.get(AFTER_SOURCE):
             own_buffers = [route.target for route in self._config.routes if route.buffer]
             await self._until_open([target for target in self._config.targets if target not in own_buffers])
-            await self._read(Reader(buffer, self._to_steps(), Reads(), self.stop))
+            await self._read(Reader(buffer, self._to_steps, Reads(), self.stop))
         await asyncio.wait([reading])
-        await self.budgets.changes.until(lambda: not self.budgets.chain.messages)
+        await self.budgets.changes.until(lambda: not self.budgets.before_routes)
         self._router.end_input()
         if draining:
             await asyncio.wait(draining)
+        await self.budgets.changes.until(lambda: not any(one.messages for one in self.budgets.routes.values()))
+        self._router.end_failures()
         await self.budgets.changes.until(self.budgets.are_empty)
 
     async def _drain_route_buffer(self, name: str) -> None:
@@ -170,7 +178,7 @@ class Pipeline:
         await (self._stopping if self._buffers else asyncio.Event()).wait()
         await asyncio.wait([reading])
         budgets, first = self.budgets, self.budgets.before_buffer.get(AFTER_SOURCE)
-        is_empty = first.is_empty if first else lambda: budgets.after_chain.is_empty() and not budgets.chain.messages
+        is_empty = first.is_empty if first else lambda: budgets.after_chain.is_empty() and not budgets.before_routes
         await budgets.changes.until(lambda: is_empty() or not self.counters.reads.open)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(min(_GRACE_SECONDS, self._limits.shutdown_timeout_seconds / 2)):
@@ -181,10 +189,9 @@ class Pipeline:
         chain_can_finish = self.budgets.chain.messages and self.budgets.after_chain.has_room()
         return bool(chain_can_finish) or not all(one.is_empty_or_failing for one in self._router.destinations)
 
-    def _to_steps(self) -> Outlet:
-        if self._config.all_steps:
-            return Outlet(self._slices.submit, self._router.refuse, self._slices.wants_more)
-        return Outlet(self._router.offer, self._router.refuse, self.budgets.chain_has_room)
+    def _pool_for(self, step: Transform[Any]) -> Pool:
+        plan = ChainPlan([StepPlan(type(step), step.settings, 1)])
+        return Pool(plan, [step], self._config.worker_pool, self._limits, Counters([Tally()]), self._warnings)
 
     async def _read(self, reader: Reader) -> None:
         await reader.run(self.budgets.changes, self._stopping, self._monitor.status.reading)

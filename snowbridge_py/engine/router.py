@@ -3,18 +3,20 @@
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
+from typing import Any
 
 from snowbridge_py.config.model import AFTER_SOURCE, Config, Route
 from snowbridge_py.engine.buffer.buffer import Buffer
 from snowbridge_py.engine.destination import Destination, Rejected, Surroundings
 from snowbridge_py.engine.failures import FailureRecords, Place
 from snowbridge_py.engine.retries import for_failure_target, schedules
+from snowbridge_py.engine.staged import StagedDestination
 from snowbridge_py.engine.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.outputs import track_output, without_data
 from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.plugin import Oversized, PushSource
+from snowbridge_py.plugin import Failure, Oversized, PushSource, Source, StagedTarget, Target
 from snowbridge_py.support.logs import RareWarnings
 
 
@@ -36,10 +38,24 @@ class Router:
         schedules_of = partial(
             schedules, outlast_outages=isinstance(config.source, PushSource), is_buffered=is_buffered
         )
+        first_source = buffers.get(AFTER_SOURCE, config.source)
+
+        def destination_for(target: Target[Any], *sources: Source[Any], **parts: Any) -> Destination:
+            """`sources` are those that wait for its writes."""
+            if not isinstance(target, StagedTarget):
+                return Destination(surroundings, target, **parts)
+            for source in sources:
+                source.acknowledges_late = True
+
+            def is_urgent() -> bool:
+                return surroundings.stopping.is_set() or any(source.awaits_acknowledgements for source in sources)
+
+            return StagedDestination(surroundings, target, is_urgent, **parts)
+
         self.routes = {
-            route.name: Destination(
-                surroundings,
+            route.name: destination_for(
                 route.target,
+                buffers.get(route.name, first_source),
                 schedules=schedules_of(route.retry, is_buffered=is_buffered or route.name in buffers),
                 budget=budgets.routes[route.name],
                 writes=counters.routes[route.name],
@@ -50,18 +66,19 @@ class Router:
             for route in config.routes
         }
         self._entrances = [buffers.get(name) or destination for name, destination in self.routes.items()]
-        self._filtered = Destination(
-            surroundings,
+        self._filtered = destination_for(
             config.filter_target,
+            first_source,
             schedules=schedules_of(config.settings.retry),
             budget=budgets.filtered,
             writes=counters.filtered,
             status=status.filtered,
             on_rejected=partial(self.fail, place=Place(is_filter_target=True)),
         )
-        self._failed = Destination(
-            surroundings,
+        self._failed = destination_for(
             config.failure_target,
+            first_source,
+            *buffers.values(),
             schedules=schedules_of(for_failure_target(config.settings.retry)),
             budget=budgets.failed,
             writes=counters.failed,
@@ -80,8 +97,11 @@ class Router:
         for entrance in [*self._entrances, self._filtered]:
             entrance.end_input()
 
-    def refuse(self, single: TrackedBatch, reason: Oversized) -> None:
-        """For input that its source found too large."""
+    def end_failures(self) -> None:
+        self._failed.end_input()
+
+    def refuse(self, single: TrackedBatch, reason: Failure | Oversized) -> None:
+        """For input that is too large or damaged."""
         self.fail([(single, reason)], Place())
 
     def route(self, read: TrackedBatch, result: Result) -> None:

@@ -110,8 +110,9 @@ class BufferView(Protocol):
 
     name: str
     max_bytes: int
-    damaged_rows: int
 
+    @property
+    def damaged_rows(self) -> int: ...
     @property
     def messages(self) -> int: ...
     @property

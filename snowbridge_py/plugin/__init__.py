@@ -21,6 +21,7 @@ from snowbridge_py.plugin.outcomes import (
     WriteOutcome,
 )
 from snowbridge_py.plugin.source import Batch, Flow, LocalSource, PushSource, Source
+from snowbridge_py.plugin.staged import StagedTarget, Window
 from snowbridge_py.plugin.target import Role, Target
 from snowbridge_py.plugin.transform import Rule, RuledTransform, Transform
 from snowbridge_py.snowplow.columns import Column
@@ -74,12 +75,14 @@ __all__ = [
     "Settings",
     "SettingsT",
     "Source",
+    "StagedTarget",
     "StepError",
     "StepOutcome",
     "Target",
     "TargetSettings",
     "TextFile",
     "Transform",
+    "Window",
     "WriteOutcome",
     "option",
 ]

@@ -28,3 +28,7 @@ class Plugin(ABC, Generic[SettingsT]):
     def local_files(self) -> Sequence[Path]:
         """Files that this plugin reads or writes once open, so that a run cannot feed on its own output."""
         return ()
+
+    def folder_url(self) -> str | None:
+        """For the same purpose: an absolute path or URL below which it reads or writes everything."""
+        return None

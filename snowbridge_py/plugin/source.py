@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, ClassVar
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.message import Message
@@ -21,6 +21,16 @@ class Batch:
 
 class Source(Plugin[SettingsT]):
     """`close` commits what was acknowledged and hands back the rest, so that it is delivered again."""
+
+    # Whether a record may be a packed one of Snowplow's, which the engine then unpacks.
+    is_stream: ClassVar[bool] = True
+    # The engine sets it before `open` if a staged target, such as an archive, makes acknowledgements wait for minutes.
+    acknowledges_late = False
+
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        """Whether it cannot go on until what was read is acknowledged. Open files are then finished at once."""
+        return False
 
     @abstractmethod
     async def read(self) -> Batch | None:
@@ -43,6 +53,8 @@ class LocalSource(Source[SettingsT]):
     So a run that leaves one unwritten has failed, and a local file is a sane default home for failure records.
     """
 
+    is_stream = False
+
 
 @dataclass(frozen=True)
 class Flow:
@@ -61,6 +73,7 @@ class PushSource(Source[SettingsT]):
     It must turn senders away at once while `flow`, which the engine sets before `open`, has no room.
     """
 
+    is_stream = False
     flow: Flow
 
     def announce_stop(self) -> float:

@@ -1,14 +1,16 @@
 """The contract of a target."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, Literal, TypeVar
 
 from snowbridge_py.plugin.base import Plugin
 from snowbridge_py.plugin.batching import UNLIMITED, TargetSettings
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import WriteOutcome
+from snowbridge_py.plugin.transform import Transform
+from snowbridge_py.support.settings import ConfigError
 
 Role = Literal["target", "filter target", "failure target"]
 TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)
@@ -17,6 +19,8 @@ TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)
 class Target(Plugin[TargetSettingsT]):
     # Whether `max_message_bytes` is only a convention, which failure records may ignore unless the user wrote it.
     takes_any_size: ClassVar[bool] = False
+    # Whether its readers take Snowplow's packed records, which then pass as they are if there is no step.
+    is_stream: ClassVar[bool] = False
     # Whether it ignores the data, which a filter target then need not be given.
     discards: ClassVar[bool] = False
     # If set, the messages for which it is true each get a batch of their own.
@@ -28,6 +32,10 @@ class Target(Plugin[TargetSettingsT]):
         self.limits = settings.limits()
         if self.takes_any_size and role == "failure target" and settings.batching.max_message_bytes is None:
             self.limits = replace(self.limits, max_message_bytes=UNLIMITED)
+
+    def check_after(self, steps: Sequence[Transform[Any]], *, asks_registries: bool) -> Iterable[ConfigError]:
+        """Yield what is wrong with this target following those steps."""
+        return ()
 
     def size(self, message: Message) -> int:
         """The bytes that count against this target's limits."""

@@ -10,6 +10,7 @@ from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import Failure, RetryLater, StepError, StepOutcome
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 from snowbridge_py.support.progress import BEATS, progress
 from snowbridge_py.support.settings import ConfigError
@@ -44,6 +45,8 @@ class Transform(Plugin[SettingsT]):
     messages_at_once: ClassVar[int] = 16
     # For a step whose output can be far larger than its input: the most input bytes in a slice of several messages.
     bytes_at_once: ClassVar[int | None] = None
+    # Whether it unpacks Snowplow's packed records itself.
+    reads_packed_records: ClassVar[bool] = False
     # For a step that only encodes: the size of its output over that of its input.
     growth: ClassVar[float | None] = None
     # The time for one message, after which its worker is ended. The default is `engine.step_timeout_seconds`, and a
@@ -62,6 +65,11 @@ class Transform(Plugin[SettingsT]):
         A step that only filters, or that keeps all of a message, says False.
         """
         return True
+
+    @property
+    def output_format(self) -> Format | None:
+        """The format of all that it passes on, if that is known at the start."""
+        return None
 
     def check_after(self, previous: "Transform[Any]") -> Iterable[ConfigError]:
         """Yield what is wrong with this step following that one."""

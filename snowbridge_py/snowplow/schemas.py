@@ -57,3 +57,16 @@ def _uri_problem(uri: str) -> str | None:
     if not match or max(len(match[1]), len(match[2])) > _MAX_NAME_LENGTH:
         return "INVALID_IGLUURI"
     return None if _STRICT_VERSION.fullmatch(uri.rpartition("/")[2]) else "INVALID_SCHEMAVER"
+
+
+@dataclass(frozen=True)
+class Criterion:
+    """`iglu:com.acme/cart/jsonschema/1-*-*`."""
+
+    pattern: re.Pattern[str]
+
+    @classmethod
+    def from_text(cls, text: str) -> "Criterion":
+        if not re.fullmatch(r"iglu:[\w.-]+/[\w-]+/[\w-]+/([1-9]\d*|\*)(-(0|[1-9]\d*|\*)){2}", text):
+            raise ValueError('expected schemas such as "iglu:com.acme/cart/jsonschema/1-*-*"')
+        return cls(re.compile(re.escape(text).replace(r"\*", r"\d+"), re.IGNORECASE))

@@ -49,6 +49,8 @@ class RecordFiles:
 
 
 class ReplaySource(LocalSource[NoSettings]):
+    is_stream = True  # a payload may be a packed record
+
     def __init__(self, records: Iterator[Replayable], on_written: Callable[[int], object]) -> None:
         super().__init__(NoSettings())
         self._records, self._on_written = records, on_written

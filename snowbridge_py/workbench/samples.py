@@ -1,11 +1,17 @@
 """Files of one message a line, read as the `file` source reads them, with line numbers."""
 
+import io
 from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from snowbridge_py.connectors.compression import STDIN, open_unpacked
+from snowbridge_py.connectors.compression import STDIN, open_stored, unpacked
 from snowbridge_py.connectors.lines import bare
+from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
+from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
+from snowbridge_py.connectors.object_stores.store import Store, StoredObject
 from snowbridge_py.plugin import MIB, FatalError
 
 # A failure record can be several times its message.
@@ -21,14 +27,37 @@ class Place(NamedTuple):
 
 
 def read_lines(paths: Iterable[str]) -> Iterator[tuple[Place, bytes]]:
-    """`-` is stdin. Raises FatalError."""
-    for path in paths:
-        with open_unpacked(STDIN if path == "-" else Path(path)) as (_, file, _):
+    """`-` is stdin, and a folder or a URL stands for all its objects. Raises FatalError."""
+    for name, contents in (one for path in paths for one in _files(path)):
+        with contents as stored, unpacked(name, stored) as (file, _):
             for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
                 if len(raw) > MAX_LINE_BYTES:
-                    raise FatalError(f"{Place(path, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
+                    raise FatalError(f"{Place(name, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
                 if (line := bare(raw.removesuffix(b"\n"))).strip():
-                    yield Place(path, number), line
+                    yield Place(name, number), line
+
+
+def is_archive(path: str) -> bool:
+    return "://" in path or Path(path).is_dir()
+
+
+def _files(path: str) -> Iterable[tuple[str, AbstractContextManager[io.RawIOBase]]]:
+    if not is_archive(path):
+        return [(path, open_stored(STDIN if path == "-" else Path(path)))]
+    store, objects = _listed(path)
+    return ((store.name_of(stored.key), contents) for stored, contents in with_contents(store, objects))
+
+
+@cache
+def _listed(url: str) -> tuple[Store, list[StoredObject]]:
+    """Once, since `replay` reads it several times while a daemon may be adding to it."""
+    try:
+        settings = StoreSettings(url=Location.from_text(url))
+    except ValueError as error:
+        raise FatalError(f"{url}: {error}") from None
+    if any(settings.check()):
+        raise FatalError(f"set the environment variable AWS_REGION to the region of {url}")
+    return (store := settings.store(settings.url)), list(data_objects(store))
 
 
 class Group:

@@ -63,7 +63,7 @@ class CollectorSettings(ListenerSettings):
         "Time in which a request must be written. The web tracker gives up after 5 s.", default=4000, minimum=1
     )
     pre_termination_seconds: int = option("After SIGTERM, it goes on for this long.", default=10, minimum=0)
-    max_body_bytes: int = option("Longest body. A longer one gets 413.", default=32 * MIB, minimum=1, maximum=256 * MIB)
+    max_body_bytes: int = option("Longest body. A longer one gets 413.", default=64 * MIB, minimum=1, maximum=256 * MIB)
     max_payload_bytes: int = option(
         "Longest payload. A tracker's POST is split to fit.", default=MIB, minimum=1024, maximum=10_000_000
     )

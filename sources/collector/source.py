@@ -7,9 +7,8 @@ from aiohttp import web
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.connectors.incoming_requests import NOT_WRITTEN, ListeningSource, Request
-from snowbridge_py.connectors.lines import KEPT_OF_LONG_LINE
 from snowbridge_py.connectors.plain_requests import PlainRequest, encode_answer, header_lines, without_body
-from snowbridge_py.plugin import MIB, Message, Oversized
+from snowbridge_py.plugin import Message, Oversized
 from snowbridge_py.snowplow.payload import Envelope
 from snowbridge_py.snowplow.requests import parse_query
 from snowbridge_py.support.memo import memoized
@@ -31,8 +30,6 @@ _ORIGIN, _PORT = re.compile("[!-~]{1,300}"), re.compile(rb":\d+$")
 _DESTINATION = re.compile(r"https?://([\w.-]+)(:\d+)?([/?#].*)?", re.ASCII | re.IGNORECASE)
 # Some targets count a key and framing against their limit.
 _TARGET_MARGIN_BYTES = 256
-# A few KB of gzip could otherwise put the largest body into the failure target.
-_LONGEST_WHOLE_VIOLATION = 2 * MIB
 
 
 class CollectorSource(ListeningSource[CollectorSettings]):
@@ -139,10 +136,9 @@ class CollectorSource(ListeningSource[CollectorSettings]):
         for data in encode_in_runs(_envelope(plain, visitor, now), plain.body, self._limit):
             if len(data) <= largest:
                 request.messages.append(Message(data, now, now, request))
-                continue
-            is_cut = len(data) > max(_LONGEST_WHOLE_VIOLATION, 2 * largest)
-            reason = Oversized(largest, len(data), "the request is too large for the collector", is_cut)
-            request.oversized.append((Message(data[:KEPT_OF_LONG_LINE] if is_cut else data, now, now, request), reason))
+            else:
+                reason = Oversized(largest, len(data), "the request is too large for the collector")
+                request.oversized.append((Message(data, now, now, request), reason))
 
 
 def _envelope(plain: PlainRequest, visitor: Visitor, now_ns: int) -> Envelope:

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 
 from snowbridge_py.plugin import MIB
+from snowbridge_py.snowplow.entities import without_half_pairs
 from snowbridge_py.snowplow.payload import Envelope
 
 _TRACKER_BODY = "iglu:com.snowplowanalytics.snowplow/payload_data/"
@@ -15,14 +16,23 @@ _MOST_GROWTH_BYTES = 2 * MIB
 # Each run copies those headers too.
 _MOST_RUNS_FOR_GROWTH = 64
 # Every item costs memory, and a body of `0,0,0` has millions.
-_MOST_COMMAS = 1_000_000
+_MOST_ITEMS = 2_000_000
 
 
-class _Body(msgspec.Struct, forbid_unknown_fields=True):
+class _Body(msgspec.Struct):
     schema: str
     data: list[Raw]
 
 
+class _AnyObject(msgspec.Struct, gc=False):
+    pass
+
+
+class _Objects(msgspec.Struct):
+    data: list[_AnyObject]
+
+
+_decode_objects = msgspec.json.Decoder(_Objects).decode
 _decode_body = msgspec.json.Decoder(_Body).decode
 
 
@@ -42,7 +52,10 @@ def encode_in_runs(envelope: Envelope, body: bytes, limit: int) -> list[bytes]:
 
 def _events_in(body: bytes) -> _Body | None:
     with contextlib.suppress(ValueError, RecursionError):
-        if body.count(b",") <= _MOST_COMMAS and (parsed := _decode_body(body)).schema.startswith(_TRACKER_BODY):
+        if b"\\u" in body:  # one event with a cut emoji must not cost the others
+            body = without_half_pairs(body.decode("latin-1")).encode("latin-1")
+        has_few_items = body.count(b",") <= _MOST_ITEMS or (body.count(b"{") <= _MOST_ITEMS and _decode_objects(body))
+        if has_few_items and (parsed := _decode_body(body)).schema.startswith(_TRACKER_BODY):
             return parsed
     return None
 

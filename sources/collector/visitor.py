@@ -83,14 +83,20 @@ class Visitor:
 
     def headers(self, address: bytes) -> list[bytes]:
         """The lines to record, in the order sent."""
-        lines, own = self._request.lines, self._visitors.ip_header
+        lines = self._request.lines
         if self._anonymous:
-            return [line for line in lines if not (_IDENTIFYING.match(line) or line.lower().partition(b":")[0] == own)]
+            return list(filterfalse(self._identifies, lines))
         if self._visitors.chooses_address:  # Enrich prefers these headers to our address, so they must agree with it
             lines = [*filterfalse(_READ_BY_ENRICH.match, lines), b"X-Forwarded-For: " + address]
         if b"cookie" in self._request.values:
             return [line[:8] + _plain_cookies(line[8:]) if line[:7].lower() == b"cookie:" else line for line in lines]
         return lines
+
+    def _identifies(self, line: bytes) -> bool:
+        name, _, value = line.lower().partition(b":")
+        if name == self._visitors.ip_header or _IDENTIFYING.match(line):
+            return True
+        return name != b"host" and first_address(value.decode(errors="replace")) is not None
 
     def cookies(self, origin: str) -> list[tuple[str, str]]:
         """The headers that set them."""

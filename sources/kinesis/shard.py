@@ -52,6 +52,10 @@ class Shard:
         self._release_by = float("inf")
         self.task = shared.background.start(self._own())
 
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        return (self._at_end or self._stopped) and not (self._positions.all_finished or self.task.done())
+
     def hand_out(self, records: list[Record]) -> list[Message]:
         now, preserve_key, messages = time.time_ns(), self._shared.settings.preserve_key, []
         for record in records:

@@ -26,6 +26,10 @@ class KinesisSource(Source[KinesisSourceSettings]):
         # Oldest first. A shard fetches again only when its records have been taken.
         self._offered: dict[Shard, tuple[list[Record], asyncio.Future[None]]] = {}
 
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        return any(shard.awaits_acknowledgements for shard in self._shards.values())
+
     async def open(self) -> None:
         settings = self.settings
         self._aws = Aws(settings)

@@ -61,6 +61,7 @@ class EventHubTarget(Target[EventHubSettings]):
     """Sends events over AMQP. Credentials come from the environment."""
 
     settings_class = EventHubSettings
+    is_stream = True
 
     async def open(self) -> None:
         settings = self.settings

@@ -127,6 +127,25 @@ def fill_the_buffers_disk(stage, seconds):
     wait_until(stage.feed.is_all_accepted)
 
 
+def _kill_when_a_file_appears(stage, pattern):
+    def files():
+        return set(stage.feed.folder.glob(pattern))
+
+    before, deadline = files(), time.monotonic() + 60
+    stage.put_more()
+    while not files() - before and time.monotonic() < deadline:
+        time.sleep(0.001)
+    kill_daemon(stage, 0)
+
+
+def kill_among_uploads(stage, _):
+    _kill_when_a_file_appears(stage, "table/data/*/*/*.parquet")
+
+
+def kill_in_a_commit(stage, _):
+    _kill_when_a_file_appears(stage, "table/metadata/*.avro")
+
+
 def _last(stage, seconds):
     """Let a fault of the failure target last, with new events that it can hit."""
     stage.put_more()
@@ -138,3 +157,4 @@ FAULTS = [
     *(throttle, fill_disk, tear_a_write, lose_failure_target, close_pipe),
 ]
 BUFFER_FAULTS = [kill_thrice_while_the_target_is_down, fill_the_buffers_disk]
+ARCHIVE_FAULTS = [kill_among_uploads, kill_in_a_commit]

@@ -2,19 +2,23 @@
 
 import base64
 import contextlib
+import gzip
 import http.client
 import json
 import queue
 import threading
 import time
 from collections import Counter
+from pathlib import Path
 
 import grpc
+from pyiceberg.catalog import load_catalog
 
-from tests.chaos.faults import BUFFER_FAULTS, FAULTS
+from tests.chaos.faults import ARCHIVE_FAULTS, BUFFER_FAULTS, FAULTS
 from tests.chaos.proxy import Proxy
 from tests.support import aws
 from tests.support.command import block, free_port, hcl, read_lines, route, step
+from tests.support.object_stores import S3_ENVIRONMENT, Bucket, lines_in, serve_minio
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body
 from tests.support.pubsub import FakePubSub
 from tests.support.real_kafka import RealKafka
@@ -224,4 +228,45 @@ class Buffered(Collector):
         return 'buffer { path = "spool" }\n' + route("http", http, extra='buffer { path = "own-spool" }\n')
 
 
-FEEDS = {feed.__name__.lower(): feed for feed in (Kafka, Routes, Kinesis, Sqs, PubSub, Http, Collector, Buffered)}
+class Archive(Feed):
+    """From objects on MinIO, with a checkpoint, to the HTTP server, to lines on MinIO and to an Iceberg table."""
+
+    share = 0.05
+    other_routes = ("lines", "table")
+    faults = FAULTS + ARCHIVE_FAULTS
+
+    def __init__(self, folder, stack):
+        self.environment, self.folder = S3_ENVIRONMENT, folder
+        port = stack.enter_context(serve_minio(folder))
+        self.proxy = stack.enter_context(Proxy(port))
+        self._bucket = Bucket(port, self.proxy.address)
+        self._bucket.store.put("in/0", b"\n")
+        self.source = block("source", "archive", hcl(**self._bucket.options("in"), checkpoint="progress"))
+
+    def put(self, numbers):
+        for at in range(0, len(numbers), 500):
+            self._bucket.store.put(f"in/{numbers[at]}.gz", gzip.compress(b"\n".join(_texts(numbers[at : at + 500]))))
+
+    def targets(self, http):
+        lines = hcl(**self._bucket.options("lines"), max_file_seconds=1)
+        iceberg = {"table": "a.b", "catalog": {"type": "sql", "uri": "sqlite:///catalog.db"}}
+        table = hcl(url="table", schemas_path=EXAMPLE_SCHEMAS, iceberg=iceberg, max_file_seconds=1)
+        as_event = step("python", script_path=str(Path(__file__).with_name("step.py")), function="as_event")
+        return (
+            route("http", http)
+            + route("lines", block("target", "archive", lines))
+            + route("table", block("target", "archive", table), as_event)
+        )
+
+    def arrived_elsewhere(self):
+        texts = [("lines", line) for data in self._bucket.objects("lines").values() for line in lines_in(data)]
+        table = load_catalog("default", type="sql", uri=f"sqlite:///{self.folder}/catalog.db").load_table("a.b")
+        texts += [
+            ("table", text) for text in table.scan(selected_fields=["event_id"]).to_arrow()["event_id"].to_pylist()
+        ]
+        return [(f"{fate} on {name}", number) for name, text in texts for fate, number in [json.loads(text)]]
+
+
+FEEDS = {
+    feed.__name__.lower(): feed for feed in (Kafka, Routes, Kinesis, Sqs, PubSub, Http, Collector, Buffered, Archive)
+}

@@ -1,5 +1,6 @@
 """The chain of a chaos run. An event's number decides its fate."""
 
+from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.transforms.python import FILTERED
 
 
@@ -26,3 +27,15 @@ def main(message):
     for piece, name in zip(pieces, fate, strict=True):
         piece.data = b'["%b",%d]' % (name.encode(), number)
     return pieces if len(pieces) > 1 else pieces[0]
+
+
+def as_event(message):
+    """The smallest event that a table takes, with the message as its id."""
+    texts = {
+        "collector_tstamp": "2026-01-01 00:00:00",
+        "event_id": message.data.decode(),
+        "v_collector": "c",
+        "v_etl": "e",
+    }
+    message.data = "\t".join(texts.get(column.name, "") for column in COLUMNS).encode()
+    return message

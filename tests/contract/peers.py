@@ -1,12 +1,14 @@
 """The other end of each connector. A new connector joins the contract with a class here and a line in conftest.py."""
 
 import contextlib
+import gzip
 import http.client
 import json
 import threading
 import time
 
 from tests.support.command import block, free_port, hcl, read_lines
+from tests.support.object_stores import all_lines_in
 from tests.support.receiver import Receiver
 
 
@@ -194,3 +196,27 @@ class KafkaTarget(KafkaPeer):
     def failing_in_part(self):
         """The client's queue takes only some of a batch."""
         return self.config(extra_config={"queue.buffering.max.messages": 4, "linger.ms": 100})
+
+
+class ArchiveSource(Peer):
+    """Each message is an object of its own, so that the checkpoint can count them."""
+
+    def config(self):
+        return block("source", "archive", hcl(url="in", checkpoint="progress"))
+
+    def put(self, messages):
+        (folder := self.folder / "in").mkdir(exist_ok=True)
+        for number, message in enumerate(messages, len(list(folder.iterdir()))):
+            (folder / f"{number:05}").write_bytes(gzip.compress(message))
+
+    def acknowledged(self):
+        state = self.folder / "progress" / "shard-0-of-1" / "state.json"
+        return len(json.loads(state.read_text())["done"]) if state.exists() else 0
+
+
+class ArchiveTarget(FileTarget):
+    def config(self, role="target", **options):
+        return block(role, "archive", hcl(url="disk", max_file_seconds=1, **options))
+
+    def received(self):
+        return all_lines_in(self.folder / "disk")

@@ -1,5 +1,6 @@
 """What every source promises."""
 
+import gzip
 import time
 
 import pytest
@@ -45,7 +46,7 @@ def test_acknowledgements_out_of_order_skip_nothing(source):
     )
 
 
-@pytest.mark.needs("acknowledged")
+@pytest.mark.needs("endless")  # a source that ends gives status 1 for what it has not read
 def test_sigterm_drains_with_no_duplicate(source):
     messages = [b"%d" % number for number in range(300 if source.slow else 1000)]
     source.put(messages)
@@ -57,6 +58,16 @@ def test_sigterm_drains_with_no_duplicate(source):
         source.start(source.config() + FAILURE_FILE + DATA_ONLY), lambda lines: set(before + lines) == set(messages)
     )
     assert sorted(before + after) == sorted(messages)
+
+
+@pytest.mark.needs("stream")
+def test_a_packed_record_is_acknowledged_when_all_its_events_are_written(source):
+    source.put([gzip.compress(b"\1\1" + b"\0\0\0\4done" + b"\0\0\0\4held")])
+    process = source.start(source.config() + holding("held"))
+    wait_until(lambda: Journal(source.folder)["target"] == ["done"])
+    (source.folder / "never").touch()
+    wait_until(lambda: source.acknowledged() == 1)
+    assert (Journal(source.folder)["target"], process.poll()) == (["done", "held"], None)
 
 
 @pytest.mark.needs("outage")

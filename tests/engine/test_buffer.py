@@ -4,6 +4,7 @@ import contextlib
 import json
 import re
 import resource
+import shutil
 import signal
 import sqlite3
 
@@ -59,13 +60,11 @@ def sink(receiver):
 def backlog(daemon, sink):
     """Leaves the numbers from 0 in a buffer, in rows of their own."""
 
-    def leave(count, config=None, number=signal.SIGTERM):
-        process = daemon.start(
-            (config or buffer() + to(sink)) + PROBES + block("source", "http", 'url = "127.0.0.1:0"')
-        )
+    def leave(count, number=signal.SIGTERM, padding=0):
+        process = daemon.start(buffer() + to(sink) + PROBES + block("source", "http", 'url = "127.0.0.1:0"'))
         port = wait_until(lambda: re.search(r"name=source port=(\d+)", process.log()))[1]
         for text in map(str, range(count)):
-            assert requests.post(f"http://127.0.0.1:{port}", text).status_code == 202
+            assert requests.post(f"http://127.0.0.1:{port}", " " * padding + text).status_code == 202
         process.send_signal(number)
         return daemon.finish(process)
 
@@ -186,21 +185,41 @@ def test_space_is_given_back_while_it_runs(daemon, sink):
     wait_until(lambda: size() < 200_000)
 
 
-@pytest.mark.parametrize("damage", ["a bit", "a page"])
-def test_a_damaged_row_is_set_aside_and_the_rest_flows(daemon, sink, backlog, damage):
+def test_a_damaged_row_is_set_aside_and_the_rest_flows(daemon, sink, backlog):
     backlog(5)
-    path = daemon.folder / "spool" / "buffer.sqlite"
-    with contextlib.closing(sqlite3.connect(path)) as database, database:
-        database.execute("UPDATE groups SET body = ? WHERE id = 3", [b"MARK" * (1 if damage == "a bit" else 20_000)])
-    if damage == "a page":
-        data = bytearray(path.read_bytes())
-        start = next(at for at in range(0, len(data), 16384) if data[at + 4 : at + 16384].count(b"MARK") > 4000)
-        data[start : start + 4] = b"\x7f\xff\xff\xff"  # the number of the row's next page
-        path.write_bytes(data)
+    with contextlib.closing(sqlite3.connect(daemon.folder / "spool" / "buffer.sqlite")) as database, database:
+        database.execute("UPDATE groups SET body = ? WHERE id = 3", [b"flipped"])
     sink.up = True
     done = daemon.run(buffer() + to(sink), b"5")
     assert (done.status, sink.arrived, "Row 3 of the buffer" in done.stderr) == (0, [0, 1, 3, 4, 5], True)
-    assert damage == "a page" or [one.read_bytes() for one in (path.parent / "damaged").iterdir()] == [b"MARK"]
+    assert [one.read_bytes() for one in (daemon.folder / "spool" / "damaged").iterdir()] == [b"flipped"]
+
+
+@pytest.mark.parametrize(("number", "is_cut"), [(0, False), (10, False), (19, False), (19, True)])
+def test_a_damaged_page_costs_only_its_own_rows(daemon, sink, backlog, number, is_cut):
+    backlog(20, padding=5000)
+    data = bytearray((path := daemon.folder / "spool" / "buffer.sqlite").read_bytes())
+    start = data.rindex(b" " * 20 + b"%d\n" % number) // 16384 * 16384
+    data[start : None if is_cut else start + 16384] = b"" if is_cut else bytes(16384)
+    path.write_bytes(data)
+    sink.up = True
+    done = daemon.run(buffer() + to(sink), b"20")
+    assert (done.status, "is damaged, so what can be read" in done.stderr, done.totals["buffered"]) == (0, True, 0)
+    assert (sink.arrived == sorted(set(sink.arrived)), len(sink.arrived) >= 18, sink.arrived[-1]) == (True, True, 20)
+    assert ("error" in daemon.run(buffer() + to(sink)).stderr, len(list(path.parent.glob("damaged/*")))) == (False, 1)
+
+
+def test_a_folder_that_is_deleted_under_it_is_made_again(daemon, sink):
+    process = daemon.start(buffer() + to(sink))
+    process.stdin.write(b"1\n")
+    process.stdin.flush()
+    wait_until(lambda: sink.requests)
+    shutil.rmtree(daemon.folder / "spool")
+    wait_until(lambda: "was moved or deleted" in process.log())
+    process.kill()
+    process.wait()
+    sink.up = True
+    assert (daemon.run(buffer() + to(sink)).status, sink.arrived) == (0, [1])
 
 
 def test_folders_that_it_must_not_use(daemon, sink, backlog):

@@ -94,6 +94,12 @@ def test_values_that_make_a_pattern_backtrack_are_a_bad_row(enricher, tmp_path, 
     assert enrich(having("a/b", ["a" * 28 + "!"] * 480))[0].reports[:1] == [("$[0]", "pattern")]
 
 
+@pytest.mark.parametrize(("pattern", "is_valid"), [("^(?!b)a*$", True), ("^(?:(?!.*b).)*$", False)])
+def test_a_long_value_is_matched_only_in_linear_time(enricher, tmp_path, pattern, is_valid):
+    put_schema(tmp_path, "a/b", {"pattern": pattern})
+    assert ("event_id" in enricher(schemas_path=".")(having("a/b", "a" * 60_000))[0]) == is_valid
+
+
 def test_a_name_for_which_the_registry_always_fails_stalls_nothing(registry, receiver, clock):
     receiver.answer = lambda request: 500 if "/odd/" in request.path else 404
     enrich = registry()

@@ -84,7 +84,8 @@ def test_routes(daemon):
 def test_anonymous_tracking_and_opting_out(daemon):
     collector = Collector(daemon, opt_out_cookie={"name": "dnt", "value": "1|yes"})
     addresses = dict.fromkeys(
-        ["X_Forwarded_For", "x_real_ip", "Forwarded", "CF_Connecting_IP", "CloudFront_Viewer_Address"], "192.0.2.7"
+        ["X_Forwarded_For", "x_real_ip", "Forwarded", "CF_Connecting_IP", "CloudFront_Viewer_Address", "Remote_Addr"],
+        "192.0.2.7",
     )
     known = collector.ask("GET", "/i", SP_Anonymous="*", Cookie=f"sp={ID}; dnt=10", **addresses)
     assert (known.cookie["max-age"], collector.ask("GET", f"/i?nuid={ID}", SP_Anonymous="*").cookie) == ("0", None)
@@ -113,9 +114,9 @@ def test_redirects_go_only_to_listed_hosts(daemon):
 def test_large_requests_that_cannot_be_split(daemon):
     collector = Collector(daemon)
     assert [collector.ask("POST", TP2, b"x" * size).status for size in (MIB, 3 * MIB)] == [200, 200]
-    whole, cut = read_lines(daemon.folder / "failed-events.jsonl")
-    assert (b"size_violation" in whole, len(whole) > MIB, b"payload truncated" in cut) == (True, True, True)
-    assert (collector.ask("POST", TP2, Content_Length=str(32 * MIB + 1)).status, collector.payloads) == (413, [])
+    records = map(json.loads, read_lines(daemon.folder / "failed-events.jsonl"))
+    assert [len(decode_payload(base64.b64decode(one["data"]["payload"])).body) for one in records] == [MIB, 3 * MIB]
+    assert (collector.ask("POST", TP2, Content_Length=str(64 * MIB + 1)).status, collector.payloads) == (413, [])
 
 
 @pytest.mark.parametrize(("options", "limit"), [({}, MIB), ({"batching": {"max_message_bytes": 100_000}}, 75_000)])
@@ -127,6 +128,13 @@ def test_a_full_queue_is_split_for_the_collectors_limit_or_the_targets(daemon, o
     payloads = list(map(decode_payload, records))
     assert [event for payload in payloads for event in json.loads(payload.body)["data"]] == events
     assert (max(map(len, records)) <= limit, {payload.network_user_id for payload in payloads}) == (True, {ID})
+
+
+@pytest.mark.parametrize("odd", [{"page": "cut \ud83d"}, {"co": "0," * 300}], ids=["half an emoji", "many commas"])
+def test_odd_events_do_not_keep_a_queue_from_being_split(daemon, odd):
+    collector = Collector(daemon)
+    assert collector.ask("POST", TP2, body(*[{"url": "u" * 200} | odd] * 10_000)).status == 200
+    assert sum(len(json.loads(payload.body)["data"]) for payload in collector.payloads) == 10_000
 
 
 def test_the_answers_that_operators_choose(daemon):

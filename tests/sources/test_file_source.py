@@ -76,7 +76,7 @@ def test_the_first_bytes_decide_and_an_empty_file_is_empty(daemon):
         ("in.gz", gzip.compress(b"a")[1:], "in.gz is damaged"),
         ("in.zst", zstd.compress(b"a")[:3], "in.zst is damaged"),
         ("in", b"\x1f\x8bnot gzip at all", "in is damaged"),
-        ("in", bz2.compress(b"a"), "in is in bzip2 format"),
+        ("in", bz2.compress(b"a")[:-5] + b"wrong", "in is damaged"),
         ("in", lzma.compress(b"a"), "in is in xz format"),
         ("in", "a\n".encode("utf-16"), "in is in UTF-16 format"),
     ],
@@ -121,7 +121,7 @@ def test_replay_unpacks_a_file_of_any_name(daemon):
 
 
 def test_a_signal_in_the_middle_of_the_input_is_status_1(daemon):
-    (daemon.folder / "1.tsv").write_bytes(b"a\n")
+    (daemon.folder / "1.tsv").write_bytes(b"a" + b"\n" * 100_000)
     (daemon.folder / "2.tsv").write_bytes(b"b\n")
     process = daemon.start(reading("*.tsv") + GATED + "engine { max_in_flight_messages = 1 }")
     wait_until(lambda: Journal(daemon.folder)["try target"])

@@ -53,7 +53,8 @@ def test_large_headers_are_recorded_up_to_the_limit(daemon):
 
 def test_raw_bytes_in_the_query_are_recorded_wherever_the_request_stands(daemon):
     collector = Collector(daemon, steps=ENRICH)
-    get = "GET /i?e=pv&p=web&tv=1&page=Käse und Brot HTTP/1.1\r\nHost: a\r\nX-Odd: a\x01b\r\n\r\n".encode()
+    get = "GET /i?e=pv&p=web&tv=1&page=Käse und Brot HTTP/1.1\r\nHost: a\r\nX-Odd: a\x01b\r\n c\r\n".encode()
+    get += b"User-Agent: a\r\nuser-agent: b\r\nContent-Encoding: UTF-8\r\n\r\n"
     events = body(PAGE_VIEW | {"page": "post"}).encode()
     head = f"POST {TP2} HTTP/1.1\r\nHost: a\r\n".encode()
     with collector.send(get + head + b"Content-Length: %d\r\n\r\n%b" % (len(events), events) + get) as connection:
@@ -142,6 +143,25 @@ def test_heads_that_never_end_take_bounded_memory(daemon, many_files):
     for headers in [7] * 1000 + [120] * 100:
         many_files(collector.send(b"GET /i HTTP/1.1\r\n" + (b"X-Large: " + b"x" * 16_000 + b"\r\n") * headers))
     assert (collector.ask("GET", "/i").status, collector.peak_mb() < 200) == (200, True)
+
+
+def test_a_client_that_reads_no_answers_is_closed_like_an_idle_one(daemon):
+    collector = Collector(daemon, max_connections=1)
+    with collector.send(b"") as deaf:
+        deaf.settimeout(1)
+        with contextlib.suppress(TimeoutError):
+            deaf.sendall(b"GET /robots.txt HTTP/1.1\r\nHost: a\r\n\r\n" * 1_000_000)
+        assert collector.ask("GET", "/i").status == 200
+
+
+def test_a_stalled_upload_gives_way_to_a_smaller_one(daemon):
+    collector, size = Collector(daemon), 64 * 2**20
+    with collector.send(
+        b"POST /a/b HTTP/1.1\r\nHost: a\r\nContent-Length: %d\r\n\r\n%b" % (size, bytes(size - 1))
+    ) as big:
+        time.sleep(0.5)
+        assert collector.ask("POST", TP2, body(*[{"url": "u" * 1000}] * 2200)).status == 200
+        assert statuses(big, 1) == [408]
 
 
 def test_a_silent_connection_lasts_until_the_idle_timeout(daemon):

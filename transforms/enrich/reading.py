@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 
+from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack
 from snowbridge_py.plugin.outcomes import MAX_YIELD_BYTES
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
@@ -10,11 +11,8 @@ from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
 from .adapters import TRACKER_VENDOR, BadItem, find_adapter
 from .always_on import map_event, request_columns
 from .bad_rows import BadRow, format_violation, refused_request, size_violation
-from .batches import TooMuchError, unpack
 from .draft import Draft, Problem, Request
 from .tracker_json import InputError
-
-MAX_PAYLOAD_BYTES = 10_000_000
 
 _PATH = re.compile("/?([^/]+)/([^/]+)/?")
 _PIXEL_PATHS = ("/i", "/ice.png")

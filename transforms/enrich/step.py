@@ -3,6 +3,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
+from snowbridge_py.connectors.packed_records import TooMuchError
 from snowbridge_py.plugin import (
     FILTERED,
     MIB,
@@ -24,7 +25,6 @@ from snowbridge_py.support.logs import log
 
 from .always_on import atomic_violation, derive_columns
 from .bad_rows import BadRow, failed_event, size_violation
-from .batches import TooMuchError
 from .draft import Draft
 from .enrichments.base import Context
 from .enrichments.data_files import Downloads
@@ -81,6 +81,7 @@ class Enrich(RuledTransform[EnrichSettings]):
 
     settings_class = EnrichSettings
     bytes_at_once = 32 * 1024  # each event of a request repeats its headers
+    reads_packed_records = True
     timeout_seconds = math.inf  # its scripts and its requests have their own limits
 
     def __init__(self, settings: EnrichSettings) -> None:

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Message, RuledTransform, StepOutcome
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
+from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
@@ -40,6 +41,10 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
     @property
     def masks_personal_data(self) -> bool:
         return bool(self._masks)
+
+    @property
+    def output_format(self) -> Format:
+        return self.settings.output_format
 
     @property
     def repositories(self) -> Sequence[RepositoryConfig]:

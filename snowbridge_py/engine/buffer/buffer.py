@@ -15,6 +15,7 @@ from msgspec import structs
 from snowbridge_py.config.top_level import BufferSettings
 from snowbridge_py.engine.acknowledgement import release
 from snowbridge_py.engine.budgets import Budget
+from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
 from snowbridge_py.engine.buffer.groups import Group
 from snowbridge_py.engine.buffer.store import Row, Store, Totals
 from snowbridge_py.engine.tracking import TrackedBatch
@@ -45,7 +46,8 @@ class Buffer(Source[BufferSettings]):
         """`room` is notified when it may have more."""
         super().__init__(settings)
         self.name = f"buffer of route {route}" if route else "buffer after the source"
-        self.max_bytes, self.damaged_rows = settings.max_bytes, 0
+        self.max_bytes = settings.max_bytes
+        self._damaged_rows = self._repairs = 0
         self._budget, self._room = budget, room
         budget.buffer_has_room = self.has_room
         self._thread = ThreadPoolExecutor(1)
@@ -75,8 +77,16 @@ class Buffer(Source[BufferSettings]):
         return max(time.time_ns() - self._oldest_ns, 0) / 10**9 if self._oldest_ns else 0
 
     @property
+    def damaged_rows(self) -> int:
+        return self._damaged_rows + self._repairs
+
+    @property
     def disk_problem(self) -> str | None:
         return self._write_error or ("its disk is nearly full" if self._disk_is_full else None)
+
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        return bool(self.disk_problem) or 2 * sum([one.row.bytes for one in self._open_rows]) > self.max_bytes
 
     def has_room(self, size: int = 0) -> bool:
         return self._totals.bytes + size < self.max_bytes and not (self._disk_is_full or self._write_error)
@@ -122,7 +132,7 @@ class Buffer(Source[BufferSettings]):
             self._read_up_to = latest[-1][0].id
             return self._as_batch(latest)
         try:
-            rows = await self._in_thread(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
+            rows = await self._change(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
         except _DISK_ERRORS as error:
             self._warnings.warn(f"The {self.name} cannot be read: {_cause(error)}")
             await asyncio.sleep(1)
@@ -144,8 +154,10 @@ class Buffer(Source[BufferSettings]):
         def finish() -> None:
             if self._finished:
                 self._store.delete(self._finished)
-            for one in begun:
-                self._store.keep_only(one.row, sorted(one.unacknowledged))
+                self._finished.clear()
+            while begun:
+                self._store.keep_only(begun[-1].row, sorted(begun[-1].unacknowledged))
+                begun.pop()
 
         try:
             await self._change(finish)
@@ -192,6 +204,7 @@ class Buffer(Source[BufferSettings]):
 
         def tidy() -> bool:
             try:
+                self._store.check_file()
                 if finished:
                     self._store.delete(finished)
                     finished.clear()
@@ -215,7 +228,7 @@ class Buffer(Source[BufferSettings]):
         for row, group in rows:
             if not group:
                 self._set_aside(row)
-            elif row.messages:
+            else:
                 self._open_rows.add(opened := _OpenRow(row, set(range(row.messages))))
                 if group.too_large:
                     oversized.append((structs.replace(group.messages()[0], receipt=(opened, 0)), group.too_large))
@@ -225,16 +238,17 @@ class Buffer(Source[BufferSettings]):
         return Batch(Messages.joined(parts) if parts else [], oversized, receipts)
 
     def _set_aside(self, row: Row) -> None:
-        self.damaged_rows += 1
+        self._damaged_rows += 1
         self._finished.append(row)
-        where = f"its bytes are in {self.settings.folder / 'damaged'}" if row.bytes else "it cannot be read at all"
+        where = f"its bytes are in {self.settings.folder / DAMAGED_FOLDER}"
         log.error(f"Row {row.id} of the {self.name} is damaged, so its messages are not delivered; {where}")
 
     async def _change(self, work: Callable[[], T]) -> T:
         def work_and_look() -> T:
             try:
-                return work()
+                return self._store.with_repair(work)
             finally:
+                self._repairs = self._store.repairs
                 self._totals, self._oldest_ns = self._store.totals, self._store.oldest_ns
                 self._disk_is_full = self._store.disk_is_full()
 

@@ -1,4 +1,4 @@
-"""What one row of a buffer holds. A change to these classes needs a new FORMAT_VERSION in `store`."""
+"""What one row of a buffer holds. A change to these classes needs a new FORMAT_VERSION in `database`."""
 
 from collections.abc import Iterable
 

@@ -9,48 +9,32 @@ import shutil
 import sqlite3
 import time
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import msgspec
 
-from snowbridge_py import PRODUCT
+from snowbridge_py.engine.buffer.database import (
+    DAMAGED_FOLDER,
+    FILE_NAME,
+    PAGE_BYTES,
+    connect,
+    is_damage,
+    make_private,
+    rebuilt,
+)
 from snowbridge_py.engine.buffer.groups import Group, decode_group, encode_group
 from snowbridge_py.plugin import MIB, FatalError
+from snowbridge_py.support.logs import log
 
-FORMAT_VERSION = 1
-FILE_NAME = "buffer.sqlite"
+T = TypeVar("T")
 
-_DAMAGED_FOLDER = "damaged"
-_PAGE_BYTES = 16384
-# In this order: the first two are ignored once WAL is on. A commit is synced only with FULL, and fullfsync on macOS.
-_PRAGMAS = (
-    f"page_size={_PAGE_BYTES}",
-    "auto_vacuum=INCREMENTAL",
-    "locking_mode=EXCLUSIVE",
-    "journal_mode=WAL",
-    "synchronous=FULL",
-    "fullfsync=ON",
-    "secure_delete=OFF",
-    f"journal_size_limit={8 * MIB}",
-    f"wal_autocheckpoint={4 * MIB // _PAGE_BYTES}",
-    "temp_store=MEMORY",
-)
-# The totals spare the start a pass over all rows, and ids must not start again when the table is empty.
-_TABLES = f"""
-    BEGIN;
-    CREATE TABLE groups (id INTEGER PRIMARY KEY, read_ns INTEGER, messages INTEGER, crc INTEGER, body BLOB);
-    CREATE TABLE totals (owner TEXT, last_id INTEGER, messages INTEGER, bytes INTEGER);
-    INSERT INTO totals VALUES ('', 0, 0, 0);
-    PRAGMA user_version={FORMAT_VERSION};
-    COMMIT;
-"""
 _ROWS = "SELECT id, messages, crc, CAST(body AS BLOB) FROM groups"
 # On a disk that is quite full, not even a delete works.
 _MOST_RESERVE_BYTES, _RESERVE_SHARE = 128 * MIB, 0.1
 _BALLAST_BYTES = 12 * MIB
-_SPARE_PAGES, _PAGES_AT_ONCE = 16 * MIB // _PAGE_BYTES, 4 * MIB // _PAGE_BYTES
+_SPARE_PAGES, _PAGES_AT_ONCE = 16 * MIB // PAGE_BYTES, 4 * MIB // PAGE_BYTES
 
 
 class Row(NamedTuple):
@@ -70,19 +54,40 @@ class Store:
 
     def __init__(self, folder: Path, owner: str) -> None:
         """Raises FatalError. `owner` names the buffer's place, since another's messages have had other steps."""
-        self._folder = folder
-        self.totals = Totals()
+        self._folder, self._owner = folder, owner
+        self.totals, self._first_id = Totals(), 0
         self.oldest_ns: int | None = None
+        self.repairs = 0
         try:
-            _make_private(folder)
-            self._database = sqlite3.connect(folder / FILE_NAME, timeout=0, isolation_level=None)
-            self._prepare(owner)
+            make_private(folder)
+            self._database = connect(folder / FILE_NAME)
+            self._check_owner()
+            self.with_repair(self._load)
         except OSError as error:
             raise FatalError(f"cannot use {folder}: {error.strerror}") from None
         except sqlite3.Error as error:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise FatalError(f"another daemon is using {folder}") from None
-            raise FatalError(f"cannot use {folder / FILE_NAME}: {error}") from None
+            is_lost = is_damage(error) or error.sqlite_errorcode == sqlite3.SQLITE_NOTADB
+            advice = "; move the folder away to start with an empty buffer" * is_lost
+            raise FatalError(f"cannot use {folder / FILE_NAME}: {error}{advice}") from None
+
+    def with_repair(self, work: Callable[[], T]) -> T:
+        """If the work meets a damaged page, it is done again in a new file."""
+        try:
+            return work()
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+        self._rebuild("is damaged")
+        return work()
+
+    def check_file(self) -> None:
+        """SQLite goes on writing to a file that somebody has deleted."""
+        with contextlib.suppress(FileNotFoundError):
+            if os.path.samestat((self._folder / FILE_NAME).stat(), self._file):
+                return
+        self._rebuild("was moved or deleted")
 
     def append(self, groups: Sequence[Group]) -> list[Row]:
         """They are on disk when it returns."""
@@ -95,33 +100,28 @@ class Store:
         return rows
 
     def read(self, after_id: int, most_bytes: int) -> list[tuple[Row, Group | None]]:
-        """The next rows. A damaged one has no group, and its bytes are set aside if they can be read."""
+        """The next rows. One whose checksum fails has no group, and its bytes are set aside."""
         found: list[tuple[Row, Group | None]] = []
-        try:
-            with contextlib.closing(self._database.execute(f"{_ROWS} WHERE id > ? ORDER BY id", [after_id])) as rows:
-                for row in rows:
-                    found.append(self._checked(*row))
-                    if (most_bytes := most_bytes - found[-1][0].bytes) <= 0:
-                        break
-        except sqlite3.DatabaseError as error:
-            _raise_unless_damage(error)
-            return found or self._read_one(after_id + 1)
+        with contextlib.closing(self._database.execute(f"{_ROWS} WHERE id > ? ORDER BY id", [after_id])) as rows:
+            for row in rows:
+                found.append(self._checked(*row))
+                if (most_bytes := most_bytes - found[-1][0].bytes) <= 0:
+                    break
         return found
 
     def delete(self, rows: Sequence[Row]) -> None:
-        try:
-            self._delete(rows, from_table=True)
-        except sqlite3.DatabaseError as error:
-            _raise_unless_damage(error)
-            if len(rows) == 1:
-                self._delete(rows, from_table=False)
-            else:
-                for row in rows:
-                    self.delete([row])
+        last_id, messages, size = self.totals
+        totals = Totals(last_id, messages - sum(row.messages for row in rows), size - sum(row.bytes for row in rows))
+        with self._transaction():
+            self._database.execute(f"DELETE FROM groups WHERE id IN ({','.join(str(row.id) for row in rows)})")
+            first_id, oldest_ns = self._first_row()
+            self._save(totals := totals if oldest_ns else Totals(last_id))  # damage may have spoilt the counts
+            self._database.execute("UPDATE totals SET first_id = ?", [first_id])
+        self.totals, self._first_id, self.oldest_ns = totals, first_id, oldest_ns
 
     def keep_only(self, row: Row, positions: Sequence[int]) -> None:
-        for _, group in self._read_one(row.id):
-            if group:
+        for found, group in self.read(row.id - 1, 1):
+            if group and found.id == row.id:
                 with self._transaction():
                     size = self.totals.bytes - row.bytes + self._put(row.id, group.only(positions))
                     totals = Totals(self.totals.last_id, self.totals.messages - row.messages + len(positions), size)
@@ -129,7 +129,10 @@ class Store:
                 self.totals = totals
 
     def disk_is_full(self) -> bool:
-        total, _, free = shutil.disk_usage(self._folder)
+        try:
+            total, _, free = shutil.disk_usage(self._folder)
+        except OSError:  # `check_file` deals with that
+            return False
         return free < min(_MOST_RESERVE_BYTES, total * _RESERVE_SHARE)
 
     def keep_ballast(self) -> None:
@@ -164,22 +167,30 @@ class Store:
                 self._database.execute("VACUUM")
         self._database.close()
 
-    def _prepare(self, owner: str) -> None:
-        for pragma in _PRAGMAS:
-            self._database.execute(f"PRAGMA {pragma}")
-        if (version := self._one("PRAGMA user_version")) > FORMAT_VERSION:
-            raise FatalError(f"{self._folder} has format {version}, which needs a newer {PRODUCT}")
-        if not version:
-            self._database.executescript(_TABLES)
-        earlier, *totals = self._database.execute("SELECT * FROM totals").fetchone()
+    def _check_owner(self) -> None:
+        earlier, self._first_id, *totals = self._database.execute("SELECT * FROM totals").fetchone()
         self.totals = Totals(*totals)
-        if earlier != owner:
+        if earlier != self._owner:
             if self.totals.messages:
                 raise FatalError(
                     f"{self._folder} holds messages of the {earlier}; drain it there, or name another folder"
                 )
-            self._database.execute("UPDATE totals SET owner = ?", [owner])
-        self._find_oldest()
+            self._database.execute("UPDATE totals SET owner = ?", [self._owner])
+
+    def _load(self) -> None:
+        self._file = (self._folder / FILE_NAME).stat()
+        self.totals = Totals(*self._database.execute("SELECT last_id, messages, bytes FROM totals").fetchone())
+        self._first_id, self.oldest_ns = self._first_row()
+
+    def _rebuild(self, problem: str) -> None:
+        messages_before = self.totals.messages
+        self._database = rebuilt(self._database, self._folder, self._owner, self._first_id, self.totals.last_id)
+        self._load()
+        self.repairs += 1
+        lost = {"fields": {"unreadable_messages": messages_before - self.totals.messages}}
+        log.error(
+            f"The file of the {self._owner} {problem}, so what can be read of it goes on in a new one", extra=lost
+        )
 
     def _put(self, row_id: int, group: Group) -> int:
         body = encode_group(group)
@@ -187,42 +198,22 @@ class Store:
         self._database.execute("INSERT OR REPLACE INTO groups VALUES (?, ?, ?, ?, ?)", values)
         return len(body)
 
-    def _delete(self, rows: Sequence[Row], *, from_table: bool) -> None:
-        last_id, messages, size = self.totals
-        totals = Totals(last_id, messages - sum(row.messages for row in rows), size - sum(row.bytes for row in rows))
-        with self._transaction():
-            if from_table:
-                self._database.execute(f"DELETE FROM groups WHERE id IN ({','.join(str(row.id) for row in rows)})")
-            self._find_oldest()
-            self._save(totals := totals if self.oldest_ns else Totals(last_id))  # damage may have spoilt the counts
-        self.totals = totals
-
-    def _read_one(self, row_id: int) -> list[tuple[Row, Group | None]]:
-        """For rows near damage, which a range cannot pass. An id that has no row gives an empty group."""
-        try:
-            row = self._database.execute(f"{_ROWS} WHERE id = ?", [row_id]).fetchone()
-        except sqlite3.DatabaseError as error:
-            _raise_unless_damage(error)
-            return [(Row(row_id, 0, 0), None)]
-        return [self._checked(*row) if row else (Row(row_id, 0, 0), Group(b"", [], [], [], [], [], "tsv"))]
-
     def _checked(self, row_id: int, messages: object, crc: object, body: bytes | None) -> tuple[Row, Group | None]:
         """A flipped bit passes SQLite's own checks."""
         body = body or b""
         if zlib.crc32(body) == crc:
             with contextlib.suppress(msgspec.DecodeError):
                 return Row(row_id, len((group := decode_group(body)).sizes), len(body)), group
-        (folder := self._folder / _DAMAGED_FOLDER).mkdir(exist_ok=True)
+        (folder := self._folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
         (folder / f"{time.time_ns()}-row-{row_id}.msgpack").write_bytes(body)
         return Row(row_id, messages if isinstance(messages, int) else 0, len(body)), None
 
-    def _find_oldest(self) -> None:
-        try:
-            first = self._database.execute("SELECT read_ns FROM groups ORDER BY id LIMIT 1").fetchone()
-            self.oldest_ns = first and (first[0] if isinstance(first[0], int) and first[0] else time.time_ns())
-        except sqlite3.DatabaseError as error:
-            _raise_unless_damage(error)
-            self.oldest_ns = self.oldest_ns or time.time_ns()
+    def _first_row(self) -> tuple[int, int | None]:
+        """Its id, and when its first message was read."""
+        first = self._database.execute("SELECT id, read_ns FROM groups ORDER BY id LIMIT 1").fetchone()
+        if not first:
+            return self.totals.last_id, None
+        return first[0], first[1] if isinstance(first[1], int) and first[1] else time.time_ns()
 
     def _save(self, totals: Totals) -> None:
         self._database.execute("UPDATE totals SET last_id = ?, messages = ?, bytes = ?", totals)
@@ -235,18 +226,3 @@ class Store:
         self._database.execute("BEGIN")
         with self._database:
             yield
-
-
-def _raise_unless_damage(error: sqlite3.DatabaseError) -> None:
-    if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_CORRUPT:
-        raise error
-
-
-def _make_private(folder: Path) -> None:
-    """Its files hold messages unmasked."""
-    folder.mkdir(0o700, parents=True, exist_ok=True)
-    names = os.listdir(folder)
-    if FILE_NAME not in names and set(names) - {"lost+found", _DAMAGED_FOLDER}:
-        raise FatalError(f"{folder} holds other files; name a new or empty folder")
-    if folder.stat().st_mode & 0o077:
-        folder.chmod(0o700)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from difflib import SequenceMatcher
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from snowbridge_py.snowplow.fields import Field, path_inside
 from snowbridge_py.snowplow.iglu.catalog import Catalog
@@ -19,15 +19,27 @@ class Doubt(NamedTuple):
     is_certain: bool
 
 
+class Covered(NamedTuple):
+    """A version of a schema that a field names, and the field's path inside it."""
+
+    uri: str
+    schema: Any
+    path: str
+
+
+def schemas_of(field: Field, catalog: Catalog) -> Iterator[Covered]:
+    for name in dict.fromkeys([*catalog.listed, *_readings(field.name)]):
+        if (path := path_inside(parse_schema(f"iglu:{name}/jsonschema/1-0-0"), field.folded_name)) is not None:
+            yield from (Covered(uri, schema, path) for uri, schema in catalog.versions(name).items())
+
+
 def doubt_about_field(field: Field, catalog: Catalog) -> Doubt | None:
     if field.column:
         return None
-    paths: dict[Shape, tuple[str, str]] = {}
-    for name in [*catalog.listed, *_readings(field.name)]:
-        schema = parse_schema(f"iglu:{name}/jsonschema/1-0-0")
-        if (path := path_inside(schema, field.folded_name)) is not None:
-            paths |= {Shape(one, str.casefold): (schema.dotted_name, path) for one in catalog.versions(name).values()}
-    if paths:
+    if paths := {
+        Shape(one.schema, str.casefold): (parse_schema(one.uri).dotted_name, one.path)
+        for one in schemas_of(field, catalog)
+    }:
         return doubt_about_paths(field.name, paths, catalog)
     if catalog.is_complete and (meant := _with_schema_mended(field, catalog)):
         return Doubt(f'{field.name} names no known schema; did you mean "{meant}"?', is_certain=True)

@@ -10,8 +10,9 @@ from snowbridge_py.compat.patterns import compile_pattern
 
 # A visitor chooses the value, so the work must grow no faster than its length.
 _BACKTRACKS_PER_CHARACTER, _FEWEST_BACKTRACKS = 16, 256
-# Without `^`, a look-around may read the whole value again at each position.
-_LONGEST_UNANCHORED = 4096
+# A look-around may read the whole value again at each position, unless it stands once at the start.
+_LONGEST_VALUE = 4096
+_LOOKS_ONLY_AT_THE_START = re.compile(r"\^(\(\?[=!][^()]*\))*(?!.*(\(\?<?[=!]|\\[1-9k]))", re.DOTALL)
 
 
 def is_linear(pattern: str) -> bool:
@@ -37,7 +38,7 @@ class OwnPattern:
             return
         if self._re2:
             matches = self._re2.search(instance)
-        elif len(instance) > _LONGEST_UNANCHORED and not self._text.startswith("^"):
+        elif len(instance) > _LONGEST_VALUE and not _LOOKS_ONLY_AT_THE_START.match(self._text):
             raise ValueError("the value is too long to be matched against the pattern")
         else:
             backtracks = max(_BACKTRACKS_PER_CHARACTER << len(instance).bit_length(), _FEWEST_BACKTRACKS)

@@ -2,12 +2,14 @@
 
 import errno
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
 from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig
+from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.support.waits import wait_after
 
 MAX_SCHEMA_BYTES = 4 * 1024 * 1024
@@ -111,6 +113,21 @@ class Repository:
         except MissError:
             return other != self._known_key
         return True
+
+
+def find_schema(repositories: Sequence[Repository], key: str) -> Any | None:
+    """As its file has it. Raises RetryLaterError if a repository that may have it is down."""
+    outage = None
+    for repository in sorted(repositories, key=lambda one: one.rank(key.partition("/")[0])):
+        try:
+            return repository.fetch(key)
+        except UnreachableError as error:
+            outage = outage or error
+        except MissError:
+            pass
+    if outage:
+        raise RetryLaterError(str(outage))
+    return None
 
 
 def _read(folder: Path, key: str) -> Any:

@@ -40,6 +40,7 @@ class SourceScript(Settings):
     repeat: int = option("How often; each message then gets its number.", default=1)
     per_read: int = option("Messages in a batch.", default=1000)
     then: str = option("end, wait or fail", default="end")
+    in_hex: bool = option("Whether the messages are binary.", default=False)
 
 
 class ScriptedSource(Source):
@@ -54,7 +55,8 @@ class ScriptedSource(Source):
     async def read(self):
         if texts := [text for _, text in zip(range(self.settings.per_read), self._texts, strict=False)]:
             note("read", texts)
-            return Batch([Message(text.encode(), receipt=text) for text in texts])
+            decode = bytes.fromhex if self.settings.in_hex else str.encode
+            return Batch([Message(decode(text), receipt=text) for text in texts])
         if self.settings.then == "fail":
             raise FatalError("the queue is gone")
         if self.settings.then == "wait":

@@ -15,6 +15,7 @@ from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import Doubt, doubt_about_paths
 from snowbridge_py.snowplow.iglu.paths import Shape
+from snowbridge_py.snowplow.schemas import Criterion
 
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
@@ -75,7 +76,7 @@ class _PathRule(_Rule):
         super().__init__(given.field, is_optional)
         self._given = given
         self.label += f" {given.schema_criterion} {given.json_path}"
-        self.criterion = re.compile(re.escape(given.schema_criterion).replace(r"\*", r"\d+"), re.IGNORECASE)
+        self.criterion = Criterion.from_text(given.schema_criterion).pattern
         try:
             self.path = jsonpath.compile(_DOT_BEFORE_BRACKET.sub(r"\1", given.json_path))
         except jsonpath.JSONPathError:

@@ -1,4 +1,4 @@
-"""A compressed record: the bytes `01 01`, then payloads, each after its length."""
+"""Snowplow's packed record. Compressed in it are the bytes `01 01`, and then payloads, each after its length."""
 
 import gzip
 import io
@@ -9,6 +9,7 @@ from snowbridge_py.plugin import MIB
 
 MAX_BATCH_BYTES = 64 * MIB
 MAX_PAYLOADS = 100_000
+MAX_PAYLOAD_BYTES = 10_000_000
 
 _GZIP, _ZSTD, _VERSION = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x01\x01"
 
@@ -24,21 +25,27 @@ class TooMuchError(Exception):
 class Unpacked:
     payloads: list[bytes] = field(default_factory=list)
     problem: str | None = None  # what ended it early
+    is_framed: bool = True  # else it is somebody's own compressed data
 
 
-def unpack(record: bytes) -> Unpacked:
-    """A record that is not compressed is one payload."""
+def unpack(record: bytes, *, any_payload_version: bool = False) -> Unpacked:
+    """A record that is not compressed is one payload. Raises TooMuchError."""
     if not record.startswith((_GZIP, _ZSTD)):
         return Unpacked([record])
     data, problem = _decompress(record)
-    if not data.startswith(_VERSION):
-        return Unpacked([], problem or "the batch is of an unknown version")
+    is_usual = data.startswith(_VERSION)
+    if not (is_usual or (any_payload_version and data[:1] == _VERSION[:1] and len(data) > len(_VERSION))):
+        return Unpacked(
+            [], problem or "the batch is of an unknown version", is_framed=bool(problem) and _VERSION.startswith(data)
+        )
     payloads: list[bytes] = []
     at = len(_VERSION)
     while at < len(data):
         start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
         if at > len(data):
-            return Unpacked(payloads, problem or "a length in the batch points past its end")
+            return Unpacked(
+                payloads, problem or "a length in the batch points past its end", is_usual or bool(payloads)
+            )
         payloads.append(bytes(data[start:at]))
         if len(payloads) > MAX_PAYLOADS:
             raise TooMuchError(f"A batch may hold {MAX_PAYLOADS} payloads", MAX_BATCH_BYTES, len(data))
@@ -52,6 +59,8 @@ def _decompress(record: bytes) -> tuple[bytearray, str | None]:
         with gzip.GzipFile(fileobj=file) if record.startswith(_GZIP) else zstd.ZstdFile(file) as stream:
             while chunk := stream.read1(MIB):
                 data += chunk
+                if data[0] != _VERSION[0]:
+                    break
                 if len(data) > MAX_BATCH_BYTES:
                     raise TooMuchError("The batch is too large once decompressed", MAX_BATCH_BYTES, len(data))
     except (EOFError, *DAMAGE):

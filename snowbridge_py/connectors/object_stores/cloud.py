@@ -1,0 +1,130 @@
+"""A folder in S3, Google Cloud Storage or Azure Blob Storage."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+from obstore import exceptions
+from obstore.store import AzureStore, GCSStore, S3Store
+
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.object_stores.store import MISSING, Store, StoredObject, is_missing
+from snowbridge_py.plugin import FatalError
+
+if TYPE_CHECKING:
+    from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
+
+_DENIED = "AccessDenied"
+# obstore asks again five minutes before this time, and botocore renews ten minutes before the real one.
+_CREDENTIALS_LAST = timedelta(minutes=6)
+# The timeout covers a whole request. The engine retries, and says so in the log.
+_CLIENT = {"timeout": "300s", "connect_timeout": "10s"}
+_RETRIES = {"max_retries": 1, "retry_timeout": timedelta(seconds=10)}
+_SERVICES_CODE = re.compile(r"<Code>(\w{1,64})</Code>")
+_STATUS = re.compile(r"status code: (\d{3})")
+
+
+class CloudStore(Store):
+    def __init__(self, location: "Location", settings: "StoreSettings") -> None:
+        super().__init__(str(location))
+        self._prefix = f"{location.folder}/" if location.folder else ""
+        try:
+            self._bucket = _BUCKETS[location.scheme](location, settings)
+        except exceptions.BaseError as error:
+            raise FatalError(f"cannot sign in to {location}: {str(error).splitlines()[0]}") from None
+
+    def objects(self, folder: str = "", after: str = "") -> Iterator[StoredObject]:
+        offset, is_empty = self._prefix + after if after else None, True
+        with self._explained():
+            for page in self._bucket.list(self._prefix + folder or None, offset=offset, chunk_size=1000):
+                # Some servers ignore the offset.
+                yield from (one for one in map(self._described, page) if one.key > after)
+                is_empty = False
+            if is_empty and self._prefix and not after:
+                with contextlib.suppress(FileNotFoundError):
+                    yield self._described(self._bucket.head(self._prefix.removesuffix("/")))
+
+    def read(self, stored: StoredObject, start: int, length: int) -> bytes:
+        options = {"range": (start, start + length)} | ({"if_match": stored.version} if stored.version else {})
+        with self._explained(stored.key):
+            return bytes(self._bucket.get((self._prefix + stored.key).removesuffix("/"), options=options).bytes())
+
+    def put(self, key: str, data: bytes) -> None:
+        with self._explained():  # the key may hold an event's values
+            self._bucket.put(self._prefix + key, data, use_multipart=False)  # which leaves no parts after a crash
+
+    def prepare_for_writing(self) -> None:
+        """A writer need not be allowed to list."""
+        try:
+            with self._explained():
+                next(iter(self._bucket.list(self._prefix + "no-such-folder")), None)
+        except ServiceError as error:
+            if is_missing(error) or error.code not in (_DENIED, "AuthorizationPermissionMismatch"):
+                raise
+
+    def _described(self, found: Any) -> StoredObject:
+        key = found["path"][len(self._prefix) :]
+        return StoredObject(key, found["size"], found["last_modified"].timestamp(), found["e_tag"])
+
+    @contextlib.contextmanager
+    def _explained(self, key: str = "") -> Iterator[None]:
+        """obstore's own texts run over many lines, and hold the URL and the response."""
+        try:
+            yield
+        except (exceptions.BaseError, OSError, ValueError) as error:
+            text, name = str(error), self.name_of(key)
+            code = found[1] if (found := _SERVICES_CODE.search(text)) else type(error).__name__
+            status = int(found[1]) if (found := _STATUS.search(text)) else 0
+            if isinstance(error, FileNotFoundError) or status == 404:
+                raise ServiceError(f"{name} does not exist", MISSING) from None
+            if isinstance(error, exceptions.PreconditionError):
+                raise ServiceError(f"{name} was replaced while it was read", code) from None
+            if isinstance(error, exceptions.InvalidPathError | ValueError):
+                raise ServiceError(
+                    f"{name} holds a key with // or a control character, so it cannot be listed", code
+                ) from None
+            if 300 <= status < 500 and status not in (408, 429) and code != "RequestTimeout":
+                raise ServiceError(f"{name} refuses the request (status {status}, {code})", code) from None
+            problem = f"answered with status {status}" if status else "cannot be reached, or gave no credentials"
+            raise ServiceError(f"{name} {problem}", code, may_pass=True) from None
+
+
+def _options(endpoint: str | None) -> dict[str, Any]:
+    return {"client_options": _CLIENT | {"allow_http": (endpoint or "").startswith("http:")}, "retry_config": _RETRIES}
+
+
+def aws_endpoint(settings: "StoreSettings") -> str | None:
+    return settings.custom_aws_endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+
+
+def _in_s3(location: "Location", settings: "StoreSettings") -> Any:
+    from snowbridge_py.connectors.object_stores.aws_credentials import AwsCredentials  # slow to import
+
+    credentials, endpoint = AwsCredentials(settings, str(location)), aws_endpoint(settings)
+    credentials.current()
+
+    def provide() -> Any:
+        keys = credentials.current()
+        secrets = {"access_key_id": keys.access_key, "secret_access_key": keys.secret_key, "token": keys.token}
+        return secrets | {"expires_at": datetime.now(UTC) + _CREDENTIALS_LAST}
+
+    place: Any = {"region": settings.chosen_region} | ({"endpoint": endpoint.rstrip("/")} if endpoint else {})
+    return S3Store(location.bucket, config=place, credential_provider=provide, **_options(endpoint))
+
+
+def _in_gcs(location: "Location", settings: "StoreSettings") -> Any:
+    endpoint = settings.custom_gcs_endpoint.full.rstrip("/") if settings.custom_gcs_endpoint else None
+    given: Any = {"service_account": settings.credentials_path, "base_url": endpoint}
+    return GCSStore(location.bucket, **{name: value for name, value in given.items() if value}, **_options(endpoint))
+
+
+def _in_azure(location: "Location", settings: "StoreSettings") -> Any:
+    endpoint = settings.custom_azure_endpoint.full.rstrip("/") if settings.custom_azure_endpoint else None
+    given: Any = {"account_name": settings.azure_account, "endpoint": endpoint}
+    return AzureStore(location.bucket, **{name: value for name, value in given.items() if value}, **_options(endpoint))
+
+
+_BUCKETS = {"s3": _in_s3, "gs": _in_gcs, "az": _in_azure}

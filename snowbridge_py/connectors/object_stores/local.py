@@ -1,0 +1,84 @@
+"""A folder on local disk. obstore's own never syncs, and lists in no order."""
+
+import contextlib
+import fcntl
+import os
+import stat
+import uuid
+from collections.abc import Iterator
+from pathlib import Path
+
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.object_stores.store import MISSING, Store, StoredObject
+from snowbridge_py.support.folders import make_folders, sync_folder
+
+# Spark, Arrow and our own source all pass over this name.
+_TEMPORARY = "_temporary"
+
+
+class LocalStore(Store):
+    def __init__(self, folder: str, *, is_private: bool = False) -> None:
+        super().__init__(folder)
+        self._root = Path(folder)
+        self._file_mode, self._folder_mode = (0o600, 0o700) if is_private else (0o666, 0o777)
+
+    def objects(self, folder: str = "", after: str = "") -> Iterator[StoredObject]:
+        with self._explained("list"):
+            if stat.S_ISREG((status := self._root.stat()).st_mode):
+                yield StoredObject("", status.st_size, status.st_mtime)
+            elif (self._root / folder).is_dir():
+                yield from (one for one in self._walk(f"{folder}/" if folder else "") if one.key > after)
+
+    def read(self, stored: StoredObject, start: int, length: int) -> bytes:
+        with self._explained("read", stored.key), (self._root / stored.key).open("rb", buffering=0) as file:
+            if len(data := os.pread(file.fileno(), length, start)) < length:
+                raise ServiceError(f"{self.name_of(stored.key)} has shrunk while it was read", "Changed")
+            return data
+
+    def put(self, key: str, data: bytes) -> None:
+        path, temporary = self._root / key, self._root / _TEMPORARY / str(uuid.uuid4())
+        with self._explained("write", may_pass=True):
+            temporary.parent.mkdir(self._folder_mode, exist_ok=True)  # but not the root, which may be a lost mount
+            make_folders(path.parent, self._folder_mode)
+            try:
+                with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, self._file_mode)) as file:
+                    fcntl.flock(file, fcntl.LOCK_EX)  # so that another replica's start does not take it for litter
+                    file.write(data)
+                    file.flush()
+                    os.fsync(file.fileno())
+                    temporary.replace(path)
+            finally:
+                temporary.unlink(missing_ok=True)
+            sync_folder(path.parent)
+
+    def prepare_for_writing(self) -> None:
+        """It removes what a crash has left."""
+        with self._explained("write"):
+            make_folders(self._root, self._folder_mode)
+            (temporary := self._root / _TEMPORARY).mkdir(self._folder_mode, exist_ok=True)
+            for path in temporary.iterdir():
+                with contextlib.suppress(ValueError, OSError), path.open("rb") as file:
+                    uuid.UUID(path.name)
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    path.unlink()
+
+    def _walk(self, prefix: str) -> Iterator[StoredObject]:
+        with os.scandir(self._root / prefix) as entries:
+            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+        for name in names:
+            if name.endswith("/"):
+                yield from self._walk(prefix + name)
+                continue
+            with contextlib.suppress(FileNotFoundError):  # a writer's temporary file
+                if stat.S_ISREG((status := os.stat(f"{self.url}/{prefix}{name}")).st_mode):
+                    yield StoredObject(prefix + name, status.st_size, status.st_mtime)
+
+    @contextlib.contextmanager
+    def _explained(self, verb: str, key: str = "", *, may_pass: bool = False) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            code = MISSING if isinstance(error, FileNotFoundError) else ""
+            raise ServiceError(
+                f"cannot {verb} {self.name_of(key)}: {error.strerror}", code, may_pass=may_pass
+            ) from None

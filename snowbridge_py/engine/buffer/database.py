@@ -1,0 +1,114 @@
+"""A buffer's SQLite file: making it, opening it, and saving what can be read of a damaged one."""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from snowbridge_py import PRODUCT
+from snowbridge_py.plugin import MIB, FatalError
+from snowbridge_py.support.folders import make_folders, sync_folder
+
+FORMAT_VERSION = 1
+FILE_NAME = "buffer.sqlite"
+DAMAGED_FOLDER = "damaged"
+
+_NEW_FILE_NAME = "new.sqlite"
+PAGE_BYTES = 16384
+# In this order: the first two are ignored once WAL is on. A commit is synced only with FULL, and fullfsync on macOS.
+_PRAGMAS = (
+    f"page_size={PAGE_BYTES}",
+    "auto_vacuum=INCREMENTAL",
+    "locking_mode=EXCLUSIVE",
+    "journal_mode=WAL",
+    "synchronous=FULL",
+    "fullfsync=ON",
+    "secure_delete=OFF",
+    f"journal_size_limit={8 * MIB}",
+    f"wal_autocheckpoint={4 * MIB // PAGE_BYTES}",
+    "temp_store=MEMORY",
+)
+# The totals spare the start a pass over all rows, and ids must not start again when the table is empty.
+_TABLES = f"""
+    BEGIN;
+    CREATE TABLE groups (id INTEGER PRIMARY KEY, read_ns INTEGER, messages INTEGER, crc INTEGER, body BLOB);
+    CREATE TABLE totals (owner TEXT, first_id INTEGER, last_id INTEGER, messages INTEGER, bytes INTEGER);
+    INSERT INTO totals VALUES ('', 0, 0, 0, 0);
+    PRAGMA user_version={FORMAT_VERSION};
+    COMMIT;
+"""
+
+
+def connect(path: Path) -> sqlite3.Connection:
+    """Raises FatalError and sqlite3.Error."""
+    database = sqlite3.connect(path, timeout=0, isolation_level=None)
+    database.execute("PRAGMA writable_schema=ON")  # or a file that has lost its end could not be read at all
+    for pragma in _PRAGMAS:
+        database.execute(f"PRAGMA {pragma}")
+    if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
+        raise FatalError(f"{path.parent} has format {version}, which needs a newer {PRODUCT}")
+    if not version:
+        database.executescript(_TABLES)
+    return database
+
+
+def is_damage(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
+
+
+def rebuilt(old: sqlite3.Connection, folder: Path, owner: str, first_id: int, last_id: int) -> sqlite3.Connection:
+    """A new file with the rows that can be read, under their ids. The old one goes to the folder for damage."""
+    make_private(folder)
+    for leftover in folder.glob(f"{_NEW_FILE_NAME}*"):
+        leftover.unlink()
+    with contextlib.closing(connect(folder / _NEW_FILE_NAME)) as new:
+        for row in _readable_rows(old, first_id, last_id):
+            new.execute("INSERT OR IGNORE INTO groups VALUES (?, ?, ?, ?, ?)", row)
+        sums = "(SELECT coalesce(sum(messages), 0), coalesce(sum(length(body)), 0) FROM groups)"
+        new.execute(
+            f"UPDATE totals SET owner = ?, first_id = ?, last_id = ?, (messages, bytes) = {sums}",
+            [owner, first_id, last_id],
+        )
+    old.close()
+    if (path := folder / FILE_NAME).exists():
+        (folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
+        os.link(path, folder / DAMAGED_FOLDER / f"{time.time_ns()}-{FILE_NAME}")
+    (folder / f"{FILE_NAME}-wal").unlink(missing_ok=True)
+    (folder / _NEW_FILE_NAME).replace(path)
+    sync_folder(folder)
+    return connect(path)
+
+
+def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> Iterator[Any]:
+    while row_id <= last_id:
+        try:
+            if not (
+                row := database.execute("SELECT * FROM groups WHERE id >= ? ORDER BY id LIMIT 1", [row_id]).fetchone()
+            ):
+                return
+            yield row
+            row_id = max(row_id, row[0]) + 1
+        except sqlite3.DatabaseError as error:
+            if not is_damage(error):
+                raise
+            row_id += 1
+
+
+def make_private(folder: Path) -> None:
+    """Its files hold messages unmasked."""
+    make_folders(folder, 0o700)
+    names = os.listdir(folder)
+    if FILE_NAME not in names and set(names) - {
+        "lost+found",
+        "ballast",
+        DAMAGED_FOLDER,
+        _NEW_FILE_NAME,
+        f"{_NEW_FILE_NAME}-wal",
+        f"{FILE_NAME}-wal",
+    }:
+        raise FatalError(f"{folder} holds other files; name a new or empty folder")
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)

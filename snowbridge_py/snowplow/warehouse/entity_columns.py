@@ -1,0 +1,136 @@
+"""The column in which an entity goes, from the versions of its schema."""
+
+import hashlib
+import json
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from decimal import Decimal
+from typing import Any
+
+import msgspec
+
+from snowbridge_py.snowplow.entities import Entity, without_half_pairs
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.schemas import uri_problem
+from snowbridge_py.snowplow.warehouse.casts import CastError, cast_for, needs_exact_numbers
+from snowbridge_py.snowplow.warehouse.names import column_name
+from snowbridge_py.snowplow.warehouse.types import (
+    BreakingChangeError,
+    ListType,
+    Scalar,
+    StructField,
+    StructType,
+    Type,
+    merged,
+    type_of,
+)
+
+Version = tuple[int, int, int]
+
+_VERSION_FIELD = StructField("_schema_version", Scalar.STRING, ("_schema_version",))
+_MISS_SECONDS = 60  # so that a schema which is published late is found
+_MOST_REMEMBERED = 4096
+_decode, _decode_exactly = msgspec.json.Decoder().decode, msgspec.json.Decoder(float_hook=Decimal).decode
+
+
+class EntityColumn:
+    """Its type has the fields of every version up to `version`, so the highest in a batch serves the whole batch."""
+
+    def __init__(self, name: str, schema: str, version: Version, kind: Type, *, is_context: bool) -> None:
+        if is_context and isinstance(kind, StructType):
+            kind = StructType((_VERSION_FIELD, *(field for field in kind.fields if field.name != _VERSION_FIELD.name)))
+        self.name, self.schema, self.version, self.is_context = name, schema, version, is_context
+        self.type: Type = ListType(kind) if is_context else kind
+        self._cast = cast_for(kind, name)
+        self._decode = _decode_exactly if needs_exact_numbers(kind) else _decode
+
+    def value_of(self, entity: Entity) -> Any:
+        """For a context, one item of the column's list. Raises BadEventError."""
+        try:
+            try:
+                data = self._decode(entity.data)
+            except msgspec.DecodeError:
+                data = self._decode(without_half_pairs(bytes(entity.data).decode()))
+            if self.is_context and type(data) is dict:
+                data[_VERSION_FIELD.name] = entity.schema.rpartition("/")[2]
+            return None if data is None else self._cast(data)
+        except (msgspec.DecodeError, ArithmeticError):
+            raise BadEventError(f"{self.name} holds a number or text that cannot be read") from None
+        except CastError as error:
+            raise BadEventError(str(error)) from None
+
+
+@dataclass(frozen=True)
+class _Miss:
+    reason: str
+    expires: float
+
+
+class EntityColumns:
+    def __init__(self, find_schema: Callable[[str], Any | None]) -> None:
+        """`find_schema` takes a URI without `iglu:`, and may raise RetryLaterError."""
+        self._find_schema = find_schema
+        self._schemas: dict[str, Any] = {}
+        self._found: dict[tuple[str, bool], EntityColumn | _Miss | None] = {}
+
+    def column_for(self, uri: str, is_context: bool) -> EntityColumn | None:
+        """None for a schema that gives no column. Raises BadEventError and RetryLaterError."""
+        found = self._found.get(key := (uri, is_context), _UNKNOWN)
+        if isinstance(found, _Miss) and time.monotonic() >= found.expires:
+            if len(self._found) >= _MOST_REMEMBERED:
+                self._found.clear()
+                self._schemas.clear()
+            try:
+                found = self._look_up(uri, is_context)
+            except BadEventError as error:
+                found = _Miss(str(error), time.monotonic() + _MISS_SECONDS)
+            self._found[key] = found
+        if isinstance(found, _Miss):
+            raise BadEventError(found.reason)
+        return found
+
+    def _look_up(self, uri: str, is_context: bool) -> EntityColumn | None:
+        if uri_problem(uri):
+            raise BadEventError("an entity has a malformed schema URI")
+        family, _, numbers = uri.removeprefix("iglu:").rpartition("/")
+        (vendor, name, _), (model, revision, addition) = family.split("/"), map(int, numbers.split("-"))
+        version, schema = (model, revision, addition), self._required(family, (model, revision, addition))
+        column, kind, is_breaking = column_name(vendor, name, model, is_context=is_context), None, False
+        for one in [*self._earlier(family, version), schema]:
+            try:
+                kind, is_breaking = merged(kind, type_of(one)), False
+            except BreakingChangeError:
+                is_breaking = True
+        if is_breaking:
+            text = json.dumps(schema, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
+            column += f"_recovered_{model}_{revision}_{addition}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
+            kind = type_of(schema)
+        return EntityColumn(column, f"{vendor}/{name}", version, kind, is_context=is_context) if kind else None
+
+    def _earlier(self, family: str, version: Version) -> Iterator[Any]:
+        model, last_revision, last_addition = version
+        for revision in range(last_revision):
+            yield self._required(family, (model, revision, 0))
+            addition = 0
+            while (schema := self._schema(family, (model, revision, addition := addition + 1))) is not None:
+                yield schema
+        for addition in range(last_addition):
+            yield self._required(family, (model, last_revision, addition))
+
+    def _required(self, family: str, version: Version) -> Any:
+        if (schema := self._schema(family, version)) is None:
+            raise BadEventError(f"the schema iglu:{_key(family, version)} cannot be found")
+        return schema
+
+    def _schema(self, family: str, version: Version) -> Any | None:
+        if self._schemas.get(key := _key(family, version)) is None:
+            self._schemas[key] = self._find_schema(key)
+        return self._schemas[key]
+
+
+_UNKNOWN = _Miss("", float("-inf"))
+
+
+def _key(family: str, version: Version) -> str:
+    return f"{family}/{'-'.join(map(str, version))}"

@@ -1,0 +1,101 @@
+"""Which objects a backfill has finished, and how far it is in the others.
+
+"The last key done" would skip a new key that sorts before it, so the checkpoint holds 8 bytes for each finished object.
+They go to files that never change, and so the file that is written each second stays small.
+"""
+
+import hashlib
+import struct
+from array import array
+from bisect import bisect_left
+
+import msgspec
+
+from snowbridge_py import PRODUCT
+from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist_blocking
+from snowbridge_py.connectors.object_stores.store import Store, StoredObject, is_missing
+from snowbridge_py.plugin import FatalError
+
+FORMAT_VERSION = 1
+_IDS_IN_A_FILE = 2000
+
+
+class _Version(msgspec.Struct):
+    format: int
+
+
+class _State(_Version):
+    url: str
+    done_files: int = 0
+    done: list[int] = []
+    # For objects that are begun: how many of their first lines are written.
+    lines: dict[int, int] = {}
+
+
+def id_of(stored: StoredObject) -> int:
+    """An object whose size has changed counts as a new one."""
+    text = f"{stored.size} {stored.key}".encode(errors="surrogateescape")
+    return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+class Checkpoint:
+    """It blocks, and raises FatalError."""
+
+    def __init__(self, store: Store, folder: str, url: str) -> None:
+        self._store, self._folder = store, folder
+        self._state = _State(FORMAT_VERSION, url)
+        # Sorted, and divided by their first byte so that sorting them takes little memory.
+        self._done_before = [array("Q") for _ in range(256)]
+        persist_blocking(store.prepare_for_writing, ATTEMPTS_AT_START)
+        persist_blocking(self._load, ATTEMPTS_AT_START)
+        self.lines_before = dict(self._state.lines)
+
+    def was_done(self, identity: int) -> bool:
+        ids = self._done_before[identity >> 56]
+        return (at := bisect_left(ids, identity)) < len(ids) and ids[at] == identity
+
+    def save(self, done: list[int], lines: dict[int, int]) -> None:
+        """Adds this progress. If it raises, the next call stores it."""
+        state = self._state
+        state.done += done
+        state.lines |= lines
+        for identity in done:
+            state.lines.pop(identity, None)
+        if len(state.done) >= _IDS_IN_A_FILE:
+            self._store.put(self._key(state.done_files), struct.pack(f"!{len(state.done)}Q", *state.done))
+            state.done_files, state.done = state.done_files + 1, []
+        self._store.put(self._key(), msgspec.json.encode(state))
+
+    def _key(self, done_file: int | None = None) -> str:
+        return f"{self._folder}/{'state.json' if done_file is None else f'done-{done_file:06}'}"
+
+    def _load(self) -> None:
+        try:
+            found = {one.key: one for one in self._store.objects(self._folder)}
+        except ServiceError as error:
+            if is_missing(error):
+                return
+            raise
+        if self._key() not in found:
+            return
+        name, url = self._store.name_of(self._folder), self._state.url
+        try:
+            text = self._whole(found[self._key()])
+            if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT_VERSION:
+                raise FatalError(f"the checkpoint {name} has format {version}, which needs a newer {PRODUCT}")
+            state = msgspec.json.decode(text, type=_State)
+            if state.url != url:
+                raise FatalError(f"the checkpoint {name} is for {state.url}; name another for {url}")
+            for number in range(state.done_files):
+                self._add([one for (one,) in struct.iter_unpack("!Q", self._whole(found[self._key(number)]))])
+            self._add(state.done)
+        except (ValueError, LookupError, OverflowError, struct.error):
+            raise FatalError(f"the checkpoint {name} is damaged; delete it to read everything again") from None
+        self._state, self._done_before = state, [array("Q", sorted(ids)) for ids in self._done_before]
+
+    def _add(self, ids: list[int]) -> None:
+        for identity in ids:
+            self._done_before[identity >> 56].append(identity)
+
+    def _whole(self, stored: StoredObject) -> bytes:
+        return self._store.read(stored, 0, stored.size) if stored.size else b""

@@ -1,0 +1,103 @@
+import asyncio
+import contextlib
+import threading
+from collections import Counter, deque
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.line_files import LineFile, LineFilesSource
+from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
+from snowbridge_py.connectors.object_stores.store import StoredObject
+from snowbridge_py.plugin import FatalError
+from snowbridge_py.support.logs import RareWarnings
+
+from .checkpoint import Checkpoint, id_of
+from .progress import ObjectProgress, Stretch
+from .settings import ArchiveSourceSettings
+
+_SAVE_SECONDS = 1
+
+
+class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
+    """Reads the objects of a folder or bucket in the order of their keys, one message a line, and ends."""
+
+    settings_class = ArchiveSourceSettings
+
+    def folder_url(self) -> str:
+        return self.settings.url.absolute
+
+    async def open(self) -> None:
+        self._checkpoint: Checkpoint | None = None
+        self._saver = ThreadPoolExecutor(1)  # so that a save which was cancelled still comes before the last
+        await asyncio.to_thread(self._connect)
+        self._begun: deque[ObjectProgress] = deque()
+        self._saved_lines: dict[int, int] = {}
+        self._is_saved = True
+        self.start_reading(None)
+        self._saving = asyncio.create_task(self._keep_saving())
+        if not self.bar.disable:  # a long listing must not hold up the start
+            threading.Thread(target=self._find_total, daemon=True).start()
+
+    def files(self) -> Iterator[LineFile]:
+        for stored, contents in with_contents(self._store, self._to_read()):
+            file = LineFile(self._store.name_of(stored.key), stored.size, contents)
+            if self._checkpoint:
+                identity = id_of(stored)
+                self._begun.append(progress := ObjectProgress(identity, self._checkpoint.lines_before.get(identity, 0)))
+                file = file._replace(reading=progress)
+            yield file
+
+    def ack(self, receipts: list[Stretch]) -> None:
+        for stretch, count in Counter(receipts).items() if self._checkpoint else ():
+            stretch.unacknowledged -= count
+
+    async def close(self) -> None:
+        self._saving.cancel()
+        await self._save()
+        await super().close()
+
+    def _connect(self) -> None:
+        settings = self.settings
+        self._store = settings.store(settings.url)
+        if settings.checkpoint:
+            folder = f"shard-{settings.shard_index}-of-{settings.shard_count}"
+            self._checkpoint = Checkpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
+            self._checkpoint.save([], {})  # so that one which cannot be written stops the start
+
+    def _to_read(self) -> Iterator[StoredObject]:
+        settings, checkpoint, is_empty = self.settings, self._checkpoint, True
+        for stored in filter(settings.selects, data_objects(self._store, settings.glob.folder)):
+            is_empty = False
+            if settings.is_ours(stored) and not (checkpoint and checkpoint.was_done(id_of(stored))):
+                yield stored
+        if is_empty:
+            dates = " and the dates" * bool(settings.from_date or settings.to_date)
+            raise FatalError(f"no object in {settings.url} matches {settings.glob}{dates}")
+
+    def _find_total(self) -> None:
+        with contextlib.suppress(FatalError):  # the reading reports it
+            self.bar.total = sum(stored.size for stored in self._to_read())
+
+    async def _keep_saving(self) -> None:
+        warnings = RareWarnings()
+        while self._checkpoint:
+            await asyncio.sleep(_SAVE_SECONDS)
+            try:
+                await self._save()
+            except ServiceError as error:
+                warnings.warn(f"The checkpoint was not saved: {error}")
+
+    async def _save(self) -> None:
+        done, lines = [], dict[int, int]()
+        for _ in range(len(self._begun)):
+            if (progress := self._begun.popleft()).advance():
+                done.append(progress.identity)
+            else:
+                self._begun.append(progress)
+                lines |= {progress.identity: progress.lines_written} if progress.lines_written else {}
+        if self._checkpoint and (done or lines != self._saved_lines or not self._is_saved):
+            self._is_saved, self._saved_lines = False, lines
+            saving = asyncio.get_running_loop().run_in_executor(self._saver, self._checkpoint.save, done, lines)
+            await asyncio.shield(saving)
+            self._is_saved = True

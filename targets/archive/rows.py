@@ -1,0 +1,134 @@
+"""The step that turns a batch of enriched events into an Arrow table, in a worker."""
+
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from snowbridge_py.plugin import BadEventError, Failure, Message, StepOutcome, Transform
+from snowbridge_py.snowplow.columns import JSON_COLUMNS, UNSTRUCT_EVENT
+from snowbridge_py.snowplow.entities import Entity
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.iglu.repositories import Repository, find_schema
+from snowbridge_py.snowplow.warehouse.entity_columns import EntityColumn, EntityColumns
+from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS, plain_values
+
+from .settings import ArchiveSettings
+
+DOES_NOT_FIT = "the event does not fit the Parquet table"
+
+
+class Prepared(NamedTuple):
+    """The step's report. It has a row for each message that was kept."""
+
+    table: bytes
+    partitions: list[str]
+    # The schema, as `vendor/name`, that each entity column stands for.
+    schemas: dict[str, str]
+
+
+class _Parsed(NamedTuple):
+    partition: str
+    plain: list[Any]
+    entities: list[tuple[EntityColumn, Entity]]
+
+
+def clash(column: str, first: str, second: str) -> str:
+    return f"the schemas {first} and {second} both give the column {column}"
+
+
+class ToRows(Transform[ArchiveSettings]):
+    messages_at_once = 10**9  # a table has a high fixed cost
+    timeout_seconds = math.inf  # its requests have their own limits
+
+    def __init__(self, settings: ArchiveSettings) -> None:
+        super().__init__(settings)
+        self._columns = EntityColumns(partial(find_schema, list(map(Repository, settings.repositories))))
+        self._partitions = settings.partitions()
+        self._report: Prepared | None = None
+
+    def apply(self, message: Message) -> StepOutcome:
+        """It only checks, and so needs no Arrow."""
+        parsed = self._parse(message, columns := self._always())
+        _entity_values(parsed, columns)
+        return message
+
+    def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
+        """Raises RetryLaterError."""
+        outcomes: list[StepOutcome] = list(messages)
+        parsed: dict[int, _Parsed] = {}
+        try:
+            columns = self._always()
+        except BadEventError as error:
+            return [Failure.in_step(DOES_NOT_FIT, str(error))] * len(messages)
+        for at, message in enumerate(messages):
+            try:
+                parsed[at] = self._parse(message, columns)
+            except BadEventError as error:
+                outcomes[at] = Failure.in_step(DOES_NOT_FIT, str(error))
+        rows = []
+        for at, event in parsed.items():
+            try:
+                rows.append((event, _entity_values(event, columns)))
+            except BadEventError as error:
+                outcomes[at] = Failure.in_step(DOES_NOT_FIT, str(error))
+        self._report = _prepared(rows, columns) if rows else None
+        return outcomes
+
+    def take_report(self) -> Prepared | None:
+        report, self._report = self._report, None
+        return report
+
+    def _always(self) -> dict[str, EntityColumn]:
+        wanted = [(uri, True) for uri in self.settings.always_contexts]
+        wanted += [(uri, False) for uri in self.settings.always_unstruct_events]
+        return {column.name: column for one in wanted if (column := self._columns.column_for(*one))}
+
+    def _parse(self, message: Message, columns: dict[str, EntityColumn]) -> _Parsed:
+        """`columns` gets the highest version of each that the batch uses."""
+        event, entities, skipped = Event.parse(message.data), [], self.settings.skip_schemas
+        partition, plain = self._partitions.of_event(event.plain_texts()), plain_values(event)
+        for source in JSON_COLUMNS:
+            plain[source.index] = ""
+            for entity in event.entities(source):
+                if skipped and any(one.pattern.fullmatch(entity.schema) for one in skipped):
+                    continue
+                if column := self._columns.column_for(entity.schema, source is not UNSTRUCT_EVENT):
+                    if (known := columns.setdefault(column.name, column)) is not column:
+                        if known.schema != column.schema:
+                            raise BadEventError(clash(column.name, known.schema, column.schema))
+                        columns[column.name] = max(known, column, key=lambda one: one.version)
+                    entities.append((column, entity))
+        return _Parsed(partition, plain, entities)
+
+
+def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for own, entity in event.entities:
+        value = columns[own.name].value_of(entity)
+        if own.is_context:
+            values.setdefault(own.name, []).append(value)
+        else:
+            values[own.name] = value
+    return values
+
+
+def _prepared(rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, EntityColumn]) -> Prepared:
+    import pyarrow as pa  # the main process builds this step too, also for `validate`
+
+    from .arrow import PLAIN_FIELDS, arrow_type, as_bytes
+
+    by_position, count = list(zip(*[event.plain for event, _ in rows], strict=True)), len(rows)
+    fields, arrays = PLAIN_FIELDS.copy(), []
+    for plain, field in zip(PLAIN_COLUMNS, PLAIN_FIELDS, strict=True):
+        values = by_position[plain.position]
+        if (empty := values.count("")) == count:
+            arrays.append(pa.nulls(count, field.type))
+        else:
+            arrays.append(pa.array([None if one == "" else one for one in values] if empty else values, field.type))
+    for name, column in columns.items():
+        fields.append(pa.field(name, arrow_type(column.type)))
+        arrays.append(pa.array([entities.get(name) for _, entities in rows], fields[-1].type))
+    table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+    schemas = {name: column.schema for name, column in columns.items()}
+    return Prepared(as_bytes(table), [event.partition for event, _ in rows], schemas)

@@ -1,0 +1,119 @@
+import re
+from collections.abc import Iterable
+from importlib.util import find_spec
+from typing import Literal
+
+from snowbridge_py.connectors.object_stores.settings import StoreSettings
+from snowbridge_py.plugin import MIB, ConfigError, ConfigWarning, Limits, Settings, TargetSettings, option
+from snowbridge_py.snowplow.columns import BY_NAME
+from snowbridge_py.snowplow.iglu.settings import IgluSettings
+from snowbridge_py.snowplow.schemas import Criterion, uri_problem
+
+from .partitions import Partitions, Template
+
+TIME_OF_WRITING = "load_tstamp"
+
+_BY_SCHEMA = Template("{vendor}.{schema}")
+_AS_THE_LAKE_LOADER = Template("data/load_tstamp_day={yyyy}-{MM}-{dd}/event_name={event_name}")
+_ONLY_FOR_PARQUET = (
+    "schemas_path",
+    "resolver_path",
+    "iceberg",
+    "skip_schemas",
+    "always_contexts",
+    "always_unstruct_events",
+)
+_TIME_COLUMNS = [name for name, column in BY_NAME.items() if column.type == "timestamp"]
+
+
+class IcebergSettings(Settings):
+    table: str = option('The table, as in `"atomic.events"`. It is made if it does not exist.')
+    catalog: dict[str, str] = option(
+        'PyIceberg\'s properties of the catalog, such as `{ type = "rest", uri = "…" }`.', secret=True
+    )
+
+    def check(self) -> Iterable[ConfigError]:
+        if not re.fullmatch(r"[^.]+(\.[^.]+)+", self.table):
+            yield ConfigError('write the table with its namespace, as in "atomic.events"', "table")
+        if not (self.catalog.get("type") or self.catalog.get("uri")):
+            yield ConfigError('the catalog needs a type, which is "rest", "glue" or "sql"', "catalog")
+
+
+class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
+    default_limits = Limits(
+        max_batch_messages=2000,
+        max_batch_bytes=4 * MIB,
+        max_message_bytes=4 * MIB,
+        max_concurrent_batches=4,
+        flush_period_millis=500,
+    )
+
+    format: Literal["lines", "parquet"] | None = option(
+        'Default: `"lines"`, and `"parquet"` with `iceberg`.', default=None
+    )
+    compression: Literal["gzip", "zstd", "none"] | None = option(
+        "Default: gzip for lines, and zstd for Parquet.", default=None
+    )
+    partition: Template | None = option(
+        "Folders, with columns and times in braces. Default: none; for a failure target, `{vendor}.{schema}`.",
+        default=None,
+    )
+    partition_time: str = option(
+        "The time in `partition`: that of writing, or a column such as `collector_tstamp`.", default=TIME_OF_WRITING
+    )
+    filename_prefix: str = option("It stands before the time in each file's name.", default="")
+    max_file_bytes: int = option(
+        "The open files are finished when together they have about this size.",
+        default=64 * MIB,
+        minimum=1,
+        maximum=1024 * MIB,
+    )
+    max_file_seconds: int = option(
+        "They are also finished this long after their first message.", default=120, minimum=1, maximum=3600
+    )
+    max_open_partitions: int = option("They are also finished when there are this many.", default=256, minimum=1)
+    skip_schemas: list[Criterion] = option(
+        "Parquet: entities to leave out, as in `iglu:com.acme/cart/jsonschema/1-*-*`.", factory=list
+    )
+    always_contexts: list[str] = option("Parquet: schema URIs whose `contexts_` column is in every file.", factory=list)
+    always_unstruct_events: list[str] = option("Parquet: the same for `unstruct_event_` columns.", factory=list)
+    iceberg: IcebergSettings | None = option("Commit the files to an Iceberg table.", default=None)
+
+    @property
+    def is_parquet(self) -> bool:
+        return self.format == "parquet" or bool(self.iceberg and not self.format)
+
+    def partitions(self, *, of_bad_rows: bool = False) -> Partitions:
+        usual = _AS_THE_LAKE_LOADER if self.iceberg else _BY_SCHEMA if of_bad_rows else Template("")
+        return Partitions(self.partition or usual, BY_NAME.get(self.partition_time))
+
+    def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
+        if self.partition_time not in (choices := [TIME_OF_WRITING, *_TIME_COLUMNS]):
+            yield ConfigError(f"partition_time must be one of {', '.join(choices)}", "partition_time")
+        elif self.partition_time != TIME_OF_WRITING and not (self.partition and self.partition.uses_time):
+            yield ConfigWarning("partition_time has no effect unless partition holds a time", "partition_time")
+        if not re.fullmatch(r"([A-Za-z0-9][\w.-]{0,99})?", self.filename_prefix, re.ASCII):
+            yield ConfigError("filename_prefix has letters, digits and _.-, and starts with no sign", "filename_prefix")
+        yield from self._check_parquet() if self.is_parquet else ()
+        for name in () if self.is_parquet else _ONLY_FOR_PARQUET:
+            if getattr(self, name):
+                yield ConfigError(f'{name} needs format = "parquet"', name)
+
+    def _check_parquet(self) -> Iterable[ConfigError]:
+        library, extra = ("pyiceberg", "iceberg") if self.iceberg else ("pyarrow", "parquet")
+        if not (find_spec(library) and find_spec("pyarrow")):
+            yield ConfigError(f'this needs the extra "{extra}"; install it with: pip install ".[{extra}]"', "format")
+        if not self.repositories:
+            yield ConfigError(
+                "Parquet takes its columns from the events' schemas, so set schemas_path or resolver_path"
+            )
+        if self.iceberg and self.partition:
+            yield ConfigError(
+                "an Iceberg table is partitioned by the day of load_tstamp and by event_name", "partition"
+            )
+        if self.partition and self.partition.uses_schema:
+            yield ConfigError("the parts of a schema are for bad rows; an event has {event_name}", "partition")
+        for name in ("always_contexts", "always_unstruct_events"):
+            if any(map(uri_problem, getattr(self, name))):
+                yield ConfigError('expected URIs such as "iglu:com.acme/cart/jsonschema/1-0-0"', name)

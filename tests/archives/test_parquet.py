@@ -1,0 +1,246 @@
+import json
+import re
+from datetime import UTC, datetime
+from decimal import Decimal
+
+import duckdb
+import pyarrow.parquet as pq
+import pytest
+from pyiceberg.catalog import load_catalog
+from pyiceberg.catalog.sql import SqlCatalog
+from pyiceberg.exceptions import CommitStateUnknownException
+
+from snowbridge_py.config.load import load_config
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.snowplow.warehouse.names import field_name
+from snowbridge_py.targets.archive.iceberg import IcebergTable
+from tests.support.command import FAILURE_FILE, block, chain, hcl, step
+from tests.support.events import entity, line, shared
+from tests.support.object_stores import KEY
+from tests.support.payloads import put_schema, resolver_file
+
+REQUIRED = {"collector_tstamp": "2026-01-02 03:04:05.678", "event_id": "1", "v_collector": "c", "v_etl": "e"}
+ICEBERG = {"table": "atomic.events", "catalog": {"type": "sql", "uri": "sqlite:///catalog.db"}}
+
+
+def event(**columns):
+    return line(**REQUIRED | columns)
+
+
+def parquet(**options):
+    return block("target", "archive", hcl(**{"url": "lake", "format": "parquet", "schemas_path": "iglu"} | options))
+
+
+def rows_in(folder, order="event_id"):
+    files = f"read_parquet('{folder}/**/*.parquet', union_by_name=true, hive_partitioning=false)"
+    return duckdb.sql(f"SELECT * FROM {files} ORDER BY {order}").to_arrow_table().to_pylist()
+
+
+def table_in(folder, **properties):
+    return load_catalog("default", type="sql", uri=f"sqlite:///{folder}/catalog.db", **properties).load_table(
+        "atomic.events"
+    )
+
+
+def filled(value):
+    """Without nulls, at any depth."""
+    if isinstance(value, dict):
+        return {key: filled(item) for key, item in value.items() if item is not None}
+    return list(map(filled, value)) if isinstance(value, list) else value
+
+
+@pytest.fixture(autouse=True)
+def schemas(tmp_path):
+    def cart(**properties):
+        return {"type": "object", "properties": {name: {"type": kind} for name, kind in properties.items()}}
+
+    put_schema(tmp_path / "iglu", "com.acme/cart", cart(size="integer"))
+    put_schema(tmp_path / "iglu", "com.acme/cart", cart(size="integer", couponCode="string"), "1-0-1")
+    put_schema(tmp_path / "iglu", "com.acme/Cart", cart(size="boolean"))
+
+
+def assert_holds(stored, given, place):
+    """`stored` is as a reader gives it, and `given` as flattened JSON has it."""
+    if isinstance(stored, dict):
+        stored = {name: item for name, item in stored.items() if name not in ("_schema_version", "load_tstamp")}
+        given = {field_name(key): item for key, item in given.items() if item is not None}
+        # An empty entity whose schema is closed gives no column.
+        given = {name: item for name, item in given.items() if item != {} or name in stored}
+        assert stored.keys() == given.keys(), place
+        for name in given:
+            assert_holds(stored[name], given[name], f"{place}.{name}")
+    elif isinstance(stored, list):
+        for one, other in zip(stored, given, strict=True):
+            assert_holds(one, other, place)
+    elif isinstance(stored, datetime):
+        assert stored == datetime.fromisoformat(given), place
+    elif isinstance(stored, str) and stored != given:
+        assert_holds(filled(json.loads(stored)), given, place)
+    else:
+        assert (float(stored) if isinstance(stored, Decimal) else stored) == given, place
+
+
+@pytest.mark.parametrize("has_table", [False, True])
+def test_real_events_on_minio_read_back_whole(daemon, minio_bucket, has_table):
+    options = (
+        minio_bucket.options() | {"schemas_path": str(shared("iglu"))} | ({"iceberg": ICEBERG} if has_table else {})
+    )
+    done = daemon.run(parquet(**options), shared("corpus/real/media.tsv").read_bytes())
+    assert (done.status, done.totals["failed"]) == (0, 0), done.stdout[:2000]
+    for number, (key, data) in enumerate(minio_bucket.objects().items()):
+        (daemon.folder / f"{number}.{key.rpartition('.')[2]}").write_bytes(data)
+    readings = [rows_in(daemon.folder)]
+    if has_table:
+        access = {
+            "endpoint": minio_bucket.endpoint,
+            "access-key-id": KEY,
+            "secret-access-key": KEY,
+            "region": "eu-west-1",
+        }
+        table = table_in(daemon.folder, **{f"s3.{name}": value for name, value in access.items()})
+        readings.append(table.scan().to_arrow().to_pylist())
+    flat = [json.loads(text) for text in shared("corpus/real/media.flat.jsonl").read_bytes().splitlines()]
+    for rows in readings:
+        in_order = (sorted(some, key=lambda one: one["event_id"]) for some in (rows, flat))
+        for row, expected in zip(*in_order, strict=True):
+            assert_holds(filled(row), expected, "event")
+
+
+def test_the_columns_and_their_types(daemon):
+    carts = [entity("com.acme/cart", {"size": 1}), entity("com.acme/cart", {"couponCode": "x"}, "1-0-1")]
+    first = event(
+        tr_total="45.500", se_value="2", br_cookies="1", txn_id="7", derived_contexts=carts[:1], contexts=carts[1:]
+    )
+    always = {
+        "always_unstruct_events": ["iglu:com.acme/cart/jsonschema/1-0-0"],
+        "skip_schemas": ["iglu:a/b/jsonschema/*-*-*"],
+    }
+    daemon.run(parquet(**always), first + b"\n" + event(event_id="2", contexts=[entity("a/b", 1)]) + b"\n")
+    schema = pq.read_schema(*daemon.folder.glob("lake/*.parquet"))
+    assert schema.names[128:] == ["load_tstamp", "contexts_com_acme_cart_1", "unstruct_event_com_acme_cart_1"]
+    assert [field.name for field in schema if not field.nullable] == [*REQUIRED, "load_tstamp"]
+    kinds = [str(schema.field(name).type) for name in ("refr_dvce_tstamp", "txn_id", "tr_tax_base", "se_value")]
+    assert kinds == ["timestamp[us, tz=UTC]", "int32", "decimal128(18, 2)", "double"]
+    row, other = rows_in(daemon.folder)
+    assert (row["tr_total"], row["br_cookies"], row["collector_tstamp"]) == (
+        Decimal("45.50"),
+        True,
+        datetime(2026, 1, 2, 3, 4, 5, 678000, UTC),
+    )
+    assert filled(row["contexts_com_acme_cart_1"]) == [
+        {"_schema_version": "1-0-1", "coupon_code": "x"},
+        {"_schema_version": "1-0-0", "size": 1},
+    ]
+    assert (other["contexts_com_acme_cart_1"], other["load_tstamp"]) == (None, row["load_tstamp"])
+
+
+@pytest.mark.parametrize("at_once", [1, 100])
+def test_an_event_that_does_not_fit_fails_alone_and_its_value_is_not_quoted(daemon, at_once):
+    bad = {
+        "tr_total is not a decimal(18, 2)": event(tr_total="45.505"),
+        "ti_price is not a decimal(18, 2)": event(ti_price="1" * 17),
+        "txn_id does not fit in 32 bits": event(txn_id="2147483648"),
+        "event_id is empty": event(event_id=""),
+        "expected 131 columns, found 1": b"{}",
+        "contexts_com_acme_cart_1.size is not a 64-bit integer": event(
+            contexts=[entity("com.acme/cart", {"size": "zq"})]
+        ),
+        "the schema iglu:a/b/jsonschema/1-0-0 cannot be found": event(unstruct_event=entity("a/b", 1)),
+        "the schemas com.acme/cart and com.acme/Cart both give the column contexts_com_acme_cart_1": event(
+            contexts=[entity("com.acme/Cart", {})]
+        ),
+    }
+    good = [
+        event(contexts=[entity("com.acme/cart", {"size": 1})]),
+        event(contexts=[entity("com.acme/cart", {}, "1-0-1")]),
+    ]
+    config = parquet(batching={"max_batch_messages": at_once, "max_concurrent_batches": 1}) + FAILURE_FILE
+    done = daemon.run(config, b"\n".join([good[0], *bad.values(), good[1], b""]))
+    found = {
+        error.partition(": ")[2]: record["data"]["payload"].encode()
+        for error, record in zip(done.errors, done.failures, strict=True)
+    }
+    assert (found, len(rows_in(daemon.folder)), len(list(daemon.folder.glob("lake/*.parquet")))) == (bad, 2, 1)
+
+
+def test_it_sees_only_masked_values_and_says_at_the_start_what_will_not_cast(daemon):
+    def masking(*names, **options):
+        return chain(
+            step(
+                "opensnowcat",
+                filters={"transform": {"fields": {name: {"strategy": "redact"} for name in names}}},
+                **options,
+            )
+        )
+
+    secret = event(user_id="zq-ann", contexts=[entity("com.acme/cart", {"couponCode": "zq-ann"}, "1-0-1")])
+    done = daemon.run(masking("user_id", "com.acme.cart.couponCode") + parquet(compression="none"), secret)
+    (path,) = daemon.folder.glob("lake/*.parquet")
+    assert (b"zq-ann" in path.read_bytes(), b"REDACTED" in path.read_bytes(), "warning" in done.stderr) == (
+        False,
+        True,
+        False,
+    )
+    said = daemon.run(masking("com.acme.cart", "collector_tstamp", "se_value") + parquet(), b"", "validate").stderr
+    assert re.findall(r"the rule redact (\S+) will fail", said) == ["collector_tstamp", "com.acme.cart", "se_value"]
+    assert "turns them into JSON" in daemon.run(masking(output_format="json") + parquet()).stderr
+    tried = daemon.run(parquet(), event(event_id=""), "try", "-").stdout
+    assert b"first at -:1: event_id is empty" in tried
+
+
+def test_a_registry_that_is_down_fails_no_event(daemon, receiver):
+    receiver.answer_in_turn(503, then=(200, b'{"type": "string"}'))
+    (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
+    done = daemon.run(parquet(resolver_path="resolver.json"), event(unstruct_event=entity("a/b", "text")))
+    assert (done.totals["failed"], rows_in(daemon.folder)[0]["unstruct_event_a_b_1"]) == (0, "text")
+
+
+def test_a_table_gains_columns_from_two_replicas_at_once(daemon):
+    config = parquet(iceberg=ICEBERG, max_file_bytes=1, batching={"max_batch_messages": 2})
+    assert daemon.run(config, event(event_id="0", event_name="a/b " * 20)).status == 0
+    replicas = [daemon.start(config) for _ in range(2)]
+    for number, (replica, version) in enumerate(zip(replicas, ["1-0-0", "1-0-1"], strict=True), 1):
+        contexts = [entity("com.acme/cart", {"size": number, "couponCode": "c"}, version)]
+        events = [
+            event(event_id=f"{number}{at}", event_name="n" * (at % 2), tr_tax="1.5", contexts=contexts)
+            for at in range(6)
+        ]
+        replica.stdin.write(b"\n".join([*events, b""]))
+        replica.stdin.flush()
+    assert [daemon.finish(replica).status for replica in replicas] == [0, 0]
+    table = table_in(daemon.folder)
+    rows = sorted(table.scan().to_arrow().to_pylist(), key=lambda row: row["event_id"])
+    assert [row["event_id"] for row in rows] == ["0", *(f"{number}{at}" for number in (1, 2) for at in range(6))]
+    assert [rows[at]["contexts_com_acme_cart_1"][0]["coupon_code"] for at in (1, -1)] == [None, "c"]
+    assert [str(field.transform) for field in table.spec().fields] == ["day", "identity"]
+    assert len(table.scan(row_filter=f"event_name = '{'a/b ' * 20}'").to_arrow()) == 1
+
+
+def test_a_commit_whose_outcome_is_unknown_is_not_made_twice(daemon, monkeypatch):
+    daemon.run(parquet(), event())
+    daemon.run(parquet(iceberg=ICEBERG))
+    monkeypatch.chdir(daemon.folder)
+    settings, commit = load_config("config.hcl", {}).routes[0].target.settings, SqlCatalog.commit_table
+    table, urls = IcebergTable(settings, settings.iceberg), list(map(str, daemon.folder.glob("lake/*.parquet")))
+
+    def commit_and_lose_the_answer(*arguments):
+        commit(*arguments)
+        raise CommitStateUnknownException
+
+    with monkeypatch.context() as patched:
+        patched.setattr(SqlCatalog, "commit_table", commit_and_lose_the_answer)
+        with pytest.raises(ServiceError):
+            table.commit("window", urls, [])
+    table.commit("window", urls, [])
+    assert len(table_in(daemon.folder).scan().to_arrow()) == 1
+
+
+def test_a_glue_catalog(daemon, moto_bucket):
+    config = parquet(**moto_bucket.options(), iceberg={"table": "atomic.events", "catalog": {"type": "glue"}})
+    assert [daemon.run(config, event()).totals["kept"] for _ in range(2)] == [1, 1]
+    metadata = [
+        json.loads(data)
+        for key, data in sorted(moto_bucket.objects("events/metadata").items())
+        if key.endswith(".json")
+    ]
+    assert metadata[-1]["snapshots"][-1]["summary"]["total-records"] == "2"

@@ -1,0 +1,174 @@
+"""The Lake Loader's names, types and casts."""
+
+import contextlib
+import io
+import json
+import re
+from datetime import UTC, date, datetime
+from decimal import Decimal
+
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from snowbridge_py.plugin import BadEventError
+from snowbridge_py.snowplow.entities import Entity
+from snowbridge_py.snowplow.warehouse.entity_columns import EntityColumns
+from snowbridge_py.snowplow.warehouse.names import column_name, field_name
+from snowbridge_py.snowplow.warehouse.types import type_of
+from snowbridge_py.targets.archive.arrow import arrow_type
+from tests.support.events import shared
+
+
+def having(**properties):
+    return {"type": "object", "properties": properties}
+
+
+def of(name, **keywords):
+    return {"type": name, **keywords}
+
+
+def column(*schemas, version=None, is_context=False):
+    versions = {f"a/b/jsonschema/1-0-{number}": schema for number, schema in enumerate(schemas)}
+    last = len(schemas) - 1 if version is None else version
+    return EntityColumns(versions.get).column_for(f"iglu:a/b/jsonschema/1-0-{last}", is_context)
+
+
+def stored(schema, text):
+    found = column(schema)
+    value = found.value_of(Entity("iglu:a/b/jsonschema/1-0-0", msgspec.Raw(text)))
+    return pa.array([value], arrow_type(found.type))[0].as_py()
+
+
+def test_names():
+    keys = ["targetUrl", "userID", "XMLHttpId", "utf8Name", "a.b-c", "3dModel", "größe"]
+    assert " ".join(map(field_name, keys)) == "target_url user_id xml_http_id utf8_name a_b_c _3d_model gr__e"
+    assert column_name("org.w3", "PerformanceTiming", 1, is_context=True) == "contexts_org_w3_performance_timing_1"
+    assert column_name("com.my-shop", "ABTest", 2, is_context=False) == "unstruct_event_com_my_shop_abtest_2"
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        (having(b=of("string"), A=of(["boolean", "null"])), "struct<a: bool, b: string>"),
+        (having(userId=of("integer"), user_id=of("string")), "struct<user_id: int64>"),
+        (of("object", additionalProperties=False), None),
+        (of("array", items=of("object", additionalProperties=False)), None),
+        (of("array"), "list<element: string>"),
+        (of("array", items=[of("integer"), of("number")]), "list<element: double>"),
+        (of("string", format="date"), "date32[day]"),
+        (of("string", format="date-time"), "timestamp[us, tz=UTC]"),
+        (of("integer", minimum=0), "int64"),
+        (of("integer", minimum=0, maximum=2**31 - 1), "int32"),
+        (of("number", multipleOf=5, minimum=0, maximum=2**31), "int64"),
+        (of("integer", minimum=0, maximum=2**63), "decimal128(38, 0)"),
+        (of("integer", minimum=0, maximum=1e40), "double"),
+        (of("number", multipleOf=0.01, minimum=0, maximum=99999), "decimal128(9, 2)"),
+        (of(["number", "integer"], multipleOf=0.01, minimum=0), "double"),
+        ({"enum": [1, -3e9, None]}, "int64"),
+        ({"enum": [1.25, 100]}, "decimal128(9, 2)"),
+        ({"oneOf": [of("integer", minimum=0, maximum=1), of("integer", minimum=-5, maximum=0), of("null")]}, "int32"),
+        ({"anyOf": [of("string", format="date"), of("string")]}, "string"),
+        (
+            of("object", oneOf=[{"properties": {"a": of("boolean")}}, having(b=of("number"))]),
+            "struct<a: bool, b: double>",
+        ),
+    ],
+)
+def test_types(schema, expected):
+    assert ((kind := type_of(schema)) and str(arrow_type(kind))) == expected
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "value"),
+    [
+        (of("integer"), "3.0", 3),
+        (of("number"), "9007199254740993", 9007199254740992.0),
+        (of("number", multipleOf=0.01, minimum=0, maximum=9), "45.500", Decimal("45.50")),
+        (of("string", format="date"), '"2026-01-02"', date(2026, 1, 2)),
+        (
+            of("string", format="date-time"),
+            '"2026-01-02T03:04:05.123456789+01:00"',
+            datetime(2026, 1, 2, 2, 4, 5, 123456, UTC),
+        ),
+        (of(["string", "integer"]), '"a"', '"a"'),
+        ({"enum": ["a", None]}, '"a"', "a"),
+        ({"properties": {"a": of("string")}}, '{"a": 1.10}', '{"a":1.10}'),
+        (of("string"), r'"\ud83d"', "\ufffd"),
+        (having(aB=of("integer"), a_b=of("integer")), '{"a_b": 2, "aB": 1, "dropped": 1}', {"a_b": 1}),
+        (having(aB=of("integer"), a_b=of("integer")), '{"a_b": 2, "aB": "x"}', {"a_b": 2}),
+    ],
+)
+def test_values_that_cast(schema, text, value):
+    assert stored(schema, text) == value
+
+
+@pytest.mark.parametrize(
+    ("schema", "text"),
+    [
+        *((of("integer"), text) for text in ("3.5", '"7"', "true", "1e30")),
+        (of("integer", minimum=0, maximum=9), "2147483648"),
+        (of("number"), "true"),
+        (of("string"), "7"),
+        (of("array"), '"abc"'),
+        (of("number", multipleOf=0.01, minimum=0, maximum=9), "45.505"),
+        (of("string", format="date"), '"20260102"'),
+        *(
+            (of("string", format="date-time"), text)
+            for text in ("5", '"2026-01-02T03:04:05"', '"2026-01-02 03:04:05Z"')
+        ),
+    ],
+)
+def test_values_that_do_not(schema, text):
+    with pytest.raises(BadEventError, match=r"^unstruct_event_a_b_1\.the_field is not a[\w ,()-]+$"):
+        stored(having(theField=schema), f'{{"theField": {text}}}')
+
+
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats(allow_nan=False, allow_infinity=False) | st.text(max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.sampled_from("ab"), inner),
+    max_leaves=4,
+)
+SCHEMAS = st.recursive(
+    st.sampled_from(["string", "integer", "boolean"]).map(of),
+    lambda inner: inner.map(lambda item: of("array", items=item)) | st.builds(having, a=inner, b=inner),
+    max_leaves=3,
+)
+
+
+@given(SCHEMAS, JSON)
+def test_a_value_fails_or_is_stored_as_it_is(schema, value):
+    def without_nulls(data):
+        if isinstance(data, dict):
+            return {key: without_nulls(item) for key, item in data.items() if item is not None}
+        return list(map(without_nulls, data)) if isinstance(data, list) else (data, isinstance(data, bool))
+
+    with contextlib.suppress(BadEventError):
+        assert without_nulls(stored(schema, json.dumps(value))) == without_nulls(value)
+
+
+def test_a_breaking_version_gets_a_column_of_its_own():
+    versions = having(size=of("integer")), having(size=of("string")), having(size=of("integer"), coupon=of("string"))
+    main, breaking = (column(*versions, version=number, is_context=True) for number in (2, 1))
+    assert [field.name for field in main.type.item.fields] == ["_schema_version", "size", "coupon"]
+    assert (main.name, bool(re.fullmatch("contexts_a_b_1_recovered_1_0_1_[0-9a-f]{8}", breaking.name))) == (
+        "contexts_a_b_1",
+        True,
+    )
+    with pytest.raises(BadEventError, match="iglu:a/b/jsonschema/1-0-0 cannot be found"):
+        column(None, versions[0])
+
+
+def test_every_schema_of_iglu_central_gives_a_type_that_can_be_written():
+    root = shared("iglu/schemas")
+    schemas = {str(path.relative_to(root)): json.loads(path.read_text()) for path in root.glob("*/*/jsonschema/*")}
+    kinds = {key: arrow_type(kind) for key, schema in schemas.items() if (kind := type_of(schema))}
+    pq.write_table(pa.table({key: pa.nulls(1, kind) for key, kind in kinds.items()}), file := io.BytesIO())
+    assert (len(kinds) > 0.9 * len(schemas), pq.read_schema(file).types) == (True, list(kinds.values()))
+    columns = EntityColumns(schemas.get)
+    names = {key: getattr(columns.column_for(f"iglu:{key}", True), "name", None) for key in schemas}
+    assert "_recovered_1_0_1_" in names["com.snowplowanalytics.mobile/remote_config/jsonschema/1-0-1"]
+    assert names["com.snowplowanalytics.mobile/screen_end/jsonschema/1-0-0"] is None
