@@ -59,7 +59,7 @@ class LinesWindow(FileWindow):
         return size >= self.settings.max_file_bytes or len(self._files) >= self.settings.max_open_partitions
 
     async def take(self, messages: Sequence[Message], prepared: list[Any]) -> Sequence[WriteOutcome]:
-        return await asyncio.to_thread(self._add, Messages.of(messages))
+        return await asyncio.wrap_future(self.archive.filling.submit(self._add, Messages.of(messages)))
 
     def finished_files(self, written_at: float) -> Iterator[tuple[str, bytes]]:
         while self._files:

@@ -1,13 +1,14 @@
 """Parquet files, from the tables that the workers have made.
 
-A table for each batch and partition would be mostly overhead. So whole batches are held until there are enough, and
-only then sorted into a compressed piece for each partition.
+A table has hundreds of buffers, so one for each batch and partition would be mostly overhead. Rows are therefore
+sorted twice: into a few compressed heaps while the window is open, and each heap into its partitions at the end.
 """
 
 import asyncio
+import io
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,10 +20,24 @@ from .arrow import PLAIN_FIELDS, TIMESTAMP, as_bytes, reader_of
 from .rows import DOES_NOT_FIT, Prepared, clash
 from .window import Archive, FileWindow
 
-_MOST_UNSORTED_BYTES = 32 * MIB
-_ROW_GROUP_BYTES = 24 * MIB
+Key = TypeVar("Key")
+Part = TypeVar("Part")
+
+_HEAPS = 16
+_MOST_UNSORTED_BYTES = 16 * MIB
+_ROW_GROUP_BYTES = 16 * MIB
 _USUAL_COMPRESSION = 6
 _LOAD_FIELD = pa.field(LOAD_TSTAMP, TIMESTAMP, nullable=False)
+
+
+class _Rows(NamedTuple):
+    table: Any
+    partitions: list[str]  # of each row
+
+
+class _Piece(NamedTuple):
+    compressed: bytes
+    partitions: list[str]
 
 
 class ParquetWindow(FileWindow):
@@ -32,28 +47,28 @@ class ParquetWindow(FileWindow):
         """`column_owners` outlasts the window, and has the schema that first gave each column."""
         super().__init__(archive)
         self._owners = column_owners
-        self._unsorted: list[tuple[Any, list[str]]] = []
-        self._pieces: defaultdict[str, list[bytes]] = defaultdict(list)
-        self._partitions: set[str] = set()
+        self._unsorted: list[_Rows] = []
+        self._heaps: defaultdict[int, list[_Piece]] = defaultdict(list)
+        self._heap_of: dict[str, int] = {}
         self._unsorted_bytes = self._pieces_bytes = 0
 
     @property
     def is_full(self) -> bool:
         size = self._pieces_bytes + self._unsorted_bytes // _USUAL_COMPRESSION
-        return size >= self.settings.max_file_bytes or len(self._partitions) >= self.settings.max_open_partitions
+        return size >= self.settings.max_file_bytes or len(self._heap_of) >= self.settings.max_open_partitions
 
     async def take(self, messages: Sequence[Message], prepared: list[Any]) -> Sequence[WriteOutcome]:
         outcomes = [outcome for report in prepared for outcome in self._add(Prepared(*report))]
         if self._unsorted_bytes >= _MOST_UNSORTED_BYTES:
-            await asyncio.to_thread(self._sort)
+            await asyncio.wrap_future(self.archive.filling.submit(self._sort))
         return outcomes
 
     def finished_files(self, written_at: float) -> Iterator[tuple[str, bytes]]:
         self._sort()
-        while self._pieces:
-            partition, pieces = self._pieces.popitem()
-            for schema, positions in _compatible([reader_of(piece).schema for piece in pieces]):
-                yield partition, self._file(schema, [pieces[at] for at in positions], int(written_at * 10**6))
+        while self._heaps:
+            _, pieces = self._heaps.popitem()
+            for schema, group in _compatible(pieces, lambda piece: reader_of(piece.compressed).schema):
+                yield from self._files(schema, group, int(written_at * 10**6))
 
     def _add(self, prepared: Prepared) -> list[WriteOutcome]:
         table, partitions = reader_of(prepared.table).read_all(), prepared.partitions
@@ -69,26 +84,22 @@ class ParquetWindow(FileWindow):
         if len(kept := [at for at, outcome in enumerate(outcomes) if outcome is ACCEPTED]) < len(outcomes):
             table, partitions = table.take(pa.array(kept, pa.int64())), [partitions[at] for at in kept]
         if kept:
-            self._unsorted.append((table, partitions))
+            self._unsorted.append(_Rows(table, partitions))
             self._unsorted_bytes += len(prepared.table)
-            self._partitions.update(partitions)
+            for partition in set(partitions):
+                self._heap_of.setdefault(partition, len(self._heap_of) % _HEAPS)
         return outcomes
 
     def _sort(self) -> None:
-        unsorted, self._unsorted, self._unsorted_bytes = self._unsorted, [], 0
-        for schema, positions in _compatible([table.schema for table, _ in unsorted]):
-            rows: defaultdict[str, list[int]] = defaultdict(list)
-            for row, partition in enumerate(partition for at in positions for partition in unsorted[at][1]):
-                rows[partition].append(row)
-            table = _united(schema, [unsorted[at][0] for at in positions]).combine_chunks()
-            for partition, its_rows in rows.items():
-                self._pieces[partition].append(
-                    piece := as_bytes(table.take(its_rows) if len(rows) > 1 else table, "zstd")
-                )
-                self._pieces_bytes += len(piece)
+        self._unsorted_bytes = 0
+        for schema, group in _compatible(self._unsorted, lambda rows: rows.table.schema):
+            rows = _united(schema, group)
+            for heap, (table, partitions) in _divided(rows, [self._heap_of[one] for one in rows.partitions]):
+                self._heaps[heap].append(piece := _Piece(as_bytes(table, "zstd"), partitions))
+                self._pieces_bytes += len(piece.compressed)
 
-    def _file(self, schema: Any, pieces: list[bytes], load_microseconds: int) -> bytes:
-        sink, plain = pa.BufferOutputStream(), len(PLAIN_FIELDS)
+    def _files(self, schema: Any, pieces: list[_Piece], load_microseconds: int) -> Iterator[tuple[str, bytes]]:
+        plain = len(PLAIN_FIELDS)
         with_load = schema.insert(plain, _LOAD_FIELD)
         if with_load not in self.schemas:
             self.schemas.append(with_load)
@@ -97,44 +108,69 @@ class ParquetWindow(FileWindow):
             "store_decimal_as_integer": True,
             "store_schema": False,
         }
-        with pq.ParquetWriter(sink, with_load, **options) as writer:
-            for tables in _row_groups(pieces):
-                table = _united(schema, tables)
+        files: dict[str, tuple[io.BytesIO, Any]] = {}
+        for group in _row_groups(pieces):
+            rows = _united(schema, group)
+            for partition, (table, _) in _divided(rows, rows.partitions):
+                if partition not in files:
+                    files[partition] = (sink := io.BytesIO()), pq.ParquetWriter(sink, with_load, **options)
                 loaded = pa.repeat(pa.scalar(load_microseconds, TIMESTAMP), len(table))
-                writer.write_table(table.add_column(plain, _LOAD_FIELD, loaded))
-        return bytes(sink.getvalue())
+                files[partition][1].write_table(table.add_column(plain, _LOAD_FIELD, loaded))
+        while files:
+            partition, (sink, writer) = files.popitem()
+            writer.close()
+            yield partition, sink.getvalue()
 
 
-def _compatible(schemas: list[Any]) -> list[tuple[Any, list[int]]]:
+def _compatible(parts: list[Part], schema_of: Callable[[Part], Any]) -> list[tuple[Any, list[Part]]]:
     """Usually one group, with the union of all. A schema that was edited in place can give a column two types."""
     groups: list[list[Any]] = []
-    for at, schema in enumerate(schemas):
+    for part in _emptying(parts):
+        schema = schema_of(part)
         for group in groups:
             try:
                 group[0] = schema if schema == group[0] else pa.unify_schemas([group[0], schema])
             except (pa.ArrowInvalid, pa.ArrowTypeError):
                 continue
-            group[1].append(at)
+            group[1].append(part)
             break
         else:
-            groups.append([schema, [at]])
+            groups.append([schema, [part]])
     plain = len(PLAIN_FIELDS)
-    return [(pa.schema([*PLAIN_FIELDS, *sorted(list(one)[plain:], key=lambda f: f.name)]), at) for one, at in groups]
+    return [(pa.schema([*PLAIN_FIELDS, *sorted(list(one)[plain:], key=lambda f: f.name)]), own) for one, own in groups]
 
 
-def _united(schema: Any, tables: list[Any]) -> Any:
+def _united(schema: Any, parts: list[_Rows]) -> _Rows:
     """Columns and nested fields that a table lacks are null."""
-    if all(table.schema == schema for table in tables):
-        return pa.concat_tables(tables)
-    return pa.concat_tables([schema.empty_table(), *tables], promote_options="default")
+    partitions = [one for part in parts for one in part.partitions]
+    tables = [part.table for part in _emptying(parts)]
+    if any(table.schema != schema for table in tables):
+        tables.insert(0, schema.empty_table())
+    return _Rows(pa.concat_tables(tables, promote_options="default").combine_chunks(), partitions)
 
 
-def _row_groups(pieces: list[bytes]) -> Iterator[list[Any]]:
-    tables, size = [], 0
-    for piece in pieces:
-        tables.append(table := reader_of(piece).read_all())
-        if (size := size + table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
-            yield tables
-            tables, size = [], 0
-    if tables:
-        yield tables
+def _divided(rows: _Rows, keys: list[Key]) -> Iterator[tuple[Key, _Rows]]:
+    """By each row's key."""
+    positions: defaultdict[Key, list[int]] = defaultdict(list)
+    for at, key in enumerate(keys):
+        positions[key].append(at)
+    for key, own in positions.items():
+        yield key, _Rows(rows.table.take(own), [rows.partitions[at] for at in own]) if len(positions) > 1 else rows
+
+
+def _row_groups(pieces: list[_Piece]) -> Iterator[list[_Rows]]:
+    group, size = [], 0
+    for piece in _emptying(pieces):
+        group.append(rows := _Rows(reader_of(piece.compressed).read_all(), piece.partitions))
+        if (size := size + rows.table.get_total_buffer_size()) >= _ROW_GROUP_BYTES:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group
+
+
+def _emptying(parts: list[Part]) -> Iterator[Part]:
+    """So that the memory of each is freed as soon as it has been used."""
+    parts.reverse()
+    while parts:
+        yield parts.pop()

@@ -1,6 +1,7 @@
 """The step that turns a batch of enriched events into an Arrow table, in a worker."""
 
 import math
+import os
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
@@ -43,6 +44,8 @@ class ToRows(Transform[ArchiveSettings]):
 
     def __init__(self, settings: ArchiveSettings) -> None:
         super().__init__(settings)
+        # Arrow reads this when it is imported. Its own allocator keeps tens of megabytes more in each process.
+        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         self._columns = EntityColumns(partial(find_schema, list(map(Repository, settings.repositories))))
         self._partitions = settings.partitions()
         self._report: Prepared | None = None

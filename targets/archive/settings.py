@@ -42,8 +42,8 @@ class IcebergSettings(Settings):
 class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
     default_limits = Limits(
         max_batch_messages=2000,
-        max_batch_bytes=4 * MIB,
-        max_message_bytes=4 * MIB,
+        max_batch_bytes=2 * MIB,
+        max_message_bytes=2 * MIB,
         max_concurrent_batches=4,
         flush_period_millis=500,
     )

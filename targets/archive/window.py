@@ -5,7 +5,8 @@ import time
 import uuid
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
 from typing import Any
 
 from snowbridge_py.connectors.errors import ServiceError
@@ -29,6 +30,9 @@ class Archive:
     pace: Pace
     # For a table: it is given the window's id, the files' URLs and their Arrow schemas. It raises ServiceError.
     commit: Callable[[str, list[str], list[Any]], None] | None = None
+    # Allocators keep freed memory for each thread, so the work that takes much of it stays in these two.
+    filling: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
+    finishing: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(1))
 
 
 class FileWindow(Window):
@@ -37,7 +41,7 @@ class FileWindow(Window):
     extension: str
 
     def __init__(self, archive: Archive) -> None:
-        self.settings, self._archive = archive.settings, archive
+        self.settings, self.archive = archive.settings, archive
         self._id = str(uuid.uuid4())
         # A retry stores the same bytes under the same key, so an upload whose answer was lost makes no duplicate.
         self._unstored: dict[str, bytes] | None = None
@@ -50,9 +54,9 @@ class FileWindow(Window):
 
     async def store(self) -> Retry | None:
         if self._unstored is None:
-            self._unstored = await asyncio.to_thread(self._named_files)
+            self._unstored = await asyncio.wrap_future(self.archive.finishing.submit(self._named_files))
             self._keys = list(self._unstored)
-        archive = self._archive
+        archive = self.archive
         try:
             await self._upload(self._unstored)
             if archive.commit:
@@ -79,9 +83,9 @@ class FileWindow(Window):
 
         async def upload_some() -> None:
             while not errors and (key := next(keys, None)):
-                await self._archive.pace.turn()
+                await self.archive.pace.turn()
                 try:
-                    await asyncio.to_thread(self._archive.store.put, key, unstored[key])
+                    await asyncio.to_thread(self.archive.store.put, key, unstored[key])
                     del unstored[key]
                 except ServiceError as error:
                     errors.append(error)

@@ -98,7 +98,9 @@ def test_real_events_on_minio_read_back_whole(daemon, minio_bucket, has_table):
             "region": "eu-west-1",
         }
         table = table_in(daemon.folder, **{f"s3.{name}": value for name, value in access.items()})
-        readings.append(table.scan().to_arrow().to_pylist())
+        # PyIceberg reads a null list of structs as an empty one.
+        rows = table.scan().to_arrow().to_pylist()
+        readings.append([{name: value for name, value in row.items() if value != []} for row in rows])
     flat = [json.loads(text) for text in shared("corpus/real/media.flat.jsonl").read_bytes().splitlines()]
     for rows in readings:
         in_order = (sorted(some, key=lambda one: one["event_id"]) for some in (rows, flat))
