@@ -1,5 +1,6 @@
 """Every `hcl` example in the docs must load, and every `console` example must run and print what it shows."""
 
+import contextlib
 import json
 import os
 import re
@@ -12,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from snowbridge_py.config.load import load_config
-from tests.support.command import ROOT, free_port
+from tests.support.command import ROOT, free_port, wait_until
 
 ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -61,19 +62,32 @@ def test_the_collector_examples_load(checkout, path):
     assert load_config(str(path), {"PII_SALT": "pepper"}).warnings == []
 
 
-def test_the_collector_page_produces_an_event(checkout):
-    address = f"127.0.0.1:{free_port()}"
-    example = checkout / "examples" / "collector" / "offline.hcl"
+@contextlib.contextmanager
+def after_the_first_request(page, example):
+    """Runs a page's first two scripts: a daemon, and a request to it. Yields the daemon and the other scripts."""
+    address, example = f"127.0.0.1:{free_port()}", Path("examples", "collector", example)
     example.write_text(example.read_text().replace("localhost:8080", address))
-    serve, send = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / "enrich.md").read_text(), re.S)[:2]
+    serve, send, *others = re.findall(r"```sh\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(["bash", "-c", serve], env=ENVIRONMENT, **pipes) as daemon:
         try:
             assert b"Listening" in daemon.stderr.readline()
             subprocess.run(["bash", "-c", send.replace("localhost:8080", address)], env=ENVIRONMENT, check=True)
+            yield daemon, others
         finally:
             daemon.send_signal(signal.SIGINT)
-        event = json.loads(daemon.stdout.read())
+
+
+def test_the_parquet_page_answers_its_query(checkout):
+    with after_the_first_request("parquet.md", "lake.hcl") as (_, (query,)):
+        wait_until(lambda: list(checkout.glob("lake/date=*/*.parquet")))
+        printed = subprocess.check_output(["bash", "-c", query], env=ENVIRONMENT, text=True)
+    assert re.fullmatch(r"\[\('/shoes', '[0-9a-f]{64}'\)\]\n", printed)
+
+
+def test_the_collector_page_produces_an_event(checkout):
+    with after_the_first_request("enrich.md", "offline.hcl") as (daemon, _):
+        event = json.loads(daemon.stdout.readline())
     assert (event["event"], event["mkt_source"], event["user_ipaddress"]) == ("page_view", "news", "127.0.x.x")
     assert len(event["contexts_com_acme_user_1"][0]["email"]) == 64
 
