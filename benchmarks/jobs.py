@@ -83,6 +83,18 @@ NO_STEP = Job("no step", is_tsv)
 MASKED = Job(
     "opensnowcat json, masked", lambda line: is_flat(line) and is_masked(line), opensnowcat("json", MASKING), is_human
 )
+WITHOUT_COPIES = Job(
+    "opensnowcat json, masked, copies = false",
+    MASKED.check,
+    opensnowcat("json", MASKING + "copies = false"),
+    is_human,
+)
+SCRUB = Job(
+    "scrub, four detectors",
+    lambda line: is_tsv(line) and is_masked(line),
+    'use "scrub" {\n salt = "pepper"\n'
+    ' detect = { email = "hash", ip = "anonymize_ip", card = "redact", phone = "redact" }\n}',
+)
 ONE_ROUTE = Job("opensnowcat json, one route to silent", is_flat, opensnowcat("json"), silent_routes=1)
 THREE_ROUTES = Job("opensnowcat json, three routes to silent", is_flat, opensnowcat("json"), silent_routes=3)
 JOBS = [
@@ -95,6 +107,8 @@ JOBS = [
     ONE_ROUTE,
     THREE_ROUTES,
     MASKED,
+    WITHOUT_COPIES,
+    SCRUB,
     Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),
     Job(
         "opensnowcat enriched_json, masked",

@@ -19,7 +19,7 @@ import click
 from benchmarks.chart import bar_chart
 from benchmarks.collector import bare_rate, collector_rate
 from benchmarks.earlier import install_commit
-from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, ONE_ROUTE, THREE_ROUTES, TO_JSON, Job
+from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, ONE_ROUTE, THREE_ROUTES, TO_JSON, WITHOUT_COPIES, Job
 from benchmarks.latency import latencies_ms
 from benchmarks.measure import ENVIRONMENT, Measurement, measure
 from benchmarks.peers import start_peer, start_reporters
@@ -167,6 +167,11 @@ def figures(results: dict[Job, list[Round]], count: int, rounds: int) -> Iterato
     yield (
         "masked, as a share of that rate",
         spread([m.ratio / p.ratio for m, p in zip(masked, plain, strict=True)], ".0%"),
+    )
+    following, not_following = partial(run_job, MASKED, count), partial(run_job, WITHOUT_COPIES, count)
+    yield (
+        "following copies, as a share of the masked job's CPU time",
+        spread([1 - side_by_side(not_following, following) for _ in range(rounds)], ".0%"),
     )
     yield "no step, times the SDK per CPU-second", spread([one.ratio for one in results[NO_STEP]], ".1f")
     yield (

@@ -8,7 +8,6 @@ transform {
         salt = "only-for-the-demo"
         fields = {
           user_id               = { strategy = "hash" }
-          user_ipaddress        = { strategy = "anonymize_ip" }
           "com.acme.user.emial" = { strategy = "hash" }
           domain_userid         = { strategy = "hash" }
         }

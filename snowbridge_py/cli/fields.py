@@ -8,16 +8,19 @@ from snowbridge_py.cli.output import counted, heading, print_json, printable, sa
 from snowbridge_py.plugin import BadEventError, FatalError
 from snowbridge_py.workbench.inventory import MAX_FIELDS, Found, Inventory
 from snowbridge_py.workbench.samples import Group, read_lines
+from snowbridge_py.workbench.suggestion import suggested_block
 
 
 @click.command("fields")
 @options.files_argument
+@click.option("--suggest", is_flag=True, help="Print a masking block for the sample instead.")
 @options.json_option
-def command(files: tuple[str, ...], as_json: bool) -> None:
+def command(files: tuple[str, ...], suggest: bool, as_json: bool) -> None:
     """List the fields in a sample of enriched events, as TSV or as JSON.
 
     Shows how often each column and schema path is filled, spelt as opensnowcat and the filters want it, and marks
-    those that hold e-mail or IP addresses. It prints no value and needs no config.
+    those that hold e-mail addresses, IP addresses, card or phone numbers.
+    It prints no value and needs no config.
 
     \b
     Example:
@@ -35,6 +38,9 @@ def command(files: tuple[str, ...], as_json: bool) -> None:
             raise FatalError(
                 "no enriched event was found" + (f"; {skipped.first}: {skipped.example}" if skipped else "")
             )
+    if suggest:
+        click.echo(suggested_block(inventory.fields()))
+        return
     if as_json:
         listed = [_as_json(found) for found in inventory.fields()]
         print_json({"events": inventory.events, "skipped": skipped.count if skipped else 0, "fields": listed})

@@ -25,13 +25,16 @@ _MOST_BODY_LINES = 12
 @options.config_option
 @click.option("--show", default=3, type=click.IntRange(0), show_default=True, help="Messages to show before and after.")
 @click.option("--base64", "in_base64", is_flag=True, help="Each line is a binary message in base64.")
+@click.option("--allow", multiple=True, metavar="FIELD", help="A field in which personal data may leave.")
 @options.json_option
-def command(files: tuple[str, ...], config_path: str | None, show: int, in_base64: bool, as_json: bool) -> None:
+def command(
+    files: tuple[str, ...], config_path: str | None, show: int, in_base64: bool, allow: tuple[str, ...], as_json: bool
+) -> None:
     """Run the config's chain over sample messages.
 
     Shows, for each route, what each step did, why messages failed and what changed. Exits 1 if a masking rule matched
-    nothing, or a masked value survives as a copy. It touches no source, target or monitor, and their variables need
-    not be set.
+    nothing, a masked value survives as a copy, or personal data leaves on a route that masks. It touches no source,
+    target or monitor, and their variables need not be set.
 
     \b
     Example:
@@ -44,6 +47,7 @@ def command(files: tuple[str, ...], config_path: str | None, show: int, in_base6
         if not trials[0].read:
             raise FatalError("the sample has no message")
     for trial in trials:
+        trial.allow(name.strip() for names in allow for name in names.split(","))
         _hide_variables(config, trial)
     if as_json:
         reports = {trial.route.name: _as_json(trial) | {"request": _request(config, trial)} for trial in trials}
@@ -100,6 +104,10 @@ def _as_json(trial: Trial) -> dict[str, Any]:
         "not_searched_for_copies": trial.opaque,
         "unseen_steps": [step.number for step in trial.unseen_steps],
         "unmatched_rules": list(map(asdict, trial.unmatched)),
+        "personal_data": [
+            {"field": name, "kind": kind, "count": group.count, "first": str(group.first)}
+            for (name, kind), group in trial.personal.items()
+        ],
         "copies": [
             {"masked": masked, "copy": copy, "count": group.count, "first": str(group.first)}
             for (masked, copy), group in trial.copies.items()
@@ -133,6 +141,12 @@ def _print(trial: Trial, request: str | None) -> None:
     for (masked, copy), group in trial.copies.items():
         say(copy)
         say(f"holds {masked} in {counted(group.count, 'message')}, first at {group.first}", indent=4, dim=True)
+    if trial.personal:
+        heading("Personal data that leaves", "red" if trial.masks else "yellow")
+    for (name, kind), group in trial.personal.items():
+        say(f"{name}: {kind} in {counted(group.count, 'message')}, first at {group.first}")
+    if trial.personal and trial.masks:
+        say("Mask it with a rule or a scrub step, or name the field in --allow.", dim=True)
     _print_verdict(trial)
 
 
@@ -148,6 +162,8 @@ def _print_verdict(trial: Trial) -> None:
             rules += f" of {_named(trial.searched_steps)}"
         values = "value masked there" if trial.unseen_steps else "masked value"
         heading(f"{rules} matched, and no {values} survives as a copy.", "green")
+    if trial.kept and trial.masks and not trial.personal:
+        heading("No e-mail address, IP address, card or phone number was found outside allowed fields.", "green")
     if trial.unseen_steps:
         heading(f"Not checked: {_named(trial.unseen_steps)}", "yellow")
         say("try cannot see which values such a step removes or hides, so it does not search for their copies.")

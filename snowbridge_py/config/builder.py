@@ -180,7 +180,8 @@ class Builder:
         """Each step from `start` on, against those before it."""
         for at, (use, step) in enumerate(way[start:], start):
             if step.transform and at and (previous := way[at - 1].step.transform):
-                for error in step.transform.check_after(previous):
+                earlier = [used.step.transform for used in way[:at] if used.step.transform]
+                for error in (*step.transform.check_after(previous), *step.transform.check_earlier(earlier)):
                     self._decoder.report(error, use.value)
             for error in self._check_paths([used.step.transform for used in way[: at + 1]]):
                 self._decoder.report(error, use.value)

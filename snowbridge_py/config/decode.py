@@ -1,6 +1,7 @@
 """Evaluated blocks to typed settings."""
 
 import dataclasses
+import keyword
 import math
 from collections.abc import Iterable
 from decimal import Decimal
@@ -31,9 +32,13 @@ def is_settings(kind: Any) -> bool:
 
 
 def options_of(settings_class: type[Any]) -> dict[str, tuple[Any, dataclasses.Field[Any]]]:
-    """Each option's type and declaration, by name."""
-    hints = get_type_hints(settings_class)
-    return {field.name: (without_none(hints[field.name]), field) for field in dataclasses.fields(settings_class)}
+    """Each option's type and declaration, by name. A keyword of Python is declared with a `_` after it."""
+    hints, fields = get_type_hints(settings_class), dataclasses.fields(settings_class)
+    return {_option_name(field.name): (without_none(hints[field.name]), field) for field in fields}
+
+
+def _option_name(declared: str) -> str:
+    return declared[:-1] if declared.endswith("_") and keyword.iskeyword(declared[:-1]) else declared
 
 
 def is_required(field: dataclasses.Field[Any]) -> bool:
@@ -81,7 +86,7 @@ class Decoder:
         for name, (kind, field) in options.items():
             if entries := group.named(name):
                 try:
-                    decoded[name] = self._option(kind, entries, field.metadata["info"])
+                    decoded[field.name] = self._option(kind, entries, field.metadata["info"])
                 except _ReportedError:
                     # An optional group falls back to its default, so that checks on the rest still run.
                     usable = usable and is_settings(kind) and not is_required(field)

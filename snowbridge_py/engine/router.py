@@ -114,6 +114,7 @@ class Router:
                 destination.submit(kept)
         if filtered := track(without_data(result.filtered) if self._config.filter_target.discards else result.filtered):
             self._filtered.submit(filtered)
+        self._counters.filtered.accepted += len(result.suppressed)
         if failed := track(result.failed):
             for single, (route_index, failure) in zip(one_by_one([failed]), result.failures, strict=True):
                 route = None if route_index is None else self._config.routes[route_index]

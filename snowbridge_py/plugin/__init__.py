@@ -11,6 +11,7 @@ from snowbridge_py.plugin.messages import Messages
 from snowbridge_py.plugin.outcomes import (
     ACCEPTED,
     FILTERED,
+    SUPPRESSED,
     Ended,
     Failure,
     Oversized,
@@ -44,6 +45,7 @@ __all__ = [
     "ACCEPTED",
     "FILTERED",
     "MIB",
+    "SUPPRESSED",
     "UNLIMITED",
     "Address",
     "BadEventError",

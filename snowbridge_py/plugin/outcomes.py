@@ -47,10 +47,13 @@ class Failure(Struct, frozen=True):
 class Mark(enum.Enum):
     ACCEPTED = enum.auto()
     FILTERED = enum.auto()
+    SUPPRESSED = enum.auto()
 
 
 ACCEPTED: Final = Mark.ACCEPTED
 FILTERED: Final = Mark.FILTERED
+# It counts as filtered, but does not go to the filter target.
+SUPPRESSED: Final = Mark.SUPPRESSED
 
 
 class Retry(Struct, frozen=True):
@@ -94,7 +97,9 @@ class Ended(Struct, frozen=True):
 # A Failure from a target means that it will never take the message.
 WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Failure | Oversized
 # A list splits the message; an empty one filters it.
-StepOutcome = Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED] | Failure | RetryLater
+StepOutcome = (
+    Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED, Mark.SUPPRESSED] | Failure | RetryLater
+)
 
 
 class StepError(Exception):

@@ -75,6 +75,14 @@ class Transform(Plugin[SettingsT]):
         """Yield what is wrong with this step following that one."""
         return ()
 
+    def check_earlier(self, steps: Sequence["Transform[Any]"]) -> Iterable[ConfigError]:
+        """Yield what is wrong with this step following all of those."""
+        return ()
+
+    def hides(self, field: Field) -> bool:
+        """Whether it is known at the start that it masks or removes values of that field."""
+        return False
+
     @abstractmethod
     def apply(self, message: Message) -> StepOutcome:
         """StepError and BadEventError fail this message; RetryLaterError brings it here again after a wait."""
@@ -119,6 +127,9 @@ class RuledTransform(Transform[SettingsT]):
     """A step whose work is a list of rules, so that `try` can check that each matches and leaves no copy."""
 
     rules: Sequence[Rule] = ()
+
+    def hides(self, field: Field) -> bool:
+        return any(rule.masks and rule.field and rule.field.overlaps(field) for rule in self.rules)
 
     @property
     def repositories(self) -> Sequence["RepositoryConfig"]:

@@ -80,9 +80,17 @@ class Field:
             data = _rewrite(read_data(column, entity), path, note_and_rewrite)
             json = msgspec.json.encode(data)
             # Of a key written twice only the last value was seen, so the first must not stay.
-            if touched or _quotes_in(json) < _quotes_in(bytes(entity.data)):
+            if touched or quotes_in(json) < quotes_in(bytes(entity.data)):
                 edits.setdefault(column.index, {})[position] = Raw(json)
         return event.with_entity_data(edits) if edits else event
+
+    def overlaps(self, other: "Field") -> bool:
+        """Whether one is the other or a part of it, however their schemas are spelt."""
+        if self.column or other.column:
+            return self.column is other.column
+        first, second = (f"{one.folded_name}." for one in (self, other))
+        shorter, longer = sorted((first, second), key=lambda name: len(re.sub("[._]", "", name)))
+        return bool(re.match("[._]?".join(map(re.escape, re.sub("[._]", "", shorter))) + r"\.", longer))
 
     def _matches(self, event: Event) -> list[tuple[Column, int, Entity, str]]:
         """Each entity of our schema: its column, its position there, itself, and the path inside it."""
@@ -112,7 +120,7 @@ def _property_finder(folded_name: str) -> Callable[[str], str | None]:
     return property_in
 
 
-def _quotes_in(json: bytes) -> int:
+def quotes_in(json: bytes) -> int:
     return json.count(b'"') + json.count(b"\\u0022")
 
 

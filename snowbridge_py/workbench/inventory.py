@@ -7,21 +7,18 @@ from typing import Any
 
 import msgspec
 
+from snowbridge_py.privacy.forms import LABELS
+from snowbridge_py.privacy.survey import is_one_value, marks_of
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.json_values import checked_object
-from snowbridge_py.snowplow.requests import bare_address
 from snowbridge_py.snowplow.schemas import flat_name_in, parse_schema, snake_case
 from snowbridge_py.workbench.views import Path, dotted, leaves
 
 # An entity may use data as keys.
 MAX_FIELDS = 10_000
 
-_EMAIL = re.compile(r"\w(?:@|%40)(?:[\w-]{1,63}\.){1,8}[a-z]{2}", re.IGNORECASE)
-_VERSION = re.compile(r"(?<![^ (;])\w{1,40}/[0-9.]+")  # as in a user agent
-# One that ends in `.0.0` is a version too.
-_ADDRESS = re.compile(r"(?<![\w.])\d{1,3}(?:\.\d{1,3}){3}(?<!\.0\.0)(?!\w|\.\d)|(?<![\w:])[0-9a-fA-F:]{6,39}(?![\w:])")
 _FLAT_KEY = re.compile(r"(contexts|unstruct_event)_[\w-]+_[0-9]+")
 # In place of a schema's name, for the keys that a program has added to JSON.
 OTHER_KEYS = "Other keys of the JSON"
@@ -43,6 +40,7 @@ class Found:
     filters: list[dict[str, str]] = field(default_factory=list)
     events: int = 0
     looks_like: set[str] = field(default_factory=set)
+    holds_more: bool = False  # than one such value and nothing else, in some event
 
 
 class Inventory:
@@ -67,7 +65,7 @@ class Inventory:
             self._note(name, "", {"atomic_field": name}, text, seen)
         for schema, which, data in entities:
             for path, text in leaves(data):
-                path = tuple(f"<{mark}>" if (mark := "/".join(_marks(str(key)))) else key for key in path)
+                path = tuple(f"<{mark}>" if (mark := "/".join(sorted(marks_of(str(key))))) else key for key in path)
                 options = which and which | {"custom_field_path": _filter_path(path)}
                 self._note(dotted(path if schema == OTHER_KEYS else (schema, *path)), schema, options, text, seen)
         self.events += 1
@@ -81,7 +79,9 @@ class Inventory:
         seen.add(name)
         if options and options not in found.filters:
             found.filters.append(options)
-        found.looks_like.update(_marks(text), (mark for mark in ("e-mail", "IP") if f"<{mark}>" in name))
+        marks = marks_of(text, name)
+        found.looks_like.update(marks, (mark for mark in LABELS.values() if f"<{mark}>" in name))
+        found.holds_more = found.holds_more or not any(is_one_value(text, mark) for mark in marks)
 
 
 def _is_json(line: bytes) -> bool:
@@ -125,12 +125,6 @@ def _nested_groups(value: Any) -> dict[str, _Group]:
     with contextlib.suppress(msgspec.ValidationError):
         return msgspec.convert(value, dict[str, _Group])
     return {}
-
-
-def _marks(text: str) -> list[str]:
-    return ["e-mail"] * bool(_EMAIL.search(text)) + ["IP"] * any(
-        map(bare_address, _ADDRESS.findall(_VERSION.sub("", text)))
-    )
 
 
 def _filter_path(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""Finds the two silent leaks of a masking config: a rule that matches nothing, and a copy that no rule names."""
+"""Finds the silent leaks of a config: a rule that matches nothing, a copy, and personal data that nothing masks."""
 
 import contextlib
 import json
@@ -10,6 +10,7 @@ from urllib.parse import unquote, unquote_plus
 
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Rule, RuledTransform, Transform
+from snowbridge_py.privacy.survey import marks_of, without_values
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.support.spelling import nearest
@@ -58,6 +59,8 @@ class MaskingAudit:
         self.aliases: dict[tuple[str, ...], str] = {}
         # By the masked field, and the field that holds its copy.
         self.copies: dict[tuple[str, str], Group] = {}
+        # By the field, and the kind of data.
+        self.personal: dict[tuple[str, str], Group] = {}
 
     def close(self) -> None:
         for rehearsal in self._before:
@@ -80,15 +83,17 @@ class MaskingAudit:
                     self._occurring.add((at, rule.label))
                     self._masked[place] |= {(rule.field.name, text.strip()) for text in texts if rule.masks}
 
-    def has_masked(self, message: Message) -> bool:
-        return bool(self._masked[message.receipt])
-
     def look_at_output(self, message: Message, view: View) -> None:
-        self.opaque += WHOLE in view
+        self.opaque += WHOLE in view and bool(self._masked[message.receipt])
         keys = [name for name in view if name not in BY_NAME]
         fields = view | {"(partition key)": [message.key or ""], _KEYS: keys}
         for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
             fields |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
+        marks = {(name, mark) for name, values in fields.items() for text in values for mark in marks_of(text, name)}
+        for name, mark in sorted(marks):
+            self.personal.setdefault((without_values(name), mark), Group(message.receipt)).count += 1
+        if not self._masked[message.receipt]:
+            return
         texts = {name: _spellings(values) for name, values in fields.items()}
         found = {
             (masked, name)
@@ -98,8 +103,8 @@ class MaskingAudit:
             # Keys are mostly plain words, which a masked value can be too.
             if _holds(text, value.lower()) and not (name == _KEYS and value.isalpha())
         }
-        for pair in sorted(found):
-            self.copies.setdefault(pair, Group(message.receipt)).count += 1
+        for masked, name in sorted(found):
+            self.copies.setdefault((masked, without_values(name)), Group(message.receipt)).count += 1
 
     def unmatched(self) -> list[Unmatched]:
         found = []
@@ -113,7 +118,11 @@ class MaskingAudit:
 
     def steps_by_sight(self) -> tuple[list[Step], list[Step]]:
         """The steps that may mask: those whose masked values are searched for, and those that hide what they do."""
-        masking = [(at, step) for at, step in enumerate(self._config.steps) if step.transform.masks_personal_data]
+        masking = [
+            (at, step)
+            for at, step in enumerate(self._config.steps)
+            if step.transform.masks_personal_data and step.name != "scrub"
+        ]
         seen = [step for at, step in masking if at in self._audited]
         return seen, [step for at, step in masking if at not in self._audited]
 

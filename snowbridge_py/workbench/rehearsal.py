@@ -51,7 +51,7 @@ class Rehearsal:
 
         for result in await self._pool.run(read):
             outcomes.kept += with_receipts(result.shared)
-            outcomes.filtered += with_receipts(result.filtered)
+            outcomes.filtered += with_receipts(result.filtered) + [messages[origin] for origin in result.suppressed]
             outcomes.failed += zip(with_receipts(result.failed), [why for _, why in result.failures], strict=True)
         return outcomes
 

@@ -45,7 +45,9 @@ class RecordFiles:
 
     def _records(self) -> Iterator[tuple[Place, Replayable | str]]:
         limit = self._config.failure_target.limits.max_message_bytes
-        return join_parts((place, read_record(line, limit)) for place, line in read_lines(self._paths))
+        broken: dict[str, str] = {}
+        yield from join_parts((place, read_record(line, limit)) for place, line in read_lines(self._paths, broken))
+        yield from ((Place(name, 1), problem) for name, problem in broken.items())
 
 
 class ReplaySource(LocalSource[NoSettings]):

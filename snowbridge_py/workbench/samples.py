@@ -26,15 +26,28 @@ class Place(NamedTuple):
         return f"{self.path}:{self.line}"
 
 
-def read_lines(paths: Iterable[str]) -> Iterator[tuple[Place, bytes]]:
-    """`-` is stdin, and a folder or a URL stands for all its objects. Raises FatalError."""
+def read_lines(paths: Iterable[str], broken: dict[str, str] | None = None) -> Iterator[tuple[Place, bytes]]:
+    """`-` is stdin, and a folder or a URL stands for all its objects. Raises FatalError.
+
+    With `broken`, it notes there what is wrong with a file, and goes on.
+    """
     for name, contents in (one for path in paths for one in _files(path)):
-        with contents as stored, unpacked(name, stored) as (file, _):
-            for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
-                if len(raw) > MAX_LINE_BYTES:
-                    raise FatalError(f"{Place(name, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
-                if (line := bare(raw.removesuffix(b"\n"))).strip():
-                    yield Place(name, number), line
+        with contents as stored:
+            try:
+                yield from _lines_of(name, stored)
+            except FatalError as error:
+                if broken is None:
+                    raise
+                broken[name] = str(error)
+
+
+def _lines_of(name: str, stored: io.RawIOBase) -> Iterator[tuple[Place, bytes]]:
+    with unpacked(name, stored) as (file, _):
+        for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
+            if len(raw) > MAX_LINE_BYTES:
+                raise FatalError(f"{Place(name, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
+            if (line := bare(raw.removesuffix(b"\n"))).strip():
+                yield Place(name, number), line
 
 
 def is_archive(path: str) -> bool:

@@ -41,6 +41,7 @@ class Trial:
     changes: list[Change] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
     copies: dict[tuple[str, str], Group] = field(default_factory=dict)
+    personal: dict[tuple[str, str], Group] = field(default_factory=dict)
     opaque: int = 0
     searched_steps: list[Step] = field(default_factory=list)
     unseen_steps: list[Step] = field(default_factory=list)
@@ -59,7 +60,19 @@ class Trial:
 
     @property
     def has_leak(self) -> bool:
-        return bool(self.copies) or any(rule.masks for rule in self.unmatched)
+        return bool(self.copies or (self.personal and self.masks)) or any(rule.masks for rule in self.unmatched)
+
+    @property
+    def masks(self) -> bool:
+        return any(step.transform.masks_personal_data for step in self.steps)
+
+    def allow(self, names: Iterable[str]) -> None:
+        """Forget what was found in these fields, and below them."""
+        allowed = tuple(f"{name.casefold()}." for name in names)
+        self.personal = {
+            key: one for key, one in self.personal.items() if not f"{key[0].casefold()}.".startswith(allowed)
+        }
+        self.copies = {key: one for key, one in self.copies.items() if not f"{key[1].casefold()}.".startswith(allowed)}
 
 
 async def run_trials(config: Config, lines: Iterable[tuple[Place, bytes]], shown: int) -> list[Trial]:
@@ -83,6 +96,7 @@ async def run_trials(config: Config, lines: Iterable[tuple[Place, bytes]], shown
                     _inspect(trial, inputs, done.kept, audit, shown)
     for trial, chain, audit in ways:
         trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
+        trial.personal = audit.personal
         trial.opaque, (trial.searched_steps, trial.unseen_steps) = audit.opaque, audit.steps_by_sight()
     return [trial for trial, _, _ in ways]
 
@@ -128,9 +142,7 @@ def _offer(trial: Trial, kept: list[Message], shown: int) -> None:
 def _inspect(trial: Trial, inputs: dict[Place, bytes], kept: list[Message], audit: MaskingAudit, shown: int) -> None:
     for message in kept:
         wanted = len(trial.changes) < shown and message.data != inputs[message.receipt]
-        if not (wanted or audit.has_masked(message)):
-            continue
-        aliases = audit.aliases_for(inputs[message.receipt]) if wanted else audit.aliases
+        aliases = audit.aliases_for(inputs[message.receipt])
         after = view_of(message.data, aliases)
         audit.look_at_output(message, after)
         if wanted:

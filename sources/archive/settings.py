@@ -8,8 +8,13 @@ from snowbridge_py.connectors.object_stores.settings import Location, StoreSetti
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.plugin import ConfigError, option
 
-_DATE_IN_KEY = re.compile(
-    r"(?<![0-9A-Za-z])(20[0-9]{2})(?:-|/(?:\w+=)?)(0[1-9]|1[0-2])(?:-|/(?:\w+=)?)([0-3][0-9])(?![0-9])"
+_MONTH_AND_DAY = r"(?:-|/(?:\w+=)?)(0?[1-9]|1[0-2])(?:-|/(?:\w+=)?)([0-3]?[0-9])(?![0-9])"
+# In a folder that is named for a time, or else in the file's name. Other folders may hold an event's values.
+_DATES_IN_KEY = (
+    re.compile(
+        rf"(?:^|/)(?:(?:\w*_)?(?:date|day|dt|run|year|y|yyyy)=)?(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*/", re.IGNORECASE
+    ),
+    re.compile(rf"(?<![0-9])(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*$"),
 )
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
@@ -33,6 +38,8 @@ class Glob:
 
     @classmethod
     def from_text(cls, text: str) -> "Glob":
+        if text.startswith("/") or {".", ".."} & set(text.split("/")):
+            raise ValueError('expected keys below url, as in "2026/*/*.gz"')
         pieces = re.findall(r"\*\*/|\*\*|.", text, re.DOTALL)
         return cls(text, re.compile("".join(_WILDCARDS.get(piece) or re.escape(piece) for piece in pieces), re.DOTALL))
 
@@ -75,8 +82,12 @@ class ArchiveSourceSettings(StoreSettings):
             return False
         if not (self.from_date or self.to_date):
             return True
-        found = _DATE_IN_KEY.search(stored.key)
-        day = "-".join(found.groups()) if found else datetime.fromtimestamp(stored.modified, UTC).date().isoformat()
+        found = next(filter(None, (pattern.search(stored.key) for pattern in _DATES_IN_KEY)), None)
+        day = (
+            "-".join(part.zfill(2) for part in found.groups())
+            if found
+            else datetime.fromtimestamp(stored.modified, UTC).date().isoformat()
+        )
         return (self.from_date.text if self.from_date else day) <= day <= (self.to_date.text if self.to_date else day)
 
     def is_ours(self, stored: StoredObject) -> bool:

@@ -41,6 +41,8 @@ class Template:
         folders = _PLACEHOLDER.sub("x", text := text.strip("/")).split("/")
         if text and not all(re.fullmatch(r"[\w=.,+@ -]+", folder) and folder.strip(".") for folder in folders):
             raise ValueError('expected folders such as "app={app_id}/date={yyyy}-{MM}-{dd}"')
+        if any(folder[:1] in ("_", ".") for folder in folders):
+            raise ValueError("readers pass over a folder whose name starts with _ or .")
         return cls(text)
 
     @property
@@ -65,6 +67,9 @@ class Partitions:
         self._columns += filter(None, [self._time_column])
         self._uses_schema = template.uses_schema
         self.is_constant = not (self._columns or self._uses_schema)
+        # A file's name has at most 255 bytes, and an object's key 1,024.
+        counts = [sum(name not in _PART_OF_TIME for name in Template(one).names) for one in template.text.split("/")]
+        self._longest = max(min(_LONGEST_VALUE, 200 // max(*counts, 1), 700 // max(sum(counts), 1)), 20)
         # Most templates stop at the day or the hour, and a shorter key is found again more often.
         parts = [_PART_OF_TIME[name] for name in template.names if name in _PART_OF_TIME]
         self._time_length = 4 + 3 * max(parts, default=0)
@@ -86,13 +91,15 @@ class Partitions:
     def _of(self, values: list[str], uri: str) -> str:
         if self._time_column:
             values[-1] = values[-1][: self._time_length]
-        key = "\t".join([*(value[:1000].replace("\t", " ") for value in values), uri[:512].replace("\t", " ")])
+        key = "\t".join(
+            [*(_shortened(value, 1000).replace("\t", " ") for value in values), uri[:512].replace("\t", " ")]
+        )
         return self._from_key(key)
 
     def _partition(self, key: str) -> str:
         *values, uri = key.split("\t")
         named = dict.fromkeys(_PART_OF_SCHEMA, "")
-        by_column = dict(zip(self._columns, values, strict=True))
+        by_column = dict(zip(self._columns[::-1], values[::-1], strict=True))  # the time's own copy is cut short
         named |= {name: by_column[BY_NAME[name]] for name in self._template.names if name in BY_NAME}
         if match := URI.fullmatch(uri):
             named |= {
@@ -106,7 +113,7 @@ class Partitions:
             time = _TIME.match(values[-1] + "0000-01-01 00:00:00"[len(values[-1]) :]) if values[-1] else None
             named |= {name: time[at + 1] if time else "" for name, at in _PART_OF_TIME.items()}
         folder = _PLACEHOLDER.sub(
-            lambda one: _escaped(named[one[1]]) if one[1] in named else one[0], self._template.text
+            lambda one: _escaped(named[one[1]], self._longest) if one[1] in named else one[0], self._template.text
         )
         return f"{folder}#{uri}" if match else folder  # as the S3 Loader does, each version has files of its own
 
@@ -124,12 +131,15 @@ def _text(json: msgspec.Raw | None) -> str:
     return ""
 
 
-def _escaped(value: str) -> str:
+def _shortened(text: str, longest: int) -> str:
+    if len(text) <= longest:
+        return text
+    return f"{re.sub('%.?$', '', text[: longest - 17])}~{hashlib.sha256(text.encode()).hexdigest()[:16]}"
+
+
+def _escaped(value: str, longest: int) -> str:
     """One folder's name, whatever the value. Readers pass over a name that starts with `.` or `_`."""
     if not value:
         return NO_VALUE
-    escaped = quote(value, safe="", errors="replace")
-    if len(escaped) > _LONGEST_VALUE:
-        start = re.sub("%.?$", "", escaped[: _LONGEST_VALUE - 17])
-        escaped = f"{start}~{hashlib.sha256(escaped.encode()).hexdigest()[:16]}"
+    escaped = _shortened(quote(value, safe="", errors="replace"), longest)
     return f"%{ord(escaped[0]):02X}{escaped[1:]}" if escaped[0] in "._" else escaped

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from snowbridge_py.plugin import BadEventError, Failure, Message, StepOutcome, Transform
-from snowbridge_py.snowplow.columns import JSON_COLUMNS, UNSTRUCT_EVENT
+from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.repositories import Repository, find_schema
@@ -17,6 +17,8 @@ from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS, plain_
 from .settings import ArchiveSettings
 
 DOES_NOT_FIT = "the event does not fit the Parquet table"
+
+_EVENT_NAME = BY_NAME["event_name"]
 
 
 class Prepared(NamedTuple):
@@ -91,6 +93,9 @@ class ToRows(Transform[ArchiveSettings]):
         """`columns` gets the highest version of each that the batch uses."""
         event, entities, skipped = Event.parse(message.data), [], self.settings.skip_schemas
         partition, plain = self._partitions.of_event(event.plain_texts()), plain_values(event)
+        # Iceberg takes a file's partition from its statistics, which leave out long values.
+        if self.settings.iceberg and not _EVENT_NAME.holds(event.text(_EVENT_NAME)):
+            raise BadEventError(f"event_name is longer than {_EVENT_NAME.max_length} characters")
         for source in JSON_COLUMNS:
             plain[source.index] = ""
             for entity in event.entities(source):
@@ -108,7 +113,7 @@ class ToRows(Transform[ArchiveSettings]):
 def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for own, entity in event.entities:
-        value = columns[own.name].value_of(entity)
+        value = columns[own.name].value_of(entity, own)
         if own.is_context:
             values.setdefault(own.name, []).append(value)
         else:

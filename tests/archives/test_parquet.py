@@ -246,3 +246,15 @@ def test_a_glue_catalog(daemon, moto_bucket):
         if key.endswith(".json")
     ]
     assert metadata[-1]["snapshots"][-1]["summary"]["total-records"] == "2"
+
+
+def test_a_key_that_only_a_later_version_lists_is_left_out_whatever_shares_the_batch(daemon):
+    old, new = entity("com.acme/cart", {"size": 1, "couponCode": 7}), entity("com.acme/cart", {}, "1-0-1")
+    daemon.run(parquet(), event(contexts=[old, new]))
+    assert filled(rows_in(daemon.folder)[0]["contexts_com_acme_cart_1"][0]) == {"_schema_version": "1-0-0", "size": 1}
+
+
+def test_long_names_cannot_block_a_table(daemon):
+    names = ["x" * 999 + "a", "x" * 999 + "b", "x" * 5000]
+    done = daemon.run(parquet(iceberg=ICEBERG) + FAILURE_FILE, b"\n".join(event(event_name=name) for name in names))
+    assert (done.status, done.totals["failed"], len(table_in(daemon.folder).scan().to_arrow())) == (0, 1, 2)

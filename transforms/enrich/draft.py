@@ -7,6 +7,7 @@ from typing import Any
 
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
+from snowbridge_py.snowplow.event import Masked
 from snowbridge_py.snowplow.payload import Payload
 from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, parse_query
 
@@ -54,6 +55,7 @@ class Draft:
     early_violations: list[Problem] = field(default_factory=list)
     failures: list[Problem] = field(default_factory=list)
     late_violations: list[Problem] = field(default_factory=list)
+    masked: list[Masked] = field(default_factory=list)
     dropped: bool = False
 
     def __getitem__(self, name: str) -> str:

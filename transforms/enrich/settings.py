@@ -20,6 +20,7 @@ class EnrichSettings(IgluSettings):
         "Lengths of text columns, in place of Enrich's.", factory=dict, minimum=1
     )
     accept_invalid: bool = option("Let an event with too long a column pass, and count it.", default=False)
+    copies: bool = option("Give the copies of a value that an enrichment masks the same replacement.", default=True)
     script_timeout_sec: int = option("A script's CPU time for one event.", default=15, minimum=1, maximum=10**6)
 
     def check(self) -> Iterable[ConfigError]:

@@ -7,15 +7,18 @@ from snowbridge_py.connectors.packed_records import TooMuchError
 from snowbridge_py.plugin import (
     FILTERED,
     MIB,
+    BadEventError,
     ConfigError,
     ConfigWarning,
     Ended,
     Failure,
+    Field,
     Message,
     RuledTransform,
     StepOutcome,
 )
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
+from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.catalog import Catalog
@@ -91,7 +94,7 @@ class Enrich(RuledTransform[EnrichSettings]):
         self._limits = [(column.index, limit) for column, limit in limits.items()]
         folder = settings.enrichments_path
         self._downloads = Downloads(folder.download_name if folder else "")
-        self._context = Context(self.counters, limits, settings.script_timeout_sec, self._downloads)
+        self._context = Context(self.counters, limits, settings.script_timeout_sec, self._downloads, settings.copies)
         try:
             self._enrichments = build_enrichments(folder.files if folder else [], self._context)
         except ValueError as error:
@@ -106,6 +109,9 @@ class Enrich(RuledTransform[EnrichSettings]):
     @property
     def repositories(self) -> Sequence[RepositoryConfig]:
         return self.settings.repositories
+
+    def hides(self, field: Field) -> bool:
+        return any(enrichment.hides(field) for enrichment in self._enrichments)
 
     def check_paths(self, catalog: Catalog) -> Iterable[ConfigError]:
         for enrichment in self._enrichments:
@@ -171,7 +177,15 @@ class Enrich(RuledTransform[EnrichSettings]):
             if item.violations:
                 owner.add_row(item)
             else:
-                owner.add(owner.message.with_event(Event(item.all_texts()), "tsv"))
+                owner.add(self._as_message(owner.message, item))
+
+    def _as_message(self, request: Message, item: Draft) -> Message | Ended:
+        """Copies are replaced after validation, so that a longer replacement makes no bad row."""
+        event = Event(item.all_texts())
+        try:
+            return with_copies_masked(request, event, item.masked if self.settings.copies else (), "tsv")
+        except BadEventError as error:
+            return Ended(request.with_event(event, "tsv"), Failure.in_step("failed to mask copies", str(error)))
 
     def _validate(self, event: Draft) -> None:
         """The third phase."""

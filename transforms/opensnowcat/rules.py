@@ -8,7 +8,7 @@ from functools import partial
 import msgspec
 
 from snowbridge_py.snowplow.errors import BadEventError
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.go_text import column_value, go_text
 from snowbridge_py.snowplow.masking import anonymize_ip
@@ -46,9 +46,17 @@ class Mask:
         self.field, self.is_optional = field, rule.optional
         self._hide = _strategy(field, rule, shared)
 
-    def masked(self, event: Event) -> Event:
-        """The same object if the event has no such value."""
-        return self.field.rewrite(event, self._hide)
+    def masked(self, event: Event, replaced: list[Masked]) -> Event:
+        """The same object if the event has no such value. It adds what it does to `replaced`."""
+        column = self.field.column
+
+        def hide(text: str) -> str:
+            new = self._hide(text)
+            if not column or column.type == "string":
+                replaced.append((text, new, column.name if column else ""))
+            return new
+
+        return self.field.rewrite(event, hide)
 
     def masked_key(self, key: str, event: Event) -> str:
         """The partition key, hidden if it is a copy of the field in the unmasked event."""

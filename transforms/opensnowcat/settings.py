@@ -118,6 +118,7 @@ class SchemaDiscovery(Settings):
 class OpenSnowcatSettings(SchemaFolder):
     output_format: Format = option("The shape in which events are written.", default="tsv")
     filters: Filters = option("Drop and masking rules.", factory=Filters)
+    copies: bool = option("Give the copies of a masked value the same replacement.", default=True)
     schema_discovery: SchemaDiscovery = option("Reports which schemas occur.", factory=SchemaDiscovery)
     set_metadata: dict[str, Field] = option(
         "Message attributes, each set to a field's first value after masking.", factory=dict

@@ -2,8 +2,10 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Message, RuledTransform, StepOutcome
+from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
+from snowbridge_py.snowplow.event import Masked
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
@@ -59,7 +61,9 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
                 yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place, rule.field.name)
 
     def apply(self, message: Message) -> StepOutcome:
-        event = message.event()
+        event, replaced = message.event(), list[Masked]()
+        if earlier := event.before_copies:
+            event, replaced = earlier.event, list(earlier.masked)
         if self.settings.schema_discovery.enabled:
             self._seen_schemas.update(schemas_in(event))
         for drop in self._drops:
@@ -70,15 +74,17 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
         for column in self._json_to_mask:
             refuse_hidden_data(column, event.text(column), event.entities(column))
         for mask in self._masks:
-            if (masked := mask.masked(event)) is not event:
+            if (masked := mask.masked(event, replaced if self.settings.copies else [])) is not event:
                 self.counters[mask.label] += 1
                 if message.key:
                     message = message.with_key(mask.masked_key(message.key, event))
                 event = masked
+        message = with_copies_masked(message, event, replaced, self.settings.output_format)
         if metadata := self.settings.set_metadata:
+            event = message.event()
             found = {name: texts[0] for name, field in metadata.items() if (texts := field.texts(event))}
             message = message.with_attributes({**(message.attributes or {}), **found})
-        return message.with_event(event, self.settings.output_format)
+        return message
 
     def take_report(self) -> tuple[int, list[str]]:
         report = self._events_masked, list(self._seen_schemas)

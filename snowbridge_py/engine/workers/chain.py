@@ -13,7 +13,17 @@ from msgspec.structs import replace
 
 from snowbridge_py.engine.workers.frames import Output, Request, Result
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.plugin import FILTERED, Ended, Failure, Message, RetryLater, Settings, StepOutcome, Transform
+from snowbridge_py.plugin import (
+    FILTERED,
+    SUPPRESSED,
+    Ended,
+    Failure,
+    Message,
+    RetryLater,
+    Settings,
+    StepOutcome,
+    Transform,
+)
 from snowbridge_py.plugin.messages import Extras, as_lines, common_format, extras_of, split_lines
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
 from snowbridge_py.snowplow.formats import Format
@@ -128,6 +138,9 @@ class _Run:
         self._kept, self._filtered, self._failed = _Ended(), _Ended(), _Ended()
         self._kept_by_route = {route: _Ended() for route in chain.routes}
         self._failures: list[tuple[int | None, Failure]] = []
+        # The ids that a step has suppressed; and the inputs for which that was the end.
+        self._withheld: list[int] = []
+        self._suppressed: list[int] = []
 
     def result(self) -> Pausing[Result]:
         chain, extras = self._chain, self._request.extras
@@ -141,6 +154,8 @@ class _Run:
             flow = _Flow(messages, list(range(start, start + len(messages))))
             for index in chain.shared:
                 flow = yield from self._step(index, flow, self._filtered)
+            self._suppressed += map(self._origin, self._withheld)
+            self._withheld.clear()
             if len(chain.routes) < chain.plan.route_count:
                 self._kept.extend(*flow)
             if chain.routes:
@@ -148,7 +163,7 @@ class _Run:
         progress.cells[STEP] = NO_STEP
         routes = {route: self._output(flow) for route, flow in self._kept_by_route.items()}
         kept, filtered, failed = map(self._output, (self._kept, self._filtered, self._failed))
-        result = Result(kept, routes, filtered, failed, self._failures, stopped_after=stopped_after)
+        result = Result(kept, routes, filtered, failed, self._failures, self._suppressed, stopped_after=stopped_after)
         for step, tally in zip(chain.steps, self._tallies, strict=True):
             result.reports.append((tally, dict(step.counters), step.take_report()))
             step.counters.clear()
@@ -173,15 +188,24 @@ class _Run:
                 flow = yield from self._step(index, flow, _Ended())
             self._kept_by_route[route].extend(*flow)
             reached += flow.ids
-        self._yielded = {}
+        self._yielded, withheld, self._withheld = {}, self._withheld, []
         if len(self._chain.routes) == self._chain.plan.route_count:
-            taken = set(reached + self._failed.ids[failed_before:])
-            for identity in list(taken):
-                while piece := self._pieces.get(identity):
-                    taken.add(identity := piece.parent)
+            taken = self._with_parents(reached + self._failed.ids[failed_before:])
+            suppressed = self._with_parents(withheld)
             for message, identity in zip(*shared, strict=True):
-                if identity not in taken:
+                if identity in taken:
+                    continue
+                if identity in suppressed:
+                    self._suppressed.append(self._origin(identity))
+                else:
                     self._filtered.add(message, identity)
+
+    def _with_parents(self, ids: list[int]) -> set[int]:
+        found = set(ids)
+        for identity in ids if self._pieces else ():
+            while piece := self._pieces.get(identity):
+                found.add(identity := piece.parent)
+        return found
 
     def _step(self, index: int, given: _Flow, filtered: _Ended) -> Pausing[_Flow]:
         """What goes on to the next step. The others end here, as they were given to this one."""
@@ -225,6 +249,10 @@ class _Run:
         def end(message: Message, identity: int, outcome: object) -> None:
             if outcome is FILTERED or outcome == []:
                 filtered.add(message, identity)
+                return
+            if outcome is SUPPRESSED:
+                self._tallies[index].filtered += 1
+                self._withheld.append(identity)
                 return
             if not isinstance(outcome, Failure):
                 outcome = self._chain.steps[index].crash_failure("the step gave no outcome")

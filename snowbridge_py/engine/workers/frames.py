@@ -54,6 +54,7 @@ class Result(Struct, tag=True):
     filtered: Output = msgspec.field(default_factory=Output)
     failed: Output = msgspec.field(default_factory=Output)
     failures: list[tuple[int | None, Failure]] = []  # each with the index of its route
+    suppressed: list[int] = []  # the origins of filtered messages that go nowhere
     # For each step: what it did, its own counters, and its report.
     reports: list[tuple[Tally, dict[str, int], Any]] = []
     # If the output grew large, the number of inputs that were done. No step has seen the others.

@@ -47,6 +47,16 @@ def cast_for(kind: Type, place: str) -> Cast:
     return cast
 
 
+def only_known_keys(kind: Type, value: Any) -> Any:
+    if isinstance(kind, StructType) and type(value) is dict:
+        return {
+            key: only_known_keys(field.type, value[key]) for field in kind.fields for key in field.keys if key in value
+        }
+    if isinstance(kind, ListType) and type(value) is list:
+        return [only_known_keys(kind.item, item) for item in value]
+    return value
+
+
 def needs_exact_numbers(kind: Type) -> bool:
     if isinstance(kind, StructType):
         return any(needs_exact_numbers(field.type) for field in kind.fields)

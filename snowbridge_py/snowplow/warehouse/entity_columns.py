@@ -13,7 +13,7 @@ import msgspec
 from snowbridge_py.snowplow.entities import Entity, without_half_pairs
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.schemas import uri_problem
-from snowbridge_py.snowplow.warehouse.casts import CastError, cast_for, needs_exact_numbers
+from snowbridge_py.snowplow.warehouse.casts import CastError, cast_for, needs_exact_numbers, only_known_keys
 from snowbridge_py.snowplow.warehouse.names import column_name
 from snowbridge_py.snowplow.warehouse.types import (
     BreakingChangeError,
@@ -42,16 +42,19 @@ class EntityColumn:
             kind = StructType((_VERSION_FIELD, *(field for field in kind.fields if field.name != _VERSION_FIELD.name)))
         self.name, self.schema, self.version, self.is_context = name, schema, version, is_context
         self.type: Type = ListType(kind) if is_context else kind
+        self._item_type = kind
         self._cast = cast_for(kind, name)
         self._decode = _decode_exactly if needs_exact_numbers(kind) else _decode
 
-    def value_of(self, entity: Entity) -> Any:
-        """For a context, one item of the column's list. Raises BadEventError."""
+    def value_of(self, entity: Entity, own: "EntityColumn") -> Any:
+        """For a context, one item of the column's list. `own` is that of its version. Raises BadEventError."""
         try:
             try:
                 data = self._decode(entity.data)
             except msgspec.DecodeError:
                 data = self._decode(without_half_pairs(bytes(entity.data).decode()))
+            if own.version != self.version:
+                data = only_known_keys(own._item_type, data)
             if self.is_context and type(data) is dict:
                 data[_VERSION_FIELD.name] = entity.schema.rpartition("/")[2]
             return None if data is None else self._cast(data)

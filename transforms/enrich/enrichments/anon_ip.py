@@ -3,6 +3,7 @@ from typing import Annotated
 
 import msgspec
 
+from snowbridge_py.plugin import Field
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.masking import anonymize_ip
 from snowbridge_py.snowplow.requests import bare_address
@@ -26,6 +27,9 @@ class AnonIp(Enrichment):
         given = self.parameters(_Parameters)
         self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
 
+    def hides(self, field: Field) -> bool:
+        return field.name == "user_ipaddress"
+
     def enrich(self, event: Draft) -> None:
         text = event["user_ipaddress"]
         if address := bare_address(text):
@@ -36,6 +40,7 @@ class AnonIp(Enrichment):
             text = _keep_first(text, ".", 4, self._octets)
         elif ":" in text:
             text = _keep_first(re.sub(r"[^:]*\..*", "x", text), ":", 8, self._segments)
+        event.masked += [(old, text, "user_ipaddress") for old in {event["user_ipaddress"], address} if old]
         event["user_ipaddress"] = text
 
 

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from snowbridge_py.compat.hocon import convert
-from snowbridge_py.plugin import Rule
+from snowbridge_py.plugin import Field, Rule
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
@@ -36,6 +36,7 @@ class Context:
     limits: Mapping[Column, int]
     script_timeout_sec: int
     downloads: Downloads
+    follows_copies: bool = True
     # Each is logged once. They hold no message content.
     warnings: set[str] = field(default_factory=set)
 
@@ -54,6 +55,9 @@ class Enrichment:
 
     def doubts_about_paths(self, catalog: Catalog) -> Iterable[Doubt]:
         return ()
+
+    def hides(self, field: Field) -> bool:
+        return False
 
     def enrich(self, event: Draft) -> None:
         """Missing input is no error."""

@@ -10,6 +10,7 @@ from jsonpath.segments import JSONPathChildSegment
 from jsonpath.selectors import NameSelector
 
 from snowbridge_py.compat.hocon import convert
+from snowbridge_py.plugin import Field
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
 from snowbridge_py.snowplow.iglu.catalog import Catalog
@@ -87,10 +88,18 @@ class _PathRule(_Rule):
         name = "/".join(self._given.schema_criterion.removeprefix("iglu:").split("/")[:2])
         name = next((listed for listed in catalog.listed if listed.lower() == name.lower()), name)
         shapes = [Shape(schema) for uri, schema in catalog.versions(name).items() if self.criterion.fullmatch(uri)]
-        for keys in islice(product(*takewhile(bool, map(_keys_in, getattr(self.path, "segments", ())))), _MOST_PATHS):
+        for keys in self._named_keys():
             written = f"{'.'.join(('$', *keys))} in {self._given.schema_criterion}"
             if doubt := doubt_about_paths(written, dict.fromkeys(shapes, ("$", ".".join(keys))), catalog):
                 yield doubt
+
+    def fields(self) -> list[Field]:
+        schema = self._given.schema_criterion.removeprefix("iglu:").split("/")[:2]
+        names = [".".join([*schema, *keys]) for keys in self._named_keys()]
+        return [Field(name, None, name.casefold()) for name in names]
+
+    def _named_keys(self) -> Iterator[tuple[str, ...]]:
+        return islice(product(*takewhile(bool, map(_keys_in, getattr(self.path, "segments", ())))), _MOST_PATHS)
 
 
 def _keys_in(segment: Any) -> list[str]:
@@ -114,7 +123,7 @@ class PiiPseudonymization(Enrichment):
         self.rules = [*(_Rule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
         # So that a rule which never matches shows as 0.
         context.counters.update({rule.label: 0 for rule in self.rules})
-        for column in set(self._columns) & set(_ALSO_IN_THE_URL):
+        for column in set(self._columns) & set(() if context.follows_copies else _ALSO_IN_THE_URL):
             context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
 
     def doubts_about_paths(self, catalog: Catalog) -> Iterator[Doubt]:
@@ -122,12 +131,15 @@ class PiiPseudonymization(Enrichment):
             advice = 'the item of a field that is yet to come takes "optional": true'
             yield doubt._replace(text=f"{self.file}: {doubt.text} ({advice})")
 
+    def hides(self, field: Field) -> bool:
+        return field.name in self._columns or any(one.overlaps(field) for rule in self._rules for one in rule.fields())
+
     def enrich(self, event: Draft) -> None:
         if self._anonymous_only and not event.request.is_anonymous:
             return
         for column in self._columns:
             if event[column]:
-                event[column] = self._hash(event[column])
+                event[column] = self._hash(event[column], event, column)
                 self.context.counters[f"hash {column}"] += 1
         for rule in self._rules:
             entities = event.entities[rule.column]
@@ -135,14 +147,16 @@ class PiiPseudonymization(Enrichment):
             successors = {new for old, new in event.renamed if rule.criterion.fullmatch(old)}
             for at, entity in enumerate(entities):
                 if rule.criterion.fullmatch(entity.schema) or entity.schema in successors:
-                    entities[at] = self._hashed(entity, rule)
+                    entities[at] = self._hashed(entity, rule, event)
                     if entity.identity() in (trusted := event.trusted.get(rule.column, set())):
                         trusted.add(entities[at].identity())
 
-    def _hash(self, text: str) -> str:
-        return str(self._digest((text + self._salt).encode()).hexdigest())
+    def _hash(self, text: str, event: Draft, column: str = "") -> str:
+        digest: str = self._digest((text + self._salt).encode()).hexdigest()
+        event.masked.append((text, digest, column))
+        return digest
 
-    def _hashed(self, entity: Entity, rule: _PathRule) -> Entity:
+    def _hashed(self, entity: Entity, rule: _PathRule, event: Draft) -> Entity:
         data = _decode(entity.data)
         places: dict[tuple[Any, ...], Any] = {}
         for parts, value in _find(rule, data):
@@ -164,7 +178,7 @@ class PiiPseudonymization(Enrichment):
             parent: Any = root
             for step in steps:
                 parent = parent[step]
-            parent[last] = self._hash(text)
+            parent[last] = self._hash(text, event)
         return make_entity(entity.schema, root[0])
 
 

@@ -1,0 +1,114 @@
+"""Gives the copies of a masked value the same replacement as the value itself."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from snowbridge_py.plugin import Message
+from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of
+from snowbridge_py.privacy.rewriting import Rewriter
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.event import BeforeCopies, Event, Masked
+from snowbridge_py.snowplow.formats import Format
+
+MAX_VALUES = 1000
+# Their values are names for a person, a device or a visit, even without a digit.
+IDENTITY_COLUMNS = (
+    "user_id", "user_ipaddress", "user_fingerprint", "domain_userid", "network_userid", "domain_sessionid",
+    "refr_domain_userid",
+)  # fmt: skip
+
+_SHORTEST = 6
+_STRUCTURE = frozenset(("event_id", "event", "platform", "event_vendor", "event_name", "event_format", "event_version"))
+_SIGN_OF_IDENTITY = re.compile(r"[0-9@]")
+# A date, a time, a fraction, a version, or a filler such as the nil UUID.
+_COMMONPLACE = re.compile(r"\d{4}-\d\d-\d\d(?:[t ][\d:. z-]*)?|\d\d:\d\d:\d\d|-?\d+\.\d+(?:\.\d+)?|[0-]+|\d0+")
+_DIGITS_AND_DOTS = re.compile(r"[\d.]+")
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
+
+
+def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
+    """The message with that event, in which rules have just masked these values. Raises BadEventError."""
+    message = message.with_event(event, output_format)
+    if not (replacements := _replacements(masked)):
+        return message
+    # Most events hold no copy, which one look at the whole shows.
+    whole = _folded_bytes(message.data, replacements)
+    present = {value: new for value, new in replacements.items() if value.encode() in whole}
+    if message.key or message.headers or message.attributes:
+        message = _Copies(replacements, masked).extras(message)
+    if present and (changed := _Copies(present, masked).event(event)) is not event:
+        changed.before_copies = BeforeCopies(event, masked)
+        return message.with_event(changed, output_format)
+    return message
+
+
+def _replacements(masked: Sequence[Masked]) -> dict[str, str]:
+    """By each folded value that identifies. The first rule for a value wins."""
+    found: dict[str, str] = {}
+    for old, new, column in masked:
+        if len(old) >= _SHORTEST and old != new and _identifies(value := _folded(decoded(old)).strip(), column):
+            found.setdefault(value, new)
+    if len(found) > MAX_VALUES:
+        raise BadEventError(f"the copies of more than {MAX_VALUES} masked values cannot be followed")
+    # A value that two rules cover is masked twice.
+    return {value: found.get(new, new) for value, new in found.items()}
+
+
+def _identifies(value: str, column: str) -> bool:
+    if len(value) < _SHORTEST or _COMMONPLACE.fullmatch(value):
+        return False
+    return not value.isalpha() if column in IDENTITY_COLUMNS else bool(_SIGN_OF_IDENTITY.search(value))
+
+
+def _folded(text: str) -> str:
+    """Each character keeps its position. In a URL, `+` may stand for a space."""
+    lower = text.lower() if text.isascii() else text.replace("İ", "i").lower().replace("ς", "σ")  # noqa: RUF001
+    return lower.replace("+", " ")
+
+
+def _folded_bytes(data: bytes, values: dict[str, str]) -> bytes:
+    if b"%" in data or b"\\" in data:
+        data = decoded(data.decode()).encode()
+    return data.lower().replace(b"+", b" ") if all(map(str.isascii, values)) else _folded(data.decode()).encode()
+
+
+class _Copies(Rewriter):
+    spared = _STRUCTURE
+
+    def __init__(self, replacements: dict[str, str], masked: Sequence[Masked]) -> None:
+        self._replacements = replacements
+        self._results = {new for _, new, _ in masked} - {old for old, new, _ in masked if old != new}
+
+    def may_change(self, json: str) -> bool:
+        return any(map(_folded(decoded(json)).__contains__, self._replacements))
+
+    def rewrite(self, text: str, path: str) -> str:
+        if len(text) < _SHORTEST or text in self._results or not self.may_change(text):
+            return text
+        *_, layer = layers_of(text)
+        return edited(text, map(layer.original_edit, self._edits(_folded(layer.text))))
+
+    def _edits(self, text: str) -> Iterator[Edit]:
+        for value, new in self._replacements.items():
+            start = text.find(value)
+            while start >= 0:
+                if _is_whole_token(text, start, end := start + len(value)):
+                    yield Edit(start, end, new)
+                start = text.find(value, end)
+
+
+def _is_whole_token(text: str, start: int, end: int) -> bool:
+    before, after = text[max(start - 2, 0) : start], text[end : end + 2]
+    if _joins(before[-1:], text[start]) or _joins(after[:1], text[end - 1]):
+        return False
+    if _DIGITS_AND_DOTS.fullmatch(text, start, end) and (
+        (before[-1:] == "." and before[:1].isdigit()) or (after[:1] == "." and after[1:].isdigit())
+    ):
+        return False
+    around = _UUID.finditer(text, max(start - 35, 0), end + 35) if end - start < 36 else ()
+    return not any(uuid.start() <= start and end <= uuid.end() for uuid in around)
+
+
+def _joins(neighbour: str, edge: str) -> bool:
+    """Chinese and Japanese put no space around a Latin word."""
+    return neighbour.isalnum() and edge.isalnum() and (neighbour < "\u0e00") == (edge < "\u0e00")

@@ -1,0 +1,108 @@
+"""Sees through percent-encoding and JSON escapes, however they are nested, and replaces what was found beneath them."""
+
+import json
+import re
+from bisect import bisect_right
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+from urllib.parse import quote, unquote
+
+from snowbridge_py.snowplow.errors import BadEventError
+
+MAX_LAYERS = 16
+
+_MORE = "%[89ab][0-9a-f]"
+# One character each.
+_ESCAPE = re.compile(
+    rf"%(?i:[0-7][0-9a-f]|[cd][0-9a-f]{_MORE}|e[0-9a-f]{_MORE}{_MORE}|f[0-4]{_MORE}{_MORE}{_MORE})"
+    r'|\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4}))'
+)
+_FORM_VALUE = re.compile(r'[^\s&?#="]+')
+_STRICTLY_ENCODED = re.compile("%40|%2[bB]")
+_BEFORE_JSON_NUMBER = re.compile(r'"\s*:[\s\[\d,]*\Z')
+_AFTER_JSON_NUMBER = re.compile(r"\s{0,9}[,\]}]")
+_TOKEN_IN_URL = re.compile(r'[^\s"/=%]*[/=%]')  # on reversed text
+_CONTEXT = 200
+_PUNCTUATION_IN_PROSE = " !#$%&'()*+,/:;<=>?@[]^`{|}"
+
+
+class Edit(NamedTuple):
+    start: int
+    end: int
+    text: str
+
+
+class Layer:
+    """A text after some rounds of decoding, which knows where each of its characters came from."""
+
+    def __init__(self, text: str, above: "Layer | None" = None) -> None:
+        self.text, self._above = text, above
+        self._ends: list[int] = []
+        self._ends_above: list[int] = []
+
+    def original_edit(self, edit: Edit) -> Edit:
+        """The same edit, for the undecoded text."""
+        start, end, text = edit
+        if _is_json_number(self.text, start, end):
+            text = "null"
+        return Edit(self._original_position(start), self._original_position(end), text)
+
+    def _original_position(self, position: int) -> int:
+        if not self._above:
+            return position
+        if not self._ends:
+            self._ends, self._ends_above, lost = [0], [0], 0
+            for escape in _ESCAPE.finditer(self._above.text):
+                lost += len(escape[0]) - 1
+                self._ends.append(escape.end() - lost)
+                self._ends_above.append(escape.end())
+        at = bisect_right(self._ends, position) - 1
+        return self._above._original_position(self._ends_above[at] + position - self._ends[at])
+
+
+def layers_of(text: str) -> Iterator[Layer]:
+    """From the text itself to the one with nothing left to decode. Raises BadEventError."""
+    yield (layer := Layer(text))
+    for _ in range(MAX_LAYERS + 1):
+        if not (("%" in text or "\\" in text) and _ESCAPE.search(text)):
+            return
+        if "+" in text and _STRICTLY_ENCODED.search(text):
+            text = _FORM_VALUE.sub(_with_spaces, text)
+        yield (layer := Layer(text := _ESCAPE.sub(_character, text), layer))
+    raise BadEventError(f"a text is encoded more than {MAX_LAYERS} times over, so it cannot be searched")
+
+
+def decoded(text: str) -> str:
+    """Raises BadEventError."""
+    return [*layers_of(text)][-1].text if "%" in text or "\\" in text else text
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    """Of edits that overlap, the first replaces all that they cover."""
+    pieces, done = list[str](), 0
+    for start, end, new in sorted(edits, key=lambda edit: (edit.start, -edit.end)):
+        if end - start == len(text):
+            return new
+        if start >= done:
+            is_in_url = _TOKEN_IN_URL.match(text[max(start - _CONTEXT, 0) : start][::-1])
+            pieces += text[done:start], quote(new, safe=":" if is_in_url else _PUNCTUATION_IN_PROSE)
+        done = max(done, end)
+    return "".join([*pieces, text[done:]])
+
+
+def _with_spaces(value: re.Match[str]) -> str:
+    """What encodes `@` or `+` leaves no `+` but those that stand for spaces."""
+    return value[0].replace("+", " ") if _STRICTLY_ENCODED.search(value[0]) else value[0]
+
+
+def _character(escape: re.Match[str]) -> str:
+    text: str = unquote(escape[0]) if escape[0][0] == "%" else json.loads(f'"{escape[0]}"')
+    return text if len(text) == 1 and not "\ud800" <= text <= "\udfff" else "\ufffd"
+
+
+def _is_json_number(text: str, start: int, end: int) -> bool:
+    return bool(
+        text[start:end].isdigit()
+        and _AFTER_JSON_NUMBER.match(text, end)
+        and _BEFORE_JSON_NUMBER.search(text[max(start - _CONTEXT, 0) : start])
+    )

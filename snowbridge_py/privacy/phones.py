@@ -1,0 +1,61 @@
+"""Finds phone numbers. A pattern picks the candidates, since the library takes far longer over each."""
+
+import re
+from collections.abc import Iterator
+from functools import lru_cache
+
+import phonenumbers
+
+from snowbridge_py.privacy.detectors import Match
+
+_GROUPS = r"[0-9]{1,15}+(?:(?:\)?[ +./-]?\(?)[0-9]{1,12}+){0,7}"
+# It is not the end of a word, a UUID, a fraction or a time, and not a date.
+_CANDIDATE = re.compile(
+    r"(?=[+(0-9])(?<![0-9A-Za-z])(?:(?=[+(])|(?<![0-9A-Fa-f]-)(?<![0-9][.:]))"
+    rf"(?![0-9]{{4}}-[0-9][0-9]-[0-9][0-9])(?=(\(?\+?{_GROUPS}))"
+)
+_GOES_ON = re.compile(r"[0-9A-Za-z]|[.:][0-9]|-[0-9a-f]{4}\b")
+_DIGITS = re.compile("[0-9]+")
+_FRACTION = re.compile(r"\+?[0-9]+\.[0-9]+")
+_SHORTEST = 9
+
+
+def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
+    """Those with a country code, and those that are written as one of the regions writes its own."""
+    done = 0
+    for found in _CANDIDATE.finditer(text) if len(text) >= _SHORTEST else ():
+        if (start := found.start()) < done or len(found[1]) < _SHORTEST or (found[1].isdigit() and found[1][0] != "0"):
+            continue
+        for end in reversed([group.end() for group in _DIGITS.finditer(text, start, found.end(1))]):
+            if (
+                end - start >= _SHORTEST
+                and not _GOES_ON.match(text, end)
+                and (number := _number(text[start:end], regions))
+            ):
+                is_in_brackets = text[start] == "(" and ")" not in text[start:end]
+                yield Match(start + is_in_brackets, done := end, number)
+                break
+
+
+@lru_cache(1024)
+def _number(written: str, regions: tuple[str, ...]) -> str | None:
+    groups = _DIGITS.findall(written)
+    if not 8 <= len(digits := "".join(groups)) <= 16 or _FRACTION.fullmatch(written):
+        return None
+    is_international = written.lstrip("(").startswith("+")
+    for region in [None] if is_international else regions:
+        try:
+            number = phonenumbers.parse("+" * is_international + digits, region)
+        except phonenumbers.NumberParseException:
+            continue
+        if phonenumbers.is_valid_number(number) and (is_international or _is_usual(groups, number)):
+            return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
+    return None
+
+
+def _is_usual(groups: list[str], number: phonenumbers.PhoneNumber) -> bool:
+    """Most runs of ten digits are a valid number somewhere, so it needs its leading 0 or its usual groups."""
+    usual = _DIGITS.findall(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
+    if groups[0].startswith("0"):
+        return "".join(groups) == "".join(usual)
+    return len(usual) > 1 and groups in (usual, [str(number.country_code), *usual])

@@ -1,0 +1,109 @@
+"""Passes every text of a message through one function, and keeps the message's structure."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Container, Mapping
+from typing import Any
+
+import msgspec
+
+from snowbridge_py.plugin import Message
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
+from snowbridge_py.snowplow.entities import check_depth, decode_exactly, without_half_pairs
+from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.fields import quotes_in
+from snowbridge_py.snowplow.schemas import URI, flat_name_in, parse_schema
+
+_TEXT_COLUMNS = [(column.index, column.name) for column in COLUMNS if column.type == "string"]
+_NUMBER_AS_TEXT = BY_NAME["se_value"].index
+_FLAT_KEY = re.compile(r"(contexts|unstruct_event)_[\w-]+_[0-9]+")
+
+
+class Rewriter(ABC):
+    """Its methods raise BadEventError. A number that would change becomes null, since text would not fit its type."""
+
+    # The paths that it leaves alone: in lower case, with a schema's name spelt as in flattened JSON.
+    spared: Container[str] = ()
+
+    @abstractmethod
+    def rewrite(self, text: str, path: str) -> str: ...
+
+    def may_change(self, json: str) -> bool:
+        return True
+
+    def event(self, event: Event) -> Event:
+        """The same object if nothing changes."""
+        texts, changes = event.plain_texts(), {}
+        for index, name in _TEXT_COLUMNS:
+            if (text := texts[index]) and name not in self.spared and (new := self.rewrite(text, name)) != text:
+                changes[index] = "" if index == _NUMBER_AS_TEXT else new
+        for column in JSON_COLUMNS:
+            if (text := event.text(column)) and column.name not in self.spared and self.may_change(text):
+                event.entities(column)  # checks its shape
+                if (new := self._json(text, column)) != text:
+                    changes[column.index] = new
+        return event.with_texts(changes) if changes else event
+
+    def json(self, data: bytes) -> bytes:
+        try:
+            check_depth(data)
+            return self._json(data.decode(), None).encode()
+        except ValueError:
+            raise BadEventError("the message is neither an enriched event nor JSON of at most 200 levels") from None
+
+    def extras(self, message: Message) -> Message:
+        """Its key, and the values of its headers and attributes."""
+        if message.key:
+            message = message.with_key(self.rewrite(message.key, ""))
+        if message.headers:
+            message = message.with_headers(self._values(message.headers))
+        return message.with_attributes(self._values(message.attributes)) if message.attributes else message
+
+    def _values(self, pairs: Mapping[str, str]) -> dict[str, str]:
+        return {name: self.rewrite(value, "") for name, value in pairs.items()}
+
+    def _json(self, text: str, column: Column | None) -> str:
+        try:
+            old = decode_exactly(without_half_pairs(text))
+            new = self._envelope(old, column) if column else self._value(old, "")
+        except (msgspec.DecodeError, RecursionError):
+            raise BadEventError(f"{column.name if column else 'the message'} cannot be read as JSON") from None
+        written = msgspec.json.encode(new)
+        # Of a key written twice only the last value was seen, so the first must not stay.
+        is_same = written == msgspec.json.encode(old) and quotes_in(written) == quotes_in(text.encode())
+        return text if is_same else written.decode()
+
+    def _envelope(self, envelope: dict[str, Any], column: Column | None = None) -> dict[str, Any]:
+        """That of a whole column, or else of one entity."""
+        data = envelope["data"]
+        if not column:
+            data = self._value(data, parse_schema(envelope["schema"]).flat_name)
+        else:
+            data = self._envelope(data) if column is UNSTRUCT_EVENT else list(map(self._envelope, data))
+        others = {key: item for key, item in envelope.items() if key not in ("schema", "data")}
+        schema = self._value(envelope["schema"], "") if column else envelope["schema"]
+        ordered = {key: data if key == "data" else schema for key in envelope if key not in others}
+        return ordered | self._value(others, "?") if others else ordered
+
+    def _value(self, value: Any, path: str) -> Any:
+        if path in self.spared:
+            return value
+        if type(value) is str:
+            return value if value.startswith("iglu:") and URI.fullmatch(value) else self.rewrite(value, path)
+        if type(value) is int:
+            return value if self.rewrite(digits := str(value), path) == digits else None
+        if type(value) is list:
+            return [self._value(item, path) for item in value]
+        return self._object(value, path) if type(value) is dict else value
+
+    def _object(self, members: dict[str, Any], path: str) -> dict[str, Any]:
+        rewritten: dict[str, Any] = {}
+        for key, item in members.items():
+            is_entity = not path and _FLAT_KEY.fullmatch(key)
+            inner = flat_name_in(key) if is_entity else f"{path[:500]}.{key.casefold()}" if path else key.casefold()
+            new = key if is_entity else self.rewrite(key, "")
+            if new != key and (new in rewritten or new in members):
+                new = f"{new}~{len(rewritten)}"
+            rewritten[new] = self._value(item, inner)
+        return rewritten

@@ -1,0 +1,44 @@
+"""Which kinds of personal data a text holds, for the commands that report and never mask."""
+
+from functools import cache, lru_cache
+
+from snowbridge_py.privacy.encodings import Edit, decoded, edited
+from snowbridge_py.privacy.forms import LABELS, Detector, Kind, detector, is_version, names_a_version
+from snowbridge_py.snowplow.errors import BadEventError
+
+_LONGEST_REMEMBERED = 256
+
+
+def marks_of(text: str, path: str = "") -> set[str]:
+    """Such as "e-mail"."""
+    find = _remembered if len(text) <= _LONGEST_REMEMBERED else _found
+    return {edit.text for edit in find(text, names_a_version(path))[1]}
+
+
+def is_one_value(text: str, mark: str) -> bool:
+    plain, found = _found(text, False)
+    return Edit(0, len(plain), mark) in found
+
+
+def without_values(text: str) -> str:
+    """For a name that is made of an object's keys, which can be personal too."""
+    plain, found = _found(text, False)
+    return edited(plain, [edit._replace(text=f"<{edit.text}>") for edit in found]) if found else text
+
+
+def _found(text: str, holds_versions: bool) -> tuple[str, list[Edit]]:
+    try:
+        text = decoded(text)
+    except BadEventError:
+        return text, [Edit(0, len(text), "encoded too often to be searched")]
+    matches = [(kind, match) for kind, detect in _detectors().items() for match in detect(text)]
+    kept = [(kind, match) for kind, match in matches if not (holds_versions and is_version(kind, match))]
+    return text, [Edit(match.start, match.end, LABELS[kind]) for kind, match in kept]
+
+
+_remembered = lru_cache(4096)(_found)
+
+
+@cache
+def _detectors() -> dict[Kind, Detector]:
+    return {kind: detector(kind) for kind in LABELS}

@@ -1,0 +1,53 @@
+"""A first masking block for a sample."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+
+from snowbridge_py.plugin import Field
+from snowbridge_py.privacy.copies import IDENTITY_COLUMNS
+from snowbridge_py.workbench.inventory import OTHER_KEYS, Found
+
+_BLOCK = """transform {
+  use "opensnowcat" {
+    filters {
+      transform {
+        salt = env.PII_SALT
+        fields = {
+%s
+        }
+      }
+    }
+  }
+
+  use "scrub" {
+    salt   = env.PII_SALT
+    detect = { email = "hash", ip = "anonymize_ip", card = "redact", phone = "redact" }
+  }
+}"""
+_STRATEGIES = {"e-mail": "hash", "IP": "anonymize_ip"}
+_COORDINATES = ("geo_latitude", "geo_longitude")
+
+
+def suggested_block(fields: list[Found]) -> str:
+    rules = {_as_key(name): strategy for name, strategy in _rules(fields)}
+    width = max(map(len, rules), default=0)
+    return _BLOCK % "\n".join(f'          {key:{width}} = {{ strategy = "{name}" }}' for key, name in rules.items())
+
+
+def _rules(fields: list[Found]) -> Iterator[tuple[str, str]]:
+    seen = set()
+    for found in fields:
+        if found.name in IDENTITY_COLUMNS:
+            yield found.name, "anonymize_ip" if found.name == "user_ipaddress" else "hash"
+        elif found.name in _COORDINATES:
+            yield found.name, "redact"
+        elif len(found.looks_like) == 1 and not (found.holds_more or found.schema == OTHER_KEYS or "<" in found.name):
+            with contextlib.suppress(ValueError):  # a key that no path can name is left to `scrub`
+                if (field := Field.from_text(found.name)) not in seen:
+                    seen.add(field)
+                    yield found.name, _STRATEGIES.get(min(found.looks_like), "redact")
+
+
+def _as_key(name: str) -> str:
+    return json.dumps(name, ensure_ascii=False).replace("${", "$${").replace("%{", "%%{") if "." in name else name

@@ -1,0 +1,1 @@
+"""Steps that decide which personal data may leave."""

@@ -1,0 +1,98 @@
+import hashlib
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import lru_cache, partial
+
+from msgspec.structs import replace
+
+from snowbridge_py.compat.patterns import compile_pattern
+from snowbridge_py.plugin import Field, Message, StepOutcome, Transform
+from snowbridge_py.privacy.encodings import Edit, edited, layers_of
+from snowbridge_py.privacy.forms import LABELS, detector, is_version, names_a_version
+from snowbridge_py.privacy.rewriting import Rewriter
+from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.masking import anonymize_ip
+
+from .scrub_settings import ScrubSettings
+from .url_parameters import UrlParameters
+
+_LONGEST_REMEMBERED = 256
+_SIGN_OF_A_FORM = re.compile(r"[0-9@\\]")
+_UUID = re.compile(r"[0-9a-f-]{36}", re.IGNORECASE)
+
+
+class Scrub(Transform[ScrubSettings]):
+    """Masks personal data that it knows by its form, wherever it is in an enriched event or in JSON."""
+
+    settings_class = ScrubSettings
+    bad_event_description = "failed to scrub the message"
+
+    def __init__(self, settings: ScrubSettings) -> None:
+        super().__init__(settings)
+        self._scrubber = _Scrubber(settings)
+
+    def hides(self, field: Field) -> bool:
+        return field.folded_name not in self._scrubber.spared
+
+    def apply(self, message: Message) -> StepOutcome:
+        scrubber, self._scrubber.counters = self._scrubber, self.counters
+        if isinstance(message.carried, Event) or message.data.count(b"\t") == len(COLUMNS) - 1:
+            if (event := scrubber.event(given := message.event())) is not given:
+                message = message.with_event(event, message.format)
+        elif (data := scrubber.json(message.data)) != message.data:
+            message = replace(message, data=data, carried=None)
+        return scrubber.extras(message)
+
+
+class _Scrubber(Rewriter):
+    def __init__(self, settings: ScrubSettings) -> None:
+        self.spared, self.counters = settings.spared_paths(), Counter[str]()
+        salt = settings.salt or ""
+        strategies: dict[str, Callable[[str], str]] = {
+            "hash": lambda text: hashlib.sha256((text + salt).encode()).hexdigest(),
+            "redact": lambda _: "[REDACTED]",
+            "anonymize_ip": partial(anonymize_ip, octets=2, segments=4),
+        }
+        self._detectors = [
+            (kind, detector(kind, settings.phone_regions), strategies[settings.detect[kind]])
+            for kind in LABELS
+            if kind in settings.detect
+        ]
+        self._patterns = [(compile_pattern(one.pattern), strategies[name]) for one, name in settings.patterns.items()]
+        parameters = {name: strategies.get(strategy) for name, strategy in settings.url_parameters.items()}
+        self._parameters = UrlParameters(parameters) if parameters else None
+        # Keys, and the values of most columns, come again and again.
+        self._remembered = lru_cache(4096)(self._scrubbed)
+
+    def rewrite(self, text: str, path: str) -> str:
+        if path == "event_id" and _UUID.fullmatch(text):
+            return text
+        scrub = self._remembered if len(text) <= _LONGEST_REMEMBERED else self._scrubbed
+        new, labels = scrub(text, False)
+        if "ip" in labels and names_a_version(path):
+            new, labels = scrub(text, True)
+        if labels:
+            self.counters.update(labels)
+        return new
+
+    def _scrubbed(self, text: str, holds_versions: bool) -> tuple[str, tuple[str, ...]]:
+        found = list(self._edits(text, holds_versions))
+        return edited(text, [edit for _, edit in found]) if found else text, tuple(label for label, _ in found)
+
+    def _edits(self, text: str, holds_versions: bool) -> Iterator[tuple[str, Edit]]:
+        starts: set[int] = set()
+        # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
+        for layer in layers_of(text):
+            for edit in map(layer.original_edit, self._parameters.edits(layer.text) if self._parameters else ()):
+                if edit.start not in starts:
+                    starts.add(edit.start)
+                    yield "URL parameter", edit
+        for pattern, hide in self._patterns:
+            for found in (one for one in pattern.finditer(layer.text) if one[0]):
+                yield "pattern", layer.original_edit(Edit(found.start(), found.end(), hide(found[0])))
+        for kind, detect, hide in self._detectors if _SIGN_OF_A_FORM.search(layer.text) else ():
+            for match in detect(layer.text):
+                if not (holds_versions and is_version(kind, match)):
+                    yield kind, layer.original_edit(Edit(match.start, match.end, hide(match.value)))

@@ -1,0 +1,104 @@
+import builtins
+import contextlib
+import math
+import os
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from snowbridge_py.plugin import (
+    SUPPRESSED,
+    ConfigError,
+    FatalError,
+    Field,
+    Message,
+    RetryLaterError,
+    Settings,
+    StepOutcome,
+    Transform,
+    option,
+)
+from snowbridge_py.support.logs import RareWarnings
+
+from .suppression_list import SuppressionList, UnreadableListError
+
+# The time between looks at the file, and for which a changed one must have been still.
+_SECONDS = 1
+
+
+class SuppressSettings(Settings):
+    fields: builtins.list[Field] = option("The columns and schema paths whose values are looked up.")
+    list: str = option("A file with one value, or its SHA-256 digest, on each line.")
+    column: str = option("If the file is a table in CSV, the name of the column to use.", default="")
+
+    def check(self) -> Iterable[ConfigError]:
+        if not self.fields:
+            yield ConfigError("fields needs at least one name", "fields")
+
+
+class Suppress(Transform[SuppressSettings]):
+    """Drops the events of people who are on a list. They reach no target, not even the filter target."""
+
+    settings_class = SuppressSettings
+    masks_personal_data = False
+    timeout_seconds = math.inf  # a long list takes long to read
+
+    def __init__(self, settings: SuppressSettings) -> None:
+        super().__init__(settings)
+        self._list: SuppressionList | None = None
+        self._version: object = None
+        self._looked_at, self._trouble = -math.inf, ""
+        self._warnings = RareWarnings()
+
+    def check_earlier(self, steps: Sequence[Transform[Any]]) -> Iterable[ConfigError]:
+        for field in self.settings.fields:
+            if any(step.hides(field) for step in steps):
+                yield ConfigError(f"an earlier step masks {field.name}, so it would never match; put suppress first")
+
+    async def open(self) -> None:
+        try:
+            SuppressionList(self.settings.list, self.settings.column)
+        except UnreadableListError as error:
+            raise FatalError(str(error)) from None
+
+    def apply(self, message: Message) -> StepOutcome:
+        people, given = self._current_list(), message.event()
+        event = given.before_copies.event if given.before_copies else given
+        if any(text in people for field in self.settings.fields for text in field.texts(event)):
+            self.counters["suppressed"] += 1
+            return SUPPRESSED
+        return message.carrying(given)
+
+    def take_report(self) -> str | None:
+        return self._trouble or None
+
+    def receive_report(self, report: str) -> None:
+        self._warnings.warn(f"The list to suppress was not renewed: {report}")
+
+    def _current_list(self) -> SuppressionList:
+        if time.monotonic() - self._looked_at >= _SECONDS:
+            self._renew()
+            self._looked_at = time.monotonic()
+        if self._list is None:
+            raise RetryLaterError(self._trouble or "the list to suppress is being written")
+        return self._list
+
+    def _renew(self) -> None:
+        if (version := self._file_version()) == self._version and self._list is not None:
+            return
+        if version and (age := abs(time.time() - version[0])) < _SECONDS:
+            if self._list is not None:
+                return
+            time.sleep(_SECONDS - age)
+        try:
+            people = SuppressionList(self.settings.list, self.settings.column)
+        except UnreadableListError as error:
+            self._trouble = str(error)
+            return
+        if self._file_version() == version:
+            self._list, self._version, self._trouble = people, version, ""
+
+    def _file_version(self) -> tuple[float, int, int] | None:
+        with contextlib.suppress(OSError):
+            return (status := os.stat(self.settings.list)).st_mtime, status.st_size, status.st_ino
+        return None

@@ -1,0 +1,92 @@
+"""A list of people, read from a file into 8 bytes for each."""
+
+import csv
+import hashlib
+import re
+from array import array
+from bisect import bisect_left
+from collections.abc import Iterator
+from itertools import chain
+from typing import TextIO
+
+_DIGEST = re.compile("[0-9a-fA-F]{64}")
+_SEPARATORS = ",;\t"
+_ROUNDED_NUMBER = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
+
+
+class UnreadableListError(Exception):
+    """Its text names the file and the cause, and no entry."""
+
+
+class SuppressionList:
+    def __init__(self, path: str, column: str) -> None:
+        """Raises UnreadableListError."""
+        # Divided by their first byte, so that sorting them takes little memory.
+        self._parts = [array("Q") for _ in range(256)]
+        try:
+            with open(path, encoding="utf-8-sig", newline="") as file:
+                for entry in _entries(file, column):
+                    number = _of_digest(entry) or _of_value(entry)
+                    self._parts[number >> 56].append(number)
+        except OSError as error:
+            raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None
+        except UnicodeDecodeError:
+            raise UnreadableListError(f'the list {path} is not UTF-8; save it as "CSV UTF-8"') from None
+        except (ValueError, csv.Error) as error:
+            raise UnreadableListError(f"cannot read the list {path}: {error}") from None
+        self._parts = [array("Q", sorted(part)) for part in self._parts]
+
+    def __contains__(self, value: str) -> bool:
+        for number in filter(None, (_of_value(value), _of_digest(value))):
+            part = self._parts[number >> 56]
+            if (at := bisect_left(part, number)) < len(part) and part[at] == number:
+                return True
+        return False
+
+
+def _of_value(value: str) -> int:
+    return int.from_bytes(hashlib.sha256(value.encode()).digest()[:8])
+
+
+def _of_digest(text: str) -> int | None:
+    return int(text[:16], 16) if len(text) == 64 and _DIGEST.fullmatch(text) else None
+
+
+def _entries(file: TextIO, column: str) -> Iterator[str]:
+    if not (first := file.readline()):
+        raise ValueError("it has no bytes, as when it is being written; a list of nobody is one empty line")
+    skipped = 0
+    while first and (not first.strip(f"{_SEPARATORS} \r\n") or re.fullmatch(r"sep=.\s*", first)):
+        first, skipped = file.readline(), skipped + 1
+    if "\0" in first:
+        raise ValueError('it is not UTF-8; save it as "CSV UTF-8"')
+    separator, position = _layout(first, column)
+    rows = csv.reader(file if column else chain([first], file), delimiter=separator, skipinitialspace=True, strict=True)
+    for row in rows:
+        if not any(cells := [cell.strip() for cell in row]):
+            continue
+        line = f"line {rows.line_num + skipped + bool(column)}"
+        if position >= len(cells):
+            raise ValueError(f"{line} has too few columns")
+        if not column and any(cells[1:]):
+            raise ValueError(f'{line} has several columns; name the one to use, as in column = "user_id"')
+        if _ROUNDED_NUMBER.fullmatch(entry := cells[position]):
+            raise ValueError(f"a spreadsheet has rounded the number in {line}; format the column as text")
+        if "\n" in entry:
+            raise ValueError(f"the value that ends in {line} holds a line break; is a quote missing?")
+        if entry:
+            yield entry
+
+
+def _layout(first: str, column: str) -> tuple[str, int]:
+    """The separator, which depends on the spreadsheet's language, and the position of the column."""
+    if not column:
+        return max(_SEPARATORS, key=first.count), 0
+    for separator in _SEPARATORS:
+        header = next(csv.reader([first], delimiter=separator, skipinitialspace=True), [])
+        names = [name.strip().casefold() for name in header]
+        if names.count(column.casefold()) > 1:
+            raise ValueError(f'its first line has the column "{column}" twice')
+        if column.casefold() in names:
+            return separator, names.index(column.casefold())
+    raise ValueError(f'its first line has no column "{column}"')
