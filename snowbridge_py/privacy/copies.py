@@ -23,19 +23,21 @@ _SIGN_OF_IDENTITY = re.compile(r"[0-9@]")
 # A date, a time, a fraction, a version, or a filler such as the nil UUID.
 _COMMONPLACE = re.compile(r"\d{4}-\d\d-\d\d(?:[t ][\d:. z-]*)?|\d\d:\d\d:\d\d|-?\d+\.\d+(?:\.\d+)?|[0-]+|\d0+")
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
+_PLAIN = re.compile(r"[\w.:@-]*", re.ASCII)
+_PERCENT, _BACKSLASH = b"%\\"  # as numbers, for which `in` is many times faster
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
     """The message with that event, in which rules have just masked these values. Raises BadEventError."""
     message = message.with_event(event, output_format)
-    if not (replacements := _replacements(masked)):
+    if not masked:
         return message
-    # Most events hold no copy, which one look at the whole shows.
-    whole = _folded_bytes(message.data, replacements)
-    present = {value: new for value, new in replacements.items() if value.encode() in whole}
     if message.key or message.headers or message.attributes:
-        message = _Copies(replacements, masked).extras(message)
+        message = _Copies(_replacements(masked), masked).extras(message)
+    if len(masked) > MAX_VALUES and len(_replacements(masked)) > MAX_VALUES:
+        raise BadEventError(f"the copies of more than {MAX_VALUES} masked values cannot be followed")
+    present = _replacements(masked) if _may_hold_copies(message, masked) else None
     if present and (changed := _Copies(present, masked).event(event)) is not event:
         changed.before_copies = BeforeCopies(event, masked)
         return message.with_event(changed, output_format)
@@ -48,8 +50,6 @@ def _replacements(masked: Sequence[Masked]) -> dict[str, str]:
     for old, new, column in masked:
         if len(old) >= _SHORTEST and old != new and _identifies(value := _folded(decoded(old)).strip(), column):
             found.setdefault(value, new)
-    if len(found) > MAX_VALUES:
-        raise BadEventError(f"the copies of more than {MAX_VALUES} masked values cannot be followed")
     # A value that two rules cover is masked twice.
     return {value: found.get(new, new) for value, new in found.items()}
 
@@ -66,10 +66,29 @@ def _folded(text: str) -> str:
     return lower.replace("+", " ")
 
 
-def _folded_bytes(data: bytes, values: dict[str, str]) -> bytes:
-    if b"%" in data or b"\\" in data:
-        data = decoded(data.decode()).encode()
-    return data.lower().replace(b"+", b" ") if all(map(str.isascii, values)) else _folded(data.decode()).encode()
+def _may_hold_copies(message: Message, masked: Sequence[Masked]) -> bool:
+    """Most events hold none, which one look at the whole shows."""
+    data = message.data
+    values = {old for old, _, _ in masked if len(old) >= _SHORTEST}
+    if len(values) > MAX_VALUES:
+        return True
+    if _PERCENT in data or _BACKSLASH in data:
+        data += decoded(
+            b"\t".join(_encoded_fields(data, b"\t" if message.format == "tsv" else b',"')).decode()
+        ).encode()
+    if _PLAIN.fullmatch("".join(values)):
+        whole = data.lower().decode("latin-1")
+        return any([value.lower() in whole for value in values])  # noqa: C419
+    whole = _folded(data.decode())
+    return any(_folded(decoded(value)).strip() in whole for value in values)
+
+
+def _encoded_fields(data: bytes, separator: bytes) -> Iterator[bytes]:
+    for sign in (_PERCENT, _BACKSLASH):
+        end = 0
+        while (at := data.find(sign, end)) >= 0:
+            start, end = data.rfind(separator, end, at), data.find(separator, at) % (len(data) + 1)
+            yield data[max(start, 0) : end]
 
 
 class _Copies(Rewriter):

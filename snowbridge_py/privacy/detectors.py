@@ -36,7 +36,7 @@ _IPV6 = re.compile(
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"
 )
 _PRODUCT = r"(?:\A|(?<=[ (;\[]))(?=[\w.-]*[A-Z])[A-Za-z][\w.-]*"
-_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|(?i:version|\b(?:ver|v|rv|build))[\"':= .]{{1,4}})\Z")
+_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|(?i:version|\b(?:ver|rv|build))[\"':= .]{{1,4}})\Z")
 _BEFORE_VERSION_IN_WORDS = re.compile(rf"(?:{_PRODUCT} |[a-z][/-])\Z")
 
 _CARD = re.compile(
@@ -66,6 +66,8 @@ def ip_addresses(text: str) -> Iterator[Match]:
         if found.start() >= end and any(map(str.isdigit, found[1])) and (address := _ipv6(found[1])):
             yield Match(found.start(), end := found.end(1), address)
     for found in _IPV4.finditer(text) if text.count(".") >= 3 else ():
+        if found[0].endswith(".0.0.0"):  # a browser's version, and nobody's address
+            continue
         before = _before(text, found.start())
         is_likely_version = found[0].endswith(".0.0") or text.startswith("Mozilla/")
         if not (_BEFORE_VERSION.search(before) or (is_likely_version and _BEFORE_VERSION_IN_WORDS.search(before))):

@@ -30,7 +30,8 @@ class AsTsv(Transform[NoSettings]):
     """Shows the event that a step at this place would get, even if the data is JSON by then."""
 
     def apply(self, message: Message) -> Message:
-        return message.with_event(message.event(), "tsv")
+        event = message.event()
+        return message.with_event(event.before_copies.event if event.before_copies else event, "tsv")
 
 
 @dataclass

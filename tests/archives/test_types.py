@@ -39,7 +39,7 @@ def column(*schemas, version=None, is_context=False):
 
 def stored(schema, text):
     found = column(schema)
-    value = found.value_of(Entity("iglu:a/b/jsonschema/1-0-0", msgspec.Raw(text)))
+    value = found.value_of(Entity("iglu:a/b/jsonschema/1-0-0", msgspec.Raw(text)), found)
     return pa.array([value], arrow_type(found.type))[0].as_py()
 
 

@@ -268,7 +268,9 @@ def test_scripts_run_in_order_before_masking_and_are_validated_after(put, enrich
         {"aid": "drop", "p": "bad"},
         *({"aid": app} for app in ("throw", "loop", "invalid", "long")),
     ]
-    good, dropped, thrown, looped, *invalid = enricher(script_timeout_sec=1)(post(*items, headers=["X: é\t1"]))
+    good, dropped, thrown, looped, *invalid = enricher(script_timeout_sec=1, copies=False)(
+        post(*items, headers=["X: é\t1"])
+    )
     assert (good["user_id"], good["user_ipaddress"], dropped) == ("192.0.2.7    X: é    1 é", "192.0.2.x", FILTERED)
     assert [next(iter(data)) for data in derived(good)] == ["useragentFamily", "sku"]
     assert thrown.messages[0]["message"] == {"error": "Error during execution of JavaScript function: [no bots]"}

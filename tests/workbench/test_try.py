@@ -17,7 +17,8 @@ def masking(*fields, output_format="tsv", more=""):
     rules = "".join(f'"{field}" = {{ strategy = "redact" }}\n' for field in fields)
     return use(
         "opensnowcat",
-        f'output_format = "{output_format}"\n{more}\nfilters {{\n transform {{\n fields = {{\n{rules}}}\n}}\n}}',
+        f'copies = false\noutput_format = "{output_format}"\n{more}\n'
+        f"filters {{\n transform {{\n fields = {{\n{rules}}}\n}}\n}}",
     )
 
 
@@ -140,6 +141,7 @@ def test_each_route_is_tried_with_the_shared_steps(try_):
     found = {name: (len(one["steps"]), len(one["copies"])) for name, one in report["routes"].items()}
     assert (report["status"], found) == (1, {"clean": (2, 0), "leaky": (1, 1)})
     assert try_(config, lines).stdout.endswith(b"Routes whose masking needs attention: leaky\n")
+    assert try_(config.replace("copies = false", ""), lines).status == 0
 
 
 def test_a_copy_in_an_attribute_that_was_set_before_masking(try_):
