@@ -30,6 +30,7 @@ def test_keep(daemon):
         ("\ufeff änn \r\n\r\nother", ""),
         (hashlib.sha256("änn".encode()).hexdigest().upper(), ""),
         ('\ufeffWhy;User ID\r\n"a;\r\nb";"änn"\r\n;\r\n', "user id"),
+        ("a\u0308nn", ""),
         ("sep=,\rid,why\ränn,x", "id"),
     ],
 )

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import chain
 from typing import TextIO
+from unicodedata import normalize
 
 _DIGEST = re.compile("[0-9a-fA-F]{64}")
 _SEPARATORS = ",;\t"
@@ -26,7 +27,7 @@ class SuppressionList:
         try:
             with open(path, encoding="utf-8-sig", newline="") as file:
                 for entry in _entries(file, column):
-                    number = _of_digest(entry) or _of_value(entry)
+                    number = _of_digest(entry) or _of_value(normalize("NFC", entry))
                     self._parts[number >> 56].append(number)
         except OSError as error:
             raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None
@@ -37,7 +38,7 @@ class SuppressionList:
         self._parts = [array("Q", sorted(part)) for part in self._parts]
 
     def __contains__(self, value: str) -> bool:
-        for number in filter(None, (_of_value(value), _of_digest(value))):
+        for number in filter(None, (*map(_of_value, {value, normalize("NFC", value)}), _of_digest(value))):
             part = self._parts[number >> 56]
             if (at := bisect_left(part, number)) < len(part) and part[at] == number:
                 return True
@@ -63,7 +64,7 @@ def _entries(file: TextIO, column: str) -> Iterator[str]:
     separator, position = _layout(first, column)
     rows = csv.reader(file if column else chain([first], file), delimiter=separator, skipinitialspace=True, strict=True)
     for row in rows:
-        if not any(cells := [cell.strip() for cell in row]):
+        if not any(cells := [cell.strip("\0").strip() for cell in row]):
             continue
         line = f"line {rows.line_num + skipped + bool(column)}"
         if position >= len(cells):
