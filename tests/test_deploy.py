@@ -1,9 +1,9 @@
 import json
 import re
-import subprocess
-import sys
 import tomllib
+from importlib.metadata import distribution
 
+import jsonschema_rs
 import kubernetes_validate
 import pytest
 import requests
@@ -32,8 +32,8 @@ def test_manifests_match_their_schemas(path):
 
 
 def test_the_compose_file_matches_its_schema():
-    check = [sys.executable, "-m", "check_jsonschema", "--builtin-schema", "vendor.compose-spec", "--no-cache"]
-    assert subprocess.run([*check, ROOT / "deploy" / "compose.yaml"], check=False).returncode == 0
+    path = distribution("check-jsonschema").locate_file("check_jsonschema/builtin_schemas/vendor/compose-spec.json")
+    jsonschema_rs.validate(json.loads(path.read_text()), yaml.safe_load((ROOT / "deploy" / "compose.yaml").read_text()))
 
 
 def test_grace_periods_outlast_the_drain():

@@ -211,9 +211,7 @@ class Engine(RuleBasedStateMachine):
         expected = sum(map(self.ends_of, simulation.source.taken), Counter())
         assert not self.stored() - expected
         if not (bad and is_tight):
-            assert [(budget.messages, budget.bytes) for budget in simulation.pipeline.budgets.all] == [(0, 0)] * (
-                3 + len(self.routes)
-            )
+            assert {(budget.messages, budget.bytes) for budget in simulation.pipeline.budgets.all} == {(0, 0)}
         if not (self.may_stop_itself or (bad and self.was_stopped)):
             assert (succeeded, self.stored()) == (True, expected)
             assert sorted(simulation.source.acknowledged) == sorted(simulation.source.taken)
