@@ -21,7 +21,11 @@ _SHORTEST = 6
 _STRUCTURE = frozenset(("event_id", "event", "platform", "event_vendor", "event_name", "event_format", "event_version"))
 _SIGN_OF_IDENTITY = re.compile(r"[0-9@]")
 # A date, a time, a fraction, a version, or a filler such as the nil UUID.
-_COMMONPLACE = re.compile(r"\d{4}-\d\d-\d\d(?:[t ][\d:. z-]*)?|\d\d:\d\d:\d\d|-?\d+\.\d+(?:\.\d+)?|[0-]+|\d0+")
+_COMMONPLACE = re.compile(r"\d{4}-\d\d-\d\d(?:[t ][\d:. z-]*)?|\d\d:\d\d:\d\d|-?\d{1,7}\.\d+(?:\.\d+)?|[0-]+|\d0+")
+_PLACEHOLDER = re.compile(
+    r"\W*(?:(?:not?|un)\W?_?)?(?:set|user|id|known|defined|available|provided|(?:logged|signed)[\W_]?(?:in|out)"
+    r"|(?:anonymous|guest|unknown)[\W_]?(?:user|id)?|object object|redacted)\W*"
+)
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
 _PLAIN = re.compile(r"[\w.:@-]*", re.ASCII)
 _PERCENT, _BACKSLASH = b"%\\"  # as numbers, for which `in` is many times faster
@@ -55,7 +59,7 @@ def _replacements(masked: Sequence[Masked]) -> dict[str, str]:
 
 
 def _identifies(value: str, column: str) -> bool:
-    if len(value) < _SHORTEST or _COMMONPLACE.fullmatch(value):
+    if len(value) < _SHORTEST or _COMMONPLACE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
         return False
     return not value.isalpha() if column in IDENTITY_COLUMNS else bool(_SIGN_OF_IDENTITY.search(value))
 

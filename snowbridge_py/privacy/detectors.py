@@ -18,15 +18,15 @@ _FOREIGN = (
     "\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u060b\u0620-\u0963\u0966-\u1fff\u2c00-\u2dff\u3040-\ud7ff\uf900-\ufdff"
     "\U00010000-\U0001cfff\U00020000-\U0003ffff"
 )
-_LOCAL = f"[a-zA-Z0-9_.+'{_FOREIGN}-]"
-_FILE_ENDING = "(?i:png|jpe?g|gif|webp|avif|svg|ico|css|m?js|json|html?|pdf|txt|csv|woff2?|mp[34])(?![a-zA-Z])"
+_LOCAL = f"[a-zA-Z0-9_.+'\u2019{_FOREIGN}-]"
+_FILE_ENDING = "(?i:png|jpe?g|gif|webp|avif|svg|ico|css|m?js|json|html?|pdf|txt|csv|woff2?|mp[34]|webm|min)(?![a-zA-Z])"
 _EMAIL = re.compile(
     rf"(?<!{_LOCAL})({_LOCAL}++)@(?![0-9]+(?:x\.|\.[0-9]))"  # not a sharper image, or a package's version
     rf"(?:[a-zA-Z0-9{_FOREIGN}-]++\.)+(?!{_FILE_ENDING})(?:xn--[a-z0-9-]++|[a-zA-Z]{{2,}}+|[{_FOREIGN}]{{2,}}+)"
 )
 _REST_OF_EMAIL = re.compile(_EMAIL.pattern.removeprefix(f"(?<!{_LOCAL})"))
 # What stands before the address: punctuation, or prose in a script that has no spaces.
-_NOT_OF_THE_ADDRESS = re.compile("(?:.*[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af](?=[a-zA-Z]))?[.+'-]*")
+_NOT_OF_THE_ADDRESS = re.compile("(?:.*[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af](?=[a-zA-Z]))?[.+'\u2019-]*")
 _BEFORE_URL_USER = re.compile(r"(?:https?|ftp)://(?:[\w.-]*:)?\Z")
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
@@ -36,16 +36,17 @@ _IPV6 = re.compile(
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"
 )
 _PRODUCT = r"(?:\A|(?<=[ (;\[]))(?=[\w.-]*[A-Z])[A-Za-z][\w.-]*"
-_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|(?i:version|\b(?:ver|rv|build))[\"':= .]{{1,4}})\Z")
+_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|(?i:(?<!con)version|\b(?:ver|rv|build))[\"':= .]{{1,4}})\Z")
 _BEFORE_VERSION_IN_WORDS = re.compile(rf"(?:{_PRODUCT} |[a-z][/-])\Z")
 
 _CARD = re.compile(
-    r"(?<![0-9A-Za-z])(?<![0-9]\.)(?=([2-6][0-9]{3}(?:[0-9]{10,12}|([ +.-])"
+    r"(?<![0-9A-Za-z])(?<![0-9]\.)(?=([2-6][0-9]{3}(?:[0-9]{10,12}|( - |[ +.-])"
     r"(?:[0-9]{4}\2[0-9]{4}\2[0-9]{4}|[0-9]{6}\2[0-9]{4,5})))(?![0-9A-Za-z]|\.[0-9]))"
 )
 _ISSUED = re.compile(
     r"(?:4...|5[1-5]..|222[1-9]|22[3-9].|2[3-6]..|27[01].|2720|35[2-8].|6011|62..|6[45]..).{12}|3[47].{13}|3[068].{12}"
 )
+_PLAIN_SEPARATORS = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013\u2014\u2212", "    ------")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
 
@@ -75,11 +76,16 @@ def ip_addresses(text: str) -> Iterator[Match]:
 
 
 def cards(text: str) -> Iterator[Match]:
-    for found in _CARD.finditer(text) if len(text) >= 14 else ():
+    for found in _CARD.finditer(with_plain_separators(text)) if len(text) >= 14 else ():
         digits = found[1].replace(found[2] or " ", "")
         checksum = sum(map(int, digits[::-2])) + sum(_DOUBLED[int(digit)] for digit in digits[-2::-2])
         if _ISSUED.fullmatch(digits) and not checksum % 10:
             yield Match(found.start(), found.end(1), digits)
+
+
+def with_plain_separators(text: str) -> str:
+    """Typeset numbers have spaces and dashes of other kinds."""
+    return text if text.isascii() else text.translate(_PLAIN_SEPARATORS)
 
 
 def _before(text: str, start: int) -> str:

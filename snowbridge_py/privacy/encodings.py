@@ -12,14 +12,14 @@ from snowbridge_py.snowplow.errors import BadEventError
 MAX_LAYERS = 16
 
 _MORE = "%[89ab][0-9a-f]"
-# One character each.
+# One character each. A byte that is not UTF-8 is read as Latin-1, which older pages write.
 _ESCAPE = re.compile(
-    rf"%(?i:[0-7][0-9a-f]|[cd][0-9a-f]{_MORE}|e[0-9a-f]{_MORE}{_MORE}|f[0-4]{_MORE}{_MORE}{_MORE})"
+    rf"%(?i:[0-7][0-9a-f]|[cd][0-9a-f]{_MORE}|e[0-9a-f]{_MORE}{_MORE}|f[0-4]{_MORE}{_MORE}{_MORE}|[0-9a-f]{{2}})"
     r'|\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4}))'
 )
 _FORM_VALUE = re.compile(r'[^\s&?#="]+')
 _STRICTLY_ENCODED = re.compile("%40|%2[bB]")
-_BEFORE_JSON_NUMBER = re.compile(r'"\s*:[\s\[\d,]*\Z')
+_BEFORE_JSON_NUMBER = re.compile(r'(?:"\s*:|\[(?:(?:[^"]|"[^"]*")*,)?)\s*\Z')
 _AFTER_JSON_NUMBER = re.compile(r"\s{0,9}[,\]}]")
 _TOKEN_IN_URL = re.compile(r'[^\s"/=%]*[/=%]')  # on reversed text
 _CONTEXT = 200
@@ -96,7 +96,8 @@ def _with_spaces(value: re.Match[str]) -> str:
 
 
 def _character(escape: re.Match[str]) -> str:
-    text: str = unquote(escape[0]) if escape[0][0] == "%" else json.loads(f'"{escape[0]}"')
+    encoding = "latin-1" if len(escape[0]) == 3 else "utf-8"
+    text: str = unquote(escape[0], encoding) if escape[0][0] == "%" else json.loads(f'"{escape[0]}"')
     return text if len(text) == 1 and not "\ud800" <= text <= "\udfff" else "\ufffd"
 
 

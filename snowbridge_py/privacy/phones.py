@@ -6,15 +6,16 @@ from functools import lru_cache
 
 import phonenumbers
 
-from snowbridge_py.privacy.detectors import Match
+from snowbridge_py.privacy.detectors import Match, with_plain_separators
 
-_GROUPS = r"[0-9]{1,15}+(?:(?:\)?[ +./-]?\(?)[0-9]{1,12}+){0,7}"
+_GROUPS = r"[0-9]{1,15}+(?:(?:\)?(?: [/-] |[ +./-])?\(?)[0-9]{1,12}+){0,7}"
+_DAY_FIRST = r"[0-3]?[0-9][./-][0-3]?[0-9][./-](?:19|20)?[0-9][0-9](?![./-]?[0-9])"
 # It is not the end of a word, a UUID, a fraction or a time, and not a date.
 _CANDIDATE = re.compile(
-    r"(?=[+(0-9])(?<![0-9A-Za-z])(?:(?=[+(])|(?<![0-9A-Fa-f]-)(?<![0-9][.:]))"
-    rf"(?![0-9]{{4}}-[0-9][0-9]-[0-9][0-9])(?=(\(?\+?{_GROUPS}))"
+    r"(?=[+(0-9])(?<![0-9A-Za-z])(?:(?=[+(])|(?<![0-9]-)(?<![0-9A-Fa-f]{4}-)(?<![0-9][.:]))"
+    rf"(?![0-9]{{4}}-[0-9][0-9]-[0-9][0-9]|{_DAY_FIRST})(?=(\(?\+?{_GROUPS}))"
 )
-_GOES_ON = re.compile(r"[0-9A-Za-z]|[.:][0-9]|-[0-9a-f]{4}\b")
+_GOES_ON = re.compile(r"(?!(?:x|ext)\.? ?[0-9]{1,6}\b)[0-9A-Za-z]|[.:][0-9]|-[0-9a-f]{4}\b")
 _DIGITS = re.compile("[0-9]+")
 _FRACTION = re.compile(r"\+?[0-9]+\.[0-9]+")
 _SHORTEST = 9
@@ -22,7 +23,7 @@ _SHORTEST = 9
 
 def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
     """Those with a country code, and those that are written as one of the regions writes its own."""
-    done = 0
+    done, text = 0, with_plain_separators(text)
     for found in _CANDIDATE.finditer(text) if len(text) >= _SHORTEST else ():
         if (start := found.start()) < done or len(found[1]) < _SHORTEST or (found[1].isdigit() and found[1][0] != "0"):
             continue
@@ -56,6 +57,8 @@ def _number(written: str, regions: tuple[str, ...]) -> str | None:
 def _is_usual(groups: list[str], number: phonenumbers.PhoneNumber) -> bool:
     """Most runs of ten digits are a valid number somewhere, so it needs its leading 0 or its usual groups."""
     usual = _DIGITS.findall(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
+    if groups[0].startswith("00"):
+        return len(groups) > 1 and "".join(groups).startswith(f"00{number.country_code}")
     if groups[0].startswith("0"):
         return "".join(groups) == "".join(usual)
     return len(usual) > 1 and groups in (usual, [str(number.country_code), *usual])

@@ -30,23 +30,28 @@ _COORDINATES = ("geo_latitude", "geo_longitude")
 
 
 def suggested_block(fields: list[Found]) -> str:
-    rules = {_as_key(name): strategy for name, strategy in _rules(fields)}
+    rules = {_as_key(found.name): _options(found, strategy) for found, strategy in _rules(fields)}
     width = max(map(len, rules), default=0)
-    return _BLOCK % "\n".join(f'          {key:{width}} = {{ strategy = "{name}" }}' for key, name in rules.items())
+    return _BLOCK % "\n".join(f"          {key:{width}} = {{ {options} }}" for key, options in rules.items())
 
 
-def _rules(fields: list[Found]) -> Iterator[tuple[str, str]]:
+def _options(found: Found, strategy: str) -> str:
+    """An address gets the hash that `scrub` gives it."""
+    return f'strategy = "{strategy}"' + ", normalize = true" * (strategy == "hash" and "e-mail" in found.looks_like)
+
+
+def _rules(fields: list[Found]) -> Iterator[tuple[Found, str]]:
     seen = set()
     for found in fields:
         if found.name in IDENTITY_COLUMNS:
-            yield found.name, "anonymize_ip" if found.name == "user_ipaddress" else "hash"
+            yield found, "anonymize_ip" if found.name == "user_ipaddress" else "hash"
         elif found.name in _COORDINATES:
-            yield found.name, "redact"
+            yield found, "redact"
         elif len(found.looks_like) == 1 and not (found.holds_more or found.schema == OTHER_KEYS or "<" in found.name):
             with contextlib.suppress(ValueError):  # a key that no path can name is left to `scrub`
                 if (field := Field.from_text(found.name)) not in seen:
                     seen.add(field)
-                    yield found.name, _STRATEGIES.get(min(found.looks_like), "redact")
+                    yield found, _STRATEGIES.get(min(found.looks_like), "redact")
 
 
 def _as_key(name: str) -> str:

@@ -56,6 +56,7 @@ def test_not_even_when_the_other_routes_filter_them(daemon):
         (b"", "has no bytes"),
         (b"a,b\n", "has several columns"),
         ("änn".encode("utf-16"), "not UTF-8"),
+        (b"1e+15", "rounded the number"),
         (b"8.84213E+11", "rounded the number in line 1"),
         (b'"a\nb', "unexpected end of data"),
     ],

@@ -42,6 +42,7 @@ HARMLESS = [
     "aaaaaaaa-0207-9460-9581-aaaaaaaaaaaa",
     "+44.2079460958",
     "12:30:45",
+    "hero@mobile.webm vue@next.min.js",
     "00:1a:2b:3c:4d:5e",
     "std::bad Feed::add",
     "203.0.x.x ::ffff:203.0.x.x 2001:db8:0:0:x:x:x:x",
@@ -115,6 +116,14 @@ def test_no_false_alarm(text):
     assert marks_of(text) == set()
 
 
+def test_only_a_version_field_excuses_an_address():
+    assert [marks_of("203.0.113.7", key) for key in ("a.appVersion", "a.conversion", "version_ip")] == [
+        set(),
+        {"IP"},
+        {"IP"},
+    ]
+
+
 def test_real_and_generated_events_change_only_where_they_are_personal(daemon):
     def changed(events):
         pairs = zip(events, daemon.transform(SCRUB, events).lines, strict=True)
@@ -146,10 +155,17 @@ def test_only_the_match_changes_and_one_address_has_one_hash(daemon):
         "Call +44 20 7946 0958 020 7946 0958 or (+1 415 555 2671)": "Call [REDACTED] [REDACTED] or ([REDACTED])",
         "/?TOKEN=a%26b&email=x&email=y&z=1&email=": "/?TOKEN=%5BREDACTED%5D&z=1",
         "/?next=%2F%3Femail%3Dx%26token%3Dy&a=1": "/?next=%2F%3Ftoken%3D%5BREDACTED%5D&a=1",
+        "+33\u202f6 12 34 56 78, 020\u20117946\u20110958x12": "[REDACTED], [REDACTED]x12",
+        "Phone-020 - 7946 0958, 0044 20 7946 0958": "Phone-[REDACTED], [REDACTED]",
+        "4111 - 1111 - 1111 - 1111, 4111\xa01111\xa01111\xa01111": "[REDACTED], [REDACTED]",
+        "03.01.2026 10 Uhr": "03.01.2026 10 Uhr",
+        "/?e=j%F6rg%40m%FCller.de": f"/?e={hashed('jörg@müller.de')}",
+        '{"ids":["x",4111111111111111]}': '{"ids":["x",null]}',
+        "<a href='/?b=1&amp;email=a&amp;token=abc'>": "<a href='/?b=1&amp;token=%5BREDACTED%5D'>",
         "for CUST%2D123456": f"for {hashed('CUST-123456')}",
     }
     options = {"url_parameters": {"token": "redact", "email": "remove"}, "patterns": {"CUST-[0-9]{6}": "hash"}}
-    scrub = step("scrub", salt="s", detect=DETECT, phone_regions=["GB"], **options)
+    scrub = step("scrub", salt="s", detect=DETECT, phone_regions=["GB", "DE"], **options)
     done = daemon.transform(scrub, [line(page_title=text) for text in cases])
     assert [columns_of(one)["page_title"] for one in done.lines] == list(cases.values())
 

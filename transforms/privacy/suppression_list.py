@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 _DIGEST = re.compile("[0-9a-fA-F]{64}")
 _SEPARATORS = ",;\t"
-_ROUNDED_NUMBER = re.compile(r"[0-9][.,][0-9]+E\+[0-9]+")
+_ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 
 
 class UnreadableListError(Exception):
@@ -61,15 +61,17 @@ def _entries(file: TextIO, column: str) -> Iterator[str]:
         first, skipped = file.readline(), skipped + 1
     if "\0" in first:
         raise ValueError('it is not UTF-8; save it as "CSV UTF-8"')
-    separator, position = _layout(first, column)
+    separator, position, width = _layout(first, column)
     rows = csv.reader(file if column else chain([first], file), delimiter=separator, skipinitialspace=True, strict=True)
     for row in rows:
-        if not any(cells := [cell.strip("\0").strip() for cell in row]):
+        if not any(cells := [cell.strip("\0\ufeff").strip() for cell in row]):
             continue
         line = f"line {rows.line_num + skipped + bool(column)}"
         if position >= len(cells):
             raise ValueError(f"{line} has too few columns")
-        if not column and any(cells[1:]):
+        if column and any(cells[width:]):
+            raise ValueError(f"{line} has more columns than the first; is a quote missing?")
+        if any(cells[width:]):
             raise ValueError(f'{line} has several columns; name the one to use, as in column = "user_id"')
         if _ROUNDED_NUMBER.fullmatch(entry := cells[position]):
             raise ValueError(f"a spreadsheet has rounded the number in {line}; format the column as text")
@@ -79,15 +81,15 @@ def _entries(file: TextIO, column: str) -> Iterator[str]:
             yield entry
 
 
-def _layout(first: str, column: str) -> tuple[str, int]:
-    """The separator, which depends on the spreadsheet's language, and the position of the column."""
+def _layout(first: str, column: str) -> tuple[str, int, int]:
+    """The separator, which depends on the spreadsheet's language; the position of the column; and their number."""
     if not column:
-        return max(_SEPARATORS, key=first.count), 0
+        return max(_SEPARATORS, key=first.count), 0, 1
     for separator in _SEPARATORS:
         header = next(csv.reader([first], delimiter=separator, skipinitialspace=True), [])
         names = [name.strip().casefold() for name in header]
         if names.count(column.casefold()) > 1:
             raise ValueError(f'its first line has the column "{column}" twice')
         if column.casefold() in names:
-            return separator, names.index(column.casefold())
+            return separator, names.index(column.casefold()), len(names)
     raise ValueError(f'its first line has no column "{column}"')

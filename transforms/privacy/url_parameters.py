@@ -6,7 +6,8 @@ from collections.abc import Callable, Iterator, Mapping
 from snowbridge_py.privacy.encodings import Edit, decoded
 
 # A value also ends where JSON around the URL has an escaped quote or `&`.
-_VALUE = r'(?:[^&#"\s<>\\]|\\++(?!"|u0026))*+'
+_VALUE = r'(?:[^&#"\s<>\\\']|\'(?![\s>)]|\Z)|\\++(?!"|u0026))*+'
+_AND = re.compile("&(?:amp;)?")
 
 
 class UrlParameters:
@@ -23,10 +24,14 @@ class UrlParameters:
             if hide and found["value"]:
                 value = decoded(found["value"])
                 yield Edit(*found.span("value"), hide(value.lower() if "@" in value else value))
-            elif not hide and removed and removed[-1][1] + 1 == found.start():
+            elif not hide and removed and _AND.fullmatch(text, removed[-1][1], found.start()):
                 removed[-1][1] = found.end()
             elif not hide:
                 removed.append(list(found.span()))
         for start, end in removed:
-            has_next = text[end : end + 1] == "&"
-            yield Edit(start - (not has_next and text[start - 1 : start] == "&"), end + has_next, "")
+            if following := _AND.match(text, end):
+                yield Edit(start, following.end(), "")
+            else:
+                yield Edit(
+                    start - next((len(one) for one in ("&amp;", "&") if text.endswith(one, 0, start)), 0), end, ""
+                )
