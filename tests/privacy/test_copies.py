@@ -69,10 +69,11 @@ def test_a_visitor_cannot_break_the_structure(daemon, chosen):
     assert entities_of(masked) == [entity("com.acme/user", {"n": None if chosen == "654321" else 654321})]
 
 
-def test_a_later_rule_sees_the_original_and_the_other_copies_stay_masked(daemon):
+@pytest.mark.parametrize("between", ["", step("keep", fields=["user_id", "se_label", "com.acme.user"])])
+def test_a_later_rule_sees_the_original_and_the_other_copies_stay_masked(daemon, between):
     address = "ann@example.com"
     event = line(user_id=address, se_label=address, contexts=[entity("com.acme/user", {"email": address, address: 1})])
-    (masked,) = daemon.transform(masking("user_id") + masking("com.acme.user.email", salt=""), [event]).lines
+    (masked,) = daemon.transform(masking("user_id") + between + masking("com.acme.user.email", salt=""), [event]).lines
     assert entities_of(masked)[0]["data"] == {"email": hashed(address, ""), hashed(address): 1}
     assert columns_of(masked)["user_id"] == columns_of(masked)["se_label"] == hashed(address)
 
