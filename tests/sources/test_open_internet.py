@@ -178,7 +178,7 @@ def test_small_requests_that_become_a_great_deal_take_bounded_memory(daemon):
         daemon, block("target", "silent"), ENRICH.replace("{", "{\nworker_pool = 2", 1), ack_timeout_ms=100_000
     )
     packed = gzip.compress(body(*[PAGE_VIEW] * 3500).encode())
-    headers = {"Content_Encoding": "gzip", "User_Agent": "u" * 1000, "Referer": "https://a/" + "r" * 4000}
+    headers = {"Content_Encoding": "gzip", "User_Agent": "u" * 1000, "Referer": "https://a/?" + "r" * 4000}
     with ThreadPoolExecutor(8) as threads:
         answers = list(threads.map(lambda _: collector.ask("POST", TP2, packed, **headers).status, range(8)))
     assert (answers, collector.peak_mb() < 400) == ([200] * 8, True)
