@@ -9,6 +9,7 @@ from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import BeforeCopies, Event, Masked
 from snowbridge_py.snowplow.formats import Format
+from snowbridge_py.snowplow.requests import UUID
 
 MAX_VALUES = 1000
 # Their values are names for a person, a device or a visit, even without a digit.
@@ -29,7 +30,6 @@ _PLACEHOLDER = re.compile(
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
 _PLAIN = re.compile(r"[\w.:@-]*", re.ASCII)
 _PERCENT, _BACKSLASH = b"%\\"  # as numbers, for which `in` is many times faster
-_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
@@ -128,7 +128,7 @@ def _is_whole_token(text: str, start: int, end: int) -> bool:
         (before[-1:] == "." and before[:1].isdigit()) or (after[:1] == "." and after[1:].isdigit())
     ):
         return False
-    around = _UUID.finditer(text, max(start - 35, 0), end + 35) if end - start < 36 else ()
+    around = UUID.finditer(text, max(start - 35, 0), end + 35) if end - start < 36 else ()
     return not any(uuid.start() <= start and end <= uuid.end() for uuid in around)
 
 

@@ -1,6 +1,5 @@
 """Passes every text of a message through one function, and keeps the message's structure."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping
 from typing import Any
@@ -13,11 +12,10 @@ from snowbridge_py.snowplow.entities import check_depth, decode_exactly, without
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import quotes_in
-from snowbridge_py.snowplow.schemas import URI, flat_name_in, parse_schema
+from snowbridge_py.snowplow.schemas import FLAT_KEY, URI, flat_name_in, parse_schema
 
 _TEXT_COLUMNS = [(column.index, column.name) for column in COLUMNS if column.type == "string"]
 _NUMBER_AS_TEXT = BY_NAME["se_value"].index
-_FLAT_KEY = re.compile(r"(contexts|unstruct_event)_[\w-]+_[0-9]+")
 
 
 class Rewriter(ABC):
@@ -100,7 +98,7 @@ class Rewriter(ABC):
     def _object(self, members: dict[str, Any], path: str) -> dict[str, Any]:
         rewritten: dict[str, Any] = {}
         for key, item in members.items():
-            is_entity = not path and _FLAT_KEY.fullmatch(key)
+            is_entity = not path and FLAT_KEY.fullmatch(key)
             inner = flat_name_in(key) if is_entity else f"{path[:500]}.{key.casefold()}" if path else key.casefold()
             new = key if is_entity else self.rewrite(key, "")
             if new != key and (new in rewritten or new in members):

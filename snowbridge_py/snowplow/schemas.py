@@ -8,6 +8,7 @@ from snowbridge_py.support.memo import memoized
 MAX_URI_LENGTH = 512
 
 URI = re.compile(r"iglu:([A-Za-z0-9_.-]+)/([A-Za-z0-9_-]+)/[A-Za-z0-9_-]+/(([1-9][0-9]*)-[0-9]+-[0-9]+)")
+FLAT_KEY = re.compile(r"(contexts|unstruct_event)_[\w-]+_[0-9]+")
 _MAX_NAME_LENGTH = 128
 _STRICT_VERSION = re.compile("[1-9][0-9]*(-(0|[1-9][0-9]*)){2}")
 _WORD_START = re.compile(r"(?<=[^_])(?=[A-Z])")

@@ -1,7 +1,6 @@
 """Which fields a sample of events has, and which of them look personal."""
 
 import contextlib
-import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,13 +12,12 @@ from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTR
 from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.json_values import checked_object
-from snowbridge_py.snowplow.schemas import flat_name_in, parse_schema, snake_case
+from snowbridge_py.snowplow.schemas import FLAT_KEY, flat_name_in, parse_schema, snake_case
 from snowbridge_py.workbench.views import Path, dotted, leaves
 
 # An entity may use data as keys.
 MAX_FIELDS = 10_000
 
-_FLAT_KEY = re.compile(r"(contexts|unstruct_event)_[\w-]+_[0-9]+")
 # In place of a schema's name, for the keys that a program has added to JSON.
 OTHER_KEYS = "Other keys of the JSON"
 
@@ -111,9 +109,9 @@ def _from_json(line: bytes) -> tuple[dict[str, str], list[_Entity]]:
             for name, group in groups.items():
                 flat = {"context_full_name": f"contexts_{snake_case(name)}_{group.version.partition('-')[0]}"}
                 entities += [(name, own_event if column is UNSTRUCT_EVENT else flat, data) for data in group.data]
-        elif _FLAT_KEY.fullmatch(key) and key.startswith("unstruct"):
+        elif FLAT_KEY.fullmatch(key) and key.startswith("unstruct"):
             entities.append((flat_name_in(key), own_event, value))
-        elif _FLAT_KEY.fullmatch(key) and isinstance(value, list):
+        elif FLAT_KEY.fullmatch(key) and isinstance(value, list):
             entities += [(flat_name_in(key), {"context_full_name": key}, data) for data in value]
         else:
             entities.append((OTHER_KEYS, {}, {key: value}))

@@ -6,8 +6,7 @@ They go to files that never change, and so the file that is written each second 
 
 import hashlib
 import struct
-from array import array
-from bisect import bisect_left
+from collections.abc import Iterator
 
 import msgspec
 
@@ -15,6 +14,7 @@ from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist_blocking
 from snowbridge_py.connectors.object_stores.store import Store, StoredObject, is_missing
 from snowbridge_py.plugin import FatalError
+from snowbridge_py.support.digest_set import DigestSet
 
 FORMAT_VERSION = 1
 _IDS_IN_A_FILE = 2000
@@ -44,15 +44,13 @@ class Checkpoint:
     def __init__(self, store: Store, folder: str, url: str) -> None:
         self._store, self._folder = store, folder
         self._state = _State(FORMAT_VERSION, url)
-        # Sorted, and divided by their first byte so that sorting them takes little memory.
-        self._done_before = [array("Q") for _ in range(256)]
+        self._done_before = DigestSet()
         persist_blocking(store.prepare_for_writing, ATTEMPTS_AT_START)
         persist_blocking(self._load, ATTEMPTS_AT_START)
         self.lines_before = dict(self._state.lines)
 
     def was_done(self, identity: int) -> bool:
-        ids = self._done_before[identity >> 56]
-        return (at := bisect_left(ids, identity)) < len(ids) and ids[at] == identity
+        return identity in self._done_before
 
     def save(self, done: list[int], lines: dict[int, int]) -> None:
         """Adds this progress. If it raises, the next call stores it."""
@@ -86,16 +84,15 @@ class Checkpoint:
             state = msgspec.json.decode(text, type=_State)
             if state.url != url:
                 raise FatalError(f"the checkpoint {name} is for {state.url}; name another for {url}")
-            for number in range(state.done_files):
-                self._add([one for (one,) in struct.iter_unpack("!Q", self._whole(found[self._key(number)]))])
-            self._add(state.done)
+            self._done_before = DigestSet(self._ids_done(state, found))
         except (ValueError, LookupError, OverflowError, struct.error):
             raise FatalError(f"the checkpoint {name} is damaged; delete it to read everything again") from None
-        self._state, self._done_before = state, [array("Q", sorted(ids)) for ids in self._done_before]
+        self._state = state
 
-    def _add(self, ids: list[int]) -> None:
-        for identity in ids:
-            self._done_before[identity >> 56].append(identity)
+    def _ids_done(self, state: _State, found: dict[str, StoredObject]) -> Iterator[int]:
+        for number in range(state.done_files):
+            yield from (one for (one,) in struct.iter_unpack("!Q", self._whole(found[self._key(number)])))
+        yield from state.done
 
     def _whole(self, stored: StoredObject) -> bytes:
         return self._store.read(stored, 0, stored.size) if stored.size else b""

@@ -3,12 +3,12 @@
 import csv
 import hashlib
 import re
-from array import array
-from bisect import bisect_left
 from collections.abc import Iterator
 from itertools import chain
 from typing import TextIO
 from unicodedata import normalize
+
+from snowbridge_py.support.digest_set import DigestSet
 
 _DIGEST = re.compile("[0-9a-fA-F]{64}")
 _SEPARATORS = ",;\t"
@@ -22,27 +22,20 @@ class UnreadableListError(Exception):
 class SuppressionList:
     def __init__(self, path: str, column: str) -> None:
         """Raises UnreadableListError."""
-        # Divided by their first byte, so that sorting them takes little memory.
-        self._parts = [array("Q") for _ in range(256)]
         try:
             with open(path, encoding="utf-8-sig", newline="") as file:
-                for entry in _entries(file, column):
-                    number = _of_digest(entry) or _of_value(normalize("NFC", entry))
-                    self._parts[number >> 56].append(number)
+                entries = _entries(file, column)
+                self._digests = DigestSet(_of_digest(one) or _of_value(normalize("NFC", one)) for one in entries)
         except OSError as error:
             raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None
         except UnicodeDecodeError:
             raise UnreadableListError(f'the list {path} is not UTF-8; save it as "CSV UTF-8"') from None
         except (ValueError, csv.Error) as error:
             raise UnreadableListError(f"cannot read the list {path}: {error}") from None
-        self._parts = [array("Q", sorted(part)) for part in self._parts]
 
     def __contains__(self, value: str) -> bool:
-        for number in filter(None, (*map(_of_value, {value, normalize("NFC", value)}), _of_digest(value))):
-            part = self._parts[number >> 56]
-            if (at := bisect_left(part, number)) < len(part) and part[at] == number:
-                return True
-        return False
+        digests = (*map(_of_value, {value, normalize("NFC", value)}), _of_digest(value))
+        return any(digest in self._digests for digest in digests if digest)
 
 
 def _of_value(value: str) -> int:
