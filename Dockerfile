@@ -14,6 +14,8 @@ COPY transforms transforms
 RUN /opt/snowbridge/bin/pip install --no-cache-dir --no-deps . && /opt/snowbridge/bin/pip check
 ARG EXTRAS
 RUN [ -z "$EXTRAS" ] || /opt/snowbridge/bin/pip install --no-cache-dir --constraint requirements.txt ".[$EXTRAS]"
+ARG MAVEN_REPOSITORY
+RUN [ -z "$MAVEN_REPOSITORY" ] || /opt/snowbridge/bin/snowbridge-py fetch-jars --repository "$MAVEN_REPOSITORY"
 # The HCL parser writes its tables at first use, which a read-only file system would repeat at every start.
 RUN /opt/snowbridge/bin/python -c "import hcl2; hcl2.parses_to_tree('')"
 RUN /opt/snowbridge/bin/pip uninstall --yes pip setuptools && touch config.hcl

@@ -23,6 +23,8 @@ class Job:
     silent_routes: int = 0
     # The module that writes its input, after `benchmarks.make_`.
     reads: str = "events"
+    # For `enrich`: what the folder of enrichments holds, which is made for each run.
+    enrichments: str = ""
 
 
 def is_flat(line: bytes) -> bool:
@@ -45,11 +47,16 @@ def is_nested(line: bytes) -> bool:
     return json.loads(line)["contexts"]["org_w3_PerformanceTiming"]["data"][0]["domComplete"] > 0
 
 
+def has_entities(*names: str) -> Callable[[bytes], bool]:
+    return lambda line: is_tsv(line) and all(f"/{name}/jsonschema".encode() in line for name in names)
+
+
 def opensnowcat(output_format: str, filters: str = "") -> str:
     return f'use "opensnowcat" {{\n output_format = "{output_format}"\n {filters}\n}}'
 
 
 COLLECTOR = ROOT / "examples" / "collector"
+ENTITIES = ("spiders_and_robots", "ua_parser_context", "http_cookie", "http_header", "asn", "bot_detection")
 MASKING = """
     filters {
       drop = { useragent = { contains = ["Googlebot"] } }
@@ -97,6 +104,15 @@ SCRUB = Job(
 )
 ONE_ROUTE = Job("opensnowcat json, one route to silent", is_flat, opensnowcat("json"), silent_routes=1)
 THREE_ROUTES = Job("opensnowcat json, three routes to silent", is_flat, opensnowcat("json"), silent_routes=3)
+ALL_BUT_JVM = Job(
+    "enrich, all but lookups and the JVM", has_entities(*ENTITIES), reads="payloads", enrichments="no JVM"
+)
+ALL_ENRICHMENTS = Job(
+    "enrich, all but lookups", has_entities(*ENTITIES, "yauaa_context"), reads="payloads", enrichments="all"
+)
+WITH_LOOKUP = Job(
+    "enrich, an API that takes 20 ms, no cache", has_entities("profile"), reads="payloads", enrichments="api"
+)
 JOBS = [
     NO_STEP,
     TO_JSON,
@@ -187,4 +203,7 @@ JOBS = [
         + step("enrich", schemas_path=str(COLLECTOR / "iglu"), enrichments_path=str(COLLECTOR / "enrichments")),
         reads="payloads",
     ),
+    ALL_BUT_JVM,
+    ALL_ENRICHMENTS,
+    WITH_LOOKUP,
 ]

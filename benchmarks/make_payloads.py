@@ -17,8 +17,7 @@ def make_payload(rng: random.Random) -> bytes:
         return str(uuid.UUID(int=rng.getrandbits(128), version=4))
 
     now, number, visitor = 1_768_467_600_000 + rng.randrange(10**7), rng.randrange(100_000), new_id()
-    # Some thousands of user agents, as a real site sees.
-    agent = f"{rng.choice(AGENTS)[2]} Build/{rng.randrange(1000)}"
+    agent = f"{AGENTS[(build := rng.randrange(1000)) % len(AGENTS)][2]} Build/{build}"  # 1,000 different ones
     product = {"sku": f"S{number}", "name": rng.choice(TITLES), "price": number / 100, "tags": ["new", "sale"]}
     entities = [
         described("com.acme", "user", "1-0-0", {"email": f"user{number}@example.com", "plan": "plus"}),

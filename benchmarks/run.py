@@ -19,7 +19,19 @@ import click
 from benchmarks.chart import bar_chart
 from benchmarks.collector import bare_rate, collector_rate
 from benchmarks.earlier import install_commit
-from benchmarks.jobs import BASELINE, JOBS, MASKED, NO_STEP, ONE_ROUTE, THREE_ROUTES, TO_JSON, WITHOUT_COPIES, Job
+from benchmarks.enrichments import enrich_steps
+from benchmarks.jobs import (
+    ALL_ENRICHMENTS,
+    BASELINE,
+    JOBS,
+    MASKED,
+    NO_STEP,
+    ONE_ROUTE,
+    THREE_ROUTES,
+    TO_JSON,
+    WITHOUT_COPIES,
+    Job,
+)
 from benchmarks.latency import latencies_ms
 from benchmarks.measure import ENVIRONMENT, Measurement, measure
 from benchmarks.peers import start_peer, start_reporters
@@ -41,9 +53,9 @@ def events_file(count: int, kind: str = "events") -> Path:
 def run_job(job: Job, count: int, repeats: int = 1, blocks: str = "", executable: str = EXECUTABLE) -> Measurement:
     events, config = events_file(count, job.reads), CACHE / f"bench-{threading.get_ident()}.hcl"
     routes = "".join(route(f"r{number}", block("target", "silent")) for number in range(job.silent_routes))
-    with start_peer(job.peer, events) as peer:
+    with start_peer(job.peer, events) as peer, enrich_steps(job.enrichments) as enriching:
         ends = routes or (peer.config if peer else DATA_ONLY)
-        config.write_text(chain(job.steps) + blocks + ends + block("failure_target", "silent"))
+        config.write_text(chain(enriching + job.steps) + blocks + ends + block("failure_target", "silent"))
         command = list(job.command) or [executable, "--config", str(config)]
         result = measure(command, events, repeats, getattr(peer, "finished", None))
         config.unlink()
@@ -70,7 +82,7 @@ def side_by_side(first: Callable[[], Measurement], second: Callable[[], Measurem
 def print_comparison(jobs: list[Job], count: int, rounds: int, commit: str) -> None:
     earlier, latest = install_commit(commit, CACHE), install_commit("HEAD", CACHE)
     print(f"| job | events per CPU-second, times {commit} |\n| --- | --: |")
-    for job in (job for job in jobs if not (job.silent_routes or job.peer == "parquet")):
+    for job in (job for job in jobs if not (job.silent_routes or job.enrichments or job.peer == "parquet")):
         events_file(count, job.reads)
         theirs, ours = (partial(run_job, job, count, executable=one) for one in (earlier, latest))
         ratios = [
@@ -211,8 +223,8 @@ def main(count: int, rounds: int, only: tuple[str, ...], chart: Path | None, aga
         compileall.compile_dir(ROOT / folder, quiet=1)
     jobs = [job for job in JOBS if not only or any(text in job.name for text in only)]
     if not (shutil.which("java") and shutil.which("mvn")):
-        print("Without Java and Maven, the Kafka job is left out.\n")
-        jobs = [job for job in jobs if job.peer != "kafka"]
+        print("Without Java and Maven, the Kafka and YAUAA jobs are left out.\n")
+        jobs = [job for job in jobs if job.peer != "kafka" and job is not ALL_ENRICHMENTS]
     if only == ("collector",):
         print("\n".join(map(": ".join, collector_figures(rounds))))
         return

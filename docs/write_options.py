@@ -69,7 +69,8 @@ def sections() -> Iterator[str]:
         table(TopLevel),
         "In `transform`, beside its steps:",
         table(ChainSettings),
-        "A [`route`](routes.md) takes `transform`, `target`, and `retry` and `buffer` blocks of its own.",
+        "A [`route`](routes.md) takes `transform`, `target`, and `retry` and `buffer` blocks of its own. "
+        "[`failed_events_target`](enrich.md#failed-events) takes the same, with a `use` in place of `target`.",
         'In `stats_receiver`, in `use "statsd"`:',
         table(StatsdSettings),
     ]

@@ -16,6 +16,7 @@ from tests.support.pubsub import FakePubSub, Pstest
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver
 from tests.support.reporters import StatsdServer
+from tests.support.tools import yauaa_jars
 
 settings.register_profile("quick", derandomize=True, deadline=None, database=None, suppress_health_check=HealthCheck)
 settings.load_profile("quick")
@@ -51,6 +52,11 @@ def mock_kafka():
 def real_kafka(tmp_path_factory):
     with RealKafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def jars():
+    return str(yauaa_jars())
 
 
 @pytest.fixture(scope="session")
@@ -132,8 +138,10 @@ def pytest_itemcollected(item):
     """A test is an integration test by the servers that it needs. Those on the Kafka broker share one process."""
     chosen = getattr(item, "callspec", None)
     names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
-    if re.search(r"real_kafka|kinesalite|pstest|minio", names):
+    if re.search(r"real_kafka|kinesalite|pstest|minio|real_database|jars", names):
         item.add_marker(pytest.mark.integration)
         item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
     if "real_kafka" in names:
         item.add_marker(pytest.mark.xdist_group("kafka"))
+    elif "real_database" in names:
+        item.add_marker(pytest.mark.xdist_group("databases"))

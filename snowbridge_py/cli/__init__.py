@@ -9,7 +9,14 @@ from snowbridge_py.cli.options import config_option
 from snowbridge_py.cli.run import run
 
 # Each is the `command` of a module, which the daemon never needs to import.
-_MODULES = {"fields": "fields", "try": "trial", "validate": "validate", "test": "cases", "replay": "replay"}
+_MODULES = {
+    "fields": "fields",
+    "try": "trial",
+    "validate": "validate",
+    "test": "cases",
+    "replay": "replay",
+    "fetch-jars": "jars",
+}
 
 
 class _Commands(click.Group):

@@ -37,7 +37,8 @@ def command(
 
     Reads failure records, ours or Snowbridge's, from files, folders or URLs such as s3://bucket/failed. A payload
     that is the message as read goes through all the steps. One that steps had changed resumes at the step that its
-    record names, or where you say. Exits 1 if a record is left out or fails again.
+    record names, or where you say. The event of a bad row goes to the enrich step again, with its first id and time.
+    Exits 1 if a record is left out or fails again.
 
     \b
     Example:

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from snowbridge_py.config.decode import Decoder
 from snowbridge_py.config.digests import digest_with
-from snowbridge_py.config.model import DEFAULT_ROUTE, Config, Route, Step, hide_variables
+from snowbridge_py.config.model import DEFAULT_ROUTE, FAILED_EVENTS_ROUTE, Config, Route, Step, hide_variables
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
 from snowbridge_py.config.problems import InvalidConfigError, Problems
@@ -31,6 +32,7 @@ from snowbridge_py.plugin import (
     Target,
     Transform,
 )
+from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.time_limit import exit_after
 
@@ -43,6 +45,10 @@ _ROUTE_NAME = re.compile(r"[A-Za-z0-9_-]{1,40}")
 _NEEDS_FAILURE_TARGET = (
     "this step may mask personal data, and a failure record holds the message unmasked, so it cannot go to stdout by "
     'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
+)
+_NEEDS_TRANSFORM = (
+    'the route "{}" may mask personal data, which failed events would still hold. Give this block a transform that '
+    "masks it too, or an empty transform block if they need no masking"
 )
 _NEEDS_BUFFER = (
     "this target stores its messages minutes after it gets them, and a listener's senders cannot wait so long. "
@@ -74,7 +80,10 @@ class Builder:
         statsd = self._statsd(top)
         has_buffer = bool(top.named("buffer"))
         blocks, route_blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}, top.take("route")
-        settings = self._decoder.settings(TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route"])
+        failed_events = self._decoder.only(top.take("failed_events_target"))
+        settings = self._decoder.settings(
+            TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route", "failed_events_target"]
+        )
         retry = (settings or TopLevel()).retry
         self._claim_folder(settings.buffer if settings else None, top)
         self._start_seconds = (settings or TopLevel()).engine.start_timeout_seconds
@@ -90,6 +99,8 @@ class Builder:
         for block in route_blocks:
             if name := self._route_name(block, ways):
                 ways[name] = self._route(name, block, shared, retry)
+        if failed_events:
+            self._add_failed_events(failed_events, ways, shared, retry)
         filter_use = self._use(blocks["filter_target"]) or default_use("silent")
         filter_target = self._plugin("target", filter_use, "filter target")
         masking = _masking([*shared, *(used for _, way in ways.values() for used in way)])
@@ -117,7 +128,7 @@ class Builder:
             source=source,
             steps=[used.step for used in shared],
             routes=[route for route, _ in ways.values()],
-            has_named_routes=bool(route_blocks),
+            has_named_routes=bool(route_blocks or failed_events),
             worker_pool=chain.worker_pool,
             filter_target=filter_target,
             failure_target=failure_target,
@@ -158,6 +169,28 @@ class Builder:
         retry, buffer = (settings and settings.retry) or retry, settings.buffer if settings else None
         self._claim_folder(buffer, group)
         return Route(name, [used.step for used in own], target, len(way) + 1, retry, _digest(way), buffer), way
+
+    def _add_failed_events(
+        self, block: Entry, ways: dict[str, tuple[Route, list[_Used]]], shared: list[_Used], retry: RetrySettings
+    ) -> None:
+        group = block.value.content
+        if block.labels or not isinstance(group, Group) or not (uses := group.take("use")):
+            self._problems.error(block.at, 'write this block as failed_events_target { use "<name>" { ... } }')
+            return
+        if FAILED_EVENTS_ROUTE in ways:
+            self._problems.error(block.at, f'this block is the route "{FAILED_EVENTS_ROUTE}", so rename the other')
+        masking = [route.name for route, way in ways.values() if _masking(way[len(shared) :])]
+        if masking and not group.named("transform"):
+            self._problems.error(block.at, _NEEDS_TRANSFORM.format(masking[0]))
+        group.entries.append(replace(block, name="target", value=Value(Group(uses), block.at)))
+        route, way = self._route(FAILED_EVENTS_ROUTE, block, shared, retry)
+        ways[route.name] = replace(route, takes_failed_events=True), way
+        steps = [used.step.transform for used in shared]
+        enriching = [step for step in steps if isinstance(step, EnrichingTransform)]
+        if not enriching and all(steps):
+            self._problems.error(block.at, 'failed events come from a step use "enrich" in the top-level transform')
+        for step in enriching:
+            step.make_failed_events(with_values=not (masking or _masking(way)))
 
     def _claim_folder(self, buffer: BufferSettings | None, parent: Group) -> None:
         if buffer:

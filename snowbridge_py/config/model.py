@@ -12,6 +12,7 @@ from snowbridge_py.snowplow.failure_records import Stop
 
 # The name of the route that a top-level `target` makes.
 DEFAULT_ROUTE = "default"
+FAILED_EVENTS_ROUTE = "failed_events"
 # In place of a route's name, for the top-level buffer.
 AFTER_SOURCE = ""
 
@@ -41,6 +42,7 @@ class Route:
     retry: RetrySettings
     digest: str = ""  # of all the steps on its way
     buffer: BufferSettings | None = None
+    takes_failed_events: bool = False  # and no others
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,14 @@ def _set_aside(group: Group, end: Position, names: Collection[str], problems: Pr
     for entry, its_end in zip(group.entries, [*(entry.at for entry in group.entries[1:]), end], strict=False):
         if entry.name == "route" and isinstance(entry.value.content, Group):
             _set_aside(entry.value.content, its_end, {"target", "buffer"} & set(names), problems, with_preview)
+        if entry.name == "failed_events_target" and isinstance(inner := entry.value.content, Group):
+            _set_aside(
+                inner,
+                its_end,
+                {"use" if one == "target" else one for one in {"target", "buffer"} & set(names)},
+                problems,
+                False,
+            )
         if entry.name not in names:
             kept.append(entry)
             continue
@@ -34,6 +42,8 @@ def _set_aside(group: Group, end: Position, names: Collection[str], problems: Pr
             kept.append(_mended(entry, entry))
         elif entry.name == "target" and with_preview and [use.labels for use in uses] == [("archive",)]:
             kept.append(replace(entry, value=Value(Group([_without_store(uses[0])]), entry.at)))
+        elif entry.name == "use":
+            kept.append(default_use("silent"))
         elif entry.name == "target" and uses:
             kept.append(replace(entry, value=Value(Group([default_use("silent")]), entry.at)))
     group.entries = kept

@@ -104,7 +104,7 @@ class Client:
             late = "or context cancellation while reading body" if exchange.reading_body else None
             cause = f"context deadline exceeded (Client.Timeout {late or 'exceeded while awaiting headers'})"
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
-            cause = _in_go_words(error)
+            cause = in_go_words(error)
         finally:
             exchange.end()
             on_status.reset(watching)
@@ -164,7 +164,7 @@ def _retry_after(value: str) -> float:
     return 0
 
 
-def _in_go_words(error: Exception) -> str:
+def in_go_words(error: Exception) -> str:
     """Never the error's own text, which may hold the URL or a piece of the response."""
     match error:
         case aiohttp.ClientConnectorCertificateError():

@@ -48,6 +48,7 @@ class Mark(enum.Enum):
     ACCEPTED = enum.auto()
     FILTERED = enum.auto()
     SUPPRESSED = enum.auto()
+    FAILED_EVENT = enum.auto()
 
 
 ACCEPTED: Final = Mark.ACCEPTED
@@ -84,10 +85,13 @@ class RetryLater(Struct, frozen=True):
 
 
 class Ended(Struct, frozen=True):
-    """A piece of a split message that goes no further in the chain."""
+    """A piece of a split message that goes no further in the chain.
+
+    A failed event passes the remaining shared steps, and then takes only the route of `failed_events_target`.
+    """
 
     message: Message
-    outcome: Literal[Mark.FILTERED] | Failure
+    outcome: Literal[Mark.FILTERED, Mark.FAILED_EVENT] | Failure
 
     @property
     def data(self) -> bytes:

@@ -42,9 +42,9 @@ class Transform(Plugin[SettingsT]):
     bad_event_description = "intermediate state cannot be parsed as parsedEvent"
     # A batch goes through the chain in slices, of the largest size that any step asks for. Small ones stay in the
     # CPU's cache, which makes parsing a quarter faster.
-    messages_at_once: ClassVar[int] = 16
+    messages_at_once: int = 16
     # For a step whose output can be far larger than its input: the most input bytes in a slice of several messages.
-    bytes_at_once: ClassVar[int | None] = None
+    bytes_at_once: int | None = None
     # Whether it unpacks Snowplow's packed records itself.
     reads_packed_records: ClassVar[bool] = False
     # For a step that only encodes: the size of its output over that of its input.
@@ -139,3 +139,11 @@ class RuledTransform(Transform[SettingsT]):
     def check_paths(self, catalog: "Catalog") -> Iterable[ConfigError]:
         """Yield what is wrong with the rules' paths. It is called if a step on the way here has schemas."""
         return ()
+
+
+class EnrichingTransform(RuledTransform[SettingsT]):
+    """A step that makes events of collector payloads. `replay` gives it the requests in bad rows."""
+
+    @abstractmethod
+    def make_failed_events(self, *, with_values: bool) -> None:
+        """Called before any worker starts, if the config has a `failed_events_target`. It must go into `settings`."""

@@ -127,7 +127,7 @@ class _Result:
 async def run_cases(config: Config, cases: list[Case]) -> list[list[Miss]]:
     """For each case, how it was missed. It is checked on the routes that it names."""
     names = [route.name for route in config.routes]
-    misses = [list(_unknown_routes(case, names)) for case in cases]
+    misses = [list(_unknown_routes(case, names, _only_route(config))) for case in cases]
     async with steps_opened(config):
         for route in config.routes:
             for found, more in zip(misses, await _run_on(route, config, cases), strict=True):
@@ -135,15 +135,21 @@ async def run_cases(config: Config, cases: list[Case]) -> list[list[Miss]]:
     return misses
 
 
-def _unknown_routes(case: Case, names: list[str]) -> Iterable[Miss]:
+def _only_route(config: Config) -> Route | None:
+    """The one that an expectation need not name."""
+    ordinary = [route for route in config.routes if not route.takes_failed_events]
+    return ordinary[0] if len(ordinary) == 1 else None
+
+
+def _unknown_routes(case: Case, names: list[str], only: Route | None) -> Iterable[Miss]:
     for name in sorted({expectation.route for expectation in case.settings.expect} - set(names)):
-        if name or len(names) > 1:
+        if name or not only:
             problem = f'there is no route "{name}"' if name else "an expect block names no route"
             yield Miss(f"{problem}; the routes are {', '.join(names)}", [], [])
 
 
 async def _run_on(route: Route, config: Config, cases: list[Case]) -> list[list[Miss]]:
-    names = (route.name, "") if len(config.routes) == 1 else (route.name,)
+    names = (route.name, "") if route is _only_route(config) else (route.name,)
     expected = [[one for one in case.settings.expect if one.route in names] for case in cases]
     results, known = [], set(BY_NAME)
     with rehearse(along(config, route)) as chain:

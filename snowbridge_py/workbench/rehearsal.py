@@ -35,6 +35,8 @@ class Rehearsal:
     def __init__(self, config: Config, steps: Sequence[Transform[Any]]) -> None:
         self.tallies = [Tally() for _ in steps]
         plan = ChainPlan([StepPlan(type(step), step.settings, number) for number, step in enumerate(steps, 1)])
+        self._of_failed_events = all(route.takes_failed_events for route in config.routes)
+        plan = replace(plan, failed_events_route=1 if self._of_failed_events else None)
         limits, counters = config.settings.engine, Counters(self.tallies)
         self._pool = Pool(plan, steps, 1, limits, counters, RareWarnings(), service_attempts=_SERVICE_ATTEMPTS)
         self.close = self._pool.close
@@ -50,7 +52,7 @@ class Rehearsal:
             return [structs.replace(message, receipt=messages[origin].receipt) for message, origin in pairs]
 
         for result in await self._pool.run(read):
-            outcomes.kept += with_receipts(result.shared)
+            outcomes.kept += with_receipts(result.routes.get(1, Output()) if self._of_failed_events else result.shared)
             outcomes.filtered += with_receipts(result.filtered) + [messages[origin] for origin in result.suppressed]
             outcomes.failed += zip(with_receipts(result.failed), [why for _, why in result.failures], strict=True)
         return outcomes

@@ -46,7 +46,12 @@ class RecordFiles:
     def _records(self) -> Iterator[tuple[Place, Replayable | str]]:
         limit = self._config.failure_target.limits.max_message_bytes
         broken: dict[str, str] = {}
-        yield from join_parts((place, read_record(line, limit)) for place, line in read_lines(self._paths, broken))
+        records = ((place, read_record(line, limit)) for place, line in read_lines(self._paths, broken))
+        for place, found in join_parts(records):
+            yield (
+                place,
+                read_record(found.payload, limit) if isinstance(found, Replayable) and found.is_bad_row else found,
+            )
         yield from ((Place(name, 1), problem) for name, problem in broken.items())
 
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from snowbridge_py.config.model import Config, Route, Step
+from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.workbench.stored_records import Replayable
 
 NO_PLACE = "steps may have changed its payload; say where to resume, with --from-step N or --no-transforms"
@@ -34,7 +35,15 @@ class Resumption(NamedTuple):
         return replace(
             config,
             steps=remaining(config.steps),
-            routes=[replace(route, steps=remaining(route.steps)) for route in routes],
+            # What is replayed to the route of failed events is one already.
+            routes=[
+                replace(
+                    route,
+                    steps=remaining(route.steps),
+                    takes_failed_events=route.takes_failed_events and not self.route,
+                )
+                for route in routes
+            ],
             resumed_after=stops[self.first_step - 1] if self.first_step else None,
         )
 
@@ -52,16 +61,28 @@ def resumption_of(record: Replayable, config: Config, choices: Choices) -> Resum
     route = next((route for route in config.routes if route.name == record.route), None)
     if record.route and not route:
         return f'its route "{record.route}" is not in this config'
-    recorded = Resumption(0, record.route) if record.as_read else _recorded(record, config, route)
+    if record.is_rebuilt:
+        recorded = _at_enrich(config)
+    else:
+        recorded = Resumption(0, record.route) if record.as_read else _recorded(record, config, route)
     if isinstance(recorded, Resumption) and choices.skip_as_read:
         return None
-    if record.as_read or not choices.from_step:
+    if record.as_read or record.is_rebuilt or not choices.from_step:
         return recorded
     # A record of no route has been through none of their steps, so it may skip only shared ones.
     last = route.target_number if route else len(config.steps) + 1
     if last < choices.from_step < NO_TRANSFORMS:
         return f"its way has no step {choices.from_step} at which it could resume"
     return Resumption(min(choices.from_step, last), record.route)
+
+
+def _at_enrich(config: Config) -> Resumption | str:
+    steps = [step for step in config.all_steps if isinstance(step.transform, EnrichingTransform)]
+    if not steps:
+        return "it is a bad row of Enrich, and this config has no enrich step"
+    if len(steps) > 1:
+        return "a bad row does not say which enrich step made it; replay it with a config that has only that one"
+    return Resumption(steps[0].number if steps[0].number > 1 else 0, steps[0].route)
 
 
 def _recorded(record: Replayable, config: Config, route: Route | None) -> Resumption | str:

@@ -23,6 +23,7 @@ from snowbridge_py.snowplow.failure_records import (
     TRUNCATED,
     Stop,
 )
+from snowbridge_py.snowplow.raw_events import IncompleteError, rebuild_payload
 from snowbridge_py.workbench.views import as_event
 
 NOT_A_RECORD = "not a failure record"
@@ -30,6 +31,7 @@ NOT_A_RECORD = "not a failure record"
 _BAD_ROWS = "iglu:com.snowplowanalytics.snowplow.badrows/"
 _STDOUT_LINE = re.compile(rb"PartitionKey:(.*?),TimeCreated:[^,]*,TimePulled:[^,]*,TimeTransformed:[^,]*,Data:")
 _KINDS = ("generic_error", "event_forwarding_error", "size_violation")
+_ROWS_OF_AN_EVENT = ("schema_violations", "enrichment_failures")
 _TRUNCATED = "its payload is truncated"
 _FORMAT = re.compile(r"format ([0-9]{1,9})")
 _STOP = r"step ([0-9]{1,9}) \((.*)\)(?: of route (\S+))?(?: #(\w+))?"
@@ -58,6 +60,20 @@ class _Data(msgspec.Struct):
     payload: str
 
 
+class _Enriched(msgspec.Struct):
+    event_id: str | None = None
+
+
+class _RowPayload(msgspec.Struct):
+    raw: dict[str, Any]
+    enriched: _Enriched
+
+
+class _Row(msgspec.Struct):
+    processor: _Processor
+    payload: _RowPayload
+
+
 class _Record(msgspec.Struct):
     schema: str
     data: Any
@@ -80,6 +96,8 @@ class Replayable:
     after: Stop | None = None
     at_filter_target: bool = False
     part: Part | None = None
+    is_rebuilt: bool = False  # a request, from a bad row
+    is_bad_row: bool = False  # one that was too large for the failure target
 
 
 def read_record(line: bytes, failure_limit: int) -> Replayable | str:
@@ -94,9 +112,11 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     if not record.schema.startswith(_BAD_ROWS):
         return NOT_A_RECORD
     kind = record.schema.removeprefix(_BAD_ROWS).partition("/")[0][:64]
-    if kind not in _KINDS:
+    if kind not in (*_KINDS, *_ROWS_OF_AN_EVENT):
         return f"a record of kind {kind} cannot be replayed"
     try:
+        if kind in _ROWS_OF_AN_EVENT:
+            return _rebuilt(msgspec.convert(record.data, _Row))
         data = msgspec.convert(record.data, _Data)
         found = (
             _ours(kind, data) if data.processor.artifact == PRODUCT else _theirs(kind, data, len(json), failure_limit)
@@ -105,6 +125,16 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
         return "the record lacks a part, or has one of the wrong type"
     key = prefix[1].decode(errors="surrogateescape") if prefix else None
     return found if isinstance(found, str) else replace(found, key=key)
+
+
+def _rebuilt(row: _Row) -> Replayable | str:
+    try:
+        payload = rebuild_payload(
+            row.payload.raw, row.payload.enriched.event_id, is_ours=row.processor.artifact == PRODUCT
+        )
+    except IncompleteError as error:
+        return f"the bad row no longer holds all of its request: it lacks {error}"
+    return Replayable(payload, as_read=False, is_rebuilt=True)
 
 
 def _ours(kind: str, data: _Data) -> Replayable | str:
@@ -118,14 +148,13 @@ def _ours(kind: str, data: _Data) -> Replayable | str:
         return f"the record has format {version[1]}, which needs a newer {PRODUCT}"
     if any(note.startswith(TRUNCATED) and not _PART.fullmatch(note) for note in notes):
         return _TRUNCATED
-    if A_BAD_ROW in notes:
-        return "its payload is a bad row, which cannot be replayed"
     failed_at, left, part = find(_FAILED_AT), find(_LEFT), find(_PART)
     found = Replayable(
         base64.b64decode(data.payload, validate=True) if IN_BASE64 in notes else data.payload.encode(),
         as_read=AS_READ in notes,
         route=failed_at[3] if failed_at else None,
         part=Part(int(part[1]), int(part[2]), part[3]) if part else None,
+        is_bad_row=A_BAD_ROW in notes,
     )
     if kind == "event_forwarding_error":
         return replace(found, as_read={A_PIECE, RESUMED, FROM_A_BUFFER}.isdisjoint(notes), after=_stop(left))

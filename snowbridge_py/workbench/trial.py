@@ -97,6 +97,8 @@ async def run_trials(config: Config, lines: Iterable[tuple[Place, bytes]], shown
     for trial, chain, audit in ways:
         trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
         trial.personal = audit.personal
+        if trial.route.takes_failed_events and not trial.kept:  # a sample need not have any
+            trial.unmatched = []
         trial.opaque, (trial.searched_steps, trial.unseen_steps) = audit.opaque, audit.steps_by_sight()
     return [trial for trial, _, _ in ways]
 

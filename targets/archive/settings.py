@@ -1,6 +1,5 @@
 import re
 from collections.abc import Iterable
-from importlib.util import find_spec
 from typing import Literal
 
 from snowbridge_py.connectors.object_stores.settings import StoreSettings
@@ -8,6 +7,7 @@ from snowbridge_py.plugin import MIB, ConfigError, ConfigWarning, Limits, Settin
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 from snowbridge_py.snowplow.schemas import Criterion, uri_problem
+from snowbridge_py.support.extras import missing_extra
 
 from .partitions import Partitions, Template
 
@@ -102,8 +102,8 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
 
     def _check_parquet(self) -> Iterable[ConfigError]:
         library, extra = ("pyiceberg", "iceberg") if self.iceberg else ("pyarrow", "parquet")
-        if not (find_spec(library) and find_spec("pyarrow")):
-            yield ConfigError(f'this needs the extra "{extra}"; install it with: pip install ".[{extra}]"', "format")
+        if advice := missing_extra(extra, library, "pyarrow"):
+            yield ConfigError(f"this {advice}", "format")
         if not self.repositories:
             yield ConfigError(
                 "Parquet takes its columns from the events' schemas, so set schemas_path or resolver_path"

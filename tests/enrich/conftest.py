@@ -52,3 +52,9 @@ def enricher(build, tmp_path):
 @pytest.fixture
 def enrich(enricher):
     return enricher()
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "enrichments").mkdir()
+    return tmp_path / "enrichments"

@@ -4,12 +4,11 @@ import re
 import time
 
 import pytest
-from mmdb_writer import MMDBWriter
-from netaddr import IPSet
 
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import FILTERED
 from tests.support.command import ROOT, chain, step
+from tests.support.enrichments import put_mmdb
 from tests.support.events import assert_matches_schema, entity, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, SP, in_base64, payload, post, put_enrichment, put_schema
 
@@ -148,11 +147,7 @@ def test_ip_lookups(put, enricher, tmp_path):
         "connectionType": {"connection_type": "Cable/DSL"},
         "asn": {"autonomous_system_number": 64500},
     }
-    for kind, record in records.items():
-        writer = MMDBWriter()
-        writer.insert_network(IPSet(["192.0.2.0/24"]), record)
-        writer.to_db_file(str(tmp_path / kind))
-    put("ip_lookups", {kind: {"uri": ".", "database": kind} for kind in records})
+    put("ip_lookups", {kind: put_mmdb(tmp_path / kind, {"192.0.2.0/24": record}) for kind, record in records.items()})
     found, *others = enricher()(
         post(*({"ip": ip} for ip in ("192.0.2.7:80", "198.51.100.1", "2001:db8::1", "localhost")))
     )
@@ -298,7 +293,8 @@ def test_hocon(enricher, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("name", "parameters", "said"),
     [
-        ("yauaa_enrichment_config", {}, 'extra.json enables "yauaa_enrichment_config", which is not provided'),
+        ("weather_enrichment_config", {}, 'extra.json enables "weather_enrichment_config", which is not provided'),
+        ("pii_enrichment_config", {"pii": [], "strategy": {"pseudonymize": {"hashFunction": "MD5"}}}, "needs a salt"),
         ("anon_ip", {"anonOctets": 1}, 'both enable "anon_ip"'),
         ("cookie_extractor_config", {"cookie": []}, "unknown field `cookie`"),
         (
@@ -323,10 +319,8 @@ def test_mistakes_stop_the_start(put, enricher, name, parameters, said):
 
 def test_validate_names_every_enrichment_that_cannot_run(put, daemon):
     hints = {
-        "yauaa_enrichment_config": ' ("ua_parser_config" also parses user agents)',
-        "sql_query_enrichment_config": "",
-        "api_request_enrichment_config": "",
-        "asn_lookups": "",
+        "weather_enrichment_config": " (Snowplow has withdrawn it)",
+        "event_spec_enrichment_config": " (its rules come from Snowplow's paid console)",
         "pii_enrichment": ' (did you mean "pii_enrichment_config"?)',
         "referrer_parser": ' (did you mean "referer_parser"?)',
     }

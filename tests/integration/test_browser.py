@@ -12,7 +12,9 @@ import pytest
 from snowbridge_py.snowplow.payload import decode_payload
 from tests.support.collector import Collector
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, free_port, hcl, read_lines, step, wait_until
-from tests.support.events import columns_of, entities_of
+from tests.support.databases import serve_database
+from tests.support.enrichments import derived, derived_entities, put_all_but_lookups, put_api, put_currency, put_sql
+from tests.support.events import assert_matches_schema, columns_of, entities_of
 from tests.support.payloads import EXAMPLE_SCHEMAS, SP, put_schema
 from tests.support.receiver import Receiver
 from tests.support.tools import npm_packages
@@ -112,3 +114,32 @@ def test_events_from_a_page(daemon, receiver):
     assert len({(event["network_userid"], event["domain_userid"]) for event in events}) == 1  # so the cookie came back
     (row,) = done.failures
     assert ("schema_violations" in row["schema"], "$.sku" in json.dumps(row)) == (True, True)
+
+
+def test_a_page_view_with_every_enrichment(daemon, receiver, jars):
+    serve(receiver, SCRIPT.replace('{ appId: "shop" })', '{}).setUserId("ann")'), port := free_port())
+    shutil.copytree(EXAMPLE_SCHEMAS, iglu := daemon.folder / "iglu")
+    for name in (f"{SP}/web_page", "com.shop/profile", "com.shop/account"):
+        put_schema(iglu, name, {})
+    with Receiver() as api, serve_database("postgresql") as database:
+        api.answer = lambda request: (200, json.dumps({"profile": {"at": request.path}}).encode())
+        put_all_but_lookups(folder := daemon.folder / "enrichments")
+        put_api(folder, f"{api.url}/{{{{user}}}}")
+        put_sql(folder, database.parameters(), "SELECT upper(?) AS login_name")
+        put_currency(folder)
+        options = {"enrichments_path": "enrichments", "jars_path": jars, "exchange_rates_url": api.url}
+        collector = Collector(daemon, steps=chain(step("enrich", schemas_path="iglu", **options)), port=port)
+        with visiting(f"{receiver.url}/shop?utm_source=news&_sp=d1.1767323045678", daemon.folder):
+            view = columns_of(wait_until(lambda: read_lines(collector.process.out), 120)[0])
+
+    assert len(list(folder.glob("*.json"))) == 19 + 1  # and the list of referrers
+    entities = derived_entities(view)
+    assert [one["schema"].split("/")[1] for one in entities] == [
+        *("profile", "account", "bot_detection", "asn", "yauaa_context", "http_header"),
+        *("cross_navigation", "ua_parser_context", "spiders_and_robots"),
+    ]
+    list(map(assert_matches_schema, entities[2:]))
+    assert (derived(view, "profile"), derived(view, "account")) == ({"at": "/ann"}, {"loginName": "ANN"})
+    columns = ("br_family", "base_currency", "mkt_source", "geo_country", "etl_tags", "user_ipaddress")
+    assert [view[name] for name in columns] == ["Chrome", "USD", "news", "GB", "seen", "127.0.x.x"]
+    assert (len(view["domain_userid"]), len(view["event_fingerprint"])) == (64, 32)

@@ -1,55 +1,29 @@
 """Buckets on loopback: MinIO for S3 and GCS, moto for S3, and Azurite."""
 
 import base64
-import contextlib
 import gzip
 import hmac
 import json
-import os
-import shutil
-import socket
-import subprocess
 import uuid
 from email.utils import formatdate
 
 import botocore.config
 import botocore.session
-import pytest
 import requests
 from obstore.store import S3Store
 
 from snowbridge_py.connectors.compression import zstd
 from tests.support.aws import ENVIRONMENT, REGION
-from tests.support.command import free_port, wait_until
-from tests.support.tools import cached, npm_packages
+from tests.support.command import free_port
+from tests.support.tools import conda_program, listening, npm_packages
 
 KEY = "dummy-key"  # MinIO wants eight characters
 S3_ENVIRONMENT = ENVIRONMENT | {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": KEY}
 AZURE_KEY = "ZHVtbXk="
 
 
-@contextlib.contextmanager
-def _listening(command, port, **environment):
-    def is_up():
-        with socket.socket() as probe:
-            return probe.connect_ex(("127.0.0.1", port)) == 0
-
-    quiet = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-    with subprocess.Popen(command, env=os.environ | environment, **quiet) as process:
-        try:
-            wait_until(is_up)
-            yield port
-        finally:
-            process.kill()
-
-
 def serve_minio(folder):
-    if not (program := shutil.which("minio")):
-        if not shutil.which("micromamba"):
-            assert not os.environ.get("CI"), "CI needs minio or micromamba"
-            pytest.skip("neither minio nor micromamba is installed")
-        install = ["micromamba", "create", "--quiet", "--yes", "--channel", "conda-forge", "minio-server", "--prefix"]
-        program = cached("minio", b"minio-server", lambda part: [*install, part / "env"]) / "env" / "bin" / "minio"
+    program = conda_program("minio", "minio-server")
     offline = {"MINIO_UPDATE": "off", "MINIO_BROWSER": "off", "MINIO_ROOT_USER": KEY, "MINIO_ROOT_PASSWORD": KEY}
     command = [
         program,
@@ -60,13 +34,13 @@ def serve_minio(folder):
         folder / "certs",
         folder / "data",
     ]
-    return _listening(command, port, **offline)
+    return listening(command, port, **offline)
 
 
 def serve_azurite():
     program = npm_packages("azurite", "azurite@3.35") / ".bin" / "azurite-blob"
     options = ["--disableTelemetry", "--skipApiVersionCheck", "--inMemoryPersistence", "--blobHost", "127.0.0.1"]
-    return _listening(
+    return listening(
         [program, *options, "--blobPort", str(port := free_port())], port, AZURITE_ACCOUNTS=f"shop:{AZURE_KEY}"
     )
 

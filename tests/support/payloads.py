@@ -36,8 +36,8 @@ def put_schema(folder, name, schema, version="1-0-0"):
     path.write_text(json.dumps(schema))
 
 
-def put_enrichment(folder, name, parameters, file_name=None, **data):
-    version = "2-0-1" if name in ("referer_parser", "ip_lookups", "pii_enrichment_config") else "1-0-0"
+def put_enrichment(folder, name, parameters, file_name=None, version=None, **data):
+    version = version or ("2-0-1" if name in ("referer_parser", "ip_lookups", "pii_enrichment_config") else "1-0-0")
     folder.mkdir(exist_ok=True)
     content = entity(f"{SP}/{name}", {"enabled": True, "parameters": parameters} | data, version)
     (folder / f"{file_name or name}.json").write_text(json.dumps(content))

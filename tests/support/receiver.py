@@ -40,7 +40,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_CONNECT = do_GET = do_POST = handle_request  # noqa: N815
+    do_CONNECT = do_GET = do_POST = do_PUT = handle_request  # noqa: N815
 
     def log_message(self, *_):
         pass
@@ -49,7 +49,7 @@ class _Handler(BaseHTTPRequestHandler):
 class Receiver(ThreadingHTTPServer):
     """`answer` returns a status, (status, body), (status, body, headers), None to hang up, or bytes to send first."""
 
-    request_queue_size = 64
+    request_queue_size = 512
 
     def __init__(self, port=0, tls=None):
         super().__init__(("127.0.0.1", port), _Handler)

@@ -3,17 +3,17 @@
 import contextlib
 import uuid
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Mapping, Sequence
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS
-from snowbridge_py.snowplow.iglu.resolver import Resolver
+from snowbridge_py.snowplow.iglu.resolver import Checked, Resolver
 from snowbridge_py.snowplow.iglu.validator import invalid, report
 from snowbridge_py.snowplow.requests import UUID
 
 from . import conversions as to
-from .adapters import TRACKER_VENDOR, Parameters
-from .draft import Draft, Problem, Request
+from .adapters.base import TRACKER_VENDOR, Parameters
+from .draft import Draft, Fault, Request
 from .parameters import fill_columns
 from .tracker_json import SNOWPLOW, InputError, context_entities, from_base64, unstruct_entities
 from .urls import Url, split_url
@@ -24,9 +24,15 @@ _NAMED_BY_TYPE = ("page_view", "page_ping", "transaction", "transaction_item")
 _MOST_LINK_PARTS = 7
 
 
-def atomic_violation(keyword: str, problems: Iterable[tuple[str, str]]) -> Problem:
+def atomic_violation(keyword: str, problems: Sequence[tuple[str, str]], values: Mapping[str, str] | Draft) -> Fault:
     reports = [report(name, keyword, why) for name, why in problems]
-    return {"schemaKey": f"{SNOWPLOW}/atomic/jsonschema/1-0-0", "error": invalid(reports)}
+    problem = {"schemaKey": f"{SNOWPLOW}/atomic/jsonschema/1-0-0", "error": invalid(reports)}
+    return Fault(problem, "atomic_field", {name: values[name] for name, _ in problems})
+
+
+def entity_violations(checked: Checked, column: str) -> list[Fault]:
+    pairs = zip(checked.problems, checked.invalid, strict=True)
+    return [Fault(problem, column.removesuffix("_event"), entity.data) for problem, entity in pairs]
 
 
 def request_columns(request: Request) -> list[str]:
@@ -53,7 +59,9 @@ def map_event(request: Request, shared: list[str], parameters: Parameters, resol
     if not event["collector_tstamp"]:
         problems.append(("collector_tstamp", "is missing, or not in the years 1 to 9999"))
     if problems:
-        event.early_violations.append(atomic_violation("atomic_field_parse_error", problems))
+        event.early_violations.append(
+            atomic_violation("atomic_field_parse_error", problems, {"collector_tstamp": ""} | parameters)
+        )
     for column, (encoded, plain, read) in _JSON_PARAMETERS.items():
         text = from_base64(parameters[encoded]) if encoded in parameters else parameters.get(plain)
         if text is not None:
@@ -61,12 +69,13 @@ def map_event(request: Request, shared: list[str], parameters: Parameters, resol
             try:
                 checked = resolver.check(read(text))
             except InputError as error:
-                event.early_violations.append(error.args[0])
+                event.early_violations.append(Fault(error.args[0], column.removesuffix("_event"), text))
                 continue
             event.entities[column] = checked.valid
             event.notes += checked.notes
             event.renamed |= checked.renamed
-            event.early_violations += checked.problems
+            if checked.problems:
+                event.early_violations += entity_violations(checked, column)
     return event
 
 
@@ -101,7 +110,7 @@ def _read_link(event: Draft, counters: Counter[str]) -> None:
 
 
 def _fail(event: Draft, field: str, value: str | None, expectation: str) -> None:
-    event.failures.append({"enrichment": None, "message": InputError.of(field, value, expectation).args[0]})
+    event.fail(InputError.of(field, value, expectation).args[0])
 
 
 def _derived_time(event: Draft) -> str:

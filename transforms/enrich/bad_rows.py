@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import msgspec
@@ -11,14 +10,14 @@ from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.failure_records import encode_record
 from snowbridge_py.snowplow.payload import Payload, encode_payload
+from snowbridge_py.snowplow.raw_events import LONGEST_PARAMETER, cut_to_limits, listed, recoverable
 from snowbridge_py.snowplow.requests import UUID, query_pairs
 
-from .conversions import time_text
+from .conversions import iso_time
 from .draft import Draft, Problem, Request
 
 _VERSIONS = {"tracker_protocol_violations": "1-0-1", "schema_violations": "2-0-1", "enrichment_failures": "2-0-1"}
 _CREDENTIALS = ("authorization", "proxy-authorization")
-_LONGEST_PARAMETER = 512
 _MOST_MESSAGES = 100
 _KINDS = {column.name: column.type for column in COLUMNS} | {"txn_id": "string"}
 _COORDINATES = ("geo_latitude", "geo_longitude")
@@ -48,16 +47,19 @@ def size_violation(record: bytes, expectation: str, limit: int, size: int, etl_m
 def refused_request(name: str, request: Request, message: Problem, body: str | None) -> BadRow:
     payload, messages = request.payload, [message]
     pairs = query_pairs(payload.querystring)
-    if any(len(text or "") > _LONGEST_PARAMETER for pair in pairs for text in pair):
+    if any(len(text or "") > LONGEST_PARAMETER for pair in pairs for text in pair):
         messages.append({"field": "querystring", "value": payload.querystring, "expectation": "kept whole here"})
-    described = _describe(request, "collector", "networkUserId") | {"querystring": _parameters(pairs), "body": body}
+    described = cut_to_limits(_describe(request, "collector", "networkUserId")) | {
+        "querystring": listed(pairs),
+        "body": body,
+    }
     failure = {"vendor": described["vendor"], "version": described["version"], "messages": messages}
     return _row(name, request.etl_ms, failure, described)
 
 
-def failed_event(event: Draft) -> BadRow:
+def event_row(event: Draft) -> BadRow:
     name = "enrichment_failures" if event.failures and not event.early_violations else "schema_violations"
-    raw = _describe(event.request, "loaderName", "userId") | {"parameters": _parameters(event.parameters.items())}
+    raw = recoverable(_describe(event.request, "loaderName", "userId"), event.parameters)
     texts = dict(zip(_KINDS, event.all_texts(), strict=True)) | event.as_sent
     enriched = {column: _typed(column, text) for column, text in texts.items()}
     enriched["refr_dvce_tstamp"] = enriched.pop("refr_device_tstamp")
@@ -72,22 +74,23 @@ def _typed(column: str, text: str) -> str | float | None:
 
 
 def _describe(request: Request, collector_key: str, user_key: str) -> dict[str, Any]:
+    """With its texts whole."""
     payload, time = request.payload, None
     if payload.timestamp is not None:
         with contextlib.suppress(ValueError):
-            time = _iso(payload.timestamp)
+            time = iso_time(payload.timestamp)
     return {
-        "vendor": request.vendor[:64],
-        "version": request.version[:16],
-        "contentType": _cut(payload.content_type, 256),
-        collector_key: (payload.collector or "")[:32],
-        "encoding": (payload.encoding or "")[:32],
-        "hostname": _cut(payload.hostname, 8192),
+        "vendor": request.vendor,
+        "version": request.version,
+        "contentType": payload.content_type,
+        collector_key: payload.collector or "",
+        "encoding": payload.encoding or "",
+        "hostname": payload.hostname,
         "timestamp": time,
-        "ipAddress": _cut(payload.ip_address, 128),
-        "useragent": _cut(payload.user_agent, 4096),
-        "refererUri": _cut(payload.referer_uri, 8192),
-        "headers": [header[:8192] for header in _headers(payload) or ()],
+        "ipAddress": payload.ip_address,
+        "useragent": payload.user_agent,
+        "refererUri": payload.referer_uri,
+        "headers": _headers(payload) or [],
         user_key: payload.network_user_id if UUID.fullmatch(payload.network_user_id or "") else None,
     }
 
@@ -96,24 +99,12 @@ def _headers(payload: Payload) -> list[str] | None:
     return payload.headers and [h for h in payload.headers if h.partition(":")[0].strip().lower() not in _CREDENTIALS]
 
 
-def _parameters(pairs: Iterable[tuple[str, str | None]]) -> list[dict[str, str | None]]:
-    return [{"name": name[:_LONGEST_PARAMETER], "value": _cut(value, _LONGEST_PARAMETER)} for name, value in pairs]
-
-
-def _cut(text: str | None, length: int) -> str | None:
-    return text and text[:length]
-
-
-def _iso(milliseconds: int) -> str:
-    return time_text(milliseconds).replace(" ", "T") + "Z"
-
-
 def _row(name: str, etl_ms: int, failure: dict[str, Any], payload: Any) -> BadRow:
     row = {
         "schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/{_VERSIONS.get(name, '1-0-0')}",
         "data": {
             "processor": {"artifact": PRODUCT, "version": __version__},
-            "failure": {"timestamp": _iso(etl_ms), **failure},
+            "failure": {"timestamp": iso_time(etl_ms), **failure},
             "payload": payload,
         },
     }

@@ -65,6 +65,10 @@ def time_text(milliseconds: int) -> str:
         raise ValueError("is not a time in the years 1 to 9999") from None
 
 
+def iso_time(milliseconds: int) -> str:
+    return time_text(milliseconds).replace(" ", "T") + "Z"
+
+
 def timestamp(text: str) -> str:
     return time_text(whole_number(text))
 

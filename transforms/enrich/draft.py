@@ -3,7 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
@@ -14,19 +14,32 @@ from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, par
 from .urls import Url
 
 Problem = dict[str, Any]
+# Its errors hold what a user's script threw.
+SCRIPT_IDENTIFIER = "Javascript enrichment"
 
 _JSON_INDEXES = {column.name: column.index for column in (UNSTRUCT_EVENT, CONTEXTS, DERIVED_CONTEXTS)}
 _FORWARDED_FOR = re.compile(r"(?<![\w-])for=([^;,]*)", re.IGNORECASE)
+
+
+class Fault(NamedTuple):
+    """An item of a bad row's `messages`, with what a failure entity says besides."""
+
+    problem: Problem
+    source: str = ""
+    data: Any = None
 
 
 class Request:
     def __init__(self, payload: Payload, vendor: str, version: str, etl_ms: int) -> None:
         self.payload, self.vendor, self.version, self.etl_ms = payload, vendor, version, etl_ms
         self.headers = payload.named_headers()
-        self.is_anonymous = bool(self.header(ANONYMOUS_HEADER))
+        self.by_name: dict[str, list[str]] = {}  # in lower case
+        for name, value in self.headers:
+            self.by_name.setdefault(name.lower(), []).append(value)
+        self.is_anonymous = ANONYMOUS_HEADER in self.by_name
 
     def header(self, lower_name: str) -> list[str]:
-        return [value for name, value in self.headers if name.lower() == lower_name]
+        return self.by_name.get(lower_name, [])
 
     def forwarded_address(self) -> str | None:
         if self.is_anonymous:
@@ -47,14 +60,14 @@ class Draft:
     referrer: Url | None = None
     # For a bad row, the JSON columns as they were sent, invalid entities included.
     as_sent: dict[str, str] = field(default_factory=dict)
-    # For each column that a script changed, its entities before that. Only the others need validating.
+    # For each column that a script or a lookup changed, its entities before that. Only the others need validating.
     trusted: dict[str, set[Identity]] = field(default_factory=dict)
     notes: list[Entity] = field(default_factory=list)
     renamed: set[tuple[str, str]] = field(default_factory=set)
     # Of the three phases: the tracker's data, the enrichments, and the finished event.
-    early_violations: list[Problem] = field(default_factory=list)
-    failures: list[Problem] = field(default_factory=list)
-    late_violations: list[Problem] = field(default_factory=list)
+    early_violations: list[Fault] = field(default_factory=list)
+    failures: list[Fault] = field(default_factory=list)
+    late_violations: list[Fault] = field(default_factory=list)
     masked: list[Masked] = field(default_factory=list)
     dropped: bool = False
 
@@ -71,11 +84,20 @@ class Draft:
     @property
     def violations(self) -> list[Problem]:
         """The errors of the first phase that had any."""
-        return self.early_violations or self.failures[::-1] or self.late_violations
+        return [fault.problem for fault in self.early_violations or self.failures[::-1] or self.late_violations]
+
+    def fail(self, message: Problem, enrichment: dict[str, str] | None = None) -> None:
+        """In the second phase."""
+        self.failures.append(Fault({"enrichment": enrichment, "message": message}))
 
     def derive(self, entities: list[Entity]) -> None:
         """The column reads newest first."""
         self.entities["derived_contexts"][:0] = entities
+
+    def replace_entities(self, column: str, entities: list[Entity]) -> None:
+        """What differs from before is validated in the third phase."""
+        self.trusted.setdefault(column, set(map(Entity.identity, self.entities[column])))
+        self.entities[column] = entities
 
     def all_texts(self) -> list[str]:
         texts = self.texts.copy()

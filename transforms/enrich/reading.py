@@ -8,7 +8,8 @@ from snowbridge_py.plugin.outcomes import MAX_YIELD_BYTES
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
 
-from .adapters import TRACKER_VENDOR, BadItem, find_adapter
+from .adapters.base import TRACKER_VENDOR, BadItem
+from .adapters.paths import find_adapter
 from .always_on import map_event, request_columns
 from .bad_rows import BadRow, format_violation, refused_request, size_violation
 from .draft import Draft, Problem, Request

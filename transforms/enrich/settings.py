@@ -1,10 +1,12 @@
 from collections.abc import Iterable
+from typing import Literal
 
 from snowbridge_py.plugin import ConfigError, option
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 
 from .enrichments.folder import EnrichmentFolder
+from .enrichments.options import EnrichmentOptions
 
 _NO_REPOSITORY = (
     'enrich needs schemas: set schemas_path, or resolver_path = "resolver.json" with this in it for Iglu Central: '
@@ -14,14 +16,15 @@ _NO_REPOSITORY = (
 )
 
 
-class EnrichSettings(IgluSettings):
+class EnrichSettings(EnrichmentOptions, IgluSettings):
     enrichments_path: EnrichmentFolder | None = option("A folder of Enrich's own `*.json` files.", default=None)
     atomic_fields_limits: dict[Column, int] = option(
         "Lengths of text columns, in place of Enrich's.", factory=dict, minimum=1
     )
     accept_invalid: bool = option("Let an event with too long a column pass, and count it.", default=False)
-    copies: bool = option("Give the copies of a value that an enrichment masks the same replacement.", default=True)
-    script_timeout_sec: int = option("A script's CPU time for one event.", default=15, minimum=1, maximum=10**6)
+    _failed_events: Literal["none", "with values", "without values"] = option(
+        "Set when the config is read.", default="none"
+    )
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()

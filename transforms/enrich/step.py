@@ -1,6 +1,8 @@
+import contextlib
 import math
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 
 from snowbridge_py.connectors.packed_records import TooMuchError
@@ -14,72 +16,35 @@ from snowbridge_py.plugin import (
     Failure,
     Field,
     Message,
-    RuledTransform,
     StepOutcome,
 )
-from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES
+from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
+from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.support.logs import log
 
-from .always_on import atomic_violation, derive_columns
-from .bad_rows import BadRow, failed_event, size_violation
+from .always_on import atomic_violation, derive_columns, entity_violations
+from .bad_rows import BadRow
 from .draft import Draft
-from .enrichments.base import Context
+from .enrichments.base import Context, Enrichment
 from .enrichments.data_files import Downloads
 from .enrichments.folder import build_enrichments
+from .failed_events import failure_entities
 from .reading import read_record
 from .settings import EnrichSettings
+from .yields import Yield
 
 # They cross into JavaScript together.
 _EVENTS_AT_ONCE = 200
-_MAX_ROWS_BYTES = 16 * MIB
 _MOST_UNKNOWN_SCHEMAS = 100  # each is a request to a registry
 
 
-class _Yield:
-    """What one message has become so far."""
-
-    def __init__(self, message: Message, etl_ms: int) -> None:
-        self.message, self.etl_ms = message, etl_ms
-        self.pieces: list[Message | Ended] = []
-        self.refused = self._rows_folded = False
-        self._size = self._rows_size = 0
-
-    def add(self, piece: Message | Ended) -> None:
-        if not self.refused:
-            self.pieces.append(piece)
-            self._size += len(piece.data) + BYTES_PER_PIECE
-            if self._size > MAX_YIELD_BYTES:
-                self.refuse(TooMuchError("The message yields too much", MAX_YIELD_BYTES, self._size))
-
-    def add_row(self, item: BadRow | Draft) -> None:
-        """Too many rows are folded into one that holds the whole message, which leaves room for its good events."""
-        if self._rows_folded:
-            return
-        row = failed_event(item) if isinstance(item, Draft) else item
-        if (size := self._rows_size + len(row.json) + BYTES_PER_PIECE) > _MAX_ROWS_BYTES:
-            self.pieces = [one for one in self.pieces if isinstance(one, Message) or one.outcome is FILTERED]
-            self._size, self._rows_folded = self._size - self._rows_size, True
-            row = self._whole(TooMuchError("The message's bad rows are too large", _MAX_ROWS_BYTES, size))
-        self._rows_size = size
-        self.add(self._failed(row))
-
-    def refuse(self, error: TooMuchError) -> None:
-        self.pieces, self.refused = [self._failed(self._whole(error))], True
-
-    def _whole(self, error: TooMuchError) -> BadRow:
-        return size_violation(self.message.data, error.expectation, error.limit, error.size, self.etl_ms)
-
-    def _failed(self, row: BadRow) -> Ended:
-        return Ended(self.message.with_data(row.json), Failure.as_bad_row(row.name))
-
-
-class Enrich(RuledTransform[EnrichSettings]):
+class Enrich(EnrichingTransform[EnrichSettings]):
     """Makes an enriched TSV event, or a bad row, of each event in a Thrift collector payload."""
 
     settings_class = EnrichSettings
@@ -93,14 +58,20 @@ class Enrich(RuledTransform[EnrichSettings]):
         limits = {column: column.max_length for column in COLUMNS if column.max_length} | settings.atomic_fields_limits
         self._limits = [(column.index, limit) for column, limit in limits.items()]
         folder = settings.enrichments_path
-        self._downloads = Downloads(folder.download_name if folder else "")
-        self._context = Context(self.counters, limits, settings.script_timeout_sec, self._downloads, settings.copies)
+        files, self._downloads = folder.files if folder else [], Downloads(folder.download_name if folder else "")
+        self._context = Context(self.counters, limits, settings, self._downloads, {file.name for file in files})
         try:
-            self._enrichments = build_enrichments(folder.files if folder else [], self._context)
+            self._enrichments = build_enrichments(files, self._context)
         except ValueError as error:
             raise ConfigError(str(error), "enrichments_path") from None
         self.rules = [rule for enrichment in self._enrichments for rule in enrichment.rules]
+        if any(enrichment.waits_for_a_service for enrichment in self._enrichments):  # a slice shares one wait
+            self.messages_at_once, self.bytes_at_once = _EVENTS_AT_ONCE, MIB // 2
         self._logged: set[str] = set()
+        self._opened = contextlib.AsyncExitStack()
+
+    def make_failed_events(self, *, with_values: bool) -> None:
+        self.settings = replace(self.settings, _failed_events="with values" if with_values else "without values")
 
     @property
     def masks_personal_data(self) -> bool:
@@ -120,10 +91,15 @@ class Enrich(RuledTransform[EnrichSettings]):
 
     async def open(self) -> None:
         self.receive_report(list(self._context.warnings))
-        await self._downloads.open()
+        async with contextlib.AsyncExitStack() as opened:
+            parts: list[Downloads | Enrichment] = [self._downloads, *self._enrichments]
+            for part in parts:
+                await part.open()
+                opened.push_async_callback(part.close)
+            self._opened = opened.pop_all()
 
     async def close(self) -> None:
-        await self._downloads.close()
+        await self._opened.aclose()
 
     def take_report(self) -> list[str] | None:
         warnings = list(self._context.warnings)
@@ -140,7 +116,7 @@ class Enrich(RuledTransform[EnrichSettings]):
 
     def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
         etl_ms = time.time_ns() // 10**6
-        yields = [_Yield(message, etl_ms) for message in messages]
+        yields = [Yield(message, etl_ms) for message in messages]
         found = self._read(yields)
         while some := list(islice(found, _EVENTS_AT_ONCE)):
             self._enrich([item for _, item in some if isinstance(item, Draft)])
@@ -148,7 +124,7 @@ class Enrich(RuledTransform[EnrichSettings]):
                 self._finish(owner, item)
         return [owner.pieces for owner in yields]
 
-    def _read(self, yields: list[_Yield]) -> Iterator[tuple[_Yield, Draft | BadRow]]:
+    def _read(self, yields: list[Yield]) -> Iterator[tuple[Yield, Draft | BadRow]]:
         for owner in yields:
             most_missed, size = self._resolver.missed + _MOST_UNKNOWN_SCHEMAS, len(owner.message.data)
             try:
@@ -167,17 +143,28 @@ class Enrich(RuledTransform[EnrichSettings]):
         for enrichment in self._enrichments:
             enrichment.enrich_all([event for event in events if not event.dropped])
 
-    def _finish(self, owner: _Yield, item: Draft | BadRow) -> None:
+    def _finish(self, owner: Yield, item: Draft | BadRow) -> None:
         if isinstance(item, BadRow):
             owner.add_row(item)
         elif item.dropped:
             owner.add(Ended(owner.message.with_data(item.to_tsv()), FILTERED))
         else:
-            self._validate(item)
-            if item.violations:
-                owner.add_row(item)
-            else:
-                owner.add(self._as_message(owner.message, item))
+            self._finish_event(owner, item)
+
+    def _finish_event(self, owner: Yield, event: Draft) -> None:
+        valid, too_long = self._validate(event)
+        if not event.violations:
+            event.entities |= valid
+            owner.add(self._as_message(owner.message, event))
+            return
+        owner.add_row(event)  # with its invalid entities and columns
+        if (wanted := self.settings._failed_events) != "none":
+            event.entities |= valid
+            for column in too_long:
+                event[column] = ""
+            event.derive(failure_entities(event, with_values=wanted == "with values"))
+            if isinstance(line := self._as_message(owner.message, event), Message):
+                owner.add_failed_event(line)
 
     def _as_message(self, request: Message, item: Draft) -> Message | Ended:
         """Copies are replaced after validation, so that a longer replacement makes no bad row."""
@@ -187,16 +174,17 @@ class Enrich(RuledTransform[EnrichSettings]):
         except BadEventError as error:
             return Ended(request.with_event(event, "tsv"), Failure.in_step("failed to mask copies", str(error)))
 
-    def _validate(self, event: Draft) -> None:
-        """The third phase."""
+    def _validate(self, event: Draft) -> tuple[dict[str, list[Entity]], list[str]]:
+        """The third phase. Returns the valid entities of the columns where that is news, and what is too long."""
+        valid = {}
         for column, trusted in event.trusted.items():
             checked = self._resolver.check(event.entities[column], trusted)
             event.notes += checked.notes
-            event.late_violations += checked.problems
-            if not checked.problems:  # a bad row shows them all
-                event.entities[column] = checked.valid
+            event.late_violations += entity_violations(checked, column)
+            valid[column] = checked.valid
         if event.notes:
-            event.entities["derived_contexts"] = with_notes(event.entities["derived_contexts"], event.notes)
+            derived = valid.get("derived_contexts", event.entities["derived_contexts"])
+            valid["derived_contexts"] = with_notes(derived, event.notes)
         texts = event.texts
         too_long = [
             (COLUMNS[index].name, f"is longer than {limit} characters")
@@ -205,5 +193,7 @@ class Enrich(RuledTransform[EnrichSettings]):
         ]
         if too_long and self.settings.accept_invalid:
             self.counters["accepted with too long a column"] += 1
+            too_long = []
         elif too_long:
-            event.late_violations.append(atomic_violation("atomic_field_length_exceeded", too_long))
+            event.late_violations.append(atomic_violation("atomic_field_length_exceeded", too_long, event))
+        return valid, [column for column, _ in too_long]

@@ -54,8 +54,9 @@ class ChainPlan:
     """All that a worker needs to build the chain."""
 
     steps: list[StepPlan]
-    route_count: int = 1
+    route_count: int = 1  # without that of failed events
     keeps_originals: bool = False
+    failed_events_route: int | None = None
 
     @classmethod
     def of(cls, config: "Config") -> "ChainPlan":
@@ -64,7 +65,8 @@ class ChainPlan:
             StepPlan(type(step.transform), step.transform.settings, step.number, routes.get(step.route or ""))
             for step in config.all_steps
         ]
-        return cls(steps, len(routes), config.keeps_originals)
+        failed = next((index for index, route in enumerate(config.routes) if route.takes_failed_events), None)
+        return cls(steps, len(routes) - (failed is not None), config.keeps_originals, failed)
 
 
 class BatchBrokeError(Exception):
@@ -81,6 +83,9 @@ class Chain:
         for index, step in enumerate(plan.steps):
             if step.route is not None:
                 self.routes.setdefault(step.route, []).append(index)
+        self.of_failed_events = (
+            [] if plan.failed_events_route is None else self.routes.pop(plan.failed_events_route, [])
+        )
 
     def run(self, request: Request) -> Pausing[Result]:
         """Raises BatchBrokeError."""
@@ -136,7 +141,9 @@ class _Run:
         self._tallies = [Tally() for _ in chain.steps]
         self._calls: Counter[int] = Counter()
         self._kept, self._filtered, self._failed = _Ended(), _Ended(), _Ended()
-        self._kept_by_route = {route: _Ended() for route in chain.routes}
+        routes = (*chain.routes, chain.plan.failed_events_route)
+        self._kept_by_route = {route: _Ended() for route in routes if route is not None}
+        self._failed_events: set[int] = set()  # their ids
         self._failures: list[tuple[int | None, Failure]] = []
         # The ids that a step has suppressed; and the inputs for which that was the end.
         self._withheld: list[int] = []
@@ -156,6 +163,8 @@ class _Run:
                 flow = yield from self._step(index, flow, self._filtered)
             self._suppressed += map(self._origin, self._withheld)
             self._withheld.clear()
+            if self._failed_events:
+                flow = yield from self._divert_failed_events(flow)
             if len(chain.routes) < chain.plan.route_count:
                 self._kept.extend(*flow)
             if chain.routes:
@@ -178,6 +187,18 @@ class _Run:
         while next_sizes := sizes[end : end + at_once]:
             end += max(bisect_right(list(accumulate(next_sizes)), most_bytes), 1) if most_bytes else len(next_sizes)
             yield end
+
+    def _divert_failed_events(self, shared: _Flow) -> Pausing[_Flow]:
+        """Returns the other messages."""
+        others, failed, route = _Flow([], []), _Flow([], []), self._chain.plan.failed_events_route
+        for message, identity in zip(*shared, strict=True):
+            (failed if identity in self._failed_events else others).add(message, identity)
+        for index in self._chain.of_failed_events:
+            failed = yield from self._step(index, failed, _Ended())
+        assert route is not None
+        self._kept_by_route[route].extend(*failed)
+        self._failed_events.clear()
+        return others
 
     def _fan_out(self, shared: _Flow) -> Pausing[None]:
         """Messages are immutable, so every route starts from the same ones, with whatever they carry parsed."""
@@ -220,7 +241,11 @@ class _Run:
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
             kept = _Flow(outcomes, given.ids)  # type: ignore[arg-type]
-        elif kinds <= _KEPT_OR_MARKED and (passed := self._without_filtered(given, outcomes, filtered)) is not None:
+        elif (
+            kinds <= _KEPT_OR_MARKED
+            and not self._failed_events
+            and (passed := self._without_filtered(given, outcomes, filtered)) is not None
+        ):
             kept = passed
         else:
             kept = self._sort_out(index, given, outcomes, filtered)
@@ -245,8 +270,13 @@ class _Run:
 
     def _sort_out(self, index: int, given: _Flow, outcomes: list[StepOutcome], filtered: _Ended) -> _Flow:
         kept, step = _Flow([], []), self._chain.plan.steps[index]
+        failed_events_route = self._chain.plan.failed_events_route
 
         def end(message: Message, identity: int, outcome: object) -> None:
+            is_failed_event = identity in self._failed_events
+            if is_failed_event and (isinstance(outcome, Mark) or outcome == []):  # its bad row stands for it
+                self._tallies[index].filtered += 1
+                return
             if outcome is FILTERED or outcome == []:
                 filtered.add(message, identity)
                 return
@@ -257,7 +287,9 @@ class _Run:
             if not isinstance(outcome, Failure):
                 outcome = self._chain.steps[index].crash_failure("the step gave no outcome")
             self._tallies[index].failed += 1
-            self._failures.append((step.route, replace(outcome, step=step.number)))
+            # So that a replay cannot send a failed event to the other routes.
+            route = failed_events_route if is_failed_event else step.route
+            self._failures.append((route, replace(outcome, step=step.number)))
             self._failed.add(message, identity)
 
         for message, identity, outcome in zip(*given, outcomes, strict=True):
@@ -274,10 +306,15 @@ class _Run:
                 for piece in outcome:
                     key = len(self._inputs) + len(self._pieces)
                     self._pieces[key] = _Piece(self._origin(identity), identity, step.number, piece.data)
-                    if isinstance(piece, Ended):
-                        end(piece.message, key, piece.outcome)
-                    else:
+                    if identity in self._failed_events:
+                        self._failed_events.add(key)
+                    if not isinstance(piece, Ended):
                         kept.add(piece, key)
+                    elif piece.outcome is not Mark.FAILED_EVENT:
+                        end(piece.message, key, piece.outcome)
+                    elif failed_events_route is not None:
+                        self._failed_events.add(key)
+                        kept.add(piece.message, key)
         return kept
 
     def _may_become(self, message: Message, identity: int, size: int, splits: bool = False) -> bool:

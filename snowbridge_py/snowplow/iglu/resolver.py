@@ -39,6 +39,7 @@ class Checked:
     notes: list[Entity] = field(default_factory=list)
     renamed: set[tuple[str, str]] = field(default_factory=set)  # URIs as sent, and as they now are
     problems: list[dict[str, Any]] = field(default_factory=list)
+    invalid: list[Entity] = field(default_factory=list)  # one for each problem
 
 
 def with_notes(derived: Sequence[Entity], notes: Sequence[Entity]) -> list[Entity]:
@@ -69,6 +70,7 @@ class Resolver:
                 continue
             if code := uri_problem(entity.schema):
                 checked.problems.append({"json": entity.schema, "error": code})
+                checked.invalid.append(entity)
                 continue
             found = self._find(entity.schema)
             problem = found.verdict.problem(entity.data) if isinstance(found.verdict, Validator) else found.verdict
@@ -76,6 +78,7 @@ class Resolver:
                 superseded = found.superseded_by and problem["error"] == "ValidationError"
                 problem = problem | {"supersededBy": found.superseded_by} if superseded else problem
                 checked.problems.append({"schemaKey": entity.schema, "error": problem})
+                checked.invalid.append(entity)
             elif version := found.superseded_by:
                 checked.valid.append(Entity(_with_version(entity.schema, version), entity.data))
                 checked.renamed.add((entity.schema, checked.valid[-1].schema))

@@ -1,5 +1,5 @@
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -17,15 +17,25 @@ from snowbridge_py.support.errors import describe_safely
 from ..conversions import clean
 from ..draft import Draft
 from .data_files import Downloads
+from .options import EnrichmentOptions
 
 T = TypeVar("T")
 
 # Of a cookie, a header or a part of `_sp`, by their entities' schemas.
 LONGEST_VALUE = 4096
+# A longer one fails its column's limit anyway. This bounds the caches.
+LONGEST_AGENT = 2000
 
 
 class Parameters(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """The shape of a file's `parameters`. A misspelt key is an error, as it is in Enrich."""
+
+
+class Location(msgspec.Struct):
+    """Of a data file."""
+
+    uri: str
+    database: str
 
 
 @dataclass
@@ -34,9 +44,9 @@ class Context:
 
     counters: Counter[str]
     limits: Mapping[Column, int]
-    script_timeout_sec: int
+    options: EnrichmentOptions
     downloads: Downloads
-    follows_copies: bool = True
+    enabled: Container[str]  # the names in the files' schemas
     # Each is logged once. They hold no message content.
     warnings: set[str] = field(default_factory=set)
 
@@ -45,6 +55,7 @@ class Enrichment:
     """The constructor raises ValueError with a line that names the file."""
 
     masks_personal_data = False
+    waits_for_a_service = False
     rules: Sequence[Rule] = ()
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
@@ -52,6 +63,12 @@ class Enrichment:
 
     def parameters(self, shape: type[T]) -> T:
         return convert(self.file.data.get("parameters", {}), shape, f"{self.file.path}, parameters")
+
+    async def open(self) -> None:
+        """In the main process. Raises FatalError."""
+
+    async def close(self) -> None:
+        pass
 
     def doubts_about_paths(self, catalog: Catalog) -> Iterable[Doubt]:
         return ()
@@ -71,8 +88,7 @@ class Enrichment:
                 self.fail(event, self.file.name, describe_safely(error))
 
     def fail(self, event: Draft, identifier: str, error: str) -> None:
-        enrichment = {"schemaKey": self.file.schema, "identifier": identifier}
-        event.failures.append({"enrichment": enrichment, "message": {"error": error}})
+        event.fail({"error": error}, {"schemaKey": self.file.schema, "identifier": identifier})
 
     def derive_pairs(self, event: Draft, schema: str, pairs: Sequence[tuple[str, str | None]]) -> None:
         fitting = [{"name": name, "value": value} for name, value in pairs if len(value or "") <= LONGEST_VALUE]

@@ -11,21 +11,32 @@ from snowbridge_py.support.spelling import nearest
 from .base import Context, Enrichment
 
 _SCRIPT = "javascript_script_config"
-# By the name in a file's schema: the versions that we read, and the module and class, imported only if it is enabled.
+# By the name in a file's schema: the newest model, and the module and class, which are imported only if it is enabled.
 _IN_ORDER = {
-    "ua_parser_config": ("1-0-", "ua_parser.UaParser"),
-    "referer_parser": ("2-0-", "referer_parser.RefererParser"),
-    "campaign_attribution": ("1-0-", "campaign_attribution.CampaignAttribution"),
-    "cross_navigation_config": ("1-0-", "cross_navigation.CrossNavigation"),
-    "event_fingerprint_config": ("1-0-", "event_fingerprint.EventFingerprint"),
-    "cookie_extractor_config": ("1-0-", "cookie_extractor.CookieExtractor"),
-    "http_header_extractor_config": ("1-0-", "http_header_extractor.HttpHeaderExtractor"),
-    "ip_lookups": ("2-0-", "ip_lookups.IpLookups"),
-    _SCRIPT: ("1-0-", "javascript.JavaScript"),
-    "anon_ip": ("1-0-", "anon_ip.AnonIp"),
-    "pii_enrichment_config": ("2-0-", "pii_pseudonymization.PiiPseudonymization"),
+    "iab_spiders_and_robots_enrichment": (1, "iab.Iab"),
+    "user_agent_utils_config": (1, "user_agent_utils.UserAgentUtils"),
+    "ua_parser_config": (1, "ua_parser.UaParser"),
+    "currency_conversion_config": (1, "currency_conversion.CurrencyConversion"),
+    "referer_parser": (2, "referer_parser.RefererParser"),
+    "campaign_attribution": (1, "campaign_attribution.CampaignAttribution"),
+    "cross_navigation_config": (1, "cross_navigation.CrossNavigation"),
+    "event_fingerprint_config": (1, "event_fingerprint.EventFingerprint"),
+    "cookie_extractor_config": (1, "cookie_extractor.CookieExtractor"),
+    "http_header_extractor_config": (1, "http_header_extractor.HttpHeaderExtractor"),
+    "yauaa_enrichment_config": (1, "yauaa.Yauaa"),
+    "ip_lookups": (2, "ip_lookups.IpLookups"),
+    "asn_lookups": (1, "asn_lookups.AsnLookups"),
+    "bot_detection_enrichment_config": (1, "bot_detection.BotDetection"),
+    _SCRIPT: (1, "javascript.JavaScript"),
+    "sql_query_enrichment_config": (1, "sql_query.SqlQuery"),
+    "api_request_enrichment_config": (1, "api_request.ApiRequest"),
+    "anon_ip": (1, "anon_ip.AnonIp"),
+    "pii_enrichment_config": (2, "pii_pseudonymization.PiiPseudonymization"),
 }
-_OTHER_USER_AGENT_PARSERS = ("yauaa_enrichment_config", "user_agent_utils_config")
+_LEFT_OUT = {
+    "weather_enrichment_config": "Snowplow has withdrawn it",
+    "event_spec_enrichment_config": "its rules come from Snowplow's paid console",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -48,7 +59,8 @@ class EnrichmentFolder:
         found = {path: EnrichmentFile.read(str(path)) for path in paths if path.suffix.lower() == ".json"}
         data_names = [file.data_file_name() for file in found.values() if file]
         for path, file in found.items():
-            if not file and path.name not in data_names:  # a list of referrers may lie beside the file that names it
+            # A list of referrers may lie beside the file that names it, or that needs it.
+            if not file and path.name not in data_names and not path.name.startswith("referers"):
                 raise ValueError(f'{path} is not an enrichment\'s file: it lacks "schema"')
         if not found:
             raise ValueError(f"the folder {folder} has no *.json file")
@@ -61,8 +73,8 @@ class EnrichmentFolder:
 def _problem(file: EnrichmentFile, files: list[EnrichmentFile]) -> str | None:
     if file.name not in _IN_ORDER:
         return f'{file} enables "{file.name}", which is not provided{_hint(file.name)}'
-    if not file.version.startswith(versions := _IN_ORDER[file.name][0]):
-        return f'{file} has version {file.version} of "{file.name}", and only {versions}* is read'
+    if not file.version.startswith(versions := tuple(f"{model}-0-" for model in range(1, _IN_ORDER[file.name][0] + 1))):
+        return f'{file} has version {file.version} of "{file.name}", and only {"* and ".join(versions)}* is read'
     first = next(other for other in files if other.name == file.name)
     if first is not file and file.name != _SCRIPT:
         return f'{first} and {file} both enable "{file.name}"'
@@ -70,8 +82,8 @@ def _problem(file: EnrichmentFile, files: list[EnrichmentFile]) -> str | None:
 
 
 def _hint(name: str) -> str:
-    if name in _OTHER_USER_AGENT_PARSERS:
-        return ' ("ua_parser_config" also parses user agents)'
+    if name in _LEFT_OUT:
+        return f' ({_LEFT_OUT[name]}); set "enabled": false in it'
     by_stem = {_stem(known): known for known in _IN_ORDER}
     match = nearest(_stem(name), by_stem, cutoff=0.8)
     return f' (did you mean "{by_stem[match]}"?)' if match else ""

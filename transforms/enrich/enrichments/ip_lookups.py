@@ -2,7 +2,6 @@ import struct
 from typing import Any
 
 import maxminddb
-import msgspec
 
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
@@ -10,8 +9,9 @@ from snowbridge_py.snowplow.requests import bare_address
 
 from ..conversions import clean
 from ..draft import Draft
-from ..tracker_json import SNOWPLOW
-from .base import Context, Enrichment, Parameters
+from .asn_lookups import ASN_SCHEMA
+from .base import Context, Enrichment, Location, Parameters
+from .data_files import DataFile
 
 # For each database, its columns and their places in a record.
 _COLUMNS: dict[str, dict[str, tuple[str | int, ...]]] = {
@@ -29,32 +29,47 @@ _COLUMNS: dict[str, dict[str, tuple[str | int, ...]]] = {
     "domain": {"ip_domain": ("domain",)},
     "connection_type": {"ip_netspeed": ("connection_type",)},
     "asn": {},
+    "organization": {"ip_organization": ("organization",)},
+    "netspeed": {"ip_netspeed": ("connection_type",)},
+}
+# Version 1 names files of a format that MaxMind has retired.
+_SUCCESSORS = {
+    "GeoLiteCity.dat": "GeoLite2-City.mmdb",
+    "GeoIPCity.dat": "GeoIP2-City.mmdb",
+    "GeoIPISP.dat": "GeoIP2-ISP.mmdb",
+    "GeoIPOrg.dat": "GeoIP2-ISP.mmdb",
+    "GeoIPDomain.dat": "GeoIP2-Domain.mmdb",
+    "GeoIPNetSpeed.dat": "GeoIP2-Connection-Type.mmdb",
+    "GeoIPNetSpeedCell.dat": "GeoIP2-Connection-Type.mmdb",
 }
 _SINGLE = struct.Struct("f")
 
 
-class _Database(msgspec.Struct):
-    uri: str
-    database: str
-
-
 class _Parameters(Parameters):
-    geo: _Database | None = None
-    isp: _Database | None = None
-    domain: _Database | None = None
-    connection_type: _Database | None = None
-    asn: _Database | None = None
+    geo: Location | None = None
+    isp: Location | None = None
+    domain: Location | None = None
+    connection_type: Location | None = None
+    asn: Location | None = None
+    # Only in version 1.
+    organization: Location | None = None
+    netspeed: Location | None = None
 
 
 class IpLookups(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
         given = self.parameters(_Parameters)
-        self._files = {
-            kind: context.downloads.data_file(place.uri, place.database, maxminddb.open_database)
-            for kind in _COLUMNS
-            if (place := getattr(given, kind))
-        }
+        self._files = {kind: self._open(place) for kind in _COLUMNS if (place := getattr(given, kind))}
+
+    def _open(self, place: Location) -> DataFile[maxminddb.Reader]:
+        name = _SUCCESSORS.get(place.database, place.database)
+        note = f"MaxMind has retired {place.database}, so {name} is read in its place" * (name != place.database)
+        self.context.warnings.update([note] if note else [])
+        try:
+            return self.context.downloads.data_file(place.uri, name, maxminddb.open_database)
+        except ValueError as error:
+            raise ValueError("; ".join(filter(None, [note, str(error)]))) from None
 
     def enrich(self, event: Draft) -> None:
         if not (address := bare_address(event["user_ipaddress"])):
@@ -73,7 +88,7 @@ class IpLookups(Enrichment):
                 organization = _at(record, "autonomous_system_organization")
                 system = {"number": number} | ({"organization": organization} if organization else {})
         if system:
-            event.derive([make_entity(f"{SNOWPLOW}/asn/jsonschema/1-0-1", system)])
+            event.derive([make_entity(ASN_SCHEMA, system)])
 
 
 def _at(record: Any, *path: str | int) -> Any:

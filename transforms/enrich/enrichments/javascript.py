@@ -3,11 +3,11 @@ import msgspec
 from snowbridge_py.plugin import BadEventError, ConfigError
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
-from snowbridge_py.snowplow.entities import Entity, parse_entities
+from snowbridge_py.snowplow.entities import parse_entities
 
 from ...javascript.enrichment_runtime import IGNORED_SETTER, Returned, decode_returned, file_script, make_runtime
 from ...javascript.runtime import Stopped
-from ..draft import Draft
+from ..draft import SCRIPT_IDENTIFIER, Draft
 from .base import Context, Enrichment
 
 
@@ -18,7 +18,7 @@ class JavaScript(Enrichment):
         super().__init__(file, context)
         script, params = file_script(file)
         try:
-            self._runtime = make_runtime(script, params, context.script_timeout_sec, with_headers=True)
+            self._runtime = make_runtime(script, params, context.options.script_timeout_sec, with_headers=True)
         except ConfigError as error:
             raise ValueError(str(error)) from None
 
@@ -39,20 +39,14 @@ class JavaScript(Enrichment):
             self.context.warnings.add(IGNORED_SETTER)
         for index, text in returned.changes.items():
             if (column := COLUMNS[index]).holds_json:
-                _replace(event, column.name, parse_entities(column, text))
+                event.replace_entities(column.name, parse_entities(column, text))
             else:
                 event.texts[index] = text
         if returned.failure:
             self._fail(event, returned.failure[1])
         elif returned.entities or returned.erase:
             earlier = [] if returned.erase else event.entities["derived_contexts"]
-            _replace(event, "derived_contexts", returned.entities + earlier)
+            event.replace_entities("derived_contexts", returned.entities + earlier)
 
     def _fail(self, event: Draft, cause: str) -> None:
-        self.fail(event, "Javascript enrichment", f"Error during execution of JavaScript function: [{cause[:450]}]")
-
-
-def _replace(event: Draft, column: str, entities: list[Entity]) -> None:
-    """What differs from before is validated in the third phase."""
-    event.trusted.setdefault(column, set(map(Entity.identity, event.entities[column])))
-    event.entities[column] = entities
+        self.fail(event, SCRIPT_IDENTIFIER, f"Error during execution of JavaScript function: [{cause[:450]}]")

@@ -1,11 +1,8 @@
 import hashlib
-import re
 from collections.abc import Iterator
 from itertools import islice, product, takewhile
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-import jsonpath
-import msgspec
 from jsonpath.segments import JSONPathChildSegment
 from jsonpath.selectors import NameSelector
 
@@ -20,6 +17,7 @@ from snowbridge_py.snowplow.schemas import Criterion
 
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
+from .json_paths import EntityPath, JsonPath
 
 _Column = Literal[
     "user_id", "user_ipaddress", "user_fingerprint", "domain_userid", "network_userid", "domain_sessionid",
@@ -27,32 +25,23 @@ _Column = Literal[
     "mkt_clickid", "se_category", "se_action", "se_label", "se_property",
 ]  # fmt: skip
 _ALSO_IN_THE_URL = ("mkt_term", "mkt_content", "mkt_clickid", "refr_domain_userid")
-_CRITERION = r"^iglu:[\w.-]+/[\w-]+/[\w-]+/([1-9]\d*|\*)-(0|[1-9]\d*|\*)-(0|[1-9]\d*|\*)\Z"
-# Enrich's manual writes `$.['a', 'b']`, which standard JSONPath refuses.
-_DOT_BEFORE_BRACKET = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")|(?<!\.)\.(?=\[)""")
 _MOST_PATHS = 100
-_decode = msgspec.json.Decoder(float_hook=float).decode
+_BEFORE_SALTS = "1-0-0"
 
 
 class _Pojo(Parameters):
     field: _Column
 
 
-class _Json(Parameters):
-    field: Literal["unstruct_event", "contexts", "derived_contexts"]
-    schema_criterion: Annotated[str, msgspec.Meta(pattern=_CRITERION)]
-    json_path: Annotated[str, msgspec.Meta(pattern=r"^\$")]
-
-
 class _Item(Parameters):
     pojo: _Pojo | None = None
-    json: _Json | None = None
+    json: EntityPath | None = None
     optional: bool = False
 
 
 class _Pseudonymize(Parameters):
     hash_function: Literal["MD5", "SHA-1", "SHA-256", "SHA-384", "SHA-512"]
-    salt: str
+    salt: str | None = None
 
 
 class _Strategy(Parameters):
@@ -73,15 +62,12 @@ class _Rule:
 
 
 class _PathRule(_Rule):
-    def __init__(self, given: _Json, is_optional: bool, file: EnrichmentFile) -> None:
+    def __init__(self, given: EntityPath, is_optional: bool, file: EnrichmentFile) -> None:
         super().__init__(given.field, is_optional)
         self._given = given
         self.label += f" {given.schema_criterion} {given.json_path}"
         self.criterion = Criterion.from_text(given.schema_criterion).pattern
-        try:
-            self.path = jsonpath.compile(_DOT_BEFORE_BRACKET.sub(r"\1", given.json_path))
-        except jsonpath.JSONPathError:
-            raise ValueError(f"{file}: {given.json_path} is not a JSONPath; write an odd name as $['2fa']") from None
+        self.path = JsonPath(given.json_path, file)
 
     def doubts(self, catalog: Catalog) -> Iterator[Doubt]:
         """Of the path's keys, as far as it names them one by one."""
@@ -99,7 +85,9 @@ class _PathRule(_Rule):
         return [Field(name, None, name.casefold()) for name in names]
 
     def _named_keys(self) -> Iterator[tuple[str, ...]]:
-        return islice(product(*takewhile(bool, map(_keys_in, getattr(self.path, "segments", ())))), _MOST_PATHS)
+        return islice(
+            product(*takewhile(bool, map(_keys_in, getattr(self.path.compiled, "segments", ())))), _MOST_PATHS
+        )
 
 
 def _keys_in(segment: Any) -> list[str]:
@@ -116,14 +104,16 @@ class PiiPseudonymization(Enrichment):
         if any(bool(item.pojo) == bool(item.json) for item in given.pii):
             raise ValueError(f'{file}: each item of pii needs one of "pojo" and "json"')
         self._anonymous_only = convert(file.data.get("anonymousOnly", False), bool, f"{file}, anonymousOnly")
-        self._salt = given.strategy.pseudonymize.salt
+        if given.strategy.pseudonymize.salt is None and file.version != _BEFORE_SALTS:
+            raise ValueError(f"{file}: pseudonymize needs a salt")
+        self._salt = given.strategy.pseudonymize.salt or ""
         self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
         self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
         self.rules = [*(_Rule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
         # So that a rule which never matches shows as 0.
         context.counters.update({rule.label: 0 for rule in self.rules})
-        for column in set(self._columns) & set(() if context.follows_copies else _ALSO_IN_THE_URL):
+        for column in set(self._columns) & set(() if context.options.copies else _ALSO_IN_THE_URL):
             context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
 
     def doubts_about_paths(self, catalog: Catalog) -> Iterator[Doubt]:
@@ -157,9 +147,8 @@ class PiiPseudonymization(Enrichment):
         return digest
 
     def _hashed(self, entity: Entity, rule: _PathRule, event: Draft) -> Entity:
-        data = _decode(entity.data)
         places: dict[tuple[Any, ...], Any] = {}
-        for parts, value in _find(rule, data):
+        for parts, value in rule.path.find(entity.data):
             places |= (
                 {(*parts, at): item for at, item in enumerate(value)} if isinstance(value, list) else {parts: value}
             )
@@ -180,19 +169,3 @@ class PiiPseudonymization(Enrichment):
                 parent = parent[step]
             parent[last] = self._hash(text, event)
         return make_entity(entity.schema, root[0])
-
-
-def _find(rule: _PathRule, data: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
-    """The keys that lead to each match, and its value."""
-    if isinstance(data, str):  # the library would read it as JSON text
-        yield from [((), data)] * (str(rule.path) == "$")
-        return
-    for match in rule.path.finditer(data):
-        keys: list[Any] = []
-        value = data
-        for part in match.parts:
-            if not isinstance(value, dict | list):  # it slices strings too
-                break
-            keys.append(str(part) if isinstance(value, dict) else part)  # and finds the key "0" for [0]
-            value = value[keys[-1]]
-        yield tuple(keys), value

@@ -1,3 +1,4 @@
+import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple
@@ -28,8 +29,8 @@ _ByMedium = dict[str, dict[str, _Entry]]
 
 class _Parameters(Parameters):
     internal_domains: list[str]
-    uri: str
-    database: str
+    uri: str = ""
+    database: str = ""
     referrers: _ByMedium = {}  # noqa: RUF012
 
 
@@ -61,7 +62,14 @@ class RefererParser(Enrichment):
         def load(path: Path) -> _Table:
             return _Table(msgspec.json.decode(path.read_text("utf-8-sig"), type=_ByMedium), given.referrers)
 
-        self._file = context.downloads.data_file(given.uri, given.database, load)
+        uri, database = given.uri, given.database
+        if file.version.startswith("1-") and not database:
+            uri, database = os.path.split(context.options.referers_path)
+            if not database:
+                raise ValueError(f"{file} relies on a list that only Enrich bundles; name your copy in referers_path")
+        elif not database:
+            raise ValueError(f"{file} needs uri and database, which name the list of referrers")
+        self._file = context.downloads.data_file(uri, database, load)
 
     def enrich(self, event: Draft) -> None:
         table, url = self._file.get(), event.referrer

@@ -11,11 +11,9 @@ from snowbridge_py.support.memo import memoized
 
 from ..draft import Draft
 from ..tracker_json import SNOWPLOW
-from .base import Context, Enrichment, Parameters
+from .base import LONGEST_AGENT, Context, Enrichment, Parameters
 
 _SCHEMA = f"{SNOWPLOW}/ua_parser_context/jsonschema/1-0-0"
-# A longer one fails its column's limit anyway. This bounds the cache.
-_LONGEST_AGENT = 2000
 _PARTS = {"Major": "major", "Minor": "minor", "Patch": "patch", "PatchMinor": "patch_minor"}
 
 
@@ -63,4 +61,4 @@ class UaParser(Enrichment):
     def enrich(self, event: Draft) -> None:
         if agent := event["useragent"]:
             rules = self._file.get() if self._file else self._built_in
-            event.derive([rules.entity(agent[:_LONGEST_AGENT])])
+            event.derive([rules.entity(agent[:LONGEST_AGENT])])

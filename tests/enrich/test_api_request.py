@@ -1,0 +1,146 @@
+import json
+import random
+import threading
+
+import pytest
+
+from tests.support.command import DATA_ONLY, FAILURE_FILE, chain, free_port, read_lines, wait_until
+from tests.support.enrichments import NO_CACHE, as_lines, derived, enrich_steps, put_api, run_enrich
+from tests.support.events import entity, wrap
+from tests.support.payloads import post, put_schema
+
+FOUND = (200, b'{"profile": {"tier": 2, "spent": 19.90}}')
+
+
+@pytest.fixture(autouse=True)
+def _schemas(daemon):
+    put_schema(daemon.folder / "iglu", "com.shop/profile", {"properties": {"tier": {"type": "integer"}}})
+    put_schema(daemon.folder / "iglu", "com.shop/basket", {})
+
+
+def users(*names):
+    return post(*({"uid": name} for name in names))
+
+
+def start(daemon, *payloads):
+    process = daemon.start(chain(enrich_steps(daemon.folder), "worker_pool = 1") + DATA_ONLY + FAILURE_FILE)
+    send(process, *payloads)
+    return process
+
+
+def send(process, *payloads):
+    process.stdin.write(b"\n".join([*as_lines(*payloads), b""]))
+    process.stdin.flush()
+
+
+@pytest.mark.parametrize("ignore", [False, True])
+def test_answers_and_errors(daemon, folder, receiver, ignore):
+    put_api(folder, f"{receiver.url}/users/{{{{ user }}}}", ignoreOnError=ignore)
+    answers = {"ann+lee": FOUND, "bob": (200, b"{}"), "eve": (200, b"<p>"), "odd": (200, b'{"profile": {"tier": "x"}}')}
+    receiver.answer = lambda request: answers.get(request.path[7:], 404)
+    done = run_enrich(daemon, users("ann lee", "bob", "cy", "eve", "odd", "", "ann lee"))
+
+    found = [derived(event, "profile") for event in done.events]
+    assert found == [{"tier": 2, "spent": 19.9}, *[None] * (4 if ignore else 1), {"tier": 2, "spent": 19.9}]
+    assert b"19.90" in done.lines[0]
+    errors = [row[0]["message"]["error"] for row in done.rows[:-1]]
+    said = ["the answer has nothing at $.profile", "status 404", "the answer is not JSON of at most 50 levels"]
+    assert (errors, done.rows[-1][0]["error"]["dataReports"][0]["path"]) == ([] if ignore else said, "$.tier")
+    assert len(receiver.requests) == 5
+    assert receiver.requests[0].headers["Authorization"] == "Basic cmVhZGVyOnMzY3JldA=="
+
+
+def test_an_events_text_stays_text(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/users/{{{{user}}}}?q={{{{user}}}}")
+    receiver.answer = lambda request: FOUND
+    done = run_enrich(daemon, users("../a?b=c&d#{{user}}%2F é", "..", "."))
+    encoded = "..%2Fa%3Fb%3Dc%26d%23%7B%7Buser%7D%7D%252F+%C3%A9"
+    assert ([one.path for one in receiver.requests], len(done.events)) == ([f"/users/{encoded}?q={encoded}"], 3)
+
+
+def test_inputs_from_entities_go_into_a_body(daemon, folder, receiver):
+    basket = {"field": "contexts", "schemaCriterion": "iglu:com.shop/basket/jsonschema/1-*-*"}
+    paths = {"skus": "$.items[*].sku", "total": "$.total", "first": "$.items[0]", "gift": "$.gift"}
+    inputs = [{"key": key, "json": basket | {"jsonPath": path}} for key, path in paths.items()]
+    put_api(
+        folder, receiver.url, method="PUT", inputs=[*inputs, {"key": "visit", "pojo": {"field": "domain_sessionidx"}}]
+    )
+    receiver.answer = lambda request: FOUND
+    data = {"items": [{"sku": "a"}, {"sku": "b"}], "total": 1.5, "gift": None}
+    items = [{"vid": "3", "co": wrap([entity("com.shop/basket", one)])} for one in (data, {"total": 1})]
+    assert [bool(derived(event, "profile")) for event in run_enrich(daemon, post(*items)).events] == [True, False]
+    (request,) = receiver.requests
+    assert json.loads(request.body) == {
+        "skus": "a,b",
+        "total": "1.5",
+        "first": '{"sku":"a"}',
+        "gift": "null",
+        "visit": "3",
+    }
+
+
+def test_keys_are_asked_at_the_same_time_within_the_bound(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}", timeout=30_000)
+    together, open_at_once = threading.Barrier(8), []
+
+    def answer(request):
+        arrived = len(receiver.requests)
+        together.wait(30)
+        open_at_once.append(arrived - len(open_at_once))
+        return FOUND
+
+    receiver.answer = answer
+    done = run_enrich(daemon, *(users(f"u{at}") for at in range(40)), max_api_requests=8)
+    assert (len(done.events), len(receiver.requests), max(open_at_once)) == (40, 40, 8)
+
+
+@pytest.mark.parametrize("outage", [500, 503, 429, None])
+def test_an_outage_makes_no_bad_row(daemon, folder, receiver, outage):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    receiver.answer = lambda request: outage
+    process = start(daemon, users("ann", "bob"))
+    wait_until(lambda: sum(one.path == "/ann" for one in receiver.requests) >= 5)
+    receiver.answer = lambda request: FOUND
+    done = daemon.finish(process)
+    assert (done.stdout.count(b'"tier":2'), done.failures) == (2, [])
+    assert "service is down, so its batch waits: api-request" in done.stderr
+    assert "ann" not in done.stderr
+
+
+@pytest.mark.parametrize("failure", [500, None])
+def test_a_key_that_always_fails_stalls_no_other_even_if_it_comes_first(daemon, folder, receiver, failure):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    receiver.answer = lambda request: {"/bad": failure, "/worse": failure, "/ann": FOUND}.get(request.path, 404)
+    process = start(daemon, users("bad"))
+    wait_until(lambda: read_lines(daemon.folder / "failed-events.jsonl"))
+    send(process, users("worse", "ann", "bad"))
+    done = daemon.finish(process)
+    assert (done.stdout.count(b'"tier":2'), len(done.failures)) == (1, 3)
+    assert "while other keys are answered" in json.dumps(done.failures[0])
+
+
+def test_a_service_that_fails_at_random_fails_no_event(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    dice = random.Random(1)
+    receiver.answer = lambda request: 500 if dice.random() < 0.3 else FOUND
+    done = run_enrich(daemon, users(*map(str, range(150))))
+    assert (len(done.events), done.rows) == (150, [])
+
+
+def test_the_last_good_result_outlasts_an_outage(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
+    receiver.answer_in_turn(FOUND, then=503)
+    process = start(daemon, users("ann"))
+    wait_until(lambda: read_lines(process.out))
+    send(process, users("ann"))
+    assert (daemon.finish(process).stdout.count(b'"tier":2'), len(receiver.requests)) == (2, 2)
+
+
+def test_ignore_on_error_never_waits(daemon, folder, receiver):
+    put_api(folder, f"http://127.0.0.1:{free_port()}/{{{{user}}}}", ignoreOnError=True)
+    assert len(run_enrich(daemon, users("ann")).events) == 1
+    put_api(folder, f"{receiver.url}/{{{{user}}}}", timeout=50, ignoreOnError=True, cache=NO_CACHE)
+    never = threading.Event()
+    receiver.answer = lambda request: never.wait(5) and None
+    done = run_enrich(daemon, users(*map(str, range(500))), max_api_requests=8)
+    assert (len(done.events), len(receiver.requests) < 100) == (500, True)

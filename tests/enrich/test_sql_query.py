@@ -1,0 +1,104 @@
+import pytest
+
+from tests.support.command import DATA_ONLY, FAILURE_FILE, chain, read_lines, wait_until
+from tests.support.databases import PASSWORD, serve_database
+from tests.support.enrichments import NO_CACHE, as_lines, derived, derived_entities, enrich_steps, put_sql, run_enrich
+from tests.support.payloads import post, put_schema
+
+PLAN = "SELECT plan_name FROM accounts WHERE login = ?"
+
+
+@pytest.fixture(scope="module", params=["postgresql", "mysql"])
+def real_database(request):
+    with serve_database(request.param) as database:
+        database.execute(
+            "CREATE TABLE accounts (login varchar(40), plan_name text)",
+            "INSERT INTO accounts VALUES ('ann', 'gold'), ('two', 'a'), ('two', 'b'), ('007', 'spy'), ('7', 'plain')",
+            "CREATE TABLE kinds (id int, price decimal(8, 2), day date, seen timestamp(3), extra json, planName2 text)",
+            """INSERT INTO kinds VALUES (7, 19.90, '2026-01-02', '2026-01-02 03:04:05', '{"a": [1]}', '12')""",
+        )
+        yield database
+
+
+@pytest.fixture(autouse=True)
+def _schemas(daemon):
+    put_schema(daemon.folder / "iglu", "com.shop/account", {})
+
+
+def users(*names):
+    return post(*({"uid": name} for name in names))
+
+
+def test_rows_and_bound_values(daemon, folder, real_database):
+    put_sql(folder, real_database.parameters(), f"{PLAN} AND 'a?%s' LIKE 'a%' /* ? */")
+    others = [f"user{at}" for at in range(60)]  # more at once than the server allows connections
+    done = run_enrich(daemon, users("ann", "bob", "two", "", "007", "x' OR '1'='1", "x\\' OR 1=1 -- ", *others))
+    assert [derived(event, "account") for event in done.events] == [
+        {"planName": "gold"},
+        None,
+        None,
+        {"planName": "spy"},
+        *[None] * 62,
+    ]
+    ((error,),) = done.rows
+    assert error["message"] == {"error": "the query gave 2 rows, and expectedRows is AT_MOST_ONE"}
+    assert "service is down" not in done.stderr
+
+
+def test_all_rows_and_every_row(daemon, folder, real_database):
+    def found(**output):
+        put_sql(folder, real_database.parameters(), f"{PLAN} ORDER BY 1", **output)
+        return [
+            [one["data"] for one in derived_entities(event)] for event in run_enrich(daemon, users("two", "bob")).events
+        ]
+
+    assert found(rows="AT_LEAST_ZERO", describes="ALL_ROWS", names="PASCAL_CASE") == [
+        [[{"PlanName": "a"}, {"PlanName": "b"}]],
+        [[]],
+    ]
+    assert found(rows="AT_LEAST_ONE", names="UPPER_CASE") == [[{"PLAN_NAME": "a"}, {"PLAN_NAME": "b"}]]
+
+
+def test_types(daemon, folder, real_database):
+    sql = 'SELECT id, price, day, seen, extra, planName2 AS "planName2", NULL AS nothing FROM kinds WHERE id = ?'
+    put_sql(folder, real_database.parameters(), sql, names="SNAKE_CASE")
+    done = run_enrich(daemon, users("7", "seven"))
+    assert (
+        b'{"id":7,"price":19.90,"day":"2026-01-02T00:00:00.000Z","seen":"2026-01-02 03:04:05.0","extra":{"a":[1]},'
+        b'"plan_name_2":"12","nothing":null}'
+    ) in done.lines[0]
+    assert (len(done.lines) + len(done.rows), "seven" in str(done.rows)) == (2, False)
+
+
+def start(daemon, **options):
+    process = daemon.start(chain(enrich_steps(daemon.folder, **options), "worker_pool = 1") + DATA_ONLY + FAILURE_FILE)
+    send(process)
+    return process
+
+
+def send(process):
+    process.stdin.write(as_lines(users("ann"))[0] + b"\n")
+    process.stdin.flush()
+
+
+def test_an_outage_is_waited_out(daemon, folder, real_database):
+    put_sql(folder, real_database.parameters(), PLAN, cache=NO_CACHE)
+    process = start(daemon)
+    wait_until(lambda: read_lines(process.out))
+    real_database.stop()
+    try:
+        send(process)
+        wait_until(lambda: "sql-query: cannot connect" in process.log())
+    finally:
+        real_database.start()
+    done = daemon.finish(process)
+    assert (done.stdout.count(b"gold"), done.failures, PASSWORD in done.stderr) == (2, [], False)
+
+
+def test_the_certificate_is_verified(daemon, folder, real_database):
+    put_sql(folder, real_database.parameters(sslMode=True), PLAN)
+    process = start(daemon)
+    wait_until(lambda: "cannot connect: certificate" in process.log())
+    process.kill()
+    for options in ({"sql_ca_file": real_database.ca_file}, {"sql_skip_verify_tls": True}):
+        assert b"gold" in run_enrich(daemon, users("ann"), **options).stdout

@@ -1,0 +1,122 @@
+"""Real PostgreSQL and MySQL servers on loopback, with TLS, a database `crm` and a user `reader`."""
+
+import contextlib
+import os
+import shutil
+import subprocess
+import tempfile
+from pathlib import Path
+
+import mysql.connector
+import psycopg
+
+from tests.support.certificates import Certificates
+from tests.support.command import free_port, wait_until
+from tests.support.tools import conda_program, listening
+
+PASSWORD = "s3cret-pass"
+_USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
+
+
+class Database:
+    def __init__(self, kind, folder):
+        self.kind, self._folder, self.port = kind, folder, free_port()
+        self.ca_file = (certificates := Certificates(folder)).ca_file
+        self._pem, self._running = certificates.server_file, contextlib.ExitStack()
+
+    def parameters(self, **changes):
+        usual = {"host": "127.0.0.1", "port": self.port, "sslMode": False, "database": "crm"}
+        return {self.kind: usual | {"username": "reader", "password": PASSWORD} | changes}
+
+    def start(self):
+        self._running.enter_context(listening(self._command, self.port, self._user))
+        wait_until(self._is_ready)
+
+    def stop(self):
+        self._running.close()
+
+    def _is_ready(self):
+        with contextlib.suppress(psycopg.Error, mysql.connector.Error), self._connect(None):
+            return True
+
+    def execute(self, *statements, database="crm"):
+        with self._connect(database) as connection, connection.cursor() as cursor:
+            for statement in statements:
+                cursor.execute(statement)
+
+
+class PostgreSql(Database):
+    def __init__(self, folder):
+        super().__init__("postgresql", folder)
+        programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or Path(shutil.which("initdb")).parent
+        self._user, data = _USER, folder / "data"
+        os.chmod(self._pem, 0o600)
+        for path in (folder, self._pem) if _USER else ():
+            shutil.chown(path, _USER)
+        init = [programs / "initdb", "--username=admin", "--auth=trust", "--no-sync", "--encoding=UTF8", "--locale=C"]
+        subprocess.run([*init, data], user=_USER, cwd=folder, check=True, capture_output=True)
+        (data / "pg_hba.conf").write_text(
+            "host all admin 127.0.0.1/32 trust\nhost all all 127.0.0.1/32 scram-sha-256\n"
+        )
+        tls = ["--ssl=on", f"--ssl_cert_file={self._pem}", f"--ssl_key_file={self._pem}"]
+        self._command = [
+            programs / "postgres",
+            "-D",
+            data,
+            "-p",
+            str(self.port),
+            "-h",
+            "127.0.0.1",
+            "-k",
+            "",
+            "-F",
+            *tls,
+        ]
+        self.start()
+        user = f"CREATE USER reader PASSWORD '{PASSWORD}' CONNECTION LIMIT 6 IN ROLE pg_read_all_data"
+        self.execute("CREATE DATABASE crm", user, database=None)
+
+    def stop(self):
+        """Its sessions would outlive a kill."""
+        stop = [self._command[0].with_name("pg_ctl"), "stop", "--mode=immediate", "-D", self._folder / "data"]
+        subprocess.run(stop, user=_USER, cwd=self._folder, capture_output=True, check=False)
+        super().stop()
+
+    def _connect(self, database):
+        return psycopg.connect(
+            host="127.0.0.1", port=self.port, user="admin", dbname=database or "postgres", autocommit=True
+        )
+
+
+class MySql(Database):
+    def __init__(self, folder):
+        super().__init__("mysql", folder)
+        program, self._user = Path(conda_program("mysqld", "mysql-server")), None
+        server = [
+            program,
+            "--no-defaults",
+            f"--basedir={program.parents[1]}",
+            f"--datadir={folder}/data",
+            "--user=root",
+        ]
+        subprocess.run([*server, "--initialize-insecure"], check=True, capture_output=True)
+        place = ["--bind-address=127.0.0.1", f"--port={self.port}", f"--socket={folder}/socket", "--mysqlx=OFF"]
+        self._command = [*server, *place, f"--ssl-cert={self._pem}", f"--ssl-key={self._pem}"]
+        self.start()
+        user = f"CREATE USER reader IDENTIFIED BY '{PASSWORD}' WITH MAX_USER_CONNECTIONS 6"
+        self.execute("CREATE DATABASE crm", user, "GRANT SELECT ON crm.* TO reader", database=None)
+
+    def _connect(self, database):
+        return mysql.connector.connect(
+            host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True
+        )
+
+
+@contextlib.contextmanager
+def serve_database(kind):
+    with tempfile.TemporaryDirectory() as folder:  # another user cannot enter pytest's own
+        database = {"postgresql": PostgreSql, "mysql": MySql}[kind](Path(folder))
+        try:
+            yield database
+        finally:
+            database.stop()

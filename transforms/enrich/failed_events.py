@@ -1,0 +1,72 @@
+"""The line of an event that failed: what is valid of it, with a `failure` entity for each error."""
+
+import re
+from typing import Any
+
+import msgspec
+
+from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.snowplow.entities import Entity, make_entity
+
+from .conversions import iso_time
+from .draft import SCRIPT_IDENTIFIER, Draft, Fault, Problem
+from .tracker_json import SNOWPLOW
+
+_SCHEMA = f"{SNOWPLOW}/failure/jsonschema/1-0-0"
+# The reports of other keywords may list keys that the sender chose.
+_QUOTE_ONLY_THE_SCHEMA = re.compile(r"(min|max)\w+|required|type|enum|format|pattern|multipleOf|atomic_field_\w+")
+# Any other path leads through a key that is data, such as an e-mail address.
+_PATH_OF_NAMES = re.compile(r"\w+|\$(\.[A-Za-z_]+[0-9]{0,2}|\[[0-9]+\])*")
+
+
+def failure_entities(event: Draft, *, with_values: bool) -> list[Entity]:
+    common = {"timestamp": iso_time(event.request.etl_ms), "componentName": PRODUCT, "componentVersion": __version__}
+    entities = []
+    for fault in [*event.early_violations, *reversed(event.failures), *event.late_violations]:
+        failure = _of_enrichment(fault.problem) if "enrichment" in fault.problem else _of_violation(fault)
+        entities.append(make_entity(_SCHEMA, (failure if with_values else _without_values(failure)) | common))
+    return entities
+
+
+def _failure(kind: str, errors: list[dict[str, Any]], schema: str | None, data: Any) -> dict[str, Any]:
+    return {"failureType": kind, "errors": errors, "schema": schema, "data": data}
+
+
+def _of_enrichment(problem: Problem) -> dict[str, Any]:
+    enrichment, message = problem["enrichment"] or {}, problem["message"]
+    kind = ": ".join(filter(None, ["EnrichmentError", enrichment.get("identifier")]))
+    if "field" not in message:
+        return _failure(kind, [{"message": message["error"]}], enrichment.get("schemaKey"), None)
+    error = {"message": message["expectation"], "source": message["field"]}
+    return _failure(kind, [error], enrichment.get("schemaKey"), {message["field"]: message["value"]})
+
+
+def _of_violation(fault: Fault) -> dict[str, Any]:
+    problem, source = fault.problem, {"source": fault.source}
+    is_object = isinstance(fault.data, dict) or (isinstance(fault.data, msgspec.Raw) and bytes(fault.data)[:1] == b"{")
+    data, schema = fault.data if is_object else {fault.source: fault.data}, problem.get("schemaKey")
+    if "schemaCriterion" in problem:
+        error = {"message": "the wrapper has the wrong schema", "criterion": problem["schemaCriterion"]}
+        return _failure("CriterionMismatch", [error | source], schema, data)
+    if not schema:
+        return _failure(
+            "NotIglu" if "json" in problem else "NotJSON", [{"message": problem["error"]} | source], None, data
+        )
+    verdict = problem["error"]
+    errors = verdict.get("dataReports") or verdict.get("schemaIssues")
+    errors = errors or [{"message": f"no repository has {schema}", "lookupHistory": verdict["lookupHistory"]}]
+    return _failure(verdict["error"], [error | source for error in errors], schema, data)
+
+
+def _without_values(failure: dict[str, Any]) -> dict[str, Any]:
+    if failure["failureType"].endswith(SCRIPT_IDENTIFIER):
+        return failure | {"data": None, "errors": [{"message": "the script failed; the bad row says how"}]}
+    return failure | {"data": None, "errors": list(map(_report_without_values, failure["errors"]))}
+
+
+def _report_without_values(error: dict[str, Any]) -> dict[str, Any]:
+    if "keyword" not in error:
+        return error
+    path = error["path"] if _PATH_OF_NAMES.fullmatch(error["path"]) else "$"
+    targets = error["targets"] if _QUOTE_ONLY_THE_SCHEMA.fullmatch(error["keyword"]) else []
+    return error | {"message": f"{path}: breaks the rule {error['keyword']}", "path": path, "targets": targets}

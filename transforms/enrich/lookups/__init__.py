@@ -1,0 +1,1 @@
+"""What the enrichments that ask a service share."""

@@ -1,0 +1,185 @@
+"""Looks up a batch's keys at the same time, caches the answers, and tells a bad key from an outage.
+
+A key that gets no proper answer is asked again. If the service answers for another key in between, the witness, that
+is a strike, and enough strikes make it that key's error. An outage has no witness, so it fails no event.
+"""
+
+import asyncio
+import math
+import re
+import time
+from collections import OrderedDict, deque
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+from snowbridge_py.plugin import RetryLaterError
+from snowbridge_py.support.waits import wait_after
+
+T = TypeVar("T")
+Key = tuple[Any, ...]
+
+_STRIKES = 3
+# A service that fails at random refuses a good key several times in a row.
+_STRIKES_IF_UNSTEADY, _UNSTEADY_SECONDS = 20, 1800
+# After so many keys in a row without any answer, the others are not tried.
+_SILENCES_OF_AN_OUTAGE = 16
+_PAUSE_SECONDS = 5
+_MOST_CONVICTED = 10_000
+
+
+class KeyFailedError(Exception):
+    """The service answered, and this key has no result. The text quotes neither the key nor the answer."""
+
+
+class UnansweredError(Exception):
+    """The service may be down. The text quotes neither the key nor the answer."""
+
+    def __init__(self, text: str, *, is_silence: bool = False, is_throttle: bool = False) -> None:
+        super().__init__(text)
+        self.is_silence, self.is_throttle = is_silence, is_throttle
+
+
+@dataclass(frozen=True)
+class Policy:
+    name: str
+    most_at_once: int
+    cache_size: int
+    ttl_seconds: float
+    ignores_errors: bool = False
+
+
+def look_alike(key: Key) -> Key:
+    """Another key, of the same shape, which a service's checks of its input would therefore pass."""
+
+    def other(value: Any) -> Any:
+        if not isinstance(value, str):
+            return type(value)(not value)
+        digit, letter = "1" if "0" in value else "0", "b" if "a" in value else "a"
+        return re.sub(r"[^\W0-9_]", letter, re.sub("[0-9]", digit, value)) if re.search(r"[^\W_]", value) else "a"
+
+    return tuple(map(other, key))
+
+
+class Lookups(Generic[T]):
+    def __init__(
+        self, ask: Callable[[Key], Awaitable[T]], policy: Policy, made_up: Callable[[Key], Key] = look_alike
+    ) -> None:
+        """`ask` raises KeyFailedError or UnansweredError. `made_up` gives a witness while no real one is known."""
+        self._ask, self._policy, self._made_up = ask, policy, made_up
+        self._cache: OrderedDict[Key, tuple[T | KeyFailedError, float]] = OrderedDict()
+        self._witnesses: deque[Key] = deque(maxlen=4)
+        self._convicted: set[Key] = set()
+        self._recoveries: deque[float] = deque([-math.inf] * 2, maxlen=2)
+        self._silences, self._paused_until = 0, 0.0
+
+    @cached_property
+    def _loop(self) -> asyncio.AbstractEventLoop:
+        return asyncio.new_event_loop()
+
+    def results(self, keys: Iterable[Key]) -> dict[Key, T | KeyFailedError]:
+        """It blocks. Raises RetryLaterError."""
+        found: dict[Key, T | KeyFailedError] = {}
+        unknown, now = [], time.monotonic()
+        for key in dict.fromkeys(keys):
+            if (cached := self._cache.get(key)) and now < cached[1]:
+                self._cache.move_to_end(key)
+                found[key] = cached[0]
+            else:
+                unknown.append(key)
+        return found | self._loop.run_until_complete(self._settle(unknown)) if unknown else found
+
+    async def _settle(self, keys: list[Key]) -> dict[Key, T | KeyFailedError]:
+        found: dict[Key, T | KeyFailedError] = {}
+        strikes = 0
+        while True:
+            doubtful = {}
+            for key, answer in (await self._ask_all(keys)).items():
+                if not isinstance(answer, UnansweredError):
+                    self._recoveries.extend([time.monotonic()] * bool(strikes))
+                    self._convicted.discard(key)
+                elif not (self._policy.ignores_errors or self._has_old_result(key)):
+                    doubtful[key] = answer
+                    continue
+                found[key] = self._remember(key, answer)
+            if not doubtful:
+                return found
+            if any(error.is_throttle for error in doubtful.values()) or not await self._is_up(doubtful):
+                raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
+            strikes += 1
+            is_steady = self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
+            for key, error in doubtful.items():
+                is_proven = key in self._convicted or strikes >= (_STRIKES if is_steady else _STRIKES_IF_UNSTEADY)
+                if is_proven and not isinstance(error, _NotAskedError):
+                    found[key] = self._convict(key, error)
+            if not (keys := [key for key in doubtful if key not in found]):
+                return found
+            await asyncio.sleep(wait_after(strikes, 0.05, 0.2))
+
+    async def _ask_all(self, keys: list[Key]) -> dict[Key, T | KeyFailedError | UnansweredError]:
+        answers: dict[Key, T | KeyFailedError | UnansweredError] = {}
+        waiting = iter(keys)
+
+        async def work() -> None:
+            for key in waiting:
+                answers[key] = await self._ask_one(key)
+
+        await asyncio.gather(*(work() for _ in range(min(len(keys), self._policy.most_at_once))))
+        return answers
+
+    async def _ask_one(self, key: Key) -> T | KeyFailedError | UnansweredError:
+        if self._silences >= _SILENCES_OF_AN_OUTAGE and time.monotonic() < self._paused_until:
+            return _NotAskedError("it does not answer")
+        answer: T | KeyFailedError
+        try:
+            answer = await self._ask(key)
+            self._witnesses.append(key)
+        except KeyFailedError as error:
+            answer = error.with_traceback(None)
+        except UnansweredError as error:
+            self._silences = self._silences + 1 if error.is_silence else 0
+            self._paused_until = time.monotonic() + _PAUSE_SECONDS
+            return error
+        self._silences = 0
+        return answer
+
+    async def _is_up(self, doubtful: Collection[Key]) -> bool:
+        witness = next((key for key in reversed(self._witnesses) if key not in doubtful), None)
+        try:
+            await self._ask(self._made_up(next(iter(doubtful))) if witness is None else witness)
+        except KeyFailedError:
+            if witness is not None:  # it had a result before, so the service is not itself
+                self._witnesses.remove(witness)
+                return False
+        except UnansweredError:
+            self._witnesses.rotate()
+            return False
+        self._silences = 0
+        return True
+
+    def _has_old_result(self, key: Key) -> bool:
+        return key in self._cache and not isinstance(self._cache[key][0], KeyFailedError)
+
+    def _convict(self, key: Key, error: UnansweredError) -> T | KeyFailedError:
+        if len(self._convicted) >= _MOST_CONVICTED:
+            self._convicted.clear()
+        self._convicted.add(key)
+        return self._remember(key, KeyFailedError(f"{error}, while other keys are answered"))
+
+    def _remember(self, key: Key, answer: T | KeyFailedError | UnansweredError) -> T | KeyFailedError:
+        """When a refresh fails, the last good result stays in use."""
+        seconds = self._policy.ttl_seconds
+        result = KeyFailedError(str(answer)) if isinstance(answer, UnansweredError) else answer
+        if isinstance(result, KeyFailedError):
+            seconds = 0 if isinstance(answer, _NotAskedError) else seconds / 10 if seconds < math.inf else 60
+            result = self._cache[key][0] if self._has_old_result(key) else result
+        self._cache[key] = result, time.monotonic() + seconds
+        self._cache.move_to_end(key)
+        if len(self._cache) > self._policy.cache_size:
+            self._cache.popitem(last=False)
+        return result
+
+
+class _NotAskedError(UnansweredError):
+    """Asking would only wait out one more timeout."""

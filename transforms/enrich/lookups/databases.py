@@ -1,0 +1,199 @@
+"""Connections to PostgreSQL and MySQL. Each library is imported when it first connects."""
+
+import asyncio
+import contextlib
+import re
+import ssl
+import traceback
+from abc import ABC, abstractmethod
+from itertools import count
+from typing import Annotated, Any, ClassVar
+
+import msgspec
+
+from ..enrichments.base import Parameters
+from ..enrichments.options import EnrichmentOptions
+from .asking import Key, KeyFailedError, UnansweredError
+
+MOST_ROWS = 1000
+_MYSQL_JSON = 245
+
+Rows = tuple[list[str], list[Any]]
+
+
+class Server(Parameters):
+    host: str
+    port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
+    ssl_mode: bool
+    username: str
+    password: str
+    database: str
+
+
+class Database(ABC):
+    extra: ClassVar[str]
+    library: ClassVar[str]
+    # Finds each `?`, and skips over the quotes and comments in which one is only a character.
+    tokens: ClassVar[re.Pattern[str]]
+
+    def __init__(self, server: Server, sql: str, options: EnrichmentOptions) -> None:
+        self._server, self._sql, self._options = server, sql, options
+        self.placeholders = [match[0] for match in self.tokens.finditer(sql)].count("?")
+        self._idle: list[Any] = []
+        self._busy = 0
+
+    async def query(self, values: Key) -> Rows:
+        """The columns' names, and at most one row more than MOST_ROWS."""
+        if self._idle:
+            try:
+                return await self._query(self._idle.pop(), values)
+            except UnansweredError as error:  # the server may have closed a connection that was idle
+                if error.is_silence:
+                    raise
+        try:
+            return await self._query(None, values)
+        except UnansweredError as error:
+            # A server may allow fewer connections than we would open.
+            while error.is_throttle and self._busy and not self._idle:  # noqa: ASYNC110
+                await asyncio.sleep(0.005)
+            if not (error.is_throttle and self._idle):
+                raise
+        return await self._query(self._idle.pop(), values)
+
+    async def _query(self, connection: Any, values: Key) -> Rows:
+        seconds, is_connected = self._options.sql_timeout_sec, connection is not None
+        self._busy += 1
+        try:
+            async with asyncio.timeout(seconds):
+                connection = connection or await self._connect()
+                is_connected = True
+                rows = await self._execute(connection, values)
+        except Exception as error:  # their texts may quote the values or the password
+            if is_connected:
+                with contextlib.suppress(Exception):
+                    await asyncio.wait_for(connection.close(), 1)
+            if isinstance(error, TimeoutError):
+                raise UnansweredError(f"no answer in {seconds} s", is_silence=True) from None
+            if not is_connected:  # which says nothing about this key
+                raise UnansweredError(f"cannot connect: {_why_not_connected(error)}", is_throttle=True) from None
+            state = getattr(error, "sqlstate", None)
+            text = f"{type(error).__name__}" + f", SQLSTATE {state}" * bool(state)
+            raise (UnansweredError if self._is_the_servers(error) else KeyFailedError)(text) from None
+        finally:
+            self._busy -= 1
+        self._idle.append(connection)
+        return rows
+
+    @abstractmethod
+    async def _connect(self) -> Any: ...
+
+    @abstractmethod
+    async def _execute(self, connection: Any, values: Key) -> Rows: ...
+
+    @abstractmethod
+    def _is_the_servers(self, error: Exception) -> bool: ...
+
+
+def _as_bytes(json: str | bytes) -> bytes:
+    return json.encode() if isinstance(json, str) else json
+
+
+def _why_not_connected(error: Exception) -> str:
+    known = "certificate|password authentication failed|access denied|refused|too many|does not exist|unknown database"
+    # MySQL's library hides a failed handshake behind an error of its own cleaning up.
+    said = "".join(traceback.format_exception(error, limit=0))
+    found = re.search(f"{known}|does not support SSL|resolve host", said, re.IGNORECASE)
+    return found[0].lower() if found else type(error).__name__
+
+
+class PostgreSql(Database):
+    extra, library = "postgresql", "psycopg"
+    # As in JDBC, `??` is the operator `?`.
+    tokens = re.compile(
+        r"""\b[Ee]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(\$[A-Za-z_]*\$).*?\1|\?\??""", re.DOTALL
+    )
+
+    def __init__(self, server: Server, sql: str, options: EnrichmentOptions) -> None:
+        super().__init__(server, sql, options)
+        numbers = count(1)
+        self._sql = self.tokens.sub(
+            lambda it: f"${next(numbers)}" if it[0] == "?" else "?" if it[0] == "??" else it[0], sql
+        )
+
+    async def _connect(self) -> Any:
+        import psycopg
+        from psycopg.types.json import set_json_loads
+        from psycopg.types.string import TextLoader
+
+        server, tls = self._server, dict[str, Any](sslmode="require" if self._server.ssl_mode else "prefer")
+        if server.ssl_mode and not self._options.sql_skip_verify_tls:
+            roots = self._options.sql_ca_file or ssl.get_default_verify_paths().cafile or "system"
+            tls = {"sslmode": "verify-full", "sslrootcert": roots}
+        connection = await psycopg.AsyncConnection.connect(
+            host=server.host,
+            port=server.port,
+            user=server.username,
+            password=server.password,
+            dbname=server.database,
+            autocommit=True,
+            client_encoding="UTF8",
+            prepare_threshold=None,  # a pooler in front of the server may not keep prepared statements
+            cursor_factory=psycopg.AsyncRawCursor,
+            **tls,
+        )
+        set_json_loads(_as_bytes, connection)  # so that numbers keep their digits
+        connection.adapters.register_loader("interval", TextLoader)
+        return connection
+
+    async def _execute(self, connection: Any, values: Key) -> Rows:
+        cursor = await connection.execute(self._sql, values)
+        return [column.name for column in cursor.description or ()], await cursor.fetchmany(MOST_ROWS + 1)
+
+    def _is_the_servers(self, error: Exception) -> bool:
+        import psycopg
+
+        return isinstance(error, psycopg.OperationalError | psycopg.InterfaceError | psycopg.InternalError | OSError)
+
+
+class MySql(Database):
+    extra, library = "mysql", "mysql"
+    tokens = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|(?:--\s|\#)[^\n]*|/\*.*?\*/|\?""", re.DOTALL)
+
+    async def _connect(self) -> Any:
+        from mysql.connector import aio
+
+        server = self._server
+        verifies = server.ssl_mode and not self._options.sql_skip_verify_tls
+        connection = aio.MySQLConnection(
+            host=server.host,
+            port=server.port,
+            user=server.username,
+            password=server.password,
+            database=server.database,
+            autocommit=True,
+            time_zone="+00:00",
+            ssl_verify_cert=verifies,
+            ssl_verify_identity=verifies,
+        )
+        connection._ssl_ca = self._options.sql_ca_file or None  # as an argument, it demands a client certificate too
+        await connection.connect()
+        if server.ssl_mode and not connection.is_secure:
+            await connection.close()
+            raise OSError("the server does not support SSL")
+        return connection
+
+    async def _execute(self, connection: Any, values: Key) -> Rows:
+        cursor = await connection.cursor(prepared=True)
+        await cursor.execute(self._sql, values)
+        names, rows = list(cursor.column_names), await cursor.fetchall()
+        are_json = [column[1] == _MYSQL_JSON for column in cursor.description]
+        await cursor.close()
+        return names, [
+            [_as_bytes(value) if is_json and value else value for value, is_json in zip(row, are_json, strict=True)]
+            for row in rows[: MOST_ROWS + 1]
+        ]
+
+    def _is_the_servers(self, error: Exception) -> bool:
+        # Its classes follow the SQLSTATE, and most failures of the server itself share the general one.
+        state = getattr(error, "sqlstate", None)
+        return not isinstance(error, ValueError) and (not state or state[:2] in ("08", "40", "70", "HY"))
