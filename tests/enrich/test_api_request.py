@@ -119,6 +119,22 @@ def test_a_key_that_always_fails_stalls_no_other_even_if_it_comes_first(daemon, 
     assert "while other keys are answered" in json.dumps(done.failures[0])
 
 
+def test_a_key_that_is_always_throttled_fails_alone_and_a_limit_on_all_fails_none(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    receiver.answer = lambda request: 429 if request.path == "/bad" else FOUND
+    done = run_enrich(daemon, users("ann", "bad", "bob"))
+    assert (len(done.events), len(done.rows)) == (2, 1)
+    receiver.answer = lambda request: 429 if len(receiver.requests) % 2 else FOUND
+    assert len(run_enrich(daemon, users("ann", "bob", "cy"), max_api_requests=1).events) == 3
+
+
+def test_no_key_is_made_up_for_a_request_that_may_write(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}", method="PUT")
+    receiver.answer_in_turn(500, 500, then=FOUND)
+    assert len(run_enrich(daemon, users("ann")).events) == 1
+    assert {request.path for request in receiver.requests} == {"/ann"}
+
+
 def test_a_service_that_fails_at_random_fails_no_event(daemon, folder, receiver):
     put_api(folder, f"{receiver.url}/{{{{user}}}}")
     dice = random.Random(1)

@@ -48,6 +48,7 @@ def test_iab(daemon, folder):
         ("ip_exclude_current_cidr.txt", b"\n10.0.0.0/33", "line 2 is neither an address nor a CIDR block"),
         ("exclude_current.txt", b"bot|1||0|7", "the fifth field of line 1"),
         ("include_current.txt", "mozilla|1|1".encode("utf-16"), "in ISO-8859-1"),
+        ("include_current.txt", b"# an export that failed", "every visitor would count as a robot"),
     ],
 )
 def test_a_bad_line_stops_the_start(daemon, folder, name, content, said):
@@ -59,7 +60,7 @@ def test_a_bad_line_stops_the_start(daemon, folder, name, content, said):
 def test_asn_lookups_and_bot_detection(daemon, folder):
     networks = {f"192.0.{at}.0/24": {"autonomous_system_number": 64500 + at} for at in range(3)}
     put_enrichment(folder, "ip_lookups", {"asn": put_mmdb(folder / "GeoLite2-ASN.mmdb", networks)})
-    (folder / "asns.csv").write_text('ASN,Entity\r\n\r\n 64502 ,"Cloud, Inc."\r\n')
+    (folder / "asns.csv").write_text('ASN,Entity\r\n\r\n1,"Open\r\n 64502 ,"Cloud, Inc."\r\n')
     listed = {"botAsns": [{"asn": 64500}], "botAsnsFile": {"uri": "enrichments", "database": "asns.csv"}}
     put_enrichment(folder, "asn_lookups", listed | {"bypassPlatforms": ["srv"]})
     put_iab(folder)

@@ -79,7 +79,7 @@ def test_where_a_step_may_mask_no_value_is_quoted(daemon, folder, where):
     if where == "script":
         script = "function process(event) { if (event.getSe_label()) throw 'no ann@example.com'; }"
         put_enrichment(folder, "javascript_script_config", {"script": in_base64(script)})
-    keys = [{"ann@example.com": 1}, {"by": {"ann@example.com": "x"}}]
+    keys = [{"ann@example.com": 1}, {"by": {"ann": "x"}}]
     items = [{"co": wrap([one])} for one in (TOO_LONG, *(entity("com.shop/item", data) for data in keys))]
     items += [{"co": "ann@example.com"}, {"vid": "ann@example.com"}, {"vid": "x", "se_la": "x"}]
     steps = enrich_steps(daemon.folder) + HASHING * (where == "shared")

@@ -30,7 +30,7 @@ def users(*names):
 
 
 def test_rows_and_bound_values(daemon, folder, real_database):
-    put_sql(folder, real_database.parameters(), f"{PLAN} AND 'a?%s' LIKE 'a%' /* ? */")
+    put_sql(folder, real_database.parameters(), f"{PLAN} AND 'a?%s' LIKE '%s' /* ? isn't */")
     others = [f"user{at}" for at in range(60)]  # more at once than the server allows connections
     done = run_enrich(daemon, users("ann", "bob", "two", "", "007", "x' OR '1'='1", "x\\' OR 1=1 -- ", *others))
     assert [derived(event, "account") for event in done.events] == [
@@ -68,6 +68,15 @@ def test_types(daemon, folder, real_database):
         b'"plan_name_2":"12","nothing":null}'
     ) in done.lines[0]
     assert (len(done.lines) + len(done.rows), "seven" in str(done.rows)) == (2, False)
+
+
+def test_times_booleans_and_floats_are_the_same_in_both_databases(daemon, folder, real_database):
+    real_database.execute(
+        "CREATE TABLE more (id int, opens time, paid boolean, share float4)",
+        "INSERT INTO more VALUES (7, '03:04:05', true, 0.1)",
+    )
+    put_sql(folder, real_database.parameters(), "SELECT opens, paid, share FROM more WHERE id = ?")
+    assert b'{"opens":"03:04:05","paid":true,"share":0.1}' in run_enrich(daemon, users("7")).lines[0]
 
 
 def start(daemon, **options):

@@ -126,7 +126,7 @@ LONG = json.dumps({"a": "x" * 250_000})
         ),
         (theirs("size_violation", "é", actualSizeBytes=2), Replayable("é".encode(), False, None)),
         (theirs("size_violation", "é", actualSizeBytes=3), "its payload is truncated"),
-        (theirs("schema_violations", {}), "a record of kind schema_violations cannot be replayed"),
+        (theirs("adapter_failures", {}), "a record of kind adapter_failures cannot be replayed"),
         (theirs("generic_error", "a", "loader"), "the record was not written by Snowbridge or by us"),
         (theirs("generic_error", "a")[:-9], "the record is damaged, cut short or has a prefix"),
         (b"2026-01-02 " + theirs("generic_error", "a"), "the record is damaged, cut short or has a prefix"),

@@ -7,6 +7,7 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.entities import Entity, make_entity
+from snowbridge_py.snowplow.iglu.resolver import Resolver
 
 from .conversions import iso_time
 from .draft import SCRIPT_IDENTIFIER, Draft, Fault, Problem
@@ -15,16 +16,15 @@ from .tracker_json import SNOWPLOW
 _SCHEMA = f"{SNOWPLOW}/failure/jsonschema/1-0-0"
 # The reports of other keywords may list keys that the sender chose.
 _QUOTE_ONLY_THE_SCHEMA = re.compile(r"(min|max)\w+|required|type|enum|format|pattern|multipleOf|atomic_field_\w+")
-# Any other path leads through a key that is data, such as an e-mail address.
-_PATH_OF_NAMES = re.compile(r"\w+|\$(\.[A-Za-z_]+[0-9]{0,2}|\[[0-9]+\])*")
+_NAME_IN_PATH = re.compile(r"\.([^.\[]*)")
 
 
-def failure_entities(event: Draft, *, with_values: bool) -> list[Entity]:
+def failure_entities(event: Draft, resolver: Resolver, *, with_values: bool) -> list[Entity]:
     common = {"timestamp": iso_time(event.request.etl_ms), "componentName": PRODUCT, "componentVersion": __version__}
     entities = []
     for fault in [*event.early_violations, *reversed(event.failures), *event.late_violations]:
         failure = _of_enrichment(fault.problem) if "enrichment" in fault.problem else _of_violation(fault)
-        entities.append(make_entity(_SCHEMA, (failure if with_values else _without_values(failure)) | common))
+        entities.append(make_entity(_SCHEMA, (failure if with_values else _without_values(failure, resolver)) | common))
     return entities
 
 
@@ -58,15 +58,19 @@ def _of_violation(fault: Fault) -> dict[str, Any]:
     return _failure(verdict["error"], [error | source for error in errors], schema, data)
 
 
-def _without_values(failure: dict[str, Any]) -> dict[str, Any]:
+def _without_values(failure: dict[str, Any], resolver: Resolver) -> dict[str, Any]:
     if failure["failureType"].endswith(SCRIPT_IDENTIFIER):
         return failure | {"data": None, "errors": [{"message": "the script failed; the bad row says how"}]}
-    return failure | {"data": None, "errors": list(map(_report_without_values, failure["errors"]))}
+    errors = [_report_without_values(error, failure["schema"], resolver) for error in failure["errors"]]
+    return failure | {"data": None, "errors": errors}
 
 
-def _report_without_values(error: dict[str, Any]) -> dict[str, Any]:
+def _report_without_values(error: dict[str, Any], schema: str, resolver: Resolver) -> dict[str, Any]:
     if "keyword" not in error:
         return error
-    path = error["path"] if _PATH_OF_NAMES.fullmatch(error["path"]) else "$"
+    # A key that the schema does not name is data, such as a user's name. The path ends before it.
+    path = error["path"]
+    chosen = (name for name in _NAME_IN_PATH.finditer(path) if not resolver.declares(schema, name[1]))
+    path = path[: next((name.start() for name in chosen), None)]
     targets = error["targets"] if _QUOTE_ONLY_THE_SCHEMA.fullmatch(error["keyword"]) else []
     return error | {"message": f"{path}: breaks the rule {error['keyword']}", "path": path, "targets": targets}

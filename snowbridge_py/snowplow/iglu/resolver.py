@@ -88,6 +88,10 @@ class Resolver:
                 checked.valid.append(entity)
         return checked
 
+    def declares(self, uri: str, name: str) -> bool:
+        """Whether the schema has a property of that name, at any depth. Raises RetryLaterError."""
+        return isinstance(verdict := self._find(uri).verdict, Validator) and name in verdict.property_names
+
     def _find(self, uri: str) -> _Found:
         cache = self._schemas if uri in self._schemas else self._misses
         if (cached := cache.get(uri)) and time.monotonic() < cached.expires:

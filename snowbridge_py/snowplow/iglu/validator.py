@@ -1,5 +1,6 @@
 """One schema, compiled. Its verdicts are in the shapes that bad rows use."""
 
+from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
@@ -37,7 +38,7 @@ class Validator:
     def __init__(self, schema: Any) -> None:
         if not isinstance(schema, dict):
             raise ValueError(broken("$", "the schema is not an object"))
-        text = msgspec.json.encode(schema)
+        text, self.property_names = msgspec.json.encode(schema), set(_property_names(schema))
         self._branches, self._refers = b'"anyOf"' in text or b'"oneOf"' in text, b'"$ref"' in text
         try:
             self._compiled = jsonschema_rs.Draft4Validator(
@@ -77,6 +78,13 @@ class Validator:
         except ValueError:
             pass
         return []
+
+
+def _property_names(schema: Any) -> Iterator[str]:
+    if isinstance(schema, dict) and isinstance(properties := schema.get("properties"), dict):
+        yield from properties
+    for inner in schema.values() if isinstance(schema, dict) else schema if isinstance(schema, list) else ():
+        yield from _property_names(inner)
 
 
 def _adapted(schema: Any) -> Any:

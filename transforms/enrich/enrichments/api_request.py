@@ -91,7 +91,7 @@ class ApiRequest(LookupEnrichment):
         headers = {"Content-Type": "application/json"}
         headers |= {"Authorization": basic_credentials(basic.username, basic.password)} if basic else {}
         self._client = JsonClient(http.timeout / 1000, headers)
-        self.set_up(given, context.options.max_api_requests)
+        self.set_up(given, context.options.max_api_requests, only_reads=http.method == "GET")
 
     def key_of(self, event: Draft) -> Key | None:
         texts = {}

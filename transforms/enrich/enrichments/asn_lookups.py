@@ -1,4 +1,4 @@
-import csv
+import codecs
 from pathlib import Path
 
 import msgspec
@@ -26,13 +26,11 @@ class _Parameters(Parameters):
 
 def _load(path: Path) -> set[int]:
     numbers = set()
-    with path.open(encoding="latin-1", newline="") as file:  # only the digits matter
-        rows = csv.reader(file, skipinitialspace=True)
-        next(rows, None)
-        for row in (row for row in rows if "".join(row).strip()):
-            if not row[0].strip().isdecimal():
-                raise ValueError(f"line {rows.line_num} does not start with a number and a comma")
-            numbers.add(int(row[0]))
+    for number, line in enumerate(path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines(), 1):
+        if (digits := line.partition(b",")[0].strip(b' \t"')).isdigit():
+            numbers.add(int(digits))
+        elif number > 1 and line.strip(b' \t",'):  # the first may be a header
+            raise ValueError(f"line {number} does not start with a number and a comma")
     return numbers
 
 

@@ -57,12 +57,10 @@ class Agents:
 
 
 def read_browsers(path: Path) -> Agents:
-    return Agents(
-        [
-            Line(pattern, active == "1", start == "1", _time(date))
-            for _, (pattern, active, start, date) in _rows(path, 4)
-        ]
-    )
+    lines = [Line(name, active == "1", start == "1", _time(date)) for _, (name, active, start, date) in _rows(path, 4)]
+    if not lines:
+        raise ValueError("it names no browser, so every visitor would count as a robot")
+    return Agents(lines)
 
 
 def read_robots(path: Path) -> Agents:

@@ -64,7 +64,7 @@ def look_alike(key: Key) -> Key:
 
 class Lookups(Generic[T]):
     def __init__(
-        self, ask: Callable[[Key], Awaitable[T]], policy: Policy, made_up: Callable[[Key], Key] = look_alike
+        self, ask: Callable[[Key], Awaitable[T]], policy: Policy, made_up: Callable[[Key], Key] | None = look_alike
     ) -> None:
         """`ask` raises KeyFailedError or UnansweredError. `made_up` gives a witness while no real one is known."""
         self._ask, self._policy, self._made_up = ask, policy, made_up
@@ -105,10 +105,13 @@ class Lookups(Generic[T]):
                 found[key] = self._remember(key, answer)
             if not doubtful:
                 return found
-            if any(error.is_throttle for error in doubtful.values()) or not await self._is_up(doubtful):
-                raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
+            # A limit on all requests also refuses the witness before long, whatever its rhythm.
+            is_throttle = any(error.is_throttle for error in doubtful.values())
+            for _ in range(1 + is_throttle * (strikes % 3)):
+                if not await self._is_up(doubtful, None if is_throttle else self._made_up):
+                    raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
             strikes += 1
-            is_steady = self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
+            is_steady = not is_throttle and self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
             for key, error in doubtful.items():
                 is_proven = key in self._convicted or strikes >= (_STRIKES if is_steady else _STRIKES_IF_UNSTEADY)
                 if is_proven and not isinstance(error, _NotAskedError):
@@ -144,10 +147,14 @@ class Lookups(Generic[T]):
         self._silences = 0
         return answer
 
-    async def _is_up(self, doubtful: Collection[Key]) -> bool:
-        witness = next((key for key in reversed(self._witnesses) if key not in doubtful), None)
+    async def _is_up(self, doubtful: Collection[Key], made_up: Callable[[Key], Key] | None) -> bool:
+        key = witness = next((key for key in reversed(self._witnesses) if key not in doubtful), None)
+        if key is None:
+            if not made_up:
+                return False
+            key = made_up(next(iter(doubtful)))
         try:
-            await self._ask(self._made_up(next(iter(doubtful))) if witness is None else witness)
+            await self._ask(key)
         except KeyFailedError:
             if witness is not None:  # it had a result before, so the service is not itself
                 self._witnesses.remove(witness)

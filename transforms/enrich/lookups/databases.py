@@ -4,8 +4,12 @@ import asyncio
 import contextlib
 import re
 import ssl
+import struct
 import traceback
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
 from itertools import count
 from typing import Annotated, Any, ClassVar
 
@@ -16,7 +20,7 @@ from ..enrichments.options import EnrichmentOptions
 from .asking import Key, KeyFailedError, UnansweredError
 
 MOST_ROWS = 1000
-_MYSQL_JSON = 245
+_MYSQL_TINY, _MYSQL_FLOAT, _MYSQL_BIT, _MYSQL_JSON = 1, 4, 16, 245
 
 Rows = tuple[list[str], list[Any]]
 
@@ -164,7 +168,7 @@ class MySql(Database):
 
         server = self._server
         verifies = server.ssl_mode and not self._options.sql_skip_verify_tls
-        connection = aio.MySQLConnection(
+        connection: Any = aio.MySQLConnection(
             host=server.host,
             port=server.port,
             user=server.username,
@@ -177,23 +181,45 @@ class MySql(Database):
         )
         connection._ssl_ca = self._options.sql_ca_file or None  # as an argument, it demands a client certificate too
         await connection.connect()
+        connection._protocol.parse_column = partial(_with_length, connection._protocol.parse_column)
         if server.ssl_mode and not connection.is_secure:
             await connection.close()
             raise OSError("the server does not support SSL")
         return connection
 
     async def _execute(self, connection: Any, values: Key) -> Rows:
-        cursor = await connection.cursor(prepared=True)
-        await cursor.execute(self._sql, values)
-        names, rows = list(cursor.column_names), await cursor.fetchall()
-        are_json = [column[1] == _MYSQL_JSON for column in cursor.description]
-        await cursor.close()
-        return names, [
-            [_as_bytes(value) if is_json and value else value for value, is_json in zip(row, are_json, strict=True)]
-            for row in rows[: MOST_ROWS + 1]
-        ]
+        # Not through a cursor, which would rewrite a `%s` inside quotes.
+        statement = await connection.cmd_stmt_prepare(self._sql.encode())
+        _, columns, _ = await connection.cmd_stmt_execute(statement["statement_id"], values, statement["parameters"])
+        connection.unread_result = True
+        rows, end = await connection.get_rows(MOST_ROWS + 1, binary=True, columns=columns)
+        while not end:
+            _, end = await connection.get_rows(MOST_ROWS, binary=True, columns=columns)
+        await connection.cmd_stmt_close(statement["statement_id"])
+        return [column[0] for column in columns], [list(map(_as_jdbc_gives_it, row, columns)) for row in rows]
 
     def _is_the_servers(self, error: Exception) -> bool:
         # Its classes follow the SQLSTATE, and most failures of the server itself share the general one.
         state = getattr(error, "sqlstate", None)
         return not isinstance(error, ValueError) and (not state or state[:2] in ("08", "40", "70", "HY"))
+
+
+def _with_length(parse_column: Callable[..., Any], packet: bytes, *more: Any) -> Any:
+    """The library drops a column's length, which alone tells BOOLEAN from TINYINT."""
+    name, kind, _, *rest = parse_column(packet, *more)
+    return name, kind, int.from_bytes(packet[-10:-6], "little"), *rest
+
+
+def _as_jdbc_gives_it(value: Any, column: tuple[Any, ...]) -> Any:
+    _, kind, length, *_ = column
+    if value is None:
+        return None
+    if kind in (_MYSQL_TINY, _MYSQL_BIT) and length == 1:
+        return value not in (0, b"\0", "\0")
+    if kind == _MYSQL_FLOAT:  # the shortest number that has the same 32 bits
+        shorter = (float(f"{value:.{digits}g}") for digits in range(6, 10))
+        return next((one for one in shorter if struct.pack("f", one) == struct.pack("f", value)), value)
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(int(abs(value).total_seconds()), 60)
+        return "-" * (value.days < 0) + f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+    return _as_bytes(value) if kind == _MYSQL_JSON else value

@@ -14,7 +14,7 @@ from snowbridge_py.support.errors import describe_safely
 from ..draft import Draft
 from ..enrichments.base import Enrichment, Parameters
 from ..enrichments.json_paths import EntityPath, JsonPath
-from .asking import Key, KeyFailedError, Lookups, Policy
+from .asking import Key, KeyFailedError, Lookups, Policy, look_alike
 
 SchemaUri = Annotated[str, msgspec.Meta(pattern=rf"^{URI.pattern}\Z")]
 
@@ -73,10 +73,10 @@ class LookupEnrichment(Enrichment):
     waits_for_a_service = True
     identifier: ClassVar[str]
 
-    def set_up(self, given: LookupParameters, most_at_once: int) -> None:
+    def set_up(self, given: LookupParameters, most_at_once: int, *, only_reads: bool = True) -> None:
         self._ignores_errors = bool(given.ignore_on_error)
         policy = Policy(self.identifier, most_at_once, given.cache.size, given.cache.ttl, self._ignores_errors)
-        self._lookups = Lookups(self.ask, policy)
+        self._lookups = Lookups(self.ask, policy, look_alike if only_reads else None)
 
     def key_of(self, event: Draft) -> Key | None:
         """None skips the lookup."""
