@@ -15,6 +15,8 @@ _MODULES = {
     "validate": "validate",
     "test": "cases",
     "replay": "replay",
+    "tap": "tap",
+    "dev": "dev",
     "fetch-jars": "jars",
 }
 
@@ -29,10 +31,11 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @config_option
+@click.option("--watch", is_flag=True, help="Reload when the config or one of its files changes, as SIGHUP does.")
 @click.option("--profile", "-p", is_flag=True, help="Does nothing; Snowbridge has this flag.")
 @click.version_option(__version__, "--version", "-v", prog_name=PRODUCT)
 @click.pass_context
-def main(context: click.Context, config_path: str | None, profile: bool) -> None:
+def main(context: click.Context, config_path: str | None, watch: bool, profile: bool) -> None:
     """Forward messages from a source, through a chain of transforms, to a target.
 
     With no command, runs the config. With no config, copies stdin to stdout.
@@ -43,4 +46,4 @@ def main(context: click.Context, config_path: str | None, profile: bool) -> None
       snowbridge-py --config config.hcl < events.tsv
     """
     if context.invoked_subcommand is None:
-        run(profile)
+        run(watch=watch, profile=profile)

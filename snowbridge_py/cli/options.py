@@ -7,8 +7,7 @@ from collections.abc import Collection, Iterator
 
 import click
 
-from snowbridge_py.config.builder import CONNECTORS
-from snowbridge_py.config.load import MONITORS, load_config
+from snowbridge_py.config.load import ALL_BUT_STEPS, load_config
 from snowbridge_py.config.model import Config
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.support.errors import FatalError
@@ -53,7 +52,7 @@ def require_config() -> None:
 
 def load_chain_or_exit(*, with_preview: bool = False) -> Config:
     require_config()
-    config = load_or_exit((*CONNECTORS, *MONITORS, "buffer", "license", "licence"), with_preview=with_preview)
+    config = load_or_exit(ALL_BUT_STEPS, with_preview=with_preview)
     print_warnings(config)
     start_logging("warning", "text")
     return config

@@ -17,7 +17,9 @@ from snowbridge_py.config.model import Config
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.engine.reloads import Reloads
 from snowbridge_py.engine.signals import STOP_SIGNALS
+from snowbridge_py.engine.tap_socket import TapSocket
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.logs import log, start_logging
 
@@ -30,7 +32,11 @@ Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
   license { accept = true }"""
 
 
-def run(profile: bool) -> None:
+def run(*, watch: bool, profile: bool) -> None:
+    early_hangups: list[object] = []
+    signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
+    if watch and not config_path():
+        raise click.UsageError("--watch needs a config file")
     # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
     for number in STOP_SIGNALS:
         signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
@@ -41,13 +47,12 @@ def run(profile: bool) -> None:
         _report_to_sentry(error)
         exit_now(1)
     pass_license_gate(config)
-    start_logging(config.settings.log_level, config.settings.log_format)
+    _start_logs(config)
     for warning in config.warnings:
         log.warning(warning)
-    _start_sentry(config.settings.sentry)
     if profile:
         log.warning("--profile does nothing here")
-    asyncio.run(_serve_and_exit(config))
+    asyncio.run(_serve_and_exit(config, config_path(), watch, early_hangups))
 
 
 def pass_license_gate(config: Config) -> None:
@@ -55,6 +60,11 @@ def pass_license_gate(config: Config) -> None:
     if not any(answer.lower() in ("true", "yes", "on", "1") for answer in answers):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
+
+
+def _start_logs(config: Config) -> None:
+    start_logging(config.settings.log_level, config.settings.log_format)
+    _start_sentry(config.settings.sentry)
 
 
 def _start_sentry(settings: SentrySettings | None) -> None:
@@ -71,8 +81,30 @@ def _report_to_sentry(error: InvalidConfigError) -> None:
     log.error(f"Invalid config: {error}", exc_info=error)
 
 
-async def _serve_and_exit(config: Config) -> NoReturn:
-    exit_now(0 if await serve(Pipeline(config)) else 1)
+async def _serve_and_exit(config: Config, path: str | None, watch: bool, early_hangups: list[object]) -> NoReturn:
+    pipeline, logged_as = Pipeline(config), _log_settings(config)
+    tap_socket = TapSocket(pipeline.taps, str(os.getpid()))
+
+    async def on_reloaded(new: Config) -> None:
+        nonlocal logged_as
+        if _log_settings(new) != logged_as:
+            logged_as = _log_settings(new)
+            _start_logs(new)
+        await tap_socket.adopt(new)
+
+    reloads = Reloads(pipeline, path, on_reloaded)
+    pipeline.companions += [reloads.run, *[reloads.watch] * watch]
+    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloads.ask)
+    if early_hangups:
+        reloads.ask()
+    await tap_socket.adopt(config)
+    with contextlib.closing(tap_socket):
+        is_well = await serve(pipeline)
+    exit_now(0 if is_well else 1)
+
+
+def _log_settings(config: Config) -> object:
+    return config.settings.log_level, config.settings.log_format, config.settings.sentry
 
 
 async def serve(pipeline: Pipeline) -> bool:

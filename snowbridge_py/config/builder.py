@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from snowbridge_py.config.decode import Decoder
-from snowbridge_py.config.digests import digest_with
+from snowbridge_py.config.digests import digest_with, fingerprint_of
 from snowbridge_py.config.model import DEFAULT_ROUTE, FAILED_EVENTS_ROUTE, Config, Route, Step, hide_variables
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
@@ -34,6 +34,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
+from snowbridge_py.support.inputs import recording_inputs
 from snowbridge_py.support.time_limit import exit_after
 
 DEFAULT_FAILURE_FILE = "failed-events.jsonl"
@@ -71,6 +72,7 @@ class Builder:
         self._variables = variables
         self._problems = problems
         self._uses: dict[object, Entry] = {}
+        self._fingerprints: dict[object, str] = {}
         self._buffer_folders: set[Path] = set()
         self._decoder = Decoder(problems)
         self._start_seconds = EngineSettings().start_timeout_seconds
@@ -81,6 +83,9 @@ class Builder:
         has_buffer = bool(top.named("buffer"))
         blocks, route_blocks = {name: self._block(top, name) for name in _PLUGIN_BLOCKS}, top.take("route")
         failed_events = self._decoder.only(top.take("failed_events_target"))
+        defaults = {name for name in CONNECTORS if not blocks[name].named("use")} - (
+            {"target"} if route_blocks else set()
+        )
         settings = self._decoder.settings(
             TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route", "failed_events_target"]
         )
@@ -135,6 +140,8 @@ class Builder:
             statsd=statsd,
             warnings=self._problems.warning_lines(),
             variables=self._variables,
+            fingerprints=self._fingerprints,
+            defaults=defaults,
         )
 
     def _route_name(self, block: Entry, taken: Iterable[str]) -> str | None:
@@ -190,7 +197,8 @@ class Builder:
         if not enriching and all(steps):
             self._problems.error(block.at, 'failed events come from a step use "enrich" in the top-level transform')
         for step in enriching:
-            step.make_failed_events(with_values=not (masking or _masking(way)))
+            step.make_failed_events(with_values=(with_values := not (masking or _masking(way))))
+            self._fingerprints[step] += f" failed events {with_values}"
 
     def _claim_folder(self, buffer: BufferSettings | None, parent: Group) -> None:
         if buffer:
@@ -292,9 +300,9 @@ class Builder:
         late = (
             f'the {kind} "{use.labels[0]}" was not built in {self._start_seconds} s; see engine.start_timeout_seconds'
         )
-        with exit_after(self._start_seconds, self._problems.line(use.at, late)):
+        with exit_after(self._start_seconds, self._problems.line(use.at, late)), recording_inputs() as inputs:
             plugin = self._built(kind, use, *arguments)
-        self._uses[plugin] = use
+        self._uses[plugin], self._fingerprints[plugin] = use, fingerprint_of(use, inputs.contents)
         return plugin
 
     def _built(self, kind: Kind, use: Entry, *arguments: Any) -> Any:

@@ -1,4 +1,4 @@
-"""A short digest of what a line of steps does, which failure records carry."""
+"""Digests of what a config says, by which a replay and a reload notice a change."""
 
 import hashlib
 
@@ -9,9 +9,14 @@ _DIGITS = 6
 
 
 def digest_with(earlier: str, use: Entry, settings: Settings | None) -> str:
-    """It covers the options that are written and the scripts that they name, so a new default does not change it."""
+    """For failure records. It covers the options that are written and the scripts that they name, and no default."""
     scripts = [value.text for value in vars(settings).values() if isinstance(value, TextFile)] if settings else []
     return hashlib.sha256(ascii([earlier, use.labels, _plain(use.value), scripts]).encode()).hexdigest()[:_DIGITS]
+
+
+def fingerprint_of(use: Entry, contents: list[str]) -> str:
+    """Of one plugin: its block, and the files that were read to build it."""
+    return hashlib.sha256(ascii([use.labels, _plain(use.value), contents]).encode()).hexdigest()
 
 
 def _plain(value: Value) -> object:

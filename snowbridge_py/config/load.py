@@ -2,17 +2,20 @@
 
 import re
 from collections.abc import Collection, Mapping
+from dataclasses import replace
 
-from snowbridge_py.config.builder import Builder
+from snowbridge_py.config.builder import CONNECTORS, Builder
 from snowbridge_py.config.model import Config
 from snowbridge_py.config.nodes import NOWHERE, Group
 from snowbridge_py.config.older_spellings import SETTINGS_IN_VARIABLES, modernise
 from snowbridge_py.config.partial import set_aside
 from snowbridge_py.config.problems import InvalidConfigError, Problems
+from snowbridge_py.support.inputs import recording_inputs
 from snowbridge_py.support.settings import read_text_file
 
 MAX_CONFIG_CHARACTERS = 1_000_000
-MONITORS = ("stats_receiver", "sentry", "monitoring", "metrics")
+MONITORS = ("stats_receiver", "sentry", "monitoring", "metrics", "tap")
+ALL_BUT_STEPS = (*CONNECTORS, *MONITORS, "buffer", "license", "licence")
 
 _SHORTEST_SECRET = 6
 
@@ -30,15 +33,18 @@ def load_config(
     The blocks in `ignoring` count as absent. `with_preview`, what `try` needs of a target stays.
     Nothing is contacted, unless `asks_registries` for the schemas against which masking paths are checked.
     """
-    top, problems, text = read_file(path, environment)
-    for variable in SETTINGS_IN_VARIABLES:
-        if environment.get(variable) and (not text.strip() or variable == "TRANSFORM_CONFIG_B64"):
-            problems.error(NOWHERE, f"{variable} is a Snowbridge 2 setting that is not read; put it in a config file")
-    set_aside(top, ignoring, problems, with_preview=with_preview)
-    modernise(top, problems)
-    names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
-    used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
-    return Builder(problems, used, asks_registries=asks_registries).config(top)
+    with recording_inputs() as inputs:
+        top, problems, text = read_file(path, environment)
+        for variable in SETTINGS_IN_VARIABLES:
+            if environment.get(variable) and (not text.strip() or variable == "TRANSFORM_CONFIG_B64"):
+                problems.error(
+                    NOWHERE, f"{variable} is a Snowbridge 2 setting that is not read; put it in a config file"
+                )
+        set_aside(top, ignoring, problems, with_preview=with_preview)
+        modernise(top, problems)
+        names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
+        used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
+        return replace(Builder(problems, used, asks_registries=asks_registries).config(top), files=inputs.stamps)
 
 
 def read_file(path: str | None, environment: Mapping[str, str]) -> tuple[Group, Problems, str]:

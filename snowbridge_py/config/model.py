@@ -1,14 +1,15 @@
 """A loaded config: plugins that are built and checked, but not yet open."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.top_level import BufferSettings, RetrySettings, TopLevel
-from snowbridge_py.plugin import UNLIMITED, Source, Target, Transform
+from snowbridge_py.plugin import UNLIMITED, Plugin, Source, Target, Transform
 from snowbridge_py.snowplow.failure_records import Stop
+from snowbridge_py.support.inputs import Stamps
 
 # The name of the route that a top-level `target` makes.
 DEFAULT_ROUTE = "default"
@@ -60,6 +61,10 @@ class Config:
     variables: Mapping[str, str] = field(repr=False)
     # For a replay of payloads that steps had changed: the last stop that they passed.
     resumed_after: Stop | None = None
+    # By plugin. Two with the same fingerprint do the same.
+    fingerprints: Mapping[object, str] = field(default_factory=dict, repr=False)
+    defaults: Set[str] = frozenset()  # the blocks that it lacks, such as "source"
+    files: Stamps = field(default_factory=dict, repr=False)  # as they were when it was read
 
     @property
     def all_steps(self) -> list[Step]:
@@ -68,6 +73,10 @@ class Config:
     @property
     def targets(self) -> list[Target[Any]]:
         return [*(route.target for route in self.routes), self.filter_target, self.failure_target]
+
+    @property
+    def plugins(self) -> list[Plugin[Any]]:
+        return [self.source, *(step.transform for step in self.all_steps), *self.targets]
 
     @property
     def buffers(self) -> dict[str, BufferSettings]:

@@ -80,6 +80,14 @@ class RouteSettings(Settings):
     retry: RetrySettings | None = option("In place of the top-level block, which has the same options.", default=None)
 
 
+class TapSettings(Settings):
+    enabled: bool = option("Open the socket to which `tap` attaches.", default=True)
+    folder: str = option("Where the socket lies. Default: a private folder in TMPDIR.", default="")
+    allow_unmasked: bool = option(
+        "Let `tap` show messages before the steps, and the payloads of failures.", default=False
+    )
+
+
 class TopLevel(Settings):
     log_level: LogLevel = option("Least severe level that is logged.", default="info")
     log_format: LogFormat = option("`key=value` pairs, or one JSON object a line.", default="text")
@@ -94,5 +102,6 @@ class TopLevel(Settings):
     metrics: Metrics = option("Further metrics.", factory=Metrics)
     sentry: SentrySettings | None = option("Error reports.", default=None)
     monitoring: MonitoringSettings = option("Webhooks and probes.", factory=MonitoringSettings)
+    tap: TapSettings = option("[Looking at what flows](live.md#tap).", factory=TapSettings)
     disable_telemetry: bool = option("Nothing to disable: no telemetry is ever sent.", default=False)
     user_provided_id: str = option("Snowbridge's telemetry label; never sent anywhere.", default="")

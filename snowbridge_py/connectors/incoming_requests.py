@@ -7,7 +7,7 @@ import re
 import time
 import zlib
 from abc import abstractmethod
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
@@ -50,6 +50,9 @@ class Request:
 
 
 class ListeningSource(PushSource[SettingsT]):
+    # Set before `open`, it is asked first. It gives None for a request that is not its own.
+    other_pages: Callable[[web.BaseRequest], Awaitable[web.Response | None]] | None = None
+
     @abstractmethod
     async def answer(self, http: web.BaseRequest) -> web.Response:
         """Fill a request inside `taking`, and then `deliver` it. Those raise the answer for what goes wrong."""
@@ -77,7 +80,10 @@ class ListeningSource(PushSource[SettingsT]):
             header_bytes=settings.max_header_bytes,
         )
         self._listener = Listener(
-            self._answer_or_redirect, "source", limits, None if tls and tls.redirect else self.short_cut
+            self._answer_or_redirect,
+            "source",
+            limits,
+            None if self.other_pages or (tls and tls.redirect) else self.short_cut,
         )
         if not tls or tls.url:
             await self._listener.start(settings.url)
@@ -103,10 +109,13 @@ class ListeningSource(PushSource[SettingsT]):
             if not request.unacknowledged:
                 self._end(request)
 
+    def turn_away(self, receipts: list[Request]) -> None:
+        for request in receipts:
+            self._end(request)
+
     async def close(self) -> None:
         self._is_stopping = True
-        for request in list(self._awaiting_acks):
-            self._end(request)
+        self.turn_away(list(self._awaiting_acks))
         await self._listener.close()
 
     def has_room(self) -> bool:
@@ -167,6 +176,8 @@ class ListeningSource(PushSource[SettingsT]):
         self._timer = self._loop.call_later(_TICK_SECONDS, self._answer_the_late) if self._awaiting_acks else None
 
     async def _answer_or_redirect(self, http: web.BaseRequest) -> web.Response:
+        if self.other_pages and (page := await self.other_pages(http)) is not None:
+            return page
         tls = self.settings.tls
         if tls and tls.redirect and tls.url and not http.secure and _can_be_redirected(http):
             if not (host := _HOST.fullmatch(http.headers.get("Host", ""))):

@@ -4,21 +4,34 @@ import ssl
 import time
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
+from snowbridge_py.connectors.aws_settings import AwsSettings
 from snowbridge_py.connectors.tls import TlsSettings
 from snowbridge_py.support.errors import FatalError
+from snowbridge_py.support.extras import missing_extra
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.outage import outage
-from snowbridge_py.support.settings import ConfigError, ConfigWarning, option
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
+
+if TYPE_CHECKING:
+    from snowbridge_py.connectors.kafka_tokens import Tokens
 
 _MECHANISMS = {"sha512": "SCRAM-SHA-512", "sha256": "SCRAM-SHA-256", "plaintext": "PLAIN"}
+_MECHANISMS |= dict.fromkeys(["oauth", "aws_msk_iam"], "OAUTHBEARER")
 _STILL_DOWN_SECONDS = 15
 _CONNECT_SECONDS = 10
 _TOPIC_SECONDS = 3
 _NO_SUCH_PROPERTY = "no.such.property"
+
+
+class KafkaOauth(Settings):
+    token_url: HttpUrl = option("Where the client's id and secret are exchanged for a token.")
+    scope: str = option("The scopes to ask for, joined by spaces.", default="")
+    audience: str = option("The audience to ask for, if the token service wants one.", default="")
+    extensions: dict[str, str] = option("Sent to the broker with the token, such as `logicalCluster`.", factory=dict)
 
 
 class KafkaSettings(TlsSettings):
@@ -28,21 +41,39 @@ class KafkaSettings(TlsSettings):
     brokers: str = option("`host:port`, joined by commas.")
     target_version: str = option("Not needed: the protocol version is negotiated.", default="")
     enable_sasl: bool = option("Authenticate with SASL.", default=False)
-    sasl_username: str = option("For SASL.", default="")
-    sasl_password: str = option("For SASL.", default="", secret=True)
-    sasl_algorithm: str = option("`sha512` or `sha256` for SCRAM, or `plaintext` for PLAIN.", default="sha512")
+    sasl_username: str = option("For SASL. With `oauth`, the client's id.", default="")
+    sasl_password: str = option("For SASL. With `oauth`, the client's secret.", default="", secret=True)
+    sasl_algorithm: str = option(
+        "`sha512` or `sha256` for SCRAM, `plaintext` for PLAIN, `oauth` or `aws_msk_iam`.", default="sha512"
+    )
+    oauth: KafkaOauth | None = option("For `oauth`.", default=None)
+    aws: AwsSettings | None = option("For `aws_msk_iam`.", default=None)
     sasl_version: int = option("Not needed: the handshake version is negotiated.", default=0)
     extra_config: dict[str, str] = option("librdkafka properties, which win over ours.", factory=dict, secret=True)
 
     @property
     def uses_tls(self) -> bool:
-        return bool(self.cert_file) if self.enable_tls is None else self.enable_tls
+        by_default = bool(self.cert_file) or self.uses_tokens  # whoever reads a token can sign in with it
+        return by_default if self.enable_tls is None else self.enable_tls
+
+    @property
+    def uses_tokens(self) -> bool:
+        return self.enable_sasl and _MECHANISMS.get(self.sasl_algorithm) == "OAUTHBEARER"
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
         if not self.brokers.strip(" ,"):
             yield ConfigError("brokers must not be empty", "brokers")
-        if self.enable_sasl and not (self.sasl_username and self.sasl_password):
+        algorithm = self.sasl_algorithm if self.enable_sasl else None
+        if bool(self.oauth) != (algorithm == "oauth"):
+            yield ConfigError('an oauth block goes with enable_sasl and sasl_algorithm = "oauth"', "oauth")
+        if algorithm == "aws_msk_iam":
+            if advice := missing_extra("msk", "aws_msk_iam_sasl_signer"):
+                yield ConfigError(f"this {advice}", "sasl_algorithm")
+            yield from () if self.aws else AwsSettings().check()
+        elif self.aws:
+            yield ConfigError('an aws block goes with enable_sasl and sasl_algorithm = "aws_msk_iam"', "aws")
+        elif self.enable_sasl and not (self.sasl_username and self.sasl_password):
             yield ConfigError("enable_sasl needs sasl_username and sasl_password", "enable_sasl")
         if self.enable_sasl and self.sasl_algorithm not in _MECHANISMS:
             yield ConfigError(f"sasl_algorithm must be one of {', '.join(_MECHANISMS)}", "sasl_algorithm")
@@ -64,6 +95,7 @@ class KafkaSettings(TlsSettings):
         }
         if self.enable_sasl:
             properties["sasl.mechanism"] = _MECHANISMS[self.sasl_algorithm]
+        if self.enable_sasl and not self.uses_tokens:
             properties |= {"sasl.username": self.sasl_username, "sasl.password": self.sasl_password}
         if self.uses_tls and self.cert_file:
             properties |= {"ssl.certificate.location": self.cert_file, "ssl.key.location": self.key_file}
@@ -95,12 +127,18 @@ class Connection:
         self._last_error: KafkaError | None = None
         self._all_down_at = float("-inf")
         self.fatal_error: str | None = None
+        self._tokens: Tokens | None = None
 
     def open(self, client_class: type[Consumer | Producer], properties: dict[str, Any], topics: list[str]) -> Any:
         """Blocks until the brokers answer and know the topics. Raises FatalError."""
         settings = self._settings
         try:
             ours = settings.connection_properties() | properties
+            if settings.uses_tokens:
+                from snowbridge_py.connectors.kafka_tokens import Tokens
+
+                self._tokens = self._tokens or Tokens(settings)
+                ours["oauth_cb"] = self._tokens.for_librdkafka
             client = client_class(ours | settings.extra_config | {"error_cb": self._on_error})
         except KafkaException as error:
             raise FatalError(f"cannot make a Kafka client: {error.args[0].str()}") from None

@@ -69,6 +69,7 @@ class Acknowledger:
 
     def __init__(self, source: Source[Any], reads: Reads, stop: Callable[[str], None]) -> None:
         self._source, self._reads, self._stop = source, reads, stop
+        self.source_is_closed = False  # and so delivers the rest again
 
     def token_for(self, receipts: list[Any], created_ns: int, read_ns: int) -> Token:
         token = Token(receipts, self)
@@ -78,6 +79,8 @@ class Acknowledger:
     def acknowledge(self, receipts: list[Any], finished: Iterable[Token]) -> None:
         for token in finished:
             del self._reads.open[token]
+        if self.source_is_closed:
+            return
         count = len(receipts)
         try:
             self._source.ack(receipts)

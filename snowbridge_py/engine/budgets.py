@@ -40,7 +40,7 @@ class Section:
     """
 
     def __init__(self, limits: EngineSettings, shared: Sequence[Budget], lanes: Sequence[Budget]) -> None:
-        self._limits, self._shared, self._lanes = limits, shared, lanes
+        self.limits, self._shared, self._lanes = limits, shared, lanes
 
     def has_room(self, messages: int = 0, size: int = 0) -> bool:
         """For more, when that much is on its way already."""
@@ -57,7 +57,7 @@ class Section:
         return self.fits(shared_messages, shared_bytes)
 
     def fits(self, messages: int, size: int) -> bool:
-        return messages < self._limits.max_in_flight_messages and size < self._limits.max_in_flight_bytes
+        return messages < self.limits.max_in_flight_messages and size < self.limits.max_in_flight_bytes
 
     def is_empty(self) -> bool:
         return not any(budget.messages or budget.staged for budget in (*self._shared, *self._lanes))
@@ -67,14 +67,24 @@ class Budgets:
     def __init__(self, config: Config) -> None:
         self.changes, limits = Changes(), config.settings.engine
         self.packed, self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(4))
-        self.routes = {route.name: Budget(self.changes) for route in config.routes}
+        self.routes: dict[str, Budget] = {}
         # What waits to be synced to each buffer.
         self.buffers = {name: Budget(self.changes) for name in config.buffers}
-        self.all = [self.packed, self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()]
+        self.all: list[Budget] = []
+        self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
+        self.adopt(config)
+
+    def adopt(self, config: Config) -> None:
+        """A route that the config no longer has must be empty. Monitoring looks at `routes` and `all`, so they stay."""
+        limits, earlier = config.settings.engine, self.routes.copy()
+        self.routes.clear()
+        self.routes |= {route.name: earlier.get(route.name) or Budget(self.changes) for route in config.routes}
+        self.all[:] = self.packed, self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()
         lanes = [self.buffers.get(name, budget) for name, budget in self.routes.items()]
         self.after_chain = Section(limits, [self.filtered, self.failed], lanes)
-        self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
         self.before_target = {name: Section(limits, [self.failed], [budget]) for name, budget in self.routes.items()}
+        for section in self.before_buffer.values():
+            section.limits = limits
 
     def chain_has_room(self, messages: int = 0, size: int = 0) -> bool:
         return self.after_chain.has_room(self.chain.messages + messages, self.chain.bytes + size)

@@ -63,13 +63,14 @@ class Delivery:
                     await self._after_failure(retries)
         except FatalError as error:
             destination.fail(error)
+        finally:
+            for group in self._groups:
+                destination.give_up(group)
         if len(self._set_aside) == 1 and not self._groups:  # so it alone explains the refusals that it was part of
             suspect, strikes = self._set_aside[0]
             suspect.strikes_in_company = strikes
         elif suspects and self._first_refusal and not (self._set_aside or self._groups or self._has_rejected):
             suspects.saw_recovery(self._first_refusal)
-        for group in self._groups:
-            destination.give_up(group)
         destination.status.batches.remove(self._status)
         self._not_in_doubt()
 

@@ -45,7 +45,8 @@ class Surroundings:
 
     budgets: Budgets
     stop: Callable[[str], None]
-    stopping: asyncio.Event
+    # Whether the run is stopping or reloading, and so waits for all that a destination holds.
+    is_draining: Callable[[], bool]
     # For a staged target's preparer.
     new_pool: Callable[[Transform[Any]], Pool]
 
@@ -79,6 +80,16 @@ class Destination:
         self._slots_in_use = 0
         self._writing = asyncio.Semaphore(self._slots)  # a suspect has no slot, but its write counts too
         self._pace = Pace(target.settings.max_requests_per_second)
+        self.is_held = False  # it starts no write
+        self._for_successor: Write | None = None
+
+    @property
+    def target(self) -> Target[Any]:
+        return self._target
+
+    @property
+    def is_writing(self) -> bool:
+        return bool(self._slots_in_use or self._budget.staged or (self.suspects and self.suspects.count))
 
     @property
     def queued(self) -> int:
@@ -119,12 +130,12 @@ class Destination:
             if self.suspects:
                 tasks.create_task(self.suspects.run())
             while True:
-                while self._slots_in_use < self._slots:
+                while self._slots_in_use < self._slots and not self.is_held:
                     if not (write := self._batcher.take(clock(), partial_too=self._wants_partial_batch())):
                         break
                     self._slots_in_use += 1
                     tasks.create_task(self._deliver(write))
-                has_free_slot = self._slots_in_use < self._slots
+                has_free_slot = self._slots_in_use < self._slots and not self.is_held
                 await self.changes.next(self._batcher.seconds_until_due(clock()) if has_free_slot else None)
 
     async def write(self, write: Write, status: BatchStatus) -> Retries:
@@ -165,7 +176,26 @@ class Destination:
 
     def give_up(self, batches: Write) -> None:
         """They stay unacknowledged."""
-        self._budget.remove(batches)
+        if self._for_successor is None:
+            self._budget.remove(batches)
+        else:
+            self._for_successor += batches
+
+    def retire(self) -> None:
+        """Its writes end after their current attempt, and what they have not stored is kept for `hand_over`."""
+        self._for_successor, self.is_held, self.is_broken = [], True, True
+        self.changes.notify()
+
+    def hand_over(self, successor: "Destination") -> None:
+        """Once `run` has ended."""
+        if self.suspects:
+            self.suspects.give_up()
+        waiting = self._for_successor or []
+        while write := self._batcher.take(0, partial_too=True):
+            waiting += write
+        for batch in waiting:
+            successor.submit(batch)
+        self._let_go(waiting)
 
     def fail(self, error: FatalError) -> None:
         self.is_broken = True

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable
 from typing import Any
 
+from snowbridge_py.config.model import Config
 from snowbridge_py.engine.retries import BUFFERED_WAIT_SECONDS
 from snowbridge_py.monitoring.status import BatchStatus, TargetStatus
 from snowbridge_py.plugin import Failure, FatalError, Plugin
@@ -15,6 +16,15 @@ from snowbridge_py.support.waits import wait_after
 
 # For each plugin, after the drain.
 _CLOSE_SECONDS = 4
+
+
+def feeds_on_its_output(config: Config) -> str | None:
+    """Once its plugins are open."""
+    written = [path for target in config.targets for path in target.local_files() if path.is_file()]
+    for path in config.source.local_files() if written else ():
+        if path.exists() and any(map(path.samefile, written)):
+            return f"The source would read {path}, which this run writes"
+    return None
 
 
 class OpenPlugins:
@@ -46,9 +56,23 @@ class OpenPlugins:
         status.refused(attempts)
         status.batches.remove(attempts)
 
-    async def close(self) -> None:
-        for plugin, name in reversed(self._opened):
-            try:
-                await asyncio.wait_for(plugin.close(), _CLOSE_SECONDS)
-            except Exception as error:
-                self._stop(f"The {name} did not end cleanly: {describe_safely(error)}")
+    async def close_one(self, plugin: Plugin[Any]) -> None:
+        """While the run goes on."""
+        for opened in [pair for pair in self._opened if pair[0] is plugin]:
+            self._opened.remove(opened)
+            if problem := await _closed(*opened):
+                log.warning(problem)
+
+    async def close(self, first: Plugin[Any]) -> None:
+        newest_first = self._opened[::-1]
+        for plugin, name in sorted(newest_first, key=lambda pair: pair[0] is not first):
+            if problem := await _closed(plugin, name):
+                self._stop(problem)
+
+
+async def _closed(plugin: Plugin[Any], name: str) -> str | None:
+    try:
+        await asyncio.wait_for(plugin.close(), _CLOSE_SECONDS)
+    except Exception as error:
+        return f"The {name} did not end cleanly: {describe_safely(error)}"
+    return None

@@ -31,15 +31,17 @@ class Reader:
         outlet: Outlet,
         reads: Reads,
         stop: Callable[[str], None],
-        history: History = UNCHANGED,
+        history: Callable[[], History] = lambda: UNCHANGED,
     ) -> None:
         self._source, self._outlet, self._stop, self._history = source, outlet, stop, history
-        self._acknowledger = Acknowledger(source, reads, stop)
+        self.acknowledger = Acknowledger(source, reads, stop)
+        self.interrupted = asyncio.Event()
 
     async def run(self, room: Changes, stopping: asyncio.Event, on_read: Callable[[], None]) -> None:
-        """Until the input ends or the run is stopping. `room` is notified when the outlet may want more."""
+        """Until the input ends, or it is told to stop. `room` is notified when the outlet may want more."""
         async with asyncio.TaskGroup() as tasks:
-            racing = [tasks.create_task(self._read(room, stopping, on_read)), tasks.create_task(stopping.wait())]
+            racing: list[asyncio.Task[Any]] = [tasks.create_task(self._read(room, stopping, on_read))]
+            racing += [tasks.create_task(event.wait()) for event in (stopping, self.interrupted)]
             await asyncio.wait(racing, return_when=asyncio.FIRST_COMPLETED)
             for task in racing:
                 task.cancel()
@@ -70,8 +72,8 @@ class Reader:
         if receipts is None:
             receipts = [None] * len(read) if isinstance(read, Messages) else [message.receipt for message in read]
         messages = Messages.of(read, time.time_ns())
-        token = self._acknowledger.token_for(receipts, messages.created_ns[0], messages.read_ns[0])
-        return TrackedBatch(messages, token, token.whole, [self._history] * len(read))
+        token = self.acknowledger.token_for(receipts, messages.created_ns[0], messages.read_ns[0])
+        return TrackedBatch(messages, token, token.whole, [self._history()] * len(read))
 
     @contextlib.contextmanager
     def _errors_stop_the_run(self) -> Iterator[None]:

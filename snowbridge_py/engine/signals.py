@@ -1,5 +1,6 @@
-"""The signals that start a drain. The main process handles them, so workers must outlast them."""
+"""The main process handles these signals, so workers must outlast them."""
 
 import signal
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+HANDLED_SIGNALS = (*STOP_SIGNALS, signal.SIGHUP)

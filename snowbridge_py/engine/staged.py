@@ -39,13 +39,17 @@ class StagedDestination(Destination):
     def __init__(
         self, surroundings: Surroundings, target: StagedTarget[Any], is_urgent: Callable[[], bool], **parts: Any
     ) -> None:
-        """`is_urgent` says whether the run is stopping, or the source before this waits for acknowledgements."""
+        """`is_urgent` says whether the source before this waits for acknowledgements."""
         super().__init__(surroundings, target, **parts)
         self._staged_target, self._is_urgent = target, is_urgent
         self._pool = target.preparer and surroundings.new_pool(target.preparer)
         self._open: _Staged | None = None
         self._finished: deque[_Staged] = deque()
         self._taking = asyncio.Lock()
+
+    def finish_soon(self) -> None:
+        if self._open:
+            self._open.began_at = float("-inf")
 
     async def run(self) -> None:
         try:
@@ -90,7 +94,7 @@ class StagedDestination(Destination):
         return not self._slots_in_use and self._is_in_a_hurry()
 
     def _is_in_a_hurry(self) -> bool:
-        return self.input_has_ended or self._is_urgent()
+        return self.input_has_ended or self._surroundings.is_draining() or self._is_urgent()
 
     def _store(self, accepted: Write, number: int, status: BatchStatus) -> None:
         staged = self._open

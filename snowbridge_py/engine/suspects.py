@@ -210,12 +210,12 @@ class Suspects:
         are_spent = schedule.wait_after(self._failed_writes["transient"]) is None
         is_final = destination.can_get_no_witness and not self._to_retest
         if destination.is_broken:
-            self._give_up()
+            self.give_up()
         elif is_final and destination.may_hand_back:
             destination.warn(
                 "Messages that the target refused go back to the source", self._without_witness[0].retry.failure
             )
-            self._give_up()
+            self.give_up()
         elif is_final and any(map(self._is_only_explanation, self._without_witness)):
             # Whatever a search keeps back, the bad message may be among the last that it tries.
             ripe = [one for one in self._without_witness if self._is_only_explanation(one) and one.refusals >= STRIKES]
@@ -236,7 +236,7 @@ class Suspects:
         self._convicted.append(hash(suspect.single.messages.lines))
         self._destination.reject([(suspect.single, suspect.retry.failure)])
 
-    def _give_up(self) -> None:
+    def give_up(self) -> None:
         everyone = [*self._without_witness, *self._to_retest, *filter(None, [self._in_write])]
         self._without_witness, self._to_retest, self._in_write = [], [], None
         self._destination.give_up([suspect.single for suspect in everyone])

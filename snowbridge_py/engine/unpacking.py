@@ -25,6 +25,11 @@ def needs_unpacking(config: Config) -> bool:
     return bool(config.all_steps) or not all(route.target.is_stream for route in config.routes)
 
 
+def _may_be_packed(messages: Messages) -> bool:
+    starts = accumulate([size + 1 for size in messages.sizes[:-1]], initial=0)
+    return not _FIRST_BYTES.isdisjoint(map(messages.lines.__getitem__, starts))
+
+
 class Unpacker:
     """One read can unpack to gigabytes, so it goes on only while there is room."""
 
@@ -33,9 +38,10 @@ class Unpacker:
     ) -> None:
         self._outlet, self._refuse, self._budgets = outlet, refuse, budgets
         self._queue: deque[TrackedBatch] = deque()
+        self.is_needed = False
 
     def as_outlet(self) -> Outlet:
-        return Outlet(self._submit, self._refuse, lambda: not self._queue and self._outlet.wants_more())
+        return Outlet(self.submit, self._refuse, lambda: not self._queue and self._outlet.wants_more())
 
     async def run(self) -> None:
         """Until cancelled."""
@@ -45,9 +51,8 @@ class Unpacker:
             release([(batch.token, batch.origins)])
             self._budgets.packed.remove([self._queue.popleft()])
 
-    def _submit(self, batch: TrackedBatch) -> None:
-        lines, starts = batch.messages.lines, accumulate([size + 1 for size in batch.messages.sizes[:-1]], initial=0)
-        if not self._queue and _FIRST_BYTES.isdisjoint(map(lines.__getitem__, starts)):
+    def submit(self, batch: TrackedBatch) -> None:
+        if not (self._queue or (self.is_needed and _may_be_packed(batch.messages))):
             self._outlet.submit(batch)
             return
         batch.token.hold(batch.origins)

@@ -154,6 +154,10 @@ class Counters:
     buffers: Mapping[str, BufferView] = field(default_factory=dict)
     reads: Reads = field(default_factory=Reads)
     workers_replaced: int = 0
+    # So that no total ever falls.
+    of_removed_routes: list[Writes] = field(default_factory=list)
+    reloads: Counter[str] = field(default_factory=Counter)  # "done" and "refused"
+    last_reload_was_refused: bool = False
     in_chain: Span = field(default_factory=Span)
 
     @property
@@ -161,12 +165,13 @@ class Counters:
         return sum(backlog.messages for backlog in self.backlogs)
 
     def by_role(self) -> dict[str, list[Writes]]:
-        return {"target": [*self.routes.values()], "filter_target": [self.filtered], "failure_target": [self.failed]}
+        routes = [*self.routes.values(), *self.of_removed_routes]
+        return {"target": routes, "filter_target": [self.filtered], "failure_target": [self.failed]}
 
     def totals(self) -> dict[str, int]:
         return {
             "read": self.reads.count,
-            "kept": sum(writes.accepted for writes in self.routes.values()),
+            "kept": sum(writes.accepted for writes in self.by_role()["target"]),
             "filtered": self.filtered.accepted,
             "failed": self.failed.accepted,
             "unacknowledged": self.reads.count - self.reads.acknowledged,

@@ -1,9 +1,10 @@
 """Runs the reporters beside the flow, which never waits for them. Each is imported only if it is configured."""
 
 import asyncio
+import contextlib
 import itertools
 import time
-from collections.abc import Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from snowbridge_py.config.model import Config
@@ -40,63 +41,114 @@ class Monitor:
         buffers: Mapping[str, BufferView],
     ) -> None:
         self._config = config
-        self.counters = counters = Counters(
-            [Tally() for _ in config.all_steps],
-            end_to_end=EndToEnd() if config.settings.metrics.enable_e2e_latency else None,
-            backlogs=backlogs,
-            route_backlogs=route_backlogs,
-            buffers=buffers,
-        )
-        counters.routes = {route.name: Writes(counters.route_latencies) for route in config.routes}
-
-        is_pushed = isinstance(config.source, PushSource)
-
-        def status_of(target: Target[Any], route: str = "") -> TargetStatus:
-            slots = target.limits.max_concurrent_batches
-            return TargetStatus(target.role, slots, route * config.has_named_routes, needs_traffic=is_pushed)
-
-        routes = {route.name: status_of(route.target, route.name) for route in config.routes}
-        self.status = Status(
-            counters, routes, status_of(config.filter_target), status_of(config.failure_target), is_pushed
-        )
-        self._windows = Windows(counters, by_route=config.has_named_routes)
-        self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
+        self.counters = Counters([], backlogs=backlogs, route_backlogs=route_backlogs, buffers=buffers)
+        self.status = Status(self.counters, isinstance(config.source, PushSource))
+        self._windows = Windows(self.counters, by_route=config.has_named_routes)
         self._webhook: Webhook | None = None
         self._metadata: MetadataReporter | None = None
         self._server: Listener | None = None
         self._has_begun = False
-        self._clocks: list[asyncio.Task[None]] = []
+        self._clocks: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
+        self.adopt(config)
+
+    def adopt(self, config: Config) -> None:
+        """The counts of the steps and routes that stay go on."""
+        counters, old, self._config = self.counters, self._config, config
+        tallies = {step.transform: tally for step, tally in zip(old.all_steps, counters.steps, strict=False)}
+        counters.steps = [tallies.get(step.transform) or Tally() for step in config.all_steps]
+        writes = counters.routes
+        counters.routes = {one.name: writes.get(one.name) or Writes(counters.route_latencies) for one in config.routes}
+        counters.of_removed_routes += [one for name, one in writes.items() if name not in counters.routes]
+        self.status.routes = {name: one for name, one in self.status.routes.items() if name in counters.routes}
+        counters.end_to_end = (
+            (counters.end_to_end or EndToEnd()) if config.settings.metrics.enable_e2e_latency else None
+        )
+        self._windows.by_route = config.has_named_routes
+        self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
+        was, now = old.settings, config.settings
+        if (was.stats_receiver, was.monitoring.metadata_reporter) != (
+            now.stats_receiver,
+            now.monitoring.metadata_reporter,
+        ):
+            self._start_windows()
+        if was.monitoring.webhook != now.monitoring.webhook:
+            self._start_webhook()
+
+    def new_status(self, target: Target[Any], route: str) -> TargetStatus:
+        """It takes the place of the one that this route or role had."""
+        slots, is_pushed = target.limits.max_concurrent_batches, isinstance(self._config.source, PushSource)
+        status = TargetStatus(target.role, slots, route * self._config.has_named_routes, needs_traffic=is_pushed)
+        status.on_setup_error = lambda: self.status.on_setup_error()
+        (self.status.routes if route else self.status.others)[route or target.role] = status
+        return status
 
     async def open(self) -> None:
         """Before the plugins open, so that probes are answered meanwhile. Raises FatalError."""
-        settings = self._config.settings.monitoring
-        if settings.metadata_reporter and settings.metadata_reporter.endpoint:
-            from snowbridge_py.monitoring.webhooks import MetadataReporter
+        self._start_windows()
+        self._server = await self._serve(self._config)
 
-            self._metadata = MetadataReporter(settings.metadata_reporter)
-        self._clocks.append(self._start(self._report_each_window()))
-        if settings.server:
-            from snowbridge_py.monitoring.prometheus import make_registry
-            from snowbridge_py.monitoring.server import make_server
-
-            server = make_server(self.status, make_registry(self.counters, self.status, self._config.all_steps))
-            await server.start(settings.server.address)
-            self._server = server
+    @contextlib.asynccontextmanager
+    async def prepared_for(self, config: Config) -> AsyncIterator[None]:
+        """The probes are served at both addresses, until it is known which one stays. Raises FatalError."""
+        if config.settings.monitoring.server == self._config.settings.monitoring.server:
+            yield
+            return
+        other = await self._serve(config)
+        try:
+            yield
+            self._server, other = other, self._server
+        finally:
+            if other:
+                await other.close()
 
     def flow_begins(self) -> None:
         """A daemon that can never start sends no heartbeat."""
         self._has_begun = True
         if self.status.phase == "starting":
             self.status.phase = "running"
+        self._start_webhook()
+
+    def reloaded(self, problem: str | None) -> None:
+        self.counters.reloads["refused" if problem else "done"] += 1
+        self.counters.last_reload_was_refused = bool(problem)
+        if problem and self._webhook:
+            self._webhook.queue(problem)
+
+    async def _serve(self, config: Config) -> "Listener | None":
+        if not (settings := config.settings.monitoring.server):
+            return None
+        from snowbridge_py.monitoring.prometheus import make_registry
+        from snowbridge_py.monitoring.server import make_server
+
+        server = make_server(self.status, make_registry(self.counters, self.status, lambda: self._config.all_steps))
+        await server.start(settings.address)
+        return server
+
+    def _start_windows(self) -> None:
+        self._metadata = None
+        if (settings := self._config.settings.monitoring.metadata_reporter) and settings.endpoint:
+            from snowbridge_py.monitoring.webhooks import MetadataReporter
+
+            self._metadata = MetadataReporter(settings)
+        self._set_clock("windows", self._report_each_window())
+
+    def _start_webhook(self) -> None:
+        self._webhook, self.status.on_setup_error = None, lambda: None
         if (settings := self._config.settings.monitoring.webhook) and settings.endpoint:
             from snowbridge_py.monitoring.webhooks import Webhook
 
             self._webhook = Webhook(settings, self.status)
-            self._clocks.append(self._start(self._webhook.beat()))
+        self._set_clock("webhook", self._webhook.beat() if self._webhook else None)
+
+    def _set_clock(self, name: str, work: Coroutine[Any, Any, None] | None) -> None:
+        if old := self._clocks.pop(name, None):
+            old.cancel()
+        if work:
+            self._clocks[name] = self._start(work)
 
     async def close(self, write_error: str | None) -> None:
-        for clock in self._clocks:
+        for clock in self._clocks.values():
             clock.cancel()
         if self._has_begun:
             self._report()

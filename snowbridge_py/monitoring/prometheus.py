@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import get_args
 
@@ -25,7 +25,7 @@ _BUFFER_GAUGES = {
 }
 
 
-def make_registry(counters: Counters, status: Status, steps: Sequence[Step]) -> CollectorRegistry:
+def make_registry(counters: Counters, status: Status, steps: Callable[[], Sequence[Step]]) -> CollectorRegistry:
     registry = CollectorRegistry()
     registry.register(_Collector(counters, status, steps))
     ProcessCollector(namespace="snowbridge", registry=registry)
@@ -33,7 +33,7 @@ def make_registry(counters: Counters, status: Status, steps: Sequence[Step]) -> 
 
 
 class _Collector(Collector):
-    def __init__(self, counters: Counters, status: Status, steps: Sequence[Step]) -> None:
+    def __init__(self, counters: Counters, status: Status, steps: Callable[[], Sequence[Step]]) -> None:
         self._counters, self._status, self._steps = counters, status, steps
 
     def collect(self) -> Iterator[Metric]:
@@ -56,6 +56,11 @@ class _Collector(Collector):
         yield _gauge("messages_in_flight", "Read and not yet written.", [], [([], counters.messages_in_flight)])
         yield _gauge("bytes_in_flight", "The same in bytes.", [], [([], sum(one.bytes for one in counters.backlogs))])
         yield _gauge("source_lag_seconds", "Age of the oldest message in flight; 0 when idle.", [], [([], self._lag())])
+        reloads = _each({outcome: counters.reloads[outcome] for outcome in ("done", "refused")})
+        yield _counter("reloads", "Reloads of the config.", ["outcome"], reloads)
+        yield _gauge(
+            "config_is_stale", "1 if the last reload was refused.", [], [([], counters.last_reload_was_refused)]
+        )
 
     def _lag(self) -> float:
         created_ns, read_ns = next(iter(self._counters.reads.open.values()), self._counters.reads.last)
@@ -68,7 +73,7 @@ class _Collector(Collector):
         seconds = CounterMetricFamily("snowbridge_step_seconds", "Time in a step.")
         outcomes = CounterMetricFamily("snowbridge_step_messages", "What a step made of messages.")
         matches = CounterMetricFamily("snowbridge_rule_matches", "Events that a rule matched.")
-        for step, tally in zip(self._steps, self._counters.steps, strict=True):
+        for step, tally in zip(self._steps(), self._counters.steps, strict=True):
             labels = {"step": str(step.number), "name": step.name} | ({"route": step.route} if step.route else {})
             seconds.add_sample(f"{seconds.name}_total", labels, tally.seconds)
             for outcome in ("kept", "filtered", "failed"):

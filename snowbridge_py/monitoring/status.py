@@ -129,17 +129,19 @@ class Status:
     def __init__(
         self,
         counters: Counters,
-        routes: dict[str, TargetStatus],
-        filtered: TargetStatus,
-        failed: TargetStatus,
         is_pushed: bool = False,
     ) -> None:
         self._is_pushed = is_pushed
         self.phase: Literal["starting", "running", "stopping"] = "starting"
-        self.routes, self.filtered, self.failed = routes, filtered, failed
-        self.targets = [*routes.values(), filtered, failed]
+        self.routes: dict[str, TargetStatus] = {}
+        self.others: dict[str, TargetStatus] = {}  # by role
+        self.on_setup_error: Callable[[], None] = lambda: None
         self._counters = counters
         self._read_at = self._busy_since = float("-inf")
+
+    @property
+    def targets(self) -> list[TargetStatus]:
+        return [*self.routes.values(), *self.others.values()]
 
     def reading(self) -> None:
         """Call it before the messages are counted as in flight."""
@@ -179,7 +181,7 @@ class Status:
         """Each with whether a buffer keeps it from the source."""
         has_room = self._has_room(AFTER_SOURCE)
         found = [(text, has_room) for text in self.buffer_problems().values()]
-        for route, target in [*self.routes.items(), (AFTER_SOURCE, self.filtered), (AFTER_SOURCE, self.failed)]:
+        for route, target in [*self.routes.items(), *((AFTER_SOURCE, one) for one in self.others.values())]:
             if reason := target.why_stuck(now):
                 found.append((reason, has_room or self._has_room(route)))
         yield from found

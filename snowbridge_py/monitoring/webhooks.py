@@ -50,8 +50,7 @@ class Webhook:
         self._alerted: set[str] = set()
         self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)  # an alert's message; None is a heartbeat
         self._sending: asyncio.Task[None] | None = None
-        for target in status.targets:
-            target.on_setup_error = self._alert_if_newly_unhealthy
+        status.on_setup_error = self._alert_if_newly_unhealthy
 
     async def beat(self) -> None:
         """Until cancelled."""
@@ -60,7 +59,7 @@ class Webhook:
             if time.monotonic() >= next_tick:
                 next_tick += self._settings.heartbeat_interval_seconds
                 self._alerted = set(problems := self._problems())
-                self._queue("; ".join(problems.values()) or None)
+                self.queue("; ".join(problems.values()) or None)
             else:
                 self._alert_if_newly_unhealthy()
             await asyncio.sleep(min(next_tick - time.monotonic(), 1))
@@ -83,10 +82,10 @@ class Webhook:
 
     def _alert_if_newly_unhealthy(self) -> None:
         if (problems := self._problems()).keys() - self._alerted:
-            self._queue("; ".join(problems.values()))
+            self.queue("; ".join(problems.values()))
         self._alerted = set(problems)
 
-    def _queue(self, event: str | None) -> None:
+    def queue(self, event: str | None) -> None:
         if not self._waiting or self._waiting[-1] != event:
             self._waiting.append(event)
         if not self._sending or self._sending.done():

@@ -46,7 +46,7 @@ class Window:
 
 class Windows:
     def __init__(self, counters: Counters, *, by_route: bool) -> None:
-        self._counters, self._by_route = counters, by_route
+        self._counters, self.by_route = counters, by_route
         self._start = time.time()
         self._counted: Counter[str] = Counter()
 
@@ -64,13 +64,14 @@ class Windows:
 
     def _totals(self) -> Counter[str]:
         counters, totals = self._counters, Counter[str]()
-        for route, writes in counters.routes.items():
-            own = {"target_success": writes.accepted, "target_failed": writes.failed}
-            totals.update(own, target_request_count=writes.attempts)
-            if self._by_route:
-                totals.update(
-                    {f"route.{route}.{name}": count for name, count in (own | {"invalid": writes.records}).items()}
-                )
+        for writes in counters.by_role()["target"]:
+            totals.update(
+                target_success=writes.accepted, target_failed=writes.failed, target_request_count=writes.attempts
+            )
+        for route, writes in counters.routes.items() if self.by_route else ():
+            own = {"target_success": writes.accepted, "target_failed": writes.failed, "invalid": writes.records}
+            totals.update({f"route.{route}.{name}": count for name, count in own.items()})
+        totals.update({f"reload_{outcome}": count for outcome, count in counters.reloads.items()})
         totals.update(
             message_filtered=counters.filtered.accepted,
             failure_target_success=counters.failed.accepted,

@@ -20,6 +20,9 @@ if TYPE_CHECKING:
     from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 
 
+RAW_EVENT = "raw_event"
+
+
 class Rule(Protocol):
     """Something that a step does with one field of an event."""
 
@@ -65,6 +68,11 @@ class Transform(Plugin[SettingsT]):
         A step that only filters, or that keeps all of a message, says False.
         """
         return True
+
+    @property
+    def surely_masks(self) -> bool:
+        """Whether masking is what it is there for. A reload does not take the last such step away."""
+        return False
 
     @property
     def output_format(self) -> Format | None:
@@ -128,6 +136,10 @@ class RuledTransform(Transform[SettingsT]):
 
     rules: Sequence[Rule] = ()
 
+    @property
+    def surely_masks(self) -> bool:
+        return any(rule.masks for rule in self.rules)
+
     def hides(self, field: Field) -> bool:
         return any(rule.masks and rule.field and rule.field.overlaps(field) for rule in self.rules)
 
@@ -147,3 +159,7 @@ class EnrichingTransform(RuledTransform[SettingsT]):
     @abstractmethod
     def make_failed_events(self, *, with_values: bool) -> None:
         """Called before any worker starts, if the config has a `failed_events_target`. It must go into `settings`."""
+
+    @abstractmethod
+    def tell_raw_events(self) -> None:
+        """Likewise, for `dev`: each piece gets the attribute RAW_EVENT, with its number and what it was made from."""

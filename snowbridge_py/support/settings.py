@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any, dataclass_transform
 from urllib.parse import urlsplit
 
+from snowbridge_py.support.inputs import depends_on
+
 
 @dataclass(frozen=True)
 class OptionInfo:
@@ -142,6 +144,7 @@ class TextFile:
 
 def read_text_file(path: str) -> str:
     """Raises ValueError with a line for the user."""
+    depends_on(path)
     try:
         return Path(path).read_text(encoding="utf-8-sig")
     except OSError as error:

@@ -21,7 +21,13 @@ def end_worker_after_cpu(seconds: float) -> None:
 
 @contextlib.contextmanager
 def exit_after(seconds: float, text: str) -> Iterator[None]:
-    """If the block takes longer, the process prints the text and ends with status 1."""
+    """If the block takes longer, the process prints the text and ends with status 1.
+
+    Another thread than the main one works beside a flow, which must go on. So it has no limit.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
 
     def end() -> None:
         os.write(2, f"{text}\n".encode())

@@ -31,14 +31,20 @@ class Outcomes:
     failed: list[tuple[Message, Failure]] = field(default_factory=list)
 
 
+def one_worker(
+    config: Config, plan: ChainPlan, steps: Sequence[Transform[Any]], tallies: list[Tally] | None = None
+) -> Pool:
+    counters = Counters(tallies or [Tally() for _ in steps])
+    return Pool(plan, steps, 1, config.settings.engine, counters, RareWarnings(), service_attempts=_SERVICE_ATTEMPTS)
+
+
 class Rehearsal:
     def __init__(self, config: Config, steps: Sequence[Transform[Any]]) -> None:
         self.tallies = [Tally() for _ in steps]
         plan = ChainPlan([StepPlan(type(step), step.settings, number) for number, step in enumerate(steps, 1)])
         self._of_failed_events = all(route.takes_failed_events for route in config.routes)
         plan = replace(plan, failed_events_route=1 if self._of_failed_events else None)
-        limits, counters = config.settings.engine, Counters(self.tallies)
-        self._pool = Pool(plan, steps, 1, limits, counters, RareWarnings(), service_attempts=_SERVICE_ATTEMPTS)
+        self._pool = one_worker(config, plan, steps, self.tallies)
         self.close = self._pool.close
 
     async def run(self, messages: list[Message]) -> Outcomes:

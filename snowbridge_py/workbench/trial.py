@@ -13,7 +13,7 @@ from snowbridge_py.plugin import MIB, Failure, Message, RuledTransform
 from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched
 from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
 from snowbridge_py.workbench.samples import Group, Place
-from snowbridge_py.workbench.views import same, view_of
+from snowbridge_py.workbench.views import differences, view_of
 
 _LONGEST_EXAMPLE = 1000
 
@@ -147,8 +147,5 @@ def _inspect(trial: Trial, inputs: dict[Place, bytes], kept: list[Message], audi
         aliases = audit.aliases_for(inputs[message.receipt])
         after = view_of(message.data, aliases)
         audit.look_at_output(message, after)
-        if wanted:
-            before = view_of(inputs[message.receipt], aliases)
-            pairs = {name: (before.get(name, []), after.get(name, [])) for name in before | after}
-            if changed := {name: pair for name, pair in pairs.items() if not same(name, *pair)}:
-                trial.changes.append(Change(message.receipt, changed))
+        if wanted and (changed := differences(view_of(inputs[message.receipt], aliases), after)):
+            trial.changes.append(Change(message.receipt, changed))

@@ -85,6 +85,11 @@ def view_of(data: bytes, aliases: Aliases) -> View:
     return {WHOLE: [data.decode(errors="backslashreplace")]}
 
 
+def differences(before: View, after: View) -> dict[str, tuple[list[str], list[str]]]:
+    pairs = {name: (before.get(name, []), after.get(name, [])) for name in before | after}
+    return {name: pair for name, pair in pairs.items() if not same(name, *pair)}
+
+
 def same(name: str, first: list[str], second: list[str], *, numbers: bool = True) -> bool:
     """A column's value is spelt one way in TSV and another in JSON, and a script writes `numbers` its own way."""
     return first == second or [_typed(name, text, numbers) for text in first] == [

@@ -44,7 +44,7 @@ class IcebergTable:
         self._name = f"the Iceberg table {iceberg.table}"
         self._aws: Any = None
         if settings.uses_aws:
-            from snowbridge_py.connectors.object_stores.aws_credentials import AwsCredentials
+            from snowbridge_py.connectors.aws_credentials import AwsCredentials
 
             self._aws = AwsCredentials(settings, self._name)
 

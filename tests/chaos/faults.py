@@ -27,6 +27,19 @@ def terminate(stage, _):
     wait_until(lambda: stage.daemon is not daemon)
 
 
+def reload(stage, _):
+    stage.reload()
+
+
+def reload_a_broken_config(stage, _):
+    stage.reload(spoil=lambda text: text.replace("step.py", "absent.py"))
+
+
+def reload_half_a_config(stage, _):
+    """It is valid, and would print every event."""
+    stage.reload(spoil=lambda text: text.partition("transform {")[0])
+
+
 def restart_peer(stage, seconds):
     with stage.feed.restarted():
         time.sleep(seconds)
@@ -155,6 +168,7 @@ def _last(stage, seconds):
 FAULTS = [
     *(kill_daemon, kill_worker, terminate, restart_peer, restart_target, cut_connections, stall_source, stall_target),
     *(throttle, fill_disk, tear_a_write, lose_failure_target, close_pipe),
+    *(reload, reload_a_broken_config, reload_half_a_config),
 ]
 BUFFER_FAULTS = [kill_thrice_while_the_target_is_down, fill_the_buffers_disk]
 ARCHIVE_FAULTS = [kill_among_uploads, kill_in_a_commit]

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import signal
 import subprocess
 import threading
 import time
@@ -13,7 +14,7 @@ import psutil
 
 from tests.chaos.proxy import Proxy
 from tests.chaos.step import number_of
-from tests.support.command import Command, block, chain, hcl, read_lines, step
+from tests.support.command import Command, block, chain, hcl, read_lines, step, wait_until
 from tests.support.receiver import Receiver
 
 _WRITE_SECONDS = 0.05
@@ -35,7 +36,7 @@ class Stage:
         self.sink_proxy = stack.enter_context(Proxy(self._sink.server_port))
         self._command = Command(folder)
         self._command.environment |= feed.environment
-        self._config = self._write_config(batch_size=max(at_once // 30, 1))
+        self._version = 0
         self._log = stack.enter_context((folder / "log").open("ab"))
         self._start()
         supervisor = threading.Thread(target=self._supervise)
@@ -70,16 +71,32 @@ class Stage:
             self.daemon.stdout.close()
             process.resume()
 
-    def _write_config(self, batch_size):
+    def reload(self, spoil=None):
+        """To a config with another step and another target, unless `spoil` makes something else of its text."""
+        path, daemon = self.disk.with_name("config.hcl"), self.daemon
+        outcome = "The reload was refused" if spoil else "Reloaded the config"
+        before = self.log().count(outcome)
+        with self._pipe_lock:
+            self._version += not spoil
+            path.write_text((spoil or str)(self._config()))
+            daemon.send_signal(signal.SIGHUP)
+        wait_until(lambda: self.log().count(outcome) > before or self.daemon is not daemon)
+
+    def log(self):
+        return Path(self._log.name).read_text(errors="replace")
+
+    def _config(self):
         sink = hcl(
-            url=f"http://{self.sink_proxy.address}",
+            url=f"http://{self.sink_proxy.address}/{self._version}",
             request_timeout_in_millis=1500,
-            batching={"max_batch_messages": batch_size},
+            batching={"max_batch_messages": max(self._at_once // 30, 1)},
         )
+        last_step = step("python", script_path=str(Path(__file__).with_name("step.py")))
+        for_nothing = [step("base64Encode"), step("base64Decode")] * (self._version % 2)
         throttle = 'response_rules {\n rule {\n type = "throttle"\n http_codes = [429]\n }\n}'
         return (
             self.feed.source
-            + chain(self.feed.first_steps, step("python", script_path=str(Path(__file__).with_name("step.py"))))
+            + chain(self.feed.first_steps, last_step, *for_nothing)
             + self.feed.targets(block("target", "http", sink + throttle))
             + block("filter_target", "stdout", "data_only_output = true")
             + block("failure_target", "file", 'path = "link/failed"')
@@ -99,7 +116,7 @@ class Stage:
 
     def _start(self):
         self._rest = b""
-        self.daemon = self._command.start(self._config, stdout=subprocess.PIPE, stderr=self._log, bufsize=0)
+        self.daemon = self._command.start(self._config(), stdout=subprocess.PIPE, stderr=self._log, bufsize=0)
         os.set_blocking(self.daemon.stdout.fileno(), False)
 
     def _read_pipe(self):

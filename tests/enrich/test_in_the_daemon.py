@@ -115,4 +115,5 @@ def test_remote_data_files_are_fetched_at_the_start_and_not_by_validate(daemon, 
         True,
         False,
     )
-    assert list((daemon.folder / "tmp").iterdir()) == read_lines(daemon.folder / "failed-events.jsonl") == []
+    left = [path for path in (daemon.folder / "tmp").rglob("*") if path.is_file()]
+    assert left == read_lines(daemon.folder / "failed-events.jsonl") == []

@@ -1,11 +1,18 @@
 """What only a real broker can show."""
 
+import json
 import re
+import time
+from base64 import b64encode, urlsafe_b64decode, urlsafe_b64encode
 from collections import Counter
+from urllib.parse import parse_qs, urlsplit
 
 import psutil
 import pytest
 
+from snowbridge_py.connectors.kafka import KafkaSettings
+from snowbridge_py.connectors.kafka_tokens import Tokens
+from tests.support import aws
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, step, wait_until
 from tests.support.events import shop_events
 from tests.support.real_kafka import PASSWORD, USER
@@ -41,6 +48,67 @@ def test_a_mistake_is_one_clear_line(daemon, real_kafka, side, options, cause):
     assert (done.status, done.stderr.count("\n")) == (1, 1)
     assert cause in done.stderr
     assert "hunter2" not in done.stderr
+
+
+def token_service(receiver, seconds, scope="events"):
+    """The broker takes tokens that are not signed, and checks their scope and their time."""
+
+    def answer(request):
+        if request.headers["Authorization"] != "Basic " + b64encode(f"{USER}:{PASSWORD}".encode()).decode():
+            return 401, b'{"error": "invalid_client"}'
+        claims = {"sub": USER, "iat": time.time() - 1, "exp": time.time() + seconds, "scope": scope}
+        parts = [urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in ({"alg": "none"}, claims)]
+        return 200, json.dumps({"access_token": b".".join([*parts, b""]).decode(), "expires_in": seconds}).encode()
+
+    receiver.answer = answer
+    return {"sasl_algorithm": "oauth", "oauth": {"token_url": receiver.url, "scope": "events"}}
+
+
+def test_oauth_tokens_are_renewed_before_they_expire(daemon, real_kafka, receiver):
+    options = sasl(real_kafka, **token_service(receiver, seconds=15))
+    first, second = real_kafka.new_topic(1), real_kafka.new_topic(1)
+    process = daemon.start(real_kafka.source(first, **options) + real_kafka.target(second, **options))
+    wait_until(lambda: len(receiver.requests) == 2)
+    sent, expired_at = [], time.monotonic() + 16
+    while time.monotonic() < expired_at:
+        sent.append(b"%d" % len(sent))
+        real_kafka.put(first, sent[-1:])
+        wait_until(lambda: len(list(real_kafka.records(second))) >= len(sent))
+    assert [record.value() for record in real_kafka.records(second)] == sent
+    assert [request.body for request in receiver.requests] == [b"grant_type=client_credentials&scope=events"] * 4
+    assert process.poll() is None
+    assert "AUTHENTICATION" not in process.log()
+
+
+@pytest.mark.parametrize(
+    ("scope", "password", "cause"), [("events", "hunter2", "answered 401"), ("other", PASSWORD, "insufficient_scope")]
+)
+def test_a_token_that_is_not_given_or_not_taken_is_one_clear_line(daemon, real_kafka, receiver, scope, password, cause):
+    options = sasl(real_kafka, sasl_password=password, **token_service(receiver, 60, scope))
+    done = daemon.run(real_kafka.target(real_kafka.new_topic(1), **options))
+    assert (done.status, done.stderr.count("\n")) == (1, 1)
+    assert cause in done.stderr
+    assert password not in done.stderr
+
+
+def test_a_token_for_msk_is_a_signed_request_to_connect(monkeypatch):
+    for name, value in (aws.ENVIRONMENT | {"AWS_REGION": "eu-west-1"}).items():
+        monkeypatch.setenv(name, value)
+    token, expires, *_ = Tokens(
+        KafkaSettings(brokers="b", enable_sasl=True, sasl_algorithm="aws_msk_iam")
+    ).for_librdkafka("")
+    url = urlsplit(urlsafe_b64decode(token + "==").decode())
+    query = {name: value for name, (value,) in parse_qs(url.query).items()}
+    assert (url.netloc, query["Action"]) == ("kafka.eu-west-1.amazonaws.com", "kafka-cluster:Connect")
+    assert re.fullmatch(r"dummy/\d{8}/eu-west-1/kafka-cluster/aws4_request", query["X-Amz-Credential"])
+    assert 0 < expires - time.time() < int(query["X-Amz-Expires"])
+
+
+def test_a_token_for_msk_is_offered_to_the_broker(daemon, real_kafka):
+    """This broker takes only JSON web tokens."""
+    options = sasl(real_kafka, sasl_algorithm="aws_msk_iam", aws={"region": "eu-west-1"})
+    done = daemon.run(real_kafka.target("absent", **options), env=aws.ENVIRONMENT)
+    assert "invalid_token" in done.cause
 
 
 def test_only_what_the_topic_refuses_alone_is_oversized(daemon, real_kafka):

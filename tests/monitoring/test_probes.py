@@ -141,7 +141,8 @@ def running(monkeypatch):
     monkeypatch.setattr(outage, "noted_at", float("-inf"))
     counters = Counters([])
     target, *others = (TargetStatus(role, slots=2) for role in ROLES)
-    status = Status(counters, {"default": target}, *others)
+    status = Status(counters)
+    status.routes, status.others = {"default": target}, {one.name: one for one in others}
     status.phase = "running"
     clock = [time.monotonic()]
     monkeypatch.setattr(time, "monotonic", lambda: sum(clock))
@@ -196,7 +197,7 @@ def test_a_replica_that_gave_up_is_ready_again_but_alerts_until_the_target_answe
 def test_a_suspect_alerts_but_never_keeps_its_witnesses_from_a_listener(running, needs_traffic, state):
     status, counters, _ = running
     counters.backlogs = [SimpleNamespace(messages=1)]
-    target = status.targets[0] = status.routes["default"] = TargetStatus("target", 2, needs_traffic=needs_traffic)
+    target = status.routes["default"] = TargetStatus("target", 2, needs_traffic=needs_traffic)
     target.set_aside(batch := fail(status), suspects := BatchStatus(holds_suspects=True), is_outage=False)
     target.batches.remove(batch)
     target.count_suspects(suspects, 1)

@@ -57,9 +57,14 @@ def refused_request(name: str, request: Request, message: Problem, body: str | N
     return _row(name, request.etl_ms, failure, described)
 
 
+def raw_event(event: Draft) -> dict[str, Any]:
+    """Without its parameters."""
+    return _describe(event.request, "loaderName", "userId")
+
+
 def event_row(event: Draft) -> BadRow:
     name = "enrichment_failures" if event.failures and not event.early_violations else "schema_violations"
-    raw = recoverable(_describe(event.request, "loaderName", "userId"), event.parameters)
+    raw = recoverable(raw_event(event), event.parameters)
     texts = dict(zip(_KINDS, event.all_texts(), strict=True)) | event.as_sent
     enriched = {column: _typed(column, text) for column, text in texts.items()}
     enriched["refr_dvce_tstamp"] = enriched.pop("refr_device_tstamp")

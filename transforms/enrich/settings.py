@@ -4,6 +4,7 @@ from typing import Literal
 from snowbridge_py.plugin import ConfigError, option
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
+from snowbridge_py.support.inputs import depends_on_a_service
 
 from .enrichments.folder import EnrichmentFolder
 from .enrichments.options import EnrichmentOptions
@@ -25,9 +26,12 @@ class EnrichSettings(EnrichmentOptions, IgluSettings):
     _failed_events: Literal["none", "with values", "without values"] = option(
         "Set when the config is read.", default="none"
     )
+    _tells_raw_events: bool = option("Set by `dev`.", default=False)
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
+        if any(repository.connection.http for repository in self.repositories):
+            depends_on_a_service()
         if not self.repositories:
             yield ConfigError(_NO_REPOSITORY)
         for column in self.atomic_fields_limits:

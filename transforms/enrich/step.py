@@ -73,9 +73,16 @@ class Enrich(EnrichingTransform[EnrichSettings]):
     def make_failed_events(self, *, with_values: bool) -> None:
         self.settings = replace(self.settings, _failed_events="with values" if with_values else "without values")
 
+    def tell_raw_events(self) -> None:
+        self.settings = replace(self.settings, _tells_raw_events=True)
+
     @property
     def masks_personal_data(self) -> bool:
         return any(enrichment.masks_personal_data for enrichment in self._enrichments)
+
+    @property
+    def surely_masks(self) -> bool:
+        return super().surely_masks or self.hides(Field.from_text("user_ipaddress"))
 
     @property
     def repositories(self) -> Sequence[RepositoryConfig]:
@@ -121,6 +128,8 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         while some := list(islice(found, _EVENTS_AT_ONCE)):
             self._enrich([item for _, item in some if isinstance(item, Draft)])
             for owner, item in some:
+                if self.settings._tells_raw_events:
+                    owner.next_pieces_come_from(item)
                 self._finish(owner, item)
         return [owner.pieces for owner in yields]
 
@@ -162,7 +171,7 @@ class Enrich(EnrichingTransform[EnrichSettings]):
             event.entities |= valid
             for column in too_long:
                 event[column] = ""
-            event.derive(failure_entities(event, with_values=wanted == "with values"))
+            event.derive(failure_entities(event, self._resolver, with_values=wanted == "with values"))
             if isinstance(line := self._as_message(owner.message, event), Message):
                 owner.add_failed_event(line)
 

@@ -1,10 +1,13 @@
 """Gathers the events and bad rows of one message, within the limits of what a message may become."""
 
+import msgspec
+
 from snowbridge_py.connectors.packed_records import TooMuchError
 from snowbridge_py.plugin import FILTERED, MIB, Ended, Failure, Message
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
+from snowbridge_py.plugin.transform import RAW_EVENT
 
-from .bad_rows import BadRow, event_row, size_violation
+from .bad_rows import BadRow, event_row, raw_event, size_violation
 from .draft import Draft
 
 _MAX_ROWS_BYTES = 16 * MIB
@@ -17,7 +20,12 @@ class Yield:
         self.message, self.etl_ms = message, etl_ms
         self.pieces: list[Message | Ended] = []
         self.refused = self._rows_folded = False
-        self._size = self._rows_size = 0
+        self._size = self._rows_size = self._items = 0
+
+    def next_pieces_come_from(self, item: BadRow | Draft) -> None:
+        raw = raw_event(item) | {"parameters": item.parameters} if isinstance(item, Draft) else None
+        self._items += 1
+        self.message = self.message.with_attributes({RAW_EVENT: msgspec.json.encode([self._items, raw]).decode()})
 
     def add(self, piece: Message | Ended) -> None:
         if not self.refused:

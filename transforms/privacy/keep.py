@@ -22,6 +22,7 @@ class Keep(Transform[KeepSettings]):
     """Empties all of an enriched event that is not listed, and its key, headers and attributes."""
 
     settings_class = KeepSettings
+    surely_masks = True
 
     def __init__(self, settings: KeepSettings) -> None:
         super().__init__(settings)

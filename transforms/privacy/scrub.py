@@ -27,6 +27,7 @@ class Scrub(Transform[ScrubSettings]):
     """Masks personal data that it knows by its form, wherever it is in an enriched event or in JSON."""
 
     settings_class = ScrubSettings
+    surely_masks = True
     bad_event_description = "failed to scrub the message"
 
     def __init__(self, settings: ScrubSettings) -> None:

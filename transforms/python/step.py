@@ -1,19 +1,10 @@
-import contextlib
-import importlib
-import inspect
 import math
-import os
 import signal
-import sys
 import threading
-import traceback
-from collections.abc import Callable, Iterator, Sequence
-from types import ModuleType
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 from snowbridge_py.plugin import (
     FILTERED,
-    ConfigError,
     Failure,
     Message,
     RetryLaterError,
@@ -25,6 +16,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
+from .loading import load_function, place_of
 from .script_message import ScriptMessage
 
 _RUN_FAILED = "error running Python function"
@@ -50,7 +42,7 @@ class Python(Transform[PythonSettings]):
 
     def __init__(self, settings: PythonSettings) -> None:
         super().__init__(settings)
-        self._function, self._file = _load(settings)
+        self._function, self._file = load_function(settings.script_path, settings.module, settings.function)
         thread = threading.get_ident()
         self._limit = TimeLimit(
             settings.timeout_sec, lambda: signal.pthread_kill(thread, signal.SIGUSR1), count_waiting=True
@@ -98,44 +90,6 @@ def _outcome(result: object) -> StepOutcome:
     raise TypeError(f"expected the message, a list of messages or FILTERED, found {type(result).__name__}")
 
 
-def _place(error: BaseException, file: str) -> str:
-    if isinstance(error, SyntaxError) and error.filename:
-        return f"{error.filename}:{error.lineno}"
-    lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == file]
-    return f"{file}:{lines[-1]}" if lines else file
-
-
 def _failure(description: str, error: BaseException, file: str) -> Failure:
     code = "TypeError" if isinstance(error, TypeError) else "TransformationError"
-    return Failure.in_step(description, f"{type(error).__name__}: {error} at {_place(error, file)}", code)
-
-
-def _load(settings: PythonSettings) -> tuple[Callable[[ScriptMessage], Any], str]:
-    """The function, and the file to look for in tracebacks."""
-    script = settings.script_path
-    if bool(script) == bool(settings.module):
-        raise ConfigError('set exactly one of "script_path" and "module"')
-    option_name, file = ("script_path", script.path) if script else ("module", settings.module)
-    # Last, so that a stray file cannot replace a library.
-    sys.path.append(os.path.dirname(os.path.abspath(script.path)) if script else os.getcwd())
-    try:
-        with contextlib.redirect_stdout(sys.stderr):
-            module = _run_script(script) if script else importlib.import_module(settings.module)
-    except (Exception, SystemExit) as error:
-        frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
-        place = _place(error, frames[0].filename if frames else file)
-        reason = error.msg if isinstance(error, SyntaxError) else error
-        raise ConfigError(f"{place}: {type(error).__name__}: {reason}", option_name) from None
-    file = getattr(module, "__file__", None) or file
-    function = getattr(module, settings.function, None)
-    if not callable(function) or inspect.iscoroutinefunction(function):
-        raise ConfigError(f'{file} defines no plain function "{settings.function}"', option_name)
-    return function, file
-
-
-def _run_script(script: TextFile) -> ModuleType:
-    module = ModuleType(f"snowbridge_script_{len(sys.modules)}")
-    module.__file__ = script.path
-    sys.modules[module.__name__] = module  # dataclasses and pickle look it up there
-    exec(compile(script.text, script.path, "exec"), module.__dict__)
-    return module
+    return Failure.in_step(description, f"{type(error).__name__}: {error} at {place_of(error, file)}", code)

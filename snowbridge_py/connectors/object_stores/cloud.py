@@ -101,7 +101,7 @@ def aws_endpoint(settings: "StoreSettings") -> str | None:
 
 
 def _in_s3(location: "Location", settings: "StoreSettings") -> Any:
-    from snowbridge_py.connectors.object_stores.aws_credentials import AwsCredentials  # slow to import
+    from snowbridge_py.connectors.aws_credentials import AwsCredentials  # slow to import
 
     credentials, endpoint = AwsCredentials(settings, str(location)), aws_endpoint(settings)
     credentials.current()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from snowbridge_py.engine.workers.frames import Output, Request, Result
+from snowbridge_py.engine.workers.frames import Output, Request, Result, Traced
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import (
     FILTERED,
@@ -148,6 +148,7 @@ class _Run:
         # The ids that a step has suppressed; and the inputs for which that was the end.
         self._withheld: list[int] = []
         self._suppressed: list[int] = []
+        self._trace: list[Traced] = []
 
     def result(self) -> Pausing[Result]:
         chain, extras = self._chain, self._request.extras
@@ -173,6 +174,7 @@ class _Run:
         routes = {route: self._output(flow) for route, flow in self._kept_by_route.items()}
         kept, filtered, failed = map(self._output, (self._kept, self._filtered, self._failed))
         result = Result(kept, routes, filtered, failed, self._failures, self._suppressed, stopped_after=stopped_after)
+        result.trace = self._trace
         for step, tally in zip(chain.steps, self._tallies, strict=True):
             result.reports.append((tally, dict(step.counters), step.take_report()))
             step.counters.clear()
@@ -252,6 +254,9 @@ class _Run:
         tally.given += len(given.ids)
         tally.kept += len(kept.ids)
         tally.filtered += len(filtered.ids) - filtered_before
+        if self._request.traces:
+            failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+            self._trace.append(Traced(index, [message.data for message in kept.messages], tally.filtered, failures))
         return kept
 
     def _are_plain(self, messages: list[Any]) -> bool:

@@ -27,6 +27,7 @@ class Request(Struct, tag=True):
     # Calls that crashed earlier workers, with the cause. They fail without being made.
     fatal_calls: list[tuple[Call, str]] = []
     may_stop_early: bool = False
+    traces: bool = False
 
 
 class Resume(Struct, tag=True):
@@ -47,6 +48,15 @@ class Output(Struct):
     pieces: dict[int, tuple[int, bytes | None]] = {}
 
 
+class Traced(Struct):
+    """What one step did."""
+
+    step: int  # its index in the plan
+    kept: list[bytes]
+    filtered: int
+    failures: list[Failure]
+
+
 class Result(Struct, tag=True):
     # What the shared steps kept, for the routes that have no steps; and what each of the others kept, by its index.
     shared: Output = msgspec.field(default_factory=Output)
@@ -59,6 +69,7 @@ class Result(Struct, tag=True):
     reports: list[tuple[Tally, dict[str, int], Any]] = []
     # If the output grew large, the number of inputs that were done. No step has seen the others.
     stopped_after: int = 0
+    trace: list[Traced] = []
 
     def outputs(self) -> list[Output]:
         return [self.shared, *self.routes.values(), self.filtered, self.failed]

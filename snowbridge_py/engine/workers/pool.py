@@ -66,6 +66,7 @@ class Pool:
         self._free: asyncio.LifoQueue[_WorkerSlot] = asyncio.LifoQueue()
         self._turns = asyncio.Lock()
         self._waiting = self._starting = 0
+        self._has_run = False
         self._start_error: FatalError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -73,10 +74,13 @@ class Pool:
     def workers(self) -> int:
         return len(self._slots)
 
-    async def run(self, messages: Messages, *, may_stop_early: bool = False) -> list[frames.Result]:
+    async def run(
+        self, messages: Messages, *, may_stop_early: bool = False, traces: bool = False
+    ) -> list[frames.Result]:
         """Raises FatalError if no worker can start."""
-        if not self._slots and self._size > self._cpus:
+        if not self._has_run and self._size > self._cpus:
             self._in_background(self._grow_past_the_cpus())
+        self._has_run = True
         self._waiting += 1
         self._grow_up_to_the_cpus()
         async with self._turns:
@@ -85,9 +89,15 @@ class Pool:
         try:
             if self._start_error:
                 raise self._start_error
-            return await self._run_in(slot, messages, may_stop_early)
+            return await self._run_in(slot, messages, may_stop_early, traces)
         finally:
             self._free.put_nowait(slot)
+
+    async def start_one(self) -> None:
+        """So that a plan which no worker can build is known at once. Raises FatalError."""
+        self._slots.append(slot := _WorkerSlot())
+        await self._start(slot)
+        self._free.put_nowait(slot)
 
     def close(self) -> None:
         for task in self._tasks:
@@ -95,26 +105,28 @@ class Pool:
         for slot in self._slots:
             slot.empty()
 
-    async def _run_in(self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool) -> list[frames.Result]:
+    async def _run_in(
+        self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool, traces: bool
+    ) -> list[frames.Result]:
         for _ in range(2):  # the first death may have nothing to do with this batch
             try:
-                return [await self._ask(slot, messages, may_stop_early=may_stop_early)]
+                return [await self._ask(slot, messages, may_stop_early=may_stop_early, traces=traces)]
             except WorkerDiedError as death:
                 if death.is_the_batchs_doing:
                     break
-        results = [await self._run_alone(slot, single) for single in messages.cut(range(1, len(messages) + 1))]
+        results = [await self._run_alone(slot, single, traces) for single in messages.cut(range(1, len(messages) + 1))]
         for position, result in enumerate(results):
             for output in result.outputs():
                 output.origins = [position] * len(output.origins)
         return results
 
-    async def _run_alone(self, slot: _WorkerSlot, single: Messages) -> frames.Result:
+    async def _run_alone(self, slot: _WorkerSlot, single: Messages, traces: bool) -> frames.Result:
         deaths: Counter[frames.Call | None] = Counter()
         fatal_calls: list[tuple[frames.Call, str]] = []
         while True:
             is_fresh = slot.worker is None
             try:
-                return await self._ask(slot, single, one_by_one=True, fatal_calls=fatal_calls)
+                return await self._ask(slot, single, one_by_one=True, fatal_calls=fatal_calls, traces=traces)
             except WorkerDiedError as death:
                 deaths[death.call] += is_fresh
                 if deaths[death.call] < _DEATHS_TO_FAIL:

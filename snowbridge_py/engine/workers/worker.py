@@ -13,7 +13,7 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import ValidationError
 
 from snowbridge_py.config.top_level import EngineSettings
-from snowbridge_py.engine.signals import STOP_SIGNALS
+from snowbridge_py.engine.signals import HANDLED_SIGNALS
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.chain import ChainPlan
 from snowbridge_py.engine.workers.shared_memory import SharedMemory, new_shared_file
@@ -50,7 +50,7 @@ class Worker:
         self._requests, self._replies = open(our_write, "wb"), open(our_read, "rb")  # noqa: SIM115
         theirs = (their_read, their_write, shared_file)
         arguments = map(str, (*theirs, os.getpid()))
-        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)
         try:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "snowbridge_py.engine.workers.worker_main", *arguments],

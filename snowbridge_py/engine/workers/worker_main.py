@@ -8,7 +8,7 @@ import signal
 import sys
 from typing import IO
 
-from snowbridge_py.engine.signals import STOP_SIGNALS
+from snowbridge_py.engine.signals import HANDLED_SIGNALS
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.chain import BatchBrokeError, Chain
 from snowbridge_py.engine.workers.shared_memory import SharedMemory
@@ -55,7 +55,7 @@ def _be_no_worker(*pipes: int) -> None:
     with open(os.devnull, "wb") as nowhere:
         for pipe in pipes:
             os.dup2(nowhere.fileno(), pipe, inheritable=False)
-    for number in STOP_SIGNALS:
+    for number in HANDLED_SIGNALS:
         signal.signal(number, signal.SIG_DFL)
 
 
@@ -63,7 +63,7 @@ def _main() -> None:
     forbid_core_files()
     read_fd, write_fd, shared_fd, main_process = map(int, sys.argv[1:])
     # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
-    for number in STOP_SIGNALS:
+    for number in HANDLED_SIGNALS:
         signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the programs that a script runs
     signal.pthread_sigmask(signal.SIG_SETMASK, [])
     if sys.platform == "linux":  # a closed pipe ends us too, but not in the middle of a user's endless loop

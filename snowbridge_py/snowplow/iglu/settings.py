@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 
 from snowbridge_py.compat.hocon import read_hocon
+from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
 
 
@@ -86,6 +87,8 @@ class SchemaFolder(Settings):
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
+        for embedded in filter(None, [repository.connection.embedded for repository in self.repositories]):
+            depends_on(Path(embedded.path, "schemas"), "*/*/*/*")
         if self.schemas_path and not Path(self.schemas_path, "schemas").is_dir():
             yield ConfigError(f"{self.schemas_path} has no folder schemas/", "schemas_path")
 

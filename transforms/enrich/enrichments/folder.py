@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.spelling import nearest
 
 from .base import Context, Enrichment
@@ -49,6 +50,7 @@ class EnrichmentFolder:
     def from_text(cls, folder: str) -> "EnrichmentFolder | None":
         if not folder:
             return None
+        depends_on(folder, "*.[jJ][sS][oO][nN]")
         try:
             paths = sorted(path for path in Path(folder).iterdir() if not path.name.startswith("."))
         except OSError as error:

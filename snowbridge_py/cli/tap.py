@@ -1,0 +1,94 @@
+import json
+import sys
+import time
+from collections.abc import Iterator
+from itertools import islice
+
+import click
+
+from snowbridge_py.cli import options
+from snowbridge_py.cli.output import printable
+from snowbridge_py.engine.tap_socket import socket_folder
+from snowbridge_py.engine.taps import Point, Sample, Wish
+from snowbridge_py.plugin.messages import split_lines
+from snowbridge_py.workbench.tap import attach, has_values, samples
+
+
+@click.command("tap")
+@click.argument("route", default="")
+@click.option("--failures", is_flag=True, help="Show the route, step and description of each failure.")
+@click.option("--payloads", is_flag=True, help="With --failures, also show each message. It is unmasked.")
+@click.option("--source", is_flag=True, help="Show messages as they are read. They are unmasked.")
+@click.option("--filtered", is_flag=True, help="Show the messages that steps filter. They may be unmasked.")
+@click.option("--where", multiple=True, metavar="FIELD=VALUE", help="Only messages in which the field has that value.")
+@click.option("--rate", default=10, type=click.IntRange(0), show_default=True, help="Most a second; 0 is no limit.")
+@click.option("--count", "-n", type=click.IntRange(1), help="Exit after so many.")
+@click.option("--pid", type=int, help="The daemon's process id, if several are running.")
+@click.option("--folder", default="", metavar="DIR", help="The daemon's tap.folder, if its config has one.")
+def command(
+    route: str,
+    failures: bool,
+    payloads: bool,
+    source: bool,
+    filtered: bool,
+    where: tuple[str, ...],
+    rate: int,
+    count: int | None,
+    pid: int | None,
+    folder: str,
+) -> None:
+    """Print a sample of what a running daemon writes.
+
+    Shows what ROUTE writes, or what all routes do. Run it as the daemon's user, on its machine. What is unmasked needs
+    tap { allow_unmasked = true } in the daemon's config.
+
+    \b
+    Example:
+      snowbridge-py tap ads --where app_id=shop
+    """
+    if failures + source + filtered > 1 or (payloads and not failures) or (route and (source or filtered)):
+        raise click.UsageError("choose one of ROUTE, --source, --filtered and --failures [--payloads] [ROUTE]")
+    if not all("=" in one for one in where):
+        raise click.UsageError("write --where as FIELD=VALUE, such as app_id=shop")
+    wanted = {name.strip(): value for name, _, value in (one.partition("=") for one in where)}
+    if failures and not payloads and wanted.keys() - {"route", "step", "description"}:
+        raise click.UsageError("without --payloads, a failure has only the fields route, step and description")
+    point: Point = "failures" if failures else "source" if source else "filtered" if filtered else "route"
+    with options.errors_end_the_command():
+        # To find a rare value, we need them all.
+        found = samples(attach(socket_folder(folder), pid), Wish(point, route, payloads, 0 if wanted else rate))
+        next(found, None)
+        click.echo("Attached. Press Ctrl-C to stop.", err=True)
+        try:
+            for line in islice(_paced(_lines(found, wanted), rate), count):
+                click.echo(_for_a_terminal(line) if sys.stdout.isatty() else line)
+        except KeyboardInterrupt:
+            click.echo(err=True)
+
+
+def _lines(found: Iterator[Sample], wanted: dict[str, str]) -> Iterator[bytes]:
+    for sample in found:
+        messages = split_lines(sample.lines, sample.sizes)
+        if not sample.description:
+            yield from (data for data in messages if has_values(data, wanted))
+            continue
+        failure = {"route": sample.route, "step": sample.step, "description": sample.description}
+        of_payload = {name: value for name, value in wanted.items() if name not in failure}
+        if all(wanted.get(name, "") in text for name, text in failure.items()) and has_values(
+            b"".join(messages), of_payload
+        ):
+            payload = {"payload": messages[0].decode(errors="backslashreplace")} if messages else {}
+            yield json.dumps(failure | payload).encode()
+    click.echo("The daemon has closed the tap.", err=True)
+
+
+def _paced(lines: Iterator[bytes], rate: int) -> Iterator[bytes]:
+    second, shown = 0, 0
+    for line in lines:
+        second, shown = (second, shown + 1) if (now := int(time.monotonic())) == second else (now, 1)
+        if not rate or shown <= rate:
+            yield line
+
+
+def _for_a_terminal(line: bytes) -> str:
+    return "\t".join(map(printable, line.decode(errors="backslashreplace").split("\t")))

@@ -1,0 +1,61 @@
+"""Reloads a running daemon, one reload at a time, after SIGHUP or a change of its files."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+
+from snowbridge_py.config.model import Config
+from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.plugin import FatalError
+from snowbridge_py.support.logs import log
+
+
+class Reloads:
+    def __init__(self, pipeline: Pipeline, path: str | None, on_reloaded: Callable[[Config], Awaitable[None]]) -> None:
+        self._pipeline, self._path, self._on_reloaded = pipeline, path, on_reloaded
+        self._files = dict(pipeline.config.files)
+        self._wanted, self._busy = asyncio.Event(), asyncio.Lock()
+
+    def ask(self) -> None:
+        self._wanted.set()
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        while await self._wanted.wait():
+            self._wanted.clear()
+            if not self._path:
+                log.warning("There is no config file to reload")
+            elif not self._pipeline.stopping.is_set():
+                async with self._busy:
+                    await self._reload(self._path)
+
+    async def watch(self) -> None:
+        """Until cancelled."""
+        from snowbridge_py.config.rereading import until_changed
+
+        while True:
+            await until_changed(self._files)
+            self.ask()
+            await asyncio.sleep(0.1)
+            async with self._busy:
+                pass
+
+    async def _reload(self, path: str) -> None:
+        from snowbridge_py.config.rereading import reread  # most runs never need them
+        from snowbridge_py.engine.reload import Reload
+
+        log.info("Reloading the config")
+        try:
+            config = await reread(path, self._files, asks_registries=True)
+            await Reload(self._pipeline, config).run()
+        except (InvalidConfigError, FatalError) as error:
+            log.error(problem := f"The reload was refused, and the old config keeps running: {error}")
+            self._pipeline.monitor.reloaded(problem)
+            return
+        self._files.clear()
+        self._files |= config.files
+        await self._on_reloaded(self._pipeline.config)
+        for warning in config.warnings:
+            log.warning(warning)
+        self._pipeline.monitor.reloaded(None)
+        log.info("Reloaded the config")

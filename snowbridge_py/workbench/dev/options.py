@@ -1,0 +1,94 @@
+"""Makes a config with one `enrich` step of the command's options and Micro's variables."""
+
+import base64
+import json
+import os
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from snowbridge_py.snowplow.iglu.settings import Connection, Http, RepositoryConfig, ResolverFile
+from snowbridge_py.support.inputs import depends_on
+from snowbridge_py.support.settings import read_text_file
+
+_CENTRAL = RepositoryConfig("Iglu Central", 10, ["com.snowplowanalytics"], Connection(Http("https://iglucentral.com")))
+_RESOLVER = "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3"
+_SCRIPT = "iglu:com.snowplowanalytics.snowplow/javascript_script_config/jsonschema/1-0-0"
+_YAUAA = "iglu:com.snowplowanalytics.snowplow.enrichments/yauaa_enrichment_config/jsonschema/1-0-0"
+
+
+@dataclass(frozen=True)
+class EnrichOptions:
+    schemas: Path | None = None
+    enrichments: Path | None = None
+    iglu: Path | None = None
+    offline: bool = False
+    yauaa: bool = False
+
+    def write_config(self, scratch: Path) -> str:
+        """Returns its path. Raises ValueError."""
+        options = {
+            "schemas_path": self._schemas(scratch / "iglu"),
+            "resolver_path": self._resolver(scratch / "resolver"),
+        }
+        options["enrichments_path"] = self._enrichments(scratch / "enrichments")
+        written = "\n".join(f"{name} = {json.dumps(value, ensure_ascii=False)}" for name, value in options.items())
+        text = 'transform {\nuse "enrich" {\n' + written.replace("${", "$${").replace("%{", "%%{") + "\n}\n}\n"
+        (scratch / "enrich.hcl").write_text(text, encoding="utf-8")
+        return str(scratch / "enrich.hcl")
+
+    def as_the_user_knows_it(self, text: str, scratch: Path) -> str:
+        """An error's text, without the names of the files that we wrote."""
+        lines = [
+            line.partition(": ")[2] if line.startswith(f"{scratch}/enrich.hcl:") else line for line in text.splitlines()
+        ]
+        return "\n".join(lines).replace(str(scratch / "enrichments"), str(self.enrichments or "--yauaa"))
+
+    def _schemas(self, parent: Path) -> str:
+        if self.schemas and (self.schemas / "schemas").is_dir():
+            return str(self.schemas)
+        parent.mkdir(exist_ok=True)
+        if not (link := parent / "schemas").is_symlink():
+            link.symlink_to(self.schemas.absolute(), target_is_directory=True) if self.schemas else link.mkdir(
+                exist_ok=True
+            )
+        return str(parent)
+
+    def _resolver(self, path: Path) -> str:
+        given = ResolverFile.from_text(str(self.iglu or ""))
+        repositories = list(given.config.repositories) if given else [_CENTRAL]
+        if url := os.environ.get("MICRO_IGLU_REGISTRY_URL"):
+            connection = Connection(Http(url, os.environ.get("MICRO_IGLU_API_KEY")))
+            repositories.append(RepositoryConfig("MICRO_IGLU_REGISTRY_URL", 0, [""], connection))
+        usable = [one for one in repositories if not (self.offline and one.connection.http)]
+        cache = (
+            {"cacheSize": given.config.cache_size, "cacheTtl": given.config.cache_ttl}
+            if given
+            else {"cacheSize": 500, "cacheTtl": 60}
+        )
+        path.write_bytes(msgspec.json.encode({"schema": _RESOLVER, "data": cache | {"repositories": usable}}))
+        return str(path)
+
+    def _enrichments(self, folder: Path) -> str:
+        """Micro also takes `*.hocon` files and bare scripts."""
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        if self.enrichments:
+            depends_on(self.enrichments, "[!.]*")
+        for path in self.enrichments.glob("[!.]*") if self.enrichments else ():
+            if path.suffix == ".js":
+                script = base64.b64encode(read_text_file(str(path)).encode()).decode()
+                _put(folder / f"{path.name}.json", _SCRIPT, {"script": script})
+            else:
+                (folder / (f"{path.name}.json" if path.suffix == ".hocon" else path.name)).symlink_to(path.absolute())
+        files = [path for path in folder.iterdir() if path.name.lower().endswith((".json", ".json.txt", ".conf"))]
+        if self.yauaa and not any("yauaa_enrichment_config" in read_text_file(str(path)) for path in files):
+            _put(folder / "yauaa-by-option.json", _YAUAA, {})
+        return str(folder) if files or self.yauaa else ""
+
+
+def _put(path: Path, schema: str, parameters: dict[str, Any]) -> None:
+    path.write_text(json.dumps({"schema": schema, "data": {"enabled": True, "parameters": parameters}}))

@@ -1,0 +1,104 @@
+"""Filters, sorting and counts over the records, for Micro's API and for the page."""
+
+from collections.abc import Iterable
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+import msgspec
+
+from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS
+from snowbridge_py.workbench.dev.records import Record
+
+Positive = Annotated[int, msgspec.Meta(ge=1)]
+
+
+class Filter(msgspec.Struct):
+    column: str
+    values: list[str] = []
+    value: str = ""  # before Micro 4.4
+
+    def passes(self, record: Record) -> bool:
+        texts, wanted = (
+            [text.casefold() for text in texts_of(record, self.column)],
+            {one.casefold() for one in self.values if one},
+        )
+        if wanted and wanted.isdisjoint(texts):
+            return False
+        return not self.value or any(self.value.casefold() in text for text in texts)
+
+
+class Span(msgspec.Struct):
+    start: datetime | None = None
+    end: datetime | None = None
+
+    def holds(self, seconds: float) -> bool:
+        return _seconds(self.start, float("-inf")) <= seconds < _seconds(self.end, float("inf"))
+
+
+class Sorting(msgspec.Struct):
+    column: str
+    desc: bool = False
+
+
+class Query(msgspec.Struct, rename="camel"):
+    page: Positive
+    page_size: Positive
+    filters: list[Filter]
+    valid_events: bool | None = None
+    time_range: Span | None = None
+    sorting: Sorting | None = None
+
+    def found_in(self, records: Iterable[Record]) -> list[Record]:
+        found = list(records)
+        if self.valid_events is not None:
+            found = [record for record in found if record.status == ("good" if self.valid_events else "failed")]
+        if span := self.time_range:
+            found = [record for record in found if span.holds(time_of(record))]
+        for one in self.filters:
+            found = list(filter(one.passes, found))
+        if sorting := self.sorting:
+            found.sort(key=lambda record: texts_of(record, sorting.column), reverse=sorting.desc)
+        return found
+
+    def page_of(self, found: list[Record]) -> tuple[list[Record], dict[str, int]]:
+        totals = {"totalPages": max(-(-len(found) // self.page_size), 1), "totalItems": len(found)}
+        return found[(self.page - 1) * self.page_size : self.page * self.page_size], totals
+
+
+def _seconds(moment: datetime | None, default: float) -> float:
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else default
+
+
+def time_of(record: Record) -> float:
+    text = record.flat.get("collector_tstamp")
+    return datetime.fromisoformat(text).timestamp() if text else record.arrived_ms / 1000
+
+
+def is_of_an_entity(column: str) -> bool:
+    return column.startswith(("contexts_", "unstruct_event_"))
+
+
+def texts_of(record: Record, column: str) -> list[str]:
+    """A column is a key of a flat event, which a dot and one of its entity's keys may follow."""
+    name, _, key = column.partition(".")
+    found = record.flat.get(name)
+    values = found if isinstance(found, list) and name.startswith("contexts_") else [found]
+    if key:
+        values = [value.get(key) for value in values if isinstance(value, dict)]
+    return [_text(value) for value in values if value is not None]
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+
+
+def columns_in(records: Iterable[Record]) -> list[str]:
+    names: set[str] = set()
+    keys: dict[str, set[str]] = {}
+    for record in records:
+        for name in record.flat.keys() - NULL_COLUMNS.keys():
+            found = record.flat[name]
+            for entity in found if isinstance(found, list) else [found]:
+                keys.setdefault(name, set()).update(entity if isinstance(entity, dict) else ())
+        names = names or set(NULL_COLUMNS if record.line else ())
+    return sorted(names | keys.keys() | {f"{name}.{key}" for name, its_keys in keys.items() for key in its_keys})

@@ -1,0 +1,90 @@
+"""Takes requests, enriches them, keeps the results, and only then answers the tracker."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass
+from typing import Any
+
+from snowbridge_py.config.registry import load_plugin
+from snowbridge_py.connectors.incoming_requests import ListeningSource
+from snowbridge_py.plugin import MIB, UNLIMITED, Address, Batch, FatalError, Flow, HttpUrl, Messages
+from snowbridge_py.support.logs import log
+from snowbridge_py.workbench.dev.chains import Chains
+from snowbridge_py.workbench.dev.micro_api import MicroApi
+from snowbridge_py.workbench.dev.outputs import OutputFormat, put_out, summary
+from snowbridge_py.workbench.dev.page_api import PageApi
+from snowbridge_py.workbench.dev.records import Record, Store, records_of
+from snowbridge_py.workbench.dev.site import Site
+
+_MOST_WAITING_BYTES = 64 * MIB
+_LOOK_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class ServerOptions:
+    address: Address
+    hosts: tuple[str, ...]
+    output: OutputFormat
+    destination: HttpUrl | None
+    keeps_events: bool
+
+
+class Server:
+    def __init__(self, options: ServerOptions, chains: Chains, say: Callable[[str], None]) -> None:
+        self._options, self._chains, self._say = options, chains, say
+        self._store = Store()
+        self._page = PageApi(self._store, chains)
+        collector: Any = load_plugin("source", "collector")
+        self._collector: ListeningSource[Any] = collector(
+            collector.settings_class(url=options.address, ack_timeout_ms=15_000)
+        )
+        hosts = [*options.hosts, options.address.host or ""]
+        site = Site(MicroApi(self._store, chains), self._page, hosts, keeps_events=options.keeps_events)
+        self._collector.other_pages = site.answer
+        self._collector.flow = Flow(lambda _, size: size < _MOST_WAITING_BYTES, lambda: True, lambda: UNLIMITED)
+
+    @contextlib.asynccontextmanager
+    async def opened(self) -> AsyncIterator[None]:
+        """Raises InvalidConfigError and FatalError."""
+        async with contextlib.AsyncExitStack() as opened:
+            await self._chains.open()
+            opened.push_async_callback(self._chains.close)
+            await self._collector.open()
+            opened.push_async_callback(self._collector.close)
+            yield
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._watch())
+            while batch := await self._collector.read():
+                await self._take(batch)
+
+    async def _watch(self) -> None:
+        """So that the page shows a mistake in an edit before the next event comes."""
+        while True:
+            await asyncio.sleep(_LOOK_SECONDS)
+            async with self._chains.turn:
+                await self._chains.refresh()
+
+    async def _take(self, batch: Batch) -> None:
+        payloads = Messages.of(batch.messages)
+        try:
+            async with self._chains.turn:
+                await self._chains.refresh()
+                records = records_of(payloads, await self._chains.enrich(payloads)) if batch.messages else []
+        except FatalError as error:
+            advice = " If you have no network, start dev with --offline." * ("Iglu" in str(error))
+            self._page.outage = f"A request could not be enriched, since {error}.{advice}"
+            log.error(self._page.outage)
+            self._collector.turn_away([message.receipt for message in batch.messages])
+            return
+        self._page.outage = ""
+        records += [Record.refused(message.data, reason) for message, reason in batch.oversized]
+        for record in records:
+            self._say(summary(record))
+            if self._options.keeps_events:
+                self._store.add(record)
+        await put_out(records, self._options.output, self._options.destination)
+        self._collector.ack([message.receipt for message in [*batch.messages, *(pair[0] for pair in batch.oversized)]])

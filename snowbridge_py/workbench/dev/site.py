@@ -1,0 +1,104 @@
+"""Everything below /micro/, and who may have it.
+
+Any page in the developer's browser can send requests to this port. It can also make its own host name lead here (DNS
+rebinding), and would then count as the same site.
+"""
+
+import asyncio
+import re
+from collections.abc import Collection
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+from aiohttp import web
+
+from snowbridge_py.snowplow.requests import bare_address
+from snowbridge_py.workbench.dev.micro_api import MicroApi
+from snowbridge_py.workbench.dev.page_api import PageApi
+
+_FILES = {
+    "ui": ("index.html", "text/html"),
+    "ui/": ("index.html", "text/html"),
+    "ui/page.css": ("page.css", "text/css"),
+}
+_FILES |= {f"ui/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "details", "dom")}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+    "Cross-Origin-Resource-Policy": "same-origin",
+    "X-Content-Type-Options": "nosniff",
+}
+_BODY_SECONDS = 10
+
+
+class Site:
+    def __init__(self, micro: MicroApi, page: PageApi, hosts: Collection[str], *, keeps_events: bool) -> None:
+        self._micro, self._page, self._keeps_events = micro, page, keeps_events
+        self._hosts = {host.lower() for host in hosts}
+        self._answers = micro.answers | page.answers
+
+    async def answer(self, http: web.BaseRequest) -> web.Response | None:
+        if http.path == "/" and http.method == "GET" and self._keeps_events:
+            return web.Response(status=302, headers={"Location": "/micro/ui"})
+        if not f"{http.path}/".startswith("/micro/"):
+            return None
+        try:
+            response = await self._answer(http, http.path.removeprefix("/micro/"))
+        except web.HTTPException as refusal:
+            refusal.headers.update(_HEADERS)
+            raise
+        response.headers.update(_HEADERS)
+        return response
+
+    async def _answer(self, http: web.BaseRequest, path: str) -> web.Response:
+        if not self._keeps_events:
+            raise web.HTTPNotFound
+        self._check_host(http.headers.get("Host", ""))
+        if http.method == "GET" and path in _FILES:
+            name, kind = _FILES[path]
+            return web.Response(
+                body=Path(__file__).with_name("page").joinpath(name).read_bytes(), content_type=kind, charset="utf-8"
+            )
+        if _is_from_another_site(http, changes_something=path == "reset"):
+            raise web.HTTPForbidden(text="A page of another site may not use this.")
+        if http.method == "GET" and path.startswith("iglu/"):
+            return _json(http, *await self._micro.schema(path.removeprefix("iglu/")))
+        if http.method == "GET" and path.startswith("ui/event/"):
+            return _json(http, 200, await self._page.event(path.removeprefix("ui/event/")))
+        if not (answer := self._answers.get((http.method, path))):
+            raise web.HTTPNotFound
+        try:
+            return _json(http, 200, answer(await asyncio.wait_for(http.read(), _BODY_SECONDS)))
+        except msgspec.ValidationError as error:
+            raise web.HTTPUnprocessableEntity(text=str(error)) from None
+        except (ValueError, RecursionError):
+            raise web.HTTPBadRequest(text="The body is not JSON.") from None
+        except TimeoutError:
+            raise web.HTTPRequestTimeout from None
+
+    def _check_host(self, header: str) -> None:
+        """No stranger owns an address, `localhost`, or a name without a dot, as a container has."""
+        host = re.sub(r":[0-9]*$", "", header.lower())
+        if not (bare_address(host) or "." not in host or host.endswith(".localhost") or host in self._hosts):
+            raise web.HTTPForbidden(text="To use this host name, start dev with --allow-host and that name.")
+
+
+def _is_from_another_site(http: web.BaseRequest, *, changes_something: bool) -> bool:
+    headers = http.headers
+    if site := headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    if origin := headers.get("Origin") or headers.get("Referer"):
+        return urlsplit(origin).netloc.lower() != headers.get("Host", "").lower()
+    # Over plain HTTP to another machine, an image in a hostile page sends none of those. Test tools name no language.
+    is_a_browser = headers.get("User-Agent", "").startswith("Mozilla/") and headers.get("Accept-Language", "*") != "*"
+    return changes_something and is_a_browser
+
+
+def _json(http: web.BaseRequest, status: int, value: Any) -> web.Response:
+    response = web.Response(status=status, body=msgspec.json.encode(value), content_type="application/json")
+    if "gzip" in http.headers.get("Accept-Encoding", ""):
+        response.enable_compression(web.ContentCoding.gzip)
+    return response

@@ -1,0 +1,82 @@
+"""What each step of a config does to one event, and what each destination would get."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from snowbridge_py.config.model import Route
+from snowbridge_py.engine.workers.frames import Result, Traced
+from snowbridge_py.engine.workers.outputs import messages_of
+from snowbridge_py.plugin import Message, Messages
+from snowbridge_py.privacy.survey import marks_of
+from snowbridge_py.workbench.dev.chains import Rest
+from snowbridge_py.workbench.views import Aliases, aliases_of, as_event, differences, view_of
+
+_MOST_PIECES = 20
+
+
+async def trace(line: bytes, rest: Rest) -> dict[str, Any]:
+    """Raises FatalError."""
+    config, given = rest.config, Messages.of([Message(line)])
+    result = (await rest.pool.run(given, traces=True))[0] if rest.pool else Result()
+    aliases = aliases_of(event) if (event := as_event(line)) else {}
+
+    def steps_of(route: str | None, start: bytes) -> Iterator[dict[str, Any]]:
+        for traced in result.trace:
+            if (step := config.all_steps[traced.step]).route == route:
+                yield {"number": step.number, "name": step.name} | _effect(traced, start, aliases)
+                start = traced.kept[0] if traced.kept else start
+
+    shared = [traced.kept for traced in result.trace if config.all_steps[traced.step].route is None]
+    after_shared = next(iter(shared[-1]), line) if shared else line
+    routes = []
+    for index, route in enumerate(config.routes):
+        kept = list(messages_of(given, result.routes.get(index, result.shared)) if rest.pool else given)
+        written = [_written(route, message, aliases) for message in kept[:_MOST_PIECES]]
+        routes.append({"name": route.name, "steps": list(steps_of(route.name, after_shared)), "messages": written})
+    return _hidden({"steps": list(steps_of(None, line)), "routes": routes}, rest)  # type: ignore[no-any-return]
+
+
+def _effect(traced: Traced, before: bytes, aliases: Aliases) -> dict[str, Any]:
+    changed = differences(view_of(before, aliases), view_of(traced.kept[0], aliases)) if traced.kept else {}
+    return {
+        "kept": len(traced.kept),
+        "filtered": traced.filtered,
+        "errors": [failure.text or failure.description for failure in traced.failures],
+        "rewritten": traced.kept[:1] not in ([], [before]),
+        # A step that picks a few fields removes a hundred, which must not hide the others.
+        "changes": [{"field": name, "before": old, "after": new} for name, (old, new) in changed.items() if new],
+        "removed": [name for name, (_, new) in changed.items() if not new],
+    }
+
+
+def _written(route: Route, message: Message, aliases: Aliases) -> dict[str, Any]:
+    view = view_of(message.data, aliases) | ({"(partition key)": [message.key]} if message.key else {})
+    for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
+        view |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
+    refusal = route.target.refusal(message)
+    return {
+        "fields": [
+            {
+                "field": name,
+                "values": texts,
+                "personal": sorted({mark for text in texts for mark in marks_of(text, name)}),
+            }
+            for name, texts in view.items()
+        ],
+        "refusal": refusal,
+        "text": (None if refusal else route.target.preview([message]))
+        or message.data.decode(errors="backslashreplace"),
+    }
+
+
+def _hidden(value: Any, rest: Rest) -> Any:
+    """A step may have written one of the config's secrets into the message."""
+    if isinstance(value, dict):
+        return {key: _hidden(item, rest) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_hidden(item, rest) for item in value]
+    return (
+        rest.config.hide_variables(value.encode(errors="backslashreplace").decode())
+        if isinstance(value, str)
+        else value
+    )

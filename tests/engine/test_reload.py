@@ -1,0 +1,303 @@
+import http.client
+import itertools
+import json
+import signal
+import threading
+import time
+
+import psutil
+import pytest
+
+from tests.support.command import (
+    DATA_ONLY,
+    FAILURE_FILE,
+    block,
+    chain,
+    free_port,
+    hcl,
+    read_lines,
+    route,
+    step,
+    use,
+    wait_until,
+)
+from tests.support.enrichments import as_lines, enrich_steps
+from tests.support.events import entity, line, wrap
+from tests.support.payloads import post, put_schema, resolver_file
+from tests.support.reporters import probe
+
+HASHING = use("opensnowcat", 'filters { transform {\n salt = ""\n fields = { user_id = { strategy = "hash" } }\n} }')
+PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
+ENDLESS = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
+
+
+class Running:
+    def __init__(self, daemon, config, *options):
+        self._daemon, self.path = daemon, daemon.folder / "config.hcl"
+        self.process = daemon.start(config + FAILURE_FILE, *options)
+        # By then it handles SIGHUP.
+        wait_until(
+            lambda: any(one.laddr.endswith(".tap") for one in psutil.Process(self.process.pid).net_connections("unix"))
+        )
+
+    def outcomes(self):
+        return [text for text in self.process.log().splitlines() if "Reloaded the" in text or "was refused" in text]
+
+    def reload(self, config=None):
+        """Returns the line that it logs."""
+        count = len(self.outcomes())
+        if config is not None:
+            self.path.write_text(config + FAILURE_FILE)
+        self.process.send_signal(signal.SIGHUP)
+        return wait_until(lambda: self.outcomes()[count:])[0].replace('\\"', '"')
+
+    def send(self, *lines):
+        self.process.stdin.write(b"\n".join([*lines, b""]))
+        self.process.stdin.flush()
+
+    def through(self, data):
+        count = len(read_lines(self.process.out))
+        self.send(data)
+        return wait_until(lambda: read_lines(self.process.out)[count:])[0]
+
+    def finish(self):
+        done = self._daemon.finish(self.process)
+        assert done.status == 0, done.stderr
+        return done
+
+
+def http_target(url, **options):
+    return block("target", "http", hcl(url=url, **options))
+
+
+def file_target(path):
+    return block("target", "file", hcl(path=path))
+
+
+def versioned(version):
+    return chain(*(step("jq", jq_command=f".{key} = {version}") for key in "ab"))
+
+
+def post_to(port, body):
+    connection = http.client.HTTPConnection("127.0.0.1", port)
+    connection.request("POST", "/", body)
+    return connection.getresponse().status
+
+
+def test_under_load_no_request_is_refused_and_each_message_meets_one_version_in_order(daemon):
+    source = block("source", "http", hcl(url=f"127.0.0.1:{(port := free_port())}"))
+    running = Running(daemon, source + versioned(0) + DATA_ONLY)
+    wait_until(lambda: "name=source" in running.process.log())
+    statuses, is_done = [], threading.Event()
+
+    def keep_sending():
+        connection = http.client.HTTPConnection("127.0.0.1", port)
+        connection.auto_open = False
+        connection.connect()
+        for start in itertools.count(0, 20):
+            connection.request("POST", "/", b"\n".join(b'{"n":%d}' % n for n in range(start, start + 20)))
+            with connection.getresponse() as response:
+                statuses.append((response.status, response.read()))
+            if is_done.wait(0.005):
+                return
+
+    (sender := threading.Thread(target=keep_sending)).start()
+    for config in (versioned(1) + DATA_ONLY, versioned(2) + route("a", DATA_ONLY), versioned(3) + DATA_ONLY):
+        assert "Reloaded" in running.reload(source + config)
+        wait_until(lambda count=len(statuses): len(statuses) > count + 2)  # noqa: B008
+    assert sender.is_alive()
+    is_done.set()
+    sender.join()
+    running.process.terminate()
+    found = running.finish().objects
+    assert (set(statuses), [one["n"] for one in found]) == ({(202, b"")}, list(range(20 * len(statuses))))
+    assert [key for key, _ in itertools.groupby((one["a"], one["b"]) for one in found)][-3:] == [(1, 1), (2, 2), (3, 3)]
+
+
+def test_messages_that_wait_for_a_dead_url_go_to_the_mended_one_in_order(daemon, receiver):
+    ordered = {"batching": {"max_concurrent_batches": 1, "max_batch_messages": 3}}
+    running = Running(daemon, versioned(0) + ENDLESS + http_target(f"http://127.0.0.1:{free_port()}", **ordered))
+    running.send(*(b'{"n":%d}' % n for n in range(20)))
+    wait_until(lambda: "Retrying" in running.process.log())
+    workers = psutil.Process(running.process.pid).children()
+    assert "Reloaded" in running.reload(versioned(0) + ENDLESS + http_target(receiver.url, **ordered))
+    assert psutil.Process(running.process.pid).children() == workers  # the chain is unchanged
+    assert running.finish().totals["unacknowledged"] == 0
+    assert [one["n"] for request in receiver.requests for one in json.loads(request.body)] == list(range(20))
+
+
+def test_a_write_that_hangs_is_cut_off(daemon, receiver):
+    never = threading.Event()
+    receiver.answer = lambda request: 200 if request.path == "/new" else never.wait(60) and None
+    running = Running(daemon, http_target(f"{receiver.url}/old", request_timeout_in_millis=60_000))
+    running.send(b"1")
+    wait_until(lambda: receiver.requests)
+    assert "Reloaded" in running.reload(http_target(f"{receiver.url}/new"))
+    running.finish()
+    assert [(one.path, one.body) for one in receiver.requests] == [("/old", b"[1]"), ("/new", b"[1]")]
+
+
+def test_a_target_behind_a_buffer_that_never_opened_is_mended(daemon):
+    source = block("source", "http", hcl(url=f"127.0.0.1:{(port := free_port())}")) + 'buffer { path = "spool" }\n'
+    running = Running(daemon, source + file_target("absent/out"))
+    wait_until(lambda: "name=source" in running.process.log())
+    assert post_to(port, b"1") == 202
+    assert "Reloaded" in running.reload(source + file_target("out"))
+    wait_until(lambda: read_lines(daemon.folder / "out") == [b"1"])
+
+
+def test_a_batch_that_waits_for_a_dead_registry_goes_through_the_new_chain(daemon):
+    (daemon.folder / "resolver.json").write_text(resolver_file(f"http://127.0.0.1:{free_port()}"))
+    put_schema(daemon.folder / "iglu", "com.shop/other", {})
+    running = Running(daemon, chain(enrich_steps(daemon.folder, resolver_path="resolver.json")) + DATA_ONLY)
+    running.send(*as_lines(post({"co": wrap([entity("com.shop/item", {})])})))
+    wait_until(lambda: "service is down" in running.process.log())
+    put_schema(daemon.folder / "iglu", "com.shop/item", {})
+    assert "Reloaded" in running.reload(chain(enrich_steps(daemon.folder)) + DATA_ONLY)
+    assert len(running.finish().lines) == 1
+
+
+def test_a_removed_route_is_drained_first(daemon, receiver):
+    receiver.answer = lambda request: None
+    staying = route("kept", DATA_ONLY) + ENDLESS + "engine { shutdown_timeout_seconds = 2 }\n" + PROBES
+    running = Running(daemon, staying + route("gone", http_target(receiver.url)))
+    running.through(b"1")
+    assert "the target of route gone did not drain in 2 s" in running.reload(staying)
+    assert running.through(b"2") == b"2"
+    receiver.answer = lambda request: 200
+    assert "Reloaded" in running.reload()
+    running.through(b"3")
+    wait_until(lambda: 'snowbridge_messages_total{outcome="kept"} 5' in probe(running.process, "/metrics")[1])
+    running.finish()
+    assert {n for request in receiver.requests for n in json.loads(request.body)} == {1, 2}
+
+
+def test_an_archives_open_file_is_finished(daemon):
+    def archive(url):
+        return route("out", DATA_ONLY) + route("lake", block("target", "archive", hcl(url=url)))
+
+    running = Running(daemon, archive("a"))
+    for data, url in ((b"1", "a"), (b"2", "b")):
+        running.through(data)
+        assert "Reloaded" in running.reload(archive(url))
+        wait_until(lambda: len(list(daemon.folder.glob("a/**/*.*z*"))) == int(data))  # noqa: B023
+    running.through(b"3")
+    assert (running.finish().totals["kept"], len(list(daemon.folder.glob("b/**/*.*z*")))) == (6, 1)
+
+
+def test_what_is_refused_is_told_and_changes_nothing(daemon, receiver):
+    monitors = f'monitoring {{\n server {{ address = "127.0.0.1:0" }}\n webhook {{ endpoint = "{receiver.url}" }}\n}}\n'
+    source, picking = block("source", "stdin"), step("jq", snowplow_mode=True, jq_command=".")
+    (daemon.folder / "exits.py").write_text("import os\nos._exit(3)")
+    running = Running(daemon, source + chain(HASHING) + DATA_ONLY + monitors)
+    refused = {
+        "transform {": "config.hcl:",
+        chain(HASHING) + DATA_ONLY: "it has no source block",
+        source + chain(HASHING): "it has no target block",
+        source + DATA_ONLY: "leaves the shared steps without their masking step",
+        source + chain(picking) + DATA_ONLY: "leaves the shared steps without their masking step",
+        source + chain(HASHING) + DATA_ONLY + 'buffer { path = "spool" }\n': "it changes a buffer",
+        source + chain(HASHING) + file_target("absent/out"): "Failed to open target",
+        source + chain(HASHING, step("python", script_path="exits.py")) + DATA_ONLY: "ended the process that tried it",
+    }
+    for config, said in refused.items():
+        assert said in running.reload(config)
+    assert b"someone" not in running.through(line(user_id="someone"))
+    metrics = probe(running.process, "/metrics")[1]
+    assert 'snowbridge_reloads_total{outcome="refused"} 8' in metrics
+    assert "snowbridge_config_is_stale 1" in metrics
+    wait_until(lambda: any(b"it changes a buffer" in request.body for request in receiver.requests))
+
+
+def test_a_route_cannot_lose_its_masking_under_another_name(daemon):
+    running = Running(daemon, route("a", DATA_ONLY, HASHING))
+    assert 'leaves the route "b" without its masking step' in running.reload(route("b", DATA_ONLY))
+    assert "Reloaded" in running.reload(route("a", DATA_ONLY, HASHING) + route("raw", file_target("raw")))
+
+
+def test_scripts_their_modules_and_templates_are_read_again(daemon, receiver):
+    files = {
+        "main.py": "import helper\ndef main(m):\n    m.data = helper.DATA\n    return m",
+        "helper.py": "DATA = b'1'",
+        "body": "old {{ index . 0 }}",
+    }
+    for name, text in files.items():
+        (daemon.folder / name).write_text(text)
+    running = Running(
+        daemon, chain(step("python", script_path="main.py")) + http_target(receiver.url, template_file="body")
+    )
+    for count, (name, text) in enumerate(
+        {"other": "", "helper.py": "DATA = b'22'", "body": "new {{ index . 0 }}"}.items(), 1
+    ):
+        (daemon.folder / name).write_text(text)
+        assert "Reloaded" in running.reload()
+        running.send(b"0")
+        wait_until(lambda: len(receiver.requests) == count)  # noqa: B023
+    assert [request.body for request in receiver.requests] == [b"old 1", b"old 22", b"new 22"]
+
+
+def test_watch_follows_a_config_map_and_a_script_that_only_a_refused_config_names(daemon):
+    def publish(version, script, config):
+        (folder := daemon.folder / f"..{version}").mkdir()
+        (folder / "main.js").write_text(f"function main(input) {{ input.Data = {script}; return input; }}")
+        (folder / "watched.hcl").write_text(config + DATA_ONLY + FAILURE_FILE)
+        (daemon.folder / "..next").symlink_to(folder.name)
+        (daemon.folder / "..next").rename(daemon.folder / "..data")
+
+    publish(1, '"one"', config := chain(step("js", script_path="main.js")))
+    for name in ("main.js", "watched.hcl"):
+        (daemon.folder / name).symlink_to(f"..data/{name}")
+    running = Running(daemon, "", "--watch", "--config", "watched.hcl")
+    assert running.through(b"x") == b"one"
+    publish(2, '"two"', config)
+    wait_until(running.outcomes)
+    assert running.through(b"x") == b"two"
+    publish(3, '"three"', chain(step("js", script_path="other.js")))
+    wait_until(lambda: "cannot read other.js" in running.process.log())
+    (daemon.folder / "other.js").write_text('function main(input) { input.Data = "other"; return input; }')
+    wait_until(lambda: len(running.outcomes()) == 3)
+    assert running.through(b"x") == b"other"
+
+
+def test_a_changed_source_is_replaced_and_comes_back_after_a_failure(daemon, receiver):
+    def listening_on(port):
+        return block("source", "http", hcl(url=f"127.0.0.1:{port}")) + DATA_ONLY
+
+    running = Running(daemon, listening_on(free_port()))
+    assert "Reloaded" in running.reload(listening_on(port := free_port()))
+    assert post_to(port, b"1") == 202
+    assert "cannot listen" in running.reload(listening_on(receiver.server_port))
+    assert post_to(port, b"2") == 202
+    running.process.terminate()
+    assert running.finish().lines == [b"1", b"2"]
+
+
+def test_monitoring_and_logs_change_too(daemon):
+    running = Running(daemon, DATA_ONLY)
+    assert json.loads(running.reload(DATA_ONLY + PROBES + 'log_format = "json"\n'))["msg"] == "Reloaded the config"
+    assert "snowbridge_config_is_stale 0" in probe(running.process, "/metrics")[1]
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
+    (daemon.folder / "main.py").write_text("BALLAST = b'x' * 10**6\ndef main(m):\n    return m")
+
+    def config(number):
+        steps = chain(step("python", script_path="main.py"), step("jq", jq_command=f".n = {number}"))
+        return steps + route("out", DATA_ONLY) + route(f"r{number % 2}", http_target(f"{receiver.url}/{number}"))
+
+    running, samples = Running(daemon, config(0)), []
+    main = psutil.Process(running.process.pid)
+    for number in range(1, 101):
+        assert ("refused" if number % 10 == 5 else "Reloaded") in running.reload(
+            "}" if number % 10 == 5 else config(number)
+        )
+        running.through(b"{}")
+        if number in (20, 100):
+            time.sleep(0.5)
+            samples.append((main.memory_info().rss / 1e6, main.num_fds(), main.num_threads(), len(main.children())))
+    (megabytes, *counts), (megabytes_after, *counts_after) = samples
+    print(samples)
+    assert megabytes_after < megabytes + 5, samples
+    assert all(after <= before + 1 for before, after in zip(counts, counts_after, strict=True)), samples
