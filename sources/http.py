@@ -25,6 +25,7 @@ class HttpSource(ListeningSource[HttpSourceSettings]):
     """Takes one message from each line of a POST, and answers 202 once they are all written."""
 
     settings_class = HttpSourceSettings
+    is_divisible = True
 
     async def answer(self, http: web.BaseRequest) -> web.Response:
         path = self.settings.path

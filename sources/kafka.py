@@ -79,6 +79,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
     """Reads topics as a member of a consumer group. Offsets are committed every second."""
 
     settings_class = KafkaSourceSettings
+    is_divisible = True
 
     @property
     def awaits_acknowledgements(self) -> bool:

@@ -53,6 +53,7 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
     """Pulls from a subscription, and acknowledges each message once it is written."""
 
     settings_class = PubSubSourceSettings
+    is_divisible = True
     handles_per_call = 1000  # as Google's client does; a request may have 512 KB
     renews_on_receipt = True
 

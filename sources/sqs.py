@@ -40,6 +40,7 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
     """Receives from a queue, and deletes each message once it is written."""
 
     settings_class = SqsSourceSettings
+    is_divisible = True
     handles_per_call = 10
 
     @property

@@ -1,14 +1,15 @@
 import base64
-import re
+import binascii
 
 from snowbridge_py.plugin import Failure, Message, NoSettings, StepOutcome, Transform
 
-_BASE64 = re.compile(rb"[A-Za-z0-9+/]*+={0,2}")
 
-
-def is_base64(data: bytes) -> bool:
-    """In the standard alphabet, with exactly the padding that it needs."""
-    return len(data) % 4 == 0 and _BASE64.fullmatch(data) is not None
+def from_base64(data: bytes) -> bytes | None:
+    """None unless it is in the standard alphabet, with exactly the padding that it needs."""
+    try:
+        return None if len(data) % 4 or data.endswith(b"===") else binascii.a2b_base64(data, strict_mode=True)
+    except binascii.Error:
+        return None
 
 
 class Base64Encode(Transform[NoSettings]):
@@ -27,7 +28,6 @@ class Base64Decode(Transform[NoSettings]):
     masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
-        data = message.data.translate(None, b"\r\n")
-        if not is_base64(data):
+        if (data := from_base64(message.data.replace(b"\r", b"").replace(b"\n", b""))) is None:
             return Failure.in_step("failed to decode data as base64", "illegal character or padding")
-        return message.with_data(base64.b64decode(data))
+        return message.with_data(data)

@@ -8,7 +8,7 @@ from snowbridge_py.snowplow.entities import read_data
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
 
-from .base64_steps import is_base64
+from .base64_steps import from_base64
 
 _ENTITY = "contexts_com_google_tag-manager_server-side_preview_mode_1"
 _HEADER = "x-gtm-server-preview"
@@ -43,7 +43,7 @@ class GtmssPreview(Transform[GtmssPreviewSettings]):
 def _preview_value(event: Event) -> str | None:
     for column, entity in entities_named(event, _ENTITY):
         if isinstance(data := read_data(column, entity), dict) and _HEADER in data:
-            if not isinstance(value := data[_HEADER], str) or not is_base64(value.encode()):
+            if not isinstance(value := data[_HEADER], str) or from_base64(value.encode()) is None:
                 raise BadEventError(f"{_HEADER} is not base64 text")
             return value
     return None

@@ -7,6 +7,7 @@ import click
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.options import config_option
 from snowbridge_py.cli.run import run
+from snowbridge_py.support.accelerator import ACCELERATOR
 
 # Each is the `command` of a module, which the daemon never needs to import.
 _MODULES = {
@@ -33,9 +34,16 @@ class _Commands(click.Group):
 @config_option
 @click.option("--watch", is_flag=True, help="Reload when the config or one of its files changes, as SIGHUP does.")
 @click.option("--profile", "-p", is_flag=True, help="Does nothing; Snowbridge has this flag.")
-@click.version_option(__version__, "--version", "-v", prog_name=PRODUCT)
+@click.option("--as-pipeline", hidden=True, metavar="INDEX/COUNT/SOCKET")
+@click.version_option(
+    __version__,
+    "--version",
+    "-v",
+    prog_name=PRODUCT,
+    message=f"%(prog)s, version %(version)s, accelerator {ACCELERATOR}",
+)
 @click.pass_context
-def main(context: click.Context, config_path: str | None, watch: bool, profile: bool) -> None:
+def main(context: click.Context, config_path: str | None, watch: bool, profile: bool, as_pipeline: str | None) -> None:
     """Forward messages from a source, through a chain of transforms, to a target.
 
     With no command, runs the config. With no config, copies stdin to stdout.
@@ -46,4 +54,4 @@ def main(context: click.Context, config_path: str | None, watch: bool, profile: 
       snowbridge-py --config config.hcl < events.tsv
     """
     if context.invoked_subcommand is None:
-        run(watch=watch, profile=profile)
+        run(watch=watch, profile=profile, as_pipeline=as_pipeline)

@@ -6,11 +6,14 @@ import gc
 import logging
 import os
 import signal
+import socket
 import sys
+from collections.abc import Callable
 from typing import NoReturn
 
 import click
 
+from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.options import config_path
 from snowbridge_py.config.load import load_config
 from snowbridge_py.config.model import Config
@@ -18,10 +21,12 @@ from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.engine.reloads import Reloads
-from snowbridge_py.engine.signals import STOP_SIGNALS
+from snowbridge_py.engine.signals import STOP_SIGNALS, ignore_signals
 from snowbridge_py.engine.tap_socket import TapSocket
+from snowbridge_py.support.accelerator import ACCELERATOR
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.logs import log, start_logging
+from snowbridge_py.support.share import share
 
 # Requests and batches make many short-lived containers, and few cycles.
 _GC_THRESHOLD = 10_000
@@ -32,14 +37,16 @@ Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
   license { accept = true }"""
 
 
-def run(*, watch: bool, profile: bool) -> None:
+def run(*, watch: bool, profile: bool, as_pipeline: str | None) -> None:
     early_hangups: list[object] = []
-    signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
     if watch and not config_path():
         raise click.UsageError("--watch needs a config file")
-    # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
-    for number in STOP_SIGNALS:
-        signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
+    channel = _become_a_pipeline(as_pipeline) if as_pipeline else None
+    if not channel:
+        signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
+        # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
+        for number in STOP_SIGNALS:
+            signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
     try:
         config = load_config(config_path(), os.environ, asks_registries=True)
     except InvalidConfigError as error:
@@ -48,11 +55,26 @@ def run(*, watch: bool, profile: bool) -> None:
         exit_now(1)
     pass_license_gate(config)
     _start_logs(config)
+    if channel:
+        asyncio.run(_serve_and_exit(config, config_path(), watch and not share.index, [], channel))
+    log.info(f"Starting {PRODUCT}", extra={"fields": {"version": __version__, "accelerator": ACCELERATOR}})
     for warning in config.warnings:
         log.warning(warning)
     if profile:
         log.warning("--profile does nothing here")
-    asyncio.run(_serve_and_exit(config, config_path(), watch, early_hangups))
+    if config.settings.engine.pipelines > 1:
+        from snowbridge_py.engine.pipelines.supervisor import Supervisor
+
+        exit_now(0 if asyncio.run(Supervisor(config, sys.argv[1:]).run()) else 1)
+    asyncio.run(_serve_and_exit(config, config_path(), watch, early_hangups, None))
+
+
+def _become_a_pipeline(place: str) -> socket.socket:
+    """Returns its end of the channel to the supervisor, which has blocked our signals until now."""
+    share.index, share.count, descriptor = map(int, place.split("/"))
+    ignore_signals()
+    os.set_inheritable(descriptor, False)
+    return socket.socket(fileno=descriptor)
 
 
 def pass_license_gate(config: Config) -> None:
@@ -81,9 +103,11 @@ def _report_to_sentry(error: InvalidConfigError) -> None:
     log.error(f"Invalid config: {error}", exc_info=error)
 
 
-async def _serve_and_exit(config: Config, path: str | None, watch: bool, early_hangups: list[object]) -> NoReturn:
-    pipeline, logged_as = Pipeline(config), _log_settings(config)
-    tap_socket = TapSocket(pipeline.taps, str(os.getpid()))
+async def _serve_and_exit(
+    config: Config, path: str | None, watch: bool, early_hangups: list[object], channel: socket.socket | None
+) -> NoReturn:
+    pipeline, logged_as, member = Pipeline(config), _log_settings(config), None
+    tap_socket = TapSocket(pipeline.taps, f"{os.getppid()}.{share.index}" if channel else str(os.getpid()))
 
     async def on_reloaded(new: Config) -> None:
         nonlocal logged_as
@@ -91,15 +115,24 @@ async def _serve_and_exit(config: Config, path: str | None, watch: bool, early_h
             logged_as = _log_settings(new)
             _start_logs(new)
         await tap_socket.adopt(new)
+        if member:
+            await member.tell_opened()
 
     reloads = Reloads(pipeline, path, on_reloaded)
     pipeline.companions += [reloads.run, *[reloads.watch] * watch]
-    asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloads.ask)
+    if channel:
+        from snowbridge_py.engine.pipelines.channel import Channel
+        from snowbridge_py.engine.pipelines.member import Member
+
+        member = Member(await Channel.on(channel), pipeline)
+        _obeying = asyncio.create_task(member.obey(_stopper(pipeline), reloads.ask))  # noqa: RUF006 - never ends
+    else:
+        asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloads.ask)
     if early_hangups:
         reloads.ask()
     await tap_socket.adopt(config)
     with contextlib.closing(tap_socket):
-        is_well = await serve(pipeline)
+        is_well = await serve(pipeline, obeys_signals=not member)
     exit_now(0 if is_well else 1)
 
 
@@ -107,11 +140,18 @@ def _log_settings(config: Config) -> object:
     return config.settings.log_level, config.settings.log_format, config.settings.sentry
 
 
-async def serve(pipeline: Pipeline) -> bool:
+async def serve(pipeline: Pipeline, *, obeys_signals: bool = True) -> bool:
     """Run it until its input ends or a signal stops it."""
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
     keep_freed_memory()
+    on_signal = _stopper(pipeline)
+    for number in STOP_SIGNALS if obeys_signals else ():
+        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    return await pipeline.run()
+
+
+def _stopper(pipeline: Pipeline) -> Callable[[int], None]:
     is_draining = has_given_notice = False
 
     def on_signal(number: int) -> None:
@@ -126,9 +166,7 @@ async def serve(pipeline: Pipeline) -> bool:
             is_draining = True
             pipeline.stop()
 
-    for number in STOP_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
-    return await pipeline.run()
+    return on_signal
 
 
 def exit_now(status: int) -> NoReturn:

@@ -11,6 +11,7 @@ from snowbridge_py.config.digests import digest_with, fingerprint_of
 from snowbridge_py.config.model import DEFAULT_ROUTE, FAILED_EVENTS_ROUTE, Config, Route, Step, hide_variables
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
+from snowbridge_py.config.pipelines import reasons_for_one_pipeline
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import (
@@ -67,8 +68,11 @@ class _Used(NamedTuple):
 class Builder:
     """Its methods give None for a plugin whose mistakes they have reported."""
 
-    def __init__(self, problems: Problems, variables: Mapping[str, str], *, asks_registries: bool) -> None:
-        self._asks_registries = asks_registries
+    def __init__(
+        self, problems: Problems, variables: Mapping[str, str], *, asks_registries: bool, is_whole: bool
+    ) -> None:
+        """Unless it `is_whole`, defaults stand in for connectors that were set aside."""
+        self._asks_registries, self._is_whole = asks_registries, is_whole
         self._variables = variables
         self._problems = problems
         self._uses: dict[object, Entry] = {}
@@ -120,6 +124,10 @@ class Builder:
             self._check_target(route.target, way, source, is_buffered=bool(route.buffer or has_buffer))
         for target in (filter_target, failure_target):
             self._check_target(target, [], source, is_buffered=has_buffer)
+        if settings and settings.engine.pipelines > 1 and self._is_whole:
+            targets = [*(route.target for route, _ in ways.values()), filter_target, failure_target]
+            for problem in reasons_for_one_pipeline(source, filter(None, targets)):
+                self._problems.error(top.named("engine")[0].at, f"pipelines must be 1, since {problem}")
 
         try:
             self._problems.raise_errors()

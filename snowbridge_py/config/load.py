@@ -44,7 +44,8 @@ def load_config(
         modernise(top, problems)
         names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
         used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
-        return replace(Builder(problems, used, asks_registries=asks_registries).config(top), files=inputs.stamps)
+        builder = Builder(problems, used, asks_registries=asks_registries, is_whole=not ignoring)
+        return replace(builder.config(top), files=inputs.stamps)
 
 
 def read_file(path: str | None, environment: Mapping[str, str]) -> tuple[Group, Problems, str]:

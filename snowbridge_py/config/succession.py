@@ -46,6 +46,10 @@ def reasons_for_a_restart(new: Config, running: Config) -> Iterator[str]:
     yield from _lost_masking(new, running)
     if new.buffers != running.buffers:
         yield "it changes a buffer"
+    if new.settings.engine.pipelines != running.settings.engine.pipelines:
+        yield "it changes the number of pipelines"
+    elif running.settings.engine.pipelines > 1 and new.settings.monitoring.server != running.settings.monitoring.server:
+        yield "it moves the probes that the pipelines share"
     if type(new.source) is not type(running.source):
         yield "it has another kind of source"
     elif new.source is not running.source and isinstance(new.source, LocalSource):

@@ -42,6 +42,9 @@ class License(Settings):
 
 
 class EngineSettings(Settings):
+    pipelines: int = option(
+        "How many [whole pipelines](scaling.md) share the source.", default=1, minimum=1, maximum=256
+    )
     shutdown_timeout_seconds: int = option("Time to drain after a signal or an error.", default=25, minimum=1)
     max_in_flight_messages: int = option(
         "Reading pauses while a route has this many unwritten.", default=20_000, minimum=1

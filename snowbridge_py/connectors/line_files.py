@@ -14,6 +14,7 @@ from snowbridge_py.connectors.compression import unpacked
 from snowbridge_py.connectors.lines import READ_BYTES, batches_in
 from snowbridge_py.plugin import Batch, FatalError, LocalSource, Messages, SettingsT
 from snowbridge_py.support.logs import log
+from snowbridge_py.support.share import share
 
 _SMALL_FILES_AT_ONCE = 64
 
@@ -44,7 +45,11 @@ class LineFilesSource(LocalSource[SettingsT]):
 
     def start_reading(self, total_bytes: int | None) -> None:
         self.bar = tqdm(
-            total=total_bytes, unit="B", unit_scale=True, disable=not sys.stderr.isatty(), dynamic_ncols=True
+            total=total_bytes,
+            unit="B",
+            unit_scale=True,
+            disable=share.count > 1 or not sys.stderr.isatty(),
+            dynamic_ncols=True,
         )
         self._batches = self._gathered()
         self._has_ended = False

@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from snowbridge_py.plugin import MIB, Batch, Failure, Message, Messages, Oversized
 from snowbridge_py.plugin.messages import as_lines
+from snowbridge_py.support.accelerator import IS_ACCELERATED, native
 
 # With the end of the last read before it, a read still fits in a target's usual batch.
 READ_BYTES = MIB - 32 * 1024
@@ -81,6 +82,8 @@ def batches_in(stream: io.BufferedIOBase, *, is_packed: bool) -> Iterator[Batch]
 
 def _cleaned(text: bytes) -> tuple[bytes, list[int]]:
     """Whole lines, as `Messages` wants them. Usually they can stay as they are."""
+    if IS_ACCELERATED and (sizes := native.line_sizes(text)):
+        return text, sizes
     lines = io.BytesIO(text).readlines()  # which, unlike split, searches with memchr
     if _CR not in text and _ODD_STARTS.isdisjoint(map(itemgetter(0), lines)):
         return text, [len(line) - 1 for line in lines]

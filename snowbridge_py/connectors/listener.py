@@ -20,6 +20,7 @@ from snowbridge_py.connectors.plain_requests import ShortCut
 from snowbridge_py.connectors.request_heads import RequestHeads
 from snowbridge_py.plugin import MIB, Address, FatalError
 from snowbridge_py.support.logs import RareWarnings, log
+from snowbridge_py.support.share import share
 
 _BACKLOG = 4096
 # For all heads together. Parsed, each takes about four times its size.
@@ -30,6 +31,8 @@ _ANSWER_SECONDS = 1
 _SWEEP_SECONDS = 0.5
 _NEVER_SECONDS = 10**9
 _PAUSE_SECONDS = 0.02
+
+_shared_addresses: set[Address] = set()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -68,9 +71,11 @@ class Listener:
         loop = asyncio.get_running_loop()
         try:
             # asyncio would accept a whole backlog before we could count it, so it only binds.
-            with contextlib.closing(
-                await loop.create_server(asyncio.Protocol, address.host, address.port, start_serving=False)
-            ) as server:
+            bind = partial(loop.create_server, asyncio.Protocol, address.host, address.port, start_serving=False)
+            if share.count > 1 and not share.index and address not in _shared_addresses:
+                (await bind()).close()  # so that the pipelines share the port with no other program
+                _shared_addresses.add(address)
+            with contextlib.closing(await bind(reuse_port=share.count > 1)) as server:
                 sockets = [bound.dup() for bound in server.sockets]
             for one in sockets:
                 one.listen(_BACKLOG)

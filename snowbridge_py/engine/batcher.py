@@ -20,6 +20,10 @@ class Batcher:
         self._partial_length = self._partial_bytes = 0
         self._partial_since = 0.0
 
+    @property
+    def full_writes(self) -> int:
+        return len(self._full)
+
     def add(self, batch: TrackedBatch, sizes: list[int], now: float) -> None:
         self.queued += len(sizes)
         if self._is_better_closed_than_filled(sizes):

@@ -96,6 +96,11 @@ class Destination:
         return self._batcher.queued
 
     @property
+    def is_well_supplied(self) -> bool:
+        """Its next write is waiting already."""
+        return self._batcher.full_writes > 0 and not (self.suspects and self.suspects.count)
+
+    @property
     def can_get_no_witness(self) -> bool:
         """Nothing but suspects is left, and nothing more can come."""
         is_idle = not (self._slots_in_use or self.queued)

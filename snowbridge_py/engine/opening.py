@@ -63,9 +63,9 @@ class OpenPlugins:
             if problem := await _closed(*opened):
                 log.warning(problem)
 
-    async def close(self, first: Plugin[Any]) -> None:
-        newest_first = self._opened[::-1]
-        for plugin, name in sorted(newest_first, key=lambda pair: pair[0] is not first):
+    async def close(self, only: Plugin[Any] | None = None) -> None:
+        for plugin, name in [pair for pair in reversed(self._opened) if only in (None, pair[0])]:
+            self._opened.remove((plugin, name))
             if problem := await _closed(plugin, name):
                 self._stop(problem)
 

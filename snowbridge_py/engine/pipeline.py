@@ -28,6 +28,7 @@ from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import FatalError, Flow, LocalSource, PushSource, Target, Transform
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings, log
+from snowbridge_py.support.share import share
 
 # At a stop, for messages that are safe in a buffer. Finishing their writes only saves duplicates.
 _GRACE_SECONDS = 10
@@ -51,13 +52,15 @@ class Pipeline:
         self._router = Router(config, surroundings, self._buffers, self.monitor, self._warnings, self.taps)
         self.destinations = self._router.destinations
         self.slices = Slices(self.new_pool(config), self._router, budgets)
-        to_slices = Outlet(self.slices.submit, self._router.refuse, self.slices.wants_more)
+        to_slices = Outlet(self.slices.submit, self._router.refuse, self._wants_more)
         self._unpacker = Unpacker(to_slices, self._router.refuse, budgets)
         self._unpacker.is_needed = needs_unpacking(config)
         self.intake = self._new_intake()
         self._opening: dict[Target[Any], asyncio.Task[None]] = {}
         # Run beside the flow, and cancelled at its end.
         self.companions: list[Callable[[], Coroutine[Any, Any, None]]] = []
+        # It is told whether all went well.
+        self.after_the_source_closes: Callable[[bool], Coroutine[Any, Any, None]] | None = None
         self._error: str | None = None
         self._write_error: str | None = None
         self._exception: BaseException | None = None
@@ -114,7 +117,10 @@ class Pipeline:
         except Exception as error:
             self.stop(describe_safely(error))
         finally:
-            await self.plugins.close(first=self.config.source)  # so that it commits
+            await self.plugins.close(only=self.config.source)  # first, so that it commits
+            if self.after_the_source_closes:
+                await self.after_the_source_closes(self._error is None)
+            await self.plugins.close()
             self.slices.switch_to(None)
         await self.monitor.close(self._write_error)
         self._log_end()
@@ -157,6 +163,14 @@ class Pipeline:
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             for task in [*services, *draining, *ends, *self._opening.values()]:
                 task.cancel()
+
+    def _wants_more(self) -> bool:
+        """With a local input and no worker to keep busy, reading ahead only pushes the data out of the CPU's cache."""
+        if isinstance(self.config.source, LocalSource) and not (self.slices.pool and self.slices.pool.workers):
+            routes = self.config.routes
+            if routes and all(self.destinations[one.name].is_well_supplied and not one.buffer for one in routes):
+                return False
+        return self.slices.wants_more()
 
     def _new_intake(self) -> Intake:
         outlet, has_room, status = self._unpacker.as_outlet(), self.budgets.chain_has_room, self.monitor.status
@@ -262,6 +276,9 @@ class Pipeline:
             log.info(f"Route {name}", extra={"fields": {"kept": writes.accepted, "failed": writes.records}})
         totals = self.counters.totals()
         if self._error is None:
-            log.info("App shutdown completed successfully", extra={"fields": totals})
+            log.info(
+                "The pipeline has ended" if share.count > 1 else "App shutdown completed successfully",
+                extra={"fields": totals},
+            )
         else:
             log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)

@@ -1,6 +1,7 @@
 """Reloads a running daemon, one reload at a time, after SIGHUP or a change of its files."""
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable
 
 from snowbridge_py.config.model import Config
@@ -28,6 +29,7 @@ class Reloads:
             elif not self._pipeline.stopping.is_set():
                 async with self._busy:
                     await self._reload(self._path)
+                gc.collect()  # a config is full of cycles, and a quiet daemon seldom looks for them
 
     async def watch(self) -> None:
         """Until cancelled."""

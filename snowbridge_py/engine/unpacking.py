@@ -14,6 +14,7 @@ from snowbridge_py.engine.budgets import Budgets
 from snowbridge_py.engine.reader import Outlet
 from snowbridge_py.engine.tracking import UNCHANGED, TrackedBatch, one_by_one
 from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
+from snowbridge_py.support.changes import Changes
 
 _FIRST_BYTES = frozenset(b"\x1f\x28")  # of gzip and zstd
 _DAMAGED = "a packed record is damaged"
@@ -38,6 +39,7 @@ class Unpacker:
     ) -> None:
         self._outlet, self._refuse, self._budgets = outlet, refuse, budgets
         self._queue: deque[TrackedBatch] = deque()
+        self._arrivals = Changes()
         self.is_needed = False
 
     def as_outlet(self) -> Outlet:
@@ -46,7 +48,7 @@ class Unpacker:
     async def run(self) -> None:
         """Until cancelled."""
         while True:
-            await self._budgets.changes.until(lambda: self._queue)
+            await self._arrivals.until(lambda: self._queue)
             await self._pass_on(batch := self._queue[0])
             release([(batch.token, batch.origins)])
             self._budgets.packed.remove([self._queue.popleft()])
@@ -58,7 +60,7 @@ class Unpacker:
         batch.token.hold(batch.origins)
         self._budgets.packed.add(batch)
         self._queue.append(batch)
-        self._budgets.changes.notify()
+        self._arrivals.notify()
 
     async def _pass_on(self, batch: TrackedBatch) -> None:
         messages: list[Message] = []

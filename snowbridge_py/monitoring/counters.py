@@ -29,7 +29,9 @@ class Span:
         self._ends = (min(both), max(both))
 
     def add_since(self, starts: list[int], end: int) -> None:
-        if starts:
+        if starts and starts.count(starts[0]) == len(starts):  # as usual, and many times faster to tell
+            self.add(end - starts[0])
+        elif starts:
             self.add(end - max(starts), end - min(starts))
 
     def take(self) -> tuple[int, int]:

@@ -11,11 +11,12 @@ from snowbridge_py.config.model import Config
 from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, Tally, Writes
 from snowbridge_py.monitoring.end_to_end import EndToEnd
 from snowbridge_py.monitoring.statsd import Statsd
-from snowbridge_py.monitoring.status import Status, TargetStatus
+from snowbridge_py.monitoring.status import Report, Status, TargetStatus
 from snowbridge_py.monitoring.windows import Windows
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
+from snowbridge_py.support.share import share
 
 if TYPE_CHECKING:
     from snowbridge_py.connectors.listener import Listener
@@ -115,15 +116,18 @@ class Monitor:
         if problem and self._webhook:
             self._webhook.queue(problem)
 
-    async def _serve(self, config: Config) -> "Listener | None":
-        if not (settings := config.settings.monitoring.server):
-            return None
-        from snowbridge_py.monitoring.prometheus import make_registry
-        from snowbridge_py.monitoring.server import make_server
+    async def report(self, with_metrics: bool) -> Report:
+        from snowbridge_py.monitoring.prometheus import metrics_text
 
-        server = make_server(self.status, make_registry(self.counters, self.status, lambda: self._config.all_steps))
-        await server.start(settings.address)
-        return server
+        metrics = metrics_text(self.counters, self.status, self._config.all_steps) if with_metrics else b""
+        return Report(self.status.verdict(now := time.monotonic()), self.status.hung(now), metrics)
+
+    async def _serve(self, config: Config) -> "Listener | None":
+        if not (settings := config.settings.monitoring.server) or share.count > 1:  # then their supervisor does
+            return None
+        from snowbridge_py.monitoring.server import serve_probes
+
+        return await serve_probes(settings.address, self.report)
 
     def _start_windows(self) -> None:
         self._metadata = None

@@ -2,11 +2,11 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from typing import get_args
 
-from prometheus_client import CollectorRegistry, ProcessCollector
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -25,15 +25,15 @@ _BUFFER_GAUGES = {
 }
 
 
-def make_registry(counters: Counters, status: Status, steps: Callable[[], Sequence[Step]]) -> CollectorRegistry:
+def metrics_text(counters: Counters, status: Status, steps: Sequence[Step]) -> bytes:
     registry = CollectorRegistry()
     registry.register(_Collector(counters, status, steps))
     ProcessCollector(namespace="snowbridge", registry=registry)
-    return registry
+    return generate_latest(registry)
 
 
 class _Collector(Collector):
-    def __init__(self, counters: Counters, status: Status, steps: Callable[[], Sequence[Step]]) -> None:
+    def __init__(self, counters: Counters, status: Status, steps: Sequence[Step]) -> None:
         self._counters, self._status, self._steps = counters, status, steps
 
     def collect(self) -> Iterator[Metric]:
@@ -73,7 +73,7 @@ class _Collector(Collector):
         seconds = CounterMetricFamily("snowbridge_step_seconds", "Time in a step.")
         outcomes = CounterMetricFamily("snowbridge_step_messages", "What a step made of messages.")
         matches = CounterMetricFamily("snowbridge_rule_matches", "Events that a rule matched.")
-        for step, tally in zip(self._steps(), self._counters.steps, strict=True):
+        for step, tally in zip(self._steps, self._counters.steps, strict=True):
             labels = {"step": str(step.number), "name": step.name} | ({"route": step.route} if step.route else {})
             seconds.add_sample(f"{seconds.name}_total", labels, tally.seconds)
             for outcome in ("kept", "filtered", "failed"):

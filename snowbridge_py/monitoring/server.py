@@ -1,31 +1,34 @@
 """`/health`, `/ready` and `/metrics`. They share the flow's event loop, so a hung daemon gives no answer."""
 
-import time
+from collections.abc import Awaitable, Callable
 
 from aiohttp import web
-from prometheus_client import CollectorRegistry, generate_latest
 
 from snowbridge_py.connectors.listener import Listener, ListenerLimits
-from snowbridge_py.monitoring.status import Status
+from snowbridge_py.monitoring.status import Report
+from snowbridge_py.plugin import Address
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-def make_server(status: Status, registry: CollectorRegistry) -> Listener:
+async def serve_probes(address: Address, report: Callable[[bool], Awaitable[Report]]) -> Listener:
+    """`report` is told whether the metrics are wanted. Raises FatalError."""
+
     async def answer(request: web.BaseRequest) -> web.Response:
         if request.method not in ("GET", "HEAD"):
             raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
         match request.path:
             case "/health":
-                problem = status.hung(time.monotonic())
+                problem = (await report(False)).hung
                 return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
             case "/ready":
-                verdict = status.verdict(time.monotonic())
-                return web.Response(
-                    status=200 if verdict.is_ready else 503, text=": ".join(filter(None, verdict)) + "\n"
-                )
+                verdict = (await report(False)).verdict
+                text = ": ".join(filter(None, verdict))
+                return web.Response(status=200 if verdict.is_ready else 503, text=f"{text}\n")
             case "/metrics":
-                return web.Response(body=generate_latest(registry), headers={"Content-Type": _METRICS_TYPE})
+                return web.Response(body=(await report(True)).metrics, headers={"Content-Type": _METRICS_TYPE})
         raise web.HTTPNotFound
 
-    return Listener(answer, "monitoring", ListenerLimits())
+    listener = Listener(answer, "monitoring", ListenerLimits())
+    await listener.start(address)
+    return listener

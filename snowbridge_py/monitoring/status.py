@@ -125,6 +125,14 @@ class Verdict(NamedTuple):
         return self.state in ("idle", "flowing")
 
 
+class Report(NamedTuple):
+    """For the probes."""
+
+    verdict: Verdict
+    hung: str | None
+    metrics: bytes = b""
+
+
 class Status:
     def __init__(
         self,

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import WRITERS, Format
+from snowbridge_py.support.accelerator import IS_ACCELERATED
 from snowbridge_py.support.headers import can_carry_headers
 
 
@@ -39,6 +40,10 @@ class Message(Struct, frozen=True, gc=False):
     def event(self, *, split: bool = True) -> Event:
         """The carried event, or else the data given to `Event.parse`. Raises BadEventError."""
         return self.carried if isinstance(self.carried, Event) else Event.parse(self.data, split=split)
+
+    def event_for_json(self) -> Event:
+        """As `event`, for a step that will only write it as JSON. The accelerator splits the line by itself."""
+        return self.event(split=not IS_ACCELERATED)
 
     def carrying(self, parsed: object) -> "Message":
         """The same data, with its parsed form kept for the next step."""

@@ -24,6 +24,8 @@ class Source(Plugin[SettingsT]):
 
     # Whether a record may be a packed one of Snowplow's, which the engine then unpacks.
     is_stream: ClassVar[bool] = True
+    # Whether several processes with the same options share the input, so that `engine.pipelines` may be above 1.
+    is_divisible: ClassVar[bool] = False
     # The engine sets it before `open` if a staged target, such as an archive, makes acknowledgements wait for minutes.
     acknowledges_late = False
 

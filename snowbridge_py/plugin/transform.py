@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, ClassVar, Protocol
+from collections.abc import Callable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import Failure, RetryLater, StepError, StepOutcome
+from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
@@ -151,6 +152,24 @@ class RuledTransform(Transform[SettingsT]):
     def check_paths(self, catalog: "Catalog") -> Iterable[ConfigError]:
         """Yield what is wrong with the rules' paths. It is called if a step on the way here has schemas."""
         return ()
+
+
+class Sweep(NamedTuple):
+    """All that a step does with enriched events, in a form that the accelerator can do for a whole batch."""
+
+    # A text column, and whether an event with that text in it is kept.
+    column: Column | None = None
+    keeps: Callable[[str], bool] = bool
+    writes: Format | None = None
+
+
+class SweepingTransform(Transform[SettingsT]):
+    """A chain of such steps runs in the main process, since handing a batch to a worker would cost more."""
+
+    @property
+    @abstractmethod
+    def sweep(self) -> Sweep | None:
+        """None if its settings ask for more than that."""
 
 
 class EnrichingTransform(RuledTransform[SettingsT]):

@@ -6,6 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from snowbridge_py.snowplow.requests import OCTET
+
 
 class Match(NamedTuple):
     start: int
@@ -29,8 +31,7 @@ _REST_OF_EMAIL = re.compile(_EMAIL.pattern.removeprefix(f"(?<!{_LOCAL})"))
 _NOT_OF_THE_ADDRESS = re.compile("(?:.*[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af](?=[a-zA-Z]))?[.+'\u2019-]*")
 _BEFORE_URL_USER = re.compile(r"(?:https?|ftp)://(?:[\w.-]*:)?\Z")
 
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.){_OCTET}(?:\.{_OCTET}){{3}}(?![0-9A-Za-z]|\.[0-9])")
+_IPV4 = re.compile(rf"(?<![0-9A-Za-z])(?<![0-9]\.){OCTET}(?:\.{OCTET}){{3}}(?![0-9A-Za-z]|\.[0-9])")
 _IPV6 = re.compile(
     r"(?<![0-9A-Za-z])(?=((?:[0-9a-fA-F]{1,4}:|::)[0-9a-fA-F:.]{0,43}(?:[0-9a-fA-F]|(?<=::)))"
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"

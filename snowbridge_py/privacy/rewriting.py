@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Container, Mapping
+from itertools import accumulate
 from typing import Any
 
 import msgspec
@@ -34,14 +35,24 @@ class Rewriter(ABC):
         """The same object if nothing changes."""
         texts, changes = event.plain_texts(), {}
         for index, name in _TEXT_COLUMNS:
-            if (text := texts[index]) and name not in self.spared and (new := self.rewrite(text, name)) != text:
-                changes[index] = "" if index == _NUMBER_AS_TEXT else new
+            if (text := texts[index]) and name not in self.spared and (new := self.new_column(text, index)) is not None:
+                changes[index] = new
         for column in JSON_COLUMNS:
             if (text := event.text(column)) and column.name not in self.spared and self.may_change(text):
                 event.entities(column)  # checks its shape
                 if (new := self._json(text, column)) != text:
                     changes[column.index] = new
         return event.with_texts(changes) if changes else event
+
+    def new_column(self, text: str, index: int) -> str | None:
+        """None if it stays."""
+        new = self.rewrite(text, COLUMNS[index].name)
+        return None if new == text else "" if index == _NUMBER_AS_TEXT else new
+
+    def new_property(self, text: str, path: str) -> str | None:
+        """Likewise, for one scalar inside an entity."""
+        is_spared = self.spared and any(map(self.spared.__contains__, accumulate(path.split("."), "{}.{}".format)))
+        return None if is_spared or (new := self.rewrite(text, path)) == text else new
 
     def json(self, data: bytes) -> bytes:
         try:

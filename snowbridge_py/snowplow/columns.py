@@ -7,7 +7,7 @@ from snowbridge_py.support.spelling import did_you_mean
 
 
 def utf16_length(text: str) -> int:
-    return len(text.encode("utf-16-le")) // 2
+    return len(text) if text.isascii() else len(text.encode("utf-16-le")) // 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -16,6 +16,9 @@ class Column:
     name: str
     type: str
     max_length: int  # Enrich's limit, in UTF-16 units; 0 is none
+
+    def __hash__(self) -> int:
+        return self.index
 
     @property
     def holds_json(self) -> bool:

@@ -116,7 +116,7 @@ def _only_data(column: Column, pairs: Sequence[tuple[str, Any]]) -> Any:
 
 def check_depth(data: bytes, limit: int = MAX_DEPTH) -> None:
     """Raises ValueError if valid JSON is nested past the limit."""
-    if data.count(b"[") + data.count(b"{") > limit:
+    if len(data) > 2 * limit and data.count(b"[") + data.count(b"{") > limit:
         brackets = _STRING.sub(b"", data).translate(None, _NOT_BRACKETS)
         if max(accumulate(1 if bracket in b"[{" else -1 for bracket in brackets), default=0) > limit:
             raise ValueError(f"is nested deeper than {limit} levels")

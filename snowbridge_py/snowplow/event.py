@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 from msgspec import Raw
 
-from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, Column
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, JSON_COLUMNS, Column
 from snowbridge_py.snowplow.entities import Entity, parse_entities, replace_data
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.values import CONVERTERS, Scalar
+from snowbridge_py.support.accelerator import IS_ACCELERATED, native
 
 _COUNT = len(COLUMNS)
 # No tracker can set this column, so no event can pass for a header.
@@ -16,6 +17,11 @@ _HEADER_MARK = BY_NAME["collector_tstamp"]
 # Columns outside these lie near an end of the line, with no long JSON before them.
 _MIDDLE = range(CONTEXTS.index, DERIVED_CONTEXTS.index)
 
+NATIVE_LAYOUT = (
+    native.Layout([(one.name, one.type) for one in COLUMNS], [one.index for one in JSON_COLUMNS], _HEADER_MARK.index)
+    if IS_ACCELERATED
+    else None
+)
 
 # What a rule has replaced: the old text, the new text, and its column if it has one.
 Masked = tuple[str, str, str]
@@ -47,6 +53,8 @@ class Event:
     @classmethod
     def parse(cls, line: bytes, *, split: bool = True) -> "Event":
         """`split=False` is faster for a step that reads a column or two, and changes nothing else."""
+        if not split and NATIVE_LAYOUT and NATIVE_LAYOUT.is_event(line):
+            return cls([], line)
         try:
             texts = line.decode().split("\t", _COUNT if split else _HEADER_MARK.index + 1)
         except UnicodeDecodeError as error:
@@ -60,6 +68,11 @@ class Event:
         if "\0" in mark:  # as every column of a UTF-16 line does
             raise BadEventError("the line is not UTF-8 text")
         return cls(texts if split else [], line)
+
+    @property
+    def known_line(self) -> bytes:
+        """Its line, if it need not be made."""
+        return self._line
 
     def text(self, column: Column) -> str:
         """The column as it stands in the TSV line; empty for null."""
@@ -138,3 +151,7 @@ class Event:
         copy._entities = self._entities.copy()
         copy._edited = self._edited
         return copy
+
+
+def has_all_columns(data: bytes) -> bool:
+    return data.count(b"\t") == _COUNT - 1

@@ -1,6 +1,7 @@
 """The shapes in which an event is written."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from itertools import compress
 from operator import itemgetter
 from typing import Any, Literal
@@ -10,11 +11,13 @@ import msgspec
 from snowbridge_py.snowplow.columns import COLUMNS, CONTEXTS, DERIVED_CONTEXTS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.errors import BadEventError
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.snowplow.values import CONVERTERS
+from snowbridge_py.support.accelerator import native
 
 Format = Literal["tsv", "json", "enriched_json"]
+Writer = Callable[[Event], bytes]
 
 # The encoder skips fields that hold their default, so empty columns cost no Python code.
 _PlainColumns = msgspec.defstruct("_PlainColumns", [(c.name, Any, "") for c in COLUMNS], omit_defaults=True, gc=False)
@@ -25,7 +28,7 @@ _CR, _LF = b"\r\n"  # as numbers, for which `in` is many times faster
 _encode = msgspec.json.Encoder().encode
 
 
-def to_flat_json(event: Event) -> bytes:
+def _flat(event: Event) -> bytes:
     return _with_plain_columns(event, flat_entities(event, JSON_COLUMNS))
 
 
@@ -52,7 +55,7 @@ def entities_named(event: Event, contexts_key: str) -> list[tuple[Column, Entity
     ]
 
 
-def to_enriched_json(event: Event) -> bytes:
+def _nested(event: Event) -> bytes:
     nested: dict[str, dict[str, Any]] = {}
     for column in JSON_COLUMNS:
         for entity in event.entities(column):
@@ -62,8 +65,7 @@ def to_enriched_json(event: Event) -> bytes:
     return _with_plain_columns(event, nested)
 
 
-def to_flat_subset(event: Event, keys: Iterable[str]) -> bytes:
-    """Only these keys of flattened JSON. It fails for the same events as the whole does."""
+def _flat_subset(event: Event, keys: Iterable[str]) -> bytes:
     found = flat_entities(event, JSON_COLUMNS)
     values = _plain_values(event)
     subset = {key: values[_INDEXES[key]] if key in _INDEXES else found.get(key, "") for key in keys}
@@ -92,8 +94,22 @@ def _with_plain_columns(event: Event, entities: dict[str, Any]) -> bytes:
     return tail if head == b"{}" else b"".join((head[:-1], b",", tail[1:]))
 
 
-WRITERS: dict[Format, Callable[[Event], bytes]] = {
-    "tsv": Event.to_tsv,
-    "json": to_flat_json,
-    "enriched_json": to_enriched_json,
-}
+def native_writer(form: Format, only: set[str] | None = None) -> "native.Writer | None":
+    is_nested = form == "enriched_json"
+    return native.Writer(NATIVE_LAYOUT, parse_schema, is_nested=is_nested, only=only) if NATIVE_LAYOUT else None
+
+
+def _accelerated(reference: Writer, form: Format, only: set[str] | None = None) -> Writer:
+    if not (writer := native_writer(form, only)):
+        return reference
+    write = writer.one
+    return lambda event: write(event.known_line) or reference(event)
+
+
+def subset_writer(keys: set[str]) -> Writer:
+    """For only these keys of flattened JSON, in any order. It fails for the same events as the whole does."""
+    return _accelerated(partial(_flat_subset, keys=keys), "json", keys)
+
+
+to_flat_json, to_enriched_json = _accelerated(_flat, "json"), _accelerated(_nested, "enriched_json")
+WRITERS: dict[Format, Writer] = {"tsv": Event.to_tsv, "json": to_flat_json, "enriched_json": to_enriched_json}

@@ -1,6 +1,8 @@
 """JSON handling that `jq` and `js` share."""
 
+import codecs
 from collections.abc import Iterable
+from json.encoder import encode_basestring_ascii
 from typing import Any
 
 import msgspec
@@ -8,7 +10,9 @@ from msgspec import Raw
 
 from snowbridge_py.snowplow.entities import check_depth
 from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.support.accelerator import IS_ACCELERATED, native
 
+_ESCAPING = "escape_for_json"
 _decode_object = msgspec.json.Decoder(dict[str, Raw] | None).decode
 
 
@@ -28,6 +32,19 @@ def checked_object(data: bytes, only: Iterable[str] | None = None) -> bytes:
     if members is None:
         return b"{}"
     return data if only is None else msgspec.json.encode({key: members[key] for key in only if key in members})
+
+
+def ascii_json(json: bytes) -> str:
+    """With every other character escaped. V8 takes in such text three times as fast."""
+    return (IS_ACCELERATED and native.ascii_json(json)) or json.decode().encode("ascii", _ESCAPING).decode()
+
+
+def _escaped(error: UnicodeError) -> tuple[str, int]:
+    assert isinstance(error, UnicodeEncodeError)
+    return encode_basestring_ascii(error.object[error.start : error.end])[1:-1], error.end
+
+
+codecs.register_error(_ESCAPING, _escaped)
 
 
 def may_hold_nulls(json: bytes) -> bool:

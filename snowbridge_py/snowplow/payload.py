@@ -5,6 +5,8 @@ from typing import Any
 
 import msgspec
 
+from snowbridge_py.support.accelerator import IS_ACCELERATED, native
+
 SCHEMA = "iglu:com.snowplowanalytics.snowplow/CollectorPayload/thrift/1-0-0"
 
 _STOP, _I64, _STRING, _STRUCT, _MAP, _SET, _LIST = 0, 10, 11, 12, 13, 14, 15
@@ -28,6 +30,7 @@ _FIELDS = {
     "schema": (_STRING, 31337),
 }
 _NAMES = {field: name for name, field in _FIELDS.items()}
+_NATIVE = native.PayloadReader(list(_FIELDS.items())) if IS_ACCELERATED else None
 
 
 class Payload(msgspec.Struct, kw_only=True):
@@ -49,7 +52,7 @@ class Payload(msgspec.Struct, kw_only=True):
     schema: str | None = None
 
     def named_headers(self) -> list[tuple[str, str]]:
-        split = (header.partition(":") for header in self.headers or ())
+        split = [header.partition(":") for header in self.headers or ()]
         return [(name.strip(), value.strip()) for name, colon, value in split if colon]
 
 
@@ -109,6 +112,10 @@ _END = _HEADS["schema"] + _string(SCHEMA) + b"\0"
 
 def decode_payload(data: bytes) -> Payload:
     """Raises ValueError. Bytes that are not UTF-8 become U+FFFD."""
+    return Payload(**(_NATIVE and _NATIVE.fields(data)) or _read_fields(data))
+
+
+def _read_fields(data: bytes) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     at = 0
     try:
@@ -127,7 +134,7 @@ def decode_payload(data: bytes) -> Payload:
         raise ValueError("it ends too early") from None
     if at + 1 < len(data):  # they may be a second payload, which must not vanish
         raise ValueError("bytes follow its end")
-    return Payload(**fields)
+    return fields
 
 
 def _read_string(data: bytes, at: int) -> tuple[str, int]:

@@ -5,20 +5,26 @@ import socket
 from urllib.parse import unquote_plus
 
 UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
+OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 ANONYMOUS_HEADER = "sp-anonymous"
 
+_IPV4 = re.compile(r"\.".join([OCTET] * 4))
 _ADDRESS = re.compile(r"\[([^\]]*)\](?::\d+)?|([\d.]+):\d+|(.*)", re.DOTALL)
 
 
 def query_pairs(query: str | None) -> list[tuple[str, str | None]]:
     """Decoded, in order. A name without `=` has no value."""
-    split = (pair.partition("=") for pair in (query or "").replace(";", "&").split("&") if pair)
+    if not query:
+        return []
+    split = [pair.partition("=") for pair in query.replace(";", "&").split("&") if pair]
+    if "%" not in query and "+" not in query:
+        return [(name, value if equals else None) for name, equals, value in split]
     return [(unquote_plus(name), unquote_plus(value) if equals else None) for name, equals, value in split]
 
 
 def parse_query(query: str | None) -> dict[str, str]:
     """The last of a repeated name wins."""
-    return {name: value for name, value in query_pairs(query) if value is not None}
+    return {name: value for name, value in query_pairs(query) if value is not None} if query else {}
 
 
 def cookie_pairs(header: str) -> list[tuple[str, str | None]]:
@@ -29,6 +35,8 @@ def cookie_pairs(header: str) -> list[tuple[str, str | None]]:
 
 def bare_address(text: str) -> str | None:
     """A literal IP address, in lower case and without quotes, brackets, zone or port."""
+    if _IPV4.fullmatch(text):
+        return text
     match = _ADDRESS.fullmatch(text.strip().strip('"'))
     assert match
     address = (match[1] or match[2] or match[3] or "").partition("%")[0].lower()

@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Literal
 
 from snowbridge_py.support.clock import utc_text
+from snowbridge_py.support.share import share
 
 LogLevel = Literal["debug", "info", "warning", "error", "fatal", "panic"]
 LogFormat = Literal["text", "json"]
@@ -33,6 +34,7 @@ class _Formatter(logging.Formatter):
             "time": utc_text(record.created),
             "level": level_name(record),
             "msg": record.getMessage(),
+            **({"pipeline": share.index} if share.count > 1 else {}),
             **dict(sorted(getattr(record, "fields", {}).items())),
         }
         if self._as_json:

@@ -2,12 +2,14 @@
 
 import asyncio
 
+from snowbridge_py.support.share import share
+
 
 class Pace:
-    """Spaces requests evenly, in the order in which they ask. A rate of 0 is no limit."""
+    """Spaces requests evenly, in the order in which they ask. The rate is for all pipelines; 0 is no limit."""
 
     def __init__(self, per_second: int) -> None:
-        self._gap_seconds = 1 / per_second if per_second else 0
+        self._gap_seconds = share.count / per_second if per_second else 0
         self._next_at = float("-inf")
         self._in_turn = asyncio.Lock()
 

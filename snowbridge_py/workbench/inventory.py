@@ -10,7 +10,7 @@ from snowbridge_py.privacy.forms import LABELS
 from snowbridge_py.privacy.survey import is_one_value, marks_of
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import decode_exactly, read_data
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.json_values import checked_object
 from snowbridge_py.snowplow.schemas import FLAT_KEY, flat_name_in, parse_schema, snake_case
 from snowbridge_py.workbench.views import Path, dotted, leaves
@@ -83,7 +83,7 @@ class Inventory:
 
 
 def _is_json(line: bytes) -> bool:
-    return line.lstrip().startswith(b"{") and line.count(b"\t") != len(COLUMNS) - 1
+    return line.lstrip().startswith(b"{") and not has_all_columns(line)
 
 
 def _from_tsv(line: bytes) -> tuple[dict[str, str], list[_Entity]]:

@@ -7,6 +7,7 @@ from datetime import UTC, date, datetime
 from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.plugin import ConfigError, option
+from snowbridge_py.support.share import share
 
 _MONTH_AND_DAY = r"(?:-|/(?:\w+=)?)(0?[1-9]|1[0-2])(?:-|/(?:\w+=)?)([0-3]?[0-9])(?![0-9])"
 # In a folder that is named for a time, or else in the file's name. Other folders may hold an event's values.
@@ -90,5 +91,11 @@ class ArchiveSourceSettings(StoreSettings):
         )
         return (self.from_date.text if self.from_date else day) <= day <= (self.to_date.text if self.to_date else day)
 
+    @property
+    def shard(self) -> tuple[int, int]:
+        """Its index, and the count. A machine's pipelines divide its objects once more."""
+        return self.shard_index + self.shard_count * share.index, self.shard_count * share.count
+
     def is_ours(self, stored: StoredObject) -> bool:
-        return zlib.crc32(stored.key.encode(errors="surrogateescape")) % self.shard_count == self.shard_index
+        index, count = self.shard
+        return zlib.crc32(stored.key.encode(errors="surrogateescape")) % count == index

@@ -23,6 +23,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
     """Reads the objects of a folder or bucket in the order of their keys, one message a line, and ends."""
 
     settings_class = ArchiveSourceSettings
+    is_divisible = True
 
     def folder_url(self) -> str:
         return self.settings.url.absolute
@@ -61,7 +62,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         settings = self.settings
         self._store = settings.store(settings.url)
         if settings.checkpoint:
-            folder = f"shard-{settings.shard_index}-of-{settings.shard_count}"
+            folder = "shard-{}-of-{}".format(*settings.shard)
             self._checkpoint = Checkpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
             self._checkpoint.save([], {})  # so that one which cannot be written stops the start
 

@@ -36,6 +36,7 @@ class CollectorSource(ListeningSource[CollectorSettings]):
     """Serves the endpoints of Snowplow's trackers. Each request becomes a Thrift collector payload."""
 
     settings_class = CollectorSettings
+    is_divisible = True
 
     def __init__(self, settings: CollectorSettings) -> None:
         super().__init__(settings)

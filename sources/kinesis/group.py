@@ -5,6 +5,8 @@ import contextlib
 import time
 import uuid
 
+from snowbridge_py.support.share import share
+
 from .settings import KinesisSourceSettings
 from .stream import Stream
 from .tables import Condition, ConditionFailedError, Tables, Value, stamp
@@ -18,7 +20,7 @@ def ago(seconds: float) -> int:
 
 class Group:
     def __init__(self, settings: KinesisSourceSettings, tables: Tables, stream: Stream) -> None:
-        self.client_id = settings.client_name or str(uuid.uuid4())
+        self.client_id = (settings.client_name or str(uuid.uuid4())) + f"-{share.index}" * bool(share.index)
         self.is_first = False
         self._settings, self._tables, self._stream = settings, tables, stream
 

@@ -20,6 +20,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
     """Reads a stream, sharing its shards with other replicas through three DynamoDB tables."""
 
     settings_class = KinesisSourceSettings
+    is_divisible = True
 
     def __init__(self, settings: KinesisSourceSettings) -> None:
         super().__init__(settings)

@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 import msgspec
 
-from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, Column
+from snowbridge_py.snowplow.columns import BY_NAME, Column
+from snowbridge_py.snowplow.event import has_all_columns
 from snowbridge_py.snowplow.schemas import URI
 from snowbridge_py.support.memo import memoized
 from snowbridge_py.support.spelling import did_you_mean
@@ -80,7 +81,7 @@ class Partitions:
 
     def of_line(self, data: bytes) -> str:
         """It may be an event in TSV or JSON, or a bad row. Anything else has no values."""
-        if self._columns and data.count(b"\t") == len(COLUMNS) - 1:
+        if self._columns and has_all_columns(data):
             return self.of_event(data.decode(errors="replace").split("\t"))
         members = {}
         with contextlib.suppress(ValueError, RecursionError):

@@ -10,7 +10,7 @@ from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.entities import MAX_DEPTH
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.snowplow.formats import to_enriched_json, to_flat_json, to_flat_subset
+from snowbridge_py.snowplow.formats import subset_writer, to_enriched_json, to_flat_json
 from tests.support.events import NAMES, entity, line, wrap
 
 
@@ -148,4 +148,4 @@ TEXTS = {
 def test_the_fast_path_equals_the_reference(texts):
     expected = reference(texts)
     assert json.loads(flat(**texts)) == expected
-    assert json.loads(to_flat_subset(Event.parse(line(**texts)), [*NAMES, *expected, "absent"])) == expected
+    assert json.loads(subset_writer({*NAMES, *expected, "absent"})(Event.parse(line(**texts)))) == expected

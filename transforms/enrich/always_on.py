@@ -22,6 +22,20 @@ from .urls import Url, split_url
 _JSON_PARAMETERS = {"unstruct_event": ("ue_px", "ue_pr", unstruct_entities), "contexts": ("cx", "co", context_entities)}
 _NAMED_BY_TYPE = ("page_view", "page_ping", "transaction", "transaction_item")
 _MOST_LINK_PARTS = 7
+_FIRST_MS, _LAST_MS = -62_135_596_800_000, 253_402_300_799_999  # the years 1 to 9999
+_BLANK = [f"{PRODUCT}-{__version__}" if column.name == "v_etl" else "" for column in COLUMNS]
+_ETL_TIME, _COLLECTOR_TIME, _COLLECTOR, _AGENT, _PAGE, _ADDRESS, _NETWORK_USER = (
+    BY_NAME[name].index
+    for name in (
+        "etl_tstamp",
+        "collector_tstamp",
+        "v_collector",
+        "useragent",
+        "page_url",
+        "user_ipaddress",
+        "network_userid",
+    )
+)
 
 
 def atomic_violation(keyword: str, problems: Sequence[tuple[str, str]], values: Mapping[str, str] | Draft) -> Fault:
@@ -37,19 +51,17 @@ def entity_violations(checked: Checked, column: str) -> list[Fault]:
 
 def request_columns(request: Request) -> list[str]:
     """What its events start from."""
-    payload, shared = request.payload, Draft(request, {}, [""] * len(COLUMNS))
-    shared["v_etl"] = f"{PRODUCT}-{__version__}"
-    shared["etl_tstamp"] = to.time_text(request.etl_ms)
-    if payload.timestamp is not None:
-        with contextlib.suppress(ValueError):
-            shared["collector_tstamp"] = to.time_text(payload.timestamp)
-    shared["v_collector"] = to.clean(payload.collector or "")
-    shared["useragent"] = to.clean(payload.user_agent or "")
-    shared["page_url"] = to.clean(payload.referer_uri or "")
-    shared["user_ipaddress"] = request.forwarded_address() or to.address(payload.ip_address or "")
+    payload, texts = request.payload, _BLANK.copy()
+    texts[_ETL_TIME] = to.time_text(request.etl_ms)
+    if payload.timestamp is not None and _FIRST_MS <= payload.timestamp <= _LAST_MS:
+        texts[_COLLECTOR_TIME] = to.time_text(payload.timestamp)
+    texts[_COLLECTOR] = to.clean(payload.collector or "")
+    texts[_AGENT] = to.clean(payload.user_agent or "")
+    texts[_PAGE] = to.clean(payload.referer_uri or "")
+    texts[_ADDRESS] = request.forwarded_address() or to.address(payload.ip_address or "")
     if payload.network_user_id and UUID.fullmatch(payload.network_user_id):
-        shared["network_userid"] = payload.network_user_id.lower()
-    return shared.texts
+        texts[_NETWORK_USER] = payload.network_user_id.lower()
+    return texts
 
 
 def map_event(request: Request, shared: list[str], parameters: Parameters, resolver: Resolver) -> Draft:
@@ -118,8 +130,8 @@ def _derived_time(event: Draft) -> str:
         return event["true_tstamp"]
     if event["dvce_created_tstamp"] and event["dvce_sent_tstamp"] and event["collector_tstamp"]:
         delay = to.whole_number(event.parameters["stm"]) - to.whole_number(event.parameters["dtm"])
-        with contextlib.suppress(ValueError):
-            return to.time_text((event.request.payload.timestamp or 0) - max(delay, 0))
+        if (milliseconds := (event.request.payload.timestamp or 0) - max(delay, 0)) >= _FIRST_MS:
+            return to.time_text(milliseconds)
     return event["collector_tstamp"]
 
 

@@ -3,8 +3,10 @@
 import re
 from datetime import datetime, timedelta
 from decimal import Decimal
+from functools import lru_cache
 
 from snowbridge_py.snowplow.requests import UUID
+from snowbridge_py.support.memo import memoized
 
 PLATFORMS = ("web", "mob", "pc", "srv", "app", "tv", "cnsl", "iot", "headset")
 
@@ -21,8 +23,11 @@ _EVENTS = {
 _CONTROLS = dict.fromkeys([*range(32), 127]) | {9: "    "}
 _WHOLE = re.compile(r"([+-]?)0*([0-9]{1,18})")
 _DECIMAL = re.compile(r"[+-]?([0-9]+(\.[0-9]*)?|\.[0-9]+)([eE][+-]?[0-9]{1,9})?")
+_BETWEEN_ADDRESSES = re.compile("[,| ]")
+_SIZE = re.compile("([0-9]+)x([0-9]+)")
 _MAX_DIGITS = 1000
 _EPOCH = datetime(1970, 1, 1)
+_SECONDS, _FRACTIONS = [f":{number:02}" for number in range(60)], [f".{number:03}" for number in range(1000)]
 
 
 def clean(text: str) -> str:
@@ -43,7 +48,7 @@ def platform(text: str) -> str:
 
 
 def address(text: str) -> str:
-    return clean(re.split("[,| ]", text, maxsplit=1)[0])
+    return clean(_BETWEEN_ADDRESSES.split(text, 1)[0])
 
 
 def uuid(text: str) -> str:
@@ -53,14 +58,21 @@ def uuid(text: str) -> str:
 
 
 def whole_number(text: str) -> int:
+    if len(text) <= 18 and text.isdigit() and text.isascii():
+        return int(text)
     if not (match := _WHOLE.fullmatch(text[:_MAX_DIGITS])) or len(text) > _MAX_DIGITS:
         raise ValueError("is not a whole number")
     return int(match[1] + match[2])
 
 
 def time_text(milliseconds: int) -> str:
+    return _minute_text(milliseconds // 60_000) + _SECONDS[milliseconds // 1000 % 60] + _FRACTIONS[milliseconds % 1000]
+
+
+@lru_cache(1024)
+def _minute_text(minutes: int) -> str:
     try:
-        return (_EPOCH + timedelta(milliseconds=milliseconds)).isoformat(" ", "milliseconds")
+        return (_EPOCH + timedelta(minutes=minutes)).isoformat(" ", "minutes")
     except OverflowError:
         raise ValueError("is not a time in the years 1 to 9999") from None
 
@@ -98,7 +110,8 @@ def boolean(text: str) -> str:
     return text
 
 
+@memoized(4096)
 def size(text: str) -> tuple[str, str]:
-    if not (match := re.fullmatch("([0-9]+)x([0-9]+)", text)):
+    if not (match := _SIZE.fullmatch(text)):
         raise ValueError("is not <width>x<height>")
     return integer(match[1]), integer(match[2])

@@ -1,9 +1,13 @@
 """An event on its way through `enrich`, and the request that it came in."""
 
 import re
-from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import compress, repeat
+from operator import contains
 from typing import Any, NamedTuple
+
+import msgspec
+from msgspec import field
 
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
@@ -17,6 +21,7 @@ Problem = dict[str, Any]
 # Its errors hold what a user's script threw.
 SCRIPT_IDENTIFIER = "Javascript enrichment"
 
+_INDEXES = {name: column.index for name, column in BY_NAME.items()}
 _JSON_INDEXES = {column.name: column.index for column in (UNSTRUCT_EVENT, CONTEXTS, DERIVED_CONTEXTS)}
 _FORWARDED_FOR = re.compile(r"(?<![\w-])for=([^;,]*)", re.IGNORECASE)
 
@@ -32,24 +37,39 @@ class Fault(NamedTuple):
 class Request:
     def __init__(self, payload: Payload, vendor: str, version: str, etl_ms: int) -> None:
         self.payload, self.vendor, self.version, self.etl_ms = payload, vendor, version, etl_ms
-        self.headers = payload.named_headers()
-        self.by_name: dict[str, list[str]] = {}  # in lower case
+        self._lower_lines = list(map(str.lower, payload.headers or ()))
+        self._lower_text = "\n".join(self._lower_lines)
+        self.is_anonymous = bool(self.header(ANONYMOUS_HEADER))
+
+    @cached_property
+    def headers(self) -> list[tuple[str, str]]:
+        return self.payload.named_headers()
+
+    @cached_property
+    def by_name(self) -> dict[str, list[str]]:
+        """In lower case."""
+        values: dict[str, list[str]] = {}
         for name, value in self.headers:
-            self.by_name.setdefault(name.lower(), []).append(value)
-        self.is_anonymous = ANONYMOUS_HEADER in self.by_name
+            values.setdefault(name.lower(), []).append(value)
+        return values
 
     def header(self, lower_name: str) -> list[str]:
-        return self.by_name.get(lower_name, [])
+        """Searching costs less than splitting every line."""
+        if lower_name not in self._lower_text:
+            return []
+        lines = compress(self.payload.headers or (), map(contains, self._lower_lines, repeat(lower_name)))
+        found = map(str.partition, lines, repeat(":"))
+        return [value.strip() for name, colon, value in found if colon and name.strip().lower() == lower_name]
 
     def forwarded_address(self) -> str | None:
         if self.is_anonymous:
             return None
-        standard = _FORWARDED_FOR.findall(",".join(self.header("forwarded")))
-        return first_address(",".join([*self.header("x-forwarded-for"), *standard]))
+        return first_address(",".join(self.header("x-forwarded-for"))) or first_address(
+            ",".join(_FORWARDED_FOR.findall(",".join(self.header("forwarded"))))
+        )
 
 
-@dataclass(eq=False)
-class Draft:
+class Draft(msgspec.Struct, eq=False):
     """Columns are read and set by name. An empty text is null. The JSON columns live in `entities`."""
 
     request: Request
@@ -70,16 +90,19 @@ class Draft:
     late_violations: list[Fault] = field(default_factory=list)
     masked: list[Masked] = field(default_factory=list)
     dropped: bool = False
+    _page_query: dict[str, str] | None = None
 
     def __getitem__(self, name: str) -> str:
-        return self.texts[BY_NAME[name].index]
+        return self.texts[_INDEXES[name]]
 
     def __setitem__(self, name: str, text: str) -> None:
-        self.texts[BY_NAME[name].index] = text
+        self.texts[_INDEXES[name]] = text
 
-    @cached_property
+    @property
     def page_query(self) -> dict[str, str]:
-        return parse_query(self.page.query) if self.page and self.page.query else {}
+        if self._page_query is None:  # cached_property takes a lock
+            self._page_query = parse_query(self.page.query if self.page else None)
+        return self._page_query
 
     @property
     def violations(self) -> list[Problem]:

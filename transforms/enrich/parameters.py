@@ -41,6 +41,7 @@ _COLUMNS = {
     for convert, pairs in _BY_CONVERSION.items()
     for name, column in (pair.split("=") for pair in pairs.split())
 }
+_TEXT_COLUMNS = {name: index for name, (index, convert, rival) in _COLUMNS.items() if convert is to.clean and not rival}
 _SIZES = {
     name: (BY_NAME[f"{start}width"].index, BY_NAME[f"{start}height"].index)
     for name, start in (("res", "dvce_screen"), ("vp", "br_view"), ("ds", "doc_"))
@@ -59,6 +60,9 @@ def fill_columns(texts: list[str], parameters: Mapping[str, str]) -> list[tuple[
     """Returns each parameter that does not convert, and why. Its column stays as it was."""
     problems = []
     for name, value in parameters.items():
+        if (index := _TEXT_COLUMNS.get(name)) is not None and value.isprintable():  # most of them
+            texts[index] = value
+            continue
         try:
             if rule := _COLUMNS.get(name):
                 index, convert, rival = rule

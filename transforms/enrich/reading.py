@@ -16,6 +16,7 @@ from .draft import Draft, Problem, Request
 from .tracker_json import InputError
 
 _PATH = re.compile("/?([^/]+)/([^/]+)/?")
+_SCHEMAS = re.compile(re.escape(SCHEMA[:-1]) + "[0-9]+")
 _PIXEL_PATHS = ("/i", "/ice.png")
 
 
@@ -40,7 +41,7 @@ def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draf
 
 
 def _format_problem(payload: Payload) -> Problem | None:
-    if not re.fullmatch(re.escape(SCHEMA[:-1]) + "[0-9]+", payload.schema or ""):
+    if not _SCHEMAS.fullmatch(payload.schema or ""):
         return {"payloadField": "schema", "value": payload.schema, "expectation": f"{SCHEMA[:-1]}*"}
     if payload.path not in _PIXEL_PATHS and not _PATH.fullmatch(payload.path or ""):
         return {"payloadField": "path", "value": payload.path, "expectation": "/i, /ice.png or /vendor/version"}

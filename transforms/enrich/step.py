@@ -1,9 +1,11 @@
 import contextlib
 import math
+import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import compress, islice
+from operator import gt
 
 from snowbridge_py.connectors.packed_records import TooMuchError
 from snowbridge_py.plugin import (
@@ -57,6 +59,7 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         self._resolver = Resolver(settings)
         limits = {column: column.max_length for column in COLUMNS if column.max_length} | settings.atomic_fields_limits
         self._limits = [(column.index, limit) for column, limit in limits.items()]
+        self._most_characters = [limits.get(column, sys.maxsize) for column in COLUMNS]
         folder = settings.enrichments_path
         files, self._downloads = folder.files if folder else [], Downloads(folder.download_name if folder else "")
         self._context = Context(self.counters, limits, settings, self._downloads, {file.name for file in files})
@@ -195,6 +198,10 @@ class Enrich(EnrichingTransform[EnrichSettings]):
             derived = valid.get("derived_contexts", event.entities["derived_contexts"])
             valid["derived_contexts"] = with_notes(derived, event.notes)
         texts = event.texts
+        if not any(map(gt, map(len, filter(None, texts)), compress(self._most_characters, texts))) and _are_narrow(
+            texts
+        ):
+            return valid, []
         too_long = [
             (COLUMNS[index].name, f"is longer than {limit} characters")
             for index, limit in self._limits
@@ -206,3 +213,9 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         elif too_long:
             event.late_violations.append(atomic_violation("atomic_field_length_exceeded", too_long, event))
         return valid, [column for column, _ in too_long]
+
+
+def _are_narrow(texts: list[str]) -> bool:
+    """Whether each character is one unit of UTF-16, in which the limits are counted."""
+    whole = "".join(texts)
+    return whole.isascii() or utf16_length(whole) == len(whole)

@@ -5,6 +5,9 @@ from typing import NamedTuple
 from urllib.parse import quote
 
 _PARTS = re.compile(r"(?:([^:/?#]*):)?(?://([^/?#]*))?([^?#]*)(?:\?([^#]*))?(?:#(.*))?", re.DOTALL)
+# Most are like this, and need no further look.
+_SAFE = r"(?:[\w/=&.,:;+~@!*'()-]++|%[0-9A-Fa-f]{2})*+"
+_PLAIN = re.compile(rf"(https?)://([\w.-]++)(/{_SAFE})?(?:\?({_SAFE}))?(?:#({_SAFE}))?", re.ASCII)
 _SCHEME = re.compile("[A-Za-z][A-Za-z0-9+.-]*")
 _HOST_AND_PORT = re.compile(r"(\[[0-9A-Fa-f:.]+\]|[^:\[\]]*)(?::([0-9]{0,9}))?")
 _NEVER = r'[|{}"<>^`\\\s\x80-\x9f]|%(?![0-9A-Fa-f]{2})'
@@ -26,6 +29,9 @@ class Url(NamedTuple):
 
 def split_url(text: str) -> Url | None:
     """None if it is beyond repair."""
+    if plain := _PLAIN.fullmatch(text):
+        scheme, host, path, query, fragment = plain.groups("")
+        return Url(text, scheme, host, "443" if scheme == "https" else "80", path, query, fragment)
     text = text.replace(" ", "%20")
     parts = _PARTS.fullmatch(text)
     assert parts

@@ -53,10 +53,9 @@ function entry(command, argument) {
   if (command === "reserve") return reserveInput(argument);
   if (command === "spent") return servesOneMessage;
   const returnAt = now() + options.returnAfterMs;
-  let start = 4 * argument, results = "";
-  for (const length of new Uint32Array(input.buffer, 0, argument)) {
-    results += handle(start, start + length) + "\n";
-    start += length;
+  let results = "";
+  for (const line of linesIn(argument)) {
+    results += handle(line) + "\n";
     if (servesOneMessage || now() > returnAt) break;
   }
   return results;

@@ -62,7 +62,7 @@ function load(found) {
   if (typeof process !== "function") return `${options.scriptName} defines no function "process"`;
 }
 
-function handle(start, end) {
+function handle([start, end]) {
   call = new Call(start, end);
   const { result } = call;
   let returned;

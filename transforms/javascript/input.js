@@ -34,3 +34,9 @@ function readText(start, end) {
   }
   return text + String.fromCharCode.apply(null, units.slice(0, count));
 }
+
+/** Where each line starts and ends. */
+function* linesIn(count) {
+  let start = 4 * count;
+  for (const length of new Uint32Array(input.buffer, 0, count)) yield [start, (start += length)];
+}

@@ -30,7 +30,10 @@ function load(script) {
   if (typeof firstMain !== "function") return `${options.scriptName} defines no function "main"`;
 }
 
-function handle(start, end) {
+const { split } = String.prototype;
+const linesIn = (batch) => split.call(batch, "\n");
+
+function handle(line) {
   let main, result;
   try {
     main = servesOneMessage ? firstMain : freshRun(topLevel);
@@ -38,7 +41,7 @@ function handle(start, end) {
     return failed("failed initializing JavaScript runtime", thrown);
   }
   try {
-    result = main(readInput(readText(start, end)));
+    result = main(readInput(line));
   } catch (thrown) {
     return failed(RUN_FAILED, thrown);
   }

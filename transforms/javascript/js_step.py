@@ -95,7 +95,7 @@ class Js(ScriptStep[JsSettings]):
         elif self.settings.json_mode:
             data = checked_object(message.data).replace(b"\n", b" ")
         elif self.settings.snowplow_mode:
-            data, times = to_flat_json(message.event()), _TIME_COLUMNS
+            data, times = to_flat_json(message.event_for_json()), _TIME_COLUMNS
         else:
             try:
                 data = _encode(message.data.decode())

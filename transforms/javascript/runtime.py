@@ -15,6 +15,7 @@ from py_mini_racer import DEFAULT_V8_FLAGS, JSEvalException, JSTimeoutException,
 
 from snowbridge_py.compat.go_time import LAYOUT_ELEMENTS, LAYOUT_PATTERN, MONTHS, WEEKDAYS
 from snowbridge_py.plugin import MIB, ConfigError
+from snowbridge_py.snowplow.json_values import ascii_json
 from snowbridge_py.support.time_limit import TIMED_OUT, end_worker_after_cpu
 
 MAX_HEAP_MB = 256
@@ -41,7 +42,9 @@ class Stopped:
 
 
 class Runtime:
-    """`parts` are our own .js files, which share one scope. The last defines `load(script)` and `handle(start, end)`.
+    """`parts` are our own .js files, which share one scope. The last defines `load(script)` and `handle(line)`.
+
+    With the part `input`, lines are any text and cross in a buffer. Without it, they are JSON and cross as one string.
 
     `wrap` makes the user's text into the code whose value `load` gets; it must put the text on the second line.
     """
@@ -51,13 +54,11 @@ class Runtime:
     ) -> None:
         layouts = {"elements": LAYOUT_ELEMENTS, "pattern": LAYOUT_PATTERN, "months": MONTHS, "weekdays": WEEKDAYS}
         options = options | {"layouts": layouts, "scriptName": script.name, "returnAfterMs": _BATCH_SECONDS * 500}
-        sources = [
-            Path(__file__).with_name(f"{part}.js").read_text(encoding="utf-8") for part in ("common", "input", *parts)
-        ]
+        sources = [Path(__file__).with_name(f"{part}.js").read_text(encoding="utf-8") for part in ("common", *parts)]
         self._library = "\n".join(
             ['(function (options) { "use strict";', *sources, f"return entry; }})({_parsed(options)})"]
         )
-        self.script = script
+        self.script, self._uses_a_buffer = script, "input" in parts
         self._code = wrap(re.sub(r"\A#!", "//", script.text)) + f"\n//# sourceURL={_SCRIPT_NAME}"
         self._seconds = seconds
         self._context: MiniRacer | None = None
@@ -100,11 +101,8 @@ class Runtime:
             self._start()
         end_worker_after_cpu(seconds + 1)  # V8 cannot interrupt some built-ins, nor a chain of promises
         try:
-            batch = b"".join([array("I", map(len, lines)), *lines])
-            if len(batch) > len(self._input) or len(self._input) > _USUAL_BUFFER_BYTES:
-                self._input = self._entry("reserve", max(len(batch), _USUAL_BUFFER_BYTES))
-            self._input[: len(batch)] = batch
-            results: str = self._entry("run", len(lines), timeout_sec=seconds)
+            batch = self._put_in_buffer(lines) if self._uses_a_buffer else ascii_json(b"\n".join(lines))
+            results: str = self._entry("run", batch, timeout_sec=seconds)
             # A second call also waits for promise callbacks, which run after the first and may never end.
             if self._entry("spent", timeout_sec=seconds):
                 self._close()
@@ -115,9 +113,16 @@ class Runtime:
             end_worker_after_cpu(0)
         return [result[:-1] for result in io.BytesIO(results.encode())]
 
+    def _put_in_buffer(self, lines: Sequence[bytes]) -> int:
+        batch = b"".join([array("I", map(len, lines)), *lines])
+        if len(batch) > len(self._input) or len(self._input) > _USUAL_BUFFER_BYTES:
+            self._input = self._entry("reserve", max(len(batch), _USUAL_BUFFER_BYTES))
+        self._input[: len(batch)] = batch
+        return len(lines)
+
     def _start(self) -> None:
         # Each batch leaves megabytes of dead strings. A small young generation frees them sooner, at no cost in speed.
-        init_mini_racer(flags=(*DEFAULT_V8_FLAGS, "--max-semi-space-size=8"), ignore_duplicate_init=True)
+        init_mini_racer(flags=(*DEFAULT_V8_FLAGS, "--max-semi-space-size=4"), ignore_duplicate_init=True)
         self._context = context = MiniRacer()
         context.set_hard_memory_limit(MAX_HEAP_MB * MIB)
         self._entry = context.eval(self._library)

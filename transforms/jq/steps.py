@@ -17,7 +17,7 @@ from snowbridge_py.plugin import (
     Transform,
     option,
 )
-from snowbridge_py.snowplow.formats import to_flat_json, to_flat_subset
+from snowbridge_py.snowplow.formats import subset_writer, to_flat_json
 from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, without_nulls
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
@@ -62,19 +62,18 @@ class _JqStep(Transform[SettingsT]):
             raise ConfigError(f"jq_command does not compile: {_first_complaint(error)}", "jq_command") from None
         self._limit = TimeLimit(settings.timeout_ms / 1000, self._program.halt, count_waiting=False)
         self._fields = fields_read(settings.jq_command)
+        self._flatten = to_flat_json if self._fields is None else subset_writer(self._fields)
 
     def crash_failure(self, cause: str) -> Failure:
         return Failure.in_step(_RUN_FAILED, _TIMED_OUT if cause == TIMED_OUT else cause)
 
     def _run(self, message: Message) -> tuple[Message, bytes]:
         """The message to pass on unchanged, and the program's first output."""
-        fields = self._fields
         if self.settings.snowplow_mode:
-            event = message.event()
-            message = message.carrying(event)
-            json = to_flat_json(event) if fields is None else to_flat_subset(event, fields)
+            event = message.event_for_json()
+            message, json = message.carrying(event), self._flatten(event)
         else:
-            message, json = message.passed_on(), checked_object(message.data, fields)
+            message, json = message.passed_on(), checked_object(message.data, self._fields)
         try:
             self._program.start(go_json.encode(go_json.decode(json)))
         except ValueError:

@@ -2,16 +2,18 @@
 
 import contextlib
 import hashlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
 
 from snowbridge_py.snowplow.errors import BadEventError
-from snowbridge_py.snowplow.event import Event, Masked
-from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
+from snowbridge_py.snowplow.fields import Field, path_inside
 from snowbridge_py.snowplow.go_text import column_value, go_text
 from snowbridge_py.snowplow.masking import anonymize_ip
+from snowbridge_py.snowplow.schemas import parse_schema
+from snowbridge_py.support.accelerator import native
 
 from .settings import DropRule, Masking, MaskRule
 
@@ -30,12 +32,10 @@ class Drop:
         texts = self.field.texts(event)
         if texts and self._typed_column:  # a boolean is `1` in the column and `true` in JSON; either may match
             texts.append(msgspec.json.encode(event.value(self._typed_column)).decode())
-        for text in texts:
-            lowered = text.lower()
-            for needle in self._needles:
-                if needle in lowered:
-                    return True
-        return False
+        return any(map(self.matches_text, texts))
+
+    def matches_text(self, text: str) -> bool:
+        return any(map(text.lower().__contains__, self._needles))
 
 
 class Mask:
@@ -44,14 +44,14 @@ class Mask:
     def __init__(self, field: Field, rule: MaskRule, shared: Masking) -> None:
         self.label = f"{rule.strategy} {field.name}"
         self.field, self.is_optional = field, rule.optional
-        self._hide = _strategy(field, rule, shared)
+        self.hide = _strategy(field, rule, shared)
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:
         """The same object if the event has no such value. It adds what it does to `replaced`."""
         column = self.field.column
 
         def hide(text: str) -> str:
-            new = self._hide(text)
+            new = self.hide(text)
             if not column or column.type == "string":
                 replaced.append((text, new, column.name if column else ""))
             return new
@@ -64,7 +64,25 @@ class Mask:
         if (column := self.field.column) and column.type != "string":
             with contextlib.suppress(BadEventError):  # then no step can have made a key of it
                 copies.append(go_text(column_value(event, column)))
-        return self._hide(key) if key in copies else key
+        return self.hide(key) if key in copies else key
+
+
+def native_masker(rules: Sequence[Drop | Mask], *, follows_copies: bool) -> "native.Masker | None":
+    """None if a rule needs more than the text of a plain column or of a property."""
+    described: list[tuple[int | None, bool, Callable[[str], object]]] = []
+    for rule in rules:
+        column = rule.field.column
+        if column and (column.holds_json or (column.type != "string" and not rule.masks)):
+            return None
+        described.append(
+            (column.index if column else None, rule.masks, rule.hide if isinstance(rule, Mask) else rule.matches_text)
+        )
+
+    def paths_in(uri: str) -> list[str | None]:
+        schema = parse_schema(uri)
+        return [None if rule.field.column else path_inside(schema, rule.field.folded_name) for rule in rules]
+
+    return native.Masker(NATIVE_LAYOUT, described, paths_in, follows_copies) if NATIVE_LAYOUT else None
 
 
 def _strategy(field: Field, rule: MaskRule, shared: Masking) -> Callable[[str], str]:

@@ -2,17 +2,18 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Message, RuledTransform, StepOutcome
+from snowbridge_py.plugin.transform import Sweep, SweepingTransform
 from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
-from snowbridge_py.snowplow.event import Masked
+from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.support.logs import log
 
-from .rules import Drop, Mask
+from .rules import Drop, Mask, native_masker
 from .schema_uris import schemas_in
 from .settings import OpenSnowcatSettings
 
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _EVENTS_BEFORE_DOUBT = 10_000
 
 
-class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
+class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSnowcatSettings]):
     """Drops, masks and reformats enriched events, in that order."""
 
     settings_class = OpenSnowcatSettings
@@ -36,6 +37,8 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
         self.rules = [*self._drops, *self._masks]
         self.counters.update({rule.label: 0 for rule in self.rules})  # so that one which never matches shows
         self._json_to_mask = JSON_COLUMNS if any(field.column is None for field in masking.fields) else ()
+        self._has_only_rules = not (settings.schema_discovery.enabled or settings.set_metadata)
+        self._native = native_masker([*self._drops, *self._masks], follows_copies=settings.copies)
         self._events_masked = 0
         self._seen_schemas: set[str] = set()
         self._reporter: SchemaReporter | None = None
@@ -52,6 +55,10 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
     def repositories(self) -> Sequence[RepositoryConfig]:
         return self.settings.repositories
 
+    @property
+    def sweep(self) -> Sweep | None:
+        return Sweep(writes=self.settings.output_format) if self._has_only_rules and not self.rules else None
+
     def check_paths(self, catalog: Catalog) -> Iterable[ConfigError]:
         rules: list[Drop | Mask] = [*self._drops, *self._masks]
         for rule in rules:
@@ -61,6 +68,24 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings]):
                 yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place, rule.field.name)
 
     def apply(self, message: Message) -> StepOutcome:
+        return (self._has_only_rules and self._accelerated(message)) or self._apply_rules(message)
+
+    def _accelerated(self, message: Message) -> StepOutcome | None:
+        """None for an event that may hold a copy, or is unusual in any other way."""
+        event = message.carried if isinstance(message.carried, Event) else None
+        if not self._native or message.key or message.headers or message.attributes or (event and event.before_copies):
+            return None
+        if not (found := self._native.one(event.known_line if event else message.data)):
+            return None
+        line, matched = found
+        for number in matched:
+            self.counters[self.rules[number].label] += 1
+        if line is None:
+            return FILTERED
+        self._events_masked += 1
+        return message.with_event(Event([], line), self.settings.output_format)
+
+    def _apply_rules(self, message: Message) -> StepOutcome:
         event, replaced = message.event(), list[Masked]()
         if earlier := event.before_copies:
             event, replaced = earlier.event, list(earlier.masked)

@@ -12,8 +12,10 @@ from snowbridge_py.privacy.encodings import Edit, edited, layers_of
 from snowbridge_py.privacy.forms import LABELS, detector, is_version, names_a_version
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, has_all_columns
 from snowbridge_py.snowplow.masking import anonymize_ip
+from snowbridge_py.snowplow.schemas import parse_schema
+from snowbridge_py.support.accelerator import native
 
 from .scrub_settings import ScrubSettings
 from .url_parameters import UrlParameters
@@ -33,13 +35,22 @@ class Scrub(Transform[ScrubSettings]):
     def __init__(self, settings: ScrubSettings) -> None:
         super().__init__(settings)
         self._scrubber = _Scrubber(settings)
+        self._native = None
+        if NATIVE_LAYOUT and not settings.patterns:  # they may match anything
+            texts = [one for one in COLUMNS if one.type == "string" or one.holds_json]
+            columns = [one.index for one in texts if one.name not in self._scrubber.spared]
+            self._native = native.Scrubber(NATIVE_LAYOUT, columns, parse_schema, bool(settings.url_parameters))
 
     def hides(self, field: Field) -> bool:
         return field.folded_name not in self._scrubber.spared
 
     def apply(self, message: Message) -> StepOutcome:
         scrubber, self._scrubber.counters = self._scrubber, self.counters
-        if isinstance(message.carried, Event) or message.data.count(b"\t") == len(COLUMNS) - 1:
+        line = message.carried.known_line if isinstance(message.carried, Event) else message.data
+        if self._native and (scrubbed := self._native.one(line, scrubber.new_column, scrubber.new_property)):
+            if scrubbed != line:
+                message = message.with_event(Event([], scrubbed), message.format)
+        elif isinstance(message.carried, Event) or has_all_columns(message.data):
             if (event := scrubber.event(given := message.event())) is not given:
                 message = message.with_event(event, message.format)
         elif (data := scrubber.json(message.data)) != message.data:

@@ -4,6 +4,7 @@ from typing import Any, TypeVar
 
 from snowbridge_py.compat.patterns import Regex, compile_pattern
 from snowbridge_py.plugin import FILTERED, BadEventError, Message, StepError, StepOutcome, Transform
+from snowbridge_py.plugin.transform import Sweep, SweepingTransform
 from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
@@ -58,10 +59,16 @@ class _RegexFilter(Transform[SettingsT]):
         return False
 
 
-class ColumnFilter(_RegexFilter[ColumnFilterSettings]):
+class ColumnFilter(_RegexFilter[ColumnFilterSettings], SweepingTransform[ColumnFilterSettings]):
     """Keeps or drops events by a column."""
 
     settings_class = ColumnFilterSettings
+
+    @property
+    def sweep(self) -> Sweep | None:
+        column, search = self.settings.atomic_field, self._search
+        keeps = search if self._keeps_matches else lambda text: not search(text)
+        return Sweep(column, keeps) if column.type == "string" else None
 
     def _values(self, event: Event) -> list[Any]:
         column = self.settings.atomic_field

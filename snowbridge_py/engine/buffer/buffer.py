@@ -17,11 +17,13 @@ from snowbridge_py.engine.acknowledgement import release
 from snowbridge_py.engine.budgets import Budget
 from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
 from snowbridge_py.engine.buffer.groups import Group
-from snowbridge_py.engine.buffer.store import Row, Store, Totals
+from snowbridge_py.engine.buffer.parts import open_part
+from snowbridge_py.engine.buffer.store import Row, Totals
 from snowbridge_py.engine.tracking import TrackedBatch
-from snowbridge_py.plugin import MIB, Batch, Messages, Oversized, Source
+from snowbridge_py.plugin import MIB, Batch, FatalError, Messages, Oversized, Source
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.logs import RareWarnings, log
+from snowbridge_py.support.share import share
 
 T = TypeVar("T")
 
@@ -46,7 +48,7 @@ class Buffer(Source[BufferSettings]):
         """`room` is notified when it may have more."""
         super().__init__(settings)
         self.name = f"buffer of route {route}" if route else "buffer after the source"
-        self.max_bytes = settings.max_bytes
+        self.max_bytes = share.of(settings.max_bytes)
         self._damaged_rows = self._repairs = 0
         self._budget, self._room = budget, room
         budget.buffer_has_room = self.has_room
@@ -92,7 +94,10 @@ class Buffer(Source[BufferSettings]):
         return self._totals.bytes + size < self.max_bytes and not (self._disk_is_full or self._write_error)
 
     async def open(self) -> None:
-        self._store = await self._in_thread(lambda: Store(self.settings.folder, self.name))
+        try:
+            self._store = await self._in_thread(lambda: open_part(self.settings.folder, self.name))
+        except _DISK_ERRORS as error:
+            raise FatalError(f"cannot take over a part of {self.settings.folder}: {_cause(error)}") from None
         await self._change(lambda: None)
         if self.messages:
             log.info(f"The {self.name} has a backlog", extra={"fields": {"messages": self.messages}})

@@ -305,7 +305,9 @@ class _Run:
                     end(message, identity, _TOO_MUCH)
             elif not (isinstance(outcome, list) and outcome):
                 end(message, identity, outcome)
-            elif not self._may_become(message, identity, sum(len(one.data) + BYTES_PER_PIECE for one in outcome), True):
+            elif not self._may_become(
+                message, identity, sum([len(one.data) + BYTES_PER_PIECE for one in outcome]), True
+            ):
                 end(message, identity, _TOO_MUCH)
             else:
                 for piece in outcome:

@@ -13,12 +13,14 @@ from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.chain import ChainPlan
 from snowbridge_py.engine.workers.cpus import usable_cpus
 from snowbridge_py.engine.workers.growth import Growth, Reading
+from snowbridge_py.engine.workers.sweeps import Sweeps
 from snowbridge_py.engine.workers.worker import Worker, WorkerDiedError
 from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.plugin import Failure, FatalError, Messages, Transform
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.outage import outage
+from snowbridge_py.support.share import share
 from snowbridge_py.support.waits import wait_after
 
 NewWorker = Callable[[EngineSettings, list[float]], Worker]
@@ -59,8 +61,9 @@ class Pool:
         self._plan, self._steps, self._limits = plan, steps, limits
         self._counters, self._warnings = counters, warnings
         self._service_attempts, self._new_worker = service_attempts, new_worker
-        self._cpus = usable_cpus()
-        self._size = size if size > 0 else self._cpus
+        self._sweeps = Sweeps.of(plan, steps)
+        self._cpus = share.of(usable_cpus())
+        self._size = share.of(size) if size > 0 else self._cpus
         self._slots: list[_WorkerSlot] = []
         # Last in, first out: a light load keeps to one worker.
         self._free: asyncio.LifoQueue[_WorkerSlot] = asyncio.LifoQueue()
@@ -78,6 +81,9 @@ class Pool:
         self, messages: Messages, *, may_stop_early: bool = False, traces: bool = False
     ) -> list[frames.Result]:
         """Raises FatalError if no worker can start."""
+        if self._sweeps and not traces and (swept := self._sweeps.run(messages)):
+            self._count(swept)
+            return [swept]
         if not self._has_run and self._size > self._cpus:
             self._in_background(self._grow_past_the_cpus())
         self._has_run = True

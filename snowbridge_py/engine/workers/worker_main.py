@@ -8,7 +8,7 @@ import signal
 import sys
 from typing import IO
 
-from snowbridge_py.engine.signals import HANDLED_SIGNALS
+from snowbridge_py.engine.signals import HANDLED_SIGNALS, ignore_signals
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.chain import BatchBrokeError, Chain
 from snowbridge_py.engine.workers.shared_memory import SharedMemory
@@ -62,10 +62,7 @@ def _be_no_worker(*pipes: int) -> None:
 def _main() -> None:
     forbid_core_files()
     read_fd, write_fd, shared_fd, main_process = map(int, sys.argv[1:])
-    # The main process decides when we stop. It blocked these until now, since a supervisor may signal a whole group.
-    for number in HANDLED_SIGNALS:
-        signal.signal(number, lambda *_: None)  # SIG_IGN would pass to the programs that a script runs
-    signal.pthread_sigmask(signal.SIG_SETMASK, [])
+    ignore_signals()
     if sys.platform == "linux":  # a closed pipe ends us too, but not in the middle of a user's endless loop
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != main_process:

@@ -5,8 +5,10 @@ import re
 import time
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
+
+import msgspec
 
 from snowbridge_py.snowplow.entities import Entity, Identity, make_entity
 from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
@@ -31,15 +33,14 @@ class _Found:
     expires: float = math.inf
 
 
-@dataclass
-class Checked:
+class Checked(msgspec.Struct):
     """`valid` entities carry the version that validated them, and `notes` say where that is another."""
 
-    valid: list[Entity] = field(default_factory=list)
-    notes: list[Entity] = field(default_factory=list)
-    renamed: set[tuple[str, str]] = field(default_factory=set)  # URIs as sent, and as they now are
-    problems: list[dict[str, Any]] = field(default_factory=list)
-    invalid: list[Entity] = field(default_factory=list)  # one for each problem
+    valid: list[Entity] = []
+    notes: list[Entity] = []
+    renamed: set[tuple[str, str]] = set()  # URIs as sent, and as they now are
+    problems: list[dict[str, Any]] = []
+    invalid: list[Entity] = []  # one for each problem
 
 
 def with_notes(derived: Sequence[Entity], notes: Sequence[Entity]) -> list[Entity]:
@@ -68,7 +69,7 @@ class Resolver:
             if trusted and entity.identity() in trusted:
                 checked.valid.append(entity)
                 continue
-            if code := uri_problem(entity.schema):
+            if entity.schema not in self._schemas and (code := uri_problem(entity.schema)):
                 checked.problems.append({"json": entity.schema, "error": code})
                 checked.invalid.append(entity)
                 continue

@@ -11,6 +11,7 @@ from ..tracker_json import SNOWPLOW, InputError, breaks, from_base64, unwrap
 from .base import BadItem, Events, Parameters, described
 
 _REQUIRED = ("e", "p", "tv")
+_ALL_REQUIRED = frozenset(_REQUIRED)
 
 
 def read_pixel(payload: Payload) -> Events:
@@ -33,6 +34,8 @@ def read_post(payload: Payload) -> Events:
 
 
 def _item_problem(item: Any) -> tuple[str, str, str] | None:
+    if type(item) is dict and BODY_PARAMETERS >= item.keys() >= _ALL_REQUIRED and {*map(type, item.values())} == {str}:
+        return None
     if not isinstance(item, dict):
         return "$[0]", "type", "an object is expected"
     if not BODY_PARAMETERS.issuperset(item):

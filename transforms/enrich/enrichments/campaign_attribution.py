@@ -35,7 +35,10 @@ class CampaignAttribution(Enrichment):
         if not (query := event.page_query):
             return
         for column, names in self._names.items():
-            self.set_from_link(event, column, next((query[name] for name in names if name in query), ""))
-        if name := next((name for name in self._networks if name in query), None):
-            self.set_from_link(event, "mkt_clickid", query[name])
-            event["mkt_network"] = clean(self._networks[name])
+            for name in names:
+                if name in query:
+                    self.set_from_link(event, column, query[name])
+                    break
+        if click := next(filter(query.__contains__, self._networks), None):
+            self.set_from_link(event, "mkt_clickid", query[click])
+            event["mkt_network"] = clean(self._networks[click])

@@ -1,0 +1,1 @@
+"""Several whole pipelines under one command: a supervisor, and a process for each."""

@@ -1,0 +1,46 @@
+"""The accelerator; see `native/`. None always means that Python must do the work."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+def ascii_json(json: bytes) -> str | None: ...
+def line_sizes(text: bytes) -> list[int] | None: ...
+
+class Layout:
+    def __init__(self, columns: list[tuple[str, str]], json_columns: list[int], header_mark: int) -> None: ...
+    def texts(self, lines: bytes, sizes: list[int], index: int) -> list[str] | None: ...
+    def is_event(self, line: bytes) -> bool: ...
+
+class PayloadReader:
+    def __init__(self, names: list[tuple[str, tuple[int, int]]]) -> None: ...
+    def fields(self, data: bytes) -> dict[str, Any] | None: ...
+
+class Writer:
+    def __init__(
+        self,
+        layout: Layout,
+        parse_schema: Callable[[str], object],
+        *,
+        is_nested: bool = False,
+        only: set[str] | None = None,
+    ) -> None: ...
+    def one(self, line: bytes) -> bytes | None: ...
+    def batch(self, lines: bytes, sizes: list[int]) -> tuple[bytes, list[int]] | None: ...
+
+class Masker:
+    def __init__(
+        self,
+        layout: Layout,
+        rules: Sequence[tuple[int | None, bool, Callable[[str], object]]],
+        paths_in: Callable[[str], list[str | None]],
+        follows_copies: bool,
+    ) -> None: ...
+    def one(self, line: bytes) -> tuple[bytes | None, list[int]] | None: ...
+
+class Scrubber:
+    def __init__(
+        self, layout: Layout, columns: list[int], parse_schema: Callable[[str], object], with_url_parameters: bool
+    ) -> None: ...
+    def one(
+        self, line: bytes, of_column: Callable[[str, int], str | None], of_entity: Callable[[str, str], str | None]
+    ) -> bytes | None: ...
