@@ -1,4 +1,9 @@
 ARG BASE=python:3.11-slim-bookworm
+ARG RUST=rust:1-slim-bookworm
+
+FROM ${RUST} AS accelerator
+COPY native /src/native
+RUN PYO3_NO_PYTHON=1 cargo build --release --manifest-path /src/native/Cargo.toml
 
 FROM ${BASE} AS build
 WORKDIR /src
@@ -11,6 +16,7 @@ COPY snowbridge_py snowbridge_py
 COPY sources sources
 COPY targets targets
 COPY transforms transforms
+COPY --from=accelerator /src/native/target/release/lib_native.so snowbridge_py/support/_native.abi3.so
 RUN /opt/snowbridge/bin/pip install --no-cache-dir --no-deps . && /opt/snowbridge/bin/pip check
 ARG EXTRAS
 RUN [ -z "$EXTRAS" ] || /opt/snowbridge/bin/pip install --no-cache-dir --constraint requirements.txt ".[$EXTRAS]"

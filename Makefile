@@ -5,13 +5,18 @@ DEMO := .cache/demo
 DEMO_PACKAGES := click msgspec psutil python-hcl2 statsd
 FLOORS := .cache/floors
 
-.PHONY: demo test test-slow test-integration test-floors kafka lint bench chaos soak fuzz docs pins
+.PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos soak fuzz docs pins
 
 demo: $(DEMO)/installed
 	@ACCEPT_LIMITED_USE_LICENSE=yes $(DEMO)/bin/snowbridge-py --config config.hcl.example < examples/events.tsv
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "not integration and not slow"
+
+# The tests of what the accelerator speeds up, without it.
+test-python: $(INSTALLED)
+	SNOWBRIDGE_PY_ACCELERATOR=off $(BIN)/pytest -n auto -m "not integration and not slow" tests/snowplow tests/privacy \
+		tests/transforms tests/test_lines.py tests/enrich/test_payloads.py
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "slow and not integration"
@@ -34,10 +39,17 @@ lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	cd native && cargo fmt --check && cargo clippy --quiet --release -- -D warnings
 	@# import-linter needs the plugin folders where they install: inside the package.
 	@rm -rf .cache/layout && mkdir -p .cache/layout && cp -R snowbridge_py .cache/layout
 	@cp -R sources targets transforms .cache/layout/snowbridge_py
 	cd .cache/layout && ../../$(BIN)/lint-imports --no-cache --no-logo ../../pyproject.toml
+
+# It holds the accelerator, and serves every Python from 3.11 on. Needs Rust.
+wheel: $(INSTALLED)
+	rm -rf build dist
+	$(BIN)/uv build --quiet --wheel
+	$(BIN)/python -m zipfile --list dist/*.whl | grep --quiet _native.abi3
 
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ARGS)
@@ -62,16 +74,16 @@ pins: $(INSTALLED)
 	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --no-annotate --custom-compile-command "make pins" \
 		--upgrade --output-file requirements.txt pyproject.toml
 
-$(INSTALLED): pyproject.toml
+$(INSTALLED): pyproject.toml native/Cargo.toml $(wildcard native/src/*.rs)
 	@echo "Installing into .venv" >&2
 	@$(PYTHON) -m venv .venv >&2
 	@$(BIN)/python -m pip install --quiet --editable ".[dev]" >&2
 	@touch $@
 
-# Only what config.hcl.example imports. Set-up talks on stderr, so that `make demo | jq` sees only events.
+# Only what config.hcl.example imports, and no accelerator. Set-up talks on stderr, so that `make demo | jq` sees only events.
 $(DEMO)/installed: pyproject.toml requirements.txt Makefile
 	@echo "Installing into $(DEMO)" >&2
 	@$(PYTHON) -m venv $(DEMO) >&2
 	@$(DEMO)/bin/python -m pip install --quiet --no-warn-conflicts --constraint requirements.txt $(DEMO_PACKAGES) >&2
-	@$(DEMO)/bin/python -m pip install --quiet --no-deps --editable . >&2
+	@CARGO=false $(DEMO)/bin/python -m pip install --quiet --no-deps --editable . >&2
 	@touch $@

@@ -1,12 +1,12 @@
 """A bar chart as SVG."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from html import escape
 
 _LABELS, _BARS, _ROW, _TOP = 290, 440, 22, 40
 
 
-def bar_chart(title: str, values: Mapping[str, float], highlighted: str) -> str:
+def bar_chart(title: str, values: Mapping[str, float], highlighted: Container[str]) -> str:
     scale, height = _BARS / max(values.values()), _TOP + _ROW * len(values) + 10
     parts = [
         f'<svg xmlns="http://www.w3.org/2000/svg" width="{_LABELS + _BARS + 60}" height="{height}"'
@@ -16,7 +16,7 @@ def bar_chart(title: str, values: Mapping[str, float], highlighted: str) -> str:
     ]
     for row, (name, value) in enumerate(sorted(values.items(), key=lambda item: -item[1])):
         y, length = _TOP + row * _ROW, round(value * scale)
-        colour = "#d95f02" if name == highlighted else "#4c78a8"
+        colour = "#d95f02" if name in highlighted else "#4c78a8"
         parts += [
             f'<text x="{_LABELS - 8}" y="{y + 13}" text-anchor="end">{escape(name)}</text>',
             f'<rect x="{_LABELS}" y="{y}" width="{length}" height="{_ROW - 5}" fill="{colour}"/>',

@@ -45,7 +45,8 @@ def _load(command: list[str], port: int, cache: Path) -> tuple[float, int, str]:
         "\n".join(['wrk.method = "POST"', f"wrk.body = {json.dumps(event)}", *lines])
     )
     with subprocess.Popen(command, stderr=subprocess.PIPE, env=ENVIRONMENT, text=True) as server:
-        server.stderr.readline()
+        while "Listening" not in server.stderr.readline():
+            assert server.poll() is None
         try:
             options = ["-t1", f"-c{_CONNECTIONS}", f"-d{_SECONDS}s", "-s", script]
             report = subprocess.check_output(["wrk", *options, f"http://127.0.0.1:{port}/{SP}/tp2"], text=True)

@@ -1,9 +1,11 @@
 """What is measured, and how each job's output is checked."""
 
+import base64
 import json
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 from tests.support.command import ROOT, step
 
@@ -25,10 +27,14 @@ class Job:
     reads: str = "events"
     # For `enrich`: what the folder of enrichments holds, which is made for each run.
     enrichments: str = ""
+    # Its input is so many times the usual length, so that a quick job is not mostly start-up and a slow one ends.
+    length: float = 1
+    prints_keys: bool = False
+    is_in_the_release: bool = True
 
 
 def is_flat(line: bytes) -> bool:
-    return json.loads(line)["contexts_org_w3_performance_timing_1"][0]["domComplete"] > 0
+    return line.startswith(b"{") and json.loads(line)["contexts_org_w3_performance_timing_1"][0]["domComplete"] > 0
 
 
 def is_row(line: bytes) -> bool:
@@ -76,6 +82,15 @@ def is_human(line: bytes) -> bool:
     return b"Googlebot" not in line
 
 
+def is_page_view(line: bytes) -> bool:
+    return line.split(b"\t")[5] == b"page_view"
+
+
+def is_keyed_by_visitor(line: bytes) -> bool:
+    return line.startswith(b"PartitionKey:%b," % line.split(b"\t")[15])
+
+
+PAGE_VIEWS = step("spEnrichedFilter", atomic_field="event", regex="^page_view$", filter_action="keep")
 ENRICHMENT = """
     function process(event) {
       const data = {app: event.getApp_id(), staff: event.getUser_ipaddress().startsWith("10.")};
@@ -84,9 +99,12 @@ ENRICHMENT = """
 """
 
 
-BASELINE = Job("Python SDK loop", is_flat, command=(sys.executable, "-m", "benchmarks.sdk_loop"))
-TO_JSON = Job("opensnowcat json", is_flat, opensnowcat("json"))
-NO_STEP = Job("no step", is_tsv)
+PYTHON_SDK = Job(
+    "a loop over the Python SDK", is_flat, command=(sys.executable, "-m", "benchmarks.sdk_loop"), length=0.2
+)
+GO_SDK = Job("a loop over the Go SDK", is_flat, length=0.2)  # its command is known once it is built
+TO_JSON = Job("opensnowcat json", is_flat, opensnowcat("json"), length=2)
+NO_STEP = Job("no step", is_tsv, length=10)
 MASKED = Job(
     "opensnowcat json, masked", lambda line: is_flat(line) and is_masked(line), opensnowcat("json", MASKING), is_human
 )
@@ -95,52 +113,64 @@ WITHOUT_COPIES = Job(
     MASKED.check,
     opensnowcat("json", MASKING + "copies = false"),
     is_human,
+    is_in_the_release=False,
 )
 SCRUB = Job(
     "scrub, four detectors",
     lambda line: is_tsv(line) and is_masked(line),
     'use "scrub" {\n salt = "pepper"\n'
     ' detect = { email = "hash", ip = "anonymize_ip", card = "redact", phone = "redact" }\n}',
+    length=0.5,
+    is_in_the_release=False,
 )
-ONE_ROUTE = Job("opensnowcat json, one route to silent", is_flat, opensnowcat("json"), silent_routes=1)
-THREE_ROUTES = Job("opensnowcat json, three routes to silent", is_flat, opensnowcat("json"), silent_routes=3)
-ALL_BUT_JVM = Job(
-    "enrich, all but lookups and the JVM", has_entities(*ENTITIES), reads="payloads", enrichments="no JVM"
+ONE_ROUTE = Job(
+    "a filter and json, one route to silent",
+    is_flat,
+    PAGE_VIEWS + opensnowcat("json"),
+    is_page_view,
+    silent_routes=1,
+    length=2,
+    is_in_the_release=False,
 )
-ALL_ENRICHMENTS = Job(
-    "enrich, all but lookups", has_entities(*ENTITIES, "yauaa_context"), reads="payloads", enrichments="all"
+THREE_ROUTES = replace(ONE_ROUTE, name="a filter and json, three routes to silent", silent_routes=3)
+_ENRICHING = partial(Job, reads="payloads", length=0.4, is_in_the_release=False)
+ALL_ENRICHMENTS = _ENRICHING("enrich, all but lookups", has_entities(*ENTITIES, "yauaa_context"), enrichments="all")
+JQ = Job(
+    "jq, four fields",
+    lambda line: list(json.loads(line)) == ["app", "event", "id", "url"],
+    step("jq", snowplow_mode=True, jq_command="{app: .app_id, event, id: .event_id, url: .page_url}"),
 )
-WITH_LOOKUP = Job(
-    "enrich, an API that takes 20 ms, no cache", has_entities("profile"), reads="payloads", enrichments="api"
-)
-JOBS = [
+# These run in every round, and the others only in the first.
+MAIN_JOBS = [
     NO_STEP,
+    Job("spEnrichedFilter", is_tsv, PAGE_VIEWS, is_page_view, length=3),
     TO_JSON,
-    Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), peer="http"),
-    Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), peer="kafka"),
-    Job("to Parquet", is_row, peer="parquet"),
-    Job("to Parquet, 200 partitions", is_row, peer="parquet", reads="partitioned_events"),
-    ONE_ROUTE,
-    THREE_ROUTES,
     MASKED,
-    WITHOUT_COPIES,
     SCRUB,
+    JQ,
+    Job(
+        "js, one field changed",
+        lambda line: is_flat(line) and json.loads(line)["app_id"] == "1",
+        step("js", snowplow_mode=True, script='function main(input) { input.Data.app_id = "1"; return input; }'),
+    ),
+    Job(
+        "enrich, three entities and ua_parser",
+        lambda line: is_tsv(line) and line.count(b"iglu:com.acme/") == 3 and b"ua_parser_context" in line,
+        step("base64Decode")
+        + step("enrich", schemas_path=str(COLLECTOR / "iglu"), enrichments_path=str(COLLECTOR / "enrichments")),
+        reads="payloads",
+    ),
+    Job("opensnowcat json, Kafka to Kafka", is_flat, opensnowcat("json"), peer="kafka"),
+]
+OTHER_JOBS = [
+    Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), peer="http"),
+    Job("to Parquet", is_row, peer="parquet", is_in_the_release=False),
+    Job("to Parquet, 200 partitions", is_row, peer="parquet", reads="partitioned_events", is_in_the_release=False),
+    THREE_ROUTES,
+    WITHOUT_COPIES,
     Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),
     Job(
-        "opensnowcat enriched_json, masked",
-        lambda line: is_nested(line) and is_masked(line),
-        opensnowcat("enriched_json", MASKING),
-        is_human,
-    ),
-    Job("opensnowcat tsv", is_tsv, opensnowcat("tsv")),
-    Job(
         "opensnowcat tsv, masked", lambda line: is_tsv(line) and is_masked(line), opensnowcat("tsv", MASKING), is_human
-    ),
-    Job(
-        "spEnrichedFilter",
-        is_tsv,
-        step("spEnrichedFilter", atomic_field="event", regex="^page_view$", filter_action="keep"),
-        lambda line: line.split(b"\t")[5] == b"page_view",
     ),
     Job(
         "spEnrichedFilterContext",
@@ -166,25 +196,18 @@ JOBS = [
         ),
         lambda line: b'"elementId":"help"' not in line,
     ),
-    Job("spEnrichedSetPk", is_tsv, step("spEnrichedSetPk", atomic_field="domain_userid")),
-    Job("spEnrichedToJson", is_flat, step("spEnrichedToJson")),
-    Job("spGtmssPreview", is_tsv, step("spGtmssPreview")),
-    Job("base64Encode, base64Decode", is_tsv, step("base64Encode") + step("base64Decode")),
     Job(
-        "jq, four fields",
-        lambda line: list(json.loads(line)) == ["app", "event", "id", "url"],
-        step("jq", snowplow_mode=True, jq_command="{app: .app_id, event, id: .event_id, url: .page_url}"),
+        "spEnrichedSetPk, with keys and times printed",
+        is_keyed_by_visitor,
+        step("spEnrichedSetPk", atomic_field="domain_userid"),
+        prints_keys=True,
     ),
+    Job("base64Encode", lambda line: is_tsv(base64.b64decode(line, validate=True)), step("base64Encode")),
     Job(
         "jqFilter",
         is_tsv,
         step("jqFilter", snowplow_mode=True, jq_command='.useragent | contains("Googlebot") | not'),
         is_human,
-    ),
-    Job(
-        "js, one field changed",
-        lambda line: is_flat(line) and json.loads(line)["app_id"] == "1",
-        step("js", snowplow_mode=True, script='function main(input) { input.Data.app_id = "1"; return input; }'),
     ),
     Job(
         "jsEnrichment, one entity added",
@@ -196,14 +219,8 @@ JOBS = [
         lambda line: is_tsv(line) and line.partition(b"\t")[0].isupper(),
         step("python", module="benchmarks.steps", function="shout_app_id"),
     ),
-    Job(
-        "enrich, three entities and ua_parser",
-        lambda line: is_tsv(line) and line.count(b"iglu:com.acme/") == 3 and b"ua_parser_context" in line,
-        step("base64Decode")
-        + step("enrich", schemas_path=str(COLLECTOR / "iglu"), enrichments_path=str(COLLECTOR / "enrichments")),
-        reads="payloads",
-    ),
-    ALL_BUT_JVM,
+    _ENRICHING("enrich, all but lookups and the JVM", has_entities(*ENTITIES), enrichments="no JVM"),
     ALL_ENRICHMENTS,
-    WITH_LOOKUP,
+    _ENRICHING("enrich, an API that takes 20 ms, no cache", has_entities("profile"), enrichments="api", length=0.2),
 ]
+JOBS = MAIN_JOBS + OTHER_JOBS

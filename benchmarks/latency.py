@@ -10,13 +10,13 @@ from benchmarks.jobs import TO_JSON
 from benchmarks.measure import ENVIRONMENT
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
-from tests.support.command import EXECUTABLE, block, chain, hcl, wait_until
+from tests.support.command import block, chain, hcl, wait_until
 from tests.support.receiver import Receiver, Request
 
 _NUMBER = BY_NAME["txn_id"].index
 
 
-def latencies_ms(events: Path, per_second: int, seconds: int) -> list[float]:
+def latencies_ms(executable: str, events: Path, per_second: int, seconds: int) -> list[float]:
     """Sorted. Each counts from when its event was due, so a sender that is held up hides nothing."""
     with events.open("rb") as file:
         sample = [Event.parse(line[:-1]) for line in islice(file, 1000)]
@@ -36,7 +36,7 @@ def latencies_ms(events: Path, per_second: int, seconds: int) -> list[float]:
         config.write_text(
             'log_level = "warning"\n' + chain(TO_JSON.steps) + block("target", "http", hcl(url=receiver.url))
         )
-        with subprocess.Popen([EXECUTABLE, "-c", config], stdin=subprocess.PIPE, env=ENVIRONMENT, bufsize=0) as daemon:
+        with subprocess.Popen([executable, "-c", config], stdin=subprocess.PIPE, env=ENVIRONMENT, bufsize=0) as daemon:
             daemon.stdin.write(first)  # it is not counted: it waits for the daemon to start
             wait_until(lambda: arrivals)
             start, sent = time.perf_counter(), 0

@@ -32,6 +32,17 @@ class Measurement:
     lines: int = 0
     samples: list[bytes] = field(default_factory=list)  # lines from all along the output
     log: str = ""
+    events: int = 0
+
+    @property
+    def rate(self) -> float:
+        """Events for each CPU-second."""
+        return self.events / self.cpu_seconds
+
+    @property
+    def speed(self) -> float:
+        """Events for each second."""
+        return self.events / self.seconds
 
 
 def measure(command: list[str], events: Path, repeats: int, finished: Callable[[], bool] | None) -> Measurement:

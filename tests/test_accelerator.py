@@ -144,6 +144,6 @@ def test_the_command_writes_and_counts_the_same(daemon, steps, with_odd_events):
         done = daemon.transform(steps, events, extra, env={"SNOWBRIDGE_PY_ACCELERATOR": path})
         assert f"accelerator={path}" in done.stderr.partition("\n")[0]
         counts = [text.partition(" ")[2] for text in done.stderr.splitlines() if 'msg="Step' in text]
-        results[path] = done.stdout, sorted(read_lines(filtered)), done.errors, done.totals, counts
+        results[path] = done.stdout, sorted(read_lines(filtered)), sorted(done.errors), done.totals, counts
     assert results["on"] == results["off"]
     assert all(results["on"][:2])

@@ -60,5 +60,5 @@ def test_validate_opens_nothing(daemon):
 
 
 def test_log_level(daemon):
-    assert re.match(r'time="[\d-]+T[\d:]+Z" level=warning msg="--profile', daemon.run("", b"", "-p").stderr)
+    assert re.search(r'\ntime="[\d-]+T[\d:]+Z" level=warning msg="--profile', daemon.run("", b"", "-p").stderr)
     assert daemon.run('log_level = "error"', b"", "-p").stderr == ""

@@ -71,7 +71,7 @@ def after_the_first_request(page, example):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with subprocess.Popen(["bash", "-c", serve], env=ENVIRONMENT, **pipes) as daemon:
         try:
-            assert b"Listening" in daemon.stderr.readline()
+            assert any(b"Listening" in line for line in daemon.stderr)
             subprocess.run(["bash", "-c", send.replace("localhost:8080", address)], env=ENVIRONMENT, check=True)
             yield daemon, others
         finally:

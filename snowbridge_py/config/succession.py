@@ -58,16 +58,16 @@ def reasons_for_a_restart(new: Config, running: Config) -> Iterator[str]:
 
 def _lost_masking(new: Config, running: Config) -> Iterator[str]:
     if _masking(new.steps) < _masking(running.steps):
-        yield "it leaves the shared steps without their masking step"
+        yield "it leaves the shared steps with fewer masking steps"
         return
     before = {route.name: _masking([*running.steps, *route.steps]) for route in running.routes}
     # A route with a new name may be one of these.
     removed = [level for name, level in before.items() if name not in {route.name for route in new.routes}]
     for route in new.routes:
-        if _masking([*new.steps, *route.steps]) < before.get(route.name, max(removed, default=0)):
-            yield f'it leaves the route "{route.name}" without its masking step'
+        if _masking([*new.steps, *route.steps]) < before.get(route.name, max(removed, default=_masking([]))):
+            yield f'it leaves the route "{route.name}" with fewer masking steps'
 
 
-def _masking(steps: Sequence[Step]) -> int:
+def _masking(steps: Sequence[Step]) -> tuple[int, bool]:
     """A script may mask, but it does not make up for a step that surely did."""
-    return max((step.transform.masks_personal_data + step.transform.surely_masks for step in steps), default=0)
+    return sum(step.transform.surely_masks for step in steps), any(step.transform.masks_personal_data for step in steps)

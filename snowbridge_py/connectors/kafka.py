@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
+from urllib.parse import urlsplit
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
 
@@ -32,6 +33,14 @@ class KafkaOauth(Settings):
     scope: str = option("The scopes to ask for, joined by spaces.", default="")
     audience: str = option("The audience to ask for, if the token service wants one.", default="")
     extensions: dict[str, str] = option("Sent to the broker with the token, such as `logicalCluster`.", factory=dict)
+
+    def check(self) -> Iterable[ConfigError]:
+        for name, value in self.extensions.items():  # as RFC 7628 has them
+            if not (name.isascii() and name.isalpha() and name != "auth" and value.isascii() and value.isprintable()):
+                yield ConfigError("an extension has a name of letters alone, and a value in ASCII", "extensions", name)
+        url = urlsplit(self.token_url.full)
+        if url.scheme == "http" and url.hostname not in ("localhost", "127.0.0.1", "::1"):
+            yield ConfigWarning("without https, anyone on the path can read the client's secret", "token_url")
 
 
 class KafkaSettings(TlsSettings):

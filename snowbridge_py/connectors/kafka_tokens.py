@@ -19,13 +19,14 @@ _Token = tuple[str, float]
 _REQUEST_SECONDS = 5
 # MSK's last 15 minutes, but not longer than the temporary credentials that signed them.
 _MSK_SECONDS = 300
+_UNTOLD_SECONDS = 300
 _RETRY_SECONDS = 3
 _FRESH_SECONDS = 1
 
 
 class _Grant(msgspec.Struct):
     access_token: str
-    expires_in: float = 300
+    expires_in: float | None = None
 
 
 class Tokens:
@@ -37,17 +38,17 @@ class Tokens:
         self._fetch = (
             partial(_granted, settings, settings.oauth) if settings.oauth else _signer(settings.aws or AwsSettings())
         )
-        self._warnings = RareWarnings()
+        self._warnings, self._expires = RareWarnings(), 0.0
         self._renew()
 
     def for_librdkafka(self, _: object) -> tuple[str, float, str, dict[str, str]]:
-        """It must not raise, or the client's poll would. After a failure it gives the old token for a little longer."""
+        """It must not raise, or the client's poll would. After a failure it gives the old token again."""
         try:
             if time.time() - self._fetched_at > _FRESH_SECONDS:
                 self._renew()
         except Exception as error:
             self._warnings.warn(f"The token for Kafka was not renewed: {describe_safely(error)}")
-            self._expires = time.time() + _RETRY_SECONDS
+            self._expires = max(self._expires, time.time() + _RETRY_SECONDS)
         return self._token, max(self._expires, time.time() + _FRESH_SECONDS), "", self._extensions
 
     def _renew(self) -> None:
@@ -69,7 +70,7 @@ def _granted(settings: KafkaSettings, oauth: KafkaOauth) -> _Token:
         raise FatalError(f"cannot reach {oauth.token_url}: {explain(error)}") from None
     except ValueError:
         raise FatalError(f"{oauth.token_url} answered {answer.status_code} and gave no token") from None
-    return grant.access_token, grant.expires_in
+    return grant.access_token, grant.expires_in or _UNTOLD_SECONDS
 
 
 def _signer(settings: AwsSettings) -> Callable[[], _Token]:

@@ -4,6 +4,7 @@ import ssl
 from collections.abc import Iterable
 
 from snowbridge_py.plugin import Address, ConfigError, Settings, option
+from snowbridge_py.support.inputs import depends_on
 
 
 class ServerTls(Settings):
@@ -17,6 +18,8 @@ class ServerTls(Settings):
     def check(self) -> Iterable[ConfigError]:
         if self.redirect and not self.url:
             yield ConfigError("redirect needs a url for HTTPS, beside the plain one", "redirect")
+        depends_on(self.cert_file)
+        depends_on(self.key_file)
         try:
             self.context()
         except OSError as error:

@@ -3,12 +3,13 @@
 import ssl
 from collections.abc import Iterable
 
+from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.settings import ConfigError, ConfigWarning, Settings, option
 
 
 class TlsSettings(Settings):
     enable_tls: bool | None = option(
-        "`kafka`: connect with TLS; if left out, a key pair turns it on. `http`: `false` ignores the next four.",
+        "`kafka`: use TLS; by default, if there is a key pair or a token. `http`: `false` ignores the next four.",
         default=None,
     )
     cert_file: str = option("A client certificate, in PEM.", default="")
@@ -20,6 +21,8 @@ class TlsSettings(Settings):
         yield from super().check()
         if self.enable_tls is False:
             return
+        for path in filter(None, (self.ca_file, self.cert_file, self.key_file)):
+            depends_on(path)
         if self.skip_verify_tls:
             yield ConfigWarning("skip_verify_tls lets anyone on the path read and change the data", "skip_verify_tls")
         try:

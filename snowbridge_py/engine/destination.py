@@ -108,8 +108,11 @@ class Destination:
 
     @property
     def is_empty_or_failing(self) -> bool:
-        is_empty = not (self._budget.messages or self._budget.staged)
-        return is_empty or any(batch.failing_since for batch in self.status.batches)
+        return self.is_failing or not (self._budget.messages or self._budget.staged)
+
+    @property
+    def is_failing(self) -> bool:
+        return any(batch.failing_since for batch in self.status.batches)
 
     def end_input(self) -> None:
         self.input_has_ended = True

@@ -23,6 +23,7 @@ from snowbridge_py.plugin import FatalError, Source
 # Past this, a slice that is running starts again in the new chain. Its step may be waiting for a dead service.
 _LAST_SLICES_SECONDS = 2
 _LOOK_SECONDS = 0.005
+_ADVICE = "if it is gone for good, first reload with another target for it and no other change"
 
 
 class Reload:
@@ -70,12 +71,15 @@ class Reload:
     async def _take_over(self, pool: Pool | None) -> None:
         pipeline, slices = self._pipeline, self._pipeline.slices
         leaving = pipeline.destinations.replaced_by(self._new)
-        async with self._without_a_changed_source():
+        to_empty = self._to_empty(leaving)
+        # All routes pause for the drain, so it does not begin while it is sure to take long.
+        await self._wait_for(lambda: [one for one in to_empty if one.is_failing])
+        async with self._without_a_changed_source(leaving):
             with self._paused(leaving):
                 with contextlib.suppress(TimeoutError):
                     await self._until(lambda: not slices.is_running, _LAST_SLICES_SECONDS)
                 slices.is_frozen = True  # one that ends late must not reach a route that has been drained
-                await self._drain(leaving)
+                await self._drain(leaving, to_empty)
                 if self._new.source is not self._old.source:
                     self._new.source.acknowledges_late = self._old.source.acknowledges_late
                     await pipeline.intake.open(self._new.source)
@@ -83,22 +87,37 @@ class Reload:
                 await pipeline.destinations.retire(leaving)
                 pipeline.adopt(self._new, pool)
 
-    async def _drain(self, leaving: Mapping[str, Destination]) -> None:
-        """A removed route has no successor. An archive no longer has its messages, and `silent` never had them."""
-        staying = {route.name for route in self._new.routes}
-        removed = [route.name for route in self._old.routes if route.name not in staying]
-        staged = [one for name, one in leaving.items() if isinstance(one, StagedDestination) and name not in removed]
-        emptied = [one for name, one in leaving.items() if name in removed or one.target.discards]
+    def _to_empty(self, leaving: Mapping[str, Destination]) -> list[Destination]:
+        """Those whose messages can go to no successor.
+
+        A removed route has none, and `silent` never had the data. Nor may a new target get what the old steps made,
+        since the new steps may be there to keep something from it.
+        """
+        old, new = ({route.name: route for route in config.routes} for config in (self._old, self._new))
+
+        def has_no_successor(name: str) -> bool:
+            if name not in new:
+                return name in old
+            ways = [[step.transform for step in (*one.steps, *routes[name].steps)] for one, routes in pairs]
+            return old[name].target is not new[name].target and ways[0] != ways[1] and not old[name].buffer
+
+        pairs = (self._old, old), (self._new, new)
+        return [one for name, one in leaving.items() if one.target.discards or has_no_successor(name)]
+
+    async def _drain(self, leaving: Mapping[str, Destination], to_empty: list[Destination]) -> None:
+        """An archive no longer has the messages in its open files, so those are finished."""
+        staged = [one for one in leaving.values() if isinstance(one, StagedDestination) and one not in to_empty]
         for one in staged:
             one.is_held = True
+        await self._wait_for(
+            lambda: [one for one in (*staged, *to_empty) if one.is_writing or (one.queued and one in to_empty)]
+        )
 
-        def unfinished() -> list[Destination]:
-            return [one for one in staged if one.is_writing] + [one for one in emptied if one.is_writing or one.queued]
-
+    async def _wait_for(self, unfinished: Callable[[], list[Destination]]) -> None:
         try:
             await self._until(lambda: not unfinished(), seconds := self._old.settings.engine.shutdown_timeout_seconds)
         except TimeoutError:
-            raise FatalError(f"the {unfinished()[0].status.name} did not drain in {seconds} s") from None
+            raise FatalError(f"the {unfinished()[0].status.name} did not drain in {seconds} s; {_ADVICE}") from None
 
     @contextlib.contextmanager
     def _paused(self, leaving: Mapping[str, Destination]) -> Iterator[None]:
@@ -114,7 +133,7 @@ class Reload:
                 one.changes.notify()
 
     @contextlib.asynccontextmanager
-    async def _without_a_changed_source(self) -> AsyncIterator[None]:
+    async def _without_a_changed_source(self, leaving: Mapping[str, Destination]) -> AsyncIterator[None]:
         """The two may need the same port or leases, so the old one is closed first, and made anew after a failure."""
         pipeline, intake, old = self._pipeline, self._pipeline.intake, self._old.source
         if self._new.source is old:
@@ -122,12 +141,17 @@ class Reload:
             return
         if intake.has_ended:
             raise FatalError("the input has ended")
+
+        def is_done_or_stuck() -> bool:
+            is_stuck = any(one.is_failing for one in leaving.values())
+            return not intake.is_reading and (is_stuck or not pipeline.counters.reads.open)
+
         intake.interrupt()
         try:
             pipeline.is_draining_for_a_reload = True
             seconds = self._old.settings.engine.shutdown_timeout_seconds
             with contextlib.suppress(TimeoutError):  # what is left comes again, perhaps to a target that is mended
-                await self._until(lambda: not (intake.is_reading or pipeline.counters.reads.open), seconds)
+                await self._until(is_done_or_stuck, seconds)
             await intake.close()
             yield
         except FatalError:

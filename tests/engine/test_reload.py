@@ -4,10 +4,12 @@ import json
 import signal
 import threading
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
+from tests.support.certificates import Certificates
 from tests.support.command import (
     DATA_ONLY,
     FAILURE_FILE,
@@ -24,6 +26,7 @@ from tests.support.command import (
 from tests.support.enrichments import as_lines, enrich_steps
 from tests.support.events import entity, line, wrap
 from tests.support.payloads import post, put_schema, resolver_file
+from tests.support.receiver import Receiver
 from tests.support.reporters import probe
 
 HASHING = use("opensnowcat", 'filters { transform {\n salt = ""\n fields = { user_id = { strategy = "hash" } }\n} }')
@@ -172,13 +175,41 @@ def test_a_removed_route_is_drained_first(daemon, receiver):
     assert {n for request in receiver.requests for n in json.loads(request.body)} == {1, 2}
 
 
+def test_a_new_target_gets_nothing_that_has_not_passed_its_new_steps(daemon, receiver):
+    receiver.answer = lambda request: 200 if request.path == "/new" else 503
+    others = route("out", DATA_ONLY) + ENDLESS + "engine { shutdown_timeout_seconds = 2 }\n"
+    running = Running(daemon, others + route("ads", http_target(receiver.url)))
+    running.through(b'{"e":"ann@example.com"}')
+    wait_until(lambda: "Retrying" in running.process.log())
+    scrubbed = route("ads", http_target(f"{receiver.url}/new"), step("scrub", detect={"email": "redact"}))
+    (daemon.folder / "config.hcl").write_text(others + scrubbed + FAILURE_FILE)
+    running.process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "Reloading" in running.process.log())
+    running.through(b"{}")
+    assert "route ads did not drain" in wait_until(running.outcomes)[0]
+    assert "/new" not in {request.path for request in receiver.requests}
+
+
+def test_a_renewed_certificate_is_read(daemon, tmp_path_factory):
+    ours, others = (Certificates(tmp_path_factory.mktemp("tls")) for _ in range(2))
+    (trusted := daemon.folder / "ca.pem").write_bytes(Path(others.ca_file).read_bytes())
+    with Receiver(tls=ours.server_context()) as receiver:
+        running = Running(daemon, http_target(receiver.url, ca_file="ca.pem") + ENDLESS)
+        running.send(b"1")
+        wait_until(lambda: "Retrying" in running.process.log())
+        trusted.write_bytes(Path(ours.ca_file).read_bytes())
+        assert "Reloaded" in running.reload()
+        wait_until(lambda: receiver.requests)
+
+
 def test_an_archives_open_file_is_finished(daemon):
     def archive(url):
-        return route("out", DATA_ONLY) + route("lake", block("target", "archive", hcl(url=url)))
+        return route("out", DATA_ONLY) + route("lake", block("target", "archive", hcl(url=url))) + PROBES
 
     running = Running(daemon, archive("a"))
     for data, url in ((b"1", "a"), (b"2", "b")):
         running.through(data)
+        wait_until(lambda: 'messages_in_flight{route="lake"} 0' in probe(running.process, "/metrics")[1])
         assert "Reloaded" in running.reload(archive(url))
         wait_until(lambda: len(list(daemon.folder.glob("a/**/*.*z*"))) == int(data))  # noqa: B023
     running.through(b"3")
@@ -194,8 +225,8 @@ def test_what_is_refused_is_told_and_changes_nothing(daemon, receiver):
         "transform {": "config.hcl:",
         chain(HASHING) + DATA_ONLY: "it has no source block",
         source + chain(HASHING): "it has no target block",
-        source + DATA_ONLY: "leaves the shared steps without their masking step",
-        source + chain(picking) + DATA_ONLY: "leaves the shared steps without their masking step",
+        source + DATA_ONLY: "leaves the shared steps with fewer masking steps",
+        source + chain(picking) + DATA_ONLY: "leaves the shared steps with fewer masking steps",
         source + chain(HASHING) + DATA_ONLY + 'buffer { path = "spool" }\n': "it changes a buffer",
         source + chain(HASHING) + file_target("absent/out"): "Failed to open target",
         source + chain(HASHING, step("python", script_path="exits.py")) + DATA_ONLY: "ended the process that tried it",
@@ -211,8 +242,9 @@ def test_what_is_refused_is_told_and_changes_nothing(daemon, receiver):
 
 def test_a_route_cannot_lose_its_masking_under_another_name(daemon):
     running = Running(daemon, route("a", DATA_ONLY, HASHING))
-    assert 'leaves the route "b" without its masking step' in running.reload(route("b", DATA_ONLY))
-    assert "Reloaded" in running.reload(route("a", DATA_ONLY, HASHING) + route("raw", file_target("raw")))
+    assert 'leaves the route "b" with fewer masking steps' in running.reload(route("b", DATA_ONLY))
+    assert "Reloaded" in running.reload(route("a", DATA_ONLY, HASHING, HASHING) + route("raw", file_target("raw")))
+    assert "with fewer masking steps" in running.reload(route("a", DATA_ONLY, HASHING))
 
 
 def test_scripts_their_modules_and_templates_are_read_again(daemon, receiver):

@@ -21,6 +21,7 @@ IS_ROOT = os.geteuid() == 0
 
 class Image:
     def __init__(self, root):
+        self.folder = root
         self.root, self.environment = root, {"PATH": "/usr/bin:/bin", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
         text = re.sub(r"(?<![\w/])/(opt|src|tmp)\b", rf"{root}/\1", (ROOT / "Dockerfile").read_text())
         # Root's own Python may lie where no other user can read it.
@@ -39,13 +40,13 @@ class Image:
         self.folder.mkdir(exist_ok=True)
 
     def _copy(self, words):
-        *sources, last = words.removeprefix("--from=build ").split()
+        *sources, last = re.sub(r"--from=\w+ ", "", words).split()
         for source, place in ((ROOT / source, self.folder / last) for source in sources):
             if source.is_file():
                 place.parent.mkdir(exist_ok=True)
                 shutil.copy(source, place)
             elif source != place:
-                shutil.copytree(source, place)
+                shutil.copytree(source, place, ignore=shutil.ignore_patterns("target", "*.so"))
 
     def _run(self, command):
         subprocess.run(command, shell=True, cwd=self.folder, check=True, umask=0o022)
@@ -74,6 +75,7 @@ def image():
 @pytest.mark.xdist_group("image")
 def test_it_runs_scripts_with_nothing_to_write_to(image):
     assert image.user != 0
+    assert subprocess.check_output([*image.entry_point, "--version"]).endswith(b"accelerator on\n")
     assert list(image.root.glob("opt/*/lib/*/site-packages/hcl2/.lark_cache.bin"))
     assert image.start(stdout=subprocess.PIPE).communicate(b"hello")[0].endswith(b"Data:hello\n")
 

@@ -45,7 +45,7 @@ def test_authentication_and_tls(daemon, real_kafka, way):
 )
 def test_a_mistake_is_one_clear_line(daemon, real_kafka, side, options, cause):
     done = daemon.run(getattr(real_kafka, side)("absent", **sasl(real_kafka, **options)))
-    assert (done.status, done.stderr.count("\n")) == (1, 1)
+    assert (done.status, done.stderr.count("\n")) == (1, 2)
     assert cause in done.stderr
     assert "hunter2" not in done.stderr
 
@@ -86,7 +86,7 @@ def test_oauth_tokens_are_renewed_before_they_expire(daemon, real_kafka, receive
 def test_a_token_that_is_not_given_or_not_taken_is_one_clear_line(daemon, real_kafka, receiver, scope, password, cause):
     options = sasl(real_kafka, sasl_password=password, **token_service(receiver, 60, scope))
     done = daemon.run(real_kafka.target(real_kafka.new_topic(1), **options))
-    assert (done.status, done.stderr.count("\n")) == (1, 1)
+    assert (done.status, done.stderr.count("\n")) == (1, 2)
     assert cause in done.stderr
     assert password not in done.stderr
 

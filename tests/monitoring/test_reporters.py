@@ -191,6 +191,7 @@ def test_json_logs(daemon):
         json.loads(text) for text in daemon.run('log_format = "json"\n' + FAILURE_FILE, b"1").stderr.splitlines()
     ]
     assert [(entry["level"], entry.get("name"), entry.get("kept")) for entry in entries] == [
+        ("info", None, None),
         ("info", "Observer", None),
         ("info", None, 1),
     ]

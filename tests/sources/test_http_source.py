@@ -102,5 +102,5 @@ def test_it_outlasts_an_outage_of_the_target_by_default(daemon):
 def test_addresses_that_cannot_be_used(daemon):
     assert "not a URL" in daemon.run(block("source", "http", 'url = "http://localhost:9000"')).stderr
     done = daemon.run(block("source", "http", hcl(url=f"127.0.0.1:{Server(daemon).port}")))
-    assert (done.status, done.stderr.count("\n")) == (1, 1)
+    assert (done.status, done.stderr.count("\n")) == (1, 2)
     assert "already in use" in done.stderr

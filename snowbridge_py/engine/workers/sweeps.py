@@ -29,7 +29,7 @@ class Sweeps:
     @classmethod
     def of(cls, plan: ChainPlan, steps: Sequence[Transform[Any]]) -> "Sweeps | None":
         sweeps = [sweep for step in steps if isinstance(step, SweepingTransform) and (sweep := step.sweep)]
-        has_only_shared_sweeps = len(sweeps) == len(steps) and all(step.route is None for step in plan.steps)
+        has_only_shared_sweeps = 0 < len(sweeps) == len(steps) and all(step.route is None for step in plan.steps)
         changes_early = any(sweep.writes not in (None, "tsv") for sweep in sweeps[:-1])
         return cls(sweeps) if NATIVE_LAYOUT and has_only_shared_sweeps and not changes_early else None
 

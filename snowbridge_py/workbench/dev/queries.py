@@ -14,13 +14,13 @@ Positive = Annotated[int, msgspec.Meta(ge=1)]
 
 class Filter(msgspec.Struct):
     column: str
-    values: list[str] = []
+    values: list[str] | None = None
     value: str = ""  # before Micro 4.4
 
     def passes(self, record: Record) -> bool:
         texts, wanted = (
             [text.casefold() for text in texts_of(record, self.column)],
-            {one.casefold() for one in self.values if one},
+            {one.casefold() for one in self.values or () if one},
         )
         if wanted and wanted.isdisjoint(texts):
             return False
