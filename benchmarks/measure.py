@@ -20,7 +20,7 @@ from snowbridge_py.support.pipes import PIPE_BYTES, enlarge_pipe
 
 _PR_SET_CHILD_SUBREAPER = 36
 _SAMPLE_EVERY = 200
-ENVIRONMENT = os.environ | {"ACCEPT_LIMITED_USE_LICENSE": "yes", "SNOWBRIDGE_CONFIG_FILE": ""}
+ENVIRONMENT = os.environ | {"ACCEPT_LIMITED_USE_LICENSE": "yes", "SNOWBRIDGE_CONFIG_FILE": "", "PYTHONUNBUFFERED": ""}
 
 
 @dataclass
@@ -90,15 +90,15 @@ def measure(command: list[str], events: Path, repeats: int, finished: Callable[[
 
 def _drain(pipe: int, result: Measurement) -> None:
     """Cheaply, since it shares the cores with what is measured."""
-    buffer = bytearray(PIPE_BYTES)
+    buffer, starts_whole = bytearray(PIPE_BYTES), True
     while size := os.readv(pipe, [buffer]):
         start = 0
         while (end := buffer.find(10, start, size)) >= 0:
-            # The first line of a read may have begun in the one before.
-            if start and result.lines >= _SAMPLE_EVERY * len(result.samples):
+            if (start or starts_whole) and result.lines >= _SAMPLE_EVERY * len(result.samples):
                 result.samples.append(bytes(buffer[start:end]))
             result.lines += 1
             start = end + 1
+        starts_whole = start == size
 
 
 def _stop_when(finished: Callable[[], bool], process: psutil.Process, ended: threading.Event) -> None:
