@@ -47,8 +47,8 @@ lint: $(INSTALLED)
 
 # It holds the accelerator, and serves every Python from 3.11 on. Needs Rust.
 wheel: $(INSTALLED)
-	rm -rf build dist
-	$(BIN)/uv build --quiet --wheel
+	rm -rf build dist snowbridge_py/support/_native.abi3.so
+	$(BIN)/uv build --quiet --wheel --config-setting=--build-option=--py-limited-api=cp311
 	$(BIN)/python -m zipfile --list dist/*.whl | grep --quiet _native.abi3
 
 bench: $(INSTALLED)
@@ -77,6 +77,7 @@ pins: $(INSTALLED)
 $(INSTALLED): pyproject.toml native/Cargo.toml $(wildcard native/src/*.rs)
 	@echo "Installing into .venv" >&2
 	@$(PYTHON) -m venv .venv >&2
+	@rm -f snowbridge_py/support/_native.*.so # a failed build must not leave the last one in use
 	@$(BIN)/python -m pip install --quiet --editable ".[dev]" >&2
 	@touch $@
 

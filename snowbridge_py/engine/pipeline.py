@@ -20,7 +20,7 @@ from snowbridge_py.engine.slices import Slices
 from snowbridge_py.engine.taps import Taps
 from snowbridge_py.engine.tracking import BUFFERED, UNCHANGED, History
 from snowbridge_py.engine.unpacking import Unpacker, needs_unpacking
-from snowbridge_py.engine.workers.chain import ChainPlan, StepPlan
+from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
 from snowbridge_py.monitoring.counters import Counters, Reads, Tally

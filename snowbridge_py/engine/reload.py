@@ -16,7 +16,7 @@ from snowbridge_py.engine.destination import Destination
 from snowbridge_py.engine.opening import feeds_on_its_output
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.engine.staged import StagedDestination
-from snowbridge_py.engine.workers.chain import ChainPlan
+from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.plugin import FatalError, Source
 

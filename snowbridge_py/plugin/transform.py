@@ -51,6 +51,8 @@ class Transform(Plugin[SettingsT]):
     bytes_at_once: int | None = None
     # Whether it unpacks Snowplow's packed records itself.
     reads_packed_records: ClassVar[bool] = False
+    # Whether it finds personal data by its form. What it misses then shows in `try`, which need not ask what it did.
+    masks_by_form: ClassVar[bool] = False
     # For a step that only encodes: the size of its output over that of its input.
     growth: ClassVar[float | None] = None
     # The time for one message, after which its worker is ended. The default is `engine.step_timeout_seconds`, and a

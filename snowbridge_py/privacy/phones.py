@@ -49,16 +49,20 @@ def _number(written: str, regions: tuple[str, ...]) -> str | None:
             number = phonenumbers.parse("+" * is_international + digits, region)
         except phonenumbers.NumberParseException:
             continue
-        if phonenumbers.is_valid_number(number) and (is_international or _is_usual(groups, number)):
+        if phonenumbers.is_valid_number(number) and (is_international or _is_usual(written, number)):
             return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
     return None
 
 
-def _is_usual(groups: list[str], number: phonenumbers.PhoneNumber) -> bool:
+def _is_usual(written: str, number: phonenumbers.PhoneNumber) -> bool:
     """Most runs of ten digits are a valid number somewhere, so it needs its leading 0 or its usual groups."""
+    groups = _DIGITS.findall(written)
     usual = _DIGITS.findall(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
-    if groups[0].startswith("00"):
-        return len(groups) > 1 and "".join(groups).startswith(f"00{number.country_code}")
+    dialled = tuple(f"{way_out}{number.country_code}" for way_out in ("00", "011"))
+    if groups[0].startswith("00") or (groups[0] == "011" and "".join(groups).startswith(dialled)):
+        return len(groups) > 1 and "".join(groups).startswith(dialled)
+    if written.startswith(f"({usual[0]})"):
+        return "".join(groups) == "".join(usual)
     if groups[0].startswith("0"):
         return "".join(groups) == "".join(usual)
     return len(usual) > 1 and groups in (usual, [str(number.country_code), *usual])

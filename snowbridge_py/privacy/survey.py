@@ -1,18 +1,16 @@
 """Which kinds of personal data a text holds, for the commands that report and never mask."""
 
-from functools import cache, lru_cache
+from functools import cache, partial
 
 from snowbridge_py.privacy.encodings import Edit, decoded, edited
 from snowbridge_py.privacy.forms import LABELS, Detector, Kind, detector, is_version, names_a_version
 from snowbridge_py.snowplow.errors import BadEventError
-
-_LONGEST_REMEMBERED = 256
+from snowbridge_py.support.memo import memoized_if_short
 
 
 def marks_of(text: str, path: str = "") -> set[str]:
     """Such as "e-mail"."""
-    find = _remembered if len(text) <= _LONGEST_REMEMBERED else _found
-    return {edit.text for edit in find(text, names_a_version(path))[1]}
+    return {edit.text for edit in (_found(text, True) if names_a_version(path) else _remembered(text))[1]}
 
 
 def is_one_value(text: str, mark: str) -> bool:
@@ -36,7 +34,7 @@ def _found(text: str, holds_versions: bool) -> tuple[str, list[Edit]]:
     return text, [Edit(match.start, match.end, LABELS[kind]) for kind, match in kept]
 
 
-_remembered = lru_cache(4096)(_found)
+_remembered = memoized_if_short(4096, partial(_found, holds_versions=False))
 
 
 @cache

@@ -4,7 +4,12 @@ import re
 import socket
 import struct
 
-_OCTET = r"(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9]|x)"
+from snowbridge_py.snowplow.requests import OCTET
+
+REDACTED = "[REDACTED]"
+USUAL_OCTETS, USUAL_SEGMENTS = 2, 4
+
+_OCTET = f"(?:{OCTET}|x)"
 _IPV4 = re.compile(rf"(::ffff:)?({_OCTET}(?:\.{_OCTET}){{3}})", re.IGNORECASE)
 _WHOLE_IPV6 = re.compile(r"(?:[0-9a-f]{1,4}|x)(?::(?:[0-9a-f]{1,4}|x)){7}", re.IGNORECASE)
 _MAPPED_PREFIX = bytes(10) + b"\xff\xff"

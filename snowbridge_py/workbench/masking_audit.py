@@ -122,7 +122,7 @@ class MaskingAudit:
         masking = [
             (at, step)
             for at, step in enumerate(self._config.steps)
-            if step.transform.masks_personal_data and step.name != "scrub"
+            if step.transform.masks_personal_data and not step.transform.masks_by_form
         ]
         seen = [step for at, step in masking if at in self._audited]
         return seen, [step for at, step in masking if at not in self._audited]

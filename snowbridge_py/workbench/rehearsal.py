@@ -10,9 +10,9 @@ from typing import Any
 from msgspec import structs
 
 from snowbridge_py.config.model import Config, Route
-from snowbridge_py.engine.workers.chain import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.frames import Output
 from snowbridge_py.engine.workers.outputs import messages_of
+from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.counters import Counters, Tally
 from snowbridge_py.plugin import Failure, Message, Messages, Transform

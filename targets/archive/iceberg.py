@@ -4,18 +4,21 @@ import contextlib
 import random
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyiceberg import exceptions
-from pyiceberg.catalog import Catalog, load_catalog
+from pyiceberg.catalog import Catalog, load_catalog, rest
 from pyiceberg.table import Table
 from pyiceberg.transforms import DayTransform
+from requests import Session
 
 from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.snowplow.warehouse.plain_columns import LOAD_TSTAMP
+from snowbridge_py.support.folders import sync_folder
 
 from .arrow import PLAIN_FIELDS, TIMESTAMP
 from .settings import ArchiveSettings, IcebergSettings
@@ -23,6 +26,7 @@ from .settings import ArchiveSettings, IcebergSettings
 _WINDOW_PROPERTY = f"{PRODUCT}.window"
 # When another replica has committed first. That is no outage, so it uses up none of the engine's attempts.
 _ATTEMPTS_IN_A_RACE = 20
+_REQUEST_SECONDS = 60
 _RACES = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
 _REFUSALS = (exceptions.UnauthorizedError, exceptions.ForbiddenError, exceptions.OAuthError, PermissionError)
 # Each commit writes a file of metadata, and statistics of hundreds of columns would be most of each manifest.
@@ -34,6 +38,16 @@ _TABLE_PROPERTIES = {
         for name in (LOAD_TSTAMP, "event_name", "collector_tstamp", "derived_tstamp")
     },
 }
+
+
+class _ImpatientSession(Session):
+    def request(self, *arguments: Any, **options: Any) -> Any:
+        options.setdefault("timeout", _REQUEST_SECONDS)
+        return super().request(*arguments, **options)
+
+
+# PyIceberg gives its requests no timeout, and makes the first one in the catalog's constructor.
+rest.Session = _ImpatientSession  # type: ignore[attr-defined]
 
 
 class IcebergTable:
@@ -56,12 +70,14 @@ class IcebergTable:
 
     def commit(self, window: str, urls: list[str], schemas: list[Any]) -> None:
         """A commit whose outcome was unknown may have gone through, so each attempt first looks for the window."""
+        began = time.time() - 1
         for _ in self._attempts():
             with self._explained(), contextlib.suppress(*_RACES), self._catalog() as catalog:
                 table = self._table(catalog)
                 if not any(one.summary and one.summary[_WINDOW_PROPERTY] == window for one in table.snapshots()):
                     self._add_columns(table, schemas)
                     table.add_files(urls, {_WINDOW_PROPERTY: window}, check_duplicate_files=False)
+                _sync_new_metadata(table, began)
                 return
 
     def _attempts(self) -> Iterator[None]:
@@ -93,6 +109,14 @@ class IcebergTable:
             raise FatalError(
                 f"{self._name} is partitioned by {min(map(str, others))}; only load_tstamp and event_name can be"
             )
+        # PyIceberg takes a file's partition from its least and greatest values, and else makes it null.
+        for field in table.spec().fields:
+            name, prefix = table.schema().find_column_name(field.source_id), "write.metadata.metrics"
+            mode = table.properties.get(f"{prefix}.column.{name}") or table.properties.get(f"{prefix}.default")
+            if str(mode).strip().lower() in ("counts", "none"):
+                raise FatalError(f'{self._name} needs the property {prefix}.column.{name} set to "full"')
+            if not field.transform.preserves_order:
+                raise FatalError(f"{self._name} is partitioned by {field.transform} of {name}, which cannot be written")
 
     def _add_columns(self, table: Table, schemas: list[Any]) -> None:
         for schema in schemas:
@@ -133,3 +157,12 @@ class IcebergTable:
         except Exception as error:
             code, may_pass = type(error).__name__, not isinstance(error, _REFUSALS)
             raise ServiceError(f"{self._name} cannot be changed ({code})", code, may_pass=may_pass) from None
+
+
+def _sync_new_metadata(table: Table, since: float) -> None:
+    """On a local disk. PyIceberg syncs nothing."""
+    if (folder := Path(table.metadata_location.removeprefix("file://")).parent).is_absolute():
+        for path in [*folder.iterdir(), folder]:
+            with contextlib.suppress(FileNotFoundError):  # another writer has cleaned up
+                if path.stat().st_mtime >= since:
+                    sync_folder(path)

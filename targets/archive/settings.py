@@ -108,6 +108,8 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
             yield ConfigError(
                 "Parquet takes its columns from the events' schemas, so set schemas_path or resolver_path"
             )
+        if self.iceberg and self.url.scheme == "az":
+            yield ConfigError("an Iceberg table cannot be on Azure; plain Parquet files can", "url")
         if self.iceberg and self.partition:
             yield ConfigError(
                 "an Iceberg table is partitioned by the day of load_tstamp and by event_name", "partition"

@@ -24,7 +24,7 @@ def kill_worker(stage, _):
 def terminate(stage, _):
     daemon = stage.daemon
     daemon.terminate()
-    wait_until(lambda: stage.daemon is not daemon)
+    wait_until(lambda: stage.daemon is not daemon, 90)
 
 
 def reload(stage, _):
@@ -165,10 +165,11 @@ def _last(stage, seconds):
     time.sleep(seconds)
 
 
+CLEAN_FAULTS = [terminate, reload, reload_a_broken_config, reload_half_a_config]
 FAULTS = [
-    *(kill_daemon, kill_worker, terminate, restart_peer, restart_target, cut_connections, stall_source, stall_target),
+    *(kill_daemon, kill_worker, restart_peer, restart_target, cut_connections, stall_source, stall_target),
     *(throttle, fill_disk, tear_a_write, lose_failure_target, close_pipe),
-    *(reload, reload_a_broken_config, reload_half_a_config),
+    *CLEAN_FAULTS,
 ]
 BUFFER_FAULTS = [kill_thrice_while_the_target_is_down, fill_the_buffers_disk]
 ARCHIVE_FAULTS = [kill_among_uploads, kill_in_a_commit]

@@ -37,15 +37,18 @@ class Stage:
         self._command = Command(folder)
         self._command.environment |= feed.environment
         self._version = 0
+        # From the next start on, requests and drains run out of time. Until then, only a fault repeats a message.
+        self.is_impatient = False
         self._log = stack.enter_context((folder / "log").open("ab"))
         self._start()
         supervisor = threading.Thread(target=self._supervise)
         supervisor.start()
         stack.callback(self._end, supervisor)
 
-    def put_more(self):
-        self.feed.put(range(self.sent, self.sent + self._at_once))
-        self.sent += self._at_once
+    def put_more(self, most=None):
+        count = min(self._at_once, most or self._at_once)
+        self.feed.put(range(self.sent, self.sent + count))
+        self.sent += count
 
     def arrived(self):
         """How often each (fate, number) has."""
@@ -88,7 +91,7 @@ class Stage:
     def _config(self):
         sink = hcl(
             url=f"http://{self.sink_proxy.address}/{self._version}",
-            request_timeout_in_millis=1500,
+            request_timeout_in_millis=1500 if self.is_impatient else 20_000,
             batching={"max_batch_messages": max(self._at_once // 30, 1)},
         )
         last_step = step("python", script_path=str(Path(__file__).with_name("step.py")))
@@ -102,7 +105,7 @@ class Stage:
             + block("failure_target", "file", 'path = "link/failed"')
             # Some outages outlast these retries, and some drains this time.
             + "retry {\n transient { delay_ms = 50 }\n throttle { delay_ms = 100 }\n}\n"
-            + "engine { shutdown_timeout_seconds = 3 }\n"
+            + "engine { shutdown_timeout_seconds = 3 }\n" * self.is_impatient
         )
 
     def _answer(self, request):

@@ -13,6 +13,7 @@ from tests.support.certificates import Certificates
 from tests.support.command import (
     DATA_ONLY,
     FAILURE_FILE,
+    HASHING,
     block,
     chain,
     free_port,
@@ -20,7 +21,6 @@ from tests.support.command import (
     read_lines,
     route,
     step,
-    use,
     wait_until,
 )
 from tests.support.enrichments import as_lines, enrich_steps
@@ -29,7 +29,6 @@ from tests.support.payloads import post, put_schema, resolver_file
 from tests.support.receiver import Receiver
 from tests.support.reporters import probe
 
-HASHING = use("opensnowcat", 'filters { transform {\n salt = ""\n fields = { user_id = { strategy = "hash" } }\n} }')
 PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
 ENDLESS = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
 

@@ -128,6 +128,14 @@ def test_a_key_that_is_always_throttled_fails_alone_and_a_limit_on_all_fails_non
     assert len(run_enrich(daemon, users("ann", "bob", "cy"), max_api_requests=1).events) == 3
 
 
+def test_a_proxy_does_not_get_the_password(daemon, folder, receiver):
+    put_api(folder, "https://api.test/{{user}}", ignoreOnError=True)
+    receiver.answer = lambda request: 502
+    daemon.environment["HTTPS_PROXY"] = receiver.url
+    run_enrich(daemon, users("ann"))
+    assert (receiver.requests[0].method, "Basic" in str(receiver.requests[0].headers)) == ("CONNECT", False)
+
+
 def test_no_key_is_made_up_for_a_request_that_may_write(daemon, folder, receiver):
     put_api(folder, f"{receiver.url}/{{{{user}}}}", method="PUT")
     receiver.answer_in_turn(500, 500, then=FOUND)

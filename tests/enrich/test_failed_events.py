@@ -3,12 +3,11 @@ import json
 
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, read_lines, route, step, use
+from tests.support.command import DATA_ONLY, FAILURE_FILE, HASHING, block, chain, read_lines, route, step
 from tests.support.enrichments import as_lines, derived_entities, enrich_steps, put_currency, run_enrich
 from tests.support.events import assert_matches_schema, columns_of, entity, wrap
 from tests.support.payloads import SP, in_base64, post, put_enrichment, put_schema
 
-HASHING = use("opensnowcat", 'filters { transform {\n salt = ""\n fields = { user_id = { strategy = "hash" } }\n} }')
 TOO_LONG = entity("com.shop/item", {"sku": "ann@example.com"})
 
 

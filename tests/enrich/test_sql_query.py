@@ -79,6 +79,17 @@ def test_times_booleans_and_floats_are_the_same_in_both_databases(daemon, folder
     assert b'{"opens":"03:04:05","paid":true,"share":0.1}' in run_enrich(daemon, users("7")).lines[0]
 
 
+@pytest.mark.parametrize("real_database", ["mysql"], indirect=True)
+def test_mysql_without_tls_and_its_own_types(daemon, folder, real_database):
+    with real_database.without_tls():
+        sql = "SELECT CAST(2024 AS YEAR) AS y, CAST('-05:00:01' AS TIME) AS t, ? AS u"
+        put_sql(folder, real_database.parameters(), sql)
+        assert b'{"y":2024,"t":"-05:00:01","u":"ann"}' in run_enrich(daemon, users("ann")).lines[0]
+        put_sql(folder, real_database.parameters(sslMode=True), PLAN)
+        process = start(daemon)
+        wait_until(lambda: "does not support ssl" in process.log())
+
+
 def start(daemon, **options):
     process = daemon.start(chain(enrich_steps(daemon.folder, **options), "worker_pool = 1") + DATA_ONLY + FAILURE_FILE)
     send(process)
@@ -109,5 +120,10 @@ def test_the_certificate_is_verified(daemon, folder, real_database):
     process = start(daemon)
     wait_until(lambda: "cannot connect: certificate" in process.log())
     process.kill()
+    put_sql(folder, real_database.parameters(sslMode=True, host="127.1"), PLAN)  # the same address, by another name
+    process = start(daemon, sql_ca_file=real_database.ca_file)
+    wait_until(lambda: "cannot connect: certificate" in process.log())
+    process.kill()
+    put_sql(folder, real_database.parameters(sslMode=True), PLAN)
     for options in ({"sql_ca_file": real_database.ca_file}, {"sql_skip_verify_tls": True}):
         assert b"gold" in run_enrich(daemon, users("ann"), **options).stdout

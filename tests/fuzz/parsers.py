@@ -7,15 +7,23 @@ import tempfile
 from functools import cache
 from pathlib import Path
 
+from snowbridge_py.config.evaluate import evaluate_file
 from snowbridge_py.config.load import load_config
-from snowbridge_py.config.problems import InvalidConfigError
-from snowbridge_py.plugin import BadEventError, Ended, Message
+from snowbridge_py.config.problems import InvalidConfigError, Problems
+from snowbridge_py.connectors.object_stores.local import LocalStore
+from snowbridge_py.connectors.packed_records import TooMuchError, unpack, zstd
+from snowbridge_py.plugin import BadEventError, Ended, Failure, FatalError, Message
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import WRITERS
 from snowbridge_py.snowplow.payload import decode_payload, encode_payload
+from snowbridge_py.sources.archive.checkpoint import Checkpoint
+from snowbridge_py.support.accelerator import IS_ACCELERATED
+from snowbridge_py.transforms.enrich.adapters.vendors import VENDORS
+from snowbridge_py.transforms.privacy.suppression_list import SuppressionList, UnreadableListError
 from snowbridge_py.transforms.regex_filters.paths import EntityPath
 from snowbridge_py.workbench.stored_records import read_record
+from tests.fuzz.both_paths import STEPS, accelerated_bytes, accelerated_events
 from tests.support.command import ROOT, chain, step
 from tests.support.events import entity, line, shop_events, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body, payload, post, put_enrichment
@@ -23,6 +31,9 @@ from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body, payload
 _FOLDER = tempfile.TemporaryDirectory()
 _EVENT = line(app_id="a", contexts=[entity("com.acme/user", {"email": "a@b", "l": [{"a.b": 1.5}]})])
 _PATHS = [f"/{SP}/tp2", "/i", "/r/tp2", "/com.snowplowanalytics.iglu/v1"]
+_WEBHOOKS = [f"/{vendor.name}/{vendor.version}" for vendor in VENDORS]
+_WEBHOOKS += ["/com.google.analytics/v1", "/com.amazon.aws.cloudfront/wd_access_log"]
+_FORM = "application/x-www-form-urlencoded"
 
 
 def _load(text):
@@ -31,6 +42,10 @@ def _load(text):
 
 
 def hcl(data):
+    evaluate_file(data.decode(errors="replace"), {"A": "1"}, Problems("config"))
+
+
+def configs(data):
     # These would run a program of the input's choosing, or read any file that it names.
     if not any(word in data for word in (b"python", b"_path", b"_file", b"\\u", b"\\U")):
         with contextlib.suppress(InvalidConfigError):
@@ -72,6 +87,48 @@ def requests(data):
     _check_enriched(
         payload(path=_PATHS[len(which) % 4], querystring=query, headers=[header], content_type=which, body=text)
     )
+
+
+def webhooks(data):
+    """Lines: which vendor, whether the body is a form, and the body."""
+    which, kind, text = [*data.decode(errors="replace").split("\n", 2), "", ""][:3]
+    path, content_type = _WEBHOOKS[sum(which.encode()) % len(_WEBHOOKS)], _FORM if kind else "application/json"
+    _check_enriched(payload(path=path, content_type=content_type, body=text))
+
+
+def packed(data):
+    """As it is, and as the content of a record."""
+    with contextlib.suppress(TooMuchError):
+        unpack(data)
+    if not (unpacked := unpack(zstd.compress(data, 1))).problem:
+        assert data == b"\1\1" + b"".join(len(one).to_bytes(4) + one for one in unpacked.payloads)
+
+
+def scrub(data):
+    """Whatever stands before it, an address is masked, or else the message fails."""
+    text = data.decode(errors="replace")
+    (outcome,) = _scrub().apply_batch([Message(json.dumps({"a": f"{text} !planted@example.org"}).encode())])
+    assert isinstance(outcome, Failure) or "planted@example.org" not in json.loads(outcome.data)["a"]
+
+
+def lists(data):
+    (path := Path(_FOLDER.name, "list.csv")).write_bytes(data)
+    with contextlib.suppress(UnreadableListError):
+        SuppressionList(str(path), "id" * (len(data) % 2))
+
+
+def checkpoints(data):
+    """The file of a backfill's state, and after a NUL a file of finished objects."""
+    (folder := Path(_FOLDER.name, "checkpoint")).mkdir(exist_ok=True)
+    for name, content in zip(["state.json", "done-000000"], data.partition(b"\0")[::2], strict=True):
+        (folder / name).write_bytes(content)
+    with contextlib.suppress(FatalError):
+        Checkpoint(LocalStore(_FOLDER.name), folder.name, "u").was_done(1)
+
+
+@cache
+def _scrub():
+    return _load(chain(STEPS["scrub some"]).encode()).steps[0].transform
 
 
 def records(data):
@@ -126,10 +183,13 @@ _RECORD = {
 }
 SEEDS = {
     hcl: [
-        (ROOT / "config.hcl.example").read_bytes(),
+        b'a { b = [1, "${env.A}"] }',
         b'user_provided_id = "%{for k, v in {a = [1, 2e3]}}${k}${v[0] * -2 % 3}'
         b'%{if env.A == "1"}x%{else}y%{endif}%{endfor}"',
         b'log_level = <<-E\n  ${[for x in [{a = 1}][*].a : x if !false][0] > 0 ? env("A") : 2 / 1}\n  E\n',
+    ],
+    configs: [
+        (ROOT / "config.hcl.example").read_bytes(),
         b'retry {\n transient { delay_ms = 5 }\n}\ntarget {\n use "file" { batching = { max_batch_bytes = "1" } }\n}',
     ],
     events: [_EVENT, *shop_events(2)],
@@ -142,7 +202,24 @@ SEEDS = {
         b'123\nschema=iglu:com.acme/product/jsonschema/1-0-0\n\n[{"sku": "a"}]',
     ],
     records: [json.dumps(entity(f"{SP}.badrows/generic_error", _RECORD)).encode()],
+    webhooks: [
+        f"{chr(48 + number)}\n{text}".encode()
+        for number in range(len(_WEBHOOKS))
+        for text in (
+            '\n[{"event": "open", "type": "a", "timestamp": 1}]',
+            "1\nt=event&type=subscribe&data[a]=1&pr1id=2",
+        )
+    ],
+    packed: [b"\1\1\0\0\0\1a", gzip.compress(b"\1\1\0\0\0\1a"), zstd.compress(b"\1\1\0\0\0\0")],
+    scrub: [b"a%40b.co 4111 1111 1111 1111 ?q=1&r=2 +1 (415) 555-2671 2001:db8::1 1.2.3.4 \\u0040"],
+    lists: [b'\xef\xbb\xbfname;id\r\n"a";1E+5\r\n', b"a\nb\n"],
+    checkpoints: [b'{"format":1,"url":"u","done_files":1,"done":[1],"lines":{"2":3}}\0' + bytes(16)],
 }
+if IS_ACCELERATED:
+    _USER = entity("com.acme/user", {"email": "ann@example.com", "address": {"zip": 4111111111111111}})
+    _TYPED = {"txn_id": "7", "geo_latitude": "1.50", "true_tstamp": "2024-02-29 23:59:59.10", "br_cookies": "1"}
+    SEEDS[accelerated_events] = [line(user_id="ann%40b.co", contexts=[_USER], unstruct_event=_USER, **_TYPED)]
+    SEEDS[accelerated_bytes] = [one, "a\né\r\n🎉\n".encode()]
 # What a fuzzer would take long to spell for itself.
 WORDS = r"""
     null true [] {} [[ ]] -0 1e999 1e-999 99999999999999999999 NaN \ud800 \u0000 \u2028 \t \n \r %09 %0A %0D %00 %FF

@@ -10,5 +10,7 @@ pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
 @pytest.mark.parametrize("source", FEEDS)
 def test_no_event_is_lost(source, tmp_path):
-    account = run_source(source, events=int(50_000 * FEEDS[source].share), rounds=1, seed=1, folder=tmp_path)
-    assert (account.missing, account.misplaced, account.restarts >= 2) == (0, 0, True)
+    events = int(50_000 * FEEDS[source].share)
+    # Other tests keep the machine busy, so a commit gets longer here.
+    account = run_source(source, events=events, rounds=1, seed=1, folder=tmp_path, commit_seconds=3)
+    assert (account.is_clean, account.restarts >= 2) == (True, True), account

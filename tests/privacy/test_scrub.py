@@ -8,6 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from snowbridge_py.plugin import Message
 from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of
 from snowbridge_py.privacy.survey import marks_of
 from tests.support.command import FAILURE_FILE, block, chain, hcl, route, step
@@ -140,6 +141,11 @@ def test_real_and_generated_events_change_only_where_they_are_personal(daemon):
         shop_events(3000),
     )
     assert changed(without_users.lines) == {"user_ipaddress"}
+
+
+def test_american_ways_to_write_a_phone_number(apply):
+    scrubbed = apply(step("scrub", detect={"phone": "redact"}), Message(b'["(415)5552671", "011 44 20 7946 0958"]'))
+    assert scrubbed.data == b'["[REDACTED]","[REDACTED]"]'
 
 
 def test_only_the_match_changes_and_one_address_has_one_hash(daemon):

@@ -28,6 +28,9 @@ def use(name, options=""):
     return f'use "{name}" {{\n{options}\n}}\n'
 
 
+HASHING = use("opensnowcat", 'filters { transform {\n salt = ""\n fields = { user_id = { strategy = "hash" } }\n} }')
+
+
 def chain(*steps):
     return "transform {\n" + "\n".join(steps) + "\n}\n"
 

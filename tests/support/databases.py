@@ -106,6 +106,15 @@ class MySql(Database):
         user = f"CREATE USER reader IDENTIFIED BY '{PASSWORD}' WITH MAX_USER_CONNECTIONS 6"
         self.execute("CREATE DATABASE crm", user, "GRANT SELECT ON crm.* TO reader", database=None)
 
+    @contextlib.contextmanager
+    def without_tls(self):
+        self.execute("SET GLOBAL tls_version = ''", "ALTER INSTANCE RELOAD TLS NO ROLLBACK ON ERROR")
+        try:
+            yield
+        finally:
+            self.stop()
+            self.start()
+
     def _connect(self, database):
         return mysql.connector.connect(
             host="127.0.0.1", port=self.port, user="root", database=database, autocommit=True

@@ -4,10 +4,9 @@ import stat
 
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, read_lines, route, use, wait_until
+from tests.support.command import DATA_ONLY, FAILURE_FILE, HASHING, block, chain, read_lines, route, use, wait_until
 from tests.support.events import columns_of, entity, line
 
-HASHING = use("opensnowcat", 'filters { transform {\n salt = ""\n fields = { user_id = { strategy = "hash" } }\n} }')
 ROUTES = route("masked", DATA_ONLY, HASHING) + route("raw", block("target", "silent")) + FAILURE_FILE
 
 

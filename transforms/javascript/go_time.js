@@ -1,4 +1,5 @@
-// Timestamp columns as Go's time values, and Go's time layouts. The table of layout elements is `gotime.py`'s.
+// Timestamp columns as Go's time values, and Go's time layouts. The table of layout elements is `compat/go_time.py`'s.
+// Parsing is written here again, since a script cannot call Python. A test holds the two to the same results.
 
 const { elements: LAYOUT_ELEMENTS, months: MONTHS, weekdays: WEEKDAYS } = options.layouts;
 const LAYOUT = new RegExp(options.layouts.pattern, "g");

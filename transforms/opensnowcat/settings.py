@@ -8,6 +8,7 @@ from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, 
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
+from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS
 from snowbridge_py.support.spelling import did_you_mean
 
 SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
@@ -56,9 +57,11 @@ class MaskRule(FieldRule):
     hash_algo: HashAlgorithm | None = option("For `hash`; wins over the shared one.", default=None)
     salt: str | None = option("For `hash`; wins over the shared one.", default=None, secret=True, refuse_unset_env=True)
     normalize: bool | None = option("For `hash`; wins over the shared one.", default=None)
-    redact_value: str = option("For `redact`: the text that replaces the value.", default="[REDACTED]")
-    anon_octets: int = option("For `anonymize_ip`: IPv4 groups to hide.", default=2, minimum=0, maximum=4)
-    anon_segments: int = option("For `anonymize_ip`: IPv6 groups to hide.", default=4, minimum=0, maximum=8)
+    redact_value: str = option("For `redact`: the text that replaces the value.", default=REDACTED)
+    anon_octets: int = option("For `anonymize_ip`: IPv4 groups to hide.", default=USUAL_OCTETS, minimum=0, maximum=4)
+    anon_segments: int = option(
+        "For `anonymize_ip`: IPv6 groups to hide.", default=USUAL_SEGMENTS, minimum=0, maximum=8
+    )
 
     def check(self) -> Iterable[ConfigError]:
         if set(self.redact_value) & set("\t\r\n"):

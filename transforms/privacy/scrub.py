@@ -2,7 +2,7 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from functools import lru_cache, partial
+from functools import partial
 
 from msgspec.structs import replace
 
@@ -13,23 +13,23 @@ from snowbridge_py.privacy.forms import LABELS, detector, is_version, names_a_ve
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, has_all_columns
-from snowbridge_py.snowplow.masking import anonymize_ip
+from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS, anonymize_ip
+from snowbridge_py.snowplow.requests import UUID
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
+from snowbridge_py.support.memo import memoized_if_short
 
 from .scrub_settings import ScrubSettings
 from .url_parameters import UrlParameters
 
-_LONGEST_REMEMBERED = 256
 _SIGN_OF_A_FORM = re.compile(r"[0-9@\\]")
-_UUID = re.compile(r"[0-9a-f-]{36}", re.IGNORECASE)
 
 
 class Scrub(Transform[ScrubSettings]):
     """Masks personal data that it knows by its form, wherever it is in an enriched event or in JSON."""
 
     settings_class = ScrubSettings
-    surely_masks = True
+    surely_masks = masks_by_form = True
     bad_event_description = "failed to scrub the message"
 
     def __init__(self, settings: ScrubSettings) -> None:
@@ -64,8 +64,8 @@ class _Scrubber(Rewriter):
         salt = settings.salt or ""
         strategies: dict[str, Callable[[str], str]] = {
             "hash": lambda text: hashlib.sha256((text + salt).encode()).hexdigest(),
-            "redact": lambda _: "[REDACTED]",
-            "anonymize_ip": partial(anonymize_ip, octets=2, segments=4),
+            "redact": lambda _: REDACTED,
+            "anonymize_ip": partial(anonymize_ip, octets=USUAL_OCTETS, segments=USUAL_SEGMENTS),
         }
         self._detectors = [
             (kind, detector(kind, settings.phone_regions), strategies[settings.detect[kind]])
@@ -75,16 +75,15 @@ class _Scrubber(Rewriter):
         self._patterns = [(compile_pattern(one.pattern), strategies[name]) for one, name in settings.patterns.items()]
         parameters = {name: strategies.get(strategy) for name, strategy in settings.url_parameters.items()}
         self._parameters = UrlParameters(parameters) if parameters else None
-        # Keys, and the values of most columns, come again and again.
-        self._remembered = lru_cache(4096)(self._scrubbed)
+        self._remembered = memoized_if_short(4096, partial(self._scrubbed, holds_versions=False))
+        self._remembered_as_version = memoized_if_short(256, partial(self._scrubbed, holds_versions=True))
 
     def rewrite(self, text: str, path: str) -> str:
-        if path == "event_id" and _UUID.fullmatch(text):
+        if path == "event_id" and UUID.fullmatch(text):
             return text
-        scrub = self._remembered if len(text) <= _LONGEST_REMEMBERED else self._scrubbed
-        new, labels = scrub(text, False)
+        new, labels = self._remembered(text)
         if "ip" in labels and names_a_version(path):
-            new, labels = scrub(text, True)
+            new, labels = self._remembered_as_version(text)
         if labels:
             self.counters.update(labels)
         return new

@@ -9,13 +9,11 @@ from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
 from snowbridge_py.snowplow.go_text import column_value, entity_value, go_text
-from snowbridge_py.support.memo import memoized
+from snowbridge_py.support.memo import memoized_if_short
 
 from .settings import ColumnFilterSettings, ContextFilterSettings, FilterSettings, UnstructEventFilterSettings
 
 SettingsT = TypeVar("SettingsT", bound=FilterSettings)
-
-_LONGEST_REMEMBERED = 256
 
 
 def _searcher(regex: Regex) -> Callable[[str], bool]:
@@ -25,8 +23,7 @@ def _searcher(regex: Regex) -> Callable[[str], bool]:
         return pattern.search(text.encode()) is not None
 
     # A call into RE2 costs microseconds, and the columns that people filter on have few values.
-    remembered = memoized(1024)(search)
-    return lambda text: remembered(text) if len(text) <= _LONGEST_REMEMBERED else search(text)
+    return memoized_if_short(1024, search)
 
 
 class _RegexFilter(Transform[SettingsT]):

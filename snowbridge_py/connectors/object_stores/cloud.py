@@ -24,6 +24,11 @@ _CREDENTIALS_LAST = timedelta(minutes=6)
 _CLIENT = {"timeout": "300s", "connect_timeout": "10s"}
 _RETRIES = {"max_retries": 1, "retry_timeout": timedelta(seconds=10)}
 _SERVICES_CODE = re.compile(r"<Code>(\w{1,64})</Code>")
+# obstore gives no status with these.
+_LASTING = {
+    "redirect without LOCATION": "is in another region",
+    "non-partial response when range requested": "cannot be read in parts, as when it has a Content-Encoding",
+}
 _STATUS = re.compile(r"status code: (\d{3})")
 
 
@@ -86,6 +91,8 @@ class CloudStore(Store):
                 raise ServiceError(
                     f"{name} holds a key with // or a control character, so it cannot be listed", code
                 ) from None
+            if lasting := next((advice for sign, advice in _LASTING.items() if sign in text), None):
+                raise ServiceError(f"{name} {lasting}", code) from None
             if 300 <= status < 500 and status not in (408, 429) and code != "RequestTimeout":
                 raise ServiceError(f"{name} refuses the request (status {status}, {code})", code) from None
             problem = f"answered with status {status}" if status else "cannot be reached, or gave no credentials"

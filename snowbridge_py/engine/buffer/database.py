@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import sqlite3
 import time
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from snowbridge_py.support.folders import make_folders, sync_folder
 FORMAT_VERSION = 1
 FILE_NAME = "buffer.sqlite"
 DAMAGED_FOLDER = "damaged"
+PART = re.compile(r"pipeline-([0-9]+)")
 
 _NEW_FILE_NAME = "new.sqlite"
 PAGE_BYTES = 16384
@@ -61,7 +63,7 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 def rebuilt(old: sqlite3.Connection, folder: Path, owner: str, first_id: int, last_id: int) -> sqlite3.Connection:
     """A new file with the rows that can be read, under their ids. The old one goes to the folder for damage."""
-    make_private(folder)
+    make_folders(folder, 0o700)
     for leftover in folder.glob(f"{_NEW_FILE_NAME}*"):
         leftover.unlink()
     with contextlib.closing(connect(folder / _NEW_FILE_NAME)) as new:
@@ -72,10 +74,11 @@ def rebuilt(old: sqlite3.Connection, folder: Path, owner: str, first_id: int, la
             f"UPDATE totals SET owner = ?, first_id = ?, last_id = ?, (messages, bytes) = {sums}",
             [owner, first_id, last_id],
         )
-    old.close()
+        new.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would not tell that the disk is too full for it
     if (path := folder / FILE_NAME).exists():
         (folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
         os.link(path, folder / DAMAGED_FOLDER / f"{time.time_ns()}-{FILE_NAME}")
+    old.close()
     (folder / f"{FILE_NAME}-wal").unlink(missing_ok=True)
     (folder / _NEW_FILE_NAME).replace(path)
     sync_folder(folder)
@@ -100,7 +103,7 @@ def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> I
 def make_private(folder: Path) -> None:
     """Its files hold messages unmasked."""
     make_folders(folder, 0o700)
-    names = os.listdir(folder)
+    names = [name for name in os.listdir(folder) if not PART.fullmatch(name)]
     if FILE_NAME not in names and set(names) - {
         "lost+found",
         "ballast",

@@ -1,23 +1,20 @@
 """Each pipeline has its own part of a buffer. The first has the folder itself, and the others have folders in it."""
 
 import contextlib
-import re
 from pathlib import Path
 
-from snowbridge_py.engine.buffer.database import FILE_NAME
+from snowbridge_py.engine.buffer.database import FILE_NAME, PART
 from snowbridge_py.engine.buffer.store import Store
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.share import share
-
-_PART = re.compile(r"pipeline-([0-9]+)")
 
 
 def open_part(folder: Path, owner: str) -> Store:
     """It first takes over the parts of pipelines that no longer run. Raises FatalError, sqlite3.Error and OSError."""
     store = Store(folder / f"pipeline-{share.index}" if share.index else folder, owner)
     for file in sorted(folder.glob(f"pipeline-*/{FILE_NAME}")):
-        number = int(part[1]) if (part := _PART.fullmatch(file.parent.name)) else 0
+        number = int(part[1]) if (part := PART.fullmatch(file.parent.name)) else 0
         if number >= share.count and number % share.count == share.index:
             _take_over(Store(file.parent, owner), store, file)
     return store

@@ -1,17 +1,16 @@
 """Runs the shared steps and each route's steps over one batch. It is synchronous, and lives in a worker."""
 
-import time
 from bisect import bisect_right
-from collections import Counter
-from collections.abc import Generator, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator
 from itertools import accumulate, compress, pairwise
 from operator import not_
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
+from snowbridge_py.engine.workers.calls import Calls
 from snowbridge_py.engine.workers.frames import Output, Request, Result, Traced
+from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import (
     FILTERED,
@@ -20,18 +19,12 @@ from snowbridge_py.plugin import (
     Failure,
     Message,
     RetryLater,
-    Settings,
     StepOutcome,
-    Transform,
 )
 from snowbridge_py.plugin.messages import Extras, as_lines, common_format, extras_of, split_lines
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
 from snowbridge_py.snowplow.formats import Format
-from snowbridge_py.support.errors import RetryLaterError, describe_safely
-from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP, progress
-
-if TYPE_CHECKING:
-    from snowbridge_py.config.model import Config
+from snowbridge_py.support.progress import NO_STEP, STEP, progress
 
 T = TypeVar("T")
 # Work that stops with a reason whenever a step's service is down, and goes on from there when it is resumed.
@@ -40,37 +33,6 @@ Pausing = Generator[str, None, T]
 _ENOUGH_OUTPUT_BYTES = 6 * 1024 * 1024
 _KEPT_OR_MARKED = {Message, Mark}
 _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message may yield {MAX_YIELD_BYTES} bytes")
-
-
-class StepPlan(NamedTuple):
-    step_class: type[Transform[Any]]
-    settings: Settings
-    number: int
-    route: int | None = None  # None for a shared step
-
-
-@dataclass(frozen=True)
-class ChainPlan:
-    """All that a worker needs to build the chain."""
-
-    steps: list[StepPlan]
-    route_count: int = 1  # without that of failed events
-    keeps_originals: bool = False
-    failed_events_route: int | None = None
-
-    @classmethod
-    def of(cls, config: "Config") -> "ChainPlan":
-        routes = {route.name: index for index, route in enumerate(config.routes)}
-        steps = [
-            StepPlan(type(step.transform), step.transform.settings, step.number, routes.get(step.route or ""))
-            for step in config.all_steps
-        ]
-        failed = next((index for index, route in enumerate(config.routes) if route.takes_failed_events), None)
-        return cls(steps, len(routes) - (failed is not None), config.keeps_originals, failed)
-
-
-class BatchBrokeError(Exception):
-    pass
 
 
 class Chain:
@@ -139,7 +101,7 @@ class _Run:
         # For inputs that were split: the bytes that each has become on the route at hand.
         self._yielded: dict[int, int] = {}
         self._tallies = [Tally() for _ in chain.steps]
-        self._calls: Counter[int] = Counter()
+        self._calls = Calls(chain.steps, self._tallies, request)
         self._kept, self._filtered, self._failed = _Ended(), _Ended(), _Ended()
         routes = (*chain.routes, chain.plan.failed_events_route)
         self._kept_by_route = {route: _Ended() for route in routes if route is not None}
@@ -234,11 +196,13 @@ class _Run:
         """What goes on to the next step. The others end here, as they were given to this one."""
         if not given.ids:
             return given
-        outcomes = self._apply(index, given.messages)
+        outcomes = self._calls.apply(index, given.messages)
         while RetryLater in (kinds := set(map(type, outcomes))):
             waiting = {at: outcome for at, outcome in enumerate(outcomes) if isinstance(outcome, RetryLater)}
             yield waiting[min(waiting)].reason
-            for at, outcome in zip(waiting, self._apply(index, [given.messages[at] for at in waiting]), strict=True):
+            for at, outcome in zip(
+                waiting, self._calls.apply(index, [given.messages[at] for at in waiting]), strict=True
+            ):
                 outcomes[at] = outcome
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
@@ -334,27 +298,6 @@ class _Run:
     def _origin(self, identity: int) -> int:
         return identity if identity < len(self._inputs) else self._pieces[identity].origin
 
-    def _apply(self, index: int, messages: list[Message]) -> list[StepOutcome]:
-        step, cells, started = self._chain.steps[index], progress.cells, time.perf_counter()
-        cells[STEP] = index
-        cells[BEATS] += 1
-        outcomes = self._apply_one_by_one(index, messages) if self._request.one_by_one else _call(step, messages)
-        self._tallies[index].seconds += time.perf_counter() - started
-        return outcomes
-
-    def _apply_one_by_one(self, index: int, messages: list[Message]) -> list[StepOutcome]:
-        step, fatal_calls = self._chain.steps[index], dict(self._request.fatal_calls)
-        outcomes: list[StepOutcome] = []
-        for message in messages:
-            progress.cells[MESSAGE] = number = self._calls[index]
-            progress.cells[BEATS] += 1
-            cause = fatal_calls.get((index, number))
-            outcomes += [step.crash_failure(cause)] if cause else _call(step, [message])
-            if isinstance(outcomes[-1], RetryLater):  # so that a call has the same number in every worker
-                return outcomes + outcomes[-1:] * (len(messages) - len(outcomes))
-            self._calls[index] += 1
-        return outcomes
-
     def _output(self, ended: _Ended) -> Output:
         inputs, ids, data, extras = self._inputs, ended.ids, ended.data, ended.extras
         output = Output(
@@ -371,19 +314,3 @@ class _Run:
             pieces = ((at, self._pieces[one]) for at, one in enumerate(ids) if one in self._pieces)
             output.pieces = {at: (one.step, None if one.data is data[at] else one.data) for at, one in pieces}
         return output
-
-
-def _call(step: Transform[Any], messages: Sequence[Message]) -> list[StepOutcome]:
-    """No message is given to the step again after an error, since a step may remember what it has seen."""
-    counted = step.counters.copy() if type(step).apply_batch is not Transform.apply_batch else None
-    try:
-        if len(outcomes := list(step.apply_batch(messages[:]))) != len(messages):
-            raise ValueError
-    except RetryLaterError as error:
-        step.counters = step.counters if counted is None else counted
-        return [RetryLater(str(error))] * len(messages)
-    except Exception as error:
-        if len(messages) > 1:
-            raise BatchBrokeError(describe_safely(error)) from None
-        return [step.crash_failure(describe_safely(error))]
-    return outcomes

@@ -10,9 +10,9 @@ from typing import Any
 
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.workers import frames
-from snowbridge_py.engine.workers.chain import ChainPlan
 from snowbridge_py.engine.workers.cpus import usable_cpus
 from snowbridge_py.engine.workers.growth import Growth, Reading
+from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.sweeps import Sweeps
 from snowbridge_py.engine.workers.worker import Worker, WorkerDiedError
 from snowbridge_py.monitoring.counters import Counters

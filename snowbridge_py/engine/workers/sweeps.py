@@ -9,8 +9,8 @@ from itertools import compress
 from operator import not_
 from typing import Any
 
-from snowbridge_py.engine.workers.chain import ChainPlan
 from snowbridge_py.engine.workers.frames import Output, Result
+from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import MIB, Messages, Transform
 from snowbridge_py.plugin.transform import Sweep, SweepingTransform

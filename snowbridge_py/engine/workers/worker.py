@@ -15,7 +15,7 @@ from msgspec import ValidationError
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.signals import HANDLED_SIGNALS
 from snowbridge_py.engine.workers import frames
-from snowbridge_py.engine.workers.chain import ChainPlan
+from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.shared_memory import SharedMemory, new_shared_file
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.pipes import enlarge_pipe

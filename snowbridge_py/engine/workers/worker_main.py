@@ -10,7 +10,8 @@ from typing import IO
 
 from snowbridge_py.engine.signals import HANDLED_SIGNALS, ignore_signals
 from snowbridge_py.engine.workers import frames
-from snowbridge_py.engine.workers.chain import BatchBrokeError, Chain
+from snowbridge_py.engine.workers.calls import BatchBrokeError
+from snowbridge_py.engine.workers.chain import Chain
 from snowbridge_py.engine.workers.shared_memory import SharedMemory
 from snowbridge_py.plugin import ConfigError
 from snowbridge_py.support.allocator import keep_freed_memory

@@ -11,8 +11,8 @@ from snowbridge_py.config.load import ALL_BUT_STEPS
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.config.rereading import reread
-from snowbridge_py.engine.workers.chain import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.frames import Result
+from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.plugin import FatalError, Messages
 from snowbridge_py.plugin.transform import EnrichingTransform

@@ -78,7 +78,7 @@ class JvmEnrichment(Enrichment, Generic[T]):
     def _is_up(self) -> bool:
         """The first question also loads the library's rules."""
         try:
-            return bool(self._ask([(("User-Agent", PRODUCT),)]))
+            return None not in self._ask([(("User-Agent", PRODUCT),)])
         except RetryLaterError:
             return False
 

@@ -7,9 +7,7 @@ import ssl
 import struct
 import traceback
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from datetime import timedelta
-from functools import partial
 from itertools import count
 from typing import Annotated, Any, ClassVar
 
@@ -141,6 +139,7 @@ class PostgreSql(Database):
             dbname=server.database,
             autocommit=True,
             client_encoding="UTF8",
+            connect_timeout=max(self._options.sql_timeout_sec // 2, 2),  # for each of the host's addresses
             prepare_threshold=None,  # a pooler in front of the server may not keep prepared statements
             cursor_factory=psycopg.AsyncRawCursor,
             **tls,
@@ -164,11 +163,14 @@ class MySql(Database):
     tokens = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|`[^`]*`|(?:--\s|\#)[^\n]*|/\*.*?\*/|\?""", re.DOTALL)
 
     async def _connect(self) -> Any:
-        from mysql.connector import aio
+        from .mysql_connection import connect
 
-        server = self._server
-        verifies = server.ssl_mode and not self._options.sql_skip_verify_tls
-        connection: Any = aio.MySQLConnection(
+        server, tls = self._server, ssl.create_default_context(cafile=self._options.sql_ca_file or None)
+        if not server.ssl_mode or self._options.sql_skip_verify_tls:
+            tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        return await connect(
+            tls,
+            requires_tls=server.ssl_mode,
             host=server.host,
             port=server.port,
             user=server.username,
@@ -176,16 +178,7 @@ class MySql(Database):
             database=server.database,
             autocommit=True,
             time_zone="+00:00",
-            ssl_verify_cert=verifies,
-            ssl_verify_identity=verifies,
         )
-        connection._ssl_ca = self._options.sql_ca_file or None  # as an argument, it demands a client certificate too
-        await connection.connect()
-        connection._protocol.parse_column = partial(_with_length, connection._protocol.parse_column)
-        if server.ssl_mode and not connection.is_secure:
-            await connection.close()
-            raise OSError("the server does not support SSL")
-        return connection
 
     async def _execute(self, connection: Any, values: Key) -> Rows:
         # Not through a cursor, which would rewrite a `%s` inside quotes.
@@ -202,12 +195,6 @@ class MySql(Database):
         # Its classes follow the SQLSTATE, and most failures of the server itself share the general one.
         state = getattr(error, "sqlstate", None)
         return not isinstance(error, ValueError) and (not state or state[:2] in ("08", "40", "70", "HY"))
-
-
-def _with_length(parse_column: Callable[..., Any], packet: bytes, *more: Any) -> Any:
-    """The library drops a column's length, which alone tells BOOLEAN from TINYINT."""
-    name, kind, _, *rest = parse_column(packet, *more)
-    return name, kind, int.from_bytes(packet[-10:-6], "little"), *rest
 
 
 def _as_jdbc_gives_it(value: Any, column: tuple[Any, ...]) -> Any:

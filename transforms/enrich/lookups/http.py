@@ -30,7 +30,6 @@ class JsonClient:
             connector=aiohttp.TCPConnector(ssl=system_tls(), limit=0),
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(self._seconds),
-            headers=self._headers,
         )
 
     async def ask(self, method: str, url: str, body: bytes | None = None) -> Any:
@@ -38,7 +37,9 @@ class JsonClient:
         try:
             location = URL(url, encoded=True)
             proxy = _proxy_for(str(location.origin()))
-            async with self._session.request(method, location, data=body, proxy=proxy, allow_redirects=False) as answer:
+            # A session's headers would go to the proxy too, with the password.
+            options: dict[str, Any] = {"headers": self._headers, "proxy": proxy, "allow_redirects": False}
+            async with self._session.request(method, location, data=body, **options) as answer:
                 status, content = answer.status, bytearray()
                 while len(content) <= MIB and (chunk := await answer.content.readany()):
                     content += chunk

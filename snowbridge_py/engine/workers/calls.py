@@ -1,0 +1,59 @@
+"""Calls the steps for one batch, so that a crash or a hang can be pinned on a step and a message."""
+
+import time
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from snowbridge_py.engine.workers.frames import Request
+from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.plugin import Message, RetryLater, StepOutcome, Transform
+from snowbridge_py.support.errors import RetryLaterError, describe_safely
+from snowbridge_py.support.progress import BEATS, MESSAGE, STEP, progress
+
+
+class BatchBrokeError(Exception):
+    pass
+
+
+class Calls:
+    def __init__(self, steps: Sequence[Transform[Any]], tallies: Sequence[Tally], request: Request) -> None:
+        self._steps, self._tallies, self._request = steps, tallies, request
+        self._calls: Counter[int] = Counter()
+
+    def apply(self, index: int, messages: list[Message]) -> list[StepOutcome]:
+        step, cells, started = self._steps[index], progress.cells, time.perf_counter()
+        cells[STEP] = index
+        cells[BEATS] += 1
+        outcomes = self._apply_one_by_one(index, messages) if self._request.one_by_one else _call(step, messages)
+        self._tallies[index].seconds += time.perf_counter() - started
+        return outcomes
+
+    def _apply_one_by_one(self, index: int, messages: list[Message]) -> list[StepOutcome]:
+        step, fatal_calls = self._steps[index], dict(self._request.fatal_calls)
+        outcomes: list[StepOutcome] = []
+        for message in messages:
+            progress.cells[MESSAGE] = number = self._calls[index]
+            progress.cells[BEATS] += 1
+            cause = fatal_calls.get((index, number))
+            outcomes += [step.crash_failure(cause)] if cause else _call(step, [message])
+            if isinstance(outcomes[-1], RetryLater):  # so that a call has the same number in every worker
+                return outcomes + outcomes[-1:] * (len(messages) - len(outcomes))
+            self._calls[index] += 1
+        return outcomes
+
+
+def _call(step: Transform[Any], messages: Sequence[Message]) -> list[StepOutcome]:
+    """No message is given to the step again after an error, since a step may remember what it has seen."""
+    counted = step.counters.copy() if type(step).apply_batch is not Transform.apply_batch else None
+    try:
+        if len(outcomes := list(step.apply_batch(messages[:]))) != len(messages):
+            raise ValueError
+    except RetryLaterError as error:
+        step.counters = step.counters if counted is None else counted
+        return [RetryLater(str(error))] * len(messages)
+    except Exception as error:
+        if len(messages) > 1:
+            raise BatchBrokeError(describe_safely(error)) from None
+        return [step.crash_failure(describe_safely(error))]
+    return outcomes
