@@ -80,6 +80,13 @@ def test_times_booleans_and_floats_are_the_same_in_both_databases(daemon, folder
 
 
 @pytest.mark.parametrize("real_database", ["mysql"], indirect=True)
+def test_mysql_checks_the_name_in_the_certificate(daemon, folder, real_database):
+    put_sql(folder, real_database.parameters(sslMode=True, host="127.1"), PLAN)  # the same address, by another name
+    process = start(daemon, sql_ca_file=real_database.ca_file)
+    wait_until(lambda: "cannot connect: certificate" in process.log())
+
+
+@pytest.mark.parametrize("real_database", ["mysql"], indirect=True)
 def test_mysql_without_tls_and_its_own_types(daemon, folder, real_database):
     with real_database.without_tls():
         sql = "SELECT CAST(2024 AS YEAR) AS y, CAST('-05:00:01' AS TIME) AS t, ? AS u"
@@ -120,10 +127,5 @@ def test_the_certificate_is_verified(daemon, folder, real_database):
     process = start(daemon)
     wait_until(lambda: "cannot connect: certificate" in process.log())
     process.kill()
-    put_sql(folder, real_database.parameters(sslMode=True, host="127.1"), PLAN)  # the same address, by another name
-    process = start(daemon, sql_ca_file=real_database.ca_file)
-    wait_until(lambda: "cannot connect: certificate" in process.log())
-    process.kill()
-    put_sql(folder, real_database.parameters(sslMode=True), PLAN)
     for options in ({"sql_ca_file": real_database.ca_file}, {"sql_skip_verify_tls": True}):
         assert b"gold" in run_enrich(daemon, users("ann"), **options).stdout

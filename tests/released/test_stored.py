@@ -13,7 +13,7 @@ HERE = Path(__file__).parent
 
 @pytest.mark.parametrize("name", ["snowplow", "event_forwarding"])
 def test_failure_records_are_replayed_whole(daemon, name):
-    done = daemon.run(DATA_ONLY + FAILURE_FILE, b"", "replay", str(HERE / f"failures-{name}.jsonl"))
+    done = daemon.run(DATA_ONLY + FAILURE_FILE, b"", "replay", "--no-transforms", str(HERE / f"failures-{name}.jsonl"))
     assert done.status == 0, done.stderr
     assert done.lines == [line(app_id="é🎉", user_id="ann"), b"not an event", b"\xff\xfebinary", b"x" * 1500]
 
