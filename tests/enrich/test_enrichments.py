@@ -186,7 +186,7 @@ def test_pseudonymization(put, enricher, tmp_path):
     def rule(path, version="1-*-*"):
         return {"json": {"field": "contexts", "schemaCriterion": f"iglu:a/b/jsonschema/{version}", "jsonPath": path}}
 
-    for version in ("1-0-1", "11-0-0"):
+    for version in ("1-0-1", "11-0-0", "2-0-0"):
         put_schema(tmp_path, "a/b", {}, version)
     rules = [
         rule("$.['a', 'list']"),
@@ -194,7 +194,8 @@ def test_pseudonymization(put, enricher, tmp_path):
         rule("$.n"),
         rule("$.absent"),
         rule("$.rows[?(@.n > 1.2)].v"),
-        rule("$"),
+        rule("$.object"),
+        rule("$", "2-*-*"),
     ]
     put("anon_ip", {"anonOctets": 1})
     put(
@@ -202,21 +203,21 @@ def test_pseudonymization(put, enricher, tmp_path):
         {"pii": [{"pojo": {"field": f}} for f in ("user_id", "user_ipaddress")] + rules, "strategy": MD5},
     )
     data = {"a": "", "list": ["x", 1, ["y"]], "in": [{"deep": "z"}], "n": 1.5, "rows": [{"n": 1.5, "v": "w"}]}
-    contexts = wrap([entity("a/b", data, "1-0-1"), entity("a/b", data, "11-0-0"), entity("a/b", "{bare", "1-0-1")])
+    data |= {"object": {"name": "n", "id": 7, "active": True, "left": None}}
+    contexts = wrap([entity("a/b", data, "1-0-1"), entity("a/b", data, "11-0-0"), entity("a/b", "{bare", "2-0-0")])
     enrich = enricher(schemas_path=".")
     (event,) = enrich(post({"uid": "ann", "co": contexts.replace("1.5", "1.50")}))
     assert (event["user_id"], event["user_ipaddress"]) == ("006d5745ca66f23c045c7d112b077df4", md5("192.0.2.x"))
     hashed = {
         "a": md5(""),
-        "list": [md5("x"), 1, ["y"]],
+        "list": [md5("x"), None, [md5("y")]],
+        "n": None,
+        "object": {"name": md5("n"), "id": None, "active": True, "left": None},
         "in": [{"deep": md5("z")}],
         "rows": [{"n": 1.5, "v": md5("w")}],
     }
     assert [one["data"] for one in json.loads(event["contexts"])["data"]] == [data | hashed, data, md5("{bare")]
-    assert (event["contexts"].count("1.50"), any("$.n matched" in text for text in enrich.step.take_report())) == (
-        4,
-        True,
-    )
+    assert event["contexts"].count("1.50") == 3
 
     put("pii_enrichment_config", {"pii": [{"pojo": {"field": "user_id"}}], "strategy": MD5}, anonymousOnly=True)
     enrich = enricher()
@@ -224,6 +225,16 @@ def test_pseudonymization(put, enricher, tmp_path):
         "ann",
         md5("ann"),
     ]
+
+
+def test_a_number_that_a_script_adds_is_masked_and_makes_no_bad_row(put, enricher, tmp_path):
+    put_schema(tmp_path, "a/b", {"properties": {"id": {"type": "integer"}}})
+    script = 'function process() { return [{schema: "iglu:a/b/jsonschema/1-0-0", data: {id: 4155552671}}]; }'
+    put("javascript_script_config", {"script": in_base64(script)})
+    rule = {"field": "derived_contexts", "schemaCriterion": "iglu:a/b/jsonschema/1-*-*", "jsonPath": "$.id"}
+    put("pii_enrichment_config", {"pii": [{"json": rule}], "strategy": MD5})
+    (event,) = enricher(schemas_path=".")(post({"url": "https://shop.test/?id=4155552671"}))
+    assert (derived(event), event["page_urlquery"]) == ([{"id": None}], f"id={md5(4155552671)}")
 
 
 @pytest.mark.parametrize(

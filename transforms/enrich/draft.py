@@ -89,6 +89,8 @@ class Draft(msgspec.Struct, eq=False):
     failures: list[Fault] = field(default_factory=list)
     late_violations: list[Fault] = field(default_factory=list)
     masked: list[Masked] = field(default_factory=list)
+    # Masking that a schema might refuse: for the data of an entity, what takes its place.
+    data_after_validation: dict[bytes, msgspec.Raw] = field(default_factory=dict)
     dropped: bool = False
     _page_query: dict[str, str] | None = None
 
@@ -121,6 +123,11 @@ class Draft(msgspec.Struct, eq=False):
         """What differs from before is validated in the third phase."""
         self.trusted.setdefault(column, set(map(Entity.identity, self.entities[column])))
         self.entities[column] = entities
+
+    def finish_masking(self) -> None:
+        if final := self.data_after_validation:
+            for entities in self.entities.values():
+                entities[:] = [Entity(one.schema, final.get(bytes(one.data), one.data)) for one in entities]
 
     def all_texts(self) -> list[str]:
         texts = self.texts.copy()

@@ -180,6 +180,7 @@ class Enrich(EnrichingTransform[EnrichSettings]):
 
     def _as_message(self, request: Message, item: Draft) -> Message | Ended:
         """Copies are replaced after validation, so that a longer replacement makes no bad row."""
+        item.finish_masking()
         event = Event(item.all_texts())
         try:
             return with_copies_masked(request, event, item.masked if self.settings.copies else (), "tsv")

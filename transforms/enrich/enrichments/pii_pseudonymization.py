@@ -1,6 +1,8 @@
 import hashlib
-from collections.abc import Iterator
-from itertools import islice, product, takewhile
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from itertools import chain, islice, product, starmap, takewhile
+from operator import getitem
 from typing import Any, Literal
 
 from jsonpath.segments import JSONPathChildSegment
@@ -17,7 +19,7 @@ from snowbridge_py.snowplow.schemas import Criterion
 
 from ..draft import Draft
 from .base import Context, Enrichment, Parameters
-from .json_paths import EntityPath, JsonPath
+from .json_paths import EntityPath, JsonPath, Keys
 
 _Column = Literal[
     "user_id", "user_ipaddress", "user_fingerprint", "domain_userid", "network_userid", "domain_sessionid",
@@ -131,41 +133,50 @@ class PiiPseudonymization(Enrichment):
             if event[column]:
                 event[column] = self._hash(event[column], event, column)
                 self.context.counters[f"hash {column}"] += 1
+        numbers: dict[tuple[str, int], list[Keys]] = {}
         for rule in self._rules:
             entities = event.entities[rule.column]
             # A schema that was superseded is still the one that the rule names.
             successors = {new for old, new in event.renamed if rule.criterion.fullmatch(old)}
             for at, entity in enumerate(entities):
                 if rule.criterion.fullmatch(entity.schema) or entity.schema in successors:
-                    entities[at] = self._hashed(entity, rule, event)
+                    entities[at] = self._hashed(entity, rule, event, numbers.setdefault((rule.column, at), []))
                     if entity.identity() in (trusted := event.trusted.get(rule.column, set())):
                         trusted.add(entities[at].identity())
+        # A digest would not fit a number's type, so it becomes null.
+        for (name, at), places in numbers.items():
+            if places:
+                entity = event.entities[name][at]
+                event.data_after_validation[bytes(entity.data)] = _with_values(entity, dict.fromkeys(places)).data
 
     def _hash(self, text: str, event: Draft, column: str = "") -> str:
         digest: str = self._digest((text + self._salt).encode()).hexdigest()
         event.masked.append((text, digest, column))
         return digest
 
-    def _hashed(self, entity: Entity, rule: _PathRule, event: Draft) -> Entity:
-        places: dict[tuple[Any, ...], Any] = {}
-        for parts, value in rule.path.find(entity.data):
-            places |= (
-                {(*parts, at): item for at, item in enumerate(value)} if isinstance(value, list) else {parts: value}
-            )
-        if any(not isinstance(value, str | None) for value in places.values()):
-            self.context.counters[f"not text, so left in the clear: {rule.label}"] += 1
-            self.context.warnings.add(
-                f"The rule {rule.label} matched a value that is not text, which stays in the clear"
-            )
-        texts = {parts: value for parts, value in places.items() if isinstance(value, str)}
-        if not texts:
+    def _hashed(self, entity: Entity, rule: _PathRule, event: Draft, numbers: list[Keys]) -> Entity:
+        """Adds the places of the matched numbers to `numbers`."""
+        found = dict(chain.from_iterable(starmap(_identifiers, rule.path.find(entity.data))))
+        if not found:
             return entity
         self.context.counters[rule.label] += 1
-        root = [decode_exactly(entity.data)]  # its numbers keep their digits
-        for parts, text in texts.items():
-            *steps, last = (0, *parts)
-            parent: Any = root
-            for step in steps:
-                parent = parent[step]
-            parent[last] = self._hash(text, event)
-        return make_entity(entity.schema, root[0])
+        digests = {keys: self._hash(str(value), event) for keys, value in found.items()}  # for a number's copies too
+        numbers += [keys for keys, value in found.items() if not isinstance(value, str)]
+        return _with_values(entity, {keys: digests[keys] for keys, value in found.items() if isinstance(value, str)})
+
+
+def _identifiers(keys: Keys, value: Any) -> Iterator[tuple[Keys, str | float]]:
+    """The strings and numbers in a value, with their places."""
+    if isinstance(value, dict | list):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _identifiers((*keys, key), item)
+    elif not isinstance(value, bool | None):
+        yield keys, value
+
+
+def _with_values(entity: Entity, values: Mapping[Keys, str | None]) -> Entity:
+    root = [decode_exactly(entity.data)]  # its other numbers keep their digits
+    for keys, value in values.items():
+        *steps, last = (0, *keys)
+        reduce(getitem, steps, root)[last] = value
+    return make_entity(entity.schema, root[0])
