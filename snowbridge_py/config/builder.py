@@ -1,11 +1,11 @@
-"""Builds the plugins of an evaluated config, and checks them against each other."""
+"""Builds the plugins of an evaluated config, and joins them into routes."""
 
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
+from snowbridge_py.config.checks import Checks, Used
 from snowbridge_py.config.decode import Decoder
 from snowbridge_py.config.digests import digest_with, fingerprint_of
 from snowbridge_py.config.model import DEFAULT_ROUTE, FAILED_EVENTS_ROUTE, Config, Route, Step, hide_variables
@@ -15,7 +15,6 @@ from snowbridge_py.config.pipelines import reasons_for_one_pipeline
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.config.top_level import (
-    BufferSettings,
     ChainSettings,
     EngineSettings,
     RetrySettings,
@@ -26,12 +25,7 @@ from snowbridge_py.plugin import (
     ConfigError,
     LocalSource,
     NoSettings,
-    PushSource,
-    RuledTransform,
     Source,
-    StagedTarget,
-    Target,
-    Transform,
 )
 from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
@@ -52,17 +46,6 @@ _NEEDS_TRANSFORM = (
     'the route "{}" may mask personal data, which failed events would still hold. Give this block a transform that '
     "masks it too, or an empty transform block if they need no masking"
 )
-_NEEDS_BUFFER = (
-    "this target stores its messages minutes after it gets them, and a listener's senders cannot wait so long. "
-    'Add this at the top level: buffer { path = "spool" }'
-)
-
-
-class _Used(NamedTuple):
-    """A step, and the block that made it."""
-
-    use: Entry
-    step: Step
 
 
 class Builder:
@@ -72,13 +55,12 @@ class Builder:
         self, problems: Problems, variables: Mapping[str, str], *, asks_registries: bool, is_whole: bool
     ) -> None:
         """Unless it `is_whole`, defaults stand in for connectors that were set aside."""
-        self._asks_registries, self._is_whole = asks_registries, is_whole
+        self._is_whole = is_whole
         self._variables = variables
         self._problems = problems
-        self._uses: dict[object, Entry] = {}
         self._fingerprints: dict[object, str] = {}
-        self._buffer_folders: set[Path] = set()
         self._decoder = Decoder(problems)
+        self._check = Checks(problems, self._decoder, asks_registries=asks_registries)
         self._start_seconds = EngineSettings().start_timeout_seconds
 
     def config(self, top: Group) -> Config:
@@ -94,14 +76,14 @@ class Builder:
             TopLevel, Value(top, NOWHERE), [*_PLUGIN_BLOCKS, "route", "failed_events_target"]
         )
         retry = (settings or TopLevel()).retry
-        self._claim_folder(settings.buffer if settings else None, top)
+        self._check.own_folder(settings.buffer if settings else None, top)
         self._start_seconds = (settings or TopLevel()).engine.start_timeout_seconds
 
         shared = self._steps(blocks["transform"], [], None)
         chain = self._decoder.settings(ChainSettings, Value(blocks["transform"], NOWHERE), ["use"])
         source = self._plugin("source", self._use(blocks["source"]) or default_use("stdin"))
         # Each route, with the steps on its way.
-        ways: dict[str, tuple[Route, list[_Used]]] = {}
+        ways: dict[str, tuple[Route, list[Used]]] = {}
         if (use := self._use(blocks["target"])) or not route_blocks:
             target = self._plugin("target", use or default_use("stdout"), "target")
             ways[DEFAULT_ROUTE] = Route(DEFAULT_ROUTE, [], target, len(shared) + 1, retry, _digest(shared)), shared
@@ -114,16 +96,16 @@ class Builder:
         filter_target = self._plugin("target", filter_use, "filter target")
         masking = _masking([*shared, *(used for _, way in ways.values() for used in way)])
         failure_target = self._failure_target(self._use(blocks["failure_target"]), source, masking)
-        self._check_way(shared, 0)
+        self._check.way(shared, 0)
         for route, way in ways.values():
-            self._check_way(way, len(shared))
+            self._check.way(way, len(shared))
             if route.target and (masking := _masking(way)):
-                self._keep_apart(route.target, [filter_target, failure_target], masking[0])
+                self._check.kept_apart(route.target, [filter_target, failure_target], masking[0])
 
         for route, way in ways.values():
-            self._check_target(route.target, way, source, is_buffered=bool(route.buffer or has_buffer))
+            self._check.target(route.target, way, source, is_buffered=bool(route.buffer or has_buffer))
         for target in (filter_target, failure_target):
-            self._check_target(target, [], source, is_buffered=has_buffer)
+            self._check.target(target, [], source, is_buffered=has_buffer)
         if settings and settings.engine.pipelines > 1 and self._is_whole:
             targets = [*(route.target for route, _ in ways.values()), filter_target, failure_target]
             for problem in reasons_for_one_pipeline(source, filter(None, targets)):
@@ -164,7 +146,7 @@ class Builder:
         self._problems.error(block.at, problem)
         return None
 
-    def _route(self, name: str, block: Entry, shared: list[_Used], retry: RetrySettings) -> tuple[Route, list[_Used]]:
+    def _route(self, name: str, block: Entry, shared: list[Used], retry: RetrySettings) -> tuple[Route, list[Used]]:
         group = block.value.content
         assert isinstance(group, Group)
         transform, use = self._block(group, "transform"), self._use(self._block(group, "target"))
@@ -182,11 +164,11 @@ class Builder:
         target: Any = use and self._plugin("target", use, "target")
         way = [*shared, *own]
         retry, buffer = (settings and settings.retry) or retry, settings.buffer if settings else None
-        self._claim_folder(buffer, group)
+        self._check.own_folder(buffer, group)
         return Route(name, [used.step for used in own], target, len(way) + 1, retry, _digest(way), buffer), way
 
     def _add_failed_events(
-        self, block: Entry, ways: dict[str, tuple[Route, list[_Used]]], shared: list[_Used], retry: RetrySettings
+        self, block: Entry, ways: dict[str, tuple[Route, list[Used]]], shared: list[Used], retry: RetrySettings
     ) -> None:
         group = block.value.content
         if block.labels or not isinstance(group, Group) or not (uses := group.take("use")):
@@ -208,55 +190,13 @@ class Builder:
             step.make_failed_events(with_values=(with_values := not (masking or _masking(way))))
             self._fingerprints[step] += f" failed events {with_values}"
 
-    def _claim_folder(self, buffer: BufferSettings | None, parent: Group) -> None:
-        if buffer:
-            folder = buffer.folder.resolve()
-            if any(folder.is_relative_to(other) or other.is_relative_to(folder) for other in self._buffer_folders):
-                self._problems.error(
-                    parent.named("buffer")[0].at, "each buffer needs a folder of its own, outside the others"
-                )
-            self._buffer_folders.add(folder)
-
-    def _steps(self, block: Group, before: list[_Used], route: str | None) -> list[_Used]:
+    def _steps(self, block: Group, before: list[Used], route: str | None) -> list[Used]:
         way = before.copy()
         for use in block.take("use"):
             transform, earlier = self._plugin("transform", use), _digest(way)
             digest = digest_with(earlier, use, transform and transform.settings)
-            way.append(_Used(use, Step("".join(use.labels), transform, len(way) + 1, route, earlier, digest)))
+            way.append(Used(use, Step("".join(use.labels), transform, len(way) + 1, route, earlier, digest)))
         return way[len(before) :]
-
-    def _check_way(self, way: list[_Used], start: int) -> None:
-        """Each step from `start` on, against those before it."""
-        for at, (use, step) in enumerate(way[start:], start):
-            if step.transform and at and (previous := way[at - 1].step.transform):
-                earlier = [used.step.transform for used in way[:at] if used.step.transform]
-                for error in (*step.transform.check_after(previous), *step.transform.check_earlier(earlier)):
-                    self._decoder.report(error, use.value)
-            for error in self._check_paths([used.step.transform for used in way[: at + 1]]):
-                self._decoder.report(error, use.value)
-
-    def _check_target(
-        self, target: Target[Any] | None, way: list[_Used], source: Source[Any] | None, *, is_buffered: bool
-    ) -> None:
-        if not target:
-            return
-        use, steps = self._uses[target], [used.step.transform for used in way if used.step.transform]
-        for error in target.check_after(steps, asks_registries=self._asks_registries):
-            self._decoder.report(error, use.value)
-        if isinstance(target, StagedTarget) and isinstance(source, PushSource) and not is_buffered:
-            self._problems.error(use.at, _NEEDS_BUFFER)
-        read, written = source and source.folder_url(), target.folder_url()
-        if read and written and f"{written}/".startswith(f"{read.rstrip('/')}/"):
-            self._problems.error(use.at, f"the source reads {read}, and so would read what this target writes")
-
-    def _check_paths(self, steps: list[Transform[Any]]) -> Iterable[ConfigError]:
-        """Of the last of these."""
-        repositories = [one for step in steps if isinstance(step, RuledTransform) for one in step.repositories]
-        if not (repositories and isinstance(last := steps[-1], RuledTransform)):
-            return ()
-        from snowbridge_py.snowplow.iglu.catalog import Catalog  # few configs need it
-
-        return last.check_paths(Catalog(repositories, asks_registries=self._asks_registries))
 
     def _statsd(self, top: Group) -> StatsdSettings | None:
         groups = [entry.value.content for entry in top.named("stats_receiver")]
@@ -292,14 +232,6 @@ class Builder:
             )
         return target
 
-    def _keep_apart(self, target: Target[Any], others: list[Target[Any] | None], masking: Entry) -> None:
-        # Sharing stdout is allowed: it takes a block that says so.
-        masked = {path.resolve() for path in target.local_files() if path.parent != Path("/dev")}
-        for other in filter(None, others):
-            if masked & {path.resolve() for path in other.local_files()}:
-                text = f"the {other.role} gets unmasked messages, so it cannot share the target's file"
-                self._problems.error(masking.at, text)
-
     def _plugin(self, kind: Kind, use: Entry, *arguments: Any) -> Any:
         if len(use.labels) != 1:
             self._problems.error(use.at, 'write this block as use "<name>" { ... }')
@@ -310,7 +242,7 @@ class Builder:
         )
         with exit_after(self._start_seconds, self._problems.line(use.at, late)), recording_inputs() as inputs:
             plugin = self._built(kind, use, *arguments)
-        self._uses[plugin], self._fingerprints[plugin] = use, fingerprint_of(use, inputs.contents)
+        self._check.uses[plugin], self._fingerprints[plugin] = use, fingerprint_of(use, inputs.contents)
         return plugin
 
     def _built(self, kind: Kind, use: Entry, *arguments: Any) -> Any:
@@ -328,9 +260,9 @@ class Builder:
             return None
 
 
-def _masking(way: list[_Used]) -> list[Entry]:
+def _masking(way: list[Used]) -> list[Entry]:
     return [use for use, step in way if step.transform and step.transform.masks_personal_data]
 
 
-def _digest(way: list[_Used]) -> str:
+def _digest(way: list[Used]) -> str:
     return way[-1].step.digest_after if way else ""

@@ -258,3 +258,26 @@ def test_long_names_cannot_block_a_table(daemon):
     names = ["x" * 999 + "a", "x" * 999 + "b", "x" * 5000]
     done = daemon.run(parquet(iceberg=ICEBERG) + FAILURE_FILE, b"\n".join(event(event_name=name) for name in names))
     assert (done.status, done.totals["failed"], len(table_in(daemon.folder).scan().to_arrow())) == (0, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("column", "transform", "properties", "said"),
+    [
+        ("app_id", "identity", {}, "is partitioned by app_id"),
+        ("event_name", "bucket[4]", {}, "is partitioned by bucket[4] of event_name"),
+        (None, None, {"write.metadata.metrics.column.event_name": "counts"}, 'event_name set to "full"'),
+    ],
+)
+def test_a_table_whose_partitions_would_be_wrong_is_refused(daemon, column, transform, properties, said):
+    daemon.run(parquet(iceberg=ICEBERG), event())
+    with table_in(daemon.folder).transaction() as change:
+        change.set_properties(properties)
+        if column:
+            change.update_spec().add_field(column, transform, "added").commit()
+    assert said in daemon.run(parquet(iceberg=ICEBERG), event()).cause
+    assert len(table_in(daemon.folder).scan().to_arrow()) == 1
+
+
+def test_no_table_on_azure(daemon):
+    done = daemon.run(parquet(url="az://lake/events", azure_account="a", iceberg=ICEBERG), b"", "validate")
+    assert (done.status, "cannot be on Azure" in done.stderr) == (1, True)
