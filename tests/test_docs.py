@@ -92,6 +92,13 @@ def test_the_collector_page_produces_an_event(checkout):
     assert len(event["contexts_com_acme_user_1"][0]["email"]) == 64
 
 
+def test_the_plugin_on_its_page_is_the_example():
+    shown = re.findall(r"```(?:toml|python)\n(.*?)```", (ROOT / "docs" / "plugins.md").read_text(), re.S)
+    files = [path.read_text() for pattern in ("*.py", "*.toml") for path in (ROOT / "examples/plugin").rglob(pattern)]
+    assert len(shown) >= 2
+    assert all(any(text in whole for whole in files) for text in shown)
+
+
 def test_the_option_reference_is_current():
     written = subprocess.check_output([sys.executable, "-m", "docs.write_options"], cwd=ROOT, text=True)
     assert (ROOT / "docs" / "options.md").read_text() == written, "run `make docs`"
