@@ -6,9 +6,9 @@ import re
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
+import traceback
+from concurrent.futures import ProcessPoolExecutor, as_completed
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 import click
@@ -126,10 +126,13 @@ def main(sources, events, rounds, seed, at_once):
     print("| " + " | ".join(Account.__annotations__).replace("_", " ") + " |\n| ---" + " | --:" * 8 + " |")
     is_clean = True
     with ProcessPoolExecutor(at_once) as processes:
-        for account in processes.map(
-            partial(_run_share, events=events, rounds=rounds, seed=seed, folder=folder), sources
-        ):
-            name, *counts = vars(account).values()
+        options = {"rounds": rounds, "seed": seed, "folder": folder}
+        for run in as_completed([processes.submit(_run_share, name, events, **options) for name in sources]):
+            if run.exception():  # the other sources' counts are still worth having
+                traceback.print_exception(run.exception())
+                is_clean = False
+                continue
+            name, *counts = vars(account := run.result()).values()
             print(f"| `{name}` | " + " | ".join(f"{count:,}" for count in counts) + " |", flush=True)
             is_clean &= account.is_clean
     sys.exit(0 if is_clean else 1)

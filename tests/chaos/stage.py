@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import signal
 import subprocess
 import threading
@@ -77,13 +78,14 @@ class Stage:
     def reload(self, spoil=None):
         """To a config with another step and another target, unless `spoil` makes something else of its text."""
         path, daemon = self.disk.with_name("config.hcl"), self.daemon
-        outcome = "The reload was refused" if spoil else "Reloaded the config"
-        before = self.log().count(outcome)
+        # A good one is refused too if an impatient daemon cannot drain in time.
+        outcome = "The reload was refused" if spoil else "Reloaded the config" + "|was refused" * self.is_impatient
+        before = len(re.findall(outcome, self.log()))
         with self._pipe_lock:
             self._version += not spoil
             path.write_text((spoil or str)(self._config()))
             daemon.send_signal(signal.SIGHUP)
-        wait_until(lambda: self.log().count(outcome) > before or self.daemon is not daemon)
+        wait_until(lambda: len(re.findall(outcome, self.log())) > before or self.daemon is not daemon, 90)
 
     def log(self):
         return Path(self._log.name).read_text(errors="replace")
