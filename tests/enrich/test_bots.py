@@ -57,10 +57,11 @@ def test_a_bad_line_stops_the_start(daemon, folder, name, content, said):
     assert said in daemon.run(chain(enrich_steps(daemon.folder)), b"", "validate").stderr
 
 
-def test_asn_lookups_and_bot_detection(daemon, folder):
+@pytest.mark.parametrize("row", [' 64502 ,"Cloud, Inc."', '"64502";Cloud'])
+def test_asn_lookups_and_bot_detection(daemon, folder, row):
     networks = {f"192.0.{at}.0/24": {"autonomous_system_number": 64500 + at} for at in range(3)}
     put_enrichment(folder, "ip_lookups", {"asn": put_mmdb(folder / "GeoLite2-ASN.mmdb", networks)})
-    (folder / "asns.csv").write_text('ASN,Entity\r\n\r\n1,"Open\r\n 64502 ,"Cloud, Inc."\r\n')
+    (folder / "asns.csv").write_text(f'ASN,Entity\r\n\r\n1,"Open\r\n{row}\r\n')
     listed = {"botAsns": [{"asn": 64500}], "botAsnsFile": {"uri": "enrichments", "database": "asns.csv"}}
     put_enrichment(folder, "asn_lookups", listed | {"bypassPlatforms": ["srv"]})
     put_iab(folder)
@@ -87,6 +88,14 @@ def test_asn_lookups_and_bot_detection(daemon, folder):
         {"bot": bool(one), "indicators": one} for one in fired
     ]
     assert "Bot detection never finds yauaa" in done.stderr
+
+
+def test_an_asn_with_a_thousands_separator_is_not_cut_short(daemon, folder):
+    put_enrichment(folder, "asn_lookups", {"botAsnsFile": {"uri": "enrichments", "database": "asns.csv"}})
+    (folder / "asns.csv").write_text('ASN,Entity\n"64,502",Cloud\n')
+    done = daemon.run(chain(enrich_steps(daemon.folder)))
+    assert done.status == 1
+    assert "the first cell of line 2 is not a number in plain digits" in done.stderr
 
 
 def test_the_example_drops_robots(daemon, folder):

@@ -1,4 +1,5 @@
 import codecs
+import re
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,7 @@ from ..tracker_json import SNOWPLOW
 from .base import Context, Enrichment, Location, Parameters
 
 ASN_SCHEMA = f"{SNOWPLOW}/asn/jsonschema/1-0-1"
+_FIRST_CELL = re.compile(rb'\s*("?) *(?P<number>\d+) *\1 *(?:[,;\t]|$)')
 
 
 class _Network(Parameters):
@@ -27,10 +29,10 @@ class _Parameters(Parameters):
 def _load(path: Path) -> set[int]:
     numbers = set()
     for number, line in enumerate(path.read_bytes().removeprefix(codecs.BOM_UTF8).splitlines(), 1):
-        if (digits := line.partition(b",")[0].strip(b' \t"')).isdigit():
-            numbers.add(int(digits))
-        elif number > 1 and line.strip(b' \t",'):  # the first may be a header
-            raise ValueError(f"line {number} does not start with a number and a comma")
+        if cell := _FIRST_CELL.match(line):
+            numbers.add(int(cell["number"]))
+        elif number > 1 and line.strip(b' \t",;'):  # the first may be a header
+            raise ValueError(f"the first cell of line {number} is not a number in plain digits")
     return numbers
 
 
