@@ -9,6 +9,7 @@ import signal
 import socket
 import sys
 from collections.abc import Callable
+from functools import partial
 from typing import NoReturn
 
 import click
@@ -20,7 +21,7 @@ from snowbridge_py.config.model import Config
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
-from snowbridge_py.engine.reloads import Reloads
+from snowbridge_py.engine.reloads import Peers, Reloads
 from snowbridge_py.engine.signals import STOP_SIGNALS, ignore_signals
 from snowbridge_py.engine.tap_socket import TapSocket
 from snowbridge_py.support.accelerator import ACCELERATOR
@@ -41,7 +42,7 @@ def run(*, watch: bool, profile: bool, as_pipeline: str | None) -> None:
     early_hangups: list[object] = []
     if watch and not config_path():
         raise click.UsageError("--watch needs a config file")
-    channel = _become_a_pipeline(as_pipeline) if as_pipeline else None
+    channel, stamp = _become_a_pipeline(as_pipeline) if as_pipeline else (None, "")
     if not channel:
         signal.signal(signal.SIGHUP, lambda number, _: early_hangups.append(number))
         # Nothing is in flight yet. As a container's first process, we get only the signals that we handle.
@@ -53,28 +54,40 @@ def run(*, watch: bool, profile: bool, as_pipeline: str | None) -> None:
         click.echo(error, err=True)
         _report_to_sentry(error)
         exit_now(1)
+    if channel and config.stamp != stamp:
+        raise click.ClickException("the config changed while the pipelines were starting")
     pass_license_gate(config)
     _start_logs(config)
     if channel:
-        asyncio.run(_serve_and_exit(config, config_path(), watch and not share.index, [], channel))
+        asyncio.run(_serve_and_exit(config, config_path(), watch, [], channel))
     log.info(f"Starting {PRODUCT}", extra={"fields": {"version": __version__, "accelerator": ACCELERATOR}})
     for warning in config.warnings:
         log.warning(warning)
     if profile:
         log.warning("--profile does nothing here")
     if config.settings.engine.pipelines > 1:
-        from snowbridge_py.engine.pipelines.supervisor import Supervisor
-
-        exit_now(0 if asyncio.run(Supervisor(config, sys.argv[1:]).run()) else 1)
+        _supervise_and_exit(config, early_hangups)
     asyncio.run(_serve_and_exit(config, config_path(), watch, early_hangups, None))
 
 
-def _become_a_pipeline(place: str) -> socket.socket:
-    """Returns its end of the channel to the supervisor, which has blocked our signals until now."""
-    share.index, share.count, descriptor = map(int, place.split("/"))
-    ignore_signals()
+def _supervise_and_exit(config: Config, early_hangups: list[object]) -> NoReturn:
+    from snowbridge_py.engine.pipelines.supervisor import Supervisor
+
+    if not os.path.isfile(config_path() or ""):
+        raise click.ClickException("each of the pipelines reads the config, so it must be a file and not a pipe")
+    supervisor = Supervisor(config, sys.argv[1:])
+    if early_hangups:
+        supervisor.ask_for_a_reload()
+    exit_now(0 if asyncio.run(supervisor.run()) else 1)
+
+
+def _become_a_pipeline(place: str) -> tuple[socket.socket, str]:
+    """Returns its end of the channel to the supervisor, and the stamp of the config that the supervisor has read."""
+    *numbers, stamp = place.split("/")
+    share.index, share.count, descriptor = map(int, numbers)
+    ignore_signals()  # the supervisor has blocked them until now
     os.set_inheritable(descriptor, False)
-    return socket.socket(fileno=descriptor)
+    return socket.socket(fileno=descriptor), stamp
 
 
 def pass_license_gate(config: Config) -> None:
@@ -115,19 +128,20 @@ async def _serve_and_exit(
             logged_as = _log_settings(new)
             _start_logs(new)
         await tap_socket.adopt(new)
-        if member:
-            await member.tell_opened()
 
-    reloads = Reloads(pipeline, path, on_reloaded)
-    pipeline.companions += [reloads.run, *[reloads.watch] * watch]
     if channel:
         from snowbridge_py.engine.pipelines.channel import Channel
         from snowbridge_py.engine.pipelines.member import Member
 
         member = Member(await Channel.on(channel), pipeline)
+    reloads = Reloads(pipeline, path, member or Peers(), on_reloaded)
+    if member:
+        watching = partial(member.watch_for_all, reloads)
         _obeying = asyncio.create_task(member.obey(_stopper(pipeline), reloads.ask))  # noqa: RUF006 - never ends
     else:
+        watching = partial(reloads.watch, reloads.ask)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloads.ask)
+    pipeline.companions += [reloads.run, *[watching] * watch]
     if early_hangups:
         reloads.ask()
     await tap_socket.adopt(config)

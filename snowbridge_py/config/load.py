@@ -45,7 +45,7 @@ def load_config(
         names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
         used = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
         builder = Builder(problems, used, asks_registries=asks_registries, is_whole=not ignoring)
-        return replace(builder.config(top), files=inputs.stamps)
+        return replace(builder.config(top), files=inputs.stamps, stamp=inputs.contents[0] if path else "")
 
 
 def read_file(path: str | None, environment: Mapping[str, str]) -> tuple[Group, Problems, str]:

@@ -65,6 +65,7 @@ class Config:
     fingerprints: Mapping[object, str] = field(default_factory=dict, repr=False)
     defaults: Set[str] = frozenset()  # the blocks that it lacks, such as "source"
     files: Stamps = field(default_factory=dict, repr=False)  # as they were when it was read
+    stamp: str = ""  # a digest of the config's own file
 
     @property
     def all_steps(self) -> list[Step]:

@@ -34,6 +34,9 @@ class Intake:
         if isinstance(source, PushSource):
             source.flow = self._flow
         await self._plugins.open(source, "source")
+
+    def read(self, source: Source[Any]) -> None:
+        """It is open, and takes the place of the last one."""
         self._source, self._reader = source, Reader(source, self._outlet, self._reads, self._stop)
         self.is_reading = True
         self._changes.notify()
@@ -49,7 +52,7 @@ class Intake:
         self.has_ended = True
 
     def interrupt(self) -> None:
-        """Reading stops. Either `open` or `give_up` must follow."""
+        """Reading stops. Either `read` or `give_up` must follow."""
         assert self._reader
         self._reader.interrupted.set()
 

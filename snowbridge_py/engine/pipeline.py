@@ -40,7 +40,7 @@ class Pipeline:
     def __init__(self, config: Config, new_worker: NewWorker = Worker) -> None:
         self.config, self._new_worker = config, new_worker
         self._warnings, self.stopping = RareWarnings(), asyncio.Event()
-        self.is_draining_for_a_reload = False
+        self.is_draining_for_a_reload = self.has_finished = False
         self.budgets = budgets = Budgets(config)
         self._buffers = {
             name: Buffer(settings, name, budgets.buffers[name], budgets.changes)
@@ -117,6 +117,7 @@ class Pipeline:
         except Exception as error:
             self.stop(describe_safely(error))
         finally:
+            self.has_finished = not self.stopping.is_set()
             await self.plugins.close(only=self.config.source)  # first, so that it commits
             if self.after_the_source_closes:
                 await self.after_the_source_closes(self._error is None)
@@ -138,6 +139,7 @@ class Pipeline:
         for step in config.all_steps:
             await self.open_step(step)
         await self.intake.open(config.source)
+        self.intake.read(config.source)
         if problem := feeds_on_its_output(config):
             raise FatalError(problem)
         self.monitor.flow_begins()

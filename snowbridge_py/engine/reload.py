@@ -6,7 +6,7 @@ what cannot be moved. Then the chain pauses, and all changes at once.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -27,8 +27,9 @@ _ADVICE = "if it is gone for good, first reload with another target for it and n
 
 
 class Reload:
-    def __init__(self, pipeline: Pipeline, config: Config) -> None:
-        self._pipeline, self._old = pipeline, pipeline.config
+    def __init__(self, pipeline: Pipeline, config: Config, agree: Callable[[Config], Awaitable[None]]) -> None:
+        """`agree` waits for the other pipelines."""
+        self._pipeline, self._old, self._agree = pipeline, pipeline.config, agree
         self._new = with_unchanged_plugins(config, self._old)
 
     async def run(self) -> None:
@@ -74,15 +75,15 @@ class Reload:
         to_empty = self._to_empty(leaving)
         # All routes pause for the drain, so it does not begin while it is sure to take long.
         await self._wait_for(lambda: [one for one in to_empty if one.is_failing])
+        await self._agree(self._new)
         async with self._without_a_changed_source(leaving):
             with self._paused(leaving):
                 with contextlib.suppress(TimeoutError):
                     await self._until(lambda: not slices.is_running, _LAST_SLICES_SECONDS)
                 slices.is_frozen = True  # one that ends late must not reach a route that has been drained
                 await self._drain(leaving, to_empty)
-                if self._new.source is not self._old.source:
-                    self._new.source.acknowledges_late = self._old.source.acknowledges_late
-                    await pipeline.intake.open(self._new.source)
+                async with self._with_a_changed_source():
+                    await self._agree(self._new)
                 # Nothing fails from here on.
                 await pipeline.destinations.retire(leaving)
                 pipeline.adopt(self._new, pool)
@@ -160,6 +161,22 @@ class Reload:
         finally:
             pipeline.is_draining_for_a_reload = False
 
+    @contextlib.asynccontextmanager
+    async def _with_a_changed_source(self) -> AsyncIterator[None]:
+        """It is opened, and reads nothing until it is sure to stay."""
+        intake, new, old = self._pipeline.intake, self._new.source, self._old.source
+        if new is old:
+            yield
+            return
+        new.acknowledges_late = old.acknowledges_late
+        await intake.open(new)
+        try:
+            yield
+        except FatalError:
+            await self._pipeline.plugins.close_one(new)
+            raise
+        intake.read(new)
+
     async def _open_again(self, old: Source[Any]) -> None:
         pipeline = self._pipeline
         if not pipeline.stopping.is_set():
@@ -170,6 +187,7 @@ class Reload:
             except FatalError as error:
                 pipeline.stop(f"After a reload that failed: {error}")
             else:
+                pipeline.intake.read(again)
                 fingerprints = {**self._old.fingerprints, again: self._old.fingerprints[old]}
                 pipeline.adopt(replace(self._old, source=again, fingerprints=fingerprints), pipeline.slices.pool)
                 return

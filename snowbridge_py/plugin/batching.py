@@ -42,7 +42,7 @@ class TargetSettings(Settings):
 
     batching: Batching = option("Batch sizes and concurrency.", factory=Batching)
     max_requests_per_second: int = option(
-        "Most writes that this process starts in a second, retries included; 0 is no limit.", default=0, minimum=0
+        "Most writes that the daemon starts in a second, retries included; 0 is no limit.", default=0, minimum=0
     )
 
     def limits(self) -> Limits:

@@ -47,14 +47,18 @@ def _quoted(text: str) -> str:
 
 
 def start_logging(level: LogLevel, log_format: LogFormat) -> None:
-    handler = logging.StreamHandler()
-    handler.setFormatter(_Formatter(log_format))
-    handler.setLevel(_LEVELS.get(level, level.upper()))
-    log.handlers = [handler]
-    log.setLevel(min(handler.level, logging.ERROR))  # Sentry gets errors at any level
+    log.handlers = [logging.StreamHandler()]
+    restyle_logs(level, log_format)
     log.propagate = False
     # Libraries log URLs, headers and payloads. What matters of their errors reaches us as exceptions.
     logging.getLogger().addHandler(logging.NullHandler())
+
+
+def restyle_logs(level: LogLevel, log_format: LogFormat) -> None:
+    handler = log.handlers[0]
+    handler.setFormatter(_Formatter(log_format))
+    handler.setLevel(_LEVELS.get(level, level.upper()))
+    log.setLevel(min(handler.level, logging.ERROR))  # Sentry gets errors at any level
 
 
 class RareWarnings:

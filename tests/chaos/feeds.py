@@ -133,7 +133,7 @@ class Kinesis(_OnAws):
 
 
 class Sqs(_OnAws):
-    share = 0.0008  # moto's SQS slows down with the length of its queue
+    share = 0.00025  # moto's SQS slows down with the length of its queue
 
     def __init__(self, folder, stack):
         super().__init__(folder, stack)

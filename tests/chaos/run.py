@@ -101,11 +101,13 @@ def _expected(stage):
 def _when_settled(stage):
     """Once all has arrived, or nothing new has for longer than any lease."""
     expected, count, deadline = _expected(stage), 0, time.monotonic() + _RECOVERY_SECONDS / 2
-    while not expected <= (arrived := stage.arrived()).keys() and time.monotonic() < deadline:
-        if len(arrived) > count:
-            count, deadline = len(arrived), time.monotonic() + _RECOVERY_SECONDS / 2
-        time.sleep(0.2 + len(arrived) / 200_000)
-    return arrived
+    while True:
+        stage.wait_for_a_lull()
+        if len(arrived := stage.arrived()) > count:
+            count, deadline = len(arrived), time.monotonic() + _RECOVERY_SECONDS / 2 + stage.sent / 50_000
+        if expected <= arrived.keys() or time.monotonic() > deadline:
+            return arrived
+        time.sleep(0.2)
 
 
 def _run_share(name, events, **options):

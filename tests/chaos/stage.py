@@ -51,6 +51,12 @@ class Stage:
         self.feed.put(range(self.sent, self.sent + count))
         self.sent += count
 
+    def wait_for_a_lull(self):
+        """Counting millions of events holds up the sink for longer than the daemon waits for it."""
+        count, deadline = None, time.monotonic() + self.sent / 5000
+        while count != (count := len(self._arrivals)) and time.monotonic() < deadline:
+            time.sleep(self.sent / 500_000)
+
     def arrived(self):
         """How often each (fate, number) has."""
         failed = []

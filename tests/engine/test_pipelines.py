@@ -1,13 +1,17 @@
+import contextlib
+import gzip
 import http.client
 import json
 import re
 import signal
+import threading
 import time
+import zlib
 
 import psutil
 import pytest
 
-from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, is_gone, step, wait_until
+from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, is_gone, route, step, wait_until
 from tests.support.reporters import probe
 
 PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
@@ -22,17 +26,17 @@ def listener(port):
     return block("source", "http", hcl(url=f"127.0.0.1:{port}", pre_termination_seconds=0))
 
 
-def start(daemon, text):
-    process = daemon.start(text + PROBES)
+def start(daemon, text, *arguments):
+    process = daemon.start(text + PROBES, *arguments)
     wait_until(lambda: probe(process, "/ready")[0] == 200)
     return process
 
 
-def post(port, numbers):
+def post(port, numbers, padding=0):
     """Each on a connection of its own, so that every pipeline gets some."""
     for number in numbers:
         connection = http.client.HTTPConnection("127.0.0.1", port)
-        connection.request("POST", "/", json.dumps({"n": number}))
+        connection.request("POST", "/", json.dumps({"n": number, "padding": "x" * padding}))
         assert connection.getresponse().status == 202
         connection.close()
 
@@ -96,10 +100,131 @@ def test_an_archive_is_divided_and_the_rate_is_a_total(daemon, receiver):
     assert daemon.run(text).totals["read"] == 0
 
 
-def test_when_one_pipeline_dies_all_stop(daemon, receiver):
-    process = start(daemon, config(2, listener(free_port()), receiver))
-    psutil.Process(process.pid).children()[-1].kill()
-    assert re.fullmatch(r"Pipeline \d ended with signal 9, so all have stopped", daemon.finish(process).cause)
+def test_more_pipelines_divide_a_backlog_that_is_more_than_one_share(daemon, receiver):
+    port, buffer = free_port(), 'buffer {\n path = "spool"\n max_bytes = 100000\n}\n'
+    receiver.answer = lambda request: 503
+    process = start(daemon, config(1, listener(port), receiver, extra=buffer))
+    post(port, range(60), padding=1000)
+    process.kill()
+    process.wait()
+    process = start(daemon, config(2, listener(port), receiver, extra=buffer))
+    post(port, range(60, 80))
+    receiver.requests.clear()
+    receiver.answer = lambda request: 200
+    wait_until(lambda: set(arrived(receiver)) == set(range(80)))
+
+
+def put_object(daemon, pipeline, data, ending="txt"):
+    """Under a name that falls to this one of two pipelines."""
+    (daemon.folder / "in").mkdir(exist_ok=True)
+    name = next(name for number in range(99) if zlib.crc32((name := f"{number}.{ending}").encode()) % 2 == pipeline)
+    (daemon.folder / "in" / name).write_bytes(data)
+
+
+def as_lines(numbers):
+    return b"".join(b'{"n": %d}\n' % number for number in numbers)
+
+
+ARCHIVE, ONE_BY_ONE = block("source", "archive", hcl(url="in")), {"max_batch_messages": 1, "max_concurrent_batches": 1}
+
+
+def test_a_broken_object_does_not_stop_the_other_pipelines(daemon, receiver):
+    put_object(daemon, 0, gzip.compress(b"")[:-4], "gz")
+    put_object(daemon, 1, as_lines(range(5000)))
+    done = daemon.run(config(2, ARCHIVE, receiver))
+    assert (done.status, done.cause, arrived(receiver)) == (1, "Pipeline 0 failed", list(range(5000)))
+
+
+def test_a_pipeline_that_has_finished_still_counts_and_another_one_watches(daemon, receiver):
+    put_object(daemon, 0, as_lines(range(7)))
+    put_object(daemon, 1, as_lines([7]))
+    receiver.answer = lambda request: 503 if b"7" in request.body and request.path != "/mended" else 200
+    text = config(2, ARCHIVE, receiver, extra="retry {\n transient {\n max_attempts = 999\n }\n}\n")
+    process = daemon.start(text + PROBES, "--watch")
+    wait_until(lambda: len(set(arrived(receiver))) == 8)
+    wait_until(
+        lambda: (
+            "snowbridge_messages_in_flight 1.0" in (metrics := probe(process, "/metrics")[1])
+            and "read_total 8.0" in metrics
+        )
+    )
+    (daemon.folder / "config.hcl").write_text(text.replace(receiver.url, f"{receiver.url}/mended") + PROBES)
+    done = daemon.finish(process)
+    assert (done.status, done.totals["kept"]) == (0, 8)
+
+
+def test_a_reload_that_one_pipeline_refuses_is_taken_by_none(daemon, receiver):
+    def text(port, path, **routes):
+        routes = {"main": f"{receiver.url}/{path}"} | routes
+        targets = "".join(route(name, block("target", "http", hcl(url=url))) for name, url in routes.items())
+        engine = "engine {\n pipelines = 2\n shutdown_timeout_seconds = 2\n}\n"
+        return engine + listener(port) + targets + block("failure_target", "silent")
+
+    def reload(new, outcome):
+        before = process.log().count(outcome)
+        (daemon.folder / "config.hcl").write_text(new + PROBES)
+        process.send_signal(signal.SIGHUP)
+        wait_until(lambda: process.log().count(outcome) == before + 2)
+
+    def paths_taken(port):
+        receiver.requests.clear()
+        post(port, range(20))
+        return {request.path for request in receiver.requests}
+
+    old_port, new_port, released = free_port(), free_port(), threading.Event()
+    process = start(daemon, text(old_port, "old", ads=f"{receiver.url}/ads"))
+    receiver.answer = lambda request: 200 if request.path != "/ads" or released.wait(60) else 500
+    with contextlib.closing(connection_to(member(process, 1), old_port)) as held:
+        held.request("POST", "/", "{}")
+        wait_until(lambda: "/ads" in {request.path for request in receiver.requests})
+        reload(text(new_port, "new"), "The reload was refused")
+        released.set()
+    assert "pipeline 1 has refused it: the target of route ads did not drain" in process.log()
+    assert paths_taken(old_port) == {"/old", "/ads"}
+    reload(text(new_port, "new"), "Reloaded the config")
+    assert paths_taken(new_port) == {"/new"}
+
+
+def member(process, index):
+    return next(one for one in psutil.Process(process.pid).children() if one.cmdline()[-1].startswith(f"{index}/"))
+
+
+def connection_to(pipeline, port):
+    while True:
+        (connection := http.client.HTTPConnection("127.0.0.1", port)).request("GET", "/")
+        connection.getresponse().read()
+        if connection.sock.getsockname() in [tuple(one.raddr) for one in pipeline.net_connections()]:
+            return connection
+        connection.close()
+
+
+def test_when_one_pipeline_dies_all_stop_and_a_first_signal_lets_them_drain(daemon, receiver):
+    process, released = start(daemon, config(2, listener(port := free_port()), receiver)), threading.Event()
+    receiver.answer = lambda request: released.wait(60) and 200
+    with contextlib.closing(connection_to(member(process, 0), port)) as held:
+        held.request("POST", "/", "{}")
+        wait_until(lambda: receiver.requests)
+        member(process, 1).kill()
+        wait_until(lambda: "Starting graceful shutdown" in process.log())
+        process.terminate()
+        time.sleep(0.3)
+        released.set()
+        assert held.getresponse().status == 202
+    assert daemon.finish(process).cause == "Pipeline 1 ended with signal 9, so all have stopped"
+
+
+@pytest.mark.slow
+def test_a_pipeline_that_hangs_does_not_keep_the_daemon_from_stopping(daemon, receiver):
+    text = config(2, listener(free_port()), receiver).replace("= 2 }", "= 2\n shutdown_timeout_seconds = 1\n}")
+    process = start(daemon, text.replace("engine {", "engine {\n"))
+    member(process, 1).suspend()
+    process.terminate()
+    assert daemon.finish(process).cause == "Pipeline 1 ended with signal 9, so all have stopped"
+
+
+def test_a_config_from_a_pipe_is_refused(daemon, receiver):
+    done = daemon.run(None, config(2, ARCHIVE, receiver).encode(), "--config", "/dev/stdin")
+    assert (done.status, "it must be a file and not a pipe" in done.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(

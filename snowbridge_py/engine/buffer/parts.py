@@ -9,28 +9,63 @@ from snowbridge_py.plugin import MIB
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.share import share
 
+_BYTES_AT_ONCE = 8 * MIB
+
 
 def open_part(folder: Path, owner: str) -> Store:
-    """It first takes over the parts of pipelines that no longer run. Raises FatalError, sqlite3.Error and OSError."""
-    store = Store(folder / f"pipeline-{share.index}" if share.index else folder, owner)
-    for file in sorted(folder.glob(f"pipeline-*/{FILE_NAME}")):
-        number = int(part[1]) if (part := PART.fullmatch(file.parent.name)) else 0
-        if number >= share.count and number % share.count == share.index:
-            _take_over(Store(file.parent, owner), store, file)
+    """Raises FatalError, sqlite3.Error and OSError.
+
+    The first pipeline opens before the others start. If their number has changed, it divides the backlog anew, since
+    each part may hold only its share of the limit.
+    """
+    store = Store(_place(folder, share.index), owner)
+    names = (PART.fullmatch(file.parent.name) for file in folder.glob(f"pipeline-*/{FILE_NAME}"))
+    found = {int(name[1]) for name in names if name} - {0}
+    if not share.index and found != set(range(1, share.count)):
+        others = [Store(_place(folder, index), owner) for index in range(1, share.count)]
+        for index in sorted(found - set(range(share.count))):
+            _take_over(_place(folder, index), owner, [store, *others])
+        _level([store, *others])
+        for other in others:
+            other.close()
     return store
 
 
-def _take_over(left: Store, store: Store, file: Path) -> None:
-    """A crash in the middle repeats a few rows, and loses none."""
-    if left.totals.messages:
-        log.info(f"Taking over {file.parent}", extra={"fields": {"messages": left.totals.messages}})
-    while rows := left.with_repair(lambda: left.read(0, 8 * MIB)):
-        if groups := [group for _, group in rows if group]:
-            store.append(groups)
-        left.delete([row for row, _ in rows])
-        while left.disk_is_full() and left.shrink(is_urgent=True):
-            pass
+def _place(folder: Path, index: int) -> Path:
+    return folder / f"pipeline-{index}" if index else folder
+
+
+def _size(store: Store) -> int:
+    return store.totals.bytes
+
+
+def _take_over(place: Path, owner: str, stores: list[Store]) -> None:
+    if (left := Store(place, owner)).totals.messages:
+        log.info(f"Taking over {place}", extra={"fields": {"messages": left.totals.messages}})
+    while _move(left, min(stores, key=_size), _BYTES_AT_ONCE):
+        pass
     left.close()
-    file.unlink()
+    (place / FILE_NAME).unlink()
     with contextlib.suppress(OSError):  # it holds damaged rows
-        file.parent.rmdir()
+        place.rmdir()
+
+
+def _level(stores: list[Store]) -> None:
+    even = sum(map(_size, stores)) // len(stores)
+    for giver in [store for store in stores if _size(store) > even]:
+        for taker in stores:
+            while (wanted := min(_size(giver) - even, even - _size(taker), _BYTES_AT_ONCE)) > 0:
+                if not _move(giver, taker, wanted):
+                    break
+
+
+def _move(giver: Store, taker: Store, most_bytes: int) -> bool:
+    """Whether there were rows. A crash in the middle repeats a few of them, and loses none."""
+    if not (rows := giver.with_repair(lambda: giver.read(0, most_bytes))):
+        return False
+    if groups := [group for _, group in rows if group]:
+        taker.append(groups)
+    giver.delete([row for row, _ in rows])
+    while giver.disk_is_full() and giver.shrink(is_urgent=True):
+        pass
+    return True

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from snowbridge_py.monitoring.status import Report
+from snowbridge_py.support.logs import LogFormat, LogLevel
 
 _LENGTH = struct.Struct("!I")
 # Plugins keep the addresses of what the pipelines share, such as the JVM, in variables that start so.
@@ -20,16 +21,30 @@ class Stop(Struct, tag=True):
     signal: int
 
 
-class Reload(Struct, tag=True):
-    variables: dict[str, str] | None = None
-
-
 class Ask(Struct, tag=True):
     number: int
     with_metrics: bool
 
 
-class YouAreTheLast(Struct, tag=True):
+class Lead(Struct, tag=True):
+    """From now on, this pipeline watches the files."""
+
+
+class Adopt(Struct, tag=True):
+    variables: dict[str, str]
+
+
+class Reload(Struct, tag=True):
+    """The supervisor orders one. A pipeline asks for one."""
+
+
+class Proceed(Struct, tag=True):
+    """The reply to `Ready`."""
+
+    problem: str | None = None
+
+
+class AllHaveDrained(Struct, tag=True):
     pass
 
 
@@ -39,17 +54,30 @@ class Answer(Struct, tag=True):
 
 
 class Opened(Struct, tag=True):
-    """At the start, and after each reload."""
+    variables: dict[str, str]
+
+
+class Ready(Struct, tag=True):
+    """It has finished a stage of a reload, which it can still undo."""
 
     variables: dict[str, str]
+    stamp: str
+
+
+class Reloaded(Struct, tag=True):
+    problem: str | None
+    variables: dict[str, str]
+    log_level: LogLevel
+    log_format: LogFormat
 
 
 class Drained(Struct, tag=True):
     is_well: bool
+    was_stopped: bool
     totals: dict[str, int]
 
 
-Word = Stop | Reload | Ask | YouAreTheLast | Answer | Opened | Drained
+Word = Stop | Ask | Lead | Adopt | Reload | Proceed | AllHaveDrained | Answer | Opened | Ready | Reloaded | Drained
 _decode = msgspec.msgpack.Decoder(Word).decode
 
 

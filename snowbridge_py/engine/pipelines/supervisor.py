@@ -1,59 +1,50 @@
 """Starts the pipelines' processes, passes signals on, and answers the probes for all of them.
 
-The first pipeline leads. It starts and reloads before the others, so that it alone makes tables, claims ports and
-reports a mistake, and it closes its steps after them.
+The first pipeline starts before the others, so that it alone makes tables, claims ports and reports a mistake.
 """
 
 import asyncio
 import contextlib
-import itertools
 import os
 import signal
 import socket
 import sys
+import time
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from snowbridge_py.config.model import Config
 from snowbridge_py.engine.pipelines import channel as say
+from snowbridge_py.engine.pipelines.child import Child, tell
+from snowbridge_py.engine.pipelines.joint_reload import JointReload
 from snowbridge_py.engine.signals import HANDLED_SIGNALS, STOP_SIGNALS
 from snowbridge_py.monitoring.status import Report, Verdict
 from snowbridge_py.plugin import FatalError
-from snowbridge_py.support.logs import log
-
-_ANSWER_SECONDS = 10
-
-
-@dataclass(eq=False)
-class _Child:
-    index: int
-    channel: say.Channel
-    is_open: bool = False
-    is_drained: bool = False
-    has_ended: bool = False
-    # So that no total falls when it ends or hangs.
-    last_metrics: bytes = b""
-    asked: dict[int, asyncio.Future[Report]] = field(default_factory=dict)
+from snowbridge_py.support.logs import log, restyle_logs
 
 
 class Supervisor:
     def __init__(self, config: Config, arguments: Sequence[str]) -> None:
         """`arguments` are those of the command."""
-        self._settings, self._arguments = config.settings, arguments
-        self._children: list[_Child] = []
+        self._settings, self._stamp, self._arguments = config.settings, config.stamp, arguments
+        self._children: list[Child] = []
         self._signals: list[int] = []
+        self._is_stopping_unasked = False
+        self._stopping, self._all_are_open, self._wants_a_reload = asyncio.Event(), asyncio.Event(), asyncio.Event()
         self._totals: Counter[str] = Counter()
         self._error: str | None = None
-        self._questions = itertools.count()
         self._variables: dict[str, str] = {}
+
+    def ask_for_a_reload(self) -> None:
+        self._wants_a_reload.set()
 
     async def run(self) -> bool:
         """True if all pipelines ended well."""
         loop = asyncio.get_running_loop()
         for number in STOP_SIGNALS:
-            loop.add_signal_handler(number, self._stop, number)
-        loop.add_signal_handler(signal.SIGHUP, lambda: self._tell(self._children[:1], say.Reload()))
+            loop.add_signal_handler(number, self._on_signal, number)
+        loop.add_signal_handler(signal.SIGHUP, self.ask_for_a_reload)
+        self._reloading = asyncio.create_task(self._reload_when_asked())
         try:
             if server := self._settings.monitoring.server:
                 from snowbridge_py.monitoring.server import serve_probes
@@ -70,12 +61,18 @@ class Supervisor:
             log.info("App shutdown completed successfully", extra={"fields": self._totals})
         return not self._error
 
+    @property
+    def _working(self) -> list[Child]:
+        """The first of them leads."""
+        return [child for child in self._children if not child.is_drained]
+
     async def _start(self, index: int) -> None:
         ours, theirs = socket.socketpair()
-        self._children.append(child := _Child(index, await say.Channel.on(ours)))
+        self._children.append(child := Child(index, await say.Channel.on(ours)))
+        tell(self._working[:1], say.Lead())
         for number in self._signals:
             child.channel.send(say.Stop(number))
-        place = f"{index}/{self._settings.engine.pipelines}/{theirs.fileno()}"
+        place = f"{index}/{self._settings.engine.pipelines}/{theirs.fileno()}/{self._stamp}"
         command = [sys.executable, "-P", "-m", "snowbridge_py", *self._arguments, "--as-pipeline", place]
         unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)
         try:
@@ -87,69 +84,85 @@ class Supervisor:
             signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
         self._tasks.create_task(self._follow(child, process))
 
-    async def _follow(self, child: _Child, process: asyncio.subprocess.Process) -> None:
+    async def _follow(self, child: Child, process: asyncio.subprocess.Process) -> None:
+        guarding = asyncio.create_task(self._kill_if_it_hangs_at_a_stop(child, process))
         async for word in child.channel.words():
             match word:
                 case say.Answer(number, report):
-                    child.last_metrics = report.metrics or child.last_metrics
-                    if (answer := child.asked.get(number)) and not answer.done():
-                        answer.set_result(report)
+                    child.answered(number, report)
                 case say.Opened(variables):
                     await self._after_opening(child, variables)
-                case say.Drained(is_well, totals):
+                case say.Reload():
+                    self.ask_for_a_reload()
+                case say.Ready() | say.Reloaded():
+                    child.reload_words.put_nowait(word)
+                case say.Drained(is_well, was_stopped, totals):
                     self._totals.update(totals)
-                    self._after_draining(child, None if is_well else "failed")
-        child.has_ended = True
-        for answer in (one for one in child.asked.values() if not one.done()):
-            answer.set_result(await self._ask(child, with_metrics=True))
+                    # One that has finished its share, with a broken file in it, lets the others finish theirs.
+                    self._after_draining(child, None if is_well else "failed", stops_all=was_stopped)
+        child.ended()
         status = await process.wait()
-        self._after_draining(child, None if status == 0 else f"ended with signal {-status}" if status < 0 else "failed")
+        guarding.cancel()
+        problem = None if status == 0 else f"ended with signal {-status}" if status < 0 else "failed"
+        self._after_draining(child, problem, stops_all=not child.is_drained or status < 0)
 
-    async def _after_opening(self, child: _Child, variables: dict[str, str]) -> None:
-        is_reload, child.is_open = child.is_open, True
-        if child.index:
-            return
-        self._variables = variables
-        self._tell(self._children[1:], say.Reload(variables))
-        for index in range(1, self._settings.engine.pipelines) if not is_reload else ():
-            await self._start(index)
+    async def _after_opening(self, child: Child, variables: dict[str, str]) -> None:
+        child.is_open = True
+        if not child.index:
+            self._variables = variables
+            for index in range(1, self._settings.engine.pipelines):
+                await self._start(index)
+        if sum(one.is_open for one in self._children) == self._settings.engine.pipelines:
+            self._all_are_open.set()
 
-    def _after_draining(self, child: _Child, problem: str | None) -> None:
+    def _after_draining(self, child: Child, problem: str | None, *, stops_all: bool) -> None:
         child.is_drained = True
-        if problem and not self._error:
-            self._error = f"Pipeline {child.index} {problem}, so all have stopped"
-            if not self._signals:
+        child.reload_words.put_nowait(None)
+        if problem:
+            self._error = self._error or f"Pipeline {child.index} {problem}" + ", so all have stopped" * stops_all
+            if stops_all and not self._signals:
+                self._is_stopping_unasked = True
                 self._stop(signal.SIGINT)
-        if all(one.is_drained for one in self._children):
-            self._tell(self._children[:1], say.YouAreTheLast())
+        if self._working:
+            tell(self._working[:1], say.Lead())
+        else:
+            tell(self._children, say.AllHaveDrained())
+
+    async def _reload_when_asked(self) -> None:
+        await self._all_are_open.wait()
+        while await self._wants_a_reload.wait() and self._working:
+            self._wants_a_reload.clear()
+            if last_word := await JointReload(self._working).run():
+                restyle_logs(last_word.log_level, last_word.log_format)
+
+    def _on_signal(self, number: int) -> None:
+        """The user's first signal never counts as the second, which would end the drain."""
+        if not self._is_stopping_unasked:
+            self._stop(number)
+        self._is_stopping_unasked = False
 
     def _stop(self, number: int) -> None:
         self._signals.append(number)
-        self._tell(self._children, say.Stop(number))
+        self._stopping.set()
+        self._reloading.cancel()
+        tell(self._children, say.Proceed("the daemon is stopping"))
+        tell(self._children, say.Stop(number))
 
-    def _tell(self, children: Sequence[_Child], word: say.Word) -> None:
-        for child in children:
-            child.channel.send(word)
+    async def _kill_if_it_hangs_at_a_stop(self, child: Child, process: asyncio.subprocess.Process) -> None:
+        """One that still answers keeps to the shutdown timeout by itself."""
+        await self._stopping.wait()
+        answered_at = time.monotonic()
+        while time.monotonic() - answered_at < self._settings.engine.shutdown_timeout_seconds:
+            await asyncio.sleep(0.2)
+            if await child.ask(with_metrics=False):
+                answered_at = time.monotonic()
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
 
     async def _report(self, with_metrics: bool) -> Report:
         from snowbridge_py.monitoring.merging import merged
 
-        reports = await asyncio.gather(*(self._ask(child, with_metrics) for child in self._children))
-        is_starting = len(self._children) < self._settings.engine.pipelines
+        asked = [child for child in self._children if child.is_open or self._signals]
+        reports = await asyncio.gather(*(child.report(with_metrics) for child in asked))
+        is_starting = len(asked) < self._settings.engine.pipelines
         return merged([*reports, *[Report(Verdict("starting"), None)] * is_starting])
-
-    async def _ask(self, child: _Child, with_metrics: bool) -> Report:
-        last_metrics = child.last_metrics if with_metrics else b""
-        if child.has_ended:
-            return Report(Verdict("stopping" if self._signals else "idle"), None, last_metrics)
-        if not (child.is_open or self._signals):
-            return Report(Verdict("starting"), None)
-        answer = child.asked[number := next(self._questions)] = asyncio.Future[Report]()
-        child.channel.send(say.Ask(number, with_metrics))
-        with contextlib.suppress(TimeoutError):
-            try:
-                return await asyncio.wait_for(answer, _ANSWER_SECONDS)
-            finally:
-                del child.asked[number]
-        problem = f"pipeline {child.index} has not answered in {_ANSWER_SECONDS} s"
-        return Report(Verdict("stuck", problem), problem, last_metrics)
