@@ -21,7 +21,7 @@ class Job:
     command: tuple[str, ...] = ()
     # "http", "kafka" or "parquet", in place of stdout or of both pipes.
     peer: str = ""
-    # In place of stdout. Only the daemon's count of what they took can be checked.
+    # In place of stdout. The daemon's count of what they took is checked, and a short run shows the steps' output.
     silent_routes: int = 0
     # The module that writes its input, after `benchmarks.make_`.
     reads: str = "events"

@@ -8,11 +8,12 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 
 from benchmarks.enrichments import enrich_steps
-from benchmarks.jobs import Job
+from benchmarks.jobs import Job, is_tsv
 from benchmarks.measure import Measurement, measure
 from benchmarks.peers import start_peer
 from tests.support.command import DATA_ONLY, EXECUTABLE, ROOT, block, chain, route
@@ -49,8 +50,11 @@ def run_job(job: Job, usual_count: int, program: Sequence[str] = OURS, blocks: s
         expected = repeats * (sum(map(job.keeps, lines)) if job.keeps else count)
     if routes:
         is_right = re.findall(r'msg="Route r.*kept=(\d+)', result.log) == [str(expected)] * job.silent_routes
+        run_job(replace(job, silent_routes=0, length=1), min(count, 1000), program)  # shows what the steps make
     else:
+        kept = [line for line in result.samples if job.keeps and is_tsv(line)]
         is_right = result.lines == expected and bool(result.samples) and all(map(job.check, result.samples))
+        is_right &= all(map(job.keeps or bool, kept))
     if not is_right:
         raise SystemExit(f"{job.name}: wrong output ({result.lines} lines, expected {expected})\n{result.log}")
     return result

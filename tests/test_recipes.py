@@ -108,8 +108,13 @@ def test_an_ad_platform(daemon, mock_kafka, topic, receiver):
 def test_a_lake_and_the_replay_of_a_day(daemon, receiver, tmp_path):
     port, user = free_port(), entity("com.acme/user", {"email": "ann@example.com"})
     daemon.environment["PII_SALT"] = "pepper"
+    texts = {key: {"type": "string", "format": "uuid"} for key in ("userId", "sessionId", "previousSessionId")}
+    put_schema(tmp_path / "examples/collector/iglu", f"{SP}/client_session", {"properties": texts})
     process = daemon.start(config := recipe("Fill a lake", **listening_on(port)))
-    good = {"uid": "cust-100417", "url": "https://shop.test/?to=bob@example.com", "co": wrap([user])}
+    ids = [f"5ec2e700-0000-4000-8000-00000000000{last}" for last in range(6)]
+    session = entity(f"{SP}/client_session", dict(zip(("userId", "sessionId", "previousSessionId"), ids, strict=False)))
+    url = f"https://shop.test/?to=bob@example.com&_sp={ids[3]}.1767323045678"
+    good = {"uid": "cust-100417", "duid": ids[4], "sid": ids[5], "url": url, "co": wrap([user, session])}
     track(process, port, good, {"uid": "cust-100418", "co": wrap([entity("com.acme/cart", {"items": 2})])})
     wait_until(lambda: any("cart" in request.path for request in receiver.requests))  # so it has left the buffer
     stop(daemon, process)
@@ -120,12 +125,17 @@ def test_a_lake_and_the_replay_of_a_day(daemon, receiver, tmp_path):
     (row,) = rows()
     assert (row["user_id"], row["user_ipaddress"]) == (sha256("cust-100417pepper"), "203.0.x.x")
     assert row["contexts_com_acme_user_1"][0]["email"] == sha256("ann@example.compepper")
-    assert "example.com" not in str(row)
+    assert row["refr_domain_userid"] == sha256(f"{ids[3]}pepper")
+    assert not re.search("example.com|5ec2e700", str(row))
 
     (day,) = tmp_path.glob("failed/2*")
     assert len(all_lines_in(day)) == 1
+    assert "failed/1999-01-01 does not exist" in daemon.run(config, b"", "replay", "failed/1999-01-01").stderr
+    *_, advice, failed_again = daemon.run(config, b"", "replay", str(day.parent)).stderr.splitlines()
+    assert advice.endswith("these files:")
     put_schema(tmp_path / "examples/collector/iglu", "com.acme/cart", {"properties": {"items": {"type": "integer"}}})
-    assert daemon.run(config, b"", "replay", str(day)).status == 0
+    assert daemon.run(config, b"", "replay", failed_again).status == 0
+    assert len(rows()) == 2
     assert {row["user_id"] for row in rows()} == {sha256(f"cust-10041{last}pepper") for last in "78"}
 
 

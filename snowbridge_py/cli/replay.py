@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -20,7 +20,7 @@ from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
 from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Choices, Resumption
-from snowbridge_py.workbench.samples import is_archive
+from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD
 
 
@@ -75,6 +75,8 @@ def _check_files(files: tuple[str, ...], config: Config) -> None:
     written = [path for target in config.targets for path in target.local_files() if path.is_file()]
     paths = [Path(name) for name in files if not is_archive(name)]
     for at, path in enumerate(paths):
+        if not path.exists():
+            raise FatalError(f"{path} does not exist")
         if not path.is_file():
             raise FatalError(f"{path} is not a file; it is read more than once, so a pipe will not do")
         if any(map(path.samefile, paths[:at])):
@@ -122,8 +124,18 @@ async def _replay(records: RecordFiles, survey: Survey, runs: list[tuple[Resumpt
                 break
     unsent = left_out + wanted - totals["read"] + totals["unacknowledged"]
     outcomes = f"{totals['kept']:,} written, {totals['filtered']:,} filtered, {totals['failed']:,} failed again"
+    outcomes += ", counted once for each route" * any(len(config.routes) > 1 for _, config in runs)
     _tell(f"{counted(totals['read'] - totals['unacknowledged'], 'record')} replayed: {outcomes}; {unsent:,} not sent")
+    if totals["failed"]:
+        _name_new_files(records.paths)
     exit_now(0 if is_well and not unsent and not totals["failed"] else 1)
+
+
+def _name_new_files(paths: Sequence[str]) -> None:
+    with contextlib.suppress(FatalError):
+        if new := [name for path in paths if is_archive(path) for name in added_since_it_was_read(path)]:
+            _tell("What failed again is in the folder that you replayed. Next time, replay only these files:", "yellow")
+            click.echo("\n".join(map(printable, new)), err=True)
 
 
 def _tell(text: str, colour: str | None = None) -> None:

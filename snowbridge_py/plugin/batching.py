@@ -36,7 +36,7 @@ class Batching(Settings):
 
 
 class TargetSettings(Settings):
-    default_limits: ClassVar[Limits]
+    default_limits: ClassVar[Limits] = Limits(max_batch_messages=100)
     # What the service allows in one request. Counts and sizes above it are lowered.
     service_limits: ClassVar[Limits | None] = None
 

@@ -169,7 +169,7 @@ def _skip(data: bytes, at: int, kind: int, depth: int) -> int:
             at = _skip(data, at + _FIELD.size, data[at], depth + 1)
         return at + 1
     if kind not in (_MAP, _SET, _LIST):
-        raise ValueError("it has a field of no known type")
+        raise ValueError("it has a field of no known type, so it may be text, or an event that is enriched already")
     kinds = data[at : (at := at + 1 + (kind == _MAP))]
     (count,) = _COUNT.unpack_from(data, at)
     at += _COUNT.size

@@ -24,7 +24,7 @@ class Survey:
 
 class RecordFiles:
     def __init__(self, paths: Sequence[str], config: Config, choices: Choices) -> None:
-        self._paths, self._config, self._choices = paths, config, choices
+        self.paths, self._config, self._choices = paths, config, choices
 
     def survey(self) -> Survey:
         survey = Survey()
@@ -46,7 +46,7 @@ class RecordFiles:
     def _records(self) -> Iterator[tuple[Place, Replayable | str]]:
         limit = self._config.failure_target.limits.max_message_bytes
         broken: dict[str, str] = {}
-        records = ((place, read_record(line, limit)) for place, line in read_lines(self._paths, broken))
+        records = ((place, read_record(line, limit)) for place, line in read_lines(self.paths, broken))
         for place, found in join_parts(records):
             yield (
                 place,

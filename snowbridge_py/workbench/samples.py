@@ -61,6 +61,13 @@ def _files(path: str) -> Iterable[tuple[str, AbstractContextManager[io.RawIOBase
     return ((store.name_of(stored.key), contents) for stored, contents in with_contents(store, objects))
 
 
+def added_since_it_was_read(url: str) -> list[str]:
+    """Raises FatalError."""
+    store, objects = _listed(url)
+    known = {stored.key for stored in objects}
+    return [store.name_of(stored.key) for stored in data_objects(store) if stored.key not in known]
+
+
 @cache
 def _listed(url: str) -> tuple[Store, list[StoredObject]]:
     """Once, since `replay` reads it several times while a daemon may be adding to it."""

@@ -26,7 +26,16 @@ _BLOCK = """transform {
   }
 }"""
 _STRATEGIES = {"e-mail": "hash", "IP": "anonymize_ip"}
-_COORDINATES = ("geo_latitude", "geo_longitude")
+_SNOWPLOW = "com.snowplowanalytics.snowplow"
+# What the trackers add by themselves, and no detector can tell by its form.
+_IDENTITIES = (
+    *IDENTITY_COLUMNS,
+    *(f"{_SNOWPLOW}.client_session.{key}" for key in ("userId", "sessionId", "previousSessionId")),
+    *(f"{_SNOWPLOW}.mobile_context.{key}" for key in ("appleIdfa", "appleIdfv", "androidIdfa", "openIdfa", "appSetId")),
+)
+_COORDINATES = [
+    f"{start}{key}" for start in ("geo_", f"{_SNOWPLOW}.geolocation_context.") for key in ("latitude", "longitude")
+]
 
 
 def suggested_block(fields: list[Found]) -> str:
@@ -43,7 +52,7 @@ def _options(found: Found, strategy: str) -> str:
 def _rules(fields: list[Found]) -> Iterator[tuple[Found, str]]:
     seen = set()
     for found in fields:
-        if found.name in IDENTITY_COLUMNS:
+        if found.name in _IDENTITIES:
             yield found, "anonymize_ip" if found.name == "user_ipaddress" else "hash"
         elif found.name in _COORDINATES:
             yield found, "redact"

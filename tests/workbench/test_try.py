@@ -6,7 +6,7 @@ import pty
 
 import pytest
 
-from tests.support.command import ROOT, block, chain, hcl, route, step, use
+from tests.support.command import DATA_ONLY, ROOT, block, chain, hcl, route, step, use
 from tests.support.events import entity, line, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, resolver_file
 
@@ -243,3 +243,18 @@ def test_fields_reads_our_json_and_gives_names_that_mask(daemon, output_format):
 def test_each_help_has_an_example_and_fits_80_columns(daemon, name):
     text = daemon.run(None, b"", name, "--help").stdout.decode()
     assert (f"    snowbridge-py {name} " in text, max(map(len, text.splitlines())) <= 80) == (True, True)
+
+
+def test_the_suggested_config_masks_what_the_trackers_add(daemon):
+    added = {
+        "client_session": {"userId": "secret-one", "sessionIndex": 4},
+        "mobile_context": {"appleIdfv": "secret-two"},
+        "geolocation_context": {"latitude": 51.50731, "longitude": -0.12762},
+    }
+    entities = [entity(f"com.snowplowanalytics.snowplow/{name}", data) for name, data in added.items()]
+    event = line(refr_domain_userid="secret-three", contexts=wrap(entities))
+    suggested = daemon.run(None, event, "fields", "--suggest", "-").stdout.decode()
+    (masked,) = daemon.run(suggested + DATA_ONLY, event, env={"PII_SALT": "pepper"}).lines
+    assert [text for text in (b"secret", b"51.5", b"0.12", b'"sessionIndex":4') if text in masked] == [
+        b'"sessionIndex":4'
+    ]
