@@ -15,7 +15,7 @@ test: $(INSTALLED)
 
 # The tests of what the accelerator speeds up, without it.
 test-python: $(INSTALLED)
-	SNOWBRIDGE_PY_ACCELERATOR=off $(BIN)/pytest -n auto -m "not integration and not slow" tests/snowplow tests/privacy \
+	SNOWBRIDGE_PY_ACCELERATOR=off $(BIN)/pytest -n auto -m "not integration" tests/snowplow tests/privacy \
 		tests/transforms tests/test_lines.py tests/enrich/test_payloads.py
 
 test-slow: $(INSTALLED)
@@ -25,12 +25,12 @@ test-slow: $(INSTALLED)
 test-integration: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadgroup -m integration
 
-# `make test`, with each dependency at the oldest version that pyproject.toml allows.
+# `make test` and `make test-slow`, with each dependency at the oldest version that pyproject.toml allows.
 test-floors: $(INSTALLED)
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(FLOORS)
 	$(BIN)/uv pip compile --quiet --python $(FLOORS) --resolution lowest-direct --no-deps pyproject.toml > $(FLOORS)/floors.txt
 	$(BIN)/uv pip install --quiet --python $(FLOORS) --compile-bytecode --constraint $(FLOORS)/floors.txt --editable ".[dev]"
-	$(FLOORS)/bin/pytest -n auto -m "not integration and not slow" $(ARGS)
+	$(FLOORS)/bin/pytest -n auto -m "not integration" $(ARGS)
 
 kafka: $(INSTALLED)
 	$(BIN)/python -m tests.support.real_kafka

@@ -135,12 +135,14 @@ def pytest_xdist_auto_num_workers():
 
 
 def pytest_itemcollected(item):
-    """A test is an integration test by the servers that it needs. Those on the Kafka broker share one process."""
+    """The servers that a test needs make it slow, or an integration test. Those on one broker share a process."""
     chosen = getattr(item, "callspec", None)
     names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
     if re.search(r"real_kafka|kinesalite|pstest|minio|real_database|jars", names):
         item.add_marker(pytest.mark.integration)
         item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
+    if re.search(r"mock_kafka|moto|fake_pubsub|fake_eventhub", names):
+        item.add_marker(pytest.mark.slow)
     if "real_kafka" in names:
         item.add_marker(pytest.mark.xdist_group("kafka"))
     elif "real_database" in names:

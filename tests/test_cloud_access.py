@@ -11,6 +11,8 @@ import pytest
 from tests.support.aws import error
 from tests.support.command import DATA_ONLY, block, hcl, lines_once, wait_until
 
+pytestmark = pytest.mark.slow
+
 ROLE = "arn:aws:iam::123456789012:role/bridge"
 
 

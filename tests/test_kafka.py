@@ -10,6 +10,8 @@ from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, read_
 from tests.support.events import line
 from tests.support.journal import Journal
 
+pytestmark = pytest.mark.slow
+
 
 def sarama_partition(key, count):
     digest = 0x811C9DC5
@@ -53,7 +55,6 @@ def test_a_new_group_can_start_at_the_newest_record(daemon, mock_kafka):
     assert b"TimeCreated:2026-03-04 05:06:07.12 +0000 UTC" in process.out.read_bytes()
 
 
-@pytest.mark.slow
 def test_membership_is_kept_while_the_target_is_down(daemon, mock_kafka):
     topic, messages = mock_kafka.new_topic(), [b"%d" % number for number in range(3000)]
     mock_kafka.put(topic, messages)
@@ -80,7 +81,6 @@ def test_a_failure_record_is_split_to_fit_with_its_key(daemon, mock_kafka):
 
 
 @pytest.mark.parametrize(("host", "cause"), [("127.0.0.1", "Connection refused"), ("a..invalid", "Failed to resolve")])
-@pytest.mark.slow
 def test_a_broker_that_cannot_be_reached_is_one_line(daemon, host, cause):
     # A name with an empty label fails before any name server is asked.
     done = daemon.run(block("target", "kafka", hcl(brokers=f"{host}:{free_port()}", topic_name="t")))

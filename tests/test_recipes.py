@@ -15,6 +15,8 @@ from tests.support.events import columns_of, entity, line, wrap
 from tests.support.object_stores import all_lines_in, lines_in
 from tests.support.payloads import PAGE_VIEW, SP, body, put_schema, resolver_file
 
+pytestmark = pytest.mark.slow
+
 # Some recipes start at the newest event, which a test could only race.
 FROM_THE_START = {"offsets_initial = -1": "offsets_initial = -2"}
 

@@ -19,6 +19,8 @@ from tests.support.events import entity, line, shared
 from tests.support.object_stores import KEY
 from tests.support.payloads import put_schema, resolver_file
 
+pytestmark = pytest.mark.slow
+
 REQUIRED = {"collector_tstamp": "2026-01-02 03:04:05.678", "event_id": "1", "v_collector": "c", "v_etl": "e"}
 ICEBERG = {"table": "atomic.events", "catalog": {"type": "sql", "uri": "sqlite:///catalog.db"}}
 

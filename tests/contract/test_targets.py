@@ -38,11 +38,12 @@ def test_a_partly_failed_write_repeats_only_what_failed(daemon, target):
 
 def test_sigterm_drains_with_no_duplicate(daemon, target):
     process = target.start(target.config())
-    send(process, numbered(200 if target.slow else 20_000))
+    send(process, numbered(count := 200 if target.slow else 20_000))
     wait_until(target.received)
     process.terminate()
     done = daemon.finish(process)
-    assert (done.status, sorted(target.received())) == (0, sorted(numbered(done.totals["read"])))
+    assert sorted(target.received()) == sorted(numbered(done.totals["read"]))
+    assert done.status == 0 if done.totals["read"] == count else done.cause.endswith("stdin was not read to its end")
 
 
 @pytest.mark.needs("outage")

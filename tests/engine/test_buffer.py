@@ -26,6 +26,8 @@ from tests.support.command import (
 from tests.support.journal import Journal, scripted
 from tests.support.reporters import all_reporters, probe
 
+pytestmark = pytest.mark.slow
+
 QUICKLY = "retry {\n transient { delay_ms = 20 }\n setup { delay_ms = 20 }\n}\n"
 PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
 

@@ -14,6 +14,8 @@ import pytest
 from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, is_gone, route, step, wait_until
 from tests.support.reporters import probe
 
+pytestmark = pytest.mark.slow
+
 PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
 
 
@@ -213,7 +215,6 @@ def test_when_one_pipeline_dies_all_stop_and_a_first_signal_lets_them_drain(daem
     assert daemon.finish(process).cause == "Pipeline 1 ended with signal 9, so all have stopped"
 
 
-@pytest.mark.slow
 def test_a_pipeline_that_hangs_does_not_keep_the_daemon_from_stopping(daemon, receiver):
     text = config(2, listener(free_port()), receiver).replace("= 2 }", "= 2\n shutdown_timeout_seconds = 1\n}")
     process = start(daemon, text.replace("engine {", "engine {\n"))

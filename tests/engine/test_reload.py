@@ -29,6 +29,8 @@ from tests.support.payloads import post, put_schema, resolver_file
 from tests.support.receiver import Receiver
 from tests.support.reporters import probe
 
+pytestmark = pytest.mark.slow
+
 PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
 ENDLESS = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
 
@@ -309,7 +311,6 @@ def test_monitoring_and_logs_change_too(daemon):
     assert "snowbridge_config_is_stale 0" in probe(running.process, "/metrics")[1]
 
 
-@pytest.mark.slow
 @pytest.mark.timeout(600)
 def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
     (daemon.folder / "main.py").write_text("BALLAST = b'x' * 10**6\ndef main(m):\n    return m")

@@ -38,6 +38,7 @@ def test_a_second_signal_exits_at_once(daemon, journal):
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT])
+@pytest.mark.slow
 def test_a_signal_to_the_whole_group_under_load_loses_and_repeats_nothing(daemon, journal, number):
     config = scripted(["m"], source="repeat = 100000000\nper_read = 100") + chain(use("scripted"))
     process = daemon.start(config, start_new_session=True)

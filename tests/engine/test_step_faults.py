@@ -53,6 +53,7 @@ def test_a_receipt_that_a_step_sets_is_ignored(daemon):
 
 @pytest.mark.parametrize("command", [(), ("validate",)])
 @pytest.mark.parametrize("hang", ["import time; time.sleep(1000)", "import ctypes; ctypes.PyDLL(None).sleep(1000)"])
+@pytest.mark.slow
 def test_a_script_that_hangs_at_import_stops_the_start(daemon, hang, command):
     (daemon.folder / "hang.py").write_text(hang)
     done = daemon.run(

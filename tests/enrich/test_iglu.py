@@ -154,6 +154,7 @@ def test_the_cache_can_be_off(registry, receiver, settings):
     "answer",
     [None, 500, 429, 400, 401, 403, 405, (200, b"<html>"), (200, b"{", {"Content-Length": 9, "Connection": "close"})],
 )
+@pytest.mark.slow
 def test_an_outage_makes_no_bad_row_and_keeps_old_schemas(registry, receiver, clock, answer):
     enrich = registry(cacheTtl=5)
     enrich(having("a/known"))

@@ -12,6 +12,8 @@ from tests.support.journal import scripted
 from tests.support.receiver import Receiver
 from tests.support.reporters import all_reporters, sentry_dsn, sentry_events
 
+pytestmark = pytest.mark.slow
+
 STEP = chain(use("scripted"))
 QUICKLY = "retry {\n transient { delay_ms = 1 }\n setup {\n delay_ms = 300\n max_attempts = 0\n }\n}\n"
 MIXED = scripted(
@@ -167,7 +169,6 @@ def test_no_reporter_stops_the_flow(daemon, receiver, stalls):
     assert ("not all sent" if stalls else "failed to send metadata event") in done.stderr
 
 
-@pytest.mark.slow
 def test_a_look_up_that_hangs_holds_no_thread_of_the_flow(daemon):
     hang = "import socket, time\nsocket.getaddrinfo = lambda *_, **__: time.sleep(600)\n"
     (daemon.folder / "sitecustomize.py").write_text(hang)

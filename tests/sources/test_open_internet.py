@@ -23,6 +23,8 @@ from tests.support.events import columns_of, entity, wrap
 from tests.support.journal import GATED, Journal
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, body, resolver_file
 
+pytestmark = pytest.mark.slow
+
 ENRICH = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS))
 
 
@@ -172,7 +174,6 @@ def test_a_silent_connection_lasts_until_the_idle_timeout(daemon):
         assert statuses(silent, 2) == [200]
 
 
-@pytest.mark.slow
 def test_small_requests_that_become_a_great_deal_take_bounded_memory(daemon):
     collector = Collector(
         daemon, block("target", "silent"), ENRICH.replace("{", "{\nworker_pool = 2", 1), ack_timeout_ms=100_000

@@ -7,6 +7,8 @@ from tests.support.dev import Dev
 from tests.support.events import columns_of, entity, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, SP, in_base64, put_schema
 
+pytestmark = pytest.mark.slow
+
 PRODUCT, BAD_PRODUCT = entity("com.acme/product", {"sku": "A"}), entity("com.acme/product", {"sku": 5})
 USER = entity("com.acme/user", {"email": "ann@example.com"})
 FAILURES = "contexts_com_snowplowanalytics_snowplow_failure_1"

@@ -73,6 +73,7 @@ def test_a_changed_payload_resumes_where_it_failed_and_one_as_read_is_always_mas
 
 
 @pytest.mark.parametrize("record_format", ["snowplow", "event_forwarding"])
+@pytest.mark.slow
 def test_a_resumed_payload_that_fails_again_is_not_called_as_read(daemon, record_format):
     daemon.transform(MASKING + script("true"), [line(user_id="ann")])
     config = chain(MASKING, script("true")) + FAILURE_FILE + f'failure_parser {{ format = "{record_format}" }}'

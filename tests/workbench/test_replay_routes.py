@@ -4,6 +4,8 @@ import pytest
 
 from tests.support.command import FAILURE_FILE, block, chain, read_lines, route, use
 
+pytestmark = pytest.mark.slow
+
 FORWARDING = 'failure_parser { format = "event_forwarding" }\n'
 
 

@@ -7,6 +7,8 @@ import pytest
 from tests.support.command import DATA_ONLY, FAILURE_FILE, HASHING, block, chain, read_lines, route, use, wait_until
 from tests.support.events import columns_of, entity, line
 
+pytestmark = pytest.mark.slow
+
 ROUTES = route("masked", DATA_ONLY, HASHING) + route("raw", block("target", "silent")) + FAILURE_FILE
 
 
