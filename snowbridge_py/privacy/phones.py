@@ -17,7 +17,8 @@ _CANDIDATE = re.compile(
 )
 _GOES_ON = re.compile(r"(?!(?:x|ext)\.? ?[0-9]{1,6}\b)[0-9A-Za-z]|[.:][0-9]|-[0-9a-f]{4}\b")
 _DIGITS = re.compile("[0-9]+")
-_FRACTION = re.compile(r"\+?[0-9]+\.[0-9]+")
+_FRACTION = re.compile(r"[0-9]+\.[0-9]+")
+_AREA_AND_REST = re.compile(r"[0-9]+-[0-9]+")
 _SHORTEST = 9
 
 
@@ -31,7 +32,7 @@ def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
             if (
                 end - start >= _SHORTEST
                 and not _GOES_ON.match(text, end)
-                and (number := _number(text[start:end], regions))
+                and (number := _number(text[start:end], regions, is_whole=end == found.end(1)))
             ):
                 is_in_brackets = text[start] == "(" and ")" not in text[start:end]
                 yield Match(start + is_in_brackets, done := end, number)
@@ -39,7 +40,7 @@ def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
 
 
 @lru_cache(1024)
-def _number(written: str, regions: tuple[str, ...]) -> str | None:
+def _number(written: str, regions: tuple[str, ...], *, is_whole: bool) -> str | None:
     groups = _DIGITS.findall(written)
     if not 8 <= len(digits := "".join(groups)) <= 16 or _FRACTION.fullmatch(written):
         return None
@@ -49,19 +50,31 @@ def _number(written: str, regions: tuple[str, ...]) -> str | None:
             number = phonenumbers.parse("+" * is_international + digits, region)
         except phonenumbers.NumberParseException:
             continue
-        if phonenumbers.is_valid_number(number) and (is_international or _is_usual(written, number)):
+        if phonenumbers.is_valid_number(number) and (
+            not _is_signed_fraction(written, number)
+            if is_international
+            else _is_usual(written, number, is_whole=is_whole)
+        ):
             return phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.E164)
     return None
 
 
-def _is_usual(written: str, number: phonenumbers.PhoneNumber) -> bool:
+def _is_signed_fraction(written: str, number: phonenumbers.PhoneNumber) -> bool:
+    """Domain registries write +1.4155552671. With its dot anywhere else, that is a fraction."""
+    return bool(_FRACTION.fullmatch(written, 1)) and not written.startswith(f"+{number.country_code}.")
+
+
+def _is_usual(written: str, number: phonenumbers.PhoneNumber, *, is_whole: bool) -> bool:
     """Most runs of ten digits are a valid number somewhere, so it needs its leading 0 or its usual groups."""
     groups = _DIGITS.findall(written)
     usual = _DIGITS.findall(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
     dialled = tuple(f"{way_out}{number.country_code}" for way_out in ("00", "011"))
     if groups[0].startswith("00") or (groups[0] == "011" and "".join(groups).startswith(dialled)):
         return len(groups) > 1 and "".join(groups).startswith(dialled)
-    if written.startswith(f"({usual[0]})"):
+    # The start of a longer run of groups, such as an order number, can look like an area code and the rest.
+    if written.startswith(f"({usual[0]})") or (
+        is_whole and groups[0] == usual[0] and _AREA_AND_REST.fullmatch(written)
+    ):
         return "".join(groups) == "".join(usual)
     if groups[0].startswith("0"):
         return "".join(groups) == "".join(usual)

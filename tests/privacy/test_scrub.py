@@ -41,7 +41,8 @@ HARMLESS = [
     "4111111111111112",
     "41111111-1111-1111-1111-415555267100",
     "aaaaaaaa-0207-9460-9581-aaaaaaaaaaaa",
-    "+44.2079460958",
+    "+14.155552671",
+    "415-5552671-1234567",
     "12:30:45",
     "hero@mobile.webm vue@next.min.js",
     "00:1a:2b:3c:4d:5e",
@@ -143,9 +144,10 @@ def test_real_and_generated_events_change_only_where_they_are_personal(daemon):
     assert changed(without_users.lines) == {"user_ipaddress"}
 
 
-def test_american_ways_to_write_a_phone_number(apply):
-    scrubbed = apply(step("scrub", detect={"phone": "redact"}), Message(b'["(415)5552671", "011 44 20 7946 0958"]'))
-    assert scrubbed.data == b'["[REDACTED]","[REDACTED]"]'
+@pytest.mark.parametrize("number", ["(415)5552671", "415-5552671", "+1.4155552671", "011 44 20 7946 0958"])
+def test_american_ways_to_write_a_phone_number(apply, number):
+    scrubbed = apply(step("scrub", detect={"phone": "redact"}), Message(f'["call {number}."]'.encode()))
+    assert scrubbed.data == b'["call [REDACTED]."]'
 
 
 def test_only_the_match_changes_and_one_address_has_one_hash(daemon):
