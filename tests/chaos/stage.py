@@ -83,14 +83,21 @@ class Stage:
 
     def reload(self, spoil=None):
         """To a config with another step and another target, unless `spoil` makes something else of its text."""
-        path, daemon = self.disk.with_name("config.hcl"), self.daemon
         # A good one is refused too if an impatient daemon cannot drain in time.
         outcome = "The reload was refused" if spoil else "Reloaded the config" + "|was refused" * self.is_impatient
         before = len(re.findall(outcome, self.log()))
-        with self._pipe_lock:
-            self._version += not spoil
-            path.write_text((spoil or str)(self._config()))
-            daemon.send_signal(signal.SIGHUP)
+
+        def signalled():
+            with self._pipe_lock:
+                # One that is still starting would take a spoilt config for its first.
+                if b"Starting snowbridge-py" not in Path(self._log.name).read_bytes()[self._logged_before :]:
+                    return None
+                self._version += not spoil
+                self.disk.with_name("config.hcl").write_text((spoil or str)(self._config()))
+                self.daemon.send_signal(signal.SIGHUP)
+                return self.daemon
+
+        daemon = wait_until(signalled, 90)
         wait_until(lambda: len(re.findall(outcome, self.log())) > before or self.daemon is not daemon, 90)
 
     def log(self):
@@ -126,7 +133,7 @@ class Stage:
         return 200
 
     def _start(self):
-        self._rest = b""
+        self._rest, self._logged_before = b"", Path(self._log.name).stat().st_size
         self.daemon = self._command.start(self._config(), stdout=subprocess.PIPE, stderr=self._log, bufsize=0)
         os.set_blocking(self.daemon.stdout.fileno(), False)
 
