@@ -83,11 +83,17 @@ class _Sink:
         return 200
 
 
+def _own_mb(process):
+    """Without the pages of libraries. The kernel drops those when they are idle, which would hide a leak."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
+
+
 def _sample(daemon):
     family = [main := psutil.Process(daemon.pid), *main.children()]
     return {
-        "MB, all processes": sum(process.memory_info().rss for process in family) / 1e6,
-        "MB, the main process": main.memory_info().rss / 1e6,
+        "MB, all processes": sum(map(_own_mb, family)),
+        "MB, the main process": _own_mb(main),
         "processes": len(family),
         "file descriptors": sum(process.num_fds() for process in family),
         "threads": sum(process.num_threads() for process in family),
