@@ -21,7 +21,19 @@ import pyarrow.parquet as pq
 
 from benchmarks.jobs import COLLECTOR, ENRICHMENT, MASKING, opensnowcat
 from benchmarks.make_events import AGENTS
-from tests.support.command import ROOT, Command, block, chain, free_port, hcl, read_lines, route, step, wait_until
+from tests.support.command import (
+    ROOT,
+    Command,
+    block,
+    chain,
+    free_port,
+    hcl,
+    own_mb,
+    read_lines,
+    route,
+    step,
+    wait_until,
+)
 from tests.support.events import entity, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body
 from tests.support.receiver import Receiver
@@ -83,17 +95,11 @@ class _Sink:
         return 200
 
 
-def _own_mb(process):
-    """Without the pages of libraries. The kernel drops those when they are idle, which would hide a leak."""
-    memory = process.memory_info()
-    return (memory.rss - memory.shared) / 1e6
-
-
 def _sample(daemon):
     family = [main := psutil.Process(daemon.pid), *main.children()]
     return {
-        "MB, all processes": sum(map(_own_mb, family)),
-        "MB, the main process": _own_mb(main),
+        "MB, all processes": sum(map(own_mb, family)),
+        "MB, the main process": own_mb(main),
         "processes": len(family),
         "file descriptors": sum(process.num_fds() for process in family),
         "threads": sum(process.num_threads() for process in family),

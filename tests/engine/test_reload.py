@@ -18,6 +18,7 @@ from tests.support.command import (
     chain,
     free_port,
     hcl,
+    own_mb,
     read_lines,
     route,
     step,
@@ -328,7 +329,7 @@ def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
         running.through(b"{}")
         if number in (20, 100):
             time.sleep(0.5)
-            samples.append((main.memory_info().rss / 1e6, main.num_fds(), main.num_threads(), len(main.children())))
+            samples.append((own_mb(main), main.num_fds(), main.num_threads(), len(main.children())))
     (megabytes, *counts), (megabytes_after, *counts_after) = samples
     print(samples)
     assert megabytes_after < megabytes + 5, samples

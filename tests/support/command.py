@@ -54,6 +54,12 @@ def is_gone(process):
     return True
 
 
+def own_mb(process):
+    """Without the pages of libraries. The kernel drops those when they are idle, which would hide a leak."""
+    memory = process.memory_info()
+    return (memory.rss - memory.shared) / 1e6
+
+
 def read_lines(path):
     """The finished lines of a file that may not exist yet."""
     return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
