@@ -332,5 +332,6 @@ def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
             samples.append((own_mb(main), main.num_fds(), main.num_threads(), len(main.children())))
     (megabytes, *counts), (megabytes_after, *counts_after) = samples
     print(samples)
-    assert megabytes_after < megabytes + 5, samples
+    # A thread's first reload adds up to 4 MB, once. Configs that stayed alive would add 70.
+    assert megabytes_after < megabytes + 10, samples
     assert all(after <= before + 1 for before, after in zip(counts, counts_after, strict=True)), samples
