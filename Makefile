@@ -78,7 +78,8 @@ $(INSTALLED): pyproject.toml native/Cargo.toml $(wildcard native/src/*.rs)
 	@echo "Installing into .venv" >&2
 	@$(PYTHON) -m venv .venv >&2
 	@rm -f snowbridge_py/support/_native.*.so # a failed build must not leave the last one in use
-	@$(BIN)/python -m pip install --quiet --editable ".[dev]" >&2
+	@$(BIN)/python -m pip install --quiet uv >&2 # it installs the rest in half of pip's time
+	@$(BIN)/uv pip install --quiet --python .venv --compile-bytecode --reinstall-package snowbridge-py --editable ".[dev]" >&2
 	@touch $@
 
 # Only what config.hcl.example imports, and no accelerator. Set-up talks on stderr, so that `make demo | jq` sees only events.

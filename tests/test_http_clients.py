@@ -15,6 +15,8 @@ from tests.support.events import entity, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, put_enrichment, resolver_file
 from tests.support.receiver import Receiver
 
+pytestmark = pytest.mark.slow
+
 PAYLOAD = base64.b64encode(post({"co": wrap([entity("a/b", {})])}))
 
 

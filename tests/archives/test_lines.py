@@ -17,6 +17,8 @@ from tests.support.events import line
 from tests.support.journal import Journal, scripted
 from tests.support.object_stores import Bucket, all_lines_in, files_in, lines_in
 
+pytestmark = pytest.mark.slow
+
 NAME = r"\d{4}-\d\d-\d\d-\d{6}-[0-9a-f-]{36}"
 
 
@@ -153,7 +155,6 @@ def test_a_small_buffer_does_not_wait_for_the_file(daemon):
     assert daemon.run(config, (b"x" * 1000 + b"\n") * 3000).totals["kept"] == 3000
 
 
-@pytest.mark.slow
 def test_a_rebalance_finishes_the_file(daemon, mock_kafka):
     mock_kafka.put(topic := mock_kafka.new_topic(), [b"a"])
     first = daemon.start(mock_kafka.source(topic) + archive())

@@ -13,6 +13,8 @@ from tests.support.command import DATA_ONLY, block, hcl, wait_until
 from tests.support.journal import Journal
 from tests.support.object_stores import AZURE_KEY, new_container, serve_azurite
 
+pytestmark = pytest.mark.slow
+
 
 def source(**options):
     return block("source", "archive", hcl(**{"url": "in"} | options))

@@ -2,10 +2,13 @@ import base64
 import resource
 
 import psutil
+import pytest
 
 from snowbridge_py.engine.workers.cpus import usable_cpus
 from tests.support.command import DATA_ONLY, block, chain, is_gone, read_lines, use, wait_until
 from tests.support.journal import scripted
+
+pytestmark = pytest.mark.slow
 
 STEP = chain(use("scripted", 'suffix = "!"'))
 

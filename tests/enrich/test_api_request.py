@@ -9,6 +9,8 @@ from tests.support.enrichments import NO_CACHE, as_lines, derived, enrich_steps,
 from tests.support.events import entity, wrap
 from tests.support.payloads import post, put_schema
 
+pytestmark = pytest.mark.slow
+
 FOUND = (200, b'{"profile": {"tier": 2, "spent": 19.90}}')
 
 

@@ -17,6 +17,8 @@ from tests.support.events import columns_of
 from tests.support.journal import GATED
 from tests.support.payloads import EXAMPLE_SCHEMAS, body
 
+pytestmark = pytest.mark.slow
+
 ID = str(uuid.uuid4())
 
 

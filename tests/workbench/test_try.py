@@ -10,6 +10,8 @@ from tests.support.command import DATA_ONLY, ROOT, block, chain, hcl, route, ste
 from tests.support.events import entity, line, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, resolver_file
 
+pytestmark = pytest.mark.slow
+
 ANN = "ann+1@example.com"
 
 
