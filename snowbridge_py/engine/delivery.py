@@ -38,8 +38,9 @@ class Delivery:
         self._refused: set[int] = set()
         self._strikes: Counter[int] = Counter()
         self._set_aside: list[tuple[Suspect, int]] = []
-        self._first_refusal = 0
-        self._has_rejected = False
+        # The number of the last refused write, and those of its messages that have not been accepted since.
+        self._refused_at = 0
+        self._unexplained: set[int] = set()
 
     @property
     def _is_searching(self) -> bool:
@@ -69,8 +70,6 @@ class Delivery:
         if len(self._set_aside) == 1 and not self._groups:  # so it alone explains the refusals that it was part of
             suspect, strikes = self._set_aside[0]
             suspect.strikes_in_company = strikes
-        elif suspects and self._first_refusal and not (self._set_aside or self._groups or self._has_rejected):
-            suspects.saw_recovery(self._first_refusal)
         destination.status.batches.remove(self._status)
         self._not_in_doubt()
 
@@ -90,9 +89,13 @@ class Delivery:
 
     async def _write_first(self) -> "Retries":
         retries = await self._destination.write(self._groups[0], self._status)
-        self._groups.popleft()
+        written = self._groups.popleft()
         if retries:
             self._groups.appendleft([single for single, _ in retries])
+        elif self._unexplained and (suspects := self._destination.suspects):
+            self._unexplained.difference_update(map(id, written))
+            if not self._unexplained:
+                suspects.saw_recovery(self._refused_at)
         return retries
 
     async def _after_failure(self, retries: "Retries") -> None:
@@ -113,15 +116,14 @@ class Delivery:
             if rest := [single for single, _ in retries if not suspects.is_known(single)]:
                 self._groups.appendleft(rest)
             self._destination.reject(known)
-            self._has_rejected = True
         return bool(known)
 
     async def _after_refusal(self, retries: "Retries", suspects: Suspects) -> None:
         destination, retry, is_alone = self._destination, retries[0][1], len(retries) == 1
         suspects.in_doubt.add(self)
         self._refusals += 1
-        self._first_refusal = self._first_refusal or destination.writes_started
-        self._refused.update(id(single) for single, _ in retries)
+        self._refused_at, self._unexplained = destination.writes_started, {id(single) for single, _ in retries}
+        self._refused |= self._unexplained
         if self._refusals_without_wait:
             self._refusals_without_wait -= 1
             if is_alone:
@@ -154,7 +156,6 @@ class Delivery:
         if self._destination.schedules["transient"].invalid_after_max or not suspects.have_room_for(len(singles)):
             self._destination.end_attempts([(single, retry) for single in singles], self._failed_writes)
             self._groups.clear()
-            self._has_rejected = True
             return
         self._groups = deque([single] for single in singles)
         while self._groups:

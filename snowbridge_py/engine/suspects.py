@@ -1,7 +1,7 @@
 """Messages that a target has refused alone. They wait outside the write slots until evidence decides their case.
 
 A strike is a refusal that is followed by an accepted write of another message, the witness. An outage has no witnesses,
-so it fails nothing.
+so it fails nothing. A target that fails at random does have them, so each retest must be refused several times.
 """
 
 import asyncio
@@ -20,6 +20,10 @@ if TYPE_CHECKING:
     from snowbridge_py.engine.destination import Destination
 
 STRIKES = 3
+# Three refusals alone would fail one good suspect in eight at a target that refuses half of all writes.
+_WRITES_PER_RETEST = 8
+# For this long after a verdict, and until a recovery, one write is enough. Else a stream of bad messages would crawl.
+_STEADY_SECONDS = 60
 # More than the strikes need, since some of them may be bad too.
 WITNESSES = 2 * STRIKES
 # More different messages than this, all refused with none accepted, are taken for an outage.
@@ -63,7 +67,7 @@ class Suspects:
         self._status = BatchStatus(holds_suspects=True)
         # Without a witness, they share one schedule, so an outage gets one request for each wait.
         self._failed_writes: Counter[RetryClass] = Counter()
-        self._next_guess_at = self._hold_until = 0.0
+        self._next_guess_at = self._hold_until = self._steady_until = 0.0
         # When refused messages were accepted after all, and the number of the last such write.
         self._recoveries: deque[float] = deque(maxlen=_MOST_SIGNS)
         self._last_recovery = 0
@@ -102,6 +106,7 @@ class Suspects:
 
     def saw_recovery(self, refused_at: int) -> None:
         """All that this write held has been accepted since. Writes that failed side by side count as one."""
+        self._steady_until = 0
         if refused_at > self._last_recovery:
             self._recoveries.append(_now())
             self._last_recovery = self._destination.writes_started
@@ -184,7 +189,11 @@ class Suspects:
     async def _retest(self, waiting: list[Suspect]) -> None:
         destination, is_guess = self._destination, waiting is not self._to_retest
         self._in_write = suspect = waiting.pop(0)
-        retries = await destination.write([suspect.single], self._status)
+        # A guess may meet an outage, which must get no more requests.
+        for _ in range(1 if is_guess or _now() < self._steady_until else _WRITES_PER_RETEST):
+            retries = await destination.write([suspect.single], self._status)
+            if not (retries and is_refusal(retries[0][1])) or destination.is_broken:
+                break
         if retries:
             suspect.retry = retries[0][1]
             if is_refusal(suspect.retry):
@@ -234,6 +243,7 @@ class Suspects:
 
     def _convict(self, suspect: Suspect) -> None:
         self._convicted.append(hash(suspect.single.messages.lines))
+        self._steady_until = _now() + _STEADY_SECONDS
         self._destination.reject([(suspect.single, suspect.retry.failure)])
 
     def give_up(self) -> None:

@@ -49,7 +49,7 @@ def test_a_bad_message_fails_alone_wherever_it_stands_in_the_last_batch(position
         simulation.source.put(sent := texts(300, {250 + position}))
         assert simulation.finish()
         assert_sorted_out(simulation, target, sent)
-        assert (len(target.writes) < 30, simulation.loop.time() < 10) == (True, True)
+        assert (len(target.writes) < 45, simulation.loop.time() < 10) == (True, True)
 
 
 @given(st.sets(st.integers(0, 249), max_size=3), BATCH_SIZES, SLOTS, st.sampled_from([None, 0, 1]))
@@ -107,15 +107,34 @@ def test_an_outage_stops_the_run_without_multiplying_the_requests(size, most_wri
         assert len(target.writes) <= most_writes  # 30 is six for each slot, as without any search
 
 
-@pytest.mark.parametrize(("share", "size", "slots"), [(0.2, 50, 5), (0.5, 50, 5), (0.5, 5, 1), (0.66, 50, 5)])
-@pytest.mark.parametrize("seed", range(3))
-def test_a_target_that_fails_at_random_fails_no_good_message(share, size, slots, seed):
-    rng = random.Random(seed)
-    with running(size, slots, max_attempts=0) as (simulation, target):
-        target.answer = lambda batch: [REFUSED if rng.random() < share else ACCEPTED] * len(batch)
-        simulation.source.put(sent := texts(1000))
+@pytest.mark.parametrize(
+    ("share", "size", "slots"), [(0.2, 50, 5), (0.5, 50, 5), (0.5, 5, 1), (0.5, 1, 5), (0.66, 50, 5)]
+)
+def test_a_target_that_fails_at_random_fails_no_good_message(share, size, slots):
+    """The risk is at the start, before the target has shown its kind, so these are many short runs."""
+    rng = random.Random(0)
+    for _ in range(40):
+        with running(size, slots, max_attempts=0) as (simulation, target):
+            target.answer = lambda batch: [REFUSED if rng.random() < share else ACCEPTED] * len(batch)
+            simulation.source.put(sent := texts(20 * size))
+            assert simulation.finish()
+            assert_sorted_out(simulation, target, sent)
+
+
+def test_a_message_that_is_refused_ten_times_while_others_pass_is_delivered():
+    with running(1) as (simulation, target):
+        target.answer = lambda one: [REFUSED if one == ["good 0"] and target.writes.count(one) < 10 else ACCEPTED]
+        simulation.source.put(sent := texts(30))
         assert simulation.finish()
         assert_sorted_out(simulation, target, sent)
+
+
+def test_a_stream_of_bad_messages_costs_few_writes_for_each():
+    with running(1) as (simulation, target):
+        simulation.source.put(sent := texts(600, range(0, 500, 10)))
+        assert simulation.finish()
+        assert_sorted_out(simulation, target, sent)
+        assert len(target.writes) < 550 + 50 * 6
 
 
 def test_a_bad_message_that_is_sent_again_fails_at_once():

@@ -153,6 +153,14 @@ def test_a_service_that_fails_at_random_fails_no_event(daemon, folder, receiver)
     assert (len(done.events), done.rows) == (150, [])
 
 
+def test_a_key_that_is_refused_nine_times_while_others_pass_gets_its_result(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    unlucky = iter([500] * 9)
+    receiver.answer = lambda request: next(unlucky, FOUND) if request.path == "/bob" else FOUND
+    done = run_enrich(daemon, users("ann", "bob"))
+    assert (len(done.events), done.rows, list(unlucky)) == (2, [], [])
+
+
 def test_the_last_good_result_outlasts_an_outage(daemon, folder, receiver):
     put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
     receiver.answer_in_turn(FOUND, then=503)

@@ -185,6 +185,19 @@ def test_a_400_for_one_name_stalls_nothing(registry, receiver, status):
     assert f"status {status}" in json.dumps(registry()(having("a/odd"))[0].messages)
 
 
+@pytest.mark.parametrize(("errors", "expected"), [(11, "event_id"), (12, "status 500")])
+def test_a_500_for_one_name_fails_its_event_only_if_it_lasts(registry, receiver, clock, errors, expected):
+    answers = iter([500] * errors)
+    receiver.answer = lambda request: next(answers, (200, b"{}")) if "/odd/" in request.path else 404
+    enrich = registry()
+    for _ in range(2):
+        with pytest.raises(RetryLaterError, match="status 500"):
+            enrich(having("a/odd"))
+        clock(60)
+    (result,) = enrich(having("a/odd"))
+    assert expected in json.dumps(getattr(result, "messages", result))
+
+
 def test_the_api_key_follows_no_redirect_to_another_site(registry, receiver):
     with Receiver() as other:
         other.answer = lambda _: (200, b"{}")

@@ -1,6 +1,7 @@
 """The real engine in this process, on a clock that jumps, with workers and plugins that a test controls."""
 
 import asyncio
+import random
 import selectors
 
 from snowbridge_py.config.model import Config, Route, Step
@@ -115,6 +116,7 @@ class Simulation:
     """`routes` has a list of transforms and a target for each name."""
 
     def __init__(self, routes, shared=(), source=None, **settings):
+        random.seed(0)  # the jitter of retries decides the order of writes
         self.loop = JumpingLoop()
         self.source = source or QueueSource()
         self.filtered, self.failed = ListTarget("filter target"), ListTarget("failure target", max_message_bytes=1200)

@@ -16,8 +16,11 @@ MAX_SCHEMA_BYTES = 4 * 1024 * 1024
 
 _TIMEOUT_SECONDS = 5
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
-# Errors for one name, each followed by a proper answer for another, after which that name is at fault.
-_STRIKES = 3
+# Errors for one name, each followed by a proper answer for another, after which that name is at fault. A registry that
+# fails at random gives three of those too often. The pauses let a short fault pass.
+_STRIKES, _STRIKES_BETWEEN_PAUSES = 12, 4
+# A registry that fails at random would soon give three such errors for a good name, so each strike takes several.
+_ERRORS_PER_STRIKE = 4
 _ORDINARY_KEY = "com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-0"
 
 
@@ -87,19 +90,24 @@ class Repository:
         if connection.embedded:
             return _read(Path(connection.embedded.path), key)
         assert connection.http
-        try:
-            return _get(connection.http, key)
-        except _DoubtfulError as doubt:
-            # Anybody can send an unknown schema's name, which must not stall the flow while the registry is well.
-            if not self._is_well(connection.http, key, doubt):
-                raise
-            raise _client_failure(doubt) from None
-        except _ServerError as error:
-            is_up = self._is_well(connection.http, key, error)
-            self._strikes = {key: self._strikes.get(key, 0) + 1} if is_up else {}
-            if self._strikes.get(key, 0) < _STRIKES:
-                raise
-            raise _client_failure(error) from None
+        strikes, self._strikes = self._strikes.get(key, 0), {}
+        while True:
+            try:
+                return _get(connection.http, key)
+            except _DoubtfulError as doubt:
+                # Anybody can send an unknown schema's name, which must not stall the flow while the registry is well.
+                if not self._is_well(connection.http, key, doubt):
+                    raise
+                raise _client_failure(doubt) from None
+            except _ServerError as error:
+                if not self._is_well(connection.http, key, error):
+                    raise
+                strikes += 1
+                if strikes % _STRIKES_BETWEEN_PAUSES == 0:
+                    self._strikes = {key: strikes}
+                    if strikes < _STRIKES:
+                        raise
+                    raise _client_failure(error) from None
 
     def _is_well(self, connection: Http, key: str, doubt: Exception) -> bool:
         """Whether another request gets a proper answer."""

@@ -20,9 +20,12 @@ from snowbridge_py.support.waits import wait_after
 T = TypeVar("T")
 Key = tuple[Any, ...]
 
-_STRIKES = 3
-# A service that fails at random refuses a good key several times in a row.
+# A service that fails at random refuses a good key several times in a row. With a witness after each refusal, ten
+# strikes by chance are at most one in a million, whatever share of the requests fails.
+_STRIKES, _SECONDS_BETWEEN_STRIKES = 10, 0.02
 _STRIKES_IF_UNSTEADY, _UNSTEADY_SECONDS = 20, 1800
+# Each timeout holds up the batch, so fewer are enough, and more witnesses make up for that.
+_STRIKES_OF_SILENCE, _WITNESSES_OF_SILENCE = 3, 8
 # After so many keys in a row without any answer, the others are not tried.
 _SILENCES_OF_AN_OUTAGE = 16
 _PAUSE_SECONDS = 5
@@ -78,6 +81,10 @@ class Lookups(Generic[T]):
     def _loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.new_event_loop()
 
+    @property
+    def _is_steady(self) -> bool:
+        return self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
+
     def results(self, keys: Iterable[Key]) -> dict[Key, T | KeyFailedError]:
         """It blocks. Raises RetryLaterError."""
         found: dict[Key, T | KeyFailedError] = {}
@@ -107,18 +114,20 @@ class Lookups(Generic[T]):
                 return found
             # A limit on all requests also refuses the witness before long, whatever its rhythm.
             is_throttle = any(error.is_throttle for error in doubtful.values())
-            for _ in range(1 + is_throttle * (strikes % 3)):
+            has_silence = any(error.is_silence for error in doubtful.values()) and self._is_steady
+            for _ in range(_WITNESSES_OF_SILENCE if has_silence else 1 + is_throttle * (strikes % 3)):
                 if not await self._is_up(doubtful, None if is_throttle else self._made_up):
                     raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
             strikes += 1
-            is_steady = not is_throttle and self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
+            is_steady = self._is_steady and not is_throttle
             for key, error in doubtful.items():
-                is_proven = key in self._convicted or strikes >= (_STRIKES if is_steady else _STRIKES_IF_UNSTEADY)
+                usual = _STRIKES_OF_SILENCE if error.is_silence else _STRIKES
+                is_proven = key in self._convicted or strikes >= (usual if is_steady else _STRIKES_IF_UNSTEADY)
                 if is_proven and not isinstance(error, _NotAskedError):
                     found[key] = self._convict(key, error)
             if not (keys := [key for key in doubtful if key not in found]):
                 return found
-            await asyncio.sleep(wait_after(strikes, 0.05, 0.2))
+            await asyncio.sleep(_SECONDS_BETWEEN_STRIKES if is_steady else wait_after(strikes, 0.05, 0.2))
 
     async def _ask_all(self, keys: list[Key]) -> dict[Key, T | KeyFailedError | UnansweredError]:
         answers: dict[Key, T | KeyFailedError | UnansweredError] = {}
