@@ -29,7 +29,9 @@ WITNESSES = 2 * STRIKES
 # More different messages than this, all refused with none accepted, are taken for an outage.
 MOST_WITHOUT_WITNESS = 8
 # A target that fails at random refuses good messages several times in a row. Each recent sign of that asks for more.
-_STRIKES_PER_SIGN, _MOST_SIGNS, _SIGN_SECONDS = 6, 6, 1800
+_STRIKES_PER_SIGN, _MOST_SIGNS = 6, 6
+# A sign is old after both. Time alone passes in the long waits of a target that mostly fails.
+_SIGN_SECONDS, _SIGN_ACCEPTED_WRITES = 1800, 100
 _MOST_REMEMBERED = 1000
 _NO_WITNESS = (
     ". It refused the last {} messages one by one, and no other was left to show whether it is down. To send such "
@@ -68,15 +70,18 @@ class Suspects:
         # Without a witness, they share one schedule, so an outage gets one request for each wait.
         self._failed_writes: Counter[RetryClass] = Counter()
         self._next_guess_at = self._hold_until = self._steady_until = 0.0
-        # When refused messages were accepted after all, and the number of the last such write.
-        self._recoveries: deque[float] = deque(maxlen=_MOST_SIGNS)
-        self._last_recovery = 0
+        # When refused messages were accepted after all: the time, and the count of accepted writes.
+        self._recoveries: deque[tuple[float, int]] = deque(maxlen=_MOST_SIGNS)
+        self._last_recovery = self._accepted_writes = 0
         self._convicted: deque[int] = deque(maxlen=_MOST_REMEMBERED)
 
     @property
     def strikes_needed(self) -> int:
         """One recovery is the end of an outage. More show a target that fails whatever it is sent."""
-        signs = sum(at > _now() - _SIGN_SECONDS for at in self._recoveries)
+        signs = sum(
+            _now() - at < _SIGN_SECONDS or self._accepted_writes - accepted < _SIGN_ACCEPTED_WRITES
+            for at, accepted in self._recoveries
+        )
         return STRIKES + _STRIKES_PER_SIGN * max(signs - 1, 0)
 
     @property
@@ -108,7 +113,7 @@ class Suspects:
         """All that this write held has been accepted since. Writes that failed side by side count as one."""
         self._steady_until = 0
         if refused_at > self._last_recovery:
-            self._recoveries.append(_now())
+            self._recoveries.append((_now(), self._accepted_writes))
             self._last_recovery = self._destination.writes_started
 
     def is_known(self, single: TrackedBatch) -> bool:
@@ -116,6 +121,7 @@ class Suspects:
         return bool(self._convicted) and hash(single.messages.lines) in self._convicted
 
     def saw_accepted_write(self) -> None:
+        self._accepted_writes += 1
         if not self.count:
             return
         accepted = self._destination.last_accepted_write
@@ -194,6 +200,7 @@ class Suspects:
             retries = await destination.write([suspect.single], self._status)
             if not (retries and is_refusal(retries[0][1])) or destination.is_broken:
                 break
+            suspect.refused_at = destination.writes_started
         if retries:
             suspect.retry = retries[0][1]
             if is_refusal(suspect.retry):
