@@ -113,7 +113,9 @@ class Store:
         last_id, messages, size = self.totals
         totals = Totals(last_id, messages - sum(row.messages for row in rows), size - sum(row.bytes for row in rows))
         with self._transaction():
-            self._database.execute(f"DELETE FROM groups WHERE id IN ({','.join(str(row.id) for row in rows)})")
+            # As a parameter, since `sqlite3` keeps the last 128 statements, however long they are.
+            ids = msgspec.json.encode([row.id for row in rows]).decode()
+            self._database.execute("DELETE FROM groups WHERE id IN (SELECT value FROM json_each(?))", [ids])
             first_id, oldest_ns = self._first_row()
             self._save(totals := totals if oldest_ns else Totals(last_id))  # damage may have spoilt the counts
             self._database.execute("UPDATE totals SET first_id = ?", [first_id])
