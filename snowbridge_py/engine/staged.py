@@ -14,6 +14,7 @@ from snowbridge_py.engine.tracking import length_of
 from snowbridge_py.monitoring.status import BatchStatus
 from snowbridge_py.plugin import Failure, FatalError, Messages, Retry, StagedTarget, Window, WriteOutcome
 from snowbridge_py.plugin.outcomes import RetryClass
+from snowbridge_py.support.allocator import give_back_freed_memory
 from snowbridge_py.support.errors import describe_safely
 
 _MOST_FINISHED = 2
@@ -150,6 +151,7 @@ class StagedDestination(Destination):
             self._budget.remove([])
             self.changes.notify()
             del staged  # the wait for the next may be long
+            give_back_freed_memory()
 
     async def _keep_storing(self, staged: _Staged, status: BatchStatus) -> bool:
         """Raises FatalError, whatever `invalid_after_max` says: the messages are no longer there to be failed."""
