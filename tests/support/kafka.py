@@ -37,13 +37,14 @@ def _patiently(ask):
 
 class Kafka:
     address: str
+    # A member that was killed holds up its group for this long.
+    session_ms = 3000
 
     def client(self, client_class, **properties):
         return client_class({"bootstrap.servers": self.address, "log_level": 0} | properties)
 
     def source(self, topic, **options):
-        # A member that was killed holds up its group for a session timeout.
-        quick = {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}
+        quick = {"session.timeout.ms": self.session_ms, "heartbeat.interval.ms": 300}
         usual = {"brokers": self.address, "consumer_name": "app", "offsets_initial": -2, "extra_config": quick}
         return block("source", "kafka", hcl(topic_name=topic, **usual | options))
 
@@ -84,6 +85,9 @@ class Kafka:
 
 class MockKafka(Kafka):
     """In a process of its own, so that it can be stopped. Topics have four partitions of about 5 MB."""
+
+    # It waits 3 s before a group's first assignment, and never answers a member whose session ends meanwhile.
+    session_ms = 4500
 
     def __enter__(self):
         self._process = subprocess.Popen(
