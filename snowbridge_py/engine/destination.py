@@ -92,6 +92,10 @@ class Destination:
         return bool(self._slots_in_use or self._budget.staged or (self.suspects and self.suspects.count))
 
     @property
+    def is_draining(self) -> bool:
+        return self._surroundings.is_draining()
+
+    @property
     def queued(self) -> int:
         return self._batcher.queued
 

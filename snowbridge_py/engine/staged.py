@@ -95,7 +95,7 @@ class StagedDestination(Destination):
         return not self._slots_in_use and self._is_in_a_hurry()
 
     def _is_in_a_hurry(self) -> bool:
-        return self.input_has_ended or self._surroundings.is_draining() or self._is_urgent()
+        return self.input_has_ended or self.is_draining or self._is_urgent()
 
     def _store(self, accepted: Write, number: int, status: BatchStatus) -> None:
         staged = self._open

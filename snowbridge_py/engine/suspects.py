@@ -17,11 +17,14 @@ from snowbridge_py.plugin import FatalError, Retry
 from snowbridge_py.plugin.outcomes import RetryClass
 
 if TYPE_CHECKING:
-    from snowbridge_py.engine.destination import Destination
+    from snowbridge_py.engine.destination import Destination, Retries
 
 STRIKES = 3
 # Three refusals alone would fail one good suspect in eight at a target that refuses half of all writes.
 _WRITES_PER_RETEST = 8
+_FEWEST_REFUSALS = 1 + (STRIKES - 1) * _WRITES_PER_RETEST
+# A stop or a reload has a deadline, which a slow target would miss.
+_RETEST_SECONDS_IN_A_DRAIN = 0.25
 # For this long after a verdict, and until a recovery, one write is enough. Else a stream of bad messages would crawl.
 _STEADY_SECONDS = 60
 # More than the strikes need, since some of them may be bad too.
@@ -83,6 +86,10 @@ class Suspects:
             for at, accepted in self._recoveries
         )
         return STRIKES + _STRIKES_PER_SIGN * max(signs - 1, 0)
+
+    @property
+    def _refusals_needed(self) -> int:
+        return max(_FEWEST_REFUSALS, self.strikes_needed)
 
     @property
     def count(self) -> int:
@@ -196,16 +203,11 @@ class Suspects:
         destination, is_guess = self._destination, waiting is not self._to_retest
         self._in_write = suspect = waiting.pop(0)
         # A guess may meet an outage, which must get no more requests.
-        for _ in range(1 if is_guess or _now() < self._steady_until else _WRITES_PER_RETEST):
-            retries = await destination.write([suspect.single], self._status)
-            if not (retries and is_refusal(retries[0][1])) or destination.is_broken:
-                break
-            suspect.refused_at = destination.writes_started
-        if retries:
+        is_steady = _now() < self._steady_until and self.strikes_needed == STRIKES
+        if retries := await self._write_while_refused(suspect, 1 if is_guess or is_steady else _WRITES_PER_RETEST):
             suspect.retry = retries[0][1]
             if is_refusal(suspect.retry):
-                suspect.refusals += 1
-                suspect.refused_at, suspect.retest_at = destination.writes_started, _now() + self._endless_wait(1)
+                suspect.retest_at = _now() + self._endless_wait(1)
                 self._without_witness.append(suspect)
                 if is_guess:
                     destination.count_failed_write(suspect.retry, self._failed_writes)
@@ -219,6 +221,18 @@ class Suspects:
             self.saw_recovery(suspect.refused_at)
         self._in_write = None
         self._changed()
+
+    async def _write_while_refused(self, suspect: Suspect, most_writes: int) -> "Retries":
+        destination, began = self._destination, _now()
+        for _ in range(most_writes):
+            retries = await destination.write([suspect.single], self._status)
+            if not (retries and is_refusal(retries[0][1])):
+                break
+            suspect.refusals, suspect.refused_at = suspect.refusals + 1, destination.writes_started
+            is_late = destination.is_draining and _now() - began > _RETEST_SECONDS_IN_A_DRAIN
+            if is_late or destination.is_broken or suspect.refusals >= self._refusals_needed:
+                break
+        return retries
 
     def _close_cases(self) -> None:
         """For suspects that can wait no longer. Raises FatalError."""
@@ -246,7 +260,9 @@ class Suspects:
             self._changed()
 
     def _is_only_explanation(self, suspect: Suspect) -> bool:
-        return suspect.strikes + suspect.strikes_in_company >= self.strikes_needed
+        """When the witnesses have run out, refusals stand in for the strikes that only rule out chance."""
+        strikes = suspect.strikes + suspect.strikes_in_company
+        return strikes >= self.strikes_needed or (strikes >= STRIKES and suspect.refusals >= self._refusals_needed)
 
     def _convict(self, suspect: Suspect) -> None:
         self._convicted.append(hash(suspect.single.messages.lines))

@@ -129,6 +129,29 @@ def test_a_message_that_is_refused_ten_times_while_others_pass_is_delivered():
         assert_sorted_out(simulation, target, sent)
 
 
+@pytest.mark.parametrize("attempts", [None, 0])
+def test_a_bad_message_fails_at_a_target_that_also_fails_at_random(attempts):
+    rng = random.Random(0)
+    for _ in range(10):
+        with running(max_attempts=attempts) as (simulation, target):
+            usual = target.answer
+            target.answer = lambda batch, usual=usual: [REFUSED] * len(batch) if rng.random() < 0.2 else usual(batch)
+            simulation.source.put(sent := texts(4000, {2000}))
+            assert simulation.finish()
+            assert_sorted_out(simulation, target, sent)
+
+
+def test_a_trial_at_a_slow_target_does_not_outlast_a_stop():
+    with running() as (simulation, target):
+        target.seconds = 1.5
+        simulation.source.put(sent := texts(50, {3}))
+        simulation.wait(12)
+        simulation.pipeline.stop()
+        simulation.wait(30)
+        assert simulation.run.result()
+        assert_sorted_out(simulation, target, sent)
+
+
 def test_a_stream_of_bad_messages_costs_few_writes_for_each():
     with running(1) as (simulation, target):
         simulation.source.put(sent := texts(600, range(0, 500, 10)))

@@ -161,6 +161,21 @@ def test_a_key_that_is_refused_nine_times_while_others_pass_gets_its_result(daem
     assert (len(done.events), done.rows, list(unlucky)) == (2, [], [])
 
 
+def test_a_service_that_fails_every_second_request_fails_no_event(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    receiver.answer = lambda request: 502 if len(receiver.requests) % 2 else FOUND
+    done = run_enrich(daemon, users("ann"))
+    assert (len(done.events), done.rows) == (1, [])
+
+
+def test_a_bad_key_fails_at_a_service_that_also_fails_at_random(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    dice = random.Random(1)
+    receiver.answer = lambda request: 500 if request.path == "/bad" or dice.random() < 0.4 else FOUND
+    done = run_enrich(daemon, users("bad", *map(str, range(20))), max_api_requests=1)
+    assert (len(done.events), len(done.rows)) == (20, 1)
+
+
 def test_the_last_good_result_outlasts_an_outage(daemon, folder, receiver):
     put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
     receiver.answer_in_turn(FOUND, then=503)

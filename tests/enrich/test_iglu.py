@@ -1,4 +1,6 @@
+import contextlib
 import json
+import random
 import time
 
 import pytest
@@ -185,17 +187,35 @@ def test_a_400_for_one_name_stalls_nothing(registry, receiver, status):
     assert f"status {status}" in json.dumps(registry()(having("a/odd"))[0].messages)
 
 
-@pytest.mark.parametrize(("errors", "expected"), [(11, "event_id"), (12, "status 500")])
+def after_retries(enrich, payload, clock):
+    """The event, or the messages of its bad row, as text."""
+    for _ in range(20):
+        with contextlib.suppress(RetryLaterError):
+            (result,) = enrich(payload)
+            return json.dumps(getattr(result, "messages", result))
+        clock(60)
+    return "stalled"
+
+
+@pytest.mark.parametrize(("errors", "expected"), [(14, "event_id"), (15, "status 500")])
 def test_a_500_for_one_name_fails_its_event_only_if_it_lasts(registry, receiver, clock, errors, expected):
     answers = iter([500] * errors)
     receiver.answer = lambda request: next(answers, (200, b"{}")) if "/odd/" in request.path else 404
-    enrich = registry()
-    for _ in range(2):
-        with pytest.raises(RetryLaterError, match="status 500"):
-            enrich(having("a/odd"))
-        clock(60)
-    (result,) = enrich(having("a/odd"))
-    assert expected in json.dumps(getattr(result, "messages", result))
+    assert expected in after_retries(registry(), having("a/odd"), clock)
+
+
+def test_a_registry_that_fails_every_second_request_fails_no_event(registry, receiver, clock):
+    usual = receiver.answer
+    receiver.answer = lambda request: 502 if len(receiver.requests) % 2 else usual(request)
+    assert "event_id" in after_retries(registry(), having("a/known"), clock)
+
+
+@pytest.mark.parametrize("share", [0, 0.4])
+def test_a_name_that_always_gets_500_fails_among_uncached_names_and_random_errors(registry, receiver, clock, share):
+    usual, dice = receiver.answer, random.Random(1)
+    receiver.answer = lambda request: 500 if "/odd/" in request.path or dice.random() < share else usual(request)
+    payload = post({"co": wrap([entity("a/known", {}), entity("a/odd", {})])})
+    assert "status 500" in after_retries(registry(cacheTtl=0), payload, clock)
 
 
 def test_the_api_key_follows_no_redirect_to_another_site(registry, receiver):

@@ -19,8 +19,8 @@ _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
 # Errors for one name, each followed by a proper answer for another, after which that name is at fault. A registry that
 # fails at random gives three of those too often. The pauses let a short fault pass.
 _STRIKES, _STRIKES_BETWEEN_PAUSES = 12, 4
-# A registry that fails at random would soon give three such errors for a good name, so each strike takes several.
-_ERRORS_PER_STRIKE = 4
+# Once the other name has been answered, it may fail so often in a row before that is taken for an outage.
+_PATIENCE = 5
 _ORDINARY_KEY = "com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-0"
 
 
@@ -77,6 +77,7 @@ class Repository:
             try:
                 schema = self._ask(key)
                 self._failures, self._known_key = 0, key
+                self._strikes.pop(key, None)
                 return schema
             except (OSError, _DoubtfulError) as error:
                 self._cause = getattr(error, "strerror", None) or str(error)
@@ -90,7 +91,7 @@ class Repository:
         if connection.embedded:
             return _read(Path(connection.embedded.path), key)
         assert connection.http
-        strikes, self._strikes = self._strikes.get(key, 0), {}
+        errors, patience = 0, _PATIENCE if key in self._strikes else 0
         while True:
             try:
                 return _get(connection.http, key)
@@ -100,14 +101,26 @@ class Repository:
                     raise
                 raise _client_failure(doubt) from None
             except _ServerError as error:
-                if not self._is_well(connection.http, key, error):
+                # Twice in a row now and then, since a balancer with one broken server fails every second request.
+                if (errors := errors + 1) % 3 == 0:
+                    continue
+                patience = _PATIENCE if self._gives_a_strike(connection.http, key, error) else patience - 1
+                if patience < 0:
                     raise
-                strikes += 1
-                if strikes % _STRIKES_BETWEEN_PAUSES == 0:
-                    self._strikes = {key: strikes}
-                    if strikes < _STRIKES:
-                        raise
-                    raise _client_failure(error) from None
+
+    def _gives_a_strike(self, connection: Http, key: str, error: _ServerError) -> bool:
+        """Raises MissError at the last strike, and `error` when it is time for a pause."""
+        try:
+            if not self._is_well(connection, key, error):
+                return False
+        except _ServerError:
+            return False
+        self._failures, self._strikes = 0, {key: (strikes := self._strikes.get(key, 0) + 1)}
+        if strikes >= _STRIKES:
+            raise _client_failure(error) from None
+        if strikes % _STRIKES_BETWEEN_PAUSES == 0:
+            raise error
+        return True
 
     def _is_well(self, connection: Http, key: str, doubt: Exception) -> bool:
         """Whether another request gets a proper answer."""

@@ -8,7 +8,7 @@ import asyncio
 import math
 import re
 import time
-from collections import OrderedDict, deque
+from collections import Counter, OrderedDict, deque
 from collections.abc import Awaitable, Callable, Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,16 +20,17 @@ from snowbridge_py.support.waits import wait_after
 T = TypeVar("T")
 Key = tuple[Any, ...]
 
-# A service that fails at random refuses a good key several times in a row. With a witness after each refusal, ten
-# strikes by chance are at most one in a million, whatever share of the requests fails.
+# A service that fails at random refuses a good key several times in a row.
 _STRIKES, _SECONDS_BETWEEN_STRIKES = 10, 0.02
 _STRIKES_IF_UNSTEADY, _UNSTEADY_SECONDS = 20, 1800
 # Each timeout holds up the batch, so fewer are enough, and more witnesses make up for that.
 _STRIKES_OF_SILENCE, _WITNESSES_OF_SILENCE = 3, 8
+# Once a witness has been answered, so many may fail in a row before that is taken for an outage.
+_PATIENCE = 5
 # After so many keys in a row without any answer, the others are not tried.
 _SILENCES_OF_AN_OUTAGE = 16
 _PAUSE_SECONDS = 5
-_MOST_CONVICTED = 10_000
+_MOST_WITH_STRIKES = 10_000
 
 
 class KeyFailedError(Exception):
@@ -73,17 +74,14 @@ class Lookups(Generic[T]):
         self._ask, self._policy, self._made_up = ask, policy, made_up
         self._cache: OrderedDict[Key, tuple[T | KeyFailedError, float]] = OrderedDict()
         self._witnesses: deque[Key] = deque(maxlen=4)
-        self._convicted: set[Key] = set()
+        # They last until the key is answered, or a failed witness would start each trial again.
+        self._strikes: Counter[Key] = Counter()
         self._recoveries: deque[float] = deque([-math.inf] * 2, maxlen=2)
         self._silences, self._paused_until = 0, 0.0
 
     @cached_property
     def _loop(self) -> asyncio.AbstractEventLoop:
         return asyncio.new_event_loop()
-
-    @property
-    def _is_steady(self) -> bool:
-        return self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
 
     def results(self, keys: Iterable[Key]) -> dict[Key, T | KeyFailedError]:
         """It blocks. Raises RetryLaterError."""
@@ -99,35 +97,61 @@ class Lookups(Generic[T]):
 
     async def _settle(self, keys: list[Key]) -> dict[Key, T | KeyFailedError]:
         found: dict[Key, T | KeyFailedError] = {}
-        strikes = 0
+        rounds = patience = 0
         while True:
             doubtful = {}
             for key, answer in (await self._ask_all(keys)).items():
                 if not isinstance(answer, UnansweredError):
-                    self._recoveries.extend([time.monotonic()] * bool(strikes))
-                    self._convicted.discard(key)
+                    self._recoveries.extend([time.monotonic()] * bool(self._strikes.pop(key, 0)))
                 elif not (self._policy.ignores_errors or self._has_old_result(key)):
                     doubtful[key] = answer
                     continue
                 found[key] = self._remember(key, answer)
             if not doubtful:
                 return found
-            # A limit on all requests also refuses the witness before long, whatever its rhythm.
             is_throttle = any(error.is_throttle for error in doubtful.values())
-            has_silence = any(error.is_silence for error in doubtful.values()) and self._is_steady
-            for _ in range(_WITNESSES_OF_SILENCE if has_silence else 1 + is_throttle * (strikes % 3)):
-                if not await self._is_up(doubtful, None if is_throttle else self._made_up):
-                    raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
-            strikes += 1
-            is_steady = self._is_steady and not is_throttle
-            for key, error in doubtful.items():
-                usual = _STRIKES_OF_SILENCE if error.is_silence else _STRIKES
-                is_proven = key in self._convicted or strikes >= (usual if is_steady else _STRIKES_IF_UNSTEADY)
-                if is_proven and not isinstance(error, _NotAskedError):
-                    found[key] = self._convict(key, error)
+            is_steady = not is_throttle and self._recoveries[0] < time.monotonic() - _UNSTEADY_SECONDS
+            if await self._is_witnessed(doubtful, rounds, is_throttle=is_throttle, is_steady=is_steady):
+                patience = _PATIENCE
+                found |= self._strike(doubtful, is_steady=is_steady)
+            elif patience and not is_throttle:
+                patience -= 1
+            else:
+                for key in doubtful if is_throttle else ():  # under a limit, strikes count only in a row
+                    self._strikes.pop(key, None)
+                raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
             if not (keys := [key for key in doubtful if key not in found]):
                 return found
-            await asyncio.sleep(_SECONDS_BETWEEN_STRIKES if is_steady else wait_after(strikes, 0.05, 0.2))
+            rounds += 1
+            await asyncio.sleep(_SECONDS_BETWEEN_STRIKES if is_steady else wait_after(rounds, 0.05, 0.2))
+
+    async def _is_witnessed(
+        self, doubtful: dict[Key, UnansweredError], rounds: int, *, is_throttle: bool, is_steady: bool
+    ) -> bool:
+        """The number of witnesses varies, so that a service which refuses in a rhythm also refuses one of them."""
+        if is_steady and any(error.is_silence for error in doubtful.values()):
+            witnesses = _WITNESSES_OF_SILENCE
+        else:
+            witnesses = 1 + (rounds % 3 if is_throttle else rounds % 3 // 2)
+        for _ in range(witnesses):
+            if not await self._is_up(doubtful, None if is_throttle else self._made_up):
+                return False
+        return True
+
+    def _strike(self, doubtful: dict[Key, UnansweredError], *, is_steady: bool) -> dict[Key, T | KeyFailedError]:
+        """Returns the results of the keys that have had enough."""
+        if len(self._strikes) >= _MOST_WITH_STRIKES:
+            self._strikes = Counter({key: self._strikes[key] for key in doubtful})
+        convicted = {}
+        for key, error in doubtful.items():
+            if isinstance(error, _NotAskedError):
+                continue
+            self._strikes[key] += 1
+            usual = _STRIKES_OF_SILENCE if error.is_silence else _STRIKES
+            if self._strikes[key] >= (usual if is_steady else _STRIKES_IF_UNSTEADY):
+                self._strikes[key] = _STRIKES_IF_UNSTEADY  # so that one more is enough next time
+                convicted[key] = self._remember(key, KeyFailedError(f"{error}, while other keys are answered"))
+        return convicted
 
     async def _ask_all(self, keys: list[Key]) -> dict[Key, T | KeyFailedError | UnansweredError]:
         answers: dict[Key, T | KeyFailedError | UnansweredError] = {}
@@ -176,12 +200,6 @@ class Lookups(Generic[T]):
 
     def _has_old_result(self, key: Key) -> bool:
         return key in self._cache and not isinstance(self._cache[key][0], KeyFailedError)
-
-    def _convict(self, key: Key, error: UnansweredError) -> T | KeyFailedError:
-        if len(self._convicted) >= _MOST_CONVICTED:
-            self._convicted.clear()
-        self._convicted.add(key)
-        return self._remember(key, KeyFailedError(f"{error}, while other keys are answered"))
 
     def _remember(self, key: Key, answer: T | KeyFailedError | UnansweredError) -> T | KeyFailedError:
         """When a refresh fails, the last good result stays in use."""
