@@ -180,7 +180,11 @@ def test_space_is_given_back_while_it_runs(daemon, sink):
     process.stdin.flush()
 
     def size():
-        return sum(path.stat().st_size for path in (daemon.folder / "spool").iterdir())
+        total = 0
+        for path in (daemon.folder / "spool").glob("*"):
+            with contextlib.suppress(FileNotFoundError):  # the daemon has just deleted it
+                total += path.stat().st_size
+        return total
 
     wait_until(lambda: size() > 50_000_000)
     sink.answer = lambda _: sink.requests.clear() or 200
