@@ -58,11 +58,12 @@ def test_a_new_group_can_start_at_the_newest_record(daemon, mock_kafka):
 def test_membership_is_kept_while_the_target_is_down(daemon, mock_kafka):
     topic, messages = mock_kafka.new_topic(), [b"%d" % number for number in range(3000)]
     mock_kafka.put(topic, messages)
-    timeouts = {"session.timeout.ms": 4500, "heartbeat.interval.ms": 300, "max.poll.interval.ms": 4500}
+    session_ms = mock_kafka.session_ms
+    timeouts = {"session.timeout.ms": session_ms, "heartbeat.interval.ms": 300, "max.poll.interval.ms": session_ms}
     target = block("target", "scripted", 'gate = "open"') + "engine { max_in_flight_messages = 10 }"
     process = daemon.start(mock_kafka.source(topic, extra_config=timeouts) + target)
     wait_until(lambda: Journal(daemon.folder)["try target"])
-    time.sleep(6.5)
+    time.sleep(session_ms / 1000 + 2)
     (daemon.folder / "open").touch()
     wait_until(lambda: mock_kafka.committed(topic) == 3000)
     assert sorted(Journal(daemon.folder)["target"]) == sorted(message.decode() for message in messages)

@@ -202,8 +202,8 @@ class Suspects:
     async def _retest(self, waiting: list[Suspect]) -> None:
         destination, is_guess = self._destination, waiting is not self._to_retest
         self._in_write = suspect = waiting.pop(0)
-        # A guess may meet an outage, which must get no more requests.
         is_steady = _now() < self._steady_until and self.strikes_needed == STRIKES
+        # A guess may meet an outage, which must get no more requests.
         if retries := await self._write_while_refused(suspect, 1 if is_guess or is_steady else _WRITES_PER_RETEST):
             suspect.retry = retries[0][1]
             if is_refusal(suspect.retry):
