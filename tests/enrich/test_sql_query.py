@@ -1,5 +1,6 @@
 import pytest
 
+from tests.chaos.proxy import Proxy
 from tests.support.command import DATA_ONLY, FAILURE_FILE, chain, read_lines, wait_until
 from tests.support.databases import PASSWORD, serve_database
 from tests.support.enrichments import NO_CACHE, as_lines, derived, derived_entities, enrich_steps, put_sql, run_enrich
@@ -120,6 +121,46 @@ def test_an_outage_is_waited_out(daemon, folder, real_database):
         real_database.start()
     done = daemon.finish(process)
     assert (done.stdout.count(b"gold"), done.failures, PASSWORD in done.stderr) == (2, [], False)
+
+
+def endless(database, selected):
+    """A query over 25 thousand million rows."""
+    numbers = ", ".join(f"({number})" for number in range(160_000))
+    database.execute("DROP TABLE IF EXISTS many", "CREATE TABLE many (n int)", f"INSERT INTO many VALUES {numbers}")
+    return f"SELECT {selected} FROM many a, many b WHERE ? <> ''"
+
+
+def test_a_query_that_timed_out_ends_in_the_server_too(daemon, folder, real_database):
+    put_sql(folder, real_database.parameters(), endless(real_database, "sum(a.n + b.n)"), ignoreOnError=True)
+    process = start(daemon, sql_timeout_sec=6)
+    wait_until(real_database.running_queries)
+    wait_until(lambda: read_lines(process.out) and not real_database.running_queries())
+
+
+def test_a_server_that_falls_silent_does_not_hold_the_event_for_ever(daemon, folder, real_database):
+    with Proxy(real_database.port) as proxy:
+        port = int(proxy.address.rpartition(":")[2])
+        put_sql(folder, real_database.parameters(port=port), PLAN, ignoreOnError=True, cache=NO_CACHE)
+        process = start(daemon, sql_timeout_sec=6)
+        wait_until(lambda: read_lines(process.out))
+        with proxy.stalled():
+            send(process)
+            wait_until(lambda: len(read_lines(process.out)) == 2, 60)
+    assert [b"gold" in line for line in read_lines(process.out)] == [True, False]
+
+
+def test_too_many_rows_are_refused_without_reading_them(daemon, folder, real_database):
+    put_sql(folder, real_database.parameters(), endless(real_database, "a.n"), rows="AT_LEAST_ZERO")
+    done = run_enrich(daemon, users("ann", "bob"), max_sql_connections=1)
+    said = "the query gave more than 1000 rows, and expectedRows is AT_LEAST_ZERO"
+    assert [error["message"]["error"] for (error,) in done.rows] == [said] * 2
+
+
+def test_an_error_after_the_first_row_fails_the_event(daemon, folder, real_database):
+    plan = "SELECT b.plan_name FROM accounts b WHERE b.login = a.login"  # "two" has two
+    put_sql(folder, real_database.parameters(), f"SELECT ({plan}) FROM accounts a WHERE ? <> ''", rows="AT_LEAST_ZERO")
+    ((error,),) = run_enrich(daemon, users("ann")).rows
+    assert "SQLSTATE 21000" in error["message"]["error"]
 
 
 def test_the_certificate_is_verified(daemon, folder, real_database):

@@ -44,8 +44,16 @@ class Database:
             for statement in statements:
                 cursor.execute(statement)
 
+    def running_queries(self):
+        """How many of `reader`."""
+        with self._connect(None) as connection, connection.cursor() as cursor:
+            cursor.execute(self._COUNT_QUERIES)
+            return cursor.fetchone()[0]
+
 
 class PostgreSql(Database):
+    _COUNT_QUERIES = "SELECT count(*) FROM pg_stat_activity WHERE usename = 'reader' AND state = 'active'"
+
     def __init__(self, folder):
         super().__init__("postgresql", folder)
         programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or Path(shutil.which("initdb")).parent
@@ -89,6 +97,8 @@ class PostgreSql(Database):
 
 
 class MySql(Database):
+    _COUNT_QUERIES = "SELECT count(*) FROM performance_schema.processlist WHERE user = 'reader' AND command = 'Execute'"
+
     def __init__(self, folder):
         super().__init__("mysql", folder)
         program, self._user = Path(conda_program("mysqld", "mysql-server")), None

@@ -72,8 +72,7 @@ class Database(ABC):
                 rows = await self._execute(connection, values)
         except Exception as error:  # their texts may quote the values or the password
             if is_connected:
-                with contextlib.suppress(Exception):
-                    await asyncio.wait_for(connection.close(), 1)
+                await _hang_up(connection)
             if isinstance(error, TimeoutError):
                 raise UnansweredError(f"no answer in {seconds} s", is_silence=True) from None
             if not is_connected:  # which says nothing about this key
@@ -83,7 +82,10 @@ class Database(ABC):
             raise (UnansweredError if self._is_the_servers(error) else KeyFailedError)(text) from None
         finally:
             self._busy -= 1
-        self._idle.append(connection)
+        if len(rows[1]) > MOST_ROWS:  # the server may still be sending the rest
+            await _hang_up(connection)
+        else:
+            self._idle.append(connection)
         return rows
 
     @abstractmethod
@@ -94,6 +96,11 @@ class Database(ABC):
 
     @abstractmethod
     def _is_the_servers(self, error: Exception) -> bool: ...
+
+
+async def _hang_up(connection: Any) -> None:
+    with contextlib.suppress(Exception):
+        await asyncio.wait_for(connection.close(), 1)
 
 
 def _as_bytes(json: str | bytes) -> bytes:
@@ -149,8 +156,13 @@ class PostgreSql(Database):
         return connection
 
     async def _execute(self, connection: Any, values: Key) -> Rows:
-        cursor = await connection.execute(self._sql, values)
-        return [column.name for column in cursor.description or ()], await cursor.fetchmany(MOST_ROWS + 1)
+        cursor, rows = connection.cursor(), []
+        async with contextlib.aclosing(cursor.stream(self._sql, values)) as stream:  # `execute` would load every row
+            async for row in stream:
+                rows.append(row)
+                if len(rows) > MOST_ROWS:
+                    break
+        return [column.name for column in cursor.description or ()], rows
 
     def _is_the_servers(self, error: Exception) -> bool:
         import psycopg
@@ -168,6 +180,10 @@ class MySql(Database):
         server, tls = self._server, ssl.create_default_context(cafile=self._options.sql_ca_file or None)
         if not server.ssl_mode or self._options.sql_skip_verify_tls:
             tls.check_hostname, tls.verify_mode = False, ssl.CERT_NONE
+        # The server would go on with a query after we have hung up. Of these comments, MySQL reads the first and
+        # MariaDB the second.
+        seconds = self._options.sql_timeout_sec + 1
+        limit = f"/*!50708 , max_execution_time = {seconds * 1000} */ /*M!100101 , max_statement_time = {seconds} */"
         return await connect(
             tls,
             requires_tls=server.ssl_mode,
@@ -177,7 +193,7 @@ class MySql(Database):
             password=server.password,
             database=server.database,
             autocommit=True,
-            time_zone="+00:00",
+            init_command=f"SET time_zone = '+00:00' {limit}",
         )
 
     async def _execute(self, connection: Any, values: Key) -> Rows:
@@ -185,10 +201,12 @@ class MySql(Database):
         statement = await connection.cmd_stmt_prepare(self._sql.encode())
         _, columns, _ = await connection.cmd_stmt_execute(statement["statement_id"], values, statement["parameters"])
         connection.unread_result = True
-        rows, end = await connection.get_rows(MOST_ROWS + 1, binary=True, columns=columns)
-        while not end:
-            _, end = await connection.get_rows(MOST_ROWS, binary=True, columns=columns)
-        await connection.cmd_stmt_close(statement["statement_id"])
+        rows, end = list[Any](), None
+        while not end and len(rows) <= MOST_ROWS:  # singly, since `get_rows` takes an error after a row for that row
+            row, end = await connection.get_row(binary=True, columns=columns)
+            rows += [] if end else [row]
+        if end:
+            await connection.cmd_stmt_close(statement["statement_id"])
         return [column[0] for column in columns], [list(map(_as_jdbc_gives_it, row, columns)) for row in rows]
 
     def _is_the_servers(self, error: Exception) -> bool:
