@@ -3,6 +3,7 @@ import signal
 from pathlib import Path
 
 import psutil
+import pytest
 
 from snowbridge_py.compat.jars import JARS
 from tests.support.command import DATA_ONLY, chain, is_gone, read_lines, wait_until
@@ -59,21 +60,38 @@ def test_both_libraries(daemon, folder, jars):
     ]
 
 
-def test_one_jvm_serves_all_steps_comes_back_and_ends_with_the_daemon(daemon, folder, jars):
+def start_with_two_routes(daemon, folder, jars):
     put_enrichment(folder, "yauaa_enrichment_config", {"cacheSize": 0})
     steps = enrich_steps(daemon.folder, jars_path=jars)
-    process = daemon.start("".join(f'route "{name}" {{\n{chain(steps)}{DATA_ONLY}}}\n' for name in "ab"))
+    return daemon.start("".join(f'route "{name}" {{\n{chain(steps)}{DATA_ONLY}}}\n' for name in "ab"))
 
-    def jvm_after_an_event(count):
-        process.stdin.write(as_lines(post({"ua": CHROME}))[0] + b"\n")
-        process.stdin.flush()
-        wait_until(lambda: len(read_lines(process.out)) == count, 90)
-        family = psutil.Process(process.pid).children(recursive=True)
-        (jvm,) = [child for child in family if any("libjvm" in part.path for part in child.memory_maps())]
-        return jvm
 
-    jvm_after_an_event(2).kill()
-    jvm = jvm_after_an_event(4)
+def jvm_after_an_event(process):
+    before = len(read_lines(process.out))
+    process.stdin.write(as_lines(post({"ua": CHROME}))[0] + b"\n")
+    process.stdin.flush()
+    wait_until(lambda: len(read_lines(process.out)) == before + 2, 180)
+    family = psutil.Process(process.pid).children(recursive=True)
+    (jvm,) = [child for child in family if any("libjvm" in part.path for part in child.memory_maps())]
+    return jvm
+
+
+@pytest.mark.timeout(400)
+def test_a_jvm_that_hangs_is_replaced_and_an_idle_one_is_not(daemon, folder, jars):
+    idle = jvm_after_an_event(other := start_with_two_routes(daemon, folder, jars))
+    process = start_with_two_routes(daemon, folder, jars)
+    (hung := jvm_after_an_event(process)).suspend()
+    successor = jvm_after_an_event(process)
+    assert (is_gone(hung), jvm_after_an_event(other)) == (True, idle)
+    socket = Path(successor.cmdline()[-2])
+    successor.suspend()
+    assert (daemon.finish(process).status, is_gone(successor), socket.parent.exists()) == (0, True, False)
+
+
+def test_one_jvm_serves_all_steps_comes_back_and_ends_with_the_daemon(daemon, folder, jars):
+    process = start_with_two_routes(daemon, folder, jars)
+    jvm_after_an_event(process).kill()
+    jvm = jvm_after_an_event(process)
     socket = Path(jvm.cmdline()[-2])
     assert (socket.parent.stat().st_mode & 0o777, process.out.read_text().count("Chrome 131")) == (0o700, 8)
     process.send_signal(signal.SIGKILL)

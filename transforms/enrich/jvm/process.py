@@ -1,8 +1,9 @@
-"""Starts the JVM's process in the main process, and starts it again if it dies."""
+"""Starts the JVM's process in the main process, and starts it again if it dies or hangs."""
 
 import asyncio
 import contextlib
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -15,10 +16,18 @@ from snowbridge_py.support.logs import log
 # Workers inherit it.
 _FOLDER_VARIABLE = "SNOWBRIDGE_PY_JVM_FOLDER"
 _LOOK_SECONDS = 1
+# Looks are counted, and not seconds, so that a machine that was suspended ends no JVM.
+_LOOKS_UNTIL_HUNG = 60
 
 
 def socket_path() -> Path:
     return Path(os.environ[_FOLDER_VARIABLE], "socket")
+
+
+def _last_sign_of_life() -> int:
+    with contextlib.suppress(OSError):
+        return socket_path().stat().st_mtime_ns
+    return 0
 
 
 class _Jvm:
@@ -51,7 +60,8 @@ class _Jvm:
         if not self._users and (process := self._process) and self._watching:
             self._watching.cancel()
             self._process = None
-            del os.environ[_FOLDER_VARIABLE]
+            process.kill()
+            shutil.rmtree(os.environ.pop(_FOLDER_VARIABLE), ignore_errors=True)
             await asyncio.to_thread(process.communicate)
 
     def _start(self, jars: Path) -> None:
@@ -63,9 +73,15 @@ class _Jvm:
         )
 
     async def _keep_running(self, jars: Path) -> None:
+        sign = silent_looks = 0
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            if self._process and self.has_ended:
+            silent_looks = silent_looks + 1 if sign == (sign := _last_sign_of_life()) else 0
+            if self._process and silent_looks >= _LOOKS_UNTIL_HUNG:
+                log.warning(f"The JVM has shown no sign of life for {silent_looks * _LOOK_SECONDS} s, so it is ended")
+                self._process.kill()
+                silent_looks = 0
+            elif self._process and self.has_ended:
                 log.warning(f"The JVM ended with status {self._process.returncode}, and is started again")
                 with contextlib.suppress(OSError):
                     self._start(jars)

@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 import threading
+import time
 from collections.abc import Callable
 from functools import cache, lru_cache
 from multiprocessing.connection import Connection, Listener
@@ -24,6 +25,7 @@ _OPTIONS = [
     *("-Xrs", "-XX:-UsePerfData", f"-XX:ErrorFile={os.devnull}", "--enable-native-access=ALL-UNNAMED"),
 ]
 _MOBILE = ("MOBILE", "TABLET", "WEARABLE")
+_IDLE_SECONDS = 5
 
 Headers = tuple[tuple[str, str], ...]
 _decode_request = msgspec.msgpack.Decoder(tuple[str, list[Headers]]).decode
@@ -68,13 +70,23 @@ def _parse(library: str, headers: Headers) -> bytes:
     return msgspec.msgpack.encode(None)
 
 
-def _serve(connection: Connection) -> None:
+def _answer(socket: Path, library: str, questions: list[Headers]) -> bytes:
+    with _one_at_a_time:
+        answers = [msgspec.Raw(_parse(library, headers)) for headers in questions]
+    os.utime(socket)  # the sign of life that the daemon looks for
+    return msgspec.msgpack.encode(answers)
+
+
+def _show_life_while_idle(socket: Path) -> None:
+    while True:
+        _answer(socket, "", [])
+        time.sleep(_IDLE_SECONDS)
+
+
+def _serve(socket: Path, connection: Connection) -> None:
     with connection, contextlib.suppress(EOFError, OSError):
         while True:
-            library, questions = _decode_request(connection.recv_bytes())
-            with _one_at_a_time:
-                answers = [msgspec.Raw(_parse(library, headers)) for headers in questions]
-            connection.send_bytes(msgspec.msgpack.encode(answers))
+            connection.send_bytes(_answer(socket, *_decode_request(connection.recv_bytes())))
     jpype.JClass("java.lang.Thread").detach()
 
 
@@ -94,8 +106,9 @@ def _main() -> None:
     jpype.startJVM(*_OPTIONS, jvmpath=str(library), classpath=jars, convertStrings=True, interrupt=False)
     socket.unlink(missing_ok=True)
     with Listener(str(socket), backlog=128) as listener:
+        threading.Thread(target=_show_life_while_idle, args=(socket,), daemon=True).start()
         while True:
-            threading.Thread(target=_serve, args=(listener.accept(),), daemon=True).start()
+            threading.Thread(target=_serve, args=(socket, listener.accept()), daemon=True).start()
 
 
 if __name__ == "__main__":
