@@ -9,7 +9,7 @@ import msgspec
 
 from snowbridge_py.connectors.aws_settings import AwsSettings
 from snowbridge_py.connectors.kafka import KafkaOauth, KafkaSettings
-from snowbridge_py.support.blocking_http import Session, explain
+from snowbridge_py.support.blocking_http import Session, body_of, explain
 from snowbridge_py.support.errors import FatalError, describe_safely
 from snowbridge_py.support.logs import RareWarnings
 
@@ -63,9 +63,11 @@ def _granted(settings: KafkaSettings, oauth: KafkaOauth) -> _Token:
     try:
         with Session() as session:
             answer = session.post(
-                oauth.token_url.full, form, auth=client, timeout=_REQUEST_SECONDS, allow_redirects=False
+                oauth.token_url.full, form, auth=client, timeout=_REQUEST_SECONDS, allow_redirects=False, stream=True
             )
-        grant = msgspec.json.decode(answer.content, type=_Grant, strict=False)
+            with answer:
+                body = b"".join(body_of(answer, _REQUEST_SECONDS))
+        grant = msgspec.json.decode(body, type=_Grant, strict=False)
     except OSError as error:
         raise FatalError(f"cannot reach {oauth.token_url}: {explain(error)}") from None
     except ValueError:

@@ -1,13 +1,18 @@
 """The HTTP client for workers and threads. The event loop's is `connectors.http_client`."""
 
+import errno
 import ssl
-from collections.abc import Collection
+import time
+from collections.abc import Collection, Iterator
 from typing import Any
 
 import requests
+import urllib3
 from requests.adapters import HTTPAdapter
 
 from snowbridge_py.support.network import USER_AGENT, proxy_for, system_tls
+
+_PIECE_BYTES = 1 << 16
 
 
 class Session(requests.Session):
@@ -42,6 +47,18 @@ class _Adapter(HTTPAdapter):
 
     def cert_verify(self, *_: Any, **__: Any) -> None:
         """The context verifies. The inherited method would make it trust certifi's certificates too."""
+
+
+def body_of(response: requests.Response, seconds: float) -> Iterator[bytes]:
+    """In pieces. Raises OSError. A request's own timeout is for each read, so a server that drips never meets it."""
+    deadline = time.monotonic() + seconds
+    try:
+        while piece := response.raw.read1(_PIECE_BYTES, decode_content=True):
+            if time.monotonic() > deadline:
+                raise TimeoutError(errno.ETIMEDOUT, f"the answer takes more than {seconds} s")
+            yield piece
+    except urllib3.exceptions.HTTPError as error:
+        raise requests.ConnectionError from error
 
 
 def explain(error: BaseException) -> str:

@@ -1,7 +1,10 @@
 import contextlib
 import json
 import random
+import socket
+import threading
 import time
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +12,7 @@ from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message, RetryLaterError
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.iglu import repositories
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 from tests.support.command import step
@@ -25,6 +29,7 @@ def having(name, data=None, version="1-0-0"):
 def clock(monkeypatch):
     ahead, monotonic = [0], time.monotonic
     monkeypatch.setattr(time, "monotonic", lambda: monotonic() + sum(ahead))
+    monkeypatch.setattr(repositories, "time", SimpleNamespace(monotonic=time.monotonic, sleep=ahead.append))
     return ahead.append
 
 
@@ -102,14 +107,12 @@ def test_a_long_value_is_matched_only_in_linear_time(enricher, tmp_path, pattern
     assert ("event_id" in enricher(schemas_path=".")(having("a/b", "a" * 60_000))[0]) == is_valid
 
 
-def test_a_name_for_which_the_registry_always_fails_stalls_nothing(registry, receiver, clock):
-    receiver.answer = lambda request: 500 if "/odd/" in request.path else 404
-    enrich = registry()
-    for _ in range(2):
-        with pytest.raises(RetryLaterError):
-            enrich(having("a/odd"))
-        clock(5)
-    assert "status 500" in json.dumps(enrich(having("a/odd"))[0].messages)
+def test_names_for_which_the_registry_always_fails_stall_nothing(registry, receiver, clock):
+    receiver.answer = lambda request: 500 if "/odd" in request.path else 404
+    enrich, payload = registry(cacheTtl=0), post({"co": wrap([entity(f"a/odd{at}", {}) for at in range(6)])})
+    assert json.dumps(enrich(payload)[0].messages).count("status 500") == 6
+    receiver.requests.clear()
+    assert (json.dumps(enrich(payload)[0].messages).count("status 500"), len(receiver.requests)) == (6, 12)
 
 
 def test_explaining_an_invalid_entity_is_bounded(enricher, tmp_path):
@@ -197,7 +200,7 @@ def after_retries(enrich, payload, clock):
     return "stalled"
 
 
-@pytest.mark.parametrize(("errors", "expected"), [(14, "event_id"), (15, "status 500")])
+@pytest.mark.parametrize(("errors", "expected"), [(16, "event_id"), (17, "status 500")])
 def test_a_500_for_one_name_fails_its_event_only_if_it_lasts(registry, receiver, clock, errors, expected):
     answers = iter([500] * errors)
     receiver.answer = lambda request: next(answers, (200, b"{}")) if "/odd/" in request.path else 404
@@ -216,6 +219,33 @@ def test_a_name_that_always_gets_500_fails_among_uncached_names_and_random_error
     receiver.answer = lambda request: 500 if "/odd/" in request.path or dice.random() < share else usual(request)
     payload = post({"co": wrap([entity("a/known", {}), entity("a/odd", {})])})
     assert "status 500" in after_retries(registry(cacheTtl=0), payload, clock)
+
+
+@pytest.mark.parametrize(("absent", "status", "served"), [(404, 400, ["last"]), (403, 403, ["known", "last"])])
+def test_a_schema_that_was_deleted_makes_no_outage(registry, receiver, clock, absent, status, served):
+    receiver.answer = lambda _: (200, b"{}")
+    enrich = registry()
+    for name in served:
+        enrich(having(f"a/{name}"))
+    receiver.answer = lambda request: {"known": (200, b"{}"), "odd": status}.get(request.path.split("/")[4], absent)
+    assert f"status {status}" in after_retries(enrich, having("a/odd"), clock)
+
+
+def test_a_registry_that_drips_is_down(enricher, tmp_path, clock):
+    def drip():
+        with server.accept()[0] as connection, contextlib.suppress(OSError):
+            connection.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n")
+            for _ in range(9998):
+                connection.sendall(b" ")
+                clock(3)
+                time.sleep(0.01)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        (tmp_path / "resolver.json").write_text(resolver_file(f"http://127.0.0.1:{server.getsockname()[1]}"))
+        enrich = enricher(schemas_path="", resolver_path="resolver.json")
+        threading.Thread(target=drip, daemon=True).start()
+        with pytest.raises(RetryLaterError, match="takes more than 30 s"):
+            enrich(having("a/known"))
 
 
 def test_the_api_key_follows_no_redirect_to_another_site(registry, receiver):

@@ -2,6 +2,7 @@
 
 import errno
 import time
+from collections import deque
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,12 @@ from snowbridge_py.support.waits import wait_after
 
 MAX_SCHEMA_BYTES = 4 * 1024 * 1024
 
-_TIMEOUT_SECONDS = 5
+_TIMEOUT_SECONDS, _BODY_SECONDS = 5, 30
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 30
 # Errors for one name, each followed by a proper answer for another, after which that name is at fault. A registry that
 # fails at random gives three of those too often. The pauses let a short fault pass.
-_STRIKES, _STRIKES_BETWEEN_PAUSES = 12, 4
+_STRIKES, _PAUSE_SECONDS_AFTER_STRIKE = 12, {4: 0.5, 8: 1}
+_MOST_WITH_STRIKES = 10_000
 # Once the other name has been answered, it may fail so often in a row before that is taken for an outage.
 _PATIENCE = 5
 _ORDINARY_KEY = "com.snowplowanalytics.snowplow/contexts/jsonschema/1-0-0"
@@ -61,7 +63,9 @@ class Repository:
         self.name = config.name
         self._config = config
         self._failures, self._paused_until, self._cause = 0, 0.0, ""
-        self._known_key: str | None = None
+        # Names that it has served. Several, since one may be deleted.
+        self._witnesses: deque[str] = deque(maxlen=4)
+        # They last until the name gets a proper answer, so a name that was at fault needs only one more.
         self._strikes: dict[str, int] = {}
 
     def rank(self, vendor: str) -> tuple[bool, bool, float]:
@@ -76,8 +80,10 @@ class Repository:
         if time.monotonic() >= self._paused_until:
             try:
                 schema = self._ask(key)
-                self._failures, self._known_key = 0, key
+                self._failures = 0
                 self._strikes.pop(key, None)
+                if key not in self._witnesses:
+                    self._witnesses.appendleft(key)
                 return schema
             except (OSError, _DoubtfulError) as error:
                 self._cause = getattr(error, "strerror", None) or str(error)
@@ -95,6 +101,9 @@ class Repository:
         while True:
             try:
                 return _get(connection.http, key)
+            except MissError:
+                self._strikes.pop(key, None)
+                raise
             except _DoubtfulError as doubt:
                 # Anybody can send an unknown schema's name, which must not stall the flow while the registry is well.
                 if not self._is_well(connection.http, key, doubt):
@@ -104,35 +113,38 @@ class Repository:
                 # Twice in a row now and then, since a balancer with one broken server fails every second request.
                 if (errors := errors + 1) % 3 == 0:
                     continue
-                patience = _PATIENCE if self._gives_a_strike(connection.http, key, error) else patience - 1
-                if patience < 0:
+                if self._is_well(connection.http, key, error):
+                    patience = _PATIENCE
+                    if self._strike(key) >= _STRIKES:
+                        raise _client_failure(error) from None
+                elif (patience := patience - 1) < 0:
                     raise
 
-    def _gives_a_strike(self, connection: Http, key: str, error: _ServerError) -> bool:
-        """Raises MissError at the last strike, and `error` when it is time for a pause."""
-        try:
-            if not self._is_well(connection, key, error):
-                return False
-        except _ServerError:
-            return False
-        self._failures, self._strikes = 0, {key: (strikes := self._strikes.get(key, 0) + 1)}
-        if strikes >= _STRIKES:
-            raise _client_failure(error) from None
-        if strikes % _STRIKES_BETWEEN_PAUSES == 0:
-            raise error
-        return True
+    def _strike(self, key: str) -> int:
+        """Returns how many the name has now."""
+        self._failures = 0
+        self._strikes[key] = strikes = self._strikes.pop(key, 0) + 1
+        if len(self._strikes) > _MOST_WITH_STRIKES:
+            del self._strikes[next(iter(self._strikes))]
+        time.sleep(_PAUSE_SECONDS_AFTER_STRIKE.get(strikes, 0))
+        return strikes
 
     def _is_well(self, connection: Http, key: str, doubt: Exception) -> bool:
-        """Whether another request gets a proper answer."""
-        if isinstance(doubt, _HiddenError) and not (self._known_key or connection.apikey):
+        """Whether another request gets a proper answer. Raises OSError if the registry is plainly down."""
+        if isinstance(doubt, _HiddenError) and not (self._witnesses or connection.apikey):
             return True  # there is no key to be wrong, and nothing to compare with
-        other = self._known_key or (_ORDINARY_KEY if isinstance(doubt, _BadRequestError | _ServerError) else None)
-        if other is None or other == key:
+        others = self._witnesses or [_ORDINARY_KEY] * isinstance(doubt, _BadRequestError | _ServerError)
+        if not (other := next((one for one in others if one != key), None)):
             return False
         try:
             _get(connection, other)
         except MissError:
-            return other != self._known_key
+            if other in self._witnesses:
+                self._witnesses.remove(other)
+                return False
+        except (_ServerError, _DoubtfulError):
+            self._witnesses.rotate(-1)
+            return False
         return True
 
 
@@ -166,7 +178,7 @@ def _read(folder: Path, key: str) -> Any:
 
 def _get(connection: Http, key: str) -> Any:
     """The text of its OSError names the cause and quotes nothing."""
-    from snowbridge_py.support.blocking_http import Session, explain  # slow to import, and a folder needs none
+    from snowbridge_py.support.blocking_http import Session, body_of, explain  # slow to import; a folder needs none
 
     url = f"{connection.uri.rstrip('/')}/schemas/{key}"
     headers = {"apikey": connection.apikey.strip()} if connection.apikey else {}
@@ -177,7 +189,7 @@ def _get(connection: Http, key: str) -> Any:
             session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response,
         ):
             status = response.status_code
-            for chunk in response.iter_content(1 << 16) if status < 300 else ():
+            for chunk in body_of(response, _BODY_SECONDS) if status < 300 else ():
                 if len(body := body + chunk) > MAX_SCHEMA_BYTES:
                     break
     except (OSError, ValueError) as error:

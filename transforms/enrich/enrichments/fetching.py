@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote, urlsplit
 
-from snowbridge_py.support.blocking_http import Session, explain
+from snowbridge_py.support.blocking_http import Session, body_of, explain
 
-_TIMEOUT_SECONDS = 30
+_TIMEOUT_SECONDS, _BODY_SECONDS = 30, 1800
 
 
 def fetch(url: str, path: Path, name: str) -> None:
@@ -27,7 +27,7 @@ def fetch(url: str, path: Path, name: str) -> None:
 def _from_web(url: str, file: IO[bytes], headers: dict[str, str] | None = None) -> None:
     with Session() as session, session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response:
         response.raise_for_status()
-        file.writelines(response.iter_content(1 << 20))
+        file.writelines(body_of(response, _BODY_SECONDS))
 
 
 def _from_s3(url: str, file: IO[bytes]) -> None:
