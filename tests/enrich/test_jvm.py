@@ -91,9 +91,12 @@ def test_a_jvm_that_hangs_is_replaced_and_an_idle_one_is_not(daemon, folder, jar
 def test_one_jvm_serves_all_steps_comes_back_and_ends_with_the_daemon(daemon, folder, jars):
     process = start_with_two_routes(daemon, folder, jars)
     jvm_after_an_event(process).kill()
+    homeless = jvm_after_an_event(process)
+    shutil.rmtree(Path(homeless.cmdline()[-2]).parent)
+    wait_until(lambda: is_gone(homeless), 120)
     jvm = jvm_after_an_event(process)
     socket = Path(jvm.cmdline()[-2])
-    assert (socket.parent.stat().st_mode & 0o777, process.out.read_text().count("Chrome 131")) == (0o700, 8)
+    assert (socket.parent.stat().st_mode & 0o777, process.out.read_text().count("Chrome 131")) == (0o700, 12)
     process.send_signal(signal.SIGKILL)
     wait_until(lambda: is_gone(jvm) and not socket.parent.exists())
 

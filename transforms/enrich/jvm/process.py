@@ -66,6 +66,7 @@ class _Jvm:
 
     def _start(self, jars: Path) -> None:
         socket_path().parent.mkdir(mode=0o700, exist_ok=True)
+        socket_path().unlink(missing_ok=True)
         command = [sys.executable, "-P", "-m", f"{__package__}.server", str(socket_path()), str(jars.absolute())]
         # Java's log lines may quote a user agent.
         self._process = subprocess.Popen(
@@ -73,18 +74,27 @@ class _Jvm:
         )
 
     async def _keep_running(self, jars: Path) -> None:
-        sign = silent_looks = 0
         while True:
+            problem = await self._trouble()
+            log.warning(f"The JVM {problem}, and is started again")
+            assert self._process
+            self._process.kill()
+            await asyncio.to_thread(self._process.wait)
+            with contextlib.suppress(OSError):
+                self._start(jars)
+
+    async def _trouble(self) -> str:
+        """Waits for it."""
+        sign = silent_looks = 0
+        while silent_looks < _LOOKS_UNTIL_HUNG:
             await asyncio.sleep(_LOOK_SECONDS)
-            silent_looks = silent_looks + 1 if sign == (sign := _last_sign_of_life()) else 0
-            if self._process and silent_looks >= _LOOKS_UNTIL_HUNG:
-                log.warning(f"The JVM has shown no sign of life for {silent_looks * _LOOK_SECONDS} s, so it is ended")
-                self._process.kill()
-                silent_looks = 0
-            elif self._process and self.has_ended:
-                log.warning(f"The JVM ended with status {self._process.returncode}, and is started again")
-                with contextlib.suppress(OSError):
-                    self._start(jars)
+            if self._process and self.has_ended:
+                return f"ended with status {self._process.returncode}"
+            earlier, sign = sign, _last_sign_of_life()
+            if earlier and not sign:
+                return "has lost its socket, which something deleted"
+            silent_looks = silent_looks + 1 if sign == earlier else 0
+        return f"has shown no sign of life for {silent_looks * _LOOK_SECONDS} s"
 
 
 jvm = _Jvm()
