@@ -185,6 +185,22 @@ def test_the_last_good_result_outlasts_an_outage(daemon, folder, receiver):
     assert (daemon.finish(process).stdout.count(b'"tier":2'), len(receiver.requests)) == (2, 2)
 
 
+def test_a_record_that_was_deleted_is_no_longer_added(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
+    receiver.answer_in_turn(FOUND, then=404)
+    process = start(daemon, users("ann"))
+    wait_until(lambda: read_lines(process.out))
+    send(process, users("ann"))
+    done = daemon.finish(process)
+    assert (done.stdout.count(b'"tier":2'), "status 404" in json.dumps(done.failures)) == (1, True)
+
+
+def test_a_first_key_that_fails_for_its_emoji_stalls_nothing(daemon, folder, receiver):
+    put_api(folder, f"{receiver.url}/{{{{user}}}}")
+    receiver.answer = lambda request: 500 if "%" in request.path else FOUND
+    assert len(run_enrich(daemon, users("bob😀")).rows) == 1
+
+
 def test_ignore_on_error_never_waits(daemon, folder, receiver):
     put_api(folder, f"http://127.0.0.1:{free_port()}/{{{{user}}}}", ignoreOnError=True)
     assert len(run_enrich(daemon, users("ann")).events) == 1

@@ -150,10 +150,10 @@ def test_a_server_that_falls_silent_does_not_hold_the_event_for_ever(daemon, fol
 
 
 def test_too_many_rows_are_refused_without_reading_them(daemon, folder, real_database):
-    put_sql(folder, real_database.parameters(), endless(real_database, "a.n"), rows="AT_LEAST_ZERO")
-    done = run_enrich(daemon, users("ann", "bob"), max_sql_connections=1)
+    put_sql(folder, real_database.parameters(), endless(real_database, "a.n"), rows="AT_LEAST_ZERO", cache=NO_CACHE)
+    done = run_enrich(daemon, users(*(f"user{at}" for at in range(20))))  # more than the server allows connections
     said = "the query gave more than 1000 rows, and expectedRows is AT_LEAST_ZERO"
-    assert [error["message"]["error"] for (error,) in done.rows] == [said] * 2
+    assert [error["message"]["error"] for (error,) in done.rows] == [said] * 20
 
 
 def test_an_error_after_the_first_row_fails_the_event(daemon, folder, real_database):
@@ -161,6 +161,23 @@ def test_an_error_after_the_first_row_fails_the_event(daemon, folder, real_datab
     put_sql(folder, real_database.parameters(), f"SELECT ({plan}) FROM accounts a WHERE ? <> ''", rows="AT_LEAST_ZERO")
     ((error,),) = run_enrich(daemon, users("ann")).rows
     assert "SQLSTATE 21000" in error["message"]["error"]
+
+
+@pytest.mark.parametrize("real_database", ["mysql"], indirect=True)
+def test_a_mysql_procedure_keeps_its_connection(daemon, folder, real_database):
+    procedure = "CREATE PROCEDURE plan(name text) BEGIN SELECT connection_id() AS id; SELECT name; END"
+    real_database.execute(procedure, "GRANT EXECUTE ON crm.* TO reader")
+    put_sql(folder, real_database.parameters(), "CALL plan(?)")
+    first, second = run_enrich(daemon, users("bob", "eve"), max_sql_connections=1).events
+    assert derived(first, "account")["id"] == derived(second, "account")["id"]
+
+
+@pytest.mark.parametrize("real_database", ["mysql"], indirect=True)
+def test_a_value_that_mysql_cannot_convert_fails_its_event(daemon, folder, real_database):
+    real_database.execute("CREATE TABLE old (login varchar(40) CHARACTER SET latin1)")
+    put_sql(folder, real_database.parameters(), "SELECT login FROM old WHERE login = ?")
+    ((error,),) = run_enrich(daemon, users("bob😀")).rows
+    assert error["message"] == {"error": "DatabaseError, SQLSTATE HY000"}
 
 
 def test_the_certificate_is_verified(daemon, folder, real_database):

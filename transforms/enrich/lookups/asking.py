@@ -61,7 +61,7 @@ def look_alike(key: Key) -> Key:
         if not isinstance(value, str):
             return type(value)(not value)
         digit, letter = "1" if "0" in value else "0", "b" if "a" in value else "a"
-        return re.sub(r"[^\W0-9_]", letter, re.sub("[0-9]", digit, value)) if re.search(r"[^\W_]", value) else "a"
+        return re.sub(r"[A-Za-z]|[^ -~]", letter, re.sub("[0-9]", digit, value)) if re.search(r"[^\W_]", value) else "a"
 
     return tuple(map(other, key))
 
@@ -202,12 +202,13 @@ class Lookups(Generic[T]):
         return key in self._cache and not isinstance(self._cache[key][0], KeyFailedError)
 
     def _remember(self, key: Key, answer: T | KeyFailedError | UnansweredError) -> T | KeyFailedError:
-        """When a refresh fails, the last good result stays in use."""
+        """The last good result outlasts an outage. It does not outlast an answer, or an erased record would stay."""
         seconds = self._policy.ttl_seconds
         result = KeyFailedError(str(answer)) if isinstance(answer, UnansweredError) else answer
         if isinstance(result, KeyFailedError):
             seconds = 0 if isinstance(answer, _NotAskedError) else seconds / 10 if seconds < math.inf else 60
-            result = self._cache[key][0] if self._has_old_result(key) else result
+        if isinstance(answer, UnansweredError) and self._has_old_result(key):
+            result = self._cache[key][0]
         self._cache[key] = result, time.monotonic() + seconds
         self._cache.move_to_end(key)
         if len(self._cache) > self._policy.cache_size:

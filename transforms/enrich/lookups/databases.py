@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import re
 import ssl
 import struct
@@ -19,6 +20,8 @@ from .asking import Key, KeyFailedError, UnansweredError
 
 MOST_ROWS = 1000
 _MYSQL_TINY, _MYSQL_FLOAT, _MYSQL_BIT, _MYSQL_JSON = 1, 4, 16, 245
+# Errors for a value that does not fit a column's type or character set. They have the SQLSTATE of a server's failure.
+_MYSQL_BAD_VALUES = (1267, 1270, 1271, 1300, 1366, 1525, 3854, 3988)
 
 Rows = tuple[list[str], list[Any]]
 
@@ -41,52 +44,55 @@ class Database(ABC):
     def __init__(self, server: Server, sql: str, options: EnrichmentOptions) -> None:
         self._server, self._sql, self._options = server, sql, options
         self.placeholders = [match[0] for match in self.tokens.finditer(sql)].count("?")
+        # None stands for a connection that we have closed, and so for room to open one.
         self._idle: list[Any] = []
         self._busy = 0
 
     async def query(self, values: Key) -> Rows:
         """The columns' names, and at most one row more than MOST_ROWS."""
-        if self._idle:
+        while True:
+            connection = self._idle.pop() if self._idle else None
             try:
-                return await self._query(self._idle.pop(), values)
-            except UnansweredError as error:  # the server may have closed a connection that was idle
-                if error.is_silence:
+                return await self._query(connection, values)
+            except UnansweredError as error:
+                if connection and not error.is_silence:  # the server may have closed it while it was idle
+                    continue
+                # A server may allow fewer connections than we would open.
+                while error.is_throttle and self._busy and not self._idle:  # noqa: ASYNC110
+                    await asyncio.sleep(0.005)
+                if not (error.is_throttle and self._idle):
                     raise
-        try:
-            return await self._query(None, values)
-        except UnansweredError as error:
-            # A server may allow fewer connections than we would open.
-            while error.is_throttle and self._busy and not self._idle:  # noqa: ASYNC110
-                await asyncio.sleep(0.005)
-            if not (error.is_throttle and self._idle):
-                raise
-        return await self._query(self._idle.pop(), values)
 
     async def _query(self, connection: Any, values: Key) -> Rows:
-        seconds, is_connected = self._options.sql_timeout_sec, connection is not None
+        seconds = self._options.sql_timeout_sec
         self._busy += 1
         try:
             async with asyncio.timeout(seconds):
                 connection = connection or await self._connect()
-                is_connected = True
                 rows = await self._execute(connection, values)
         except Exception as error:  # their texts may quote the values or the password
-            if is_connected:
-                await _hang_up(connection)
+            if connection:
+                await self._hang_up(connection)
             if isinstance(error, TimeoutError):
                 raise UnansweredError(f"no answer in {seconds} s", is_silence=True) from None
-            if not is_connected:  # which says nothing about this key
+            if not connection:  # which says nothing about this key
                 raise UnansweredError(f"cannot connect: {_why_not_connected(error)}", is_throttle=True) from None
             state = getattr(error, "sqlstate", None)
             text = f"{type(error).__name__}" + f", SQLSTATE {state}" * bool(state)
             raise (UnansweredError if self._is_the_servers(error) else KeyFailedError)(text) from None
+        else:
+            if len(rows[1]) > MOST_ROWS:  # the server may still be sending the rest
+                await self._hang_up(connection)
+            else:
+                self._idle.append(connection)
+            return rows
         finally:
             self._busy -= 1
-        if len(rows[1]) > MOST_ROWS:  # the server may still be sending the rest
-            await _hang_up(connection)
-        else:
-            self._idle.append(connection)
-        return rows
+
+    async def _hang_up(self, connection: Any) -> None:
+        with contextlib.suppress(Exception):
+            await asyncio.wait_for(connection.close(), 1)
+        self._idle.append(None)
 
     @abstractmethod
     async def _connect(self) -> Any: ...
@@ -98,11 +104,6 @@ class Database(ABC):
     def _is_the_servers(self, error: Exception) -> bool: ...
 
 
-async def _hang_up(connection: Any) -> None:
-    with contextlib.suppress(Exception):
-        await asyncio.wait_for(connection.close(), 1)
-
-
 def _as_bytes(json: str | bytes) -> bytes:
     return json.encode() if isinstance(json, str) else json
 
@@ -111,7 +112,7 @@ def _why_not_connected(error: Exception) -> str:
     known = "certificate|password authentication failed|access denied|refused|too many|does not exist|unknown database"
     # MySQL's library hides a failed handshake behind an error of its own cleaning up.
     said = "".join(traceback.format_exception(error, limit=0))
-    found = re.search(f"{known}|does not support SSL|resolve host", said, re.IGNORECASE)
+    found = re.search(f"{known}|does not support SSL|resolve host|max_user_connections", said, re.IGNORECASE)
     return found[0].lower() if found else type(error).__name__
 
 
@@ -134,6 +135,7 @@ class PostgreSql(Database):
         from psycopg.types.json import set_json_loads
         from psycopg.types.string import TextLoader
 
+        logging.getLogger("psycopg").disabled = True  # its warnings would stand bare among our log lines
         server, tls = self._server, dict[str, Any](sslmode="require" if self._server.ssl_mode else "prefer")
         if server.ssl_mode and not self._options.sql_skip_verify_tls:
             roots = self._options.sql_ca_file or ssl.get_default_verify_paths().cafile or "system"
@@ -197,6 +199,8 @@ class MySql(Database):
         )
 
     async def _execute(self, connection: Any, values: Key) -> Rows:
+        from .mysql_connection import skip_further_results
+
         # Not through a cursor, which would rewrite a `%s` inside quotes.
         statement = await connection.cmd_stmt_prepare(self._sql.encode())
         _, columns, _ = await connection.cmd_stmt_execute(statement["statement_id"], values, statement["parameters"])
@@ -206,13 +210,15 @@ class MySql(Database):
             row, end = await connection.get_row(binary=True, columns=columns)
             rows += [] if end else [row]
         if end:
+            await skip_further_results(connection)
             await connection.cmd_stmt_close(statement["statement_id"])
         return [column[0] for column in columns], [list(map(_as_jdbc_gives_it, row, columns)) for row in rows]
 
     def _is_the_servers(self, error: Exception) -> bool:
         # Its classes follow the SQLSTATE, and most failures of the server itself share the general one.
         state = getattr(error, "sqlstate", None)
-        return not isinstance(error, ValueError) and (not state or state[:2] in ("08", "40", "70", "HY"))
+        is_the_values = isinstance(error, ValueError) or getattr(error, "errno", None) in _MYSQL_BAD_VALUES
+        return not is_the_values and (not state or state[:2] in ("08", "40", "70", "HY"))
 
 
 def _as_jdbc_gives_it(value: Any, column: tuple[Any, ...]) -> Any:

@@ -30,6 +30,15 @@ async def connect(tls: ssl.SSLContext, *, requires_tls: bool, **options: Any) ->
     return connection
 
 
+async def skip_further_results(connection: Any) -> None:
+    """A procedure has several. The library reads only the first of a prepared statement's."""
+    while connection._have_next_result:
+        if isinstance(result := await connection._handle_binary_result(await connection._socket.read()), tuple):
+            connection.unread_result = True
+            while connection.unread_result:
+                await connection.get_row(binary=True, columns=result[1])
+
+
 def _column(parse: Callable[..., Any], packet: bytes, *more: Any) -> Any:
     """The library drops a column's length, which alone tells BOOLEAN from TINYINT, and takes a YEAR for text."""
     name, kind, _, *rest = parse(packet, *more)
