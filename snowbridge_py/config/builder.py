@@ -43,8 +43,8 @@ _NEEDS_FAILURE_TARGET = (
     'default. Name a place for it, such as: failure_target { use "file" { path = "failed-events.jsonl" } }'
 )
 _NEEDS_TRANSFORM = (
-    'the route "{}" may mask personal data, which failed events would still hold. Give this block a transform that '
-    "masks it too, or an empty transform block if they need no masking"
+    'the route "{}" may mask personal data or suppress it, and failed events would still hold it. Give this block a '
+    "transform that does so too, or an empty transform block if they need none"
 )
 
 
@@ -176,7 +176,7 @@ class Builder:
             return
         if FAILED_EVENTS_ROUTE in ways:
             self._problems.error(block.at, f'this block is the route "{FAILED_EVENTS_ROUTE}", so rename the other')
-        masking = [route.name for route, way in ways.values() if _masking(way[len(shared) :])]
+        masking = [route.name for route, way in ways.values() if _guards_privacy(way[len(shared) :])]
         if masking and not group.named("transform"):
             self._problems.error(block.at, _NEEDS_TRANSFORM.format(masking[0]))
         group.entries.append(replace(block, name="target", value=Value(Group(uses), block.at)))
@@ -186,9 +186,11 @@ class Builder:
         enriching = [step for step in steps if isinstance(step, EnrichingTransform)]
         if not enriching and all(steps):
             self._problems.error(block.at, 'failed events come from a step use "enrich" in the top-level transform')
+        on_the_way = [step.transform for _, step in way if step.transform]
+        fields = [(step.followed_fields, step.suppressing_fields) for step in on_the_way]
         for step in enriching:
-            step.make_failed_events(with_values=(with_values := not (masking or _masking(way))))
-            self._fingerprints[step] += f" failed events {with_values}"
+            step.make_failed_events(on_the_way, with_values=(with_values := not (masking or _guards_privacy(way))))
+            self._fingerprints[step] += f" failed events {with_values} {[pair for pair in fields if any(pair)]}"
 
     def _steps(self, block: Group, before: list[Used], route: str | None) -> list[Used]:
         way = before.copy()
@@ -262,6 +264,10 @@ class Builder:
 
 def _masking(way: list[Used]) -> list[Entry]:
     return [use for use, step in way if step.transform and step.transform.masks_personal_data]
+
+
+def _guards_privacy(way: list[Used]) -> bool:
+    return bool(_masking(way)) or any(step.transform and step.transform.suppressing_fields for _, step in way)
 
 
 def _digest(way: list[Used]) -> str:

@@ -78,6 +78,16 @@ class Transform(Plugin[SettingsT]):
         return False
 
     @property
+    def followed_fields(self) -> Sequence[Field]:
+        """The fields whose values it also masks wherever else they stand."""
+        return ()
+
+    @property
+    def suppressing_fields(self) -> Sequence[Field]:
+        """The fields in which it looks for people whose events must go nowhere."""
+        return ()
+
+    @property
     def output_format(self) -> Format | None:
         """The format of all that it passes on, if that is known at the start."""
         return None
@@ -178,8 +188,11 @@ class EnrichingTransform(RuledTransform[SettingsT]):
     """A step that makes events of collector payloads. `replay` gives it the requests in bad rows."""
 
     @abstractmethod
-    def make_failed_events(self, *, with_values: bool) -> None:
-        """Called before any worker starts, if the config has a `failed_events_target`. It must go into `settings`."""
+    def make_failed_events(self, steps: Sequence[Transform[Any]] = (), *, with_values: bool) -> None:
+        """Called before any worker starts, if the config has a `failed_events_target`. It must go into `settings`.
+
+        `steps` are those on a failed event's way. They cannot see what is removed from it as invalid.
+        """
 
     @abstractmethod
     def tell_raw_events(self) -> None:

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterable, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any
-from urllib.parse import urlencode
 
 import msgspec
 
@@ -22,6 +21,7 @@ _LIMITS |= dict.fromkeys(["collector", "loaderName"], 32) | dict.fromkeys(["host
 _LONGEST_HEADER = 8192
 _UNCUT = f"{PRODUCT}.uncut"
 _LAST_PIECE = re.compile(rf"{re.escape(_UNCUT)}\.([1-9][0-9]{{0,8}})/\1")
+_ESCAPES = {ord(sign): f"%{ord(sign):X}" for sign in "%&;+="}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -92,7 +92,7 @@ def rebuild_payload(fields: dict[str, Any], event_id: str | None, *, is_ours: bo
     payload = Payload(
         schema=SCHEMA,
         path="/i",  # whatever adapter made the parameters has done its work
-        querystring=urlencode(({"eid": event_id} if event_id else {}) | parameters),
+        querystring=_query(({"eid": event_id} if event_id else {}) | parameters),
         timestamp=(raw.timestamp - _EPOCH) // timedelta(milliseconds=1),
         ip_address=raw.ip_address,
         encoding=raw.encoding or "UTF-8",
@@ -105,6 +105,11 @@ def rebuild_payload(fields: dict[str, Any], event_id: str | None, *, is_ours: bo
         network_user_id=raw.user_id,
     )
     return encode_payload(payload)
+
+
+def _query(parameters: Mapping[str, str]) -> str:
+    """Not `urlencode`, which would make a large text in another script three times as long, and so too long."""
+    return "&".join(f"{name.translate(_ESCAPES)}={value.translate(_ESCAPES)}" for name, value in parameters.items())
 
 
 def _take_uncut(pairs: list[_Pair]) -> tuple[list[_Pair], _Uncut]:

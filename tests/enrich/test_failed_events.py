@@ -3,7 +3,7 @@ import json
 
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, HASHING, block, chain, read_lines, route, step
+from tests.support.command import DATA_ONLY, FAILURE_FILE, HASHING, block, chain, hcl, read_lines, route, step
 from tests.support.enrichments import as_lines, derived_entities, enrich_steps, put_currency, run_enrich
 from tests.support.events import assert_matches_schema, columns_of, entity, wrap
 from tests.support.payloads import SP, in_base64, post, put_enrichment, put_schema
@@ -78,19 +78,65 @@ def test_where_a_step_may_mask_no_value_is_quoted(daemon, folder, where):
     if where == "script":
         script = "function process(event) { if (event.getSe_label()) throw 'no ann@example.com'; }"
         put_enrichment(folder, "javascript_script_config", {"script": in_base64(script)})
-    keys = [{"ann@example.com": 1}, {"by": {"ann": "x"}}]
+    keys = [{"ann@example.com": 1}, {"by": {"ann": "x"}}, {"by": {"sku[ann]": "x"}}, {"by": {"sku[0]ann": "x"}}]
     items = [{"co": wrap([one])} for one in (TOO_LONG, *(entity("com.shop/item", data) for data in keys))]
     items += [{"co": "ann@example.com"}, {"vid": "ann@example.com"}, {"vid": "x", "se_la": "x"}]
     steps = enrich_steps(daemon.folder) + HASHING * (where == "shared")
     target = failed_events_target(chain(HASHING) * (where == "own"))
     daemon.transform(steps, as_lines(post(*(item | {"uid": "someone"} for item in items))), target)
     events = failed_events(daemon)
-    assert (len(events), "ann" in str(events)) == (6, False)
+    assert (len(events), "ann" in str(events)) == (
+        7 if where == "script" else 8,
+        False,
+    )  # a script that throws may not have masked
     assert {one["data"] for event in events for one in event["failures"]} == {None}
     assert events[0]["failures"][0]["errors"][0]["message"] == "$.sku: breaks the rule maxLength"
     assert {event["user_id"] for event in events} == {
         "someone" if where == "script" else hashlib.sha256(b"someone").hexdigest()
     }
+
+
+def hashing(field, **options):
+    masks = f'transform {{\n salt = "pepper"\n fields = {{ "{field}" = {{ strategy = "hash" }} }}\n}}'
+    return f'use "opensnowcat" {{\n filters {{\n{masks}\n}}\n{hcl(**options)}}}\n'
+
+
+@pytest.mark.parametrize("where", ["shared", "own", "pii", "copies = false"])
+def test_the_copies_of_a_value_in_an_invalid_entity_are_redacted(daemon, folder, where):
+    put_enrichment(folder, "cross_navigation_config", {})
+    if where == "pii":
+        rule = {
+            "json": {"field": "contexts", "schemaCriterion": "iglu:com.shop/item/jsonschema/1-*-*", "jsonPath": "$.sku"}
+        }
+        strategy = {"pseudonymize": {"hashFunction": "SHA-256", "salt": "pepper"}}
+        put_enrichment(folder, "pii_enrichment_config", {"pii": [rule], "strategy": strategy}, version="2-0-0")
+    masks = hashing("com.shop.item.sku", copies=where != "copies = false")
+    steps = enrich_steps(daemon.folder) + masks * (where in ("shared", "copies = false"))
+    item = {"co": wrap([TOO_LONG, entity("com.shop/item", {"by": "order-123"})])}
+    item["url"] = "https://shop.example/order-123?u=ann%40example.com"
+    daemon.transform(steps, as_lines(post(item)), failed_events_target(chain(masks) * (where == "own")))
+    (event,) = failed_events(daemon)
+    assert ("ann" in str(event), event["page_urlpath"]) == (where == "copies = false", "/order-123")
+
+
+def test_the_copies_of_too_long_a_column_are_redacted(daemon):
+    name = "ann@" + "e" * 300
+    steps = enrich_steps(daemon.folder) + hashing("user_id")
+    daemon.transform(steps, as_lines(post({"uid": name, "page": f"Hi {name}"})), failed_events_target())
+    assert failed_events(daemon)[0]["page_title"] == "Hi [REDACTED]"
+
+
+def suppressing(daemon, *fields):
+    (daemon.folder / "erased").write_text("ann@example.com\n")
+    return step("suppress", fields=fields, list="erased")
+
+
+def test_somebody_who_is_suppressed_by_an_invalid_entity_gets_no_line(daemon):
+    steps = enrich_steps(daemon.folder) + suppressing(daemon, "com.shop.item.sku", "user_id")
+    items = [{"co": wrap([TOO_LONG])}, {"uid": "ann@example.com", "vid": "x"}, {"co": "ann@example.com", "uid": "bob"}]
+    done = daemon.transform(steps, as_lines(post(*items)), failed_events_target())
+    (event,) = failed_events(daemon)
+    assert (event["user_id"], "ann" in str(event), len(done.failures)) == ("bob", False, 3)
 
 
 def test_what_refuses_the_start(daemon):
@@ -100,6 +146,8 @@ def test_what_refuses_the_start(daemon):
     masking = chain(enrich_steps(daemon.folder)) + route("ads", DATA_ONLY, HASHING)
     assert 'the route "ads" may mask personal data' in said(masking + failed_events_target())
     assert said(masking + failed_events_target(chain(HASHING))) == ""
+    erasing = chain(enrich_steps(daemon.folder)) + route("ads", DATA_ONLY, suppressing(daemon, "user_id"))
+    assert "or suppress it" in said(erasing + failed_events_target())
     assert 'failed events come from a step use "enrich"' in said(failed_events_target())
     assert 'write this block as failed_events_target { use "<name>"' in said("failed_events_target {}\n")
 

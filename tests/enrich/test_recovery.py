@@ -94,14 +94,16 @@ def test_a_row_that_lacks_a_part_is_not_sent_and_enrichs_own_is(daemon):
     assert "it lacks one of its numbered parameters" in said
 
 
+_TEXTS = st.text(max_size=4) | st.text("%&;+=# 25я", max_size=4)
 _NAMES = st.sampled_from(["e", "", "n" * 512, "n" * 513, "snowbridge-py.uncut.1/1", "snowbridge-py.uncut"]) | st.text(
     max_size=3
 )
 
 
-@given(st.dictionaries(_NAMES, st.builds(str.__mul__, st.text(max_size=4), st.sampled_from([1, 128, 512])), min_size=1))
+@given(st.dictionaries(_NAMES, st.builds(str.__mul__, _TEXTS, st.sampled_from([1, 128, 512])), min_size=1))
 def test_any_parameters_come_back(parameters):
     raw = recoverable({"headers": [], "timestamp": "2026-01-02T03:04:05.678Z"}, parameters)
     assert all(len(text) <= 512 for pair in raw["parameters"] for text in pair.values())
     rebuilt = decode_payload(rebuild_payload(raw, None, is_ours=True))
     assert (parse_query(rebuilt.querystring), rebuilt.timestamp) == (parameters, 1767323045678)
+    assert "%D1" not in rebuilt.querystring  # or a large request in Cyrillic would grow past the limit

@@ -79,7 +79,7 @@ def map_event(request: Request, shared: list[str], parameters: Parameters, resol
         if text is not None:
             event.as_sent[column] = text
             try:
-                checked = resolver.check(read(text))
+                checked = resolver.check(sent := read(text))
             except InputError as error:
                 event.early_violations.append(Fault(error.args[0], column.removesuffix("_event"), text))
                 continue
@@ -87,6 +87,7 @@ def map_event(request: Request, shared: list[str], parameters: Parameters, resol
             event.notes += checked.notes
             event.renamed |= checked.renamed
             if checked.problems:
+                event.unsorted += sent
                 event.early_violations += entity_violations(checked, column)
     return event
 

@@ -18,8 +18,6 @@ from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, par
 from .urls import Url
 
 Problem = dict[str, Any]
-# Its errors hold what a user's script threw.
-SCRIPT_IDENTIFIER = "Javascript enrichment"
 
 _INDEXES = {name: column.index for name, column in BY_NAME.items()}
 _JSON_INDEXES = {column.name: column.index for column in (UNSTRUCT_EVENT, CONTEXTS, DERIVED_CONTEXTS)}
@@ -80,6 +78,8 @@ class Draft(msgspec.Struct, eq=False):
     referrer: Url | None = None
     # For a bad row, the JSON columns as they were sent, invalid entities included.
     as_sent: dict[str, str] = field(default_factory=dict)
+    # All entities of the columns from which invalid ones were removed.
+    unsorted: list[Entity] = field(default_factory=list)
     # For each column that a script or a lookup changed, its entities before that. Only the others need validating.
     trusted: dict[str, set[Identity]] = field(default_factory=dict)
     notes: list[Entity] = field(default_factory=list)
@@ -91,6 +91,8 @@ class Draft(msgspec.Struct, eq=False):
     masked: list[Masked] = field(default_factory=list)
     # Masking that a schema might refuse: for the data of an entity, what takes its place.
     data_after_validation: dict[bytes, msgspec.Raw] = field(default_factory=dict)
+    # An enrichment that may mask has failed.
+    may_lack_masking: bool = False
     dropped: bool = False
     _page_query: dict[str, str] | None = None
 

@@ -1,22 +1,50 @@
 """The line of an event that failed: what is valid of it, with a `failure` entity for each error."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.snowplow.entities import Entity, make_entity
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS
+from snowbridge_py.snowplow.entities import Entity, make_entity, wrap_entities
+from snowbridge_py.snowplow.event import Event, Masked
+from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.iglu.resolver import Resolver
+from snowbridge_py.snowplow.masking import REDACTED
+from snowbridge_py.snowplow.schemas import uri_problem
 
 from .conversions import iso_time
-from .draft import SCRIPT_IDENTIFIER, Draft, Fault, Problem
+from .draft import Draft, Fault, Problem
 from .tracker_json import SNOWPLOW
 
 _SCHEMA = f"{SNOWPLOW}/failure/jsonschema/1-0-0"
 # The reports of other keywords may list keys that the sender chose.
 _QUOTE_ONLY_THE_SCHEMA = re.compile(r"(min|max)\w+|required|type|enum|format|pattern|multipleOf|atomic_field_\w+")
-_NAME_IN_PATH = re.compile(r"\.([^.\[]*)")
+# A name, or a bracket that is no array's index and so is part of a key.
+_NAME_IN_PATH = re.compile(r"\.([^.\[]*)|\[(?![0-9]{1,4}\](?:[.\[]|$))")
+
+
+def remove_invalid(event: Draft, valid: dict[str, list[Entity]], too_long: list[str]) -> Event:
+    """Returns an event that holds all that was removed, now or in the first phase."""
+    entities = event.unsorted + [entity for column in valid for entity in event.entities[column]]
+    texts = [""] * len(COLUMNS)
+    texts[CONTEXTS.index] = wrap_entities(CONTEXTS, [one for one in entities if not uri_problem(one.schema)])
+    event.entities |= valid
+    for name in too_long:
+        texts[BY_NAME[name].index], event[name] = event[name], ""
+    return Event(texts)
+
+
+def lost(fields: Sequence[Field], removed: Event, event: Draft) -> list[Masked]:
+    """The values of these fields that no later step can see, as if they were redacted. Raises BadEventError."""
+    found: list[Masked] = []
+    for field in fields:
+        if values := set(field.texts(removed)):
+            values.difference_update(field.texts(Event(event.all_texts())))
+            found += [(value, REDACTED, field.column.name if field.column else "") for value in sorted(values)]
+    return found
 
 
 def failure_entities(event: Draft, resolver: Resolver, *, with_values: bool) -> list[Entity]:
@@ -59,8 +87,6 @@ def _of_violation(fault: Fault) -> dict[str, Any]:
 
 
 def _without_values(failure: dict[str, Any], resolver: Resolver) -> dict[str, Any]:
-    if failure["failureType"].endswith(SCRIPT_IDENTIFIER):
-        return failure | {"data": None, "errors": [{"message": "the script failed; the bad row says how"}]}
     errors = [_report_without_values(error, failure["schema"], resolver) for error in failure["errors"]]
     return failure | {"data": None, "errors": errors}
 
@@ -70,7 +96,7 @@ def _report_without_values(error: dict[str, Any], schema: str, resolver: Resolve
         return error
     # A key that the schema does not name is data, such as a user's name. The path ends before it.
     path = error["path"]
-    chosen = (name for name in _NAME_IN_PATH.finditer(path) if not resolver.declares(schema, name[1]))
+    chosen = (name for name in _NAME_IN_PATH.finditer(path) if not (name[1] and resolver.declares(schema, name[1])))
     path = path[: next((name.start() for name in chosen), None)]
     targets = error["targets"] if _QUOTE_ONLY_THE_SCHEMA.fullmatch(error["keyword"]) else []
     return error | {"message": f"{path}: breaks the rule {error['keyword']}", "path": path, "targets": targets}

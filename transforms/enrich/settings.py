@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Literal
 
-from snowbridge_py.plugin import ConfigError, option
+from snowbridge_py.plugin import ConfigError, Field, option
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 from snowbridge_py.support.inputs import depends_on_a_service
@@ -26,6 +26,8 @@ class EnrichSettings(EnrichmentOptions, IgluSettings):
     _failed_events: Literal["none", "with values", "without values"] = option(
         "Set when the config is read.", default="none"
     )
+    _followed_fields: list[Field] = option("Likewise: those of the steps on a failed event's way.", factory=list)
+    _suppressing_fields: list[Field] = option("Likewise.", factory=list)
     _tells_raw_events: bool = option("Set by `dev`.", default=False)
 
     def check(self) -> Iterable[ConfigError]:

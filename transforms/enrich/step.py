@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import compress, islice
 from operator import gt
+from typing import Any
 
 from snowbridge_py.connectors.packed_records import TooMuchError
 from snowbridge_py.plugin import (
@@ -19,12 +20,13 @@ from snowbridge_py.plugin import (
     Field,
     Message,
     StepOutcome,
+    Transform,
 )
 from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
 from snowbridge_py.snowplow.entities import Entity
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
@@ -36,7 +38,7 @@ from .draft import Draft
 from .enrichments.base import Context, Enrichment
 from .enrichments.data_files import Downloads
 from .enrichments.folder import build_enrichments
-from .failed_events import failure_entities
+from .failed_events import failure_entities, lost, remove_invalid
 from .reading import read_record
 from .settings import EnrichSettings
 from .yields import Yield
@@ -73,8 +75,13 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         self._logged: set[str] = set()
         self._opened = contextlib.AsyncExitStack()
 
-    def make_failed_events(self, *, with_values: bool) -> None:
-        self.settings = replace(self.settings, _failed_events="with values" if with_values else "without values")
+    def make_failed_events(self, steps: Sequence[Transform[Any]] = (), *, with_values: bool) -> None:
+        self.settings = replace(
+            self.settings,
+            _failed_events="with values" if with_values else "without values",
+            _followed_fields=[field for step in steps for field in step.followed_fields],
+            _suppressing_fields=[field for step in steps for field in step.suppressing_fields],
+        )
 
     def tell_raw_events(self) -> None:
         self.settings = replace(self.settings, _tells_raw_events=True)
@@ -86,6 +93,10 @@ class Enrich(EnrichingTransform[EnrichSettings]):
     @property
     def surely_masks(self) -> bool:
         return super().surely_masks or self.hides(Field.from_text("user_ipaddress"))
+
+    @property
+    def followed_fields(self) -> Sequence[Field]:
+        return [field for one in self._enrichments for field in one.masked_paths if self.settings.copies]
 
     @property
     def repositories(self) -> Sequence[RepositoryConfig]:
@@ -170,20 +181,28 @@ class Enrich(EnrichingTransform[EnrichSettings]):
             owner.add(self._as_message(owner.message, event))
             return
         owner.add_row(event)  # with its invalid entities and columns
-        if (wanted := self.settings._failed_events) != "none":
-            event.entities |= valid
-            for column in too_long:
-                event[column] = ""
-            event.derive(failure_entities(event, self._resolver, with_values=wanted == "with values"))
-            if isinstance(line := self._as_message(owner.message, event), Message):
-                owner.add_failed_event(line)
+        if self.settings._failed_events != "none":
+            with contextlib.suppress(BadEventError):  # what cannot be read cannot be masked
+                if isinstance(line := self._failed_event(owner.message, event, valid, too_long), Message):
+                    owner.add_failed_event(line)
 
-    def _as_message(self, request: Message, item: Draft) -> Message | Ended:
+    def _failed_event(
+        self, request: Message, event: Draft, valid: dict[str, list[Entity]], too_long: list[str]
+    ) -> Message | Ended | None:
+        """None if it might leak. Its bad row stands for it."""
+        with_values, removed = self.settings._failed_events == "with values", remove_invalid(event, valid, too_long)
+        if (event.may_lack_masking and not with_values) or lost(self.settings._suppressing_fields, removed, event):
+            return None
+        redacted = lost(self.settings._followed_fields, removed, event)
+        event.derive(failure_entities(event, self._resolver, with_values=with_values))
+        return self._as_message(request, event, redacted)
+
+    def _as_message(self, request: Message, item: Draft, redacted: Sequence[Masked] = ()) -> Message | Ended:
         """Copies are replaced after validation, so that a longer replacement makes no bad row."""
         item.finish_masking()
-        event = Event(item.all_texts())
+        event, masked = Event(item.all_texts()), item.masked if self.settings.copies else ()
         try:
-            return with_copies_masked(request, event, item.masked if self.settings.copies else (), "tsv")
+            return with_copies_masked(request, event, [*masked, *redacted], "tsv")
         except BadEventError as error:
             return Ended(request.with_event(event, "tsv"), Failure.in_step("failed to mask copies", str(error)))
 

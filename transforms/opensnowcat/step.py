@@ -1,7 +1,7 @@
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Message, RuledTransform, StepOutcome
+from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Field, Message, RuledTransform, StepOutcome
 from snowbridge_py.plugin.transform import Sweep, SweepingTransform
 from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
@@ -46,6 +46,10 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
     @property
     def masks_personal_data(self) -> bool:
         return bool(self._masks)
+
+    @property
+    def followed_fields(self) -> Sequence[Field]:
+        return [mask.field for mask in self._masks if self.settings.copies]
 
     @property
     def output_format(self) -> Format:

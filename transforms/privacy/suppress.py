@@ -50,6 +50,10 @@ class Suppress(Transform[SuppressSettings]):
         self._looked_at, self._trouble = -math.inf, ""
         self._warnings = RareWarnings()
 
+    @property
+    def suppressing_fields(self) -> Sequence[Field]:
+        return self.settings.fields
+
     def check_earlier(self, steps: Sequence[Transform[Any]]) -> Iterable[ConfigError]:
         for field in self.settings.fields:
             if any(step.hides(field) for step in steps):

@@ -57,6 +57,7 @@ class Enrichment:
     masks_personal_data = False
     waits_for_a_service = False
     rules: Sequence[Rule] = ()
+    masked_paths: Sequence[Field] = ()
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         self.file, self.context = file, context
@@ -88,6 +89,7 @@ class Enrichment:
                 self.fail(event, self.file.name, describe_safely(error))
 
     def fail(self, event: Draft, identifier: str, error: str) -> None:
+        event.may_lack_masking |= self.masks_personal_data
         event.fail({"error": error}, {"schemaKey": self.file.schema, "identifier": identifier})
 
     def derive_pairs(self, event: Draft, schema: str, pairs: Sequence[tuple[str, str | None]]) -> None:

@@ -7,7 +7,7 @@ from snowbridge_py.snowplow.entities import parse_entities
 
 from ...javascript.enrichment_runtime import IGNORED_SETTER, Returned, decode_returned, file_script, make_runtime
 from ...javascript.runtime import Stopped
-from ..draft import SCRIPT_IDENTIFIER, Draft
+from ..draft import Draft
 from .base import Context, Enrichment
 
 
@@ -49,4 +49,4 @@ class JavaScript(Enrichment):
             event.replace_entities("derived_contexts", returned.entities + earlier)
 
     def _fail(self, event: Draft, cause: str) -> None:
-        self.fail(event, SCRIPT_IDENTIFIER, f"Error during execution of JavaScript function: [{cause[:450]}]")
+        self.fail(event, "Javascript enrichment", f"Error during execution of JavaScript function: [{cause[:450]}]")

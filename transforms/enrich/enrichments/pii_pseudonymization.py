@@ -113,6 +113,7 @@ class PiiPseudonymization(Enrichment):
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
         self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
         self.rules = [*(_Rule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
+        self.masked_paths = [field for rule in self._rules for field in rule.fields()]
         # So that a rule which never matches shows as 0.
         context.counters.update({rule.label: 0 for rule in self.rules})
         for column in set(self._columns) & set(() if context.options.copies else _ALSO_IN_THE_URL):
@@ -124,7 +125,7 @@ class PiiPseudonymization(Enrichment):
             yield doubt._replace(text=f"{self.file}: {doubt.text} ({advice})")
 
     def hides(self, field: Field) -> bool:
-        return field.name in self._columns or any(one.overlaps(field) for rule in self._rules for one in rule.fields())
+        return field.name in self._columns or any(one.overlaps(field) for one in self.masked_paths)
 
     def enrich(self, event: Draft) -> None:
         if self._anonymous_only and not event.request.is_anonymous:
