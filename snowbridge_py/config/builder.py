@@ -7,7 +7,7 @@ from typing import Any
 
 from snowbridge_py.config.checks import Checks, Used
 from snowbridge_py.config.decode import Decoder
-from snowbridge_py.config.digests import digest_with, fingerprint_of
+from snowbridge_py.config.digests import Fingerprint, digest_with, fingerprint_of
 from snowbridge_py.config.model import DEFAULT_ROUTE, FAILED_EVENTS_ROUTE, Config, Route, Step, hide_variables
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value, default_use
@@ -58,7 +58,7 @@ class Builder:
         self._is_whole = is_whole
         self._variables = variables
         self._problems = problems
-        self._fingerprints: dict[object, str] = {}
+        self._fingerprints: dict[object, Fingerprint] = {}
         self._decoder = Decoder(problems)
         self._check = Checks(problems, self._decoder, asks_registries=asks_registries)
         self._start_seconds = EngineSettings().start_timeout_seconds
@@ -190,7 +190,8 @@ class Builder:
         fields = [(step.followed_fields, step.suppressing_fields) for step in on_the_way]
         for step in enriching:
             step.make_failed_events(on_the_way, with_values=(with_values := not (masking or _guards_privacy(way))))
-            self._fingerprints[step] += f" failed events {with_values} {[pair for pair in fields if any(pair)]}"
+            own, guessed = self._fingerprints[step]
+            self._fingerprints[step] = Fingerprint(f"{own} {with_values} {list(filter(any, fields))}", guessed)
 
     def _steps(self, block: Group, before: list[Used], route: str | None) -> list[Used]:
         way = before.copy()
@@ -244,7 +245,7 @@ class Builder:
         )
         with exit_after(self._start_seconds, self._problems.line(use.at, late)), recording_inputs() as inputs:
             plugin = self._built(kind, use, *arguments)
-        self._check.uses[plugin], self._fingerprints[plugin] = use, fingerprint_of(use, inputs.contents)
+        self._check.uses[plugin], self._fingerprints[plugin] = use, fingerprint_of(use, inputs)
         return plugin
 
     def _built(self, kind: Kind, use: Entry, *arguments: Any) -> Any:

@@ -1,8 +1,10 @@
 """Digests of what a config says, by which a replay and a reload notice a change."""
 
 import hashlib
+from typing import NamedTuple
 
 from snowbridge_py.config.nodes import Entry, Group, Value
+from snowbridge_py.support.inputs import Inputs
 from snowbridge_py.support.settings import Settings, TextFile
 
 _DIGITS = 6
@@ -14,9 +16,16 @@ def digest_with(earlier: str, use: Entry, settings: Settings | None) -> str:
     return hashlib.sha256(ascii([earlier, use.labels, _plain(use.value), scripts]).encode()).hexdigest()[:_DIGITS]
 
 
-def fingerprint_of(use: Entry, contents: list[str]) -> str:
-    """Of one plugin: its block, and the files that were read to build it."""
-    return hashlib.sha256(ascii([use.labels, _plain(use.value), contents]).encode()).hexdigest()
+class Fingerprint(NamedTuple):
+    """Of one plugin. It is built again if either part changes, but only `own` shows that it does something else."""
+
+    own: str  # its block, and the files that were read to build it
+    guessed: tuple[str, ...]
+
+
+def fingerprint_of(use: Entry, inputs: Inputs) -> Fingerprint:
+    own = hashlib.sha256(ascii([use.labels, _plain(use.value), inputs.contents]).encode()).hexdigest()
+    return Fingerprint(own, tuple(inputs.guesses))
 
 
 def _plain(value: Value) -> object:

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Set
 from dataclasses import dataclass, field
 from typing import Any
 
+from snowbridge_py.config.digests import Fingerprint
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.config.top_level import BufferSettings, RetrySettings, TopLevel
 from snowbridge_py.plugin import UNLIMITED, Plugin, Source, Target, Transform
@@ -62,7 +63,7 @@ class Config:
     # For a replay of payloads that steps had changed: the last stop that they passed.
     resumed_after: Stop | None = None
     # By plugin. Two with the same fingerprint do the same.
-    fingerprints: Mapping[object, str] = field(default_factory=dict, repr=False)
+    fingerprints: Mapping[object, Fingerprint] = field(default_factory=dict, repr=False)
     defaults: Set[str] = frozenset()  # the blocks that it lacks, such as "source"
     files: Stamps = field(default_factory=dict, repr=False)  # as they were when it was read
     stamp: str = ""  # a digest of the config's own file

@@ -2,7 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from operator import lt
+from typing import Any, NamedTuple, TypeVar
 
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.plugin import LocalSource, Plugin
@@ -57,17 +58,39 @@ def reasons_for_a_restart(new: Config, running: Config) -> Iterator[str]:
 
 
 def _lost_masking(new: Config, running: Config) -> Iterator[str]:
-    if _masking(new.steps) < _masking(running.steps):
+    if _has_lost(new.steps, running.steps):
         yield "it leaves the shared steps with fewer masking steps"
         return
-    before = {route.name: _masking([*running.steps, *route.steps]) for route in running.routes}
+    before = {route.name: [*running.steps, *route.steps] for route in running.routes}
     # A route with a new name may be one of these.
-    removed = [level for name, level in before.items() if name not in {route.name for route in new.routes}]
+    removed = [steps for name, steps in before.items() if name not in {route.name for route in new.routes}]
     for route in new.routes:
-        if _masking([*new.steps, *route.steps]) < before.get(route.name, max(removed, default=_masking([]))):
+        earlier = [before[route.name]] if route.name in before else removed
+        if any(_has_lost([*new.steps, *route.steps], steps) for steps in earlier):
             yield f'it leaves the route "{route.name}" with fewer masking steps'
+    # What these two show depends on whether any route masks.
+    now, then = _Masking.of(new.all_steps), _Masking.of(running.all_steps)
+    if "failure_target" in new.defaults and then.may_mask and not now.may_mask:
+        yield "it has no masking step left, so failure records would go to stdout"
+    if any(route.takes_failed_events for route in new.routes) and any(then) and not any(now):
+        yield "it has no masking step left, so failed events would quote their values"
 
 
-def _masking(steps: Sequence[Step]) -> tuple[int, bool]:
+class _Masking(NamedTuple):
     """A script may mask, but it does not make up for a step that surely did."""
-    return sum(step.transform.surely_masks for step in steps), any(step.transform.masks_personal_data for step in steps)
+
+    surely: int
+    may_mask: bool
+    suppressing: int
+
+    @classmethod
+    def of(cls, steps: Sequence[Step]) -> "_Masking":
+        return cls(
+            sum(step.transform.masking_parts for step in steps),
+            any(step.transform.masks_personal_data for step in steps),
+            sum(bool(step.transform.suppressing_fields) for step in steps),
+        )
+
+
+def _has_lost(steps: Sequence[Step], earlier: Sequence[Step]) -> bool:
+    return any(map(lt, _Masking.of(steps), _Masking.of(earlier)))

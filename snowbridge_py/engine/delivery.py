@@ -27,8 +27,8 @@ _GOLDEN_RATIO = 0.618
 
 
 class Delivery:
-    def __init__(self, destination: "Destination", write: Write) -> None:
-        self._destination = destination
+    def __init__(self, destination: "Destination", write: Write, number: int) -> None:
+        self._destination, self._number = destination, number
         # What is left to write, in order. After a failed write, each batch in a group is a single message.
         self._groups = deque([write])
         self._status = BatchStatus()
@@ -66,7 +66,7 @@ class Delivery:
             destination.fail(error)
         finally:
             for group in self._groups:
-                destination.give_up(group)
+                destination.give_up(group, self._number)
         if len(self._set_aside) == 1 and not self._groups:  # so it alone explains the refusals that it was part of
             suspect, strikes = self._set_aside[0]
             suspect.strikes_in_company = strikes

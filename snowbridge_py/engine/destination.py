@@ -1,10 +1,12 @@
 """A target with its queue, batching and retries. Each route, the filter target and the failure target have one."""
 
 import asyncio
+import itertools
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Any
 
 from snowbridge_py.engine.acknowledgement import release
@@ -81,7 +83,8 @@ class Destination:
         self._writing = asyncio.Semaphore(self._slots)  # a suspect has no slot, but its write counts too
         self._pace = Pace(target.settings.max_requests_per_second)
         self.is_held = False  # it starts no write
-        self._for_successor: Write | None = None
+        self._for_successor: list[tuple[int, Write]] | None = None
+        self._delivery_numbers = itertools.count(1)
 
     @property
     def target(self) -> Target[Any]:
@@ -186,12 +189,12 @@ class Destination:
             self._surroundings.stop(f"the {self.status.name} refused a record: {rejected[0][1].cause[1]}")
             self.give_up(singles)
 
-    def give_up(self, batches: Write) -> None:
-        """They stay unacknowledged."""
+    def give_up(self, batches: Write, delivery_number: int = 0) -> None:
+        """They stay unacknowledged. A successor gets them in the order in which their deliveries began."""
         if self._for_successor is None:
             self._budget.remove(batches)
         else:
-            self._for_successor += batches
+            self._for_successor.append((delivery_number, batches))
 
     def retire(self) -> None:
         """Its writes end after their current attempt, and what they have not stored is kept for `hand_over`."""
@@ -202,7 +205,7 @@ class Destination:
         """Once `run` has ended."""
         if self.suspects:
             self.suspects.give_up()
-        waiting = self._for_successor or []
+        waiting = [batch for _, batches in sorted(self._for_successor or [], key=itemgetter(0)) for batch in batches]
         while write := self._batcher.take(0, partial_too=True):
             waiting += write
         for batch in waiting:
@@ -255,7 +258,7 @@ class Destination:
         self.changes.notify()
 
     async def _deliver(self, write: Write) -> None:
-        await Delivery(self, write).run()
+        await Delivery(self, write, next(self._delivery_numbers)).run()
         self._slots_in_use -= 1
         self.changes.notify()
 

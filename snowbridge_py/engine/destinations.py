@@ -64,8 +64,8 @@ class Destinations(Mapping[str, Destination]):
             self[name].end_input()
 
     def replaced_by(self, config: Config) -> dict[str, Destination]:
-        wanted = self._wanted(config)
-        return {name: one for name, one in self.items() if wanted.get(name) != (one.target, one.schedules)}
+        targets = {name: wanted.target for name, wanted in self._wanted(config).items()}
+        return {name: one for name, one in self.items() if targets.get(name) is not one.target}
 
     async def retire(self, leaving: Mapping[str, Destination]) -> None:
         """They go on taking messages, for `adopt` to move."""
@@ -86,6 +86,7 @@ class Destinations(Mapping[str, Destination]):
         staying = {name: one for name, one in self.items() if name not in leaving}
         self._by_name = {name: staying.get(name) or self._made(name, *wanted[name]) for name in wanted}
         for name, one in self.items():
+            one.schedules = wanted[name].schedules
             if isinstance(one, StagedDestination):
                 one.finish_soon()
                 for source in self._waiting_for(name):

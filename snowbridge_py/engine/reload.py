@@ -19,6 +19,7 @@ from snowbridge_py.engine.staged import StagedDestination
 from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.plugin import FatalError, Source
+from snowbridge_py.support.logs import log
 
 # Past this, a slice that is running starts again in the new chain. Its step may be waiting for a dead service.
 _LAST_SLICES_SECONDS = 2
@@ -87,6 +88,8 @@ class Reload:
                 # Nothing fails from here on.
                 await pipeline.destinations.retire(leaving)
                 pipeline.adopt(self._new, pool)
+        for name in sorted({route.name for route in self._old.routes} - {route.name for route in self._new.routes}):
+            log.info(f'The route "{name}" is removed')
 
     def _to_empty(self, leaving: Mapping[str, Destination]) -> list[Destination]:
         """Those whose messages can go to no successor.
@@ -99,7 +102,10 @@ class Reload:
         def has_no_successor(name: str) -> bool:
             if name not in new:
                 return name in old
-            ways = [[step.transform for step in (*one.steps, *routes[name].steps)] for one, routes in pairs]
+            ways = [
+                [config.fingerprints[step.transform].own for step in (*config.steps, *routes[name].steps)]
+                for config, routes in pairs
+            ]
             return old[name].target is not new[name].target and ways[0] != ways[1] and not old[name].buffer
 
         pairs = (self._old, old), (self._new, new)

@@ -78,6 +78,11 @@ class Transform(Plugin[SettingsT]):
         return False
 
     @property
+    def masking_parts(self) -> int:
+        """For a step that is a chain itself: how many of its parts surely mask."""
+        return self.surely_masks
+
+    @property
     def followed_fields(self) -> Sequence[Field]:
         """The fields whose values it also masks wherever else they stand."""
         return ()

@@ -19,6 +19,8 @@ class Inputs:
     stamps: Stamps = field(default_factory=dict)
     # Equal only if what was read is equal.
     contents: list[str] = field(default_factory=list)
+    # Of folders and services, whose content is not read. These may differ although nothing has changed.
+    guesses: list[str] = field(default_factory=list)
 
 
 _open_records: ContextVar[tuple[Inputs, ...]] = ContextVar("inputs", default=())
@@ -46,13 +48,13 @@ def depends_on(path: str | Path, pattern: str = "") -> None:
                 content = hashlib.file_digest(file, "sha256").hexdigest()
         for inputs in records:
             inputs.stamps.setdefault(watched, stamp)
-            inputs.contents.append(content)
+            (inputs.guesses if pattern else inputs.contents).append(content)
 
 
 def depends_on_a_service() -> None:
     """Nobody can say whether what it serves has changed, so every reload takes it that it has."""
     for inputs in _open_records.get():
-        inputs.contents.append(uuid.uuid4().hex)
+        inputs.guesses.append(uuid.uuid4().hex)
 
 
 def stamps_now(watched: Iterable[Watched]) -> Stamps:

@@ -105,7 +105,9 @@ class BodyTemplate:
         if not path:
             return None
         _check_gotpl()
-        return cls(path, read_text_file(path))
+        if not (source := read_text_file(path)).strip():
+            raise ValueError(f"{path} is empty, so no message would reach the receiver")
+        return cls(path, source)
 
     def without_environment(self) -> "BodyTemplate":
         """It writes a variable's name in place of its value."""

@@ -26,7 +26,7 @@ from tests.support.command import (
 )
 from tests.support.enrichments import as_lines, enrich_steps
 from tests.support.events import entity, line, wrap
-from tests.support.payloads import post, put_schema, resolver_file
+from tests.support.payloads import post, put_enrichment, put_schema, resolver_file
 from tests.support.receiver import Receiver
 from tests.support.reporters import probe
 
@@ -37,9 +37,9 @@ ENDLESS = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
 
 
 class Running:
-    def __init__(self, daemon, config, *options):
-        self._daemon, self.path = daemon, daemon.folder / "config.hcl"
-        self.process = daemon.start(config + FAILURE_FILE, *options)
+    def __init__(self, daemon, config, *options, failures=FAILURE_FILE):
+        self._daemon, self._failures, self.path = daemon, failures, daemon.folder / "config.hcl"
+        self.process = daemon.start(config + failures, *options)
         # By then it handles SIGHUP.
         wait_until(
             lambda: any(one.laddr.endswith(".tap") for one in psutil.Process(self.process.pid).net_connections("unix"))
@@ -52,7 +52,7 @@ class Running:
         """Returns the line that it logs."""
         count = len(self.outcomes())
         if config is not None:
-            self.path.write_text(config + FAILURE_FILE)
+            self.path.write_text(config + self._failures)
         self.process.send_signal(signal.SIGHUP)
         return wait_until(lambda: self.outcomes()[count:])[0].replace('\\"', '"')
 
@@ -131,6 +131,46 @@ def test_messages_that_wait_for_a_dead_url_go_to_the_mended_one_in_order(daemon,
     assert [one["n"] for request in receiver.requests for one in json.loads(request.body)] == list(range(20))
 
 
+def test_concurrent_batches_reach_the_next_target_in_order(daemon):
+    dead = http_target(
+        f"http://127.0.0.1:{free_port()}", batching={"max_batch_messages": 2, "max_concurrent_batches": 20}
+    )
+    running = Running(daemon, ENDLESS + dead)
+    running.send(*(sent := [b"%d" % n for n in range(60)]))
+    wait_until(lambda: running.process.log().count("Retry failed") > 40)
+    assert "Reloaded" in running.reload(ENDLESS + file_target("out"))
+    running.finish()
+    assert read_lines(daemon.folder / "out") == sent
+
+
+def test_a_dead_url_is_mended_after_a_step_that_is_always_built_again(daemon, receiver):
+    (daemon.folder / "resolver.json").write_text(resolver_file(f"{receiver.url}/iglu"))
+    steps = chain(enrich_steps(daemon.folder, resolver_path="resolver.json"), step("spEnrichedToJson")) + ENDLESS
+    running = Running(daemon, steps + http_target(f"http://127.0.0.1:{free_port()}"))
+    running.send(*as_lines(post({})))
+    wait_until(lambda: "Retrying" in running.process.log())
+    assert "Reloaded" in running.reload(steps + http_target(receiver.url))
+    assert running.finish().totals["kept"] == 1
+
+
+def test_other_retries_do_not_cut_a_write_off(daemon, receiver):
+    reloaded = threading.Event()
+    receiver.answer = lambda request: reloaded.wait(60) and 200
+    running = Running(daemon, target := http_target(receiver.url, request_timeout_in_millis=60_000))
+    running.send(b"1")
+    wait_until(lambda: receiver.requests)
+    assert "Reloaded" in running.reload(target + ENDLESS)
+    reloaded.set()
+    assert (running.finish().totals["kept"], len(receiver.requests)) == (1, 1)
+
+
+def test_other_retries_apply_to_a_target_that_stays(daemon):
+    running = Running(daemon, (dead := http_target(f"http://127.0.0.1:{free_port()}")) + ENDLESS)
+    assert "Reloaded" in running.reload(dead + ENDLESS.replace("max_attempts = 0", "max_attempts = 1"))
+    running.send(b"1")
+    assert running.process.wait(40) == 1
+
+
 def test_a_write_that_hangs_is_cut_off(daemon, receiver):
     never = threading.Event()
     receiver.answer = lambda request: 200 if request.path == "/new" else never.wait(60) and None
@@ -171,6 +211,7 @@ def test_a_removed_route_is_drained_first(daemon, receiver):
     assert running.through(b"2") == b"2"
     receiver.answer = lambda request: 200
     assert "Reloaded" in running.reload()
+    assert 'The route \\"gone\\" is removed' in running.process.log()
     running.through(b"3")
     wait_until(lambda: 'snowbridge_messages_total{outcome="kept"} 5' in probe(running.process, "/metrics")[1])
     running.finish()
@@ -247,6 +288,51 @@ def test_a_route_cannot_lose_its_masking_under_another_name(daemon):
     assert 'leaves the route "b" with fewer masking steps' in running.reload(route("b", DATA_ONLY))
     assert "Reloaded" in running.reload(route("a", DATA_ONLY, HASHING, HASHING) + route("raw", file_target("raw")))
     assert "with fewer masking steps" in running.reload(route("a", DATA_ONLY, HASHING))
+
+
+def test_neither_suppress_nor_one_of_two_masking_enrichments_can_vanish(daemon):
+    (folder := daemon.folder / "enrichments").mkdir()
+    (daemon.folder / "erased").write_text("ann\n")
+    put_schema(daemon.folder / "iglu", "com.shop/item", {})
+    put_enrichment(folder, "anon_ip", {"anonOctets": 2})
+    strategy = {"pseudonymize": {"hashFunction": "SHA-256", "salt": "pepper"}}
+    put_enrichment(folder, "pii_enrichment_config", {"pii": [{"pojo": {"field": "se_label"}}], "strategy": strategy})
+    steps = enrich_steps(daemon.folder)
+    running = Running(daemon, config := chain(steps, step("suppress", fields=["user_id"], list="erased")) + DATA_ONLY)
+    assert "fewer masking steps" in running.reload(chain(steps) + DATA_ONLY)
+    (folder / "pii_enrichment_config.json").unlink()
+    assert "fewer masking steps" in running.reload(config)
+
+
+def test_removing_the_only_route_that_masks_uncovers_no_failure(daemon):
+    put_schema(daemon.folder / "iglu", "com.shop/item", {})
+    failed_events = 'failed_events_target {\n use "silent" {}\n transform {}\n}\n'
+    start = chain(enrich_steps(daemon.folder)) + failed_events + route("raw", file_target("raw"))
+    said = Running(daemon, start + route("ads", file_target("ads"), HASHING), failures="").reload(start)
+    assert ("records would go to stdout" in said, "events would quote their values" in said) == (True, True)
+
+
+@pytest.mark.parametrize("option", [{"script_path": "main.py"}, {"module": "main"}])
+def test_a_new_worker_runs_the_modules_of_the_running_config(daemon, option):
+    (daemon.folder / "main.py").write_text("from kit.helper import DATA\ndef main(m):\n    m.data = DATA\n    return m")
+    (daemon.folder / "kit").mkdir()
+    (daemon.folder / "kit" / "__init__.py").touch()
+    (helper := daemon.folder / "kit" / "helper.py").write_text("DATA = b'masked'")
+    running = Running(daemon, chain(step("python", **option)) + DATA_ONLY)
+    helper.write_text("DATA = b'half saved'")
+    assert "was refused" in running.reload("}")
+    assert running.through(b"1") == b"masked"
+
+
+def test_a_half_saved_schema_is_named_and_an_empty_template_is_refused(daemon, receiver):
+    put_schema(daemon.folder / "iglu", "com.shop/item", {})
+    (template := daemon.folder / "body").write_text("{{ . }}")
+    running = Running(daemon, chain(enrich_steps(daemon.folder)) + http_target(receiver.url, template_file="body"))
+    (daemon.folder / "iglu/schemas/com.shop/item/jsonschema/1-0-0").write_text('{"type": "obj')
+    assert "Reloaded" in running.reload()
+    assert "com.shop/item/jsonschema/1-0-0 cannot be read as JSON" in running.process.log()
+    template.write_text("")
+    assert "body is empty" in running.reload()
 
 
 def test_scripts_their_modules_and_templates_are_read_again(daemon, receiver):

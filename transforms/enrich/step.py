@@ -92,7 +92,12 @@ class Enrich(EnrichingTransform[EnrichSettings]):
 
     @property
     def surely_masks(self) -> bool:
-        return super().surely_masks or self.hides(Field.from_text("user_ipaddress"))
+        return self.masking_parts > 0
+
+    @property
+    def masking_parts(self) -> int:
+        address = Field.from_text("user_ipaddress")
+        return sum(any(rule.masks for rule in one.rules) or one.hides(address) for one in self._enrichments)
 
     @property
     def followed_fields(self) -> Sequence[Field]:

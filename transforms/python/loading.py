@@ -1,4 +1,4 @@
-"""Imports a user's function, and notes the files that it came from."""
+"""Imports a user's function, and keeps the modules that it came from as they were."""
 
 import contextlib
 import importlib
@@ -8,6 +8,9 @@ import sys
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
+from importlib.machinery import ModuleSpec, SourceFileLoader
+from importlib.util import spec_from_file_location
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -19,6 +22,24 @@ from .script_message import ScriptMessage
 # The names of the user's own modules that this process has imported for a config.
 _imported: set[str] = set()
 
+# By a module's name: its file, and what that held when the config was read.
+Modules = dict[str, tuple[str, bytes]]
+
+
+class _KeptModules:
+    """A worker may start at any time, and must not run a file that is half saved, or that a reload has refused."""
+
+    def __init__(self, modules: Modules) -> None:
+        self._modules = modules
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        if name not in self._modules:
+            return None
+        file, source = self._modules[name]
+        loader = SourceFileLoader(name, file)
+        loader.get_code = lambda _: loader.source_to_code(source, file)  # type: ignore[method-assign,assignment]
+        return spec_from_file_location(name, file, loader=loader)
+
 
 def place_of(error: BaseException, file: str) -> str:
     if isinstance(error, SyntaxError) and error.filename:
@@ -27,15 +48,20 @@ def place_of(error: BaseException, file: str) -> str:
     return f"{file}:{lines[-1]}" if lines else file
 
 
-def load_function(script: TextFile | None, module_name: str, name: str) -> tuple[Callable[[ScriptMessage], Any], str]:
-    """The function, and the file to look for in tracebacks. Raises ConfigError."""
+def load_function(
+    script: TextFile | None, module_name: str, name: str, modules: Modules
+) -> tuple[Callable[[ScriptMessage], Any], str]:
+    """The function, and the file to look for in tracebacks. Raises ConfigError.
+
+    It fills `modules` while a config is read, and at any other time imports from there.
+    """
     if bool(script) == bool(module_name):
         raise ConfigError('set exactly one of "script_path" and "module"')
     option_name, file = ("script_path", script.path) if script else ("module", module_name)
     if (folder := os.path.dirname(os.path.abspath(script.path)) if script else os.getcwd()) not in sys.path:
         sys.path.append(folder)  # last, so that a stray file cannot replace a library
     try:
-        with contextlib.redirect_stdout(sys.stderr), _noting_imports():
+        with contextlib.redirect_stdout(sys.stderr), (_noting if is_recording_inputs() else _serving)(modules):
             module = _run_script(script) if script else importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
@@ -52,11 +78,17 @@ def load_function(script: TextFile | None, module_name: str, name: str) -> tuple
 
 
 @contextlib.contextmanager
-def _noting_imports() -> Iterator[None]:
-    """While a config is read, the user's modules are imported afresh, since a reload must see their changes."""
-    if not is_recording_inputs():
+def _serving(modules: Modules) -> Iterator[None]:
+    sys.meta_path.insert(0, finder := _KeptModules(modules))
+    try:
         yield
-        return
+    finally:
+        sys.meta_path.remove(finder)
+
+
+@contextlib.contextmanager
+def _noting(modules: Modules) -> Iterator[None]:
+    """The user's modules are imported afresh, since a reload must see their changes."""
     while _imported:
         sys.modules.pop(_imported.pop(), None)
     importlib.invalidate_caches()
@@ -68,6 +100,8 @@ def _noting_imports() -> Iterator[None]:
             if _is_the_users(name, file := str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))):
                 _imported.add(name)
                 depends_on(file)
+                with contextlib.suppress(OSError):  # inside a zip file
+                    modules[name] = file, Path(file).read_bytes()
 
 
 def _is_the_users(name: str, file: str) -> bool:

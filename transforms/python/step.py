@@ -16,7 +16,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
-from .loading import load_function, place_of
+from .loading import Modules, load_function, place_of
 from .script_message import ScriptMessage
 
 _RUN_FAILED = "error running Python function"
@@ -28,6 +28,7 @@ class PythonSettings(Settings):
     module: str = option("Instead: a module, installed or in the working directory.", default="")
     function: str = option("The function to call with each message.", default="main")
     timeout_sec: int = option("Time for one message, waiting included.", default=15, minimum=1, maximum=10**6)
+    _modules: Modules = option("Filled when the config is read.", factory=dict)
 
 
 class _Interrupted(BaseException):
@@ -42,7 +43,9 @@ class Python(Transform[PythonSettings]):
 
     def __init__(self, settings: PythonSettings) -> None:
         super().__init__(settings)
-        self._function, self._file = load_function(settings.script_path, settings.module, settings.function)
+        self._function, self._file = load_function(
+            settings.script_path, settings.module, settings.function, settings._modules
+        )
         thread = threading.get_ident()
         self._limit = TimeLimit(
             settings.timeout_sec, lambda: signal.pthread_kill(thread, signal.SIGUSR1), count_waiting=True

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import msgspec
-
-from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig
+from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig, decode_schema
 from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.support.waits import wait_after
 
@@ -165,7 +163,7 @@ def find_schema(repositories: Sequence[Repository], key: str) -> Any | None:
 
 def _read(folder: Path, key: str) -> Any:
     try:
-        return _decode((folder / "schemas" / key).read_bytes())
+        return decode_schema((folder / "schemas" / key).read_bytes())
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG):
             raise _not_found() from None
@@ -197,7 +195,7 @@ def _get(connection: Http, key: str) -> Any:
     if status >= 300:
         raise _refusal(status)
     try:
-        return _decode(body[:MAX_SCHEMA_BYTES])
+        return decode_schema(body[:MAX_SCHEMA_BYTES])
     except ValueError:
         raise _HiddenError("the answer is not JSON") from None
 
@@ -213,7 +211,3 @@ def _refusal(status: int) -> Exception:
     if status < 400 or status == 403:
         return _HiddenError(text)
     return _DoubtfulError(text) if status == 401 else _BadRequestError(text)
-
-
-def _decode(data: bytes) -> Any:
-    return msgspec.json.decode(data.decode("utf-8-sig"))

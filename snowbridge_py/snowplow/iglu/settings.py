@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import msgspec
 
@@ -77,6 +77,10 @@ def _check(connection: Connection) -> None:
             raise ValueError("its apikey has a character that HTTP cannot carry")
 
 
+def decode_schema(data: bytes) -> Any:
+    return msgspec.json.decode(data.decode("utf-8-sig"))
+
+
 class SchemaFolder(Settings):
     schemas_path: str = option("A local Iglu repository: the folder that holds `schemas/`.", default="")
 
@@ -89,6 +93,11 @@ class SchemaFolder(Settings):
         yield from super().check()
         for embedded in filter(None, [repository.connection.embedded for repository in self.repositories]):
             depends_on(Path(embedded.path, "schemas"), "*/*/*/*")
+            for path in sorted(Path(embedded.path).glob("schemas/*/*/jsonschema/[1-9]*-*-*[0-9]")):
+                try:
+                    decode_schema(path.read_bytes())
+                except (OSError, ValueError):
+                    yield ConfigWarning(f"{path} cannot be read as JSON, so it counts as missing")
         if self.schemas_path and not Path(self.schemas_path, "schemas").is_dir():
             yield ConfigError(f"{self.schemas_path} has no folder schemas/", "schemas_path")
 
