@@ -8,11 +8,11 @@ from tests.support.payloads import PAGE_VIEW, body
 
 
 class Dev:
-    def __init__(self, daemon, *options, offline=True, env=None):
+    def __init__(self, daemon, *options, offline=True, env=None, **streams):
         self.port = free_port()
         self.url = f"http://127.0.0.1:{self.port}"
         address = ["--address", f"127.0.0.1:{self.port}"]
-        self.process = daemon.start(None, "dev", *address, *["--offline"] * offline, *options, env=env)
+        self.process = daemon.start(None, "dev", *address, *["--offline"] * offline, *options, env=env, **streams)
         wait_until(lambda: "Point your tracker" in self.process.log() or self.process.poll() is not None)
         assert self.process.poll() is None, self.process.log()
 

@@ -1,4 +1,6 @@
+import contextlib
 import json
+import subprocess
 
 import pytest
 
@@ -134,7 +136,39 @@ def test_edits_apply_at_once_and_a_broken_one_is_reported(daemon):
     assert [columns_of(line).get("app_id") for line in read_lines(dev.process.out)] == [None, "scripted", "scripted"]
     assert dev.micro("all") == {"total": 3, "good": 2, "bad": 1}
     (problem,) = dev.micro("ui/state")["problems"]
-    assert ("enrichments/label.js" in problem, "snowbridge-dev" in problem) == (True, False)
+    assert ("enrichments/label.js:1" in problem, "snowbridge-dev" in problem) == (True, False)
+
+
+def test_a_request_past_a_limit_says_which(daemon):
+    dev = Dev(daemon)
+    dev.track(*({"co": wrap([entity(f"com.shop/n{number}", {})])} for number in range(102)))
+    assert dev.micro("ui/event/1")["reasons"] == [
+        "A message may name 100 unknown schemas. This stands for the whole request."
+    ]
+
+
+def test_a_script_that_loops_fails_its_event(daemon):
+    (daemon.folder / "scripts").mkdir()
+    (daemon.folder / "scripts" / "loop.js").write_text("function process(event) { while (true); }")
+    dev = Dev(daemon, "--enrichments", "scripts")
+    dev.track({})
+    wait_until(lambda: "deadline exceeded" in dev.process.log(), 90)
+
+
+def test_events_with_many_objects_count_for_their_memory(daemon):
+    put_schema(daemon.folder, "com.shop/table", {})
+    dev = Dev(daemon, "--schemas", ".")
+    for _ in range(12):
+        assert dev.track({"co": wrap([entity("com.shop/table", {"rows": [{}] * 100_000})])}) == 200
+    assert (5 < dev.micro("all")["good"] < 12, "oldest events are forgotten" in dev.process.log()) == (True, True)
+
+
+def test_a_closed_stdout_ends_it_quietly(daemon):
+    dev = Dev(daemon, "--output-tsv", stdout=subprocess.PIPE)
+    dev.process.stdout.close()
+    with contextlib.suppress(OSError):
+        dev.track({})
+    assert (dev.process.wait(40), "Error" in dev.process.log()) == (1, False)
 
 
 def test_registries_and_a_destination(daemon, receiver):

@@ -64,7 +64,7 @@ class Chains:
         try:
             built = await self._build()
         except (InvalidConfigError, FatalError) as error:
-            self.problem = f"The edit is not in use, since it has a mistake: {error}"
+            self.problem = f"No edit is in use, not even of a schema, until this mistake is mended: {error}"
             log.error(self.problem)
         else:
             await self.close()

@@ -3,6 +3,7 @@
 import base64
 import json
 import os
+import re
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.settings import read_text_file
 
 _CENTRAL = RepositoryConfig("Iglu Central", 10, ["com.snowplowanalytics"], Connection(Http("https://iglucentral.com")))
+_SCRIPT_SECONDS = 3  # so that an endless loop shows as a failed event before its request times out
 _RESOLVER = "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3"
 _SCRIPT = "iglu:com.snowplowanalytics.snowplow/javascript_script_config/jsonschema/1-0-0"
 _YAUAA = "iglu:com.snowplowanalytics.snowplow.enrichments/yauaa_enrichment_config/jsonschema/1-0-0"
@@ -30,7 +32,8 @@ class EnrichOptions:
 
     def write_config(self, scratch: Path) -> str:
         """Returns its path. Raises ValueError."""
-        options = {
+        options: dict[str, str | int] = {
+            "script_timeout_sec": _SCRIPT_SECONDS,
             "schemas_path": self._schemas(scratch / "iglu"),
             "resolver_path": self._resolver(scratch / "resolver"),
         }
@@ -45,7 +48,8 @@ class EnrichOptions:
         lines = [
             line.partition(": ")[2] if line.startswith(f"{scratch}/enrich.hcl:") else line for line in text.splitlines()
         ]
-        return "\n".join(lines).replace(str(scratch / "enrichments"), str(self.enrichments or "--yauaa"))
+        text = re.sub(r"(\.js|\.hocon)\.json\b", r"\1", "\n".join(lines))
+        return text.replace(str(scratch / "enrichments"), str(self.enrichments or "--yauaa"))
 
     def _schemas(self, parent: Path) -> str:
         if self.schemas and (self.schemas / "schemas").is_dir():

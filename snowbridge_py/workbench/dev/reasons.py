@@ -4,6 +4,9 @@ from typing import Any
 
 import msgspec
 
+# How the expectation ends when a request has passed one of the limits of `enrich`.
+_OF_A_REQUEST = "; payload is base64"
+
 
 def reasons_in(bad_row: bytes) -> list[str]:
     failure = msgspec.json.decode(bad_row)["data"]["failure"]
@@ -12,6 +15,8 @@ def reasons_in(bad_row: bytes) -> list[str]:
     if "message" in failure:
         said = failure["message"]
         return [f"The request cannot be read: {said.get('error') or 'its {payloadField} is wrong'.format(**said)}."]
+    if (expectation := failure.get("expectation", "")).endswith(_OF_A_REQUEST):
+        return [f"{expectation.removesuffix(_OF_A_REQUEST)}. This stands for the whole request."]
     if "actualSizeBytes" in failure:
         return [
             "It is too large: {actualSizeBytes:,} bytes, where the limit is {maximumAllowedSizeBytes:,}.".format(

@@ -15,11 +15,13 @@ from snowbridge_py.engine.workers.outputs import messages_of
 from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
 from snowbridge_py.plugin.transform import RAW_EVENT
 from snowbridge_py.snowplow.failure_records import Error, FailedMessage, TooLarge, make_records
+from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.workbench.dev.chains import FAILED_EVENTS
 from snowbridge_py.workbench.dev.micro_shapes import flat_event
 
 MOST_EVENTS = 10_000
 _MOST_BYTES = 200 * MIB
+_BYTES_PER_OBJECT = 200
 
 Status = Literal["good", "failed", "dropped"]
 
@@ -57,7 +59,9 @@ class Record:
 
     @cached_property
     def size(self) -> int:
-        return 3 * (len(self.line) + len(self.bad_row)) + len(self.payload) * bool(self.bad_row)
+        """Roughly. A request counts for each of its failed events, since Micro's API repeats it for each."""
+        texts = 3 * (len(self.line) + len(self.bad_row)) + len(self.payload) * bool(self.bad_row)
+        return texts + len(msgspec.json.encode(self.raw)) + _BYTES_PER_OBJECT * self.line.count(b"{")
 
 
 def records_of(payloads: Messages, results: list[Result]) -> list[Record]:
@@ -93,6 +97,7 @@ class Store:
     def __init__(self) -> None:
         self._records: deque[Record] = deque()
         self._numbers, self._bytes = count(1), 0
+        self._warnings = RareWarnings()
         self.version = 0
 
     def __iter__(self) -> Iterator[Record]:
@@ -104,6 +109,8 @@ class Store:
         self._records.append(record)
         self._bytes += record.size
         while len(self._records) > MOST_EVENTS or (self._bytes > _MOST_BYTES and len(self._records) > 1):
+            if len(self._records) <= MOST_EVENTS:
+                self._warnings.warn(f"The oldest events are forgotten, since the rest take {_MOST_BYTES // MIB} MB")
             self._bytes -= self._records.popleft().size
         self.version += 1
 

@@ -56,10 +56,13 @@ class Server:
 
     async def run(self) -> None:
         """Until cancelled."""
-        async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._watch())
-            while batch := await self._collector.read():
-                await self._take(batch)
+        try:
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._watch())
+                while batch := await self._collector.read():
+                    await self._take(batch)
+        except* BrokenPipeError as closed:  # outside a group, it ends the command quietly
+            raise closed.exceptions[0] from None
 
     async def _watch(self) -> None:
         """So that the page shows a mistake in an edit before the next event comes."""
