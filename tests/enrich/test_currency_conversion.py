@@ -14,7 +14,7 @@ def test_conversions(daemon, folder, receiver):
     ]
     done = run_enrich(daemon, post(*items), exchange_rates_url=f"{receiver.url}/api")
     assert [[event.get(name) for name in CONVERTED] for event in done.events] == [
-        ["666.70", "0.00", None, "5.00"],
+        ["666.67", "0.00", None, "5.00"],
         *[[None] * 4] * 2,
     ]
     assert {event["base_currency"] for event in done.events} == {"USD"}
@@ -22,6 +22,16 @@ def test_conversions(daemon, folder, receiver):
         "/api/historical/2026-01-02.json?app_id=s3cret",
         False,
     )
+
+
+def test_a_weak_currency_and_answers_that_lack_rates(daemon, folder, receiver):
+    put_currency(folder, "EUR")
+    rates = b'{"rates": {"EUR": 0.9, "IRR": 4200000, "VEF": null}}'
+    receiver.answer = lambda request: (200, rates if "2026" in request.path else b'{"rates": {}}')
+    order = {"tr_cu": "IRR", "tr_tt": "420000000"}
+    done = run_enrich(daemon, post(order), post(order, timestamp=10**12), exchange_rates_url=receiver.url)
+    assert [event["tr_total_base"] for event in done.events] == ["90.00"]
+    assert done.rows[0][0]["message"] == {"error": "the answer has no rate for the base currency"}
 
 
 def test_another_base_and_errors(daemon, folder, receiver):

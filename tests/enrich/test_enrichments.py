@@ -182,6 +182,15 @@ def test_anon_ip(put, enricher, address, count, masked):
     assert enricher()(post({"ip": address}))[0]["user_ipaddress"] == masked
 
 
+def test_anon_ip_masks_the_senders_address_in_any_spelling(put, enricher):
+    put("anon_ip", {"anonOctets": 2})
+    put("http_header_extractor_config", {"headersPattern": ".*"})
+    spellings = ["2001:db8::6", "2001:db8:0:0:0:0:0:6:443", "2001:0db8:0000:0000:0000:0000:0000:0006"]
+    headers = [f"{name}: {text}" for name, text in zip(("X-Forwarded-For", "X-A", "X-B"), spellings, strict=True)]
+    for event in enricher()(post({}, {"ip": "192.0.2.55"}, headers=headers)):
+        assert {one["value"].removesuffix(":443") for one in derived(event)} == {"2001:db8:0:0:0:0:x:x"}
+
+
 def test_pseudonymization(put, enricher, tmp_path):
     def rule(path, version="1-*-*"):
         return {"json": {"field": "contexts", "schemaCriterion": f"iglu:a/b/jsonschema/{version}", "jsonPath": path}}

@@ -193,6 +193,21 @@ def test_vendors(send):
     assert (cloudfront["user_ipaddress"], cloudfront["useragent"]) == ("198.51.100.9", "A B")
 
 
+def test_a_cloudfront_line_with_newer_fields_is_read_without_them(send):
+    (event,) = send(request("com.amazon.aws.cloudfront/wd_access_log", "\t".join([*LOG, *"-" * 21]), None)).events
+    assert described(event)[0] == "wd_access_log/1-0-6"
+
+
+@pytest.mark.parametrize("count", [1.0, [1], {}])
+def test_a_count_that_is_no_text_crashes_no_adapter(send, count):
+    signature = {"timestamp": "1767323045", "token": "t" * 50, "signature": "s" * 64}
+    done = send(
+        request("com.mailgun", {"signature": signature, "event-data": {"event": "opened", "attachment-count": count}})
+    )
+    assert {row["schema"].split("/")[1] for row in done.failures} <= {"schema_violations"}
+    assert len(done.events) + len(done.failures) == 1
+
+
 def test_every_schema_that_a_vendor_names_exists():
     uris = [uri for vendor in VENDORS for uri in vendor.uris.values()]
     assert len(uris) == 82

@@ -7,6 +7,7 @@ from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchEr
 from snowbridge_py.plugin.outcomes import MAX_YIELD_BYTES
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
+from snowbridge_py.support.errors import describe_safely
 
 from .adapters.base import TRACKER_VENDOR, BadItem
 from .adapters.paths import find_adapter
@@ -58,6 +59,10 @@ def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Re
         items, overrides = adapter.read(payload)
     except InputError as error:
         yield refused_request(adapter.bad_row, request, error.args[0], payload.body)
+        return
+    except Exception as error:  # one odd request must not cost the others of its record
+        problem = InputError.of("body", None, f"it cannot be read: {describe_safely(error)}").args[0]
+        yield refused_request(adapter.bad_row, request, problem, payload.body)
         return
     # The query and the headers are worked on again for each event.
     if (work := len(items) * shared_bytes) > MAX_YIELD_BYTES:

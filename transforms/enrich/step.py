@@ -63,8 +63,10 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         self._limits = [(column.index, limit) for column, limit in limits.items()]
         self._most_characters = [limits.get(column, sys.maxsize) for column in COLUMNS]
         folder = settings.enrichments_path
-        files, self._downloads = folder.files if folder else [], Downloads(folder.download_name if folder else "")
-        self._context = Context(self.counters, limits, settings, self._downloads, {file.name for file in files})
+        files, warnings = folder.files if folder else [], set[str]()
+        self._downloads = Downloads(folder.download_name if folder else "", warnings)
+        names = {file.name for file in files}
+        self._context = Context(self.counters, limits, settings, self._downloads, names, warnings)
         try:
             self._enrichments = build_enrichments(files, self._context)
         except ValueError as error:

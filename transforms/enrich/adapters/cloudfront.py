@@ -32,7 +32,7 @@ def read_access_log(payload: Payload) -> Events:
 
 
 def _event(line: str) -> Parameters | BadItem:
-    texts = line.split("\t")
+    texts = line.split("\t")[: _COUNTS[-1]]  # no schema has the fields that were added since
     try:
         if len(texts) not in _COUNTS:
             raise ValueError(f"has {len(texts)} fields, and not one of {_COUNTS}")

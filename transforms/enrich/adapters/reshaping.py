@@ -73,8 +73,8 @@ def iso_as_milliseconds(value: Any) -> int | None:
 
 
 def as_integer(value: Any) -> Any:
-    with contextlib.suppress(ValueError, TypeError):
-        return to.whole_number(value)
+    with contextlib.suppress(ValueError):
+        return to.whole_number(value) if isinstance(value, str) else value
     return value
 
 

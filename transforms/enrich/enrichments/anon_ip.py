@@ -1,4 +1,5 @@
 import re
+from ipaddress import IPv6Address
 from typing import Annotated
 
 import msgspec
@@ -40,8 +41,25 @@ class AnonIp(Enrichment):
             text = _keep_first(text, ".", 4, self._octets)
         elif ":" in text:
             text = _keep_first(re.sub(r"[^:]*\..*", "x", text), ":", 8, self._segments)
-        event.masked += [(old, text, "user_ipaddress") for old in {event["user_ipaddress"], address} if old]
+        event.masked += [
+            (old, text, "user_ipaddress") for old in {event["user_ipaddress"], *_spellings(address)} if old
+        ]
+        # The parameter `ip` takes the column, but the sender's own address still stands in the request's headers.
+        if "ip" in event.parameters:
+            for own in filter(
+                None, {event.request.forwarded_address(), bare_address(event.request.payload.ip_address or "")}
+            ):
+                masked = anonymize_ip(own, self._octets, self._segments)
+                event.masked += [(old, masked, "user_ipaddress") for old in _spellings(own)]
         event["user_ipaddress"] = text
+
+
+def _spellings(address: str | None) -> list[str]:
+    """Proxies write an IPv6 address in different ways."""
+    if not address or ":" not in address:
+        return [address] if address else []
+    parsed = IPv6Address(address)
+    return [address, parsed.compressed, parsed.exploded, re.sub(r"\b0{1,3}(?=[0-9a-f])", "", parsed.exploded)]
 
 
 def _keep_first(text: str, separator: str, parts: int, hidden: int) -> str:

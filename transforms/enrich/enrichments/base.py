@@ -1,6 +1,6 @@
 from collections import Counter
 from collections.abc import Container, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TypeVar
 
 import msgspec
@@ -12,7 +12,7 @@ from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import Doubt
-from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.errors import RetryLaterError, describe_safely
 
 from ..conversions import clean
 from ..draft import Draft
@@ -48,7 +48,7 @@ class Context:
     downloads: Downloads
     enabled: Container[str]  # the names in the files' schemas
     # Each is logged once. They hold no message content.
-    warnings: set[str] = field(default_factory=set)
+    warnings: set[str]
 
 
 class Enrichment:
@@ -85,6 +85,8 @@ class Enrichment:
         for event in events:
             try:
                 self.enrich(event)
+            except RetryLaterError:
+                raise
             except Exception as error:  # a damaged database, say, must not cost the rest of the request
                 self.fail(event, self.file.name, describe_safely(error))
 

@@ -39,7 +39,11 @@ class _Parameters(Parameters):
 
 
 class _Answer(msgspec.Struct):
-    rates: _Rates
+    rates: dict[str, Decimal | None]
+
+
+def _is_plausible(rate: Decimal) -> bool:
+    return rate.is_finite() and rate > 0 and abs(rate.adjusted()) < 50
 
 
 class CurrencyConversion(Enrichment):
@@ -63,9 +67,10 @@ class CurrencyConversion(Enrichment):
             rates = msgspec.json.decode(answer, type=_Answer).rates
         except msgspec.DecodeError:
             raise KeyFailedError("the answer has no rates") from None
-        return {
-            code: rate for code, rate in rates.items() if rate.is_finite() and rate > 0 and abs(rate.adjusted()) < 50
-        }
+        usable = {code: rate for code, rate in rates.items() if rate and _is_plausible(rate)}
+        if self._base not in usable:  # as a result, it would stay in the cache for good
+            raise KeyFailedError("the answer has no rate for the base currency")
+        return usable
 
     def enrich_all(self, events: list[Draft]) -> None:
         selling = []
@@ -96,10 +101,10 @@ class CurrencyConversion(Enrichment):
             event.fail(message, {"schemaKey": self.file.schema, "identifier": _IDENTIFIER})
             return ""
         if code != self._base:
-            if isinstance(rates, KeyFailedError) or not rates.keys() >= {code, self._base}:
+            if isinstance(rates, KeyFailedError) or code not in rates:
                 self.fail(
                     event, _IDENTIFIER, str(rates) if isinstance(rates, KeyFailedError) else f"no rate for {field}"
                 )
                 return ""
-            rate = _EXACT.multiply(_EXACT.quantize(_EXACT.divide(1, rates[code]), Decimal("1e-6")), rates[self._base])
+            rate = _EXACT.divide(rates[self._base], rates[code])
         return f"{_EXACT.plus(_EXACT.quantize(_EXACT.multiply(Decimal(event[amount]), rate), self._unit)):f}"

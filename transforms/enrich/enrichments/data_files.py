@@ -11,7 +11,8 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from snowbridge_py.plugin import FatalError, HttpUrl
+from snowbridge_py.plugin import FatalError, HttpUrl, RetryLaterError
+from snowbridge_py.support.inputs import is_recording_inputs
 from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
@@ -20,11 +21,12 @@ _REMOTE = ("http", "https", "s3", "gs")
 _REFRESH_SECONDS = 7 * 24 * 3600
 _RETRY_SECONDS = 3600
 _LOOK_SECONDS = 5
+_KEEPS_OLD_DATA = "An enrichment keeps its old data"
 
 
 class DataFile(Generic[T]):
-    def __init__(self, path: Path, name: str, load: Callable[[Path], T]) -> None:
-        self.path, self.name, self._load = path, name, load
+    def __init__(self, path: Path, name: str, load: Callable[[Path], T], warnings: set[str]) -> None:
+        self.path, self.name, self._load, self._warnings = path, name, load, warnings
         self._content: T | None = None
         self._version: object = None
         self._next_look = 0.0
@@ -40,39 +42,47 @@ class DataFile(Generic[T]):
             raise ValueError(f"{self.name} is not a file of the right kind{detail}") from None
 
     def get(self) -> T:
-        """A new file that cannot be used leaves the old one in place."""
+        """A new file that cannot be used leaves the old one in place. With no old one, raises RetryLaterError."""
         if self._content is None or time.monotonic() > self._next_look:
             self._next_look = time.monotonic() + _LOOK_SECONDS
             version = None
             with contextlib.suppress(OSError):
                 version = ((status := self.path.stat()).st_ino, status.st_mtime_ns, status.st_size)
-            if self._content is None:
-                self._content = self.load(self.path)
-            elif version != self._version:
-                with contextlib.suppress(ValueError):
+            try:
+                if self._content is None:
                     self._content = self.load(self.path)
+                elif version != self._version:
+                    if version and not version[-1]:
+                        raise ValueError(f"{self.name} has no bytes, as when it is being written")
+                    self._content = self.load(self.path)
+            except ValueError as error:
+                if self._content is None:
+                    raise RetryLaterError(str(error)) from None
+                self._warnings.add(f"{_KEEPS_OLD_DATA}: {error}")
             self._version = version
         return self._content
 
 
 class Downloads:
-    def __init__(self, folder_name: str) -> None:
-        self._folder_name = folder_name
+    def __init__(self, folder_name: str, warnings: set[str]) -> None:
+        self._folder_name, self._warnings = folder_name, warnings
         self._remote: dict[str, DataFile[Any]] = {}
         self._refreshing: asyncio.Task[None] | None = None
 
     def data_file(self, uri: str, database: str, load: Callable[[Path], T]) -> DataFile[T]:
-        """A local file is loaded at once, so that `validate` checks it. Raises ValueError."""
+        """Raises ValueError."""
         parts = urlsplit(uri)
         if parts.scheme in _REMOTE:
             url = parts._replace(path=f"{parts.path.rstrip('/')}/{database}").geturl()
             name = hashlib.sha256(url.encode()).hexdigest()
-            return self._remote.setdefault(url, DataFile(self._folder() / name, repr(HttpUrl(url)), load))
+            file = DataFile(self._folder() / name, repr(HttpUrl(url)), load, self._warnings)
+            return self._remote.setdefault(url, file)
         if parts.scheme not in ("", "file"):
             raise ValueError(f"the uri of {database} must be a folder, or start with file:, {':, '.join(_REMOTE)}:")
         path = Path(unquote(parts.path) if parts.scheme else uri, database)
-        file = DataFile(path, str(path), load)
-        file.get()
+        file = DataFile(path, str(path), load, self._warnings)
+        if is_recording_inputs():  # a worker that starts while the file is being written must wait, and not fail
+            file.load(path)
         return file
 
     async def open(self) -> None:
@@ -99,12 +109,15 @@ class Downloads:
     async def _refresh(self) -> None:
         wait = _REFRESH_SECONDS
         while True:
-            await asyncio.sleep(wait)
+            for _ in range(wait // _LOOK_SECONDS):
+                await asyncio.sleep(_LOOK_SECONDS)
+                if not all(file.path.exists() for file in self._remote.values()):  # a cleaner of TMPDIR took it
+                    break
             try:
                 await asyncio.to_thread(self._fetch_all)
                 wait = _REFRESH_SECONDS
             except ValueError as error:
-                log.warning(f"An enrichment keeps its old data: {error}")
+                log.warning(f"{_KEEPS_OLD_DATA}: {error}")
                 wait = _RETRY_SECONDS
 
     def _fetch_all(self) -> None:
