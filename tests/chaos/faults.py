@@ -8,11 +8,31 @@ import psutil
 
 from tests.support.command import is_gone, wait_until
 
+_SECONDS_TO_START = 3
+
 
 def kill_daemon(stage, _):
-    workers = stage.workers()
+    processes = stage.pipelines() + stage.workers()
     stage.daemon.kill()
-    wait_until(lambda: all(map(is_gone, workers)), 10)  # none may be left behind
+    wait_until(lambda: all(map(is_gone, processes)))  # none may be left behind
+
+
+def kill_pipeline(stage, _):
+    """The others must drain, and the daemon must end."""
+    daemon, (*_, last) = stage.daemon, wait_until(stage.pipelines)
+    with contextlib.suppress(psutil.NoSuchProcess):
+        last.kill()
+    wait_until(lambda: stage.daemon is not daemon, 90)
+
+
+def change_the_number_of_pipelines(stage, _):
+    """From two to three, to one and to two again, with a backlog in any buffer."""
+    with stage.sink_proxy.down():
+        for count in (3, 1, 2):
+            stage.put_more()
+            time.sleep(_SECONDS_TO_START)
+            stage.pipelines_from_the_next_start = count
+            terminate(stage, 0)
 
 
 def kill_worker(stage, _):
@@ -94,13 +114,25 @@ def fill_disk(stage, seconds):
         _last(stage, seconds)
 
 
+@contextlib.contextmanager
+def _files_end_at(stage, size):
+    pipelines = stage.pipelines()
+
+    def limit(to):
+        for pipeline in pipelines:
+            with contextlib.suppress(ProcessLookupError):
+                resource.prlimit(pipeline.pid, resource.RLIMIT_FSIZE, (to, resource.RLIM_INFINITY))
+
+    limit(size)
+    yield
+    limit(resource.RLIM_INFINITY)
+
+
 def tear_a_write(stage, seconds):
     """As a disk does that fills in the middle of a line."""
-    size, daemon = (stage.disk / "failed").stat().st_size if (stage.disk / "failed").exists() else 0, stage.daemon
-    with contextlib.suppress(ProcessLookupError):
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (size + 50, resource.RLIM_INFINITY))
+    size = (stage.disk / "failed").stat().st_size if (stage.disk / "failed").exists() else 0
+    with _files_end_at(stage, size + 50):
         _last(stage, seconds)
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
 
 
 def lose_failure_target(stage, seconds):
@@ -132,11 +164,9 @@ def kill_thrice_while_the_target_is_down(stage, seconds):
 def fill_the_buffers_disk(stage, seconds):
     """No write to any file succeeds, so senders must be refused, and must lose nothing by it."""
     refused, daemon = stage.feed.statuses[503], stage.daemon
-    resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
-    _last(stage, seconds)
-    wait_until(lambda: stage.feed.statuses[503] > refused or stage.daemon is not daemon)
-    with contextlib.suppress(ProcessLookupError):
-        resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    with _files_end_at(stage, 1):
+        _last(stage, seconds)
+        wait_until(lambda: stage.feed.statuses[503] > refused or stage.daemon is not daemon)
     wait_until(stage.feed.is_all_accepted)
 
 
@@ -172,4 +202,8 @@ FAULTS = [
     *CLEAN_FAULTS,
 ]
 BUFFER_FAULTS = [kill_thrice_while_the_target_is_down, fill_the_buffers_disk]
+PIPELINE_FAULTS = [
+    *(fault for fault in FAULTS if fault not in (fill_disk, close_pipe)),  # they have no such file and no pipe
+    *(kill_pipeline, change_the_number_of_pipelines),
+]
 ARCHIVE_FAULTS = [kill_among_uploads, kill_in_a_commit]

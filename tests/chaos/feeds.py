@@ -14,7 +14,7 @@ from pathlib import Path
 import grpc
 from pyiceberg.catalog import load_catalog
 
-from tests.chaos.faults import ARCHIVE_FAULTS, BUFFER_FAULTS, FAULTS
+from tests.chaos.faults import ARCHIVE_FAULTS, BUFFER_FAULTS, FAULTS, PIPELINE_FAULTS
 from tests.chaos.proxy import Proxy
 from tests.support import aws
 from tests.support.command import block, free_port, hcl, read_lines, route, step
@@ -31,6 +31,7 @@ class Feed:
     first_steps = ""
     other_routes = ()
     faults = FAULTS
+    pipelines = 1
 
     def __init__(self, folder, stack):
         self.environment = {}
@@ -267,6 +268,15 @@ class Archive(Feed):
         return [(f"{fate} on {name}", number) for name, text in texts for fate, number in [json.loads(text)]]
 
 
+def _in_pipelines(feed, share):
+    own_faults = [fault for fault in feed.faults if fault not in FAULTS]
+    return type(feed.__name__, (feed,), {"pipelines": 2, "share": share, "faults": PIPELINE_FAULTS + own_faults})
+
+
 FEEDS = {
     feed.__name__.lower(): feed for feed in (Kafka, Routes, Kinesis, Sqs, PubSub, Http, Collector, Buffered, Archive)
+}
+FEEDS |= {
+    f"{name}-pipelines": _in_pipelines(FEEDS[name], share)
+    for name, share in {"kafka": 0.1, "kinesis": 0.03, "buffered": 0.03, "archive": 0.02}.items()
 }

@@ -16,13 +16,24 @@ import psutil
 from tests.chaos.proxy import Proxy
 from tests.chaos.step import number_of
 from tests.support.command import Command, block, chain, hcl, read_lines, step, wait_until
+from tests.support.object_stores import all_lines_in
 from tests.support.receiver import Receiver
 
 _WRITE_SECONDS = 0.05
+_PIPE_AND_FILE = block("filter_target", "stdout", "data_only_output = true") + block(
+    "failure_target", "file", 'path = "link/failed"'
+)
+_ARCHIVES = "".join(
+    block(role, "archive", hcl(url=f"link/archive/{fate}", max_file_seconds=1))
+    for role, fate in [("filter_target", "filtered"), ("failure_target", "failed")]
+)
 
 
 class Stage:
-    """Kept events go to an HTTP server, filtered ones to a pipe, and failed ones to a file."""
+    """Kept events go to an HTTP server, filtered ones to a pipe, and failed ones to a file.
+
+    Several pipelines can share neither of the last two, so they have an archive for each.
+    """
 
     def __init__(self, folder, stack, feed, at_once):
         self.feed, self.disk, self.link = feed, folder / "disk", folder / "link"
@@ -40,6 +51,7 @@ class Stage:
         self._version = 0
         # From the next start on, requests and drains run out of time. Until then, only a fault repeats a message.
         self.is_impatient = False
+        self.pipelines_from_the_next_start = feed.pipelines
         self._log = stack.enter_context((folder / "log").open("ab"))
         self._start()
         supervisor = threading.Thread(target=self._supervise)
@@ -59,16 +71,25 @@ class Stage:
 
     def arrived(self):
         """How often each (fate, number) has."""
-        failed = []
-        for line in read_lines(self.disk / "failed"):
+        stored = [("filtered", number_of(line)) for line in all_lines_in(self.disk / "archive" / "filtered")]
+        for line in read_lines(self.disk / "failed") + all_lines_in(self.disk / "archive" / "failed"):
             with contextlib.suppress(ValueError):  # half a line, whose message was not acknowledged
-                failed.append(("failed", number_of(json.loads(line)["data"]["payload"].encode())))
-        return Counter(self._arrivals + failed + self.feed.arrived_elsewhere())
+                stored.append(("failed", number_of(json.loads(line)["data"]["payload"].encode())))
+        return Counter(self._arrivals + stored + self.feed.arrived_elsewhere())
+
+    def pipelines(self):
+        """The processes that read and write."""
+        with contextlib.suppress(psutil.Error):
+            daemon = psutil.Process(self.daemon.pid)
+            return daemon.children() if self._pipelines > 1 else [daemon]
+        return []
 
     def workers(self):
-        with contextlib.suppress(psutil.Error):
-            return psutil.Process(self.daemon.pid).children()
-        return []
+        workers = []
+        for pipeline in self.pipelines():
+            with contextlib.suppress(psutil.Error):
+                workers += pipeline.children()
+        return workers
 
     def close_pipe(self):
         """What is in it is read first: it was acknowledged, so losing it would be the reader's doing."""
@@ -116,11 +137,10 @@ class Stage:
             self.feed.source
             + chain(self.feed.first_steps, last_step, *for_nothing)
             + self.feed.targets(block("target", "http", sink + throttle))
-            + block("filter_target", "stdout", "data_only_output = true")
-            + block("failure_target", "file", 'path = "link/failed"')
+            + (_ARCHIVES if self.feed.pipelines > 1 else _PIPE_AND_FILE)
             # Some outages outlast these retries, and some drains this time.
             + "retry {\n transient { delay_ms = 50 }\n throttle { delay_ms = 100 }\n}\n"
-            + "engine { shutdown_timeout_seconds = 3 }\n" * self.is_impatient
+            + f"engine {{\n pipelines = {self._pipelines}\n{'shutdown_timeout_seconds = 3' * self.is_impatient}\n}}\n"
         )
 
     def _answer(self, request):
@@ -133,6 +153,7 @@ class Stage:
         return 200
 
     def _start(self):
+        self._pipelines = self.pipelines_from_the_next_start
         self._rest, self._logged_before = b"", Path(self._log.name).stat().st_size
         self.daemon = self._command.start(self._config(), stdout=subprocess.PIPE, stderr=self._log, bufsize=0)
         os.set_blocking(self.daemon.stdout.fileno(), False)
