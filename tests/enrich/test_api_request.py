@@ -176,23 +176,15 @@ def test_a_bad_key_fails_at_a_service_that_also_fails_at_random(daemon, folder, 
     assert (len(done.events), len(done.rows)) == (20, 1)
 
 
-def test_the_last_good_result_outlasts_an_outage(daemon, folder, receiver):
+@pytest.mark.parametrize(("status", "enriched"), [(503, 2), (404, 1)])
+def test_the_last_good_result_outlasts_an_outage_but_not_a_deletion(daemon, folder, receiver, status, enriched):
     put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
-    receiver.answer_in_turn(FOUND, then=503)
-    process = start(daemon, users("ann"))
-    wait_until(lambda: read_lines(process.out))
-    send(process, users("ann"))
-    assert (daemon.finish(process).stdout.count(b'"tier":2'), len(receiver.requests)) == (2, 2)
-
-
-def test_a_record_that_was_deleted_is_no_longer_added(daemon, folder, receiver):
-    put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
-    receiver.answer_in_turn(FOUND, then=404)
+    receiver.answer_in_turn(FOUND, then=status)
     process = start(daemon, users("ann"))
     wait_until(lambda: read_lines(process.out))
     send(process, users("ann"))
     done = daemon.finish(process)
-    assert (done.stdout.count(b'"tier":2'), "status 404" in json.dumps(done.failures)) == (1, True)
+    assert (done.stdout.count(b'"tier":2'), len(done.failures), len(receiver.requests)) == (enriched, 2 - enriched, 2)
 
 
 def test_a_first_key_that_fails_for_its_emoji_stalls_nothing(daemon, folder, receiver):
