@@ -19,6 +19,7 @@ from ..enrichments.options import EnrichmentOptions
 from .asking import Key, KeyFailedError, UnansweredError
 
 MOST_ROWS = 1000
+_CANCEL_SECONDS = 5
 _MYSQL_TINY, _MYSQL_FLOAT, _MYSQL_BIT, _MYSQL_JSON = 1, 4, 16, 245
 # Errors for a value that does not fit a column's type or character set. They have the SQLSTATE of a server's failure.
 _MYSQL_BAD_VALUES = (1267, 1270, 1271, 1300, 1366, 1525, 3854, 3988)
@@ -163,6 +164,10 @@ class PostgreSql(Database):
             async for row in stream:
                 rows.append(row)
                 if len(rows) > MOST_ROWS:
+                    # On an open connection, closing the stream would first read all that the server has sent.
+                    with contextlib.suppress(Exception):
+                        await connection.cancel_safe(timeout=_CANCEL_SECONDS)
+                    await connection.close()
                     break
         return [column.name for column in cursor.description or ()], rows
 
