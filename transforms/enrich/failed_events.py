@@ -39,12 +39,15 @@ def remove_invalid(event: Draft, valid: dict[str, list[Entity]], too_long: list[
 
 def lost(fields: Sequence[Field], removed: Event, event: Draft) -> list[Masked]:
     """The values of these fields that no later step can see, as if they were redacted. Raises BadEventError."""
-    found: list[Masked] = []
-    for field in fields:
-        if values := set(field.texts(removed)):
-            values.difference_update(field.texts(Event(event.all_texts())))
-            found += [(value, REDACTED, field.column.name if field.column else "") for value in sorted(values)]
-    return found
+    found = [(field, values) for field in fields if (values := set(field.texts(removed)))]
+    if not found:
+        return []
+    kept = Event(event.all_texts())
+    return [
+        (value, REDACTED, field.column.name if field.column else "")
+        for field, values in found
+        for value in sorted(values.difference(field.texts(kept)))
+    ]
 
 
 def failure_entities(event: Draft, resolver: Resolver, *, with_values: bool) -> list[Entity]:
