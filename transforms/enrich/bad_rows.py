@@ -8,7 +8,7 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.columns import COLUMNS
-from snowbridge_py.snowplow.failure_records import encode_record
+from snowbridge_py.snowplow.failure_records import IN_BASE64, encode_record
 from snowbridge_py.snowplow.payload import Payload, encode_payload
 from snowbridge_py.snowplow.raw_events import LONGEST_PARAMETER, cut_to_limits, listed, recoverable
 from snowbridge_py.snowplow.requests import UUID, query_pairs
@@ -39,7 +39,7 @@ def size_violation(record: bytes, expectation: str, limit: int, size: int, etl_m
     failure = {
         "maximumAllowedSizeBytes": limit,
         "actualSizeBytes": min(size, 2**30),
-        "expectation": f"{expectation}; payload is base64",
+        "expectation": f"{expectation}; {IN_BASE64}",
     }
     return _row("size_violation", etl_ms, failure, base64.b64encode(record).decode())
 

@@ -4,8 +4,10 @@ from typing import Any
 
 import msgspec
 
+from snowbridge_py.snowplow.failure_records import IN_BASE64
+
 # How the expectation ends when a request has passed one of the limits of `enrich`.
-_OF_A_REQUEST = "; payload is base64"
+_OF_A_REQUEST = f"; {IN_BASE64}"
 
 
 def reasons_in(bad_row: bytes) -> list[str]:
