@@ -4,8 +4,15 @@ import threading
 
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, chain, free_port, read_lines, wait_until
-from tests.support.enrichments import NO_CACHE, as_lines, derived, enrich_steps, put_api, run_enrich
+from tests.support.command import free_port, read_lines, wait_until
+from tests.support.enrichments import (
+    NO_CACHE,
+    derived,
+    put_api,
+    run_enrich,
+    send_payloads,
+    start_enrich,
+)
 from tests.support.events import entity, wrap
 from tests.support.payloads import post, put_schema
 
@@ -22,17 +29,6 @@ def _schemas(daemon):
 
 def users(*names):
     return post(*({"uid": name} for name in names))
-
-
-def start(daemon, *payloads):
-    process = daemon.start(chain(enrich_steps(daemon.folder), "worker_pool = 1") + DATA_ONLY + FAILURE_FILE)
-    send(process, *payloads)
-    return process
-
-
-def send(process, *payloads):
-    process.stdin.write(b"\n".join([*as_lines(*payloads), b""]))
-    process.stdin.flush()
 
 
 @pytest.mark.parametrize("ignore", [False, True])
@@ -100,7 +96,7 @@ def test_keys_are_asked_at_the_same_time_within_the_bound(daemon, folder, receiv
 def test_an_outage_makes_no_bad_row(daemon, folder, receiver, outage):
     put_api(folder, f"{receiver.url}/{{{{user}}}}")
     receiver.answer = lambda request: outage
-    process = start(daemon, users("ann", "bob"))
+    process = start_enrich(daemon, users("ann", "bob"))
     wait_until(lambda: sum(one.path == "/ann" for one in receiver.requests) >= 5)
     receiver.answer = lambda request: FOUND
     done = daemon.finish(process)
@@ -113,9 +109,9 @@ def test_an_outage_makes_no_bad_row(daemon, folder, receiver, outage):
 def test_a_key_that_always_fails_stalls_no_other_even_if_it_comes_first(daemon, folder, receiver, failure):
     put_api(folder, f"{receiver.url}/{{{{user}}}}")
     receiver.answer = lambda request: {"/bad": failure, "/worse": failure, "/ann": FOUND}.get(request.path, 404)
-    process = start(daemon, users("bad"))
+    process = start_enrich(daemon, users("bad"))
     wait_until(lambda: read_lines(daemon.folder / "failed-events.jsonl"))
-    send(process, users("worse", "ann", "bad"))
+    send_payloads(process, users("worse", "ann", "bad"))
     done = daemon.finish(process)
     assert (done.stdout.count(b'"tier":2'), len(done.failures)) == (1, 3)
     assert "while other keys are answered" in json.dumps(done.failures[0])
@@ -180,9 +176,9 @@ def test_a_bad_key_fails_at_a_service_that_also_fails_at_random(daemon, folder, 
 def test_the_last_good_result_outlasts_an_outage_but_not_a_deletion(daemon, folder, receiver, status, enriched):
     put_api(folder, f"{receiver.url}/{{{{user}}}}", cache={"size": 5, "ttl": 0})
     receiver.answer_in_turn(FOUND, then=status)
-    process = start(daemon, users("ann"))
+    process = start_enrich(daemon, users("ann"))
     wait_until(lambda: read_lines(process.out))
-    send(process, users("ann"))
+    send_payloads(process, users("ann"))
     done = daemon.finish(process)
     assert (done.stdout.count(b'"tier":2'), len(done.failures), len(receiver.requests)) == (enriched, 2 - enriched, 2)
 

@@ -5,12 +5,14 @@ import shutil
 import psutil
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, chain, read_lines, wait_until
-from tests.support.enrichments import as_lines, enrich_steps, put_mmdb
+from tests.support.command import read_lines, wait_until
+from tests.support.enrichments import put_mmdb, send_payloads, start_enrich
 from tests.support.events import columns_of
 from tests.support.payloads import post, put_enrichment, put_schema
 
 pytestmark = pytest.mark.slow
+
+FROM_GB = post({"ip": "192.0.2.7"})
 
 
 @pytest.fixture
@@ -23,22 +25,15 @@ def database(daemon):
 def start(daemon, folder, uri):
     put_enrichment(folder, "ip_lookups", {"geo": {"uri": uri, "database": "geo.mmdb"}})
     (daemon.folder / "tmp").mkdir()
-    config = chain(enrich_steps(daemon.folder), "worker_pool = 1") + DATA_ONLY + FAILURE_FILE
-    process = daemon.start(config, env={"TMPDIR": str(daemon.folder / "tmp")})
-    send(process)
+    process = start_enrich(daemon, FROM_GB, env={"TMPDIR": str(daemon.folder / "tmp")})
     wait_until(lambda: read_lines(process.out))
     return process
-
-
-def send(process):
-    process.stdin.write(as_lines(post({"ip": "192.0.2.7"}))[0] + b"\n")
-    process.stdin.flush()
 
 
 def send_to_a_new_worker(process):
     (worker,) = psutil.Process(process.pid).children()
     worker.kill()
-    send(process)
+    send_payloads(process, FROM_GB)
 
 
 def countries(daemon, process):
@@ -52,7 +47,7 @@ def test_half_a_file_is_reported_and_a_new_worker_waits_for_the_whole(daemon, fo
     process, whole = start(daemon, folder, "."), database.read_bytes()
     database.unlink()
     database.write_bytes(whole[: int(len(whole) * share)])
-    wait_until(lambda: "keeps its old data" in process.log() or send(process))
+    wait_until(lambda: "keeps its old data" in process.log() or send_payloads(process, FROM_GB))
     send_to_a_new_worker(process)
     wait_until(lambda: "its batch waits: geo.mmdb is not a file of the right kind" in process.log())
     database.write_bytes(whole)

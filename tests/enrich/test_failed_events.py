@@ -85,10 +85,8 @@ def test_where_a_step_may_mask_no_value_is_quoted(daemon, folder, where):
     target = failed_events_target(chain(HASHING) * (where == "own"))
     daemon.transform(steps, as_lines(post(*(item | {"uid": "someone"} for item in items))), target)
     events = failed_events(daemon)
-    assert (len(events), "ann" in str(events)) == (
-        7 if where == "script" else 8,
-        False,
-    )  # a script that throws may not have masked
+    # A script that throws may not have masked.
+    assert (len(events), "ann" in str(events)) == (7 if where == "script" else 8, False)
     assert {one["data"] for event in events for one in event["failures"]} == {None}
     assert events[0]["failures"][0]["errors"][0]["message"] == "$.sku: breaks the rule maxLength"
     assert {event["user_id"] for event in events} == {

@@ -7,7 +7,7 @@ import pytest
 
 from snowbridge_py.compat.jars import JARS
 from tests.support.command import DATA_ONLY, chain, is_gone, read_lines, wait_until
-from tests.support.enrichments import as_lines, derived, enrich_steps, put_iab, run_enrich
+from tests.support.enrichments import derived, enrich_steps, put_iab, run_enrich, send_payloads
 from tests.support.payloads import post, put_enrichment
 
 CHROME = (
@@ -68,8 +68,7 @@ def start_with_two_routes(daemon, folder, jars):
 
 def jvm_after_an_event(process):
     before = len(read_lines(process.out))
-    process.stdin.write(as_lines(post({"ua": CHROME}))[0] + b"\n")
-    process.stdin.flush()
+    send_payloads(process, post({"ua": CHROME}))
     wait_until(lambda: len(read_lines(process.out)) == before + 2, 180)
     family = psutil.Process(process.pid).children(recursive=True)
     (jvm,) = [child for child in family if any("libjvm" in part.path for part in child.memory_maps())]

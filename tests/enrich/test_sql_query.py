@@ -1,9 +1,17 @@
 import pytest
 
 from tests.chaos.proxy import Proxy
-from tests.support.command import DATA_ONLY, FAILURE_FILE, chain, read_lines, wait_until
+from tests.support.command import read_lines, wait_until
 from tests.support.databases import PASSWORD, serve_database
-from tests.support.enrichments import NO_CACHE, as_lines, derived, derived_entities, enrich_steps, put_sql, run_enrich
+from tests.support.enrichments import (
+    NO_CACHE,
+    derived,
+    derived_entities,
+    put_sql,
+    run_enrich,
+    send_payloads,
+    start_enrich,
+)
 from tests.support.payloads import post, put_schema
 
 PLAN = "SELECT plan_name FROM accounts WHERE login = ?"
@@ -83,7 +91,7 @@ def test_times_booleans_and_floats_are_the_same_in_both_databases(daemon, folder
 @pytest.mark.parametrize("real_database", ["mysql"], indirect=True)
 def test_mysql_checks_the_name_in_the_certificate(daemon, folder, real_database):
     put_sql(folder, real_database.parameters(sslMode=True, host="127.1"), PLAN)  # the same address, by another name
-    process = start(daemon, sql_ca_file=real_database.ca_file)
+    process = start_enrich(daemon, users("ann"), sql_ca_file=real_database.ca_file)
     wait_until(lambda: "cannot connect: certificate" in process.log())
 
 
@@ -94,28 +102,17 @@ def test_mysql_without_tls_and_its_own_types(daemon, folder, real_database):
         put_sql(folder, real_database.parameters(), sql)
         assert b'{"y":2024,"t":"-05:00:01","u":"ann"}' in run_enrich(daemon, users("ann")).lines[0]
         put_sql(folder, real_database.parameters(sslMode=True), PLAN)
-        process = start(daemon)
+        process = start_enrich(daemon, users("ann"))
         wait_until(lambda: "does not support ssl" in process.log())
-
-
-def start(daemon, **options):
-    process = daemon.start(chain(enrich_steps(daemon.folder, **options), "worker_pool = 1") + DATA_ONLY + FAILURE_FILE)
-    send(process)
-    return process
-
-
-def send(process):
-    process.stdin.write(as_lines(users("ann"))[0] + b"\n")
-    process.stdin.flush()
 
 
 def test_an_outage_is_waited_out(daemon, folder, real_database):
     put_sql(folder, real_database.parameters(), PLAN, cache=NO_CACHE)
-    process = start(daemon)
+    process = start_enrich(daemon, users("ann"))
     wait_until(lambda: read_lines(process.out))
     real_database.stop()
     try:
-        send(process)
+        send_payloads(process, users("ann"))
         wait_until(lambda: "sql-query: cannot connect" in process.log())
     finally:
         real_database.start()
@@ -132,7 +129,7 @@ def endless(database, selected):
 
 def test_a_query_that_timed_out_ends_in_the_server_too(daemon, folder, real_database):
     put_sql(folder, real_database.parameters(), endless(real_database, "sum(a.n + b.n)"), ignoreOnError=True)
-    process = start(daemon, sql_timeout_sec=6)
+    process = start_enrich(daemon, users("ann"), sql_timeout_sec=6)
     wait_until(real_database.running_queries)
     wait_until(lambda: read_lines(process.out) and not real_database.running_queries())
 
@@ -141,10 +138,10 @@ def test_a_server_that_falls_silent_does_not_hold_the_event_for_ever(daemon, fol
     with Proxy(real_database.port) as proxy:
         port = int(proxy.address.rpartition(":")[2])
         put_sql(folder, real_database.parameters(port=port), PLAN, ignoreOnError=True, cache=NO_CACHE)
-        process = start(daemon, sql_timeout_sec=6)
+        process = start_enrich(daemon, users("ann"), sql_timeout_sec=6)
         wait_until(lambda: read_lines(process.out))
         with proxy.stalled():
-            send(process)
+            send_payloads(process, users("ann"))
             wait_until(lambda: len(read_lines(process.out)) == 2, 60)
     assert [b"gold" in line for line in read_lines(process.out)] == [True, False]
 
@@ -182,7 +179,7 @@ def test_a_value_that_mysql_cannot_convert_fails_its_event(daemon, folder, real_
 
 def test_the_certificate_is_verified(daemon, folder, real_database):
     put_sql(folder, real_database.parameters(sslMode=True), PLAN)
-    process = start(daemon)
+    process = start_enrich(daemon, users("ann"))
     wait_until(lambda: "cannot connect: certificate" in process.log())
     process.kill()
     for options in ({"sql_ca_file": real_database.ca_file}, {"sql_skip_verify_tls": True}):

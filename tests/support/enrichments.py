@@ -6,7 +6,7 @@ import json
 from mmdb_writer import MMDBWriter
 from netaddr import IPSet
 
-from tests.support.command import ROOT, step
+from tests.support.command import DATA_ONLY, FAILURE_FILE, ROOT, chain, step
 from tests.support.events import assert_matches_schema, columns_of
 from tests.support.payloads import EXAMPLE_SCHEMAS, in_base64, put_enrichment
 
@@ -126,3 +126,16 @@ def derived(event, name):
     """The data of the one derived entity of that name, or None."""
     (data,) = [one["data"] for one in derived_entities(event) if one["schema"].split("/")[1] == name] or [None]
     return data
+
+
+def start_enrich(daemon, *payloads, env=None, **options):
+    """With one worker, and so one cache. Its stdin stays open for `send_payloads`."""
+    steps = chain(enrich_steps(daemon.folder, **options), "worker_pool = 1")
+    process = daemon.start(steps + DATA_ONLY + FAILURE_FILE, env=env)
+    send_payloads(process, *payloads)
+    return process
+
+
+def send_payloads(process, *payloads):
+    process.stdin.write(b"\n".join([*as_lines(*payloads), b""]))
+    process.stdin.flush()
