@@ -24,6 +24,7 @@ from snowbridge_py.support.logs import RareWarnings
 _MAX_BUFFERED_BYTES = 64 * MIB
 _LARGE_BODY_BYTES = MIB
 _TICK_SECONDS = 0.05
+_SHARE_FOR_A_RECORD = 0.25
 NOT_WRITTEN = "the messages are not all written; sending them again may duplicate some"
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?", re.ASCII)
 
@@ -108,6 +109,10 @@ class ListeningSource(PushSource[SettingsT]):
             request.unacknowledged -= 1
             if not request.unacknowledged:
                 self._end(request)
+
+    def deadline(self, receipt: Request) -> float:
+        """The rest of the request's time is for writing a failure record."""
+        return receipt.deadline - self.settings.ack_timeout_ms / 1000 * _SHARE_FOR_A_RECORD
 
     def turn_away(self, receipts: list[Request]) -> None:
         for request in receipts:

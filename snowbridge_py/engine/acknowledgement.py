@@ -32,6 +32,11 @@ class Token:
     def is_finished(self) -> bool:
         return not (self._common_holds or self._holds)
 
+    def deadline(self, origin: int) -> float:
+        """When the sender of a message that is still held is about to give up."""
+        receipt = self._all_receipts[origin] if self._common_holds else self._receipts[origin]
+        return self.acknowledger.source.deadline(receipt)
+
     def hold(self, origins: Origins) -> None:
         if self._common_holds and origins == self.whole:
             self._common_holds += 1
@@ -68,7 +73,7 @@ class Acknowledger:
     """For one source, which may be a buffer."""
 
     def __init__(self, source: Source[Any], reads: Reads, stop: Callable[[str], None]) -> None:
-        self._source, self._reads, self._stop = source, reads, stop
+        self.source, self._reads, self._stop = source, reads, stop
         self.source_is_closed = False  # and so delivers the rest again
 
     def token_for(self, receipts: list[Any], created_ns: int, read_ns: int) -> Token:
@@ -83,7 +88,7 @@ class Acknowledger:
             return
         count = len(receipts)
         try:
-            self._source.ack(receipts)
+            self.source.ack(receipts)
             self._reads.acknowledged += count
         except Exception as error:
             self._stop(f"The source failed to acknowledge: {describe_safely(error)}")

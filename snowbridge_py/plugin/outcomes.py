@@ -78,6 +78,16 @@ class Oversized(Struct, frozen=True):
         return "SizeViolation", "message too large for target"
 
 
+class Refused(Struct, frozen=True):
+    """One of the messages with this outcome is invalid, and none of them was stored. The engine finds out which.
+
+    A message that is refused alone fails for `reason`. Unless `is_certain`, the engine first rules out an outage.
+    """
+
+    reason: Failure | Oversized
+    is_certain: bool = True
+
+
 class RetryLater(Struct, frozen=True):
     """A step's service is down, so it has not handled this message. The reason is logged."""
 
@@ -99,7 +109,7 @@ class Ended(Struct, frozen=True):
 
 
 # A Failure from a target means that it will never take the message.
-WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Failure | Oversized
+WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Refused | Failure | Oversized
 # A list splits the message; an empty one filters it.
 StepOutcome = (
     Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED, Mark.SUPPRESSED] | Failure | RetryLater

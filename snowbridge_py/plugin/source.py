@@ -1,5 +1,6 @@
 """The contract of a source."""
 
+import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -47,6 +48,10 @@ class Source(Plugin[SettingsT]):
 
     def ack(self, receipts: list[Any]) -> None:
         """Everything made from these messages is written. Receipts come once each, in any order. Must not block."""
+
+    def deadline(self, receipt: Any) -> float:
+        """When, by `time.monotonic`, a sender that waits for this message is about to give up."""
+        return math.inf
 
 
 class LocalSource(Source[SettingsT]):
