@@ -3,6 +3,7 @@
 import asyncio
 import gzip
 import io
+import math
 import re
 import time
 import zlib
@@ -112,6 +113,8 @@ class ListeningSource(PushSource[SettingsT]):
 
     def deadline(self, receipt: Request) -> float:
         """The rest of the request's time is for writing a failure record."""
+        if not receipt.on_end:  # It has had its answer.
+            return math.inf
         return receipt.deadline - self.settings.ack_timeout_ms / 1000 * _SHARE_FOR_A_RECORD
 
     def turn_away(self, receipts: list[Request]) -> None:

@@ -94,7 +94,8 @@ class Budgets:
         return self.packed.messages + self.chain.messages
 
     def is_filled_by(self, budget: Budget) -> bool:
-        return not self.after_chain.fits(budget.messages, budget.bytes)
+        held = {budget, self.filtered, self.failed}
+        return not self.after_chain.fits(sum(one.messages for one in held), sum(one.bytes for one in held))
 
     def are_empty(self) -> bool:
         return not any(budget.messages or budget.staged for budget in self.all)

@@ -3,13 +3,14 @@
 import asyncio
 import contextlib
 import itertools
+import time
 from collections.abc import Callable
 from typing import Any
 
 from snowbridge_py.config.model import Config
-from snowbridge_py.engine.retries import BUFFERED_WAIT_SECONDS
-from snowbridge_py.monitoring.status import BatchStatus, TargetStatus
-from snowbridge_py.plugin import Failure, FatalError, Plugin
+from snowbridge_py.engine.delivery.retries import BUFFERED_WAIT_SECONDS
+from snowbridge_py.monitoring.status import TargetStatus
+from snowbridge_py.plugin import FatalError, Plugin
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.waits import wait_after
@@ -42,19 +43,19 @@ class OpenPlugins:
 
     async def keep_trying(self, target: Plugin[Any], status: TargetStatus) -> None:
         """Behind a buffer, a target that is down must not keep the daemon from starting."""
-        status.batches.add(attempts := BatchStatus())
         for attempt in itertools.count(1):
             try:
                 await self.open(target, status.name)
                 break
             except FatalError as error:
                 log.warning(f"{error}. Its messages wait in the buffer.")
-                status.failed(attempts, Failure.at_target(str(error)), setup=False)
+                status.failed(("", str(error)), setup=False)
+                status.is_retrying, status.troubled_since = True, status.troubled_since or time.monotonic()
             with contextlib.suppress(Exception):  # it may be half open
                 await asyncio.wait_for(target.close(), _CLOSE_SECONDS)
             await asyncio.sleep(wait_after(attempt, 1, BUFFERED_WAIT_SECONDS))
-        status.refused(attempts)
-        status.batches.remove(attempts)
+        status.is_retrying, status.troubled_since = False, None
+        status.answered()
 
     async def close_one(self, plugin: Plugin[Any]) -> None:
         """While the run goes on."""

@@ -10,8 +10,8 @@ from typing import Any
 from snowbridge_py.config.model import AFTER_SOURCE, Config, Step
 from snowbridge_py.engine.budgets import Budgets
 from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.destination import Surroundings
-from snowbridge_py.engine.destinations import FAILED
+from snowbridge_py.engine.delivery.destination import LOOK_SECONDS, Surroundings
+from snowbridge_py.engine.delivery.destinations import FAILED
 from snowbridge_py.engine.intake import Intake
 from snowbridge_py.engine.opening import OpenPlugins, feeds_on_its_output
 from snowbridge_py.engine.reader import Outlet, Reader
@@ -32,6 +32,8 @@ from snowbridge_py.support.share import share
 
 # At a stop, for messages that are safe in a buffer. Finishing their writes only saves duplicates.
 _GRACE_SECONDS = 10
+# No write begins this close to the end of a stop, since one that is cut off may be stored and still come again.
+_LAST_WRITES_SECONDS = 6
 
 
 class Pipeline:
@@ -91,9 +93,8 @@ class Pipeline:
             self._error, self._exception = error, sys.exception()
         self.monitor.status.phase = "stopping"
         self.stopping.set()
-        is_lost_if_unwritten = isinstance(self.config.source, LocalSource) and AFTER_SOURCE not in self._buffers
-        for destination in self.destinations.values():
-            destination.may_hand_back = bool(self._error) or not is_lost_if_unwritten
+        for name, destination in self.destinations.items():
+            destination.may_hand_back = bool(self._error) or self._can_come_again() or name in self._buffers
             destination.changes.notify()
 
     def stop_after_notice(self) -> bool:
@@ -225,20 +226,34 @@ class Pipeline:
         budgets, first = self.budgets, self.budgets.before_buffer.get(AFTER_SOURCE)
         is_empty = first.is_empty if first else lambda: budgets.after_chain.is_empty() and not budgets.before_routes
         await budgets.changes.until(lambda: is_empty() or not self.counters.reads.open)
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(min(_GRACE_SECONDS, self.config.settings.engine.shutdown_timeout_seconds / 2)):
-                while self._is_finishing_writes():  # noqa: ASYNC110 - a failed write tells nobody
-                    await asyncio.sleep(0.05)
+        grace_seconds = min(_GRACE_SECONDS, self.config.settings.engine.shutdown_timeout_seconds / 2)
+        await _wait_while(self._is_finishing_writes, grace_seconds)
+        await self._end_writes(_LAST_WRITES_SECONDS)
 
     def _is_finishing_writes(self) -> bool:
         chain_can_finish = self.budgets.chain.messages and self.budgets.after_chain.has_room()
-        return bool(chain_can_finish) or not all(one.is_empty_or_failing for one in self.destinations.values())
+        return bool(chain_can_finish) or not all(one.is_drained or one.is_failing for one in self.destinations.values())
 
-    def _pool_for(self, step: Transform[Any]) -> Pool:
-        plan = ChainPlan([StepPlan(type(step), step.settings, 1)])
-        return Pool(
-            plan, [step], self.config.worker_pool, self.config.settings.engine, Counters([Tally()]), self._warnings
-        )
+    async def _end_writes(self, seconds: float) -> None:
+        """The writes that are under way may end, and the records of what fails in them are written."""
+        failed = self.destinations[FAILED]
+        for destination in self.destinations.values():
+            destination.is_held = destination is not failed
+
+        def is_busy() -> bool:
+            is_writing = any(one.has_write_under_way for one in self.destinations.values())
+            return is_writing or not (failed.is_drained or failed.is_failing)
+
+        await _wait_while(is_busy, seconds)
+
+    def _can_come_again(self) -> bool:
+        """Whether a message that is past the source, or past the buffer after it, is delivered again if unwritten."""
+        return AFTER_SOURCE in self._buffers or not isinstance(self.config.source, LocalSource)
+
+    def _pool_for(self, step: Transform[Any], on_outage: Callable[[str], None]) -> Pool:
+        plan, config = ChainPlan([StepPlan(type(step), step.settings, 1)]), self.config
+        size, limits = config.worker_pool, config.settings.engine
+        return Pool(plan, [step], size, limits, Counters([Tally()]), self._warnings, on_outage=on_outage)
 
     async def _read(self, reader: Reader) -> None:
         await reader.run(self.budgets.changes, self.stopping, self.monitor.status.reading)
@@ -264,9 +279,13 @@ class Pipeline:
     async def _enforce_deadline(self, work: asyncio.Task[None]) -> None:
         await self.stopping.wait()
         log.info("Starting graceful shutdown")
-        await asyncio.sleep(self.config.settings.engine.shutdown_timeout_seconds)
+        seconds = self.config.settings.engine.shutdown_timeout_seconds
+        last_seconds = min(_LAST_WRITES_SECONDS, seconds / 2) if self._can_come_again() else 0
+        await asyncio.sleep(seconds - last_seconds)
+        await self._end_writes(last_seconds)
         log.warning("Shutdown timed out")
-        self.stop(f"The drain did not finish in {self.config.settings.engine.shutdown_timeout_seconds} s")
+        if isinstance(self.config.source, LocalSource) and self.counters.reads.open:
+            self.stop(f"The drain did not finish in {seconds} s")
         work.cancel()
 
     def _log_end(self) -> None:
@@ -284,3 +303,10 @@ class Pipeline:
             )
         else:
             log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)
+
+
+async def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            while condition():  # noqa: ASYNC110 - A failed write tells nobody.
+                await asyncio.sleep(LOOK_SECONDS)

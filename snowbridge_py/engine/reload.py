@@ -12,10 +12,10 @@ from typing import Any
 
 from snowbridge_py.config.model import Config
 from snowbridge_py.config.succession import reasons_for_a_restart, with_unchanged_plugins
-from snowbridge_py.engine.destination import Destination
+from snowbridge_py.engine.delivery.destination import Destination
+from snowbridge_py.engine.delivery.staged import StagedDestination
 from snowbridge_py.engine.opening import feeds_on_its_output
 from snowbridge_py.engine.pipeline import Pipeline
-from snowbridge_py.engine.staged import StagedDestination
 from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.plugin import FatalError, Source
@@ -87,6 +87,8 @@ class Reload:
                     await self._agree(self._new)
                 # Nothing fails from here on.
                 await pipeline.destinations.retire(leaving)
+                for one in to_empty:
+                    one.fail_the_parked()
                 pipeline.adopt(self._new, pool)
         for name in sorted({route.name for route in self._old.routes} - {route.name for route in self._new.routes}):
             log.info(f'The route "{name}" is removed')
@@ -117,7 +119,7 @@ class Reload:
         for one in staged:
             one.is_held = True
         await self._wait_for(
-            lambda: [one for one in (*staged, *to_empty) if one.is_writing or (one.queued and one in to_empty)]
+            lambda: [one for one in (*staged, *to_empty) if one.is_writing or (one in to_empty and not one.is_drained)]
         )
 
     async def _wait_for(self, unfinished: Callable[[], list[Destination]]) -> None:

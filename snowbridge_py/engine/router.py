@@ -6,8 +6,8 @@ from functools import partial
 
 from snowbridge_py.config.model import Config
 from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.destination import Rejected, Surroundings
-from snowbridge_py.engine.destinations import FAILED, FILTERED, Destinations
+from snowbridge_py.engine.delivery.destination import Rejected, Surroundings
+from snowbridge_py.engine.delivery.destinations import FAILED, FILTERED, Destinations
 from snowbridge_py.engine.failures import FailureRecords, Place
 from snowbridge_py.engine.taps import Taps
 from snowbridge_py.engine.tracking import TrackedBatch, one_by_one

@@ -92,7 +92,7 @@ class _Collector(Collector):
         gauges: dict[tuple[str, str], Mapping[str, float]] = {
             ("messages_in_flight", "Waiting for the route's target."): {n: b.messages for n, b in backlogs.items()},
             ("bytes_in_flight", "The same in bytes."): {name: backlog.bytes for name, backlog in backlogs.items()},
-            ("suspects", "Refused alone, and not yet failed."): {n: s.suspects for n, s in self._status.routes.items()},
+            ("suspects", "Parked, and not yet failed."): {n: s.parked for n, s in self._status.routes.items()},
             ("stuck", "1 if it fails readiness."): {n: bool(s.why_stuck(now)) for n, s in self._status.routes.items()},
         }
         for (name, meaning), values in gauges.items():

@@ -2,12 +2,11 @@
 
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from snowbridge_py.config.model import AFTER_SOURCE
 from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.plugin.outcomes import Failure
+from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.outage import OUTAGE_MEMORY_SECONDS, outage
 
 State = Literal["starting", "idle", "flowing", "stuck", "stopping"]
@@ -20,77 +19,46 @@ _NO_PROGRESS_SECONDS = 60
 _HUNG_SECONDS = 600
 
 
-@dataclass(eq=False)
-class BatchStatus:
-    """One batch, from its first write to its last."""
-
-    attempt_started: float | None = None
-    failing_since: float | None = None
-    misconfigured: bool = False
-    # Another batch was written while this one failed, so the fault may lie with its messages.
-    overtaken: bool = False
-    # It stands for all the messages that were refused alone, and wait for evidence.
-    holds_suspects: bool = False
-
-
 class TargetStatus:
-    def __init__(self, role: str, slots: int, route: str = "", *, needs_traffic: bool = False) -> None:
-        """With `needs_traffic`, suspects never make the replica unready, which would keep their witnesses away."""
+    def __init__(self, role: str, route: str = "", *, needs_traffic: bool = False) -> None:
+        """With `needs_traffic`, parked messages never make the replica unready, which would keep witnesses away."""
         self.name, self.route = f"{role} of route {route}" if route else role, route
-        self.suspects = 0
-        self._needs_traffic = needs_traffic
-        self.batches: set[BatchStatus] = set()
         self.on_setup_error: Callable[[], None] = lambda: None
-        self.failure = Failure.at_target("")
+        self.writes_began: list[float] = []
+        self.parked = 0
+        # Whether messages other than parked ones wait to be tried again, and when the oldest of all went wrong.
+        self.is_retrying = False
+        self.troubled_since: float | None = None
+        self.cause: Cause = ("", "")
         self.written_at = self._failed_at = float("-inf")
-        self._slots = slots
-        # Of the target as a whole. Both end when it takes a message.
+        self._needs_traffic = needs_traffic
+        # These two are of the target as a whole, and end when it takes a message.
         self._failing_since: float | None = None
-        self._misconfigured = False
+        self._is_misconfigured = False
 
-    def failed(self, batch: BatchStatus, failure: Failure, *, setup: bool) -> None:
-        now, self.failure = time.monotonic(), failure
-        batch.failing_since = batch.failing_since or now
-        failing = sum(bool(one.failing_since) for one in self.batches if not one.holds_suspects)
-        if self._counts(batch) and (not batch.overtaken or failing >= self._slots):
-            self._failing_since, self._failed_at = self._failing_since or now, now
+    def failed(self, cause: Cause, *, setup: bool) -> None:
+        """For a failure that may be the target's own."""
+        self.cause, self._failed_at = cause, time.monotonic()
+        self._failing_since = self._failing_since or self._failed_at
         if setup:
-            batch.misconfigured = self._misconfigured = True
+            self._is_misconfigured = True
             self.on_setup_error()
 
-    def succeeded(self, batch: BatchStatus) -> None:
-        self.written_at = time.monotonic()
-        self._failing_since = batch.failing_since = None
-        self._misconfigured = batch.misconfigured = False
-        for other in self.batches:
-            other.overtaken = bool(other.failing_since)
+    def succeeded(self) -> None:
+        self.written_at, self._failing_since, self._is_misconfigured = time.monotonic(), None, False
 
-    def refused(self, batch: BatchStatus) -> None:
-        """A definite answer after failures shows that the target is back."""
-        if batch.failing_since:
+    def answered(self) -> None:
+        """A definite answer shows that the target is back, even if it stored nothing."""
+        if not self.is_retrying:
             self._failing_since = None
-
-    def set_aside(self, batch: BatchStatus, suspects: BatchStatus, *, is_outage: bool) -> None:
-        """One of the batch's messages has become a suspect."""
-        suspects.failing_since = suspects.failing_since or batch.failing_since
-        if self._needs_traffic and not is_outage:
-            self._failing_since = None
-
-    def count_suspects(self, suspects: BatchStatus, count: int) -> None:
-        self.suspects = count
-        if count:
-            self.batches.add(suspects)
-        else:
-            self.batches.discard(suspects)
-            suspects.failing_since, suspects.misconfigured, suspects.overtaken = None, False, False
 
     def needs_alert(self, now: float) -> bool:
         as_a_whole = self._failed_at - self._failing_since if self._failing_since else 0
-        return self._is_misconfigured() or max(as_a_whole, self.longest_failure(now)) >= _FAILING_ALERT_SECONDS
+        return self._is_misconfigured or max(as_a_whole, self.longest_failure(now)) >= _FAILING_ALERT_SECONDS
 
     def why_stuck(self, now: float) -> str | None:
         if self._keeps_failing(now):
-            return f"the {self.name} keeps failing: {' '.join(filter(None, self.failure.cause))}"
+            return f"the {self.name} keeps failing: {' '.join(filter(None, self.cause))}"
         if (seconds := self.longest_write(now)) >= _NO_PROGRESS_SECONDS:
             return f"a write to the {self.name} has taken {seconds:.0f} s"
         return None
@@ -98,22 +66,16 @@ class TargetStatus:
     def _keeps_failing(self, now: float) -> bool:
         # Failed messages may have gone to the failure target. A replica that then stayed unready would get no more
         # requests, and so never find that its target is back.
-        is_failing = any(batch.failing_since for batch in self.batches if self._counts(batch))
-        if not (is_failing or now - self._failed_at < _FAILING_UNREADY_SECONDS):
+        is_fresh = not self._needs_traffic if self.parked else now - self._failed_at < _FAILING_UNREADY_SECONDS
+        if not (self.is_retrying or is_fresh):
             return False
-        return self._is_misconfigured() or now - (self._failing_since or now) >= _FAILING_UNREADY_SECONDS
+        return self._is_misconfigured or now - (self._failing_since or now) >= _FAILING_UNREADY_SECONDS
 
     def longest_failure(self, now: float) -> float:
-        return max((now - one.failing_since for one in self.batches if one.failing_since), default=0)
+        return 0 if self.troubled_since is None else now - self.troubled_since
 
     def longest_write(self, now: float) -> float:
-        return max((now - one.attempt_started for one in self.batches if one.attempt_started), default=0)
-
-    def _counts(self, batch: BatchStatus) -> bool:
-        return not (batch.holds_suspects and self._needs_traffic)
-
-    def _is_misconfigured(self) -> bool:
-        return self._misconfigured or any(batch.misconfigured for batch in self.batches)
+        return now - min(self.writes_began, default=now)
 
 
 class Verdict(NamedTuple):

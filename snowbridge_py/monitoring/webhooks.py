@@ -76,7 +76,7 @@ class Webhook:
         problems, now = self._status.buffer_problems(), time.monotonic()
         for target in self._status.targets:
             if target.needs_alert(now):
-                text = f"response status: '{target.failure.code}' with error details: '{target.failure.description}'"
+                text = f"response status: '{target.cause[0]}' with error details: '{target.cause[1]}'"
                 problems[target.name] = text if target.name == "target" else f"the {target.name}: {text}"
         return problems or ({"a service": outage} if (outage := self._status.lasting_outage(now)) else {})
 

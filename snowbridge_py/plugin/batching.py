@@ -17,6 +17,7 @@ class Limits:
     max_message_bytes: int = MIB
     max_concurrent_batches: int = 5
     flush_period_millis: int = 200
+    linger_millis: int = 0
 
 
 class Batching(Settings):
@@ -30,6 +31,9 @@ class Batching(Settings):
     )
     flush_period_millis: int | None = option(
         "Longest wait of a partial batch while a slot is free. An idle target does not wait.", default=None, minimum=1
+    )
+    linger_millis: int | None = option(
+        "Time for which a partial batch waits to become fuller, even if the target is idle.", default=None, minimum=0
     )
     # Older spellings allowed a message larger than a batch. It travels alone.
     _in_older_spelling: bool = option("Set when the config is read.", default=False)
@@ -46,7 +50,7 @@ class TargetSettings(Settings):
     )
 
     def limits(self) -> Limits:
-        written = {name: value for name, value in asdict(self.batching).items() if value and name[0] != "_"}
+        written = {name: value for name, value in asdict(self.batching).items() if value is not None and name[0] != "_"}
         if self.service_limits:
             for name in ("max_batch_messages", "max_batch_bytes", "max_message_bytes"):
                 asked = written.get(name, getattr(self.default_limits, name))

@@ -66,6 +66,10 @@ class Retry(Struct, frozen=True):
     # The receiver read the request and answered with an error, so one of the messages may be the cause.
     answered: bool = False
 
+    @property
+    def may_be_about_a_message(self) -> bool:
+        return self.answered and self.retry_class == "transient"
+
 
 class Oversized(Struct, frozen=True):
     limit_bytes: int
@@ -114,6 +118,16 @@ WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Refused | Failure | Oversized
 StepOutcome = (
     Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED, Mark.SUPPRESSED] | Failure | RetryLater
 )
+
+
+def reason_of(outcome: WriteOutcome) -> Failure | Oversized:
+    """Why a message was not accepted."""
+    if isinstance(outcome, Retry):
+        return outcome.failure
+    if isinstance(outcome, Refused):
+        return outcome.reason
+    assert outcome is not ACCEPTED
+    return outcome
 
 
 class StepError(Exception):

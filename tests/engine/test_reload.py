@@ -137,7 +137,7 @@ def test_concurrent_batches_reach_the_next_target_in_order(daemon):
     )
     running = Running(daemon, ENDLESS + dead)
     running.send(*(sent := [b"%d" % n for n in range(60)]))
-    wait_until(lambda: running.process.log().count("Retry failed") > 40)
+    wait_until(lambda: running.process.log().count("Retry failed") > 3)
     assert "Reloaded" in running.reload(ENDLESS + file_target("out"))
     running.finish()
     assert read_lines(daemon.folder / "out") == sent

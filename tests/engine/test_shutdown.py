@@ -25,9 +25,9 @@ def test_sigterm_waits_for_the_write_and_then_commits(daemon, journal):
     assert journal.entries[-2:] == [["ack", ["a"]], ["closed", []]]
 
 
-def test_a_drain_that_times_out_commits_finished_work_and_exits_1(daemon, journal):
+def test_a_drain_that_times_out_commits_finished_work_and_hands_the_rest_back(daemon, journal):
     done = daemon.finish(start_stuck(daemon, journal, "engine { shutdown_timeout_seconds = 1 }"))
-    assert (done.status, journal["ack"], journal.entries[-1][0]) == (1, ["filter b"], "closed")
+    assert (done.status, journal["ack"], journal.entries[-1][0]) == (0, ["filter b"], "closed")
     assert done.totals["unacknowledged"] == 1
 
 

@@ -203,7 +203,7 @@ def test_memory_levels_off_behind_a_backlog_and_the_flow_resumes(daemon, real_ka
         peak = max(peak, sum(member.memory_info().rss for member in [main, *main.children()]))
         return condition
 
-    wait_until(lambda: watching(process.log().count("Retry failed") >= 5 * 7), 120)
+    wait_until(lambda: watching(process.log().count("Retry failed") >= 5 * 3 + 4), 120)
     assert real_kafka.committed(topic) == 0
     receiver.answer = lambda request: receiver.requests.clear() or 200
     wait_until(lambda: watching(real_kafka.committed(topic) == count), 400)

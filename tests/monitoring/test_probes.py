@@ -5,8 +5,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.monitoring.status import BatchStatus, Status, TargetStatus
-from snowbridge_py.plugin import Failure
+from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.support.outage import outage
 from tests.support.command import FAILURE_FILE, block, chain, hcl, route, use, wait_until
 from tests.support.events import line
@@ -140,7 +139,7 @@ def running(monkeypatch):
     """For verdicts at times that a test cannot wait for."""
     monkeypatch.setattr(outage, "noted_at", float("-inf"))
     counters = Counters([])
-    target, *others = (TargetStatus(role, slots=2) for role in ROLES)
+    target, *others = (TargetStatus(role) for role in ROLES)
     status = Status(counters)
     status.routes, status.others = {"default": target}, {one.name: one for one in others}
     status.phase = "running"
@@ -155,7 +154,7 @@ def test_only_a_write_that_never_ends_fails_health(running):
     status, counters, now = running
     counters.backlogs = [SimpleNamespace(messages=1)]
     assert status.verdict(now + 61) == ("stuck", "the chain has passed on nothing for 61 s")
-    status.routes["default"].batches.add(BatchStatus(attempt_started=now))
+    status.routes["default"].writes_began.append(now)
     assert (status.verdict(now + 61), status.hung(now + 599)) == (
         ("stuck", "a write to the target has taken 61 s"),
         None,
@@ -163,20 +162,19 @@ def test_only_a_write_that_never_ends_fails_health(running):
     assert status.hung(now + 601) == "a write to the target has not ended in 600 s"
 
 
-def fail(status, batch=None):
-    status.routes["default"].batches.add(batch := batch or BatchStatus())
-    status.routes["default"].failed(batch, Failure.at_target("down"), setup=False)
-    return batch
+def fail(status):
+    status.routes["default"].failed(("", "down"), setup=False)
 
 
-def test_one_bad_batch_alerts_but_leaves_the_replica_ready_until_all_slots_are_taken(running):
-    status, counters, _ = running
+def test_a_batch_that_fails_while_others_are_written_alerts_but_leaves_the_replica_ready(running):
+    status, counters, now = running
     counters.backlogs = [SimpleNamespace(messages=1)]
-    first = fail(status)
-    status.routes["default"].succeeded(BatchStatus())
-    fail(status, first)
-    assert not status.routes["default"].needs_alert(status.wait(50))
-    assert status.routes["default"].needs_alert(now := status.wait(20))
+    fail(status)
+    (target := status.routes["default"]).is_retrying, target.troubled_since = True, now
+    target.succeeded()
+    assert not target.needs_alert(status.wait(50))
+    now = status.wait(20)
+    assert target.needs_alert(now)
     assert status.verdict(now) == ("flowing", "but one batch for the target has failed for 70 s")
     fail(status)
     assert status.verdict(status.wait(11)).state == "stuck"
@@ -185,23 +183,21 @@ def test_one_bad_batch_alerts_but_leaves_the_replica_ready_until_all_slots_are_t
 def test_a_replica_that_gave_up_is_ready_again_but_alerts_until_the_target_answers(running):
     status, _, _ = running
     for _ in range(3):
-        status.routes["default"].batches.remove(batch := fail(status))
+        fail(status)
         now = status.wait(40)
     assert (status.verdict(now).state, status.routes["default"].needs_alert(now)) == ("idle", True)
-    status.routes["default"].refused(batch)
+    status.routes["default"].answered()
     fail(status)
     assert (status.verdict(now).state, status.routes["default"].needs_alert(now)) == ("idle", False)
 
 
 @pytest.mark.parametrize(("needs_traffic", "state"), [(True, "flowing"), (False, "stuck")])
-def test_a_suspect_alerts_but_never_keeps_its_witnesses_from_a_listener(running, needs_traffic, state):
-    status, counters, _ = running
+def test_a_parked_message_alerts_but_never_keeps_its_witnesses_from_a_listener(running, needs_traffic, state):
+    status, counters, now = running
     counters.backlogs = [SimpleNamespace(messages=1)]
-    target = status.routes["default"] = TargetStatus("target", 2, needs_traffic=needs_traffic)
-    target.set_aside(batch := fail(status), suspects := BatchStatus(holds_suspects=True), is_outage=False)
-    target.batches.remove(batch)
-    target.count_suspects(suspects, 1)
+    target = status.routes["default"] = TargetStatus("target", needs_traffic=needs_traffic)
+    target.parked, target.troubled_since = 1, now
     for _ in range(3):
         now = status.wait(25)
-        fail(status, suspects)
+        fail(status)
     assert (status.verdict(now).state, target.needs_alert(now)) == (state, True)

@@ -98,14 +98,14 @@ class ListTarget(Target):
         super().__init__(_TargetSettings(batching=Batching(**batching), max_requests_per_second=rate), role)
         self.answer = lambda texts: [ACCEPTED] * len(texts)
         self.stored, self.writes = [], []
-        self.seconds, self.most_at_once, self._at_once = 0.01, 0, 0
+        self.seconds, self.most_at_once, self.at_once = 0.01, 0, 0
 
     async def write(self, messages):
         texts = [message.data.decode() for message in messages]
-        self._at_once += 1
-        self.most_at_once = max(self.most_at_once, self._at_once)
+        self.at_once += 1
+        self.most_at_once = max(self.most_at_once, self.at_once)
         await asyncio.sleep(self.seconds)
-        self._at_once -= 1
+        self.at_once -= 1
         outcomes = self.answer(texts)
         self.writes.append(texts)
         self.stored += [text for text, outcome in zip(texts, outcomes, strict=True) if outcome is ACCEPTED]

@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from snowbridge_py.config.top_level import EngineSettings
@@ -30,6 +31,7 @@ _DEATHS_TO_FAIL = 2
 _FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS = 0.1, 20
 _LASTING_ATTEMPTS = 7  # about 6 s
 _GROWTH_SECONDS = 0.5
+_note_outage = partial(outage.note, is_of_a_step=True)
 
 
 @dataclass(eq=False)
@@ -56,11 +58,12 @@ class Pool:
         *,
         service_attempts: int | None = None,
         new_worker: NewWorker = Worker,
+        on_outage: Callable[[str], None] = _note_outage,
     ) -> None:
         """`steps` are the main process's own instances of the plan's steps, which get the workers' reports."""
         self._plan, self._steps, self._limits = plan, steps, limits
         self._counters, self._warnings = counters, warnings
-        self._service_attempts, self._new_worker = service_attempts, new_worker
+        self._service_attempts, self._new_worker, self._on_outage = service_attempts, new_worker, on_outage
         self._sweeps = Sweeps.of(plan, steps)
         self._cpus = share.of(usable_cpus())
         self._size = share.of(size) if size > 0 else self._cpus
@@ -160,7 +163,7 @@ class Pool:
                 raise FatalError(reply.reason)
             self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
             if attempt >= _LASTING_ATTEMPTS:
-                outage.note(f"a step's service is down: {reply.reason}", is_of_a_step=True)
+                self._on_outage(f"a step's service is down: {reply.reason}")
             await asyncio.sleep(wait_after(attempt, _FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS))
             request = frames.Resume()
         assert isinstance(reply, frames.Result)

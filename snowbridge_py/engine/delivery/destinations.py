@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 from snowbridge_py.config.model import AFTER_SOURCE, Config
 from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.destination import Destination, Rejected, Surroundings
-from snowbridge_py.engine.retries import Schedules, for_failure_target, schedules
-from snowbridge_py.engine.staged import StagedDestination
+from snowbridge_py.engine.delivery.destination import Destination, Rejected, Surroundings
+from snowbridge_py.engine.delivery.retries import Schedules, for_failure_target, schedules
+from snowbridge_py.engine.delivery.staged import StagedDestination
 from snowbridge_py.engine.tracking import TrackedBatch
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import PushSource, Source, StagedTarget, Target
@@ -70,7 +70,7 @@ class Destinations(Mapping[str, Destination]):
     async def retire(self, leaving: Mapping[str, Destination]) -> None:
         """They go on taking messages, for `adopt` to move."""
         for one in leaving.values():
-            one.retire()
+            one.is_held = True
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WRITE_SECONDS):
                 for one in leaving.values():
@@ -86,7 +86,7 @@ class Destinations(Mapping[str, Destination]):
         staying = {name: one for name, one in self.items() if name not in leaving}
         self._by_name = {name: staying.get(name) or self._made(name, *wanted[name]) for name in wanted}
         for name, one in self.items():
-            one.schedules = wanted[name].schedules
+            one.follow(wanted[name].schedules)
             if isinstance(one, StagedDestination):
                 one.finish_soon()
                 for source in self._waiting_for(name):
@@ -122,13 +122,10 @@ class Destinations(Mapping[str, Destination]):
             "budget": budget,
             "writes": writes,
             "status": self._monitor.new_status(target, name * (name not in others)),
+            "is_awaited": lambda: any(source.awaits_acknowledgements for source in self._waiting_for(name)),
             "on_rejected": None if name == FAILED else partial(self._on_rejected, name),
             "on_stored": partial(self._on_stored, name),
         }
-        if not isinstance(target, StagedTarget):
-            return Destination(self._surroundings, target, **parts)
-
-        def is_urgent() -> bool:
-            return any(source.awaits_acknowledgements for source in self._waiting_for(name))
-
-        return StagedDestination(self._surroundings, target, is_urgent, **parts)
+        if isinstance(target, StagedTarget):
+            return StagedDestination(self._surroundings, target, **parts)
+        return Destination(self._surroundings, target, **parts)

@@ -1,5 +1,6 @@
 """How often, and after what waits, a failed write is repeated."""
 
+import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -20,15 +21,19 @@ _DEFAULT_ATTEMPTS = 5
 @dataclass(frozen=True)
 class Schedule:
     delay_seconds: float
-    writes: int | None  # None is for ever
+    writes: float  # Infinity is for ever.
+    # A job whose input has ended waits for ever for a refused message only if the user asked for that.
+    writes_after_the_input: float
     invalid_after_max: bool = False
     repeats_first_wait: bool = False
     longest_seconds: float = MAX_WAIT_SECONDS
 
-    def wait_after(self, failed_writes: int, asked_seconds: float = 0) -> float | None:
-        """Seconds until the next write, or None if attempts have run out."""
-        if self.writes is not None and failed_writes >= self.writes:
-            return None
+    @property
+    def span_seconds(self) -> float:
+        """How long the default number of retries takes."""
+        return self.delay_seconds * ((1 << _DEFAULT_ATTEMPTS) - 1)
+
+    def wait_after(self, failed_writes: int, asked_seconds: float = 0) -> float:
         longest = max(self.longest_seconds, self.delay_seconds)
         wait = wait_after(failed_writes - self.repeats_first_wait, self.delay_seconds, longest)
         return max(wait + random.uniform(0, min(_JITTER_SECONDS, wait)), min(asked_seconds, MAX_WAIT_SECONDS))
@@ -38,10 +43,11 @@ Schedules = Mapping[RetryClass, Schedule]
 
 
 def schedules(settings: RetrySettings, *, outlast_outages: bool = False, is_buffered: bool = False) -> Schedules:
-    found = {
-        name: _schedule(name, getattr(settings, name), is_buffered or (outlast_outages and name == "transient"))
-        for name in get_args(RetryClass)
-    }
+    transient = settings.transient
+    # Whoever asks for patience with transient errors does not want a throttle or an expired key to stop the daemon.
+    is_patient = outlast_outages or is_buffered or transient.max_attempts == 0 or transient.invalid_after_max
+    default_attempts = 0 if is_patient else max(transient.max_attempts or 0, _DEFAULT_ATTEMPTS)
+    found = {name: _schedule(name, getattr(settings, name), default_attempts) for name in get_args(RetryClass)}
     if is_buffered:
         found["transient"] = replace(found["transient"], longest_seconds=BUFFERED_WAIT_SECONDS)
     return found
@@ -53,12 +59,15 @@ def for_failure_target(settings: RetrySettings) -> RetrySettings:
     return replace(settings, **rules)
 
 
-def _schedule(name: RetryClass, rule: RetryRule, outlast_outages: bool) -> Schedule:
-    # Whoever says what follows the last attempt expects there to be one.
-    is_endless = outlast_outages and not rule.invalid_after_max
-    default_attempts = 0 if is_endless else _DEFAULT_ATTEMPTS
+def _schedule(name: RetryClass, rule: RetryRule, default_attempts: int) -> Schedule:
+    def writes(attempts_unless_given: int) -> float:
+        attempts = attempts_unless_given if rule.max_attempts is None else rule.max_attempts
+        if not attempts:
+            return math.inf
+        # The classes count differently, as they do in Snowbridge.
+        return attempts if name == "setup" else attempts + 1
+
     delay_ms = _DEFAULT_DELAY_MS[name] if rule.delay_ms is None else rule.delay_ms
-    attempts = default_attempts if rule.max_attempts is None else rule.max_attempts
-    # The classes count differently, as they do in Snowbridge.
-    writes = attempts if name == "setup" else attempts + 1
-    return Schedule(delay_ms / 1000, writes if attempts else None, rule.invalid_after_max, name == "throttle")
+    # Whoever says what follows the last attempt expects there to be one.
+    usual = writes(_DEFAULT_ATTEMPTS if rule.invalid_after_max else default_attempts)
+    return Schedule(delay_ms / 1000, usual, writes(_DEFAULT_ATTEMPTS), rule.invalid_after_max, name == "throttle")

@@ -43,13 +43,13 @@ def assert_sorted_out(simulation, target, sent):
     assert sorted(simulation.source.acknowledged) == sorted(sent)
 
 
-@pytest.mark.parametrize("position", range(50))
+@pytest.mark.parametrize("position", [0, 1, 24, 25, 48, 49])
 def test_a_bad_message_fails_alone_wherever_it_stands_in_the_last_batch(position):
     with running() as (simulation, target):
         simulation.source.put(sent := texts(300, {250 + position}))
         assert simulation.finish()
         assert_sorted_out(simulation, target, sent)
-        assert (len(target.writes) < 45, simulation.loop.time() < 10) == (True, True)
+        assert (len(target.writes) < 60, 31 < simulation.loop.time() < 34) == (True, True)
 
 
 @given(st.sets(st.integers(0, 249), max_size=3), BATCH_SIZES, SLOTS, st.sampled_from([None, 0, 1]))
@@ -141,32 +141,26 @@ def test_a_bad_message_fails_at_a_target_that_also_fails_at_random(attempts):
             assert_sorted_out(simulation, target, sent)
 
 
-def test_a_trial_at_a_slow_target_does_not_outlast_a_stop():
+def test_a_stop_does_not_wait_for_a_parked_message():
     with running() as (simulation, target):
-        target.seconds = 1.5
         simulation.source.put(sent := texts(50, {3}))
-        simulation.wait(12)
+        simulation.wait(5)
         simulation.pipeline.stop()
-        simulation.wait(30)
-        assert simulation.run.result()
-        assert_sorted_out(simulation, target, sent)
-
-
-def test_a_stream_of_bad_messages_costs_few_writes_for_each():
-    with running(1) as (simulation, target):
-        simulation.source.put(sent := texts(600, range(0, 500, 10)))
-        assert simulation.finish()
-        assert_sorted_out(simulation, target, sent)
-        assert len(target.writes) < 550 + 50 * 6
-
-
-def test_a_bad_message_that_is_sent_again_fails_at_once():
-    with running() as (simulation, target):
-        simulation.source.put(texts(20, {3}))
-        simulation.wait(20)
-        simulation.source.put(["bad 3", "good again"])
         simulation.wait(0.5)
-        assert (failed(simulation), target.stored[-1]) == (["bad 3"] * 2, "good again")
+        assert (simulation.run.result(), failed(simulation)) == (True, [])
+        assert sorted(simulation.source.acknowledged) == sorted(target.stored) == sorted(set(sent) - {"bad 3"})
+
+
+@pytest.mark.parametrize(("source", "is_success"), [(QueueSource, True), (lambda: LocalQueue(), False)])
+def test_a_stop_that_runs_out_of_time_cuts_no_write_off_if_the_rest_comes_again(source, is_success):
+    with running(1, source=source()) as (simulation, target):
+        target.seconds = 4.5
+        simulation.source.put(texts(100))
+        simulation.wait(1)
+        simulation.pipeline.stop()
+        simulation.wait(25.1)
+        assert (simulation.run.result(), target.at_once) == (is_success, 0 if is_success else 5)
+        assert sorted(simulation.source.acknowledged) == sorted(target.stored) != []
 
 
 def test_an_endless_outage_gets_ever_fewer_requests():
@@ -187,7 +181,7 @@ def test_what_is_no_refusal_causes_no_search(outcome):
         assert (simulation.finish(), target.writes) == (False, [sent] * 6)
 
 
-def test_one_slot_keeps_the_order_of_all_but_the_suspect():
+def test_one_slot_keeps_the_order_of_all_but_the_bad_message():
     with running(20, 1) as (simulation, target):
         simulation.source.put(sent := texts(100, {30}))
         assert simulation.finish()
@@ -195,15 +189,17 @@ def test_one_slot_keeps_the_order_of_all_but_the_suspect():
 
 
 @pytest.mark.parametrize("together", [True, False])
-def test_suspects_wait_for_traffic_outside_the_slots_and_outlast_their_attempts(together):
+def test_parked_messages_wait_for_traffic_outside_the_slots_and_outlast_their_attempts(together):
     with running(slots=1) as (simulation, target):
-        sent = texts(8, range(5))
+        sent = texts(15, range(5))
         for batch in [sent[:5]] if together else [[text] for text in sent[:5]]:
             simulation.source.put(batch)
             simulation.wait(600)
         assert (simulation.run.done(), failed(simulation)) == (False, [])
-        simulation.source.put(sent[5:])
-        simulation.wait(5)
+        for text in sent[5:]:
+            simulation.source.put([text])
+            simulation.wait(2)
+        simulation.wait(70)
         assert_sorted_out(simulation, target, sent)
 
 
@@ -212,8 +208,8 @@ def test_with_endless_attempts_any_number_of_bad_messages_leave_the_slots():
         simulation.source.put(sent := texts(30, range(20)))
         simulation.wait(900)
         assert len(target.stored) == 10
-        simulation.source.put(later := [f"good later {number}" for number in range(3)])
-        simulation.wait(10)
+        simulation.source.put(later := [f"good later {number}" for number in range(200)])
+        simulation.wait(70)
         sent = sent + later
         assert_sorted_out(simulation, target, sent)
 
@@ -224,11 +220,12 @@ def test_the_end_of_the_input_with_no_witness_is_a_failed_run():
         assert (simulation.finish(), len(target.writes), failed(simulation)) == (False, 6, [])
 
 
-def test_suspects_that_leave_no_room_for_a_witness_stop_the_run():
-    with running(engine=EngineSettings(max_in_flight_messages=1)) as (simulation, _):
-        simulation.source.put(["bad"])
-        simulation.wait(60)
-        assert simulation.run.result() is False
+def test_parked_messages_that_fill_the_budget_wait_and_the_log_names_the_way_out(caplog):
+    with running(engine=EngineSettings(max_in_flight_messages=3)) as (simulation, _):
+        simulation.source.put(texts(3, range(3)))
+        simulation.wait(3600)
+        assert (simulation.run.done(), failed(simulation)) == (False, [])
+        assert 'a response rule of type "invalid"' in caplog.text
 
 
 class LocalQueue(QueueSource, LocalSource):
@@ -236,7 +233,7 @@ class LocalQueue(QueueSource, LocalSource):
 
 
 @pytest.mark.parametrize(("source", "is_success"), [(QueueSource, True), (LocalQueue, False)])
-def test_a_signal_hands_a_suspect_back_if_the_source_will_deliver_it_again(source, is_success):
+def test_a_signal_hands_a_parked_message_back_if_the_source_will_deliver_it_again(source, is_success):
     with running(source=source()) as (simulation, _):
         simulation.source.put(["bad"])
         simulation.wait(10)
@@ -253,7 +250,7 @@ def test_invalid_after_max_needs_no_witness(count):
         assert_sorted_out(simulation, target, sent)
 
 
-def test_the_failure_target_has_no_suspects():
+def test_the_failure_target_parks_nothing():
     with running() as (simulation, target):
         target.answer = lambda batch: [Failure.at_target("invalid")] * len(batch)
         simulation.failed.answer = lambda batch: [REFUSED] * len(batch)

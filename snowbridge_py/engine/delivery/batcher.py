@@ -2,13 +2,33 @@
 
 from bisect import bisect_right
 from collections import deque
+from collections.abc import Collection, Iterator
 from itertools import accumulate
 
-from snowbridge_py.engine.tracking import TrackedBatch, length_of
+from snowbridge_py.engine.tracking import TrackedBatch, length_of, one_by_one
 from snowbridge_py.plugin import Limits
 
-# The messages of one write, which may come from several batches of the source.
-Write = list[TrackedBatch]
+
+class Write(Collection[TrackedBatch]):
+    """The messages of one write, from one or more batches. Cutting them apart is slow, so it is done only on demand."""
+
+    def __init__(self, batches: list[TrackedBatch]) -> None:
+        self.batches, self._length = batches, length_of(batches)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def __iter__(self) -> Iterator[TrackedBatch]:
+        if len(self.batches) < self._length:
+            self.batches = one_by_one(self.batches)
+        return iter(self.batches)
+
+    def __contains__(self, single: object) -> bool:
+        return single in list(self)
+
+
+def batches_in(messages: Collection[TrackedBatch]) -> list[TrackedBatch]:
+    return messages.batches if isinstance(messages, Write) else list(messages)
 
 
 class Batcher:
@@ -16,13 +36,21 @@ class Batcher:
         self.queued = 0
         self._limits = limits
         self._full: deque[Write] = deque()
-        self._partial: Write = []
+        self._partial: list[TrackedBatch] = []
         self._partial_length = self._partial_bytes = 0
-        self._partial_since = 0.0
+        self.partial_since = 0.0
 
     @property
     def full_writes(self) -> int:
         return len(self._full)
+
+    @property
+    def has_partial(self) -> bool:
+        return bool(self._partial)
+
+    @property
+    def partial_deadline(self) -> float:
+        return self._partial[0].token.deadline(self._partial[0].origins[0])
 
     def add(self, batch: TrackedBatch, sizes: list[int], now: float) -> None:
         self.queued += len(sizes)
@@ -36,24 +64,21 @@ class Batcher:
             self._partial.append(part)
             self._close_partial()
         if not self._partial:
-            self._partial_since = now
+            self.partial_since = now
         self._partial.append(last)
         self._partial_length, self._partial_bytes = length, size
         # Full, or with less room than its average message needs.
         if length >= self._limits.max_batch_messages or (self._limits.max_batch_bytes - size) * length < size:
             self._close_partial()
 
-    def seconds_until_due(self, now: float) -> float | None:
-        """When the partial write must leave; None if there is none."""
-        return self._partial_since + self._limits.flush_period_millis / 1000 - now if self._partial else None
-
-    def take(self, now: float, *, partial_too: bool) -> Write:
-        """The oldest write that may leave; empty if there is none."""
-        if not self._full and (due := self.seconds_until_due(now)) is not None and (partial_too or due <= 0):
+    def take(self, *, partial_too: bool) -> Write | None:
+        """The oldest write that may leave."""
+        if partial_too and self._partial and not self._full:
             self._close_partial()
-        write = self._full.popleft() if self._full else []
-        self.queued -= length_of(write)
-        return write
+        if not self._full:
+            return None
+        self.queued -= len(self._full[0])
+        return self._full.popleft()
 
     def _is_better_closed_than_filled(self, sizes: list[int]) -> bool:
         """Cutting a batch copies it, which is not worth it to top up a write that is half full."""
@@ -76,5 +101,5 @@ class Batcher:
             start, length, size = end, 0, 0
 
     def _close_partial(self) -> None:
-        self._full.append(self._partial)
+        self._full.append(Write(self._partial))
         self._partial, self._partial_length, self._partial_bytes = [], 0, 0

@@ -2,8 +2,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from snowbridge_py.engine.acknowledgement import Token
-from snowbridge_py.engine.batcher import Batcher
-from snowbridge_py.engine.tracking import UNCHANGED, TrackedBatch, length_of
+from snowbridge_py.engine.delivery.batcher import Batcher
+from snowbridge_py.engine.tracking import UNCHANGED, TrackedBatch
 from snowbridge_py.plugin import Limits, Message, Messages
 
 
@@ -19,8 +19,8 @@ def test_writes_keep_order_and_limits(arrivals, most_messages, most_bytes):
     for sizes in arrivals:
         add(batcher, sizes)
     writes = [
-        Messages.joined([batch.messages for batch in write]).data()
-        for write in iter(lambda: batcher.take(0, partial_too=True), [])
+        Messages.joined([batch.messages for batch in write.batches]).data()
+        for write in iter(lambda: batcher.take(partial_too=True), None)
     ]
     assert [data for write in writes for data in write] == [
         bytes([size]) * size for sizes in arrivals for size in sizes
@@ -32,6 +32,6 @@ def test_writes_keep_order_and_limits(arrivals, most_messages, most_bytes):
 def test_a_partial_write_waits_until_it_has_no_room_for_an_average_message():
     batcher = Batcher(Limits(max_batch_messages=9, max_batch_bytes=25))
     add(batcher, [10])
-    assert batcher.take(0, partial_too=False) == []
+    assert batcher.take(partial_too=False) is None
     add(batcher, [10])
-    assert length_of(batcher.take(0, partial_too=False)) == 2
+    assert len(batcher.take(partial_too=False)) == 2

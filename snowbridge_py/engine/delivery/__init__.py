@@ -1,0 +1,1 @@
+"""From the queue of a route to its target: batching, writing, retries, and finding a bad message."""

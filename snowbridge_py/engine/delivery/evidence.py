@@ -1,0 +1,112 @@
+"""What a target's answers prove about a message.
+
+A witness is an accepted write that began after something went wrong, and so shows that the target was up. A message has
+a strike for its first failure, and another for each failure that follows a newly accepted write. An outage accepts
+nothing, so it adds no strikes, however long it lasts.
+"""
+
+import math
+from typing import Any
+
+from snowbridge_py.engine.delivery.parts import Moment, Part
+
+# Chance is ruled out when it would give that many strikes less often than this.
+_NEGLIGIBLE = 1e-9
+# If the traffic stops and nothing has failed by chance, many further failures make up for the missing strikes.
+_STRIKES_WITHOUT_TRAFFIC, _FAILURES_WITHOUT_TRAFFIC = 4, 30
+_DISTRUST_SECONDS = 600
+# After a refusal that no message explains, writes shrink at once. They grow again slowly, in case the limit has gone.
+_SHRINK, _GROW = 0.75, 1.002
+
+
+class Evidence:
+    def __init__(self) -> None:
+        # Writes are numbered as they begin, so that "accepted after that went wrong" is a comparison.
+        self._begun = self.accepted = self._newest_accepted = self._fresh_witness = 0
+        self._trusts_refusals_from = -math.inf
+        # These are the failed writes whose messages have all been accepted since.
+        self._failed_by_chance = 0
+        self.most_messages = math.inf
+
+    def begin(self, part: Part[Any], now: float) -> None:
+        self._begun += 1
+        part.written = self._moment(now)
+        part.is_second_opinion = self._has_refusal_and_witness(part)
+
+    def accept(self, part: Part[Any], count: int, now: float) -> None:
+        """That many messages of the part's write were accepted."""
+        self.accepted += 1
+        self._newest_accepted = max(self._newest_accepted, part.written.begun)
+        self._fresh_witness = self._newest_accepted
+        self.most_messages *= _GROW
+        ancestor: Part[Any] | None = part
+        while ancestor:
+            ancestor.unaccepted -= count
+            if not ancestor.unaccepted and ancestor.failures:
+                self._acquit(ancestor, now)
+            ancestor = ancestor.parent
+
+    def blame(self, part: Part[Any], now: float, *, is_refusal: bool) -> None:
+        """The target's answer may be about one of the part's messages."""
+        if not part.failures_with_parents:
+            part.first_wrong = self._moment(now)
+        part.failures, part.failures_with_parents = part.failures + 1, part.failures_with_parents + 1
+        is_strike = part.written.accepted > part.accepted_before_last_failure
+        part.strikes += is_strike
+        part.failures_since_strike = 0 if is_strike else part.failures_since_strike + 1
+        part.accepted_before_last_failure = part.written.accepted
+        part.was_refused |= is_refusal
+        part.refused_since = (part.refused_since or self._begun) if is_refusal else None
+        if self.has_witness(part):
+            part.suspected_since = min(part.suspected_since, now)
+
+    def excuse(self, part: Part[Any], now: float) -> None:
+        """The write went wrong in a way that says nothing of its messages."""
+        part.refused_since = None
+        if not part.first_wrong.begun:
+            part.first_wrong = self._moment(now)
+
+    def pause(self) -> None:
+        """A slot begins to wait, and another outage may begin before a refused message gets its turn."""
+        self._fresh_witness = 0
+
+    def has_witness(self, part: Part[Any]) -> bool:
+        return self._newest_accepted > part.first_wrong.begun
+
+    def is_refused_on_trust(self, part: Part[Any], now: float) -> bool:
+        return part.refused_since is not None and now >= self._trusts_refusals_from
+
+    def is_beyond_chance(self, part: Part[Any]) -> bool:
+        """Only writes since the message first went wrong count, because a target can turn unreliable at any time."""
+        failed = self._failed_by_chance - part.first_wrong.failed_by_chance
+        chance = (failed + 1) / (failed + self.accepted - part.first_wrong.accepted + 2)
+        if self.is_singled_out(part) and part.failures_since_strike >= _FAILURES_WITHOUT_TRAFFIC:
+            return True
+        return chance ** _strikes(part) < _NEGLIGIBLE
+
+    def is_singled_out(self, part: Part[Any]) -> bool:
+        is_reliable = self._failed_by_chance == part.first_wrong.failed_by_chance
+        return is_reliable and _strikes(part) >= _STRIKES_WITHOUT_TRAFFIC
+
+    def _has_refusal_and_witness(self, part: Part[Any]) -> bool:
+        """The refusal must be its own, or an outage during a halving would fail the whole batch."""
+        for earlier in part.history():
+            if earlier.failures and earlier.refused_since is None:
+                return False
+            if earlier.refused_since and self._fresh_witness > earlier.refused_since:
+                return True
+        return False
+
+    def _acquit(self, part: Part[Any], now: float) -> None:
+        self._failed_by_chance += part.failures
+        if part.was_refused and len(part) == 1:
+            self._trusts_refusals_from = now + _DISTRUST_SECONDS
+        elif part.was_refused and now >= self._trusts_refusals_from:
+            self.most_messages = min(self.most_messages, len(part) * _SHRINK)
+
+    def _moment(self, now: float) -> Moment:
+        return Moment(now, self._begun, self.accepted, self._failed_by_chance)
+
+
+def _strikes(part: Part[Any]) -> int:
+    return sum([one.strikes for one in part.history()])

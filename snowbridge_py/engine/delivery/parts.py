@@ -1,0 +1,168 @@
+"""The messages that a target has yet to accept, and where each of them waits."""
+
+import heapq
+import math
+from collections import deque
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Generic, NamedTuple, TypeVar
+
+from snowbridge_py.plugin.outcomes import Failure, Oversized, RetryClass
+
+M = TypeVar("M")
+
+
+class Moment(NamedTuple):
+    """A time, and the counts of `Evidence` at that time."""
+
+    time: float = 0
+    begun: int = 0
+    accepted: int = 0
+    failed_by_chance: int = 0
+
+
+_NOT_YET = Moment()
+
+
+@dataclass(eq=False, slots=True)
+class Part(Generic[M]):
+    """Messages that are written together: a batch, or a piece of one. `places` numbers them in the order of arrival."""
+
+    messages: Collection[M]
+    places: Sequence[int]
+    parent: "Part[M] | None" = None
+    # A piece inherits these three from its parent.
+    first_wrong: Moment = _NOT_YET
+    failures_with_parents: int = 0
+    accepted_before_last_failure: int = -1
+    # The start of its latest write.
+    written: Moment = _NOT_YET
+    unaccepted: int = 0
+    failures: int = 0
+    strikes: int = 0
+    failures_since_strike: int = 0
+    reason: Failure | Oversized | None = None
+    was_refused: bool = False
+    # While all its writes are refused, this is how many writes had begun at the first refusal.
+    refused_since: int | None = None
+    # Whether its latest write began after a refusal of its own and a witness of that.
+    is_second_opinion: bool = False
+    # The span of a parked message runs from its first failure that had a witness.
+    suspected_since: float = math.inf
+    # `tries` counts the answered failures that came on the schedule, and `attempts` the unanswered ones.
+    tries: int = 0
+    next_try_at: float = -math.inf
+    attempts: dict[RetryClass, int] = field(default_factory=dict)
+    wake_at: float = math.inf
+
+    def __post_init__(self) -> None:
+        self.unaccepted = len(self.places)
+
+    def __len__(self) -> int:
+        return len(self.places)
+
+    def __lt__(self, other: "Part[M]") -> bool:
+        return self.places[0] < other.places[0]
+
+    def split(self, pieces: Iterable[Sequence[int]]) -> list["Part[M]"]:
+        """A part for each list of positions. This one lets go of its messages, and lives on as their history."""
+        messages, self.messages = list(self.messages), ()
+        inherited = self, self.first_wrong, self.failures_with_parents, self.accepted_before_last_failure
+        return [Part([messages[at] for at in piece], [self.places[at] for at in piece], *inherited) for piece in pieces]
+
+    def split_evenly(self, count: int) -> list["Part[M]"]:
+        return self.split(range(len(self) * at // count, len(self) * (at + 1) // count) for at in range(count))
+
+    def history(self) -> Iterator["Part[M]"]:
+        """A lone message, and the parts that held it whose other messages have all been accepted since."""
+        part: Part[M] | None = self
+        while part and part.unaccepted == 1:
+            yield part
+            part = part.parent
+
+
+class Waiting(Generic[M]):
+    """A part is queued, held in its write slot until a time, resting outside the slots until a time, or parked."""
+
+    def __init__(self) -> None:
+        self.queue: list[Part[M]] = []  # It is a heap, with the oldest first.
+        self.held: list[Part[M]] = []
+        self.resting: set[Part[M]] = set()
+        # The two dicts serve as ordered sets. A message stays parked while it is retested.
+        self.parked: dict[Part[M], None] = {}
+        self._awaiting_witness: dict[Part[M], None] = {}
+        self.retests: deque[Part[M]] = deque()
+        self._alarms: list[tuple[float, Part[M]]] = []
+
+    def enqueue(self, *parts: Part[M]) -> None:
+        for part in parts:
+            heapq.heappush(self.queue, part)
+
+    def hold(self, part: Part[M], until: float) -> None:
+        self.parked.pop(part, None)
+        part.wake_at = until
+        self.held.append(part)
+
+    def rest(self, part: Part[M], until: float) -> None:
+        self.resting.add(part)
+        self._set_alarm(part, until)
+
+    def park(self, part: Part[M], until: float, *, or_until_a_witness: bool) -> None:
+        self.parked[part] = None
+        if or_until_a_witness:
+            self._awaiting_witness[part] = None
+        self._set_alarm(part, until)
+
+    def wake(self, now: float) -> None:
+        while self._alarms and self._alarms[0][0] <= now:
+            time, part = heapq.heappop(self._alarms)
+            if part in self.resting:
+                self.resting.remove(part)
+                self.enqueue(part)
+            elif part.wake_at == time and part in self.parked:  # A witness may have woken it sooner.
+                self._retest(part)
+
+    def wake_for_a_witness(self) -> None:
+        for part in list(self._awaiting_witness):
+            self._retest(part)
+
+    def wake_times(self) -> list[float]:
+        return [part.wake_at for part in self.held] + [time for time, _ in self._alarms[:1]]
+
+    def take_queued(self, most_messages: float) -> Part[M]:
+        if (most_messages := max(most_messages, 1)) < len(self.queue[0]):
+            too_large = heapq.heappop(self.queue)
+            self.enqueue(*too_large.split_evenly(math.ceil(len(too_large) / int(most_messages))))
+        return heapq.heappop(self.queue)
+
+    def take_one_queued(self, share: float) -> Part[M]:
+        """The message that lies about that share of the queue before its end."""
+        self.queue.sort()
+        part = self.queue.pop(-1 - int(share * len(self.queue)))
+        if len(part) > 1:
+            others = list(range(len(part)))
+            part, rest = part.split([[others.pop(-1 - int(share * len(part)))], others])
+            self.enqueue(rest)
+        return part
+
+    def take_held(self, now: float) -> Part[M] | None:
+        if not self.held or (first := min(self.held, key=lambda part: part.wake_at)).wake_at > now:
+            return None
+        self.held.remove(first)
+        return first
+
+    def take_all(self) -> list[Part[M]]:
+        """In the order of arrival."""
+        parts = sorted([*self.queue, *self.held, *self.resting, *self.parked])
+        self.queue, self.held, self.resting, self.parked = [], [], set(), {}
+        self._awaiting_witness, self.retests, self._alarms = {}, deque(), []
+        return parts
+
+    def _set_alarm(self, part: Part[M], time: float) -> None:
+        part.wake_at = time
+        heapq.heappush(self._alarms, (time, part))
+
+    def _retest(self, part: Part[M]) -> None:
+        part.wake_at = math.inf
+        self._awaiting_witness.pop(part, None)
+        self.retests.append(part)

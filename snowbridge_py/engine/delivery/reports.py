@@ -1,0 +1,84 @@
+"""What the log, the metrics and the probes are told of a destination's writes."""
+
+import contextlib
+import time
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from snowbridge_py.engine.delivery.triage import Settled
+from snowbridge_py.monitoring.counters import Writes
+from snowbridge_py.monitoring.status import TargetStatus
+from snowbridge_py.plugin import Refused, Retry, Role, WriteOutcome
+from snowbridge_py.plugin.outcomes import Cause, RetryClass, reason_of
+from snowbridge_py.support.logs import RareWarnings, log
+
+_ADVICE = (
+    "That is an outage or a run of bad messages. If the messages are at fault, send them to the failure target with "
+    'a response rule of type "invalid", or with retry.transient.invalid_after_max'
+)
+
+
+class WriteReports:
+    def __init__(self, role: Role, status: TargetStatus, writes: Writes) -> None:
+        self._status, self._writes = status, writes
+        self._place = {"role": role} | ({"route": status.route} if status.route else {})
+        self._warnings = RareWarnings()
+
+    @contextlib.contextmanager
+    def attempt(self) -> Iterator[None]:
+        self._status.writes_began.append(began := time.monotonic())
+        try:
+            yield
+        finally:
+            self._status.writes_began.remove(began)
+            self._writes.attempted(int((time.monotonic() - began) * 10**9))
+
+    def not_accepted(
+        self, outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_probing: bool, is_first_try: bool
+    ) -> None:
+        if not (unsettled := [one for one in outcomes if isinstance(one, Retry | Refused)]):
+            self._status.answered()
+            return
+        self._writes.not_written([reason_of(one).cause for one in unsettled])
+        worst = max(unsettled, key=lambda one: _class_of(one) == "setup")
+        self._status.cause = cause = reason_of(worst).cause
+        if settled.blames_target or _class_of(worst) == "setup":
+            self._status.failed(cause, setup=_class_of(worst) == "setup")
+        if settled.spent_writes and not settled.must_stop:
+            text = "Target write failed after retries; the messages go to the failure target"
+            self._warnings.warn(text, **self._fields(cause))
+        elif not settled.spent_writes and len(settled.failed) < len(outcomes):
+            self.retrying(worst, is_first_try=is_first_try)
+        if is_probing and _may_be_about_a_message(worst):
+            self._warnings.warn(f"The target accepts nothing that it is sent. {_ADVICE}", **self._fields(cause))
+
+    def retrying(self, outcome: Retry | Refused, *, is_first_try: bool) -> None:
+        self._writes.retries[kind := _class_of(outcome)] += 1
+        is_news = is_first_try or kind == "setup"
+        text = f"{kind.title()} target write error. Retrying." if is_news else f"Retry failed with a {kind} error"
+        fields = self._fields(reason_of(outcome).cause)
+        if isinstance(outcome, Refused):
+            self._warnings.warn("The target refused a write. Retrying in halves.", **fields)
+        elif outcome.may_be_about_a_message:  # A search can make hundreds of these in a second.
+            self._warnings.warn(text, **fields)
+        else:
+            log.warning(text, extra={"fields": fields})
+
+    def handed_back(self, count: int) -> None:
+        log.warning("Parked messages go back to the source", extra={"fields": {"count": count, **self._place}})
+
+    def why_spent(self, outcomes: Sequence[WriteOutcome], failed_writes: int) -> str:
+        last = next(one for one in reversed(outcomes) if isinstance(one, Retry | Refused))
+        text = f"{failed_writes} writes failed; the last error was: {' '.join(filter(None, reason_of(last).cause))}"
+        return f"{text}. {_ADVICE}" if _may_be_about_a_message(last) else text
+
+    def _fields(self, cause: Cause) -> dict[str, object]:
+        return {"error": cause[1], "code": cause[0], **self._place}
+
+
+def _class_of(outcome: Retry | Refused) -> RetryClass:
+    return outcome.retry_class if isinstance(outcome, Retry) else "transient"
+
+
+def _may_be_about_a_message(outcome: Retry | Refused) -> bool:
+    return isinstance(outcome, Refused) or outcome.may_be_about_a_message

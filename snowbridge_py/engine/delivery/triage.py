@@ -1,0 +1,303 @@
+"""Takes the outcomes of a target's writes, and says what to write next, when, and which messages have failed.
+
+It has no I/O and no clock, so a test can run it through many histories. docs/guarantees.md tells its rules to users.
+"""
+
+import math
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from itertools import islice, repeat
+from typing import Generic
+
+from snowbridge_py.engine.delivery.evidence import Evidence
+from snowbridge_py.engine.delivery.parts import M, Part, Waiting
+from snowbridge_py.engine.delivery.retries import Schedules
+from snowbridge_py.plugin import ACCEPTED, Failure, Oversized, Refused, Retry, WriteOutcome
+from snowbridge_py.plugin.outcomes import RetryClass, reason_of
+
+# After this many writes in a row have gone wrong, the target gets one request for each wait, a probe.
+_WRONG_BEFORE_PROBING = 20
+# Its multiples fall far apart, so that runs of bad messages cannot take every probe.
+_GOLDEN_RATIO = 0.618
+
+
+@dataclass(slots=True)
+class Settled(Generic[M]):
+    """What follows from one write, beside the messages that it stored."""
+
+    failed: list[tuple[M, Failure | Oversized]] = field(default_factory=list)
+    # If attempts are used up, this is how many writes failed.
+    spent_writes: int = 0
+    must_stop: bool = False
+    blames_target: bool = False
+
+
+@dataclass(slots=True)
+class _Streak:
+    """What has gone wrong since a write was last accepted, or a message last proved to be the cause."""
+
+    wrong: int = 0
+    failed_probes: int = 0
+    attempts: dict[RetryClass, int] = field(default_factory=dict)
+    # Parked messages have a pace of their own, so that they do not delay a probe with a new message.
+    probe_at: float = -math.inf
+    retest_at: float = -math.inf
+    is_probe_under_way: bool = False
+
+
+class Triage(Generic[M]):
+    def __init__(self, schedules: Schedules, slots: int, deadline_of: Callable[[Collection[M]], float]) -> None:
+        """`deadline_of` says when the sender of the last of some messages is about to give up."""
+        self.schedules, self._slots, self._deadline_of = schedules, slots, deadline_of
+        self.evidence, self.waiting, self._streak = Evidence(), Waiting[M](), _Streak()
+        self.writing: set[Part[M]] = set()
+        self._arrived, self._latest_deadline_met = 0, -math.inf
+        self._input_has_ended = self._has_had_last_call = self._is_turn_of_retests = False
+
+    @property
+    def is_probing(self) -> bool:
+        return self._streak.wrong >= _WRONG_BEFORE_PROBING
+
+    @property
+    def is_retrying(self) -> bool:
+        """Whether messages other than parked ones wait because writes go wrong."""
+        return bool(self.waiting.held or self.waiting.resting or (self.is_probing and self.waiting.queue))
+
+    @property
+    def has_only_parked(self) -> bool:
+        return not (self.waiting.queue or self.is_retrying) and self.writing <= self.waiting.parked.keys()
+
+    @property
+    def troubled_since(self) -> float | None:
+        oldest = [*self.waiting.held, *islice(self.waiting.parked, 1)]
+        return min((part.first_wrong.time for part in oldest), default=None)
+
+    def wants_more(self, now: float) -> bool:
+        """Whether to `add` a batch before asking for the next write. A probe is chosen among all that waits."""
+        return self._has_free_slot() and (self._may_probe(now) if self.is_probing else not self.waiting.queue)
+
+    def add(self, messages: Collection[M]) -> None:
+        self._arrived += len(messages)
+        self.waiting.enqueue(Part(messages, range(self._arrived - len(messages), self._arrived)))
+
+    def end_input(self) -> None:
+        """Nothing more will be added, so no more evidence comes than these messages can give."""
+        self._input_has_ended = True
+
+    def next_write(self, now: float) -> Part[M] | None:
+        self.waiting.wake(now)
+        if not self._has_had_last_call and self._is_last():
+            self._has_had_last_call = True
+            if self.evidence.accepted:
+                self.waiting.wake_for_a_witness()
+        if len(self.writing) < self._slots and (part := self._probe(now) if self.is_probing else self._choose(now)):
+            self.writing.add(part)
+            self.evidence.begin(part, now)
+            return part
+        return None
+
+    def next_time(self, now: float) -> float:
+        """When to ask again, if `next_write` gave nothing and no write ends sooner."""
+        times = *self.waiting.wake_times(), self._streak.probe_at, self._streak.retest_at
+        return min((time for time in times if time > now), default=math.inf)
+
+    def settle(self, part: Part[M], outcomes: Sequence[WriteOutcome], now: float) -> Settled[M]:
+        self.writing.remove(part)
+        settled: Settled[M] = Settled()
+        if accepted := outcomes.count(ACCEPTED):
+            self._accept(part, accepted, now)
+        alike: dict[object, list[int]] = {}
+        for at, outcome in enumerate(outcomes if accepted < len(outcomes) else ()):
+            if outcome is not ACCEPTED:
+                alike.setdefault(_kind(outcome), []).append(at)
+        if not alike:
+            part.messages = ()
+        elif len(alike) == 1 and not accepted:
+            self._settle_alike(part, outcomes, settled, now)
+        else:
+            for piece, positions in zip(part.split(alike.values()), alike.values(), strict=True):
+                piece.written, piece.attempts = part.written, part.attempts.copy()
+                # The other outcomes may explain a refusal, so its messages are first written again as they are.
+                if isinstance(outcomes[positions[0]], Refused):
+                    self.waiting.enqueue(piece)
+                else:
+                    self._settle_alike(piece, [outcomes[at] for at in positions], settled, now)
+        self._streak.is_probe_under_way = False
+        return settled
+
+    def abandon(self, part: Part[M]) -> None:
+        """Its write has ended without outcomes."""
+        self.writing.remove(part)
+        self.waiting.parked.pop(part, None)
+        self.waiting.enqueue(part)
+
+    def take_waiting(self) -> list[Part[M]]:
+        """Gives up all that is not being written, in the order of arrival."""
+        return [part for part in self.waiting.take_all() if part not in self.writing]
+
+    def _has_free_slot(self) -> bool:
+        return len(self.writing) + len(self.waiting.held) < self._slots
+
+    def _may_probe(self, now: float) -> bool:
+        return not self.writing and now >= self._streak.probe_at
+
+    def _is_last(self) -> bool:
+        return self._input_has_ended and self.has_only_parked
+
+    def _choose(self, now: float) -> Part[M] | None:
+        waiting = self.waiting
+        if (held := waiting.take_held(now)) or not self._has_free_slot():
+            return held
+        # Parked messages get every other write at most, so that the queue goes on past them.
+        self._is_turn_of_retests = not self._is_turn_of_retests
+        if waiting.retests and (self._is_turn_of_retests or not waiting.queue):
+            return waiting.retests.popleft()
+        return waiting.take_queued(self.evidence.most_messages) if waiting.queue else None
+
+    def _probe(self, now: float) -> Part[M] | None:
+        waiting, streak = self.waiting, self._streak
+        if not self._may_probe(now):
+            return None
+        if waiting.queue and self._has_free_slot():  # Every other probe takes the newest message.
+            part = waiting.take_one_queued(streak.failed_probes * _GOLDEN_RATIO % 1 if streak.failed_probes % 2 else 0)
+        elif waiting.retests and not waiting.held and now >= streak.retest_at:
+            part = waiting.retests.popleft()
+        elif held := waiting.take_held(now):
+            part = held
+        else:
+            return None
+        streak.is_probe_under_way = True
+        return part
+
+    def _accept(self, part: Part[M], count: int, now: float) -> None:
+        self.evidence.accept(part, count, now)
+        if (deadline := self._deadline_of(part.messages)) < math.inf:
+            self._latest_deadline_met = max(self._latest_deadline_met, deadline)
+        self.waiting.parked.pop(part, None)
+        self.waiting.wake_for_a_witness()
+        self._streak = _Streak()
+
+    def _fail(self, part: Part[M], outcomes: Iterable[WriteOutcome], settled: Settled[M]) -> None:
+        settled.failed += zip(part.messages, map(reason_of, outcomes), strict=False)
+        self.waiting.parked.pop(part, None)
+        part.messages = ()
+
+    def _settle_alike(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
+        outcome = outcomes[0]
+        if isinstance(outcome, Retry) and not outcome.may_be_about_a_message:
+            self._retry_whole(part, [one for one in outcomes if isinstance(one, Retry)], settled, now)
+        elif isinstance(outcome, Retry) or (isinstance(outcome, Refused) and not outcome.is_certain):
+            self._look_for_the_cause(part, outcome, settled, now)
+        elif isinstance(outcome, Refused) and len(part) > 1:
+            self.evidence.blame(part, now, is_refusal=True)
+            self.waiting.enqueue(*part.split_evenly(2))
+        else:
+            self._fail(part, outcomes, settled)
+
+    def _retry_whole(self, part: Part[M], retries: list[Retry], settled: Settled[M], now: float) -> None:
+        """It keeps its slot, so that a target which is overloaded gets fewer requests."""
+        streak, schedule = self._streak, self.schedules[kind := retries[0].retry_class]
+        self.evidence.excuse(part, now)
+        streak.wrong += 1
+        # As probes, the batches take turns, and so they share one count.
+        count = (streak.attempts if streak.is_probe_under_way else part.attempts).get(kind, 0) + 1
+        part.attempts[kind], streak.attempts[kind] = count, max(count, streak.attempts.get(kind, 0))
+        settled.blames_target = not self.evidence.has_witness(part) or len(self.waiting.held) + 1 >= self._slots
+        if count >= schedule.writes:
+            settled.spent_writes = count
+            settled.must_stop |= not schedule.invalid_after_max
+        if count >= schedule.writes and schedule.invalid_after_max:
+            self._fail(part, retries, settled)
+            self._streak = _Streak()
+        else:
+            self._hold(part, now + schedule.wait_after(count, max(retry.after_seconds for retry in retries)))
+            streak.probe_at = max(streak.probe_at, part.wake_at)
+
+    def _look_for_the_cause(self, part: Part[M], outcome: Retry | Refused, settled: Settled[M], now: float) -> None:
+        schedule, is_refusal = self.schedules["transient"], isinstance(outcome, Refused)
+        was_parked, deadline = part in self.waiting.parked, self._deadline_of(part.messages)
+        self.evidence.blame(part, now, is_refusal=is_refusal)
+        part.reason, part.attempts = reason_of(outcome), {}
+        if now >= part.next_try_at:
+            part.tries += 1
+            asked_seconds = outcome.after_seconds if isinstance(outcome, Retry) else 0
+            part.next_try_at = now + schedule.wait_after(part.tries, asked_seconds)
+        if len(part) == 1 and self._is_bad(part, deadline, now):
+            self._fail(part, [outcome], settled)
+            self._streak = _Streak()
+            return
+        settled.blames_target = not self.evidence.has_witness(part)
+        self._streak.wrong += not self._needs_only_time(part, deadline) if was_parked else settled.blames_target
+        if spent := self._spent_writes(part, was_parked, now):
+            settled.spent_writes, settled.must_stop = spent, not schedule.invalid_after_max
+        if spent and schedule.invalid_after_max:
+            self._fail(part, repeat(outcome), settled)
+            if self._streak.is_probe_under_way:
+                for other in self.take_waiting():
+                    self._fail(other, repeat(outcome), settled)
+                self._streak = _Streak()
+            return
+        # The second half of a sender's time is left for the halving.
+        halfway = (part.first_wrong.time + deadline) / 2
+        keeps_order = self._slots == 1 and not is_refusal and not self.is_probing
+        if keeps_order and now < min(halfway, part.first_wrong.time + schedule.span_seconds):
+            self._hold(part, min(part.next_try_at, halfway))
+        elif len(part) == 1:
+            self._park(part, deadline, now)
+        elif is_refusal or part.failures_with_parents > 1:
+            self.waiting.enqueue(*part.split_evenly(2))
+        else:
+            self.waiting.rest(part, min(part.next_try_at, halfway))
+
+    def _is_bad(self, part: Part[M], deadline: float, now: float) -> bool:
+        evidence, span = self.evidence, self.schedules["transient"].span_seconds
+        is_refused, has_witness = evidence.is_refused_on_trust(part, now), evidence.has_witness(part)
+        if is_refused and part.is_second_opinion:
+            return True
+        # The rest of its request may have been accepted just before it, and a repeat would double that rest.
+        if deadline <= now and (has_witness or self._latest_deadline_met >= deadline):
+            return True
+        if is_refused and self._is_last():
+            is_the_only_one = not self.writing and self.waiting.parked.keys() <= {part}
+            return has_witness or (is_the_only_one and evidence.accepted > 0)
+        return now >= part.suspected_since + span and (self._is_last() or evidence.is_beyond_chance(part))
+
+    def _needs_only_time(self, part: Part[M], deadline: float) -> bool:
+        """Its further failures are expected, so they are no sign of an outage."""
+        if self.evidence.has_witness(part) and (deadline < math.inf or self._is_last()):
+            return True
+        return self.evidence.is_beyond_chance(part) or self.evidence.is_singled_out(part)
+
+    def _spent_writes(self, part: Part[M], was_parked: bool, now: float) -> int:
+        """Parked messages use no attempts, unless a job could then not end, or `invalid_after_max` not apply."""
+        schedule, streak = self.schedules["transient"], self._streak
+        must_end = schedule.invalid_after_max or (self._is_last() and not self.evidence.has_witness(part))
+        count = part.tries if must_end and len(part) == 1 else 0
+        if streak.is_probe_under_way:
+            streak.failed_probes += 1
+            streak.retest_at = now + schedule.wait_after(streak.failed_probes)
+            if must_end or not was_parked:
+                streak.attempts["transient"] = attempts = streak.attempts.get("transient", 0) + 1
+                streak.probe_at, count = now + schedule.wait_after(attempts), max(count, attempts)
+        return count if count >= (schedule.writes_after_the_input if self._input_has_ended else schedule.writes) else 0
+
+    def _hold(self, part: Part[M], until: float) -> None:
+        self.evidence.pause()
+        self.waiting.hold(part, until)
+
+    def _park(self, part: Part[M], deadline: float, now: float) -> None:
+        evidence, schedule = self.evidence, self.schedules["transient"]
+        times = [part.next_try_at, part.suspected_since + schedule.span_seconds, deadline]
+        needs_witness = evidence.is_refused_on_trust(part, now) or not evidence.is_beyond_chance(part)
+        # Without traffic, only many failures can rule out chance.
+        if needs_witness and (evidence.is_singled_out(part) or (self._is_last() and evidence.has_witness(part))):
+            times.append(now + schedule.delay_seconds)
+        until = min((time for time in times if time > now), default=now)
+        has_new_witness = needs_witness and evidence.accepted > part.written.accepted
+        self.waiting.park(part, now if has_new_witness else until, or_until_a_witness=needs_witness)
+
+
+def _kind(outcome: WriteOutcome) -> object:
+    if isinstance(outcome, Retry):
+        return outcome.retry_class, outcome.may_be_about_a_message
+    return outcome.is_certain if isinstance(outcome, Refused) else "named"
