@@ -4,12 +4,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from snowbridge_py.compat.jq.dialect import for_libjq, with_prelude
+from snowbridge_py.compat.jq.host import make_host
+from snowbridge_py.compat.jq.libjq import CompileError, Program, RunError
+from snowbridge_py.compat.jq.pruning import fields_read
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message
-from snowbridge_py.transforms.jq.dialect import for_libjq, with_prelude
-from snowbridge_py.transforms.jq.host import make_host
-from snowbridge_py.transforms.jq.libjq import CompileError, Program, RunError
-from snowbridge_py.transforms.jq.pruning import fields_read
 from tests.support.command import chain, step, use
 from tests.support.events import entity, line
 from tests.support.vectors import HASHES, TIMES
@@ -138,7 +138,7 @@ def test_local_time(daemon):
     ],
 )  # fmt: skip
 def test_a_changed_libjq_stops_the_start(daemon, change, fault):
-    (daemon.folder / "sitecustomize.py").write_text(f"from snowbridge_py.transforms.jq import dialect, libjq\n{change}")
+    (daemon.folder / "sitecustomize.py").write_text(f"from snowbridge_py.compat.jq import dialect, libjq\n{change}")
     done = daemon.run(chain(jq(".")), b"{}", env={"PYTHONPATH": str(daemon.folder)})
     assert (done.status, done.stdout) == (1, b"")
     assert f"the installed jq package cannot be used, since {fault}" in done.stderr
@@ -221,7 +221,7 @@ def test_pruning_never_changes_a_result(program):
     def result(document):
         compiled.start(json.dumps(document).encode())
         try:
-            return compiled.first_output()
+            return compiled.next_output()
         except RunError as error:
             return error.args
 
@@ -258,7 +258,7 @@ def test_rewriting_changes_nothing_where_libjq_and_gojq_agree(program):
     def result(source):
         compiled = Program(source, make_host(source, snowplow_mode=False))
         compiled.start(b'{"a":[1,[2,3]],"b":{"c":[4],"d":null}}')
-        return compiled.first_output()
+        return compiled.next_output()
 
     program = f'[try ({program}) catch "error"]'
     assert result(for_libjq(program)) == result(with_prelude(program))

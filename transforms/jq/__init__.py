@@ -1,1 +1,1 @@
-"""The `jq` and `jqFilter` steps: libjq, made to behave as the gojq in Snowbridge does."""
+"""The `jq` and `jqFilter` steps."""

@@ -1,10 +1,12 @@
 import math
-import re
 from collections.abc import Iterable
 from typing import TypeVar
 
-import msgspec
-
+from snowbridge_py.compat.jq import go_json
+from snowbridge_py.compat.jq.libjq import NotFiniteError, RunError, unusable
+from snowbridge_py.compat.jq.programs import compile_program, error_text
+from snowbridge_py.compat.jq.pruning import fields_read
+from snowbridge_py.compat.jq.self_check import libjq_fault
 from snowbridge_py.plugin import (
     FILTERED,
     BadEventError,
@@ -20,13 +22,6 @@ from snowbridge_py.plugin import (
 from snowbridge_py.snowplow.formats import subset_writer, to_flat_json
 from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, without_nulls
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
-
-from . import go_json
-from .dialect import for_libjq, with_prelude
-from .host import make_host
-from .libjq import CompileError, NotFiniteError, Program, RunError, unusable
-from .pruning import fields_read
-from .self_check import libjq_fault
 
 _RUN_FAILED = "jq output is an error"
 _TIMED_OUT = "context deadline exceeded"  # Snowbridge words this differently for jq
@@ -57,9 +52,9 @@ class _JqStep(Transform[SettingsT]):
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
         try:
-            self._program = _compiled(settings)
-        except CompileError as error:
-            raise ConfigError(f"jq_command does not compile: {_first_complaint(error)}", "jq_command") from None
+            self._program = compile_program(settings.jq_command, snowplow_mode=settings.snowplow_mode)
+        except ValueError as error:
+            raise ConfigError(f"jq_command does not compile: {error}", "jq_command") from None
         self._limit = TimeLimit(settings.timeout_ms / 1000, self._program.halt, count_waiting=False)
         self._fields = fields_read(settings.jq_command)
         self._flatten = to_flat_json if self._fields is None else subset_writer(self._fields)
@@ -80,9 +75,9 @@ class _JqStep(Transform[SettingsT]):
             raise BadEventError("it holds a number that is out of range") from None
         try:
             with self._limit:
-                output = self._program.first_output()
+                output = self._program.next_output()
         except RunError as error:
-            raise StepError(_RUN_FAILED, _error_text(error.args[0])) from None
+            raise StepError(_RUN_FAILED, error_text(error.args[0])) from None
         except NotFiniteError:
             output = b"NaN"
         if self._limit.expired:
@@ -121,26 +116,3 @@ class JqFilter(_JqStep[JqSettings]):
         if output not in (b"true", b"false"):
             return Failure.in_step("jq filter didn't return expected [boolean] value")
         return message if output == b"true" else FILTERED
-
-
-def _compiled(settings: JqSettings) -> Program:
-    source = for_libjq(settings.jq_command)
-    host = make_host(source, settings.snowplow_mode)
-    try:
-        return Program(source, host)
-    except CompileError:
-        Program(with_prelude(settings.jq_command), host)  # this error speaks of what the user wrote
-        raise
-
-
-def _error_text(json: bytes) -> str:
-    return msgspec.json.decode(json, type=str) if json.startswith(b'"') else json.decode()
-
-
-def _first_complaint(error: CompileError) -> str:
-    """Without the excerpt of the program that libjq adds, which may hold a secret."""
-    text = _error_text(error.args[0][0]).partition("\n")[0].removeprefix("jq: error: ")
-    if match := re.search(r"_unavailable_(\w+)", text):
-        return f"{match[1]} is not available"
-    text = re.sub(r" \(while parsing .*\)", "", text)
-    return re.sub(r" at <top-level>, (line \d+).*", r" (\1 of the program)", text)

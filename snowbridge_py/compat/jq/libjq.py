@@ -85,8 +85,8 @@ class Program:
     def start(self, json: bytes) -> None:
         _lib.jq_start(self._state, _parse(json), 0)
 
-    def first_output(self) -> bytes | None:
-        """None if there is none, or the program was halted. Raises RunError or NotFiniteError."""
+    def next_output(self) -> bytes | None:
+        """None if there are no more, or the program was halted. Raises RunError or NotFiniteError."""
         value = _lib.jq_next(self._state)
         if _lib.jv_get_kind(value) == _INVALID:
             if _lib.jv_invalid_has_msg(_lib.jv_copy(value)):

@@ -33,9 +33,9 @@ def libjq_fault() -> str | None:
     for number, (promise, _, expected) in enumerate(_PROBES):
         program.start(b'{"id":9007199254740993,"n":2,"probe":%d}' % number)
         with suppress(RunError, NotFiniteError):
-            if program.first_output() == expected.encode():
+            if program.next_output() == expected.encode():
                 continue
         return f"it fails the check that {promise}"
     program.start(b'{"probe":0}')
     program.halt()
-    return None if program.first_output() is None else "it fails the check that a program can be stopped"
+    return None if program.next_output() is None else "it fails the check that a program can be stopped"

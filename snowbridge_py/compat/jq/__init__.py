@@ -1,0 +1,1 @@
+"""libjq, made to behave as the gojq in Snowbridge does."""
