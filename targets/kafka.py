@@ -18,6 +18,7 @@ from snowbridge_py.plugin import (
     Message,
     Messages,
     Oversized,
+    Refused,
     Retry,
     Target,
     TargetSettings,
@@ -93,15 +94,12 @@ class KafkaTarget(Target[KafkaTargetSettings]):
 
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         async with self._slots:
-            if self.settings.force_sync_producer:
-                errors = [(await self._send([message]))[0] for message in messages]
-            else:
-                errors = await self._send(messages)
-        # The broker refuses whole record batches. Only a message that is refused alone is at fault.
-        if suspects := [at for at, error in enumerate(errors) if error and error.code() in _TOO_LARGE + _INVALID]:
+            errors = await self._send_all(messages)
+        # The broker refuses whole record batches, so the record at fault may belong to another write.
+        if refused := [at for at, error in enumerate(errors) if error and error.code() in _TOO_LARGE + _INVALID]:
             async with self._writing_alone():
-                for at in suspects:
-                    (errors[at],) = await self._send([messages[at]])
+                for at, error in zip(refused, await self._send_all([messages[at] for at in refused]), strict=True):
+                    errors[at] = error
         if self._connection.fatal_error:
             raise FatalError(self._connection.fatal_error)
         return [self._outcome(messages[at], error) if error else ACCEPTED for at, error in enumerate(errors)]
@@ -113,6 +111,11 @@ class KafkaTarget(Target[KafkaTargetSettings]):
             for _ in range(self.limits.max_concurrent_batches):
                 await slots.enter_async_context(self._slots)
             yield
+
+    async def _send_all(self, messages: Sequence[Message]) -> list[KafkaError | None]:
+        if self.settings.force_sync_producer:
+            return [(await self._send([message]))[0] for message in messages]
+        return await self._send(messages)
 
     async def _send(self, messages: Sequence[Message]) -> list[KafkaError | None]:
         loop, done = asyncio.get_running_loop(), asyncio.Event()
@@ -144,9 +147,10 @@ class KafkaTarget(Target[KafkaTargetSettings]):
 
     def _outcome(self, message: Message, error: KafkaError) -> WriteOutcome:
         if error.code() in _TOO_LARGE:
-            return Oversized(self.limits.max_message_bytes, len(message.data), "the Kafka topic's own limit is lower")
+            note = "the Kafka topic's own limit is lower"
+            return Refused(Oversized(self.limits.max_message_bytes, len(message.data), note))
         failure = Failure.at_target("Kafka did not take the record", error.str(), error.name().lstrip("_"))
-        return failure if error.code() in _INVALID else Retry(failure)
+        return Refused(failure) if error.code() in _INVALID else Retry(failure)
 
     def _use(self, producer: Any) -> None:
         self._producer = producer

@@ -8,7 +8,7 @@ from typing import Any
 from snowbridge_py.connectors.aws import DENIED, Aws
 from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests, text_key
+from snowbridge_py.connectors.service_requests import Entry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -17,6 +17,7 @@ from snowbridge_py.plugin import (
     Limits,
     Message,
     Oversized,
+    Refused,
     Retry,
     Target,
     TargetSettings,
@@ -105,16 +106,18 @@ class KinesisTarget(Target[KinesisTargetSettings]):
             try:
                 results = await self._put_once([records[at] for at in unsent])
             except ServiceError as error:
-                if error.code in _REFUSED and not wait:  # nothing of it is stored yet
-                    raise RefusedError(_refusal(records[0], error)) from None
-                results = [{"ErrorCode": error.code, "Retry": error.as_retry()}] * len(unsent)
+                if error.code != _THROTTLED:
+                    for at in unsent:
+                        outcomes[at] = _unsent(records[at], error)
+                    return outcomes
+                results = [{"ErrorCode": _THROTTLED}] * len(unsent)
             throttled = []
             for at, result in zip(unsent, results, strict=True):
                 if (code := result.get("ErrorCode")) == _THROTTLED:
                     throttled.append(at)
                 elif code:
                     failure = Failure.at_target("Kinesis did not take the record", result.get("ErrorMessage", ""), code)
-                    outcomes[at] = result.get("Retry") or Retry(failure)
+                    outcomes[at] = Retry(failure)
             if not (unsent := throttled):
                 return outcomes
             self._warnings.warn(f"Writes to {self._stream.name} are throttled")
@@ -129,8 +132,10 @@ class KinesisTarget(Target[KinesisTargetSettings]):
         return results
 
 
-def _refusal(record: _Record, error: ServiceError) -> Failure | Oversized:
+def _unsent(record: _Record, error: ServiceError) -> Retry | Refused:
+    if error.code not in _REFUSED:
+        return error.as_retry()
     size = len(record["Data"]) + len(record["PartitionKey"].encode())
     if size > _USUAL_RECORD_BYTES:
-        return Oversized(_USUAL_RECORD_BYTES, size, "the Kinesis stream's own limit is lower")
-    return error.as_failure()
+        return Refused(Oversized(_USUAL_RECORD_BYTES, size, "the Kinesis stream's own limit is lower"))
+    return Refused(error.as_failure())

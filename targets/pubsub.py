@@ -4,7 +4,7 @@ from typing import Any
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
-from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests
+from snowbridge_py.connectors.service_requests import Entry, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -13,6 +13,7 @@ from snowbridge_py.plugin import (
     Limits,
     Message,
     Oversized,
+    Refused,
     Target,
     TargetSettings,
     WriteOutcome,
@@ -72,7 +73,7 @@ class PubSubTarget(Target[PubSubTargetSettings]):
                 answer = await self._client.publish(request, **CALL_OPTIONS)
         except ServiceError as error:
             if error.code == "INVALID_ARGUMENT":  # an attribute, or the topic's schema
-                raise RefusedError(error.as_failure()) from None
+                return [Refused(error.as_failure())] * len(messages)
             raise
         if len(answer.message_ids) != len(messages):
             raise ServiceError(f"{self._name} did not answer for every message", "")

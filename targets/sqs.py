@@ -6,7 +6,7 @@ from typing import Any
 from snowbridge_py.connectors.aws import DENIED, Aws
 from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests
+from snowbridge_py.connectors.service_requests import Entry, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -15,6 +15,7 @@ from snowbridge_py.plugin import (
     Limits,
     Message,
     Oversized,
+    Refused,
     Retry,
     Target,
     TargetSettings,
@@ -94,7 +95,7 @@ class SqsTarget(Target[SqsTargetSettings]):
             answer = await self._queue.once("send_message_batch", QueueUrl=self._url, Entries=entries)
         except ServiceError as error:
             if _REFUSED.search(error.code):
-                raise RefusedError(_refusal(messages[0], error.code, error.detail)) from None
+                return [Refused(_refusal(fields, error.code, error.detail)) for fields in messages]
             raise
         outcomes: list[WriteOutcome] = [Retry(Failure.at_target("SQS did not answer for the message"))] * len(messages)
         for entry in answer.get("Successful", []):

@@ -1,4 +1,4 @@
-"""For targets whose service limits a request, and refuses a whole one for the sake of a single message."""
+"""For targets whose service limits the size of a request."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -7,6 +7,7 @@ from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.plugin import Failure, Message, Oversized, Role, WriteOutcome
 
 T = TypeVar("T")
+_Send = Callable[[list[T]], Awaitable[Sequence[WriteOutcome]]]
 
 
 class Entry(NamedTuple, Generic[T]):
@@ -16,19 +17,10 @@ class Entry(NamedTuple, Generic[T]):
     size: int
 
 
-class RefusedError(Exception):
-    """Some message of the request can never be accepted. `reason` is its outcome, once it is found."""
-
-    def __init__(self, reason: Failure | Oversized) -> None:
-        self.reason = reason
-
-
 async def send_in_requests(
-    prepared: Sequence[Entry[T] | Failure | Oversized],
-    request_bytes: int,
-    send: Callable[[list[T]], Awaitable[Sequence[WriteOutcome]]],
+    prepared: Sequence[Entry[T] | Failure | Oversized], request_bytes: int, send: _Send[T]
 ) -> list[WriteOutcome]:
-    """One outcome for each of `prepared`. `send` makes one request, and may raise RefusedError or ServiceError."""
+    """One outcome for each of `prepared`. `send` makes one request, and may raise ServiceError."""
     requests: list[list[T]] = []
     room = -1
     for entry in prepared:
@@ -38,22 +30,15 @@ async def send_in_requests(
                 room = request_bytes
             requests[-1].append(entry.content)
             room -= entry.size
-    sent = iter([outcome for request in requests for outcome in await _send_or_halve(request, send)])
+    sent = iter([outcome for request in requests for outcome in await _outcomes(request, send)])
     return [next(sent) if isinstance(entry, Entry) else entry for entry in prepared]
 
 
-async def _send_or_halve(
-    request: list[T], send: Callable[[list[T]], Awaitable[Sequence[WriteOutcome]]]
-) -> Sequence[WriteOutcome]:
+async def _outcomes(request: list[T], send: _Send[T]) -> Sequence[WriteOutcome]:
     try:
         return await send(request)
     except ServiceError as error:
         return [error.as_retry()] * len(request)
-    except RefusedError as refusal:
-        if len(request) == 1:
-            return [refusal.reason]
-    middle = len(request) // 2
-    return [*await _send_or_halve(request[:middle], send), *await _send_or_halve(request[middle:], send)]
 
 
 def text_key(message: Message, longest: int, role: Role) -> str | Failure | None:

@@ -13,7 +13,7 @@ from azure.eventhub.aio import EventHubProducerClient
 from azure.eventhub.exceptions import AuthenticationError, EventHubError
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
-from snowbridge_py.connectors.service_requests import Entry, RefusedError, send_in_requests, text_key
+from snowbridge_py.connectors.service_requests import Entry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,
@@ -22,6 +22,7 @@ from snowbridge_py.plugin import (
     Limits,
     Message,
     Oversized,
+    Refused,
     Target,
     TargetSettings,
     WriteOutcome,
@@ -120,9 +121,9 @@ class EventHubTarget(Target[EventHubSettings]):
         except ServiceError as error:
             if error.code == "message-size-exceeded":
                 note = "the event hub's own limit is lower"
-                raise RefusedError(Oversized(self.limits.max_message_bytes, len(bodies[0]), note)) from None
+                return [Refused(Oversized(self.limits.max_message_bytes, len(body), note)) for body in bodies]
             if error.code in _REFUSED:
-                raise RefusedError(error.as_failure()) from None
+                return [Refused(error.as_failure())] * len(bodies)
             if error.code == "transfer-limit-exceeded":
                 raise FatalError(str(error)) from None
             raise
