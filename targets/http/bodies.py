@@ -1,6 +1,7 @@
 """Turns a batch into request bodies."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -19,17 +20,29 @@ def make_bodies(messages: Sequence[Message], settings: HttpTargetSettings) -> It
     if settings.raw_body:
         yield from (([at], message.data) for at, message in enumerate(messages))
         return
+    has_template = bool(settings.body_template)
     items: dict[int, Any] = {}
     for at, message in enumerate(messages):
-        if message.format != "tsv" and not settings.template_file:
+        if message.format != "tsv" and not has_template:
             items[at] = message.data
             continue
         try:
-            items[at] = _item(message.data, decode_message if settings.template_file else _compact)
+            items[at] = _item(message.data, decode_message if has_template else _compact)
         except (ValueError, RecursionError):
             yield [at], _failure("Message can't be parsed as valid JSON", "it is not one JSON value in UTF-8")
-    if items:
+    if settings.group_by_key:
+        for group in _by_key(items, messages):
+            yield from _fitting(group, settings)
+    elif items:
         yield from _fitting(items, settings)
+
+
+def _by_key(items: dict[int, Any], messages: Sequence[Message]) -> Iterable[dict[int, Any]]:
+    """Messages without a key may be of different people, so each of them is a group."""
+    groups: defaultdict[str | int, dict[int, Any]] = defaultdict(dict)
+    for at, item in items.items():
+        groups[messages[at].key or at][at] = item
+    return groups.values()
 
 
 def _item(data: bytes, read: Callable[[bytes], Any]) -> Any:
@@ -63,10 +76,10 @@ def _fitting(items: dict[int, Any], settings: HttpTargetSettings, *, may_blame: 
 
 
 def _body(items: list[Any], settings: HttpTargetSettings) -> bytes | Failure:
-    if not settings.template_file:
+    if not (template := settings.body_template):
         return b"[%b]" % b",".join(items)
     try:
-        return settings.template_file.render(items)
+        return template.render(items)
     except ValueError as error:
         return _failure("Could not create request JSON", str(error))
 

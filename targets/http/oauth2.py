@@ -14,6 +14,8 @@ from snowbridge_py.plugin import HttpUrl
 from .settings import HttpTargetSettings
 
 _RENEW_EARLY_SECONDS = 10
+# A receiver that refuses every token causes one renewal in this time.
+_KEEP_REFUSED_SECONDS = 10
 
 
 class TokenError(Exception):
@@ -30,7 +32,7 @@ class Tokens:
         self._ways = [True, False]
         self._renewing = asyncio.Lock()
         self._authorization = ""
-        self._renew_at = 0.0
+        self._renew_at = self._keep_until = 0.0
 
     async def authorization(self) -> str:
         """Raises TokenError."""
@@ -39,9 +41,14 @@ class Tokens:
                 await self._renew()
             return self._authorization
 
-    def refused(self, authorization: str) -> None:
-        if authorization == self._authorization:
-            self._authorization = ""
+    def accepted(self) -> None:
+        self._keep_until = 0
+
+    def replace_refused(self, authorization: str) -> bool:
+        """Returns whether the next request will have another token."""
+        if authorization == self._authorization and time.monotonic() >= self._keep_until:
+            self._authorization, self._keep_until = "", time.monotonic() + _KEEP_REFUSED_SECONDS
+        return authorization != self._authorization
 
     async def _renew(self) -> None:
         for in_header in self._ways:

@@ -1,28 +1,12 @@
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Literal
 
 from snowbridge_py.connectors.tls import TlsSettings
-from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, Limits, Settings, TargetSettings, option
+from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, Limits, TargetSettings, option
 from snowbridge_py.support.headers import can_carry_headers
 
-from .template import BodyTemplate
-
-
-class Rule(Settings):
-    type: Literal["invalid", "throttle", "setup", "fatal"] = option("What a match means for the whole request.")
-    http_codes: list[int] = option("Statuses that match; 0 stands for no response.", factory=list)
-    body: str = option("A text that the response must hold too.", default="")
-
-    def check(self) -> Iterable[ConfigError]:
-        if not self.body and any(200 <= code < 300 for code in self.http_codes):
-            yield ConfigError("a rule for a 2xx status needs a body, or no request could succeed", "http_codes")
-        if not self.http_codes:
-            yield ConfigWarning("a rule without http_codes matches nothing")
-
-
-class ResponseRules(Settings):
-    rule: list[Rule] = option("Tried in file order; the first match decides.", factory=list)
+from .rules import ResponseRules
+from .template import BodyTemplate, InlineTemplate
 
 
 class HttpTargetSettings(TargetSettings, TlsSettings):
@@ -39,15 +23,21 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
     oauth2_client_secret: str = option("For OAuth2.", default="", secret=True)
     oauth2_refresh_token: str = option("For OAuth2.", default="", secret=True)
     oauth2_token_url: str = option("For OAuth2.", default="", secret=True)
-    template_file: BodyTemplate | None = option("A Go template for the body.", default=None)
+    template: InlineTemplate | None = option("A Go template for the body.", default=None, secret=True)
+    template_file: BodyTemplate | None = option("A file that holds the template.", default=None)
     raw_body: bool = option("Send each message alone, as it is, in place of a JSON array.", default=False)
-    gzip: bool = option("Compress bodies. Size limits apply before compression.", default=False)
-    response_rules: ResponseRules = option(
-        "Without a match, 2xx is success and all else transient.", factory=ResponseRules
+    group_by_key: bool = option(
+        "A request holds only messages with one partition key. A message without a key goes alone.", default=False
     )
+    gzip: bool = option("Compress bodies. Size limits apply before compression.", default=False)
+    response_rules: ResponseRules = option("What responses mean, where the defaults do not fit.", factory=ResponseRules)
     metadata_safe_mode: bool = option("Keep response bodies out of logs.", default=True)
     include_timing_headers: bool = option("Send `Rejection-Timestamp`.", default=False)
     rejection_threshold_in_millis: int = option("It is the request's deadline less this.", default=150)
+
+    @property
+    def body_template(self) -> BodyTemplate | None:
+        return self.template or self.template_file
 
     @property
     def max_body_bytes(self) -> int:
@@ -55,7 +45,7 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
 
     def limits(self) -> Limits:
         """With room for the commas, and for the brackets or the template's text."""
-        limits, template = super().limits(), self.template_file
+        limits, template = super().limits(), self.body_template
         if self.raw_body:
             return replace(
                 limits, max_batch_messages=1, max_batch_bytes=max(self.max_body_bytes, limits.max_message_bytes)
@@ -69,10 +59,11 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
         yield from super().check()
         if self.limits().max_batch_bytes < 1:
             yield ConfigError("max_batch_bytes leaves no room for messages beside the template or commas", "batching")
-        if self.raw_body and self.template_file:
-            yield ConfigError("raw_body and template_file exclude each other", "template_file")
-        if self.template_file and self.template_file.reads_only_first and super().limits().max_batch_messages > 1:
-            yield ConfigWarning("the template reads only the first message, so each request has one", "template_file")
+        bodies = [name for name in ("raw_body", "template", "template_file") if getattr(self, name)]
+        if len(bodies) > 1:
+            yield ConfigError(f"{' and '.join(bodies)} exclude each other", bodies[-1])
+        if self.body_template and self.body_template.reads_only_first and super().limits().max_batch_messages > 1:
+            yield ConfigWarning("the template reads only the first message, so each request has one", bodies[-1])
         for name, value in {"Content-Type": self.content_type, **self.headers}.items():
             if not can_carry_headers({name: value}):
                 yield ConfigError(f'HTTP cannot carry the header "{name}"; is there a line break?', "headers", name)

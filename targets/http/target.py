@@ -10,20 +10,18 @@ from urllib.parse import unquote, urlsplit
 from multidict import CIMultiDict
 
 from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
-from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Message, Oversized, Retry, Target, WriteOutcome
+from snowbridge_py.plugin import Message, Oversized, Refused, Retry, Target, WriteOutcome
 from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
 from .oauth2 import TokenError, Tokens
-from .settings import HttpTargetSettings, Rule
+from .responses import Reading
+from .settings import HttpTargetSettings
 
 # Only the client may set these, or a header could change where a request ends or goes.
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
 _LONGEST_HOLD_SECONDS = 300
 _SECRET = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
-_MAX_DESCRIPTION = 1024
-# No response, and the statuses of a timeout or an overload: none of them says anything about the messages.
-_NOT_AN_ANSWER = (0, 408, 429, 503, 504)
 
 
 class HttpTarget(Target[HttpTargetSettings]):
@@ -47,9 +45,22 @@ class HttpTarget(Target[HttpTargetSettings]):
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         outcomes: dict[int, WriteOutcome] = {}
         own_headers = messages[0].headers if self.settings.dynamic_headers else None
+        again: Retry | Refused | None = None
         for positions, body in make_bodies(messages, self.settings):
-            outcome = self._outcome(await self._post(body, own_headers or {})) if isinstance(body, bytes) else body
-            outcomes |= dict.fromkeys(positions, outcome)
+            if not isinstance(body, bytes):
+                outcomes |= dict.fromkeys(positions, body)
+                continue
+            response = await self._post(body, own_headers or {})
+            answers = Reading(response, len(positions), self.settings).outcomes()
+            outcomes.update(zip(positions, answers, strict=True))
+            if again := next((answer for answer in answers if isinstance(answer, Retry | Refused)), None):
+                break
+        if isinstance(again, Retry):
+            # Retry-After speaks to the whole client, so other batches wait too.
+            self._pace.hold(min(again.after_seconds, _LONGEST_HOLD_SECONDS))
+        if again:
+            # Messages that were not sent share that outcome. So an outage gets one request, and no message overtakes.
+            return [outcomes.get(at, again) for at in range(len(messages))]
         return [outcomes[at] for at in range(len(messages))]
 
     def refusal(self, message: Message) -> str | None:
@@ -60,15 +71,16 @@ class HttpTarget(Target[HttpTargetSettings]):
 
     def preview(self, messages: Sequence[Message]) -> str:
         settings, headers = self.settings, _static_headers(self.settings)
-        if settings.template_file:
-            settings = replace(settings, template_file=settings.template_file.without_environment())
+        if template := settings.body_template:
+            settings = replace(settings, template=None, template_file=template.without_environment())
         if settings.dynamic_headers:
             messages = list(takewhile(lambda message: not message.headers, messages)) or messages[:1]
             _merge(headers, messages[0].headers or {})
         if settings.oauth2_client_id:
             headers["Authorization"] = ""
         _finish(headers, settings)
-        _, body = next(make_bodies(messages[: self.limits.max_batch_messages], settings))
+        bodies = [body for _, body in make_bodies(messages[: self.limits.max_batch_messages], settings)]
+        body = next((body for body in bodies if isinstance(body, bytes)), bodies[0])
         if not isinstance(body, bytes):
             return f"These messages give no request: {body.cause[1]}\n\n"
         configured = set(map(str.lower, settings.headers)) - {"content-type"}
@@ -78,43 +90,27 @@ class HttpTarget(Target[HttpTargetSettings]):
         return "\n".join([*lines, "", body.decode(errors="backslashreplace")])
 
     async def _post(self, body: bytes, own_headers: Mapping[str, str]) -> Response:
-        settings, headers = self.settings, self._headers.copy()
+        headers = self._headers.copy()
         _merge(headers, own_headers)
-        if settings.gzip:
+        if self.settings.gzip:
             body = await asyncio.to_thread(gzip.compress, body, 4)
+        response = await self._post_once(body, headers)
+        if self._tokens and response.status == 401 and self._tokens.replace_refused(headers["Authorization"]):
+            response = await self._post_once(body, headers)
+        if self._tokens and response.status in SUCCESSES:
+            self._tokens.accepted()
+        return response
+
+    async def _post_once(self, body: bytes, headers: CIMultiDict[str]) -> Response:
+        """Adds the token to `headers`."""
         await self._pace.turn()
         if self._tokens:
             try:
                 headers["Authorization"] = await self._tokens.authorization()
             except TokenError as error:
-                return Response.missing(settings.url, str(error))
-        _finish(headers, settings)
-        response = await self._client.post(settings.url, body, headers, needs_body=self._ruled_statuses)
-        if response.status == 401 and self._tokens:
-            self._tokens.refused(headers["Authorization"])
-        return response
-
-    def _outcome(self, response: Response) -> WriteOutcome:
-        rules = self.settings.response_rules.rule
-        rule = next((r for r in rules if response.status in r.http_codes and r.body in response.body), None)
-        if not rule and response.status in SUCCESSES:
-            return ACCEPTED
-        text = f"HTTP Status Code: {response.code} Body: {response.body}"
-        failure = Failure("api", response.code, self._describe(response, rule), text)
-        kind = rule.type if rule else "transient"
-        if kind == "fatal":
-            raise FatalError(f"{self.settings.url} answered {failure.code}: {failure.description}")
-        if kind == "invalid":
-            return failure
-        # Retry-After speaks to the whole client, so other batches wait too.
-        self._pace.hold(min(response.retry_after_seconds, _LONGEST_HOLD_SECONDS))
-        answered = kind == "transient" and response.status not in _NOT_AN_ANSWER and not response.retry_after_seconds
-        return Retry(failure, kind, response.retry_after_seconds, answered=answered)
-
-    def _describe(self, response: Response, rule: Rule | None) -> str:
-        if not response.status or not self.settings.metadata_safe_mode:
-            return response.body[:_MAX_DESCRIPTION]
-        return rule.body or f"{rule.type.title()} error" if rule else "Transient error"
+                return Response.missing(self.settings.url, str(error))
+        _finish(headers, self.settings)
+        return await self._client.post(self.settings.url, body, headers, needs_body=self._ruled_statuses)
 
 
 def _static_headers(settings: HttpTargetSettings) -> CIMultiDict[str]:

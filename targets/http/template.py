@@ -164,6 +164,18 @@ class BodyTemplate:
                     yield from self._root_uses(getattr(node, field.name), dot_is_root=dot_is_root and not moves_dot)
 
 
+class InlineTemplate(BodyTemplate):
+    """One that is written in the config."""
+
+    @classmethod
+    def from_text(cls, source: str) -> "InlineTemplate":
+        _check_gotpl()
+        if not source.strip():
+            raise ValueError("it is empty, so no message would reach the receiver")
+        # A file is read with the same line ends, whichever editor saved it.
+        return cls("template", source.replace("\r\n", "\n"))
+
+
 def _refusal(source: str) -> str:
     try:
         BodyTemplate("probe", source).render([{"text": "a"}])

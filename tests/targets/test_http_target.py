@@ -1,18 +1,15 @@
-import asyncio
 import base64
 import gzip
 import json
+import signal
 import ssl
 import time
 from urllib.parse import parse_qsl
 
 import pytest
 
-from snowbridge_py.plugin import HttpUrl, Message
-from snowbridge_py.targets.http.settings import HttpTargetSettings, ResponseRules, Rule
-from snowbridge_py.targets.http.target import HttpTarget
 from tests.support.certificates import Certificates
-from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step
+from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step, wait_until
 from tests.support.events import line
 from tests.support.receiver import Receiver, Stall
 
@@ -110,7 +107,8 @@ def test_the_timing_header(post, receiver):
         ((400, b"private"), 2, 1, "Setup target write error."),
         ((429, b"private"), 3, 1, "Throttle target write error."),
         ((410, b"private"), 1, 1, "Fatal write error detected"),
-        ((401, b"private"), 3, 1, "401 Unauthorized Transient error"),
+        ((401, b"private"), 2, 1, "401 Unauthorized Setup error"),
+        ((503, b"private"), 3, 1, "503 Service Unavailable Transient error"),
         ((302, b"", {"Location": "/other"}), 3, 1, "302 Found"),
     ],
 )
@@ -222,28 +220,6 @@ def test_a_rule_for_a_2xx_status_must_see_the_body(post, receiver):
     assert (len(receiver.requests), done.errors) == (2, ["HTTP Status Code: 200 OK Body: error: no"])
 
 
-@pytest.mark.parametrize(
-    ("answer", "options", "answered"),
-    [
-        *[(status, {}, True) for status in (400, 500, 502)],
-        *[(status, {}, False) for status in (None, 408, 429, 503, 504)],
-        (500, {"oauth2_client_id": "a"}, False),
-        (500, {"response_rules": ResponseRules(rule=[Rule(type="setup", http_codes=[500])])}, False),
-    ],
-)
-def test_only_a_transient_status_about_the_request_is_an_answer(receiver, answer, options, answered):
-    async def write():
-        settings = HttpTargetSettings(url=HttpUrl(receiver.url), oauth2_token_url=receiver.url, **options)
-        target = HttpTarget(settings, "target")
-        await target.open()
-        (outcome,) = await target.write([Message(b"1")])
-        await target.close()
-        return outcome
-
-    receiver.answer = lambda request: answer
-    assert asyncio.run(write()).answered is answered
-
-
 def arrival_times(receiver, *answers):
     times, remaining = [], iter(answers)
     receiver.answer = lambda request: times.append(time.monotonic()) or next(remaining, 200)
@@ -336,6 +312,10 @@ def test_a_proxy(post, receiver):
         ({"ca_file": "config.hcl"}, "not usable PEM"),
         ({"oauth2_client_id": "a"}, "oauth2_token_url: expected a URL"),
         ({"template_file": "config.hcl", "batching": {"max_batch_bytes": 60}}, "no room"),
+        ({"template": "{{ . }}", "template_file": "config.hcl"}, "template and template_file exclude each other"),
+        ({"template": "{{ . }}", "raw_body": True}, "raw_body and template exclude each other"),
+        ({"template": " "}, "template: it is empty"),
+        ({"template": "hunter2\n{{ nope }}"}, "template:2"),
     ],
 )
 def test_config_errors(post, options, error):
@@ -349,6 +329,18 @@ def test_a_template_that_reads_one_message_gets_one_a_request(daemon, post, rece
     (daemon.folder / "t").write_text('{{ env "KEY" }}{{ prettyPrint (index . 0) }}', "utf-8-sig")
     assert "only the first message" in post(b"1\n2", template_file="t", env={"KEY": "k"}).stderr
     assert sorted(bodies(receiver)) == [b"k1", b"k2"]
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+def test_an_inline_template(daemon, receiver, line_end):
+    options = f'''url = "{receiver.url}"
+      template = <<-BODY
+        {{"key": "${{env.KEY}}",
+         "events": {{{{ prettyPrint . }}}}}}
+      BODY'''
+    config = block("target", "http", options).replace("\n", line_end)
+    assert daemon.run(config, b"1", env={"KEY": "k"}).status == 0
+    assert bodies(receiver) == [b'{"key": "k",\n "events": [1]}\n']
 
 
 def test_a_message_that_breaks_or_overfills_the_template_fails_alone(daemon, post, receiver):
@@ -369,3 +361,14 @@ def test_only_json_that_a_step_wrote_goes_unchecked(post, receiver):
 def test_half_a_surrogate_pair_is_sent(post, receiver):
     post(rb'"cut \ud83d"')
     assert bodies(receiver) == [rb'["cut \ufffd"]']
+
+
+def test_a_reload_takes_an_edited_inline_template(daemon, receiver):
+    config = block("target", "http", hcl(url=receiver.url, template="old {{ prettyPrint . }}"))
+    process = daemon.start(config, bufsize=0)
+    process.stdin.write(b"1\n")
+    wait_until(lambda: receiver.requests)
+    (daemon.folder / "config.hcl").write_text(config.replace("old", "new"))
+    process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "Reloaded" in process.log())
+    assert (daemon.finish(process, b"2").status, bodies(receiver)) == (0, [b"old [1]", b"new [2]"])

@@ -155,6 +155,15 @@ def test_a_copy_in_an_attribute_that_was_set_before_masking(try_):
     assert [copy["copy"] for copy in try_(steps, [line(user_id=ANN)], "--json")["copies"]] == ["(attribute who)"]
 
 
+def test_the_http_request_has_one_key_and_hides_the_secrets_of_an_inline_template(try_):
+    template = '${env.KEY} {{ env "KEY" }} {{ range . }}{{ .app_id }}{{ end }}'
+    options = f'url = "http://127.0.0.1:1"\ngroup_by_key = true\ntemplate = <<T\n{template}\nT'
+    steps = chain(step("spEnrichedSetPk", atomic_field="user_id"), step("spEnrichedToJson"))
+    lines = [line(app_id=app, user_id=user) for app, user in ("1a", "2b", "3a")]
+    report = try_(steps + block("target", "http", options), lines, "--json", env={"KEY": "zq-secret"})
+    assert report["request"].endswith("\n\n${env.KEY} ${env.KEY} 13\n")
+
+
 def test_the_http_request_hides_secrets(try_, daemon, receiver):
     options = hcl(template_file=str(ROOT / "examples" / "body.tmpl"), basic_auth_password="zq1", gzip=True)
     options += f'url = "{receiver.url}/${{env.HOOK}}?key=zq2"\n'
