@@ -30,6 +30,8 @@ class Feed:
     share: float
     first_steps = ""
     other_routes = ()
+    # Whether the stage adds a slow route and an archive with a long window. The source must keep each route's progress.
+    has_lagging_routes = False
     faults = FAULTS
     pipelines = 1
 
@@ -48,7 +50,7 @@ class Feed:
 
     def targets(self, http):
         """The config's blocks for kept events, given the `target` block that leads to the HTTP server."""
-        return http
+        return route("http", http) if self.has_lagging_routes else http
 
     def arrived_elsewhere(self):
         """Each (fate, number) that has reached a route of `other_routes`."""
@@ -89,6 +91,7 @@ class Routes(Kafka):
 
     share = 0.2
     other_routes = ("topic", "file")
+    has_lagging_routes = True
 
     def __init__(self, folder, stack):
         super().__init__(folder, stack)
@@ -123,6 +126,7 @@ class _OnAws(Feed):
 
 class Kinesis(_OnAws):
     share = 0.07
+    has_lagging_routes = True
 
     def __init__(self, folder, stack):
         super().__init__(folder, stack, stack.enter_context(aws.serve_kinesalite()))
@@ -224,6 +228,7 @@ class Buffered(Collector):
     """A buffer after the collector, and another before the target."""
 
     faults = FAULTS + BUFFER_FAULTS
+    has_lagging_routes = True
 
     def targets(self, http):
         return 'buffer { path = "spool" }\n' + route("http", http, extra='buffer { path = "own-spool" }\n')
@@ -235,6 +240,7 @@ class Archive(Feed):
     share = 0.05
     other_routes = ("lines", "table")
     faults = FAULTS + ARCHIVE_FAULTS
+    has_lagging_routes = True
 
     def __init__(self, folder, stack):
         self.environment, self.folder = S3_ENVIRONMENT, folder
@@ -270,7 +276,8 @@ class Archive(Feed):
 
 def _in_pipelines(feed, share):
     own_faults = [fault for fault in feed.faults if fault not in FAULTS]
-    return type(feed.__name__, (feed,), {"pipelines": 2, "share": share, "faults": PIPELINE_FAULTS + own_faults})
+    changes = {"pipelines": 2, "share": share, "faults": PIPELINE_FAULTS + own_faults, "has_lagging_routes": True}
+    return type(feed.__name__, (feed,), changes)
 
 
 FEEDS = {

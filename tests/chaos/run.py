@@ -13,16 +13,15 @@ from pathlib import Path
 
 import click
 
-from tests.chaos.faults import CLEAN_FAULTS, kill_daemon, reload
+from tests.chaos.faults import CLEAN_FAULTS, kill_daemon, reload, terminate
 from tests.chaos.feeds import FEEDS
-from tests.chaos.stage import Stage
-from tests.chaos.step import fates
+from tests.chaos.stage import FEW, LATE, SLOW, Stage
+from tests.chaos.step import fates, is_refused
 from tests.support.command import wait_until
 
 _RECOVERY_SECONDS = 90
 # A kill may repeat what was in flight, and what was finished in this time before it.
 _SECONDS_OF_WORK = 1
-_FEW = 2000
 
 
 @dataclass
@@ -50,9 +49,7 @@ def run_source(name, *, events, rounds, seed, folder, commit_seconds=0.5):
     schedule = [fault for _ in range(rounds) for fault in rng.sample(FEEDS[name].faults, len(FEEDS[name].faults))]
     with contextlib.ExitStack() as stack:
         stage = Stage(folder, stack, FEEDS[name](folder, stack), at_once=max(-(-events // len(schedule)), 20))
-        for fault in clean:
-            _strike(stage, fault, rng, _FEW)
-        after_clean_stops = _duplicates(_when_settled(stage))
+        after_clean_stops = _repeated_by_clean_stops(stage, clean, rng)
         past_the_bound = sum(_repeated_by_a_kill(stage, _SECONDS_OF_WORK + commit_seconds) for _ in range(kills))
         stage.is_impatient = True
         for fault in [reload, *schedule]:
@@ -62,7 +59,7 @@ def run_source(name, *, events, rounds, seed, folder, commit_seconds=0.5):
         assert not crashes, f"{name}: {crashes[0]}"
         counts = stage.sent, len(clean) + kills + 1 + len(schedule), stage.exits.total()
         lost = len(expected - arrived.keys()), len(arrived.keys() - expected)
-        return Account(name, *counts, *lost, after_clean_stops, past_the_bound, _duplicates(arrived))
+        return Account(name, *counts, *lost, after_clean_stops, past_the_bound, arrived.total() - len(arrived))
 
 
 def _strike(stage, fault, rng, most=None):
@@ -74,33 +71,56 @@ def _strike(stage, fault, rng, most=None):
     fault(stage, rng.uniform(0.3, 2))
 
 
+def _repeated_by_clean_stops(stage, faults, rng):
+    for fault in faults:
+        # A reload waits for every route, so only a stop can leave one behind.
+        with stage.lagging() if fault is terminate else contextlib.nullcontext():
+            _strike(stage, fault, rng, FEW)
+    return sum(count - 1 for arrival, count in _when_all_is_stored(stage).items() if _is_bounded(*arrival))
+
+
 def _repeated_by_a_kill(stage, seconds):
-    """Of the events that had all arrived so long before it. The flow goes on meanwhile."""
-    stage.put_more(_FEW)
-    before, old, deadline = _when_settled(stage), stage.sent, time.monotonic() + seconds
-    while time.monotonic() < deadline:
-        stage.put_more(_FEW // 100)
-        time.sleep(0.1)
-    daemon = stage.daemon
-    kill_daemon(stage, 0)
+    """Of what had arrived on each route so long before it. Meanwhile the flow goes on, and the lagging routes lag."""
+    with stage.lagging():
+        stage.put_more(FEW)
+        if stage.feed.has_lagging_routes:
+            assert stage.slow_route_has_written.wait(_RECOVERY_SECONDS), f"no recovery; see {stage.disk.parent}"
+        before, deadline = _when_settled(stage, SLOW, LATE), time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            stage.put_more(FEW // 100)
+            time.sleep(0.1)
+        daemon = stage.daemon
+        kill_daemon(stage, 0)
     wait_until(lambda: stage.daemon is not daemon)
-    stage.put_more(_FEW)  # they come after all that is repeated
-    return sum(count for (_, number), count in (_when_settled(stage) - before).items() if number < old)
+    stage.put_more(FEW)  # they come after all that is repeated
+    since = _when_all_is_stored(stage) - before
+    return sum(count for arrival, count in since.items() if arrival in before and _is_bounded(*arrival))
 
 
-def _duplicates(arrived):
-    return arrived.total() - len(arrived)
+def _is_bounded(fate, number):
+    """Progress is kept for whole source messages, and the slow route can be stopped between a message's twins."""
+    return not (fate.endswith(f" on {SLOW}") and len(fates(number)) > 1)
 
 
-def _expected(stage):
-    expected = {(fate, number) for number in range(stage.sent) for fate in fates(number)}
-    kept = [(fate, number) for fate, number in expected if fate.startswith("kept")]
-    return expected | {(f"{fate} on {name}", number) for fate, number in kept for name in stage.feed.other_routes}
+def _expected(stage, *routes_left_out):
+    made = {(fate, number) for number in range(stage.sent) for fate in fates(number)}
+    kept = [(fate, number) for fate, number in made if fate.startswith("kept")]
+    routes = [name for name in stage.other_routes if name not in routes_left_out]
+    elsewhere = {(f"{fate} on {name}", number) for fate, number in kept for name in routes}
+    return {("failed" if is_refused(number) else fate, number) for fate, number in made} | elsewhere
 
 
-def _when_settled(stage):
+def _when_all_is_stored(stage):
+    """A clean stop ends the late route's window."""
+    if _expected(stage) <= (arrived := _when_settled(stage, LATE)).keys():
+        return arrived
+    terminate(stage, 0)
+    return _when_settled(stage)
+
+
+def _when_settled(stage, *routes_left_out):
     """Once all has arrived, or nothing new has for longer than any lease."""
-    expected, count, deadline = _expected(stage), 0, time.monotonic() + _RECOVERY_SECONDS / 2
+    expected, count, deadline = _expected(stage, *routes_left_out), 0, time.monotonic() + _RECOVERY_SECONDS / 2
     while True:
         stage.wait_for_a_lull()
         if len(arrived := stage.arrived()) > count:

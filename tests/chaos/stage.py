@@ -14,12 +14,20 @@ from pathlib import Path
 import psutil
 
 from tests.chaos.proxy import Proxy
-from tests.chaos.step import number_of
-from tests.support.command import Command, block, chain, hcl, read_lines, step, wait_until
+from tests.chaos.step import is_refused, number_of
+from tests.support.command import Command, block, chain, hcl, read_lines, route, step, wait_until
 from tests.support.object_stores import all_lines_in
 from tests.support.receiver import Receiver
 
+# The routes that a feed with `has_lagging_routes` gets.
+SLOW, LATE = "slow", "late"
+# The events that are sent for one clean stop or kill, at most.
+FEW = 2000
+
 _WRITE_SECONDS = 0.05
+_LAGGING_WRITE_SECONDS = 0.5
+_WRITES_FOR_A_PUT = 30
+_INVALID = {"rule": [{"type": "invalid", "http_codes": [400], "body": "bad event"}]}
 _PIPE_AND_FILE = block("filter_target", "stdout", "data_only_output = true") + block(
     "failure_target", "file", 'path = "link/failed"'
 )
@@ -33,6 +41,9 @@ class Stage:
     """Kept events go to an HTTP server, filtered ones to a pipe, and failed ones to a file.
 
     Several pipelines can share neither of the last two, so they have an archive for each.
+
+    The slow route makes one request at a time. Until the stage is impatient, the late route's archive is finished
+    only by a stop.
     """
 
     def __init__(self, folder, stack, feed, at_once):
@@ -41,6 +52,8 @@ class Stage:
         self.link.symlink_to(self.disk)
         self.sent, self._at_once = 0, at_once
         self.writing, self.throttling = threading.Event(), False
+        self.slow_route_has_written, self._is_lagging = threading.Event(), False
+        self.other_routes = (*feed.other_routes, *[SLOW, LATE] * feed.has_lagging_routes)
         self.exits = Counter()
         self._arrivals, self._pipe_lock, self._ended = [], threading.Lock(), False
         self._sink = stack.enter_context(Receiver())
@@ -63,6 +76,14 @@ class Stage:
         self.feed.put(range(self.sent, self.sent + count))
         self.sent += count
 
+    @contextlib.contextmanager
+    def lagging(self):
+        """The slow route then needs longer for one `put_more` than a stop may take."""
+        self._is_lagging = True
+        self.slow_route_has_written.clear()
+        yield
+        self._is_lagging = False
+
     def wait_for_a_lull(self):
         """Counting millions of events holds up the sink for longer than the daemon waits for it."""
         count, deadline = None, time.monotonic() + self.sent / 5000
@@ -74,7 +95,9 @@ class Stage:
         stored = [("filtered", number_of(line)) for line in all_lines_in(self.disk / "archive" / "filtered")]
         for line in read_lines(self.disk / "failed") + all_lines_in(self.disk / "archive" / "failed"):
             with contextlib.suppress(ValueError):  # half a line, whose message was not acknowledged
-                stored.append(("failed", number_of(json.loads(line)["data"]["payload"].encode())))
+                stored.append(("failed", _number_in_record(line)))
+        for fate, number in map(json.loads, all_lines_in(self.disk.with_name(LATE))):
+            stored.append((f"{fate} on {LATE}", number))
         return Counter(self._arrivals + stored + self.feed.arrived_elsewhere())
 
     def pipelines(self):
@@ -127,29 +150,54 @@ class Stage:
     def _config(self):
         sink = hcl(
             url=f"http://{self.sink_proxy.address}/{self._version}",
-            request_timeout_in_millis=1500 if self.is_impatient else 20_000,
-            batching={"max_batch_messages": max(self._at_once // 30, 1)},
+            request_timeout_in_millis=self._request_millis,
+            batching={"max_batch_messages": max(self._at_once // _WRITES_FOR_A_PUT, 1)},
+            response_rules=_INVALID,
         )
         last_step = step("python", script_path=str(Path(__file__).with_name("step.py")))
         for_nothing = [step("base64Encode"), step("base64Decode")] * (self._version % 2)
-        throttle = 'response_rules {\n rule {\n type = "throttle"\n http_codes = [429]\n }\n}'
+        drain_seconds = 3 if self.is_impatient else 6 if self.feed.has_lagging_routes else None
+        drain = hcl(shutdown_timeout_seconds=drain_seconds) if drain_seconds else ""
         return (
             self.feed.source
             + chain(self.feed.first_steps, last_step, *for_nothing)
-            + self.feed.targets(block("target", "http", sink + throttle))
+            + self.feed.targets(block("target", "http", sink))
+            + (self._lagging_routes() if self.feed.has_lagging_routes else "")
             + (_ARCHIVES if self.feed.pipelines > 1 else _PIPE_AND_FILE)
             # Some outages outlast these retries, and some drains this time.
             + "retry {\n transient { delay_ms = 50 }\n throttle { delay_ms = 100 }\n}\n"
-            + f"engine {{\n pipelines = {self._pipelines}\n{'shutdown_timeout_seconds = 3' * self.is_impatient}\n}}\n"
+            + f"engine {{\n pipelines = {self._pipelines}\n{drain}}}\n"
         )
+
+    @property
+    def _request_millis(self):
+        return 1500 if self.is_impatient else 20_000
+
+    def _lagging_routes(self):
+        put = self._at_once if self.is_impatient else min(self._at_once, FEW)
+        slow = hcl(
+            url=f"http://{self.sink_proxy.address}/{SLOW}",
+            request_timeout_in_millis=self._request_millis,
+            batching={"max_batch_messages": max(put // _WRITES_FOR_A_PUT, 1), "max_concurrent_batches": 1},
+        )
+        late = hcl(url=LATE, max_file_seconds=3 if self.is_impatient else 3600)
+        return route(SLOW, block("target", "http", slow)) + route(LATE, block("target", "archive", late))
 
     def _answer(self, request):
         self._sink.requests.clear()
         if self.throttling:
             return 429
+        events = json.loads(request.body)
+        if request.path == f"/{SLOW}":
+            time.sleep(_LAGGING_WRITE_SECONDS if self._is_lagging else _WRITE_SECONDS if self.is_impatient else 0)
+            self._arrivals += [(f"{fate} on {SLOW}", number) for fate, number in events]
+            self.slow_route_has_written.set()
+            return 200
         self.writing.set()
+        if any(is_refused(number) for _, number in events):
+            return 400, b"bad event"
         time.sleep(_WRITE_SECONDS)
-        self._arrivals += map(tuple, json.loads(request.body))
+        self._arrivals += map(tuple, events)
         return 200
 
     def _start(self):
@@ -180,3 +228,8 @@ class Stage:
         self._ended = True
         supervisor.join()
         self._command.kill_all()
+
+
+def _number_in_record(line):
+    payload = json.loads(line)["data"]["payload"]
+    return json.loads(payload)[1] if payload.startswith("[") else number_of(payload.encode())

@@ -17,6 +17,11 @@ def fates(number):
     return ["kept", "kept twin"] if number % 20 == 0 else ["kept"]
 
 
+def is_refused(number):
+    """Whether the HTTP server refuses a kept event, which must then turn up as a failure."""
+    return number % 2000 == 11
+
+
 def main(message):
     number = number_of(message.data)
     if (fate := fates(number)) == ["failed"]:
