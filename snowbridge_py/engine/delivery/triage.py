@@ -158,8 +158,10 @@ class Triage(Generic[M]):
         waiting, streak = self.waiting, self._streak
         if not self._may_probe(now):
             return None
-        if waiting.queue and self._has_free_slot():  # Every other probe takes the newest message.
-            part = waiting.take_one_queued(streak.failed_probes * _GOLDEN_RATIO % 1 if streak.failed_probes % 2 else 0)
+        if waiting.queue and self._has_free_slot():
+            # Every other probe takes the newest message, and the rest are spread over the queue from its middle.
+            turn, is_spread = divmod(streak.failed_probes, 2)
+            part = waiting.take_one_queued((0.5 + turn * _GOLDEN_RATIO) % 1 if is_spread else 0)
         elif waiting.retests and not waiting.held and now >= streak.retest_at:
             part = waiting.retests.popleft()
         elif held := waiting.take_held(now):

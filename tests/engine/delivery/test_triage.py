@@ -1,0 +1,153 @@
+"""One history for each rule. Each constant of the rules has a test here that fails without it."""
+
+import math
+
+import pytest
+
+from snowbridge_py.config.top_level import RetryRule, RetrySettings
+from snowbridge_py.engine.delivery.retries import schedules
+from snowbridge_py.engine.delivery.triage import Triage
+from snowbridge_py.plugin import ACCEPTED, Failure
+from tests.support.histories import ANSWERS, History, in_batches, run
+
+FOR_EVER = math.inf
+
+
+def trickle(count, start=0.0, gap=1.0, first=0):
+    return in_batches(range(first, first + count), 1, start, gap)
+
+
+def times_of(result, number):
+    return [write.began for write in result.writes if number in write.numbers]
+
+
+def test_a_certain_refusal_needs_no_witness_and_no_wait():
+    result = run(History(in_batches(range(200), 50), dict.fromkeys(range(200), "invalid"), is_buffered=False))
+    assert (len(result.failed), max(result.failed.values()) < 3, result.stopped_at) == (200, True, None)
+
+
+def test_a_refused_message_fails_as_soon_as_it_has_a_witness():
+    result = run(History([(0, [0]), (100.5, [1])], {0: 400}))
+    assert 100.5 < result.failed[0] < 100.6
+
+
+def test_a_message_that_fails_has_the_span_even_if_all_others_pass():
+    result = run(History(trickle(100, gap=0.1), {0: 500}))
+    assert (31 < result.failed[0] < 31.5, len(times_of(result, 0)) < 20) == (True, True)
+
+
+def test_the_span_begins_anew_after_an_outage():
+    shard = [(200, 225, {0})]
+    history = History([(0, [0]), *trickle(300, 200, 0.1, 1)], troubles=[(0, 200, 500, 1)], partial_outages=shard)
+    assert run(history).failed == {}
+
+
+@pytest.mark.parametrize(("witnesses", "has_failed"), [(2, False), (3, True)])
+def test_without_further_traffic_three_witnesses_and_many_failures_are_enough(witnesses, has_failed):
+    result = run(History(trickle(1 + witnesses), {0: 500}), until=3600)
+    assert (0 in result.failed, len(times_of(result, 0)) > 30) == (has_failed, True)
+
+
+def test_without_further_traffic_a_slow_target_must_still_fail_it_thirty_times():
+    result = run(History(trickle(4, gap=10), {0: 500}, write_seconds=3))
+    assert sum(time > result.accepted[3] for time in times_of(result, 0)) >= 30
+
+
+def test_a_failure_by_chance_asks_for_more_witnesses():
+    chance = [(0.9, 1.1, 500, 1)]
+    assert run(History(trickle(8), {0: 500}, chance), until=3600).failed == {}
+    assert 0 in run(History(trickle(20), {0: 500}, chance), until=3600).failed
+
+
+@pytest.mark.parametrize(("later", "least_seconds", "most_seconds"), [(500, 31, 33), (620, 0, 2)])
+def test_after_an_outage_of_refusals_they_are_distrusted_for_ten_minutes(later, least_seconds, most_seconds):
+    result = run(History([(0, [0]), *trickle(60, later, first=1)], {1: 400}, [(0, 2, 400, 1)]))
+    assert least_seconds < result.failed[1] - later < most_seconds
+
+
+def test_an_outage_during_a_halving_fails_nothing():
+    for start in range(1, 30):
+        history = History(in_batches(range(100), 50), {3: 400}, [(start / 100, FOR_EVER, 400, 1)])
+        assert run(history, until=900).failed.keys() <= {3}
+
+
+def test_a_witness_does_not_outlast_a_wait_in_which_another_outage_may_begin():
+    troubles = [(0, 0.5, 400, 1), (0.7, 3, 429, 1), (3, 100, 400, 1)]
+    for seed in range(20):
+        arrivals = [(0, [0]), (0.6, [1]), (0.6, [2]), (0.6, [3])]
+        assert run(History(arrivals, troubles=troubles, slots=1, write_seconds=0.1, seed=seed)).failed == {}
+
+
+@pytest.mark.parametrize("status", [400, 500, 503])
+@pytest.mark.parametrize("size", [1, 50])
+def test_an_outage_gets_one_request_for_each_wait_and_then_stops_the_run(status, size):
+    result = run(History(in_batches(range(1000), size), troubles=[(0, FOR_EVER, status, 1)], is_buffered=False))
+    assert (len(result.writes) <= 30, 31 < result.stopped_at < 34, result.failed) == (True, True, {})
+
+
+def test_an_outage_with_invalid_after_max_fails_all_that_is_in_flight():
+    rule = RetryRule(invalid_after_max=True)
+    result = run(History(in_batches(range(1000), 50), troubles=[(0, FOR_EVER, 500, 1)], rule=rule))
+    assert (len(result.failed), min(result.failed.values()) > 31, len(result.writes) <= 30) == (1000, True, True)
+
+
+def test_probes_find_good_messages_between_runs_of_bad_ones():
+    bad = dict.fromkeys(set(range(1000)) - set(range(100, 200)), 400)
+    assert len(run(History(in_batches(range(1000), 50), bad), until=300).accepted) == 100
+
+
+def test_old_parked_messages_do_not_delay_a_new_one():
+    result = run(History([*trickle(5, gap=0), (3000.5, [5])], dict.fromkeys(range(5), 500), is_buffered=False), 4000)
+    assert (result.accepted[5] < 3001, result.stopped_at) == (True, None)
+
+
+def test_parked_messages_take_at_most_every_other_write():
+    bad = dict.fromkeys(range(0, 200, 2), 500)
+    result = run(History(trickle(400, gap=0), bad, slots=2), until=100)
+    assert sum(write.began < max(result.accepted.values()) for write in result.writes) <= 2 * 400
+
+
+@pytest.mark.parametrize(("seconds", "is_in_order"), [(30, True), (40, False)])
+def test_with_one_slot_nothing_overtakes_a_failing_message_within_the_span(seconds, is_in_order):
+    result = run(History(in_batches(range(100), 10), partial_outages=[(0, seconds, {15})], slots=1))
+    assert (list(result.accepted) == list(range(100))) == is_in_order
+
+
+def test_writes_shrink_to_what_the_target_takes_and_grow_when_the_limit_has_gone():
+    result = run(history := History(in_batches(range(20_000), 50), most_messages=20))
+    assert len(result.writes) < 1.35 * 20_000 / history.most_messages
+    result = run(History(in_batches(range(20_000), 50), troubles=[(0, 0.01, 400, 1)]))
+    assert (len(result.writes[20].numbers), len(result.writes[-1].numbers)) == (25, 50)
+
+
+@pytest.mark.parametrize(
+    ("bad", "failed", "stops"),
+    [({9: 400}, {9}, False), ({8: 400, 9: 400}, set(), True), ({9: 500}, set(), True), ({8: 500}, {8}, False)],
+)
+def test_the_end_of_an_input(bad, failed, stops):
+    result = run(History(trickle(10), bad, input_ends=True))
+    assert (set(result.failed), result.stopped_at is not None) == (failed, stops)
+
+
+def test_a_job_that_was_told_to_retry_for_ever_does_so():
+    rule = RetryRule(max_attempts=0)
+    result = run(History(trickle(3), troubles=[(0, 900, 500, 1)], rule=rule, input_ends=True))
+    assert len(result.accepted) == 3
+
+
+def test_a_sender_whose_message_has_no_witness_is_left_to_try_again():
+    assert run(History([(0, [0, 1])], troubles=[(0, 60, 500, 1)], sender_seconds=3)).failed == {}
+
+
+def test_a_long_delay_leaves_a_sender_time_for_the_halving():
+    result = run(History([(0, [0, 1, 2])], {1: 500}, sender_seconds=3, rule=RetryRule(delay_ms=60_000)))
+    assert 3 <= result.failed[1] < 3.1
+
+
+def test_each_message_of_a_write_has_its_own_outcome():
+    triage, named = Triage(schedules(RetrySettings()), 5, lambda _: FOR_EVER), Failure.at_target("named")
+    triage.add(["stored", "named", "other", "another", "throttled"])
+    outcomes = [ACCEPTED, named, ANSWERS[400], ANSWERS[400], ANSWERS[429]]
+    assert triage.settle(triage.next_write(0), outcomes, 0).failed == [("named", named)]
+    assert (triage.next_write(0).messages, triage.next_write(9)) == (["other", "another"], None)
+    assert triage.next_write(11).messages == ["throttled"]
