@@ -87,7 +87,7 @@ def run(history, until=math.inf):
             batches.append(numbers := coming.popleft()[1])
             result.arrived += len(numbers)
             if history.sender_seconds < math.inf:
-                result.deadlines |= dict.fromkeys(numbers, now + history.sender_seconds)
+                result.deadlines |= dict.fromkeys(numbers, now + history.sender_seconds + numbers[0] * 1e-9)
         while True:
             while batches and triage.wants_more(now):
                 triage.add(batches.popleft())

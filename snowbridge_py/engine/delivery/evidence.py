@@ -12,8 +12,7 @@ from snowbridge_py.engine.delivery.parts import Moment, Part
 
 # Chance is ruled out when it would give that many strikes less often than this.
 _NEGLIGIBLE = 1e-9
-# If the traffic stops and nothing has failed by chance, many further failures make up for the missing strikes.
-_STRIKES_WITHOUT_TRAFFIC, _FAILURES_WITHOUT_TRAFFIC = 4, 30
+_STRIKES_TO_SINGLE_OUT = 4
 _DISTRUST_SECONDS = 600
 # After a refusal that no message explains, writes shrink at once. They grow again slowly, in case the limit has gone.
 _SHRINK, _GROW = 0.75, 1.002
@@ -80,13 +79,11 @@ class Evidence:
         """Only writes since the message first went wrong count, because a target can turn unreliable at any time."""
         failed = self._failed_by_chance - part.first_wrong.failed_by_chance
         chance = (failed + 1) / (failed + self.accepted - part.first_wrong.accepted + 2)
-        if self.is_singled_out(part) and part.failures_since_strike >= _FAILURES_WITHOUT_TRAFFIC:
-            return True
         return chance ** _strikes(part) < _NEGLIGIBLE
 
     def is_singled_out(self, part: Part[Any]) -> bool:
         is_reliable = self._failed_by_chance == part.first_wrong.failed_by_chance
-        return is_reliable and _strikes(part) >= _STRIKES_WITHOUT_TRAFFIC
+        return is_reliable and _strikes(part) >= _STRIKES_TO_SINGLE_OUT
 
     def _has_refusal_and_witness(self, part: Part[Any]) -> bool:
         """The refusal must be its own, or an outage during a halving would fail the whole batch."""

@@ -2,9 +2,11 @@
 
 import heapq
 import math
+from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import accumulate
 from typing import Generic, NamedTuple, TypeVar
 
 from snowbridge_py.plugin.outcomes import Failure, Oversized, RetryClass
@@ -49,6 +51,8 @@ class Part(Generic[M]):
     is_second_opinion: bool = False
     # The span of a parked message runs from its first failure that had a witness.
     suspected_since: float = math.inf
+    # Whether a parked message has its evidence, so that its further failures are no sign of an outage.
+    needs_only_time: bool = False
     # `tries` counts the answered failures that came on the schedule, and `attempts` the unanswered ones.
     tries: int = 0
     next_try_at: float = -math.inf
@@ -138,10 +142,12 @@ class Waiting(Generic[M]):
     def take_one_queued(self, share: float) -> Part[M]:
         """The message that lies about that share of the queue before its end."""
         self.queue.sort()
-        part = self.queue.pop(-1 - int(share * len(self.queue)))
+        ends = list(accumulate(map(len, self.queue)))
+        position = ends[-1] - 1 - int(share * ends[-1])
+        part = self.queue.pop(index := bisect_right(ends, position))
         if len(part) > 1:
             others = list(range(len(part)))
-            part, rest = part.split([[others.pop(-1 - int(share * len(part)))], others])
+            part, rest = part.split([[others.pop(position - ends[index])], others])
             self.enqueue(rest)
         return part
 
@@ -165,4 +171,7 @@ class Waiting(Generic[M]):
     def _retest(self, part: Part[M]) -> None:
         part.wake_at = math.inf
         self._awaiting_witness.pop(part, None)
-        self.retests.append(part)
+        if part.needs_only_time:
+            self.retests.appendleft(part)
+        else:
+            self.retests.append(part)

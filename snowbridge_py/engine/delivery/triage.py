@@ -19,6 +19,8 @@ from snowbridge_py.plugin.outcomes import RetryClass, reason_of
 _WRONG_BEFORE_PROBING = 20
 # Its multiples fall far apart, so that runs of bad messages cannot take every probe.
 _GOLDEN_RATIO = 0.618
+# If the traffic stops and nothing else goes wrong, these make up for the strikes that a singled-out message lacks.
+_FAILURES_WITHOUT_TRAFFIC = 30
 
 
 @dataclass(slots=True)
@@ -34,7 +36,7 @@ class Settled(Generic[M]):
 
 @dataclass(slots=True)
 class _Streak:
-    """What has gone wrong since a write was last accepted, or a message last proved to be the cause."""
+    """What has gone wrong since a write was last accepted."""
 
     wrong: int = 0
     failed_probes: int = 0
@@ -162,6 +164,8 @@ class Triage(Generic[M]):
             # Every other probe takes the newest message, and the rest are spread over the queue from its middle.
             turn, is_spread = divmod(streak.failed_probes, 2)
             part = waiting.take_one_queued((0.5 + turn * _GOLDEN_RATIO) % 1 if is_spread else 0)
+        elif waiting.retests and waiting.retests[0].needs_only_time:
+            return waiting.retests.popleft()
         elif waiting.retests and not waiting.held and now >= streak.retest_at:
             part = waiting.retests.popleft()
         elif held := waiting.take_held(now):
@@ -226,10 +230,10 @@ class Triage(Generic[M]):
             part.next_try_at = now + schedule.wait_after(part.tries, asked_seconds)
         if len(part) == 1 and self._is_bad(part, deadline, now):
             self._fail(part, [outcome], settled)
-            self._streak = _Streak()
             return
         settled.blames_target = not self.evidence.has_witness(part)
-        self._streak.wrong += not self._needs_only_time(part, deadline) if was_parked else settled.blames_target
+        part.needs_only_time = len(part) == 1 and self._needs_only_time(part, deadline)
+        self._streak.wrong += not part.needs_only_time if was_parked else settled.blames_target
         if spent := self._spent_writes(part, was_parked, now):
             settled.spent_writes, settled.must_stop = spent, not schedule.invalid_after_max
         if spent and schedule.invalid_after_max:
@@ -257,18 +261,22 @@ class Triage(Generic[M]):
         if is_refused and part.is_second_opinion:
             return True
         # The rest of its request may have been accepted just before it, and a repeat would double that rest.
-        if deadline <= now and (has_witness or self._latest_deadline_met >= deadline):
+        if deadline <= now and not self._streak.attempts and (has_witness or self._latest_deadline_met >= deadline):
             return True
         if is_refused and self._is_last():
             is_the_only_one = not self.writing and self.waiting.parked.keys() <= {part}
             return has_witness or (is_the_only_one and evidence.accepted > 0)
-        return now >= part.suspected_since + span and (self._is_last() or evidence.is_beyond_chance(part))
+        if now < part.suspected_since + span:
+            return False
+        is_alone_in_failing = self._is_singled_out(part) and part.failures_since_strike >= _FAILURES_WITHOUT_TRAFFIC
+        return self._is_last() or evidence.is_beyond_chance(part) or is_alone_in_failing
+
+    def _is_singled_out(self, part: Part[M]) -> bool:
+        return not self._streak.wrong and self.evidence.is_singled_out(part)
 
     def _needs_only_time(self, part: Part[M], deadline: float) -> bool:
-        """Its further failures are expected, so they are no sign of an outage."""
-        if self.evidence.has_witness(part) and (deadline < math.inf or self._is_last()):
-            return True
-        return self.evidence.is_beyond_chance(part) or self.evidence.is_singled_out(part)
+        is_urgent = self.evidence.has_witness(part) and (deadline < math.inf or self._is_last())
+        return is_urgent or self.evidence.is_beyond_chance(part) or self._is_singled_out(part)
 
     def _spent_writes(self, part: Part[M], was_parked: bool, now: float) -> int:
         """Parked messages use no attempts, unless a job could then not end, or `invalid_after_max` not apply."""
@@ -290,10 +298,10 @@ class Triage(Generic[M]):
     def _park(self, part: Part[M], deadline: float, now: float) -> None:
         evidence, schedule = self.evidence, self.schedules["transient"]
         times = [part.next_try_at, part.suspected_since + schedule.span_seconds, deadline]
-        needs_witness = evidence.is_refused_on_trust(part, now) or not evidence.is_beyond_chance(part)
-        # Without traffic, only many failures can rule out chance.
-        if needs_witness and (evidence.is_singled_out(part) or (self._is_last() and evidence.has_witness(part))):
+        is_proved = evidence.is_beyond_chance(part)
+        if part.needs_only_time and not is_proved:  # Without traffic, only many failures can rule out chance.
             times.append(now + schedule.delay_seconds)
+        needs_witness = evidence.is_refused_on_trust(part, now) or not is_proved
         until = min((time for time in times if time > now), default=now)
         has_new_witness = needs_witness and evidence.accepted > part.written.accepted
         self.waiting.park(part, now if has_new_witness else until, or_until_a_witness=needs_witness)

@@ -101,10 +101,9 @@ def _floods(history, result, start, end):
     troubled = {number for write in before if write.status != 200 for number in write.numbers}
     troubled = troubled if any(write.status == 200 for write in before) else set()
     times = [w.began for w in result.writes if start <= w.arrived < end and troubled.isdisjoint(w.numbers)]
-    # A message that proves to be bad ends a streak, and two probes may share a wait if only one is a new message.
-    streaks = 1 + sum(start <= time < end + 1 for time in result.failed.values())
+    # Two probes may share a wait, if only one of them is a new message.
     waits = 5 + (end - start) / 30
-    return len(times) > streaks * (20 + history.slots + 2 * waits)
+    return len(times) > 20 + history.slots + 2 * waits
 
 
 def _assert_right(seeds):

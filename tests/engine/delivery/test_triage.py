@@ -92,8 +92,8 @@ def test_an_outage_with_invalid_after_max_fails_all_that_is_in_flight():
 
 
 def test_probes_find_good_messages_between_runs_of_bad_ones():
-    bad = dict.fromkeys(set(range(1000)) - set(range(100, 200)), 400)
-    assert len(run(History(in_batches(range(1000), 50), bad), until=300).accepted) == 100
+    bad = dict.fromkeys(set(range(1000)) - set(range(850, 900)), 400)
+    assert min(run(History(in_batches(range(1000), 50), bad), until=300).accepted.values()) < 10
 
 
 def test_old_parked_messages_do_not_delay_a_new_one():
@@ -142,6 +142,73 @@ def test_a_sender_whose_message_has_no_witness_is_left_to_try_again():
 def test_a_long_delay_leaves_a_sender_time_for_the_halving():
     result = run(History([(0, [0, 1, 2])], {1: 500}, sender_seconds=3, rule=RetryRule(delay_ms=60_000)))
     assert 3 <= result.failed[1] < 3.1
+
+
+def test_a_request_whose_other_messages_were_accepted_before_it_succeeds_too():
+    triage = Triage(schedules(RetrySettings()), 5, lambda _: 3)
+    triage.add(["good"])
+    triage.add(["bad"])
+    assert [len(settle_next(triage, status, now)) for status, now in [(200, 0), (500, 0), (500, 3)]] == [0, 0, 1]
+
+
+def test_once_a_probe_has_failed_no_deadline_fails_a_message():
+    triage = Triage(schedules(RetrySettings()), 5, lambda _: 3)
+    for number in range(30):
+        triage.add([number])
+    assert not any(settle_next(triage, status, now) for status, now in [(200, 0), *[(500, 0)] * 21, (500, 3)])
+
+
+def test_a_message_that_is_singled_out_outlasts_an_outage_in_which_another_fails_too():
+    result = run(History(trickle(5), partial_outages=[(0, 4, {0})], troubles=[(3.5, 200, 500, 1)]))
+    assert result.failed == {}
+
+
+def test_many_bad_messages_with_a_witness_are_no_outage_and_meet_their_senders_deadline():
+    result = run(History([(0, list(range(50)))], dict.fromkeys(range(25, 50), 400), sender_seconds=3))
+    assert (len(result.failed), max(result.failed.values()) < 3.5) == (25, True)
+
+
+def test_many_bad_messages_at_the_end_of_an_input_fail_without_a_wait_if_their_batch_has_a_witness():
+    result = run(History([(0, list(range(50)))], dict.fromkeys(range(25, 50), 400), input_ends=True))
+    assert (len(result.failed), max(result.failed.values()) < 0.9) == (25, True)
+
+
+def test_at_the_end_of_an_input_a_message_with_one_witness_is_tried_many_times():
+    assert len(times_of(run(History(trickle(2), {0: 500}, input_ends=True)), 0)) > 30
+
+
+@pytest.mark.parametrize("without_a_witness", [0, 8])
+def test_messages_that_only_wait_for_their_span_all_fail_when_the_traffic_has_stopped(without_a_witness):
+    bad = dict.fromkeys([*range(0, 200, 5), *range(1000, 1000 + without_a_witness)], 500)
+    arrivals = [*trickle(1000, gap=0), *trickle(without_a_witness, 20, 0, 1000)]
+    result = run(History(arrivals, bad, troubles=[(3, 3.1, 500, 1)]), until=70)
+    assert (len(result.failed), max(result.failed.values()) < 34) == (40, True)
+
+
+def test_an_outage_of_refusals_teaches_no_size():
+    result = run(History(in_batches(range(2000), 50), troubles=[(0, 5, 400, 1)]))
+    assert len(result.writes) < 100
+
+
+def settle_next(triage, status, now):
+    part = triage.next_write(now)
+    return triage.settle(part, [ANSWERS[status]] * len(part), now).failed
+
+
+def test_a_refusal_is_forgotten_after_another_answer():
+    triage = Triage(schedules(RetrySettings()), 5, lambda _: FOR_EVER)
+    triage.add(["unlucky", "other"])
+    assert [settle_next(triage, status, 0) for status in (400, 500, 200, 400)] == [[]] * 4
+
+
+def test_a_write_that_is_accepted_meanwhile_wakes_a_message_at_once():
+    triage = Triage(schedules(RetrySettings()), 5, lambda _: FOR_EVER)
+    triage.add(["bad"])
+    triage.add(["good"])
+    slow = triage.next_write(0)
+    settle_next(triage, 200, 0)
+    triage.settle(slow, [ANSWERS[500]], 0)
+    assert triage.next_write(0) is slow
 
 
 def test_each_message_of_a_write_has_its_own_outcome():
