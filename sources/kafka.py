@@ -2,19 +2,22 @@ import asyncio
 import contextlib
 import threading
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from snowbridge_py.connectors.kafka import Connection, KafkaSettings
-from snowbridge_py.connectors.positions import Positions
+from snowbridge_py.connectors.kafka_commits import Claim, Commits
+from snowbridge_py.connectors.positions import by_partition
+from snowbridge_py.connectors.route_progress import look_up
 from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalError, Message, Source, option
 from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
+# With the record's number and its offset.
+_Receipt = tuple[Claim, int, int]
 
 _ASSIGNORS = {"range": "range", "roundrobin": "roundrobin", "sticky": "cooperative-sticky"}
 _RECORDS_PER_READ = 400
@@ -25,6 +28,7 @@ _HAND_OVER_SECONDS = 20
 _LAST_COMMIT_SECONDS = 2.5
 _LEAVE_SECONDS = 1
 _REQUEST_SECONDS = 10
+_PROGRESS_SECONDS = 0.2
 # After the first three, librdkafka would skip the records that it cannot read.
 _FATAL = {
     KafkaError._BAD_COMPRESSION,
@@ -54,6 +58,10 @@ class KafkaSourceSettings(KafkaSettings):
     def topics(self) -> list[str]:
         return [topic.strip() for topic in self.topic_name.split(",")]
 
+    @property
+    def commit_seconds(self) -> float:
+        return float(self.extra_config.get("auto.commit.interval.ms", 1000)) / 1000
+
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
         if not all(self.topics):
@@ -64,22 +72,11 @@ class KafkaSourceSettings(KafkaSettings):
             yield ConfigWarning(f"assignor is not one of {', '.join(_ASSIGNORS)}, so it is range", "assignor")
 
 
-class _Claim(Positions):
-    """A partition, for as long as one assignment lasts. Later acknowledgements reach a claim that nobody reads."""
-
-    def __init__(self, topic: str, partition: int) -> None:
-        super().__init__()
-        self.topic, self.partition = topic, partition
-        # Offsets of the next record to read: as given to librdkafka, and as the broker has confirmed it.
-        self.stored: int | None = None
-        self.committed: int | None = None
-
-
 class KafkaSource(Source[KafkaSourceSettings]):
     """Reads topics as a member of a consumer group. Offsets are committed every second."""
 
     settings_class = KafkaSourceSettings
-    is_divisible = True
+    is_divisible = keeps_route_progress = True
 
     @property
     def awaits_acknowledgements(self) -> bool:
@@ -91,8 +88,9 @@ class KafkaSource(Source[KafkaSourceSettings]):
         # event loop would block the very writes for which that callback waits.
         self._thread = ThreadPoolExecutor(1)
         self._connection = Connection(settings)
-        self._claims: dict[tuple[str, int], _Claim] = {}
+        self._claims: dict[tuple[str, int], Claim] = {}
         self._acknowledged = threading.Condition()  # its lock guards the claims' positions
+        self._commits = Commits(self._claims, self._acknowledged, settings.commit_seconds)
         self._fetching: asyncio.Future[list[Message]] | None = None
         self._fetched_at = time.monotonic()
         self._may_be_paused = self._closing = self._is_handing_over = False
@@ -104,10 +102,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
             "session.timeout.ms": 10_000,
             "heartbeat.interval.ms": 3000,
             "isolation.level": "read_uncommitted",
-            # librdkafka commits only what we have stored.
+            # librdkafka would commit only an offset that has risen, and so never a new note or a log's new start.
+            "enable.auto.commit": False,
             "enable.auto.offset.store": False,
-            "auto.commit.interval.ms": 1000,
-            "on_commit": self._note_commit,
+            "on_commit": self._commits.on_answer,
             # These bound what is prefetched.
             "queued.max.messages.kbytes": 16 * 1024,
             "fetch.max.bytes": 8 * MIB,
@@ -117,6 +115,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         self._consumer: Any = await self._in_thread(self._connection.open, Consumer, properties, settings.topics)
         self._consumer.subscribe(settings.topics, on_assign=self._claim, on_revoke=self._hand_over, on_lost=self._end)
         self._staying = asyncio.create_task(self._stay_in_group())
+        self._following = asyncio.create_task(self._follow_routes())
 
     async def read(self) -> Batch:
         while True:
@@ -133,22 +132,28 @@ class KafkaSource(Source[KafkaSourceSettings]):
         fetching, self._fetching = self._fetching, None
         return Batch(await fetching) if fetching else None
 
-    def ack(self, receipts: list[tuple[_Claim, int, int]]) -> None:
-        by_claim: defaultdict[_Claim, list[tuple[int, int]]] = defaultdict(list)
-        for claim, number, offset in receipts:
-            by_claim[claim].append((number, offset))
+    def ack(self, receipts: list[_Receipt]) -> None:
+        by_claim = by_partition(receipts)
         with self._acknowledged:
             for claim, finished in by_claim.items():
                 claim.finish(finished)
             self._acknowledged.notify()
 
+    def finished_before(self, receipts: list[_Receipt]) -> Mapping[str, Set[int]]:
+        with self._acknowledged:
+            return look_up(receipts)
+
     async def close(self) -> None:
         self._staying.cancel()
+        self._following.cancel()
+        self._take_progress()
         with self._acknowledged:
             self._closing = True
             self._acknowledged.notify()
         try:
-            problem = await asyncio.wait_for(self._in_thread(self._commit), _LAST_COMMIT_SECONDS)
+            problem = await asyncio.wait_for(
+                self._in_thread(self._commits.send_now, self._consumer), _LAST_COMMIT_SECONDS
+            )
         except TimeoutError:
             problem = "the brokers do not answer"
         if problem:
@@ -163,11 +168,27 @@ class KafkaSource(Source[KafkaSourceSettings]):
         """A member that does not poll is expelled, and holds up the others' rebalances."""
         while True:
             await asyncio.sleep(_PAUSE_AFTER_SECONDS / 4)
-            if not self._fetching and time.monotonic() - self._fetched_at > _PAUSE_AFTER_SECONDS:
-                await self._in_thread(self._poll_paused)
+            if not self._fetching:
+                is_long_wait = time.monotonic() - self._fetched_at > _PAUSE_AFTER_SECONDS
+                await self._in_thread(self._poll_paused if is_long_wait else self._commit_if_due)
+
+    async def _follow_routes(self) -> None:
+        """The consumer's thread commits, and only the event loop may ask the engine."""
+        while True:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            self._take_progress()
+
+    def _take_progress(self) -> None:
+        for route, receipts in self.newly_finished().items():
+            with self._acknowledged:
+                for claim, finished in by_partition(receipts).items():
+                    claim.finish_on(route, finished)
+
+    def _commit_if_due(self) -> None:
+        self._commits.send_if_due(self._consumer)
 
     def _poll_paused(self) -> None:
-        self._store()
+        self._commit_if_due()
         try:
             self._consumer.pause(self._consumer.assignment())
             self._may_be_paused = True
@@ -183,7 +204,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
     def _fetch(self) -> list[Message]:
         if self._connection.fatal_error:
             raise FatalError(self._connection.fatal_error)
-        self._store()
+        self._commit_if_due()
         if self._may_be_paused:
             self._may_be_paused = False
             self._consumer.resume(self._consumer.assignment())
@@ -202,7 +223,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
                 if self._connection.fatal_error:
                     break
             elif claim := self._claims.get((record.topic(), record.partition())):
-                receipt = claim, claim.hand_out(offset := record.offset()), offset
+                offset = record.offset()
+                if (epoch := record.leader_epoch()) != claim.epoch or offset < claim.noted_at:
+                    claim.check_note(offset, epoch)
+                receipt = claim, claim.hand_out(offset), offset
                 created_ms = record.timestamp()[1]
                 key = (record.key() or b"").decode(errors="surrogateescape") or None if preserve_key else None
                 created_ns = created_ms * 1_000_000 if created_ms > 0 else now
@@ -216,7 +240,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
             self._connection.warn(error)
 
     def _claim(self, _: Consumer, partitions: list[TopicPartition]) -> None:
-        self._claims |= {(p.topic, p.partition): _Claim(p.topic, p.partition) for p in partitions}
+        self._claims |= {(p.topic, p.partition): Claim(p.topic, p.partition) for p in partitions}
+        with contextlib.suppress(KafkaException):  # without their notes, some records are only written again
+            for stored in self._consumer.committed(partitions, timeout=_REQUEST_SECONDS) if partitions else ():
+                self._claims[stored.topic, stored.partition].resume(stored)
         self._may_be_paused = True  # a pause outlasts the assignment in which it was made
         if self.settings.offsets_initial == -1:
             self._pin_start(partitions)
@@ -245,48 +272,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
                     lambda: self._closing or all(claim.all_finished for claim in claims), _HAND_OVER_SECONDS
                 )
             self._is_handing_over = False
-            if problem := self._commit() or (not finished and "messages are still in flight"):
+            if problem := self._commits.send_now(consumer) or (not finished and "messages are still in flight"):
                 log.warning(f"Some Kafka records will be read again after this rebalance: {problem}")
         self._end(consumer, partitions)
 
     def _end(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in partitions:
             self._claims.pop((partition.topic, partition.partition), None)
-
-    def _offsets_to_commit(self) -> dict[_Claim, int]:
-        with self._acknowledged:
-            offsets = {claim: claim.resume_at for claim in self._claims.values()}
-        return {claim: offset for claim, offset in offsets.items() if offset is not None}
-
-    def _store(self) -> None:
-        for claim, offset in self._offsets_to_commit().items():
-            if offset != claim.stored:
-                partitions = [TopicPartition(claim.topic, claim.partition, offset)]
-                with contextlib.suppress(KafkaException):  # the partition was lost a moment ago
-                    self._consumer.store_offsets(offsets=partitions)
-                    # librdkafka's own commits never go below the group's offset, as they must when a log starts again.
-                    if claim.committed is None or offset < max(claim.committed, claim.stored or 0):
-                        self._consumer.commit(offsets=partitions, asynchronous=True)
-                    claim.stored = offset
-
-    def _note_commit(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
-        for partition in () if error else partitions:
-            claim = self._claims.get((partition.topic, partition.partition))
-            if claim and not partition.error and partition.offset >= 0:
-                claim.committed = partition.offset
-
-    def _commit(self) -> str | None:
-        """What went wrong, if anything."""
-        self._store()
-        partitions = [
-            TopicPartition(claim.topic, claim.partition, offset)
-            for claim, offset in self._offsets_to_commit().items()
-            if offset != claim.committed
-        ]
-        if not partitions:
-            return None
-        try:
-            errors = [partition.error for partition in self._consumer.commit(offsets=partitions, asynchronous=False)]
-        except KafkaException as error:
-            errors = [error.args[0]]
-        return next((str(e.str()) for e in errors if e), None)

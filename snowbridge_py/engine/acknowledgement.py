@@ -2,9 +2,12 @@
 
 Whatever has messages in its care holds their token, and the next holder takes its hold before the last lets go. A
 source message is acknowledged when its last hold is released. What is given up is never released, so it is read again.
+
+If the source keeps each route's progress, a route holds its messages through a lane of the token. The lanes show which
+routes have finished a message that others still hold.
 """
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
 from snowbridge_py.monitoring.counters import Reads
@@ -15,58 +18,126 @@ from snowbridge_py.support.errors import describe_safely
 Origins = Sequence[int]
 
 
+class _Holds:
+    """How many holds there are on each message of one source batch."""
+
+    def __init__(self, whole: range) -> None:
+        self._whole = whole
+        # While all messages share their fate, one count serves them all.
+        self._common = 0
+        self._of_each: dict[int, int] = {}
+        self._compacted_at = len(whole)
+
+    def __bool__(self) -> bool:
+        return bool(self._common or self._of_each)
+
+    def counts(self) -> Mapping[int, int]:
+        """Of the messages that are held."""
+        return dict.fromkeys(self._whole, self._common) if self._common else self._of_each
+
+    def add(self, origins: Origins) -> None:
+        if not self._of_each and origins == self._whole:
+            self._common += 1
+            return
+        counts = self._separate()
+        for origin in origins:
+            counts[origin] = counts.get(origin, 0) + 1
+
+    def remove(self, origins: Origins) -> Origins:
+        """Returns the messages that had their last hold."""
+        if self._common and origins == self._whole:
+            self._common -= 1
+            return () if self._common else self._whole
+        counts, freed = self._separate(), []
+        for origin in origins:
+            if (count := counts.pop(origin)) > 1:
+                counts[origin] = count - 1
+            else:
+                freed.append(origin)
+        if len(counts) < self._compacted_at // 8:  # a dict never shrinks, and one slow message may keep this for long
+            self._of_each, self._compacted_at = dict(counts), len(counts)
+        return freed
+
+    def _separate(self) -> dict[int, int]:
+        if self._common:
+            self._of_each, self._common = dict.fromkeys(self._whole, self._common), 0
+        return self._of_each
+
+
 class Token:
     """Counts the holds on one source batch. It starts with one on each message."""
 
     def __init__(self, receipts: list[Any], acknowledger: "Acknowledger") -> None:
         self.acknowledger = acknowledger
         self.whole = range(len(receipts))
-        # While all messages share their fate, one count serves them all.
-        self._common_holds = 1
-        self._all_receipts = receipts
-        self._holds: dict[int, int] = {}
-        self._receipts: dict[int, Any] = {}
-        self._compacted_at = len(receipts)
+        self.holds = _Holds(self.whole)
+        self.holds.add(self.whole)
+        self.lanes: dict[str, Lane] = {}
+        # By a lane's name in the source's note, the messages that it must not get again.
+        self.finished_before: Mapping[str, Set[int]] = {}
+        self._receipts: list[Any] | dict[int, Any] = receipts
+
+    @property
+    def root(self) -> "Token":
+        return self
 
     @property
     def is_finished(self) -> bool:
-        return not (self._common_holds or self._holds)
+        return not self.root.holds
+
+    def receipts_of(self, origins: Iterable[int]) -> list[Any]:
+        """They must still be held."""
+        return list(map(self.root._receipts.__getitem__, origins))
 
     def deadline(self, origin: int) -> float:
         """When the sender of a message that is still held is about to give up."""
-        receipt = self._all_receipts[origin] if self._common_holds else self._receipts[origin]
-        return self.acknowledger.source.deadline(receipt)
+        return self.acknowledger.source.deadline(self.root._receipts[origin])
 
     def hold(self, origins: Origins) -> None:
-        if self._common_holds and origins == self.whole:
-            self._common_holds += 1
-            return
-        holds = self._holds_of_each()
-        for origin in origins:
-            holds[origin] += 1
+        self.holds.add(origins)
 
     def release(self, origins: Origins) -> list[Any]:
         """Returns the receipts of the messages that nothing holds any more."""
-        if self._common_holds and origins == self.whole:
-            self._common_holds -= 1
-            return [] if self._common_holds else self._all_receipts
-        holds, finished = self._holds_of_each(), []
-        for origin in origins:
-            if holds[origin] > 1:
-                holds[origin] -= 1
-            else:
-                del holds[origin]
-                finished.append(self._receipts.pop(origin))
-        if len(holds) < self._compacted_at // 8:  # a dict never shrinks, and one slow message may keep this for long
-            self._holds, self._receipts, self._compacted_at = dict(holds), dict(self._receipts), len(holds)
-        return finished
+        if not (freed := self.holds.remove(origins)):
+            return []
+        if freed is self.whole and isinstance(self._receipts, list):
+            return self._receipts
+        receipts = self.receipts_of(freed)
+        if len(held := self.holds.counts()) < len(self._receipts) // 8:
+            self._receipts = {origin: self._receipts[origin] for origin in held}
+        return receipts
 
-    def _holds_of_each(self) -> dict[int, int]:
-        if self._common_holds:
-            self._holds = dict.fromkeys(self.whole, self._common_holds)
-            self._receipts = dict(enumerate(self._all_receipts))
-            self._common_holds, self._all_receipts = 0, []
-        return self._holds
+
+class Lane(Token):
+    """The holds of one route, of the filter target or of one kind of failure record. Each is a hold on `parent` too."""
+
+    def __init__(self, parent: Token, name: str, *, is_for_failures: bool = False) -> None:
+        """`name` is for the source's note. A lane whose name is empty is left out of the note."""
+        self.acknowledger, self.whole = parent.acknowledger, parent.whole
+        self.parent, self.name = parent, name
+        self.holds = _Holds(self.whole)
+        # A route also finishes the messages that it never gets, but a lane of failure records only those in `failed`.
+        self.is_for_failures = is_for_failures
+        self.failed: set[int] = set()
+        self._reported: Set[int] = frozenset()
+
+    @property
+    def root(self) -> Token:
+        return self.parent.root
+
+    def hold(self, origins: Origins) -> None:
+        self.holds.add(origins)
+        self.parent.hold(origins)
+
+    def release(self, origins: Origins) -> list[Any]:
+        self.holds.remove(origins)
+        return self.parent.release(origins)
+
+    def newly_finished(self, routed: Set[int]) -> Set[int]:
+        """Of the messages that can bring it nothing more, those that it no longer holds and has not yet reported."""
+        finished = (routed & self.failed if self.is_for_failures else routed) - self.holds.counts().keys()
+        news, self._reported = finished - self._reported, finished
+        return news
 
 
 class Acknowledger:
@@ -75,15 +146,21 @@ class Acknowledger:
     def __init__(self, source: Source[Any], reads: Reads, stop: Callable[[str], None]) -> None:
         self.source, self._reads, self._stop = source, reads, stop
         self.source_is_closed = False  # and so delivers the rest again
+        # Tokens with lanes that have lost a hold since the source last asked.
+        self.changed: set[Token] = set()
+        source.newly_finished = self._newly_finished
 
     def token_for(self, receipts: list[Any], created_ns: int, read_ns: int) -> Token:
         token = Token(receipts, self)
+        token.finished_before = self.source.finished_before(receipts)
         self._reads.add(token, len(receipts), created_ns, read_ns)
         return token
 
     def acknowledge(self, receipts: list[Any], finished: Iterable[Token]) -> None:
         for token in finished:
             del self._reads.open[token]
+            self.changed.discard(token)
+            token.lanes.clear()  # a token and its lanes are a cycle, which would keep the receipts for long
         if self.source_is_closed:
             return
         count = len(receipts)
@@ -93,14 +170,42 @@ class Acknowledger:
         except Exception as error:
             self._stop(f"The source failed to acknowledge: {describe_safely(error)}")
 
+    def _newly_finished(self) -> dict[str, list[Any]]:
+        """It is worked out only now, since most tokens are finished before anybody asks."""
+        news: dict[str, list[Any]] = {}
+        changed, self.changed = self.changed, set()
+        for token in changed:
+            routed = _held_only_by_routes(token)
+            for lane in token.lanes.values():
+                if lane.name and (origins := lane.newly_finished(routed)):
+                    news.setdefault(lane.name, []).extend(token.receipts_of(origins))
+        return news
+
+
+def _held_only_by_routes(token: Token) -> set[int]:
+    """Any other hold keeps every route from finishing the message.
+
+    The chain may still make more of the message. And if a shared step has failed it, the step may pass it in the next
+    run, so the routes must take it then unless its failure record is stored.
+    """
+    others = dict(token.holds.counts())
+    for lane in token.lanes.values():
+        for origin, count in () if lane.is_for_failures else lane.holds.counts().items():
+            others[origin] -= count
+    return {origin for origin, count in others.items() if not count}
+
 
 def release(holds: Iterable[tuple[Token, Origins]]) -> None:
     """The failure target's writes may mix the messages of several sources."""
     released: dict[Acknowledger, tuple[list[Any], list[Token]]] = {}
     for token, origins in holds:
-        if receipts := token.release(origins):
-            all_receipts, finished = released.setdefault(token.acknowledger, ([], []))
+        root, receipts = token.root, token.release(origins)
+        if root.lanes:
+            root.acknowledger.changed.add(root)
+        if receipts:
+            all_receipts, finished = released.setdefault(root.acknowledger, ([], []))
             all_receipts += receipts
-            finished += [token] * token.is_finished
+            if root.is_finished:
+                finished.append(root)
     for acknowledger, (receipts, finished) in released.items():
         acknowledger.acknowledge(receipts, finished)

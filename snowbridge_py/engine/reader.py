@@ -5,12 +5,14 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 from snowbridge_py.engine.acknowledgement import Acknowledger, release
 from snowbridge_py.engine.tracking import UNCHANGED, History, TrackedBatch
 from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plugin import Batch, Message, Messages, Oversized, Source
+from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.errors import describe_safely
 
@@ -61,11 +63,18 @@ class Reader:
 
     def _accept(self, batch: Batch) -> None:
         for message, reason in batch.oversized:
-            self._outlet.submit_oversized(single := self._track([message], None), reason)
-            release([(single.token, single.origins)])
+            self._pass_on(self._track([message], None), partial(self._submit_oversized, reason))
         if batch.messages:
-            self._outlet.submit(tracked := self._track(batch.messages, batch.receipts))
-            release([(tracked.token, tracked.origins)])
+            self._pass_on(self._track(batch.messages, batch.receipts), self._outlet.submit)
+
+    def _submit_oversized(self, reason: Oversized, single: TrackedBatch) -> None:
+        self._outlet.submit_oversized(single, reason)
+
+    def _pass_on(self, read: TrackedBatch, submit: Callable[[TrackedBatch], None]) -> None:
+        """A message that all routes finished in an earlier run is only acknowledged again."""
+        if unfinished := read.without(read.token.finished_before.get(EVERY_ROUTE, set())):
+            submit(unfinished)
+        release([(read.token, read.origins)])
 
     def _track(self, read: Sequence[Message], receipts: list[Any] | None) -> TrackedBatch:
         """Receipts stay with the token, where no step or target can reach them."""

@@ -1,7 +1,7 @@
 """Gives each message to the routes that keep it, to the filter target or, as a record, to the failure target."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from snowbridge_py.config.model import Config
@@ -9,6 +9,7 @@ from snowbridge_py.engine.buffer.buffer import Buffer
 from snowbridge_py.engine.delivery.destination import Rejected, Surroundings
 from snowbridge_py.engine.delivery.destinations import FAILED, FILTERED, Destinations
 from snowbridge_py.engine.failures import FailureRecords, Place
+from snowbridge_py.engine.lanes import Lanes
 from snowbridge_py.engine.taps import Taps
 from snowbridge_py.engine.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.frames import Result
@@ -37,10 +38,12 @@ class Router:
 
     def adopt(self, config: Config) -> None:
         self._config, self._records = config, FailureRecords(config, self._warnings)
+        self._lanes = Lanes(config)
         self.destinations.adopt(config)
 
     def offer(self, batch: TrackedBatch) -> None:
         """For a config without steps."""
+        self._lanes.open(batch.token)
         for name in [route.name for route in self._config.routes] or [FILTERED]:
             self._enter(name, batch)
 
@@ -52,11 +55,12 @@ class Router:
 
     def refuse(self, single: TrackedBatch, reason: Failure | Oversized) -> None:
         """For input that is too large or damaged."""
-        self._fail([(single, reason)], Place())
+        self._fail_before_targets([(single, reason, Place())])
 
     def route(self, read: TrackedBatch, result: Result) -> None:
         """Pass on what the chain made of a batch."""
         config, now = self._config, time.time_ns()
+        self._lanes.open(read.token)
         track = partial(track_output, read, keeps_originals=config.keeps_originals)
         shared = track(result.shared, transformed_ns=now)
         for index, one in enumerate(config.routes):
@@ -64,16 +68,25 @@ class Router:
                 self._enter(one.name, kept)
         is_unread = config.filter_target.discards and not self._taps.attached
         if filtered := track(without_data(result.filtered) if is_unread else result.filtered):
-            self.destinations[FILTERED].submit(filtered)
+            self._enter(FILTERED, filtered)
         self._counters.filtered.accepted += len(result.suppressed)
         if failed := track(result.failed):
+            placed = []
             for single, (route_index, failure) in zip(one_by_one([failed]), result.failures, strict=True):
                 route = None if route_index is None else config.routes[route_index]
                 stop = next((stop for stop in config.stops(route) if stop.number == failure.step), None)
-                self._fail([(single, failure)], Place(route, stop))
+                placed.append((single, failure, Place(route, stop)))
+            self._fail_before_targets(placed)
 
     def _enter(self, name: str, batch: TrackedBatch) -> None:
-        (self._buffers.get(name) or self.destinations[name]).submit(batch)
+        if unwritten := self._lanes.enter(name, batch):
+            (self._buffers.get(name) or self.destinations[name]).submit(unwritten)
+
+    def _fail_before_targets(self, failed: Sequence[tuple[TrackedBatch, Failure | Oversized, Place]]) -> None:
+        routed = [(single, place.route.name if place.route else None, reason) for single, reason, place in failed]
+        for unwritten, (_, reason, place) in zip(self._lanes.enter_failed(routed), failed, strict=True):
+            if unwritten:
+                self._fail([(unwritten, reason)], place)
 
     def _fail(self, failed: Rejected, place: Place) -> None:
         for single, reason in failed:

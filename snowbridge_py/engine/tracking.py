@@ -1,6 +1,6 @@
 """Messages, together with what only the engine knows of them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -53,6 +53,15 @@ class TrackedBatch(NamedTuple):
             TrackedBatch(part, self.token, self.origins[start:end], self.histories[start:end], self.has_originals)
             for part, (start, end) in zip(self.messages.cut(ends), pairwise([0, *ends]), strict=True)
         ]
+
+    def without(self, origins: Set[int]) -> "TrackedBatch | None":
+        """All that was not made from those messages; None if that is nothing."""
+        if not origins:
+            return self
+        if not (kept := [at for at, origin in enumerate(self.origins) if origin not in origins]):
+            return None
+        own_origins, histories = [self.origins[at] for at in kept], [self.histories[at] for at in kept]
+        return TrackedBatch(self.messages.only(kept), self.token, own_origins, histories, self.has_originals)
 
     def in_parts(self, count: int) -> list["TrackedBatch"]:
         """About that many, of equal length."""

@@ -93,6 +93,12 @@ class Messages(Sequence[Message]):
             start, offset = end, offset + size
         return parts
 
+    def only(self, positions: Sequence[int]) -> "Messages":
+        columns = self.sizes, self.read_ns, self.created_ns, self.transformed_ns
+        sizes, read_ns, created_ns, transformed_ns = ([column[at] for at in positions] for column in columns)
+        extras = [self.extras[at] for at in positions]
+        return Messages(self.lines_at(positions), sizes, read_ns, created_ns, transformed_ns, extras, self.format)
+
     def lines_at(self, positions: Iterable[int]) -> bytes:
         offsets, view = list(accumulate(self.sizes, initial=0)), memoryview(self.lines)
         return b"".join([view[offsets[at] + at : offsets[at + 1] + at + 1] for at in positions])

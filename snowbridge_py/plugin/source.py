@@ -2,13 +2,16 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import Oversized
+
+# In place of a route's name, for messages that all routes have finished.
+EVERY_ROUTE = "*"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +32,12 @@ class Source(Plugin[SettingsT]):
     is_divisible: ClassVar[bool] = False
     # The engine sets it before `open` if a staged target, such as an archive, makes acknowledgements wait for minutes.
     acknowledges_late = False
+    # Whether it stores, beside its position, how far each route has got. It then overrides `finished_before`, and calls
+    # `newly_finished` before each commit.
+    keeps_route_progress = False
+    # The engine sets it before the first `read`, and it must be called on the event loop. By a route's name, it gives
+    # the receipts of unacknowledged messages which that route has finished since the last call.
+    newly_finished: Callable[[], Mapping[str, list[Any]]] = dict
 
     @property
     def awaits_acknowledgements(self) -> bool:
@@ -48,6 +57,10 @@ class Source(Plugin[SettingsT]):
 
     def ack(self, receipts: list[Any]) -> None:
         """Everything made from these messages is written. Receipts come once each, in any order. Must not block."""
+
+    def finished_before(self, receipts: list[Any]) -> Mapping[str, Set[int]]:
+        """By a route's name, the indexes of those messages, just read, which that route finished in an earlier run."""
+        return {}
 
     def deadline(self, receipt: Any) -> float:
         """When, by `time.monotonic`, a sender that waits for this message is about to give up."""

@@ -6,18 +6,28 @@ They go to files that never change, and so the file that is written each second 
 
 import hashlib
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from itertools import accumulate
+from typing import NamedTuple
 
 import msgspec
 
 from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist_blocking
 from snowbridge_py.connectors.object_stores.store import Store, StoredObject, is_missing
-from snowbridge_py.plugin import FatalError
+from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.digest_set import DigestSet
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _IDS_IN_A_FILE = 2000
+_MOST_BYTES_OF_NOTES = MIB
+
+
+class Begun(NamedTuple):
+    """How many of an object's first lines are written, and the note of what each route has finished after them."""
+
+    lines: int
+    note: str
 
 
 class _Version(msgspec.Struct):
@@ -30,12 +40,21 @@ class _State(_Version):
     done: list[int] = []
     # For objects that are begun: how many of their first lines are written.
     lines: dict[int, int] = {}
+    notes: dict[int, str] = {}  # format 1 lacks them
 
 
 def id_of(stored: StoredObject) -> int:
     """An object whose size has changed counts as a new one."""
     text = f"{stored.size} {stored.key}".encode(errors="surrogateescape")
     return int.from_bytes(hashlib.blake2b(text, digest_size=8).digest())
+
+
+def _within_limit(notes: dict[int, str]) -> dict[int, str]:
+    """The latest are kept, since the earliest may be of objects that are gone."""
+    latest_first = list(reversed(notes.items()))
+    sizes = accumulate(len(note) for _, note in latest_first)
+    kept = [pair for pair, size in zip(latest_first, sizes, strict=True) if pair[1] and size <= _MOST_BYTES_OF_NOTES]
+    return dict(reversed(kept))
 
 
 class Checkpoint:
@@ -47,18 +66,25 @@ class Checkpoint:
         self._done_before = DigestSet()
         persist_blocking(store.prepare_for_writing, ATTEMPTS_AT_START)
         persist_blocking(self._load, ATTEMPTS_AT_START)
-        self.lines_before = dict(self._state.lines)
+        self._state.format = FORMAT_VERSION
+        self._lines_before, self._notes_before = dict(self._state.lines), dict(self._state.notes)
+
+    def begun_before(self, identity: int) -> Begun:
+        return Begun(self._lines_before.get(identity, 0), self._notes_before.get(identity, ""))
 
     def was_done(self, identity: int) -> bool:
         return identity in self._done_before
 
-    def save(self, done: list[int], lines: dict[int, int]) -> None:
+    def save(self, done: list[int], begun: Mapping[int, Begun]) -> None:
         """Adds this progress. If it raises, the next call stores it."""
         state = self._state
         state.done += done
-        state.lines |= lines
+        state.lines |= {identity: one.lines for identity, one in begun.items() if one.lines}
+        state.notes |= {identity: one.note for identity, one in begun.items()}
         for identity in done:
             state.lines.pop(identity, None)
+            state.notes.pop(identity, None)
+        state.notes = _within_limit(state.notes)
         if len(state.done) >= _IDS_IN_A_FILE:
             self._store.put(self._key(state.done_files), struct.pack(f"!{len(state.done)}Q", *state.done))
             state.done_files, state.done = state.done_files + 1, []

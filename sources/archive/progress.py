@@ -1,52 +1,65 @@
-"""How many of an object's first lines are written, though they are acknowledged in any order."""
+"""Which of an object's lines are written, though they are acknowledged in any order, and by which routes."""
 
-from collections import deque
-from dataclasses import dataclass
+from itertools import repeat
 
 from msgspec.structs import replace
 
 from snowbridge_py.connectors.line_files import Reading
+from snowbridge_py.connectors.notes import Note, read_note, write_note
+from snowbridge_py.connectors.object_stores.store import StoredObject
+from snowbridge_py.connectors.route_progress import RouteProgress, spans_of
 from snowbridge_py.plugin import Batch, Messages
+from snowbridge_py.plugin.source import EVERY_ROUTE
 
+from .checkpoint import Begun, Checkpoint, id_of
 
-@dataclass(eq=False, slots=True)
-class Stretch:
-    """The receipt of each line of one batch."""
-
-    unacknowledged: int
-    end: int
+_MOST_NOTE_BYTES = 64 * 1024
 
 
 class ObjectProgress(Reading):
-    """The reading thread calls `passed_on` and `end`, and the event loop `advance`."""
+    """The reading thread calls `passed_on` and `end`, and the event loop the rest.
 
-    def __init__(self, identity: int, written_before: int) -> None:
-        self.identity, self.lines_written = identity, written_before
-        self._lines_read, self._to_skip = 0, written_before
-        self._stretches: deque[Stretch] = deque()
+    A line's receipt is this object and the line's index.
+    """
+
+    def __init__(self, stored: StoredObject, checkpoint: Checkpoint) -> None:
+        self.identity, self._version = id_of(stored), stored.version or stored.modified
+        self._written_before, note = checkpoint.begun_before(self.identity)
+        self.progress = RouteProgress(read_note(self._anchor(self._written_before), note).finished)
+        self.progress.add(EVERY_ROUTE, [(0, self._written_before)])
+        self.has_news = False
+        self._lines_read = 0
         self._is_read = False
 
     def passed_on(self, batch: Batch) -> Batch:
         """A line that is too long is the first of its batch."""
-        messages, oversized = Messages.of(batch.messages), batch.oversized
-        self._lines_read += len(messages) + len(oversized)
-        if self._to_skip:
-            skipped = self._to_skip - len(oversized)
-            self._to_skip, oversized = max(skipped - len(messages), 0), ()
-            messages = messages.cut([skipped, len(messages)])[1]
-        if not (count := len(messages) + len(oversized)):
-            return Batch([])
-        self._stretches.append(stretch := Stretch(count, self._lines_read))
-        return Batch(
-            messages, [(replace(one, receipt=stretch), why) for one, why in oversized], [stretch] * len(messages)
-        )
+        messages, first = Messages.of(batch.messages), self._lines_read
+        oversized = [
+            (replace(one, receipt=(self, line)), reason)
+            for line, (one, reason) in enumerate(batch.oversized, first)
+            if line >= self._written_before
+        ]
+        first += len(batch.oversized)
+        self._lines_read = first + len(messages)
+        if first < self._written_before:
+            messages = messages.cut([min(self._written_before - first, len(messages)), len(messages)])[1]
+        lines = range(self._lines_read - len(messages), self._lines_read)
+        return Batch(messages, oversized, list(zip(repeat(self), lines)))
 
     def end(self) -> None:
         self._is_read = True
 
-    def advance(self) -> bool:
-        """Brings `lines_written` up to date, and says whether the whole object is written."""
-        is_read = self._is_read
-        while self._stretches and not self._stretches[0].unacknowledged:
-            self.lines_written = self._stretches.popleft().end
-        return is_read and not self._stretches
+    def finish(self, route: str, lines: list[int]) -> None:
+        self.progress.add(route, spans_of(lines))
+        self.has_news = True
+
+    @property
+    def is_written(self) -> bool:
+        return self._is_read and self.progress.first_unfinished >= self._lines_read
+
+    def take_news(self) -> Begun:
+        lines, self.has_news = self.progress.first_unfinished, False
+        return Begun(lines, write_note(self._anchor(lines), Note(self.progress.spans_from(lines)), _MOST_NOTE_BYTES))
+
+    def _anchor(self, lines: int) -> str:
+        return f"{self.identity} {self._version} {lines}"

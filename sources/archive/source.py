@@ -1,19 +1,21 @@
 import asyncio
 import contextlib
 import threading
-from collections import Counter, deque
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.line_files import LineFile, LineFilesSource
 from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.store import StoredObject
+from snowbridge_py.connectors.route_progress import by_part, look_up
 from snowbridge_py.plugin import FatalError
+from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.logs import RareWarnings
 
 from .checkpoint import Checkpoint, id_of
-from .progress import ObjectProgress, Stretch
+from .progress import ObjectProgress
 from .settings import ArchiveSourceSettings
 
 _SAVE_SECONDS = 1
@@ -33,7 +35,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         self._saver = ThreadPoolExecutor(1)  # so that a save which was cancelled still comes before the last
         await asyncio.to_thread(self._connect)
         self._begun: deque[ObjectProgress] = deque()
-        self._saved_lines: dict[int, int] = {}
+        self.keeps_route_progress = self._checkpoint is not None
         self._is_saved = True
         self.start_reading(None)
         self._saving = asyncio.create_task(self._keep_saving())
@@ -44,14 +46,16 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         for stored, contents in with_contents(self._store, self._to_read()):
             file = LineFile(self._store.name_of(stored.key), stored.size, contents)
             if self._checkpoint:
-                identity = id_of(stored)
-                self._begun.append(progress := ObjectProgress(identity, self._checkpoint.lines_before.get(identity, 0)))
+                self._begun.append(progress := ObjectProgress(stored, self._checkpoint))
                 file = file._replace(reading=progress)
             yield file
 
-    def ack(self, receipts: list[Stretch]) -> None:
-        for stretch, count in Counter(receipts).items() if self._checkpoint else ():
-            stretch.unacknowledged -= count
+    def ack(self, receipts: list[tuple[ObjectProgress, int]]) -> None:
+        if self._checkpoint:
+            _finish(EVERY_ROUTE, receipts)
+
+    def finished_before(self, receipts: list[tuple[ObjectProgress, int]]) -> Mapping[str, Set[int]]:
+        return look_up(receipts) if self._checkpoint else {}
 
     async def close(self) -> None:
         self._saving.cancel()
@@ -90,15 +94,23 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
                 warnings.warn(f"The checkpoint was not saved: {error}")
 
     async def _save(self) -> None:
-        done, lines = [], dict[int, int]()
+        for route, receipts in self.newly_finished().items():
+            _finish(route, receipts)
+        done, begun = [], {}
         for _ in range(len(self._begun)):
-            if (progress := self._begun.popleft()).advance():
+            if (progress := self._begun.popleft()).is_written:
                 done.append(progress.identity)
             else:
                 self._begun.append(progress)
-                lines |= {progress.identity: progress.lines_written} if progress.lines_written else {}
-        if self._checkpoint and (done or lines != self._saved_lines or not self._is_saved):
-            self._is_saved, self._saved_lines = False, lines
-            saving = asyncio.get_running_loop().run_in_executor(self._saver, self._checkpoint.save, done, lines)
+                if progress.has_news:
+                    begun[progress.identity] = progress.take_news()
+        if self._checkpoint and (done or begun or not self._is_saved):
+            self._is_saved = False
+            saving = asyncio.get_running_loop().run_in_executor(self._saver, self._checkpoint.save, done, begun)
             await asyncio.shield(saving)
             self._is_saved = True
+
+
+def _finish(route: str, receipts: list[tuple[ObjectProgress, int]]) -> None:
+    for progress, lines in by_part(receipts).items():
+        progress.finish(route, lines)

@@ -4,13 +4,22 @@ import math
 import time
 from datetime import UTC, datetime
 
+from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.notes import Note, read_note, write_note
+from snowbridge_py.connectors.route_progress import RouteProgress
+from snowbridge_py.support.logs import log
+
 from .group import ago
 from .stream import Start
 from .tables import Condition, ConditionFailedError, Table, Value, stamp
 
 _LATEST = "LATEST"  # an operator may write it in place of a sequence number
-# Our one addition to the row. Without it, a restart before the first commit would skip to a newer "latest".
+# Snowbridge lacks it. Without it, a restart before the first commit would skip to a newer "latest".
 _LATEST_SINCE = "LatestSince"
+# Another program may leave our note in the row when it moves the position.
+_NOTE = "RouteProgress"
+# DynamoDB bills a write by the kilobyte.
+_MOST_NOTE_BYTES = 3500
 
 
 class Checkpoint:
@@ -22,6 +31,12 @@ class Checkpoint:
         self._table, self._shard_id, self._client_id, self._lease_seconds = table, shard_id, client_id, lease_seconds
         self._position: str | None = None
         self._written_at = 0.0
+        self._note = ""  # as the row has it
+        self._takes_notes = True
+
+    def noted_progress(self) -> RouteProgress:
+        """After `claim`."""
+        return RouteProgress(read_note(self._anchor(None), self._note).finished)
 
     @property
     def lapsed(self) -> bool:
@@ -45,22 +60,45 @@ class Checkpoint:
         except ConditionFailedError:
             return False
         self.owned, self.finished, self.start = True, "Finished" in row, row.get("SequenceNumber")
-        self._written_at = time.monotonic()
+        self._written_at, self._note = time.monotonic(), row.get(_NOTE, "")
         if self.start == _LATEST:
             since = row.get(_LATEST_SINCE) or row["LastUpdate"]
             await self._write(None, {_LATEST_SINCE: since})
             self.start = datetime.fromtimestamp(since / 10**9, UTC)
         return True
 
-    async def commit(self, position: str | None) -> None:
-        """Writes only if the position has moved or the lease needs renewing."""
-        if position != self._position or time.monotonic() - self._written_at > self._lease_seconds / 3:
-            await self._write(position, {})
+    async def commit(self, position: str | None, progress: RouteProgress) -> None:
+        """Writes only if there is progress or the lease needs renewing."""
+        note, is_due = self._note_at(position, progress), time.monotonic() - self._written_at > self._lease_seconds / 3
+        if position != self._position or note != self._note or is_due:
+            await self._write_with_note(position, note, {})
 
-    async def release(self, position: str | None, *, finished: bool = False) -> None:
-        await self._write(position, {"OwnerID": None, "OwnerName": None, **(stamp("Finished") if finished else {})})
+    async def release(self, position: str | None, progress: RouteProgress, *, finished: bool = False) -> None:
+        changes = {"OwnerID": None, "OwnerName": None, **(stamp("Finished") if finished else {})}
+        await self._write_with_note(position, self._note_at(position, progress), changes)
         self.owned = False
         self.finished |= finished
+
+    def _anchor(self, position: str | None) -> str:
+        return f"{self._shard_id} {position or self.start}"
+
+    def _note_at(self, position: str | None, progress: RouteProgress) -> str:
+        if not self._takes_notes:
+            return self._note
+        last_written = position or self.start
+        first = int(last_written) + 1 if isinstance(last_written, str) and last_written.isdecimal() else 0
+        return write_note(self._anchor(position), Note(progress.spans_from(first)), _MOST_NOTE_BYTES)
+
+    async def _write_with_note(self, position: str | None, note: str, changes: dict[str, Value | None]) -> None:
+        if note != self._note:
+            try:
+                await self._write(position, changes | {_NOTE: note or None})
+                self._note = note
+                return
+            except ServiceError as error:  # as when a policy lists the attributes that may be written
+                log.warning(f"The checkpoint is stored without {_NOTE}, so a restart may repeat more records: {error}")
+                self._takes_notes = False
+        await self._write(position, changes)
 
     async def _write(self, position: str | None, changes: dict[str, Value | None]) -> None:
         if position:

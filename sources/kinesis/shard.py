@@ -10,6 +10,7 @@ from snowbridge_py.connectors.aws import MISSING
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.positions import Positions
+from snowbridge_py.connectors.route_progress import RouteProgress
 from snowbridge_py.plugin import Message
 from snowbridge_py.support.logs import log
 
@@ -34,6 +35,8 @@ class Shared:
     turn_to_fetch: contextlib.AbstractAsyncContextManager[object]
     # Returns once the engine has taken the records. If it is cancelled first, they are never handed out.
     offer: Callable[["Shard", list[Record]], Awaitable[None]]
+    # Tells every shard what its routes have finished.
+    take_progress: Callable[[], None]
 
 
 class Shard:
@@ -56,6 +59,10 @@ class Shard:
     def awaits_acknowledgements(self) -> bool:
         return (self._at_end or self._stopped) and not (self._positions.all_finished or self.task.done())
 
+    @property
+    def progress(self) -> RouteProgress:
+        return self._positions.progress
+
     def hand_out(self, records: list[Record]) -> list[Message]:
         now, preserve_key, messages = time.time_ns(), self._shared.settings.preserve_key, []
         for record in records:
@@ -71,6 +78,9 @@ class Shard:
         if (position := self._positions.resume_after) is not None:
             self._written_up_to = str(position)
 
+    def finish_on(self, route: str, records: list[tuple[int, int]]) -> None:
+        self._positions.finish_on(route, records)
+
     def stop_reading(self) -> None:
         self._stopped = True
         if self._reading:
@@ -85,18 +95,21 @@ class Shard:
         if self.checkpoint.owned:
             with contextlib.suppress(ConditionFailedError):
                 finished = self._at_end and self._positions.all_finished
-                await self.checkpoint.release(self._written_up_to, finished=finished)
+                self._shared.take_progress()
+                await self.checkpoint.release(self._written_up_to, self.progress, finished=finished)
 
     async def _own(self) -> None:
         try:
             while not self._stopped and not await self.checkpoint.claim():  # noqa: ASYNC110
                 await asyncio.sleep(_LOOK_AGAIN_SECONDS)
+            self._positions.progress = self.checkpoint.noted_progress()
             if not (self._stopped or self.checkpoint.finished):
                 log.info("Kinesis shard claimed", extra={"fields": {"shard": self.id}})
                 self._reading = self._shared.background.start(self._read())
                 while not self._is_done():
                     await asyncio.sleep(_COMMIT_SECONDS)
-                    await self.checkpoint.commit(self._written_up_to)
+                    self._shared.take_progress()
+                    await self.checkpoint.commit(self._written_up_to, self.progress)
                     self._shared.background.notify()
             await self.release()
         except ConditionFailedError:

@@ -1,9 +1,11 @@
 import asyncio
 import contextlib
-from collections import defaultdict
+from collections.abc import Mapping, Set
 
 from snowbridge_py.connectors.aws import Aws
 from snowbridge_py.connectors.background import Background
+from snowbridge_py.connectors.positions import by_partition
+from snowbridge_py.connectors.route_progress import look_up
 from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Source
 
 from .group import Group
@@ -11,6 +13,9 @@ from .settings import KinesisSourceSettings
 from .shard import Shard, Shared
 from .stream import Record, Stream
 from .tables import open_tables
+
+# With the record's number and its sequence number.
+_Receipt = tuple[Shard, int, int]
 
 _JOIN_SECONDS = 30
 _RELEASE_SECONDS = 3.5
@@ -20,7 +25,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
     """Reads a stream, sharing its shards with other replicas through three DynamoDB tables."""
 
     settings_class = KinesisSourceSettings
-    is_divisible = True
+    is_divisible = keeps_route_progress = True
 
     def __init__(self, settings: KinesisSourceSettings) -> None:
         super().__init__(settings)
@@ -43,7 +48,14 @@ class KinesisSource(Source[KinesisSourceSettings]):
         limit = settings.max_concurrent_shards
         turns = asyncio.Semaphore(limit) if limit else contextlib.nullcontext()
         self._shared = Shared(
-            settings, self._group.client_id, stream, tables.checkpoints, self._background, turns, self._offer
+            settings,
+            self._group.client_id,
+            stream,
+            tables.checkpoints,
+            self._background,
+            turns,
+            self._offer,
+            self._take_progress,
         )
         self._background.start(self._take_part(await self._join()))
 
@@ -65,12 +77,12 @@ class KinesisSource(Source[KinesisSourceSettings]):
         for shard in self._shards.values():
             shard.stop_reading()
 
-    def ack(self, receipts: list[tuple[Shard, int, int]]) -> None:
-        by_shard: defaultdict[Shard, list[tuple[int, int]]] = defaultdict(list)
-        for shard, number, sequence_number in receipts:
-            by_shard[shard].append((number, sequence_number))
-        for shard, records in by_shard.items():
+    def ack(self, receipts: list[_Receipt]) -> None:
+        for shard, records in by_partition(receipts).items():
             shard.acknowledge(records)
+
+    def finished_before(self, receipts: list[_Receipt]) -> Mapping[str, Set[int]]:
+        return look_up(receipts)
 
     def prefetched(self) -> tuple[int, int]:
         sizes = [
@@ -87,6 +99,11 @@ class KinesisSource(Source[KinesisSourceSettings]):
         except TimeoutError:
             raise FatalError("DynamoDB does not answer, so some records may be read again") from None
         await self._aws.close()
+
+    def _take_progress(self) -> None:
+        for route, receipts in self.newly_finished().items():
+            for shard, records in by_partition(receipts).items():
+                shard.finish_on(route, records)
 
     async def _join(self) -> list[str]:
         try:

@@ -92,7 +92,7 @@ def test_checkpoints_that_it_must_not_use(daemon, put):
     daemon.run(source(checkpoint="progress"))
     assert "name another for" in daemon.run(source(url="in/other", checkpoint="progress")).cause
     state = daemon.folder / "progress" / "shard-0-of-1" / "state.json"
-    for text, error in [('{"format": 2}', "has format 2, which needs a newer"), ("{", "is damaged")]:
+    for text, error in [('{"format": 3}', "has format 3, which needs a newer"), ("{", "is damaged")]:
         state.write_text(text)
         assert error in daemon.run(source(checkpoint="progress")).cause
 

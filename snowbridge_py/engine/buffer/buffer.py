@@ -4,30 +4,31 @@ import asyncio
 import sqlite3
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from itertools import repeat
 from typing import TypeVar
 
 from msgspec import structs
 
 from snowbridge_py.config.top_level import BufferSettings
+from snowbridge_py.connectors.route_progress import by_part, look_up, spans_of
 from snowbridge_py.engine.acknowledgement import release
 from snowbridge_py.engine.budgets import Budget
 from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
 from snowbridge_py.engine.buffer.groups import Group
 from snowbridge_py.engine.buffer.parts import open_part
-from snowbridge_py.engine.buffer.store import Row, Totals
+from snowbridge_py.engine.buffer.rows import OpenRow, Row
+from snowbridge_py.engine.buffer.store import Totals
 from snowbridge_py.engine.tracking import TrackedBatch
 from snowbridge_py.plugin import MIB, Batch, FatalError, Messages, Oversized, Source
+from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.logs import RareWarnings, log
 from snowbridge_py.support.share import share
 
 T = TypeVar("T")
 
-# A crash repeats whole rows.
 _ROW_BYTES, _ROW_MESSAGES = MIB, 2000
 _ROWS_IN_COMMIT = 8
 _TIDY_SECONDS = 0.2
@@ -35,14 +36,10 @@ _IDLE_SECONDS = 2
 _DISK_ERRORS = (sqlite3.Error, OSError)
 
 
-@dataclass(eq=False, slots=True)
-class _OpenRow:
-    row: Row
-    unacknowledged: set[int]
-
-
 class Buffer(Source[BufferSettings]):
     """`submit` takes messages, and releases them once they are synced. `read` gives them back in that order."""
+
+    keeps_route_progress = True
 
     def __init__(self, settings: BufferSettings, route: str, budget: Budget, room: Changes) -> None:
         """`room` is notified when it may have more."""
@@ -57,7 +54,8 @@ class Buffer(Source[BufferSettings]):
         self._oldest_ns: int | None = None
         self._disk_is_full, self._write_error = False, ""
         self._queue: deque[tuple[TrackedBatch, Oversized | None]] = deque()
-        self._open_rows: set[_OpenRow] = set()
+        self._open_rows: set[OpenRow] = set()
+        self._with_unsaved_progress: set[OpenRow] = set()
         self._finished: list[Row] = []
         self._read_up_to = 0
         # The rows of the last commit, which a reader that keeps up need not fetch again.
@@ -145,24 +143,34 @@ class Buffer(Source[BufferSettings]):
         self._read_up_to = rows[-1][0].id if rows else last_id
         return self._as_batch(rows)
 
-    def ack(self, receipts: list[tuple[_OpenRow, int]]) -> None:
-        for opened, position in receipts:
-            opened.unacknowledged.remove(position)
-            if not opened.unacknowledged:
+    def ack(self, receipts: list[tuple[OpenRow, int]]) -> None:
+        for opened, positions in by_part(receipts).items():
+            opened.unacknowledged -= len(positions)
+            if opened.unacknowledged:
+                self._advance(opened, EVERY_ROUTE, positions)
+            else:
                 self._open_rows.remove(opened)
+                self._with_unsaved_progress.discard(opened)
                 self._finished.append(opened.row)
 
+    def finished_before(self, receipts: list[tuple[OpenRow, int]]) -> Mapping[str, Set[int]]:
+        return look_up(receipts)
+
     async def close(self) -> None:
-        """Rows lose the messages that were delivered, so that a clean stop repeats none."""
-        begun = [one for one in self._open_rows if len(one.unacknowledged) < one.row.messages]
+        """Rows lose the messages that were delivered, and note what each route has finished of the others."""
+        notes = self._new_notes()
+        begun = [one for one in self._open_rows if one.unacknowledged < one.row.messages]
 
         def finish() -> None:
             if self._finished:
                 self._store.delete(self._finished)
                 self._finished.clear()
             while begun:
-                self._store.keep_only(begun[-1].row, sorted(begun[-1].unacknowledged))
+                row, (kept, finished) = begun[-1].row, begun[-1].rest()
+                self._store.keep_only(row, kept)
+                notes[row.id] = row._replace(messages=len(kept)).note_of(finished)
                 begun.pop()
+            self._store.save_notes(notes)
 
         try:
             await self._change(finish)
@@ -204,8 +212,8 @@ class Buffer(Source[BufferSettings]):
         return batches, [Group.of(Messages.joined(parts), too_large) for parts, too_large in rows]
 
     async def _tidy(self, *, is_idle: bool) -> bool:
-        """Deletes what was delivered, and says whether there may be more space to give back."""
-        finished, self._finished = self._finished, []
+        """Deletes what was delivered, saves notes, and says whether there may be more space to give back."""
+        finished, self._finished, notes = self._finished, [], self._new_notes()
 
         def tidy() -> bool:
             try:
@@ -213,6 +221,7 @@ class Buffer(Source[BufferSettings]):
                 if finished:
                     self._store.delete(finished)
                     finished.clear()
+                self._store.save_notes(notes)
                 self._store.keep_ballast()
                 return self._store.shrink(is_urgent=self._disk_is_full or (is_idle and not self._store.totals.messages))
             except _DISK_ERRORS:
@@ -220,21 +229,35 @@ class Buffer(Source[BufferSettings]):
                 raise
 
         try:
-            return await self._change(tidy)
+            # If the run ends now, the work must still be done, since `close` knows nothing of it.
+            return await asyncio.shield(self._change(tidy))
         except _DISK_ERRORS as error:
             self._finished += finished
+            self._with_unsaved_progress |= {one for one in self._open_rows if one.row.id in notes}
             self._warnings.warn(f"The {self.name} cannot give space back: {_cause(error)}")
             return False
         finally:
             self._room.notify()
 
+    def _advance(self, opened: OpenRow, route: str, positions: list[int]) -> None:
+        opened.progress.add(route, spans_of(positions))
+        self._with_unsaved_progress.add(opened)
+
+    def _new_notes(self) -> dict[int, str]:
+        """By the id of each row whose progress has changed."""
+        for route, receipts in self.newly_finished().items():
+            for opened, positions in by_part(receipts).items():
+                self._advance(opened, route, positions)
+        changed, self._with_unsaved_progress = self._with_unsaved_progress, set()
+        return {opened.row.id: opened.note() for opened in changed}
+
     def _as_batch(self, rows: list[tuple[Row, Group | None]]) -> Batch:
-        parts, receipts, oversized = [], list[tuple[_OpenRow, int]](), []
+        parts, receipts, oversized = [], list[tuple[OpenRow, int]](), []
         for row, group in rows:
             if not group:
                 self._set_aside(row)
             else:
-                self._open_rows.add(opened := _OpenRow(row, set(range(row.messages))))
+                self._open_rows.add(opened := OpenRow(row))
                 if group.too_large:
                     oversized.append((structs.replace(group.messages()[0], receipt=(opened, 0)), group.too_large))
                 else:

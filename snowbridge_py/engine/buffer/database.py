@@ -13,7 +13,7 @@ from snowbridge_py import PRODUCT
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.folders import make_folders, sync_folder
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "buffer.sqlite"
 DAMAGED_FOLDER = "damaged"
 PART = re.compile(r"pipeline-([0-9]+)")
@@ -34,12 +34,19 @@ _PRAGMAS = (
     "temp_store=MEMORY",
 )
 # The totals spare the start a pass over all rows, and ids must not start again when the table is empty.
-_TABLES = f"""
+_TABLES = """
     BEGIN;
     CREATE TABLE groups (id INTEGER PRIMARY KEY, read_ns INTEGER, messages INTEGER, crc INTEGER, body BLOB);
     CREATE TABLE totals (owner TEXT, first_id INTEGER, last_id INTEGER, messages INTEGER, bytes INTEGER);
     INSERT INTO totals VALUES ('', 0, 0, 0, 0);
-    PRAGMA user_version={FORMAT_VERSION};
+    PRAGMA user_version=1;
+    COMMIT;
+"""
+# A table of their own lets a note change without its row being written again.
+_NOTES = """
+    BEGIN;
+    CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, note TEXT);
+    PRAGMA user_version=2;
     COMMIT;
 """
 
@@ -53,8 +60,15 @@ def connect(path: Path) -> sqlite3.Connection:
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
         raise FatalError(f"{path.parent} has format {version}, which needs a newer {PRODUCT}")
     if not version:
-        database.executescript(_TABLES)
+        database.executescript(_TABLES + _NOTES)
     return database
+
+
+def upgrade(database: sqlite3.Connection) -> None:
+    """It stands apart from `connect`, since a damaged file may need its repair first."""
+    if database.execute("PRAGMA user_version").fetchone()[0] == 1:
+        with database:
+            database.executescript(_NOTES)
 
 
 def is_damage(error: sqlite3.Error) -> bool:
@@ -62,7 +76,7 @@ def is_damage(error: sqlite3.Error) -> bool:
 
 
 def rebuilt(old: sqlite3.Connection, folder: Path, owner: str, first_id: int, last_id: int) -> sqlite3.Connection:
-    """A new file with the rows that can be read, under their ids. The old one goes to the folder for damage."""
+    """A new file with the readable rows, under their ids but without notes. The old one is kept as damaged."""
     make_folders(folder, 0o700)
     for leftover in folder.glob(f"{_NEW_FILE_NAME}*"):
         leftover.unlink()

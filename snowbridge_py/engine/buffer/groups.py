@@ -1,6 +1,6 @@
 """What one row of a buffer holds. A change to these classes needs a new FORMAT_VERSION in `database`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import msgspec
 
@@ -32,9 +32,8 @@ class Group(msgspec.Struct, array_like=True, gc=False):
             self.lines, self.sizes, self.read_ns, self.created_ns, self.transformed_ns, self.extras, self.format
         )
 
-    def only(self, positions: Iterable[int]) -> "Group":
-        messages = self.messages()
-        return Group.of(Messages.of([messages[at] for at in positions]), self.too_large)
+    def only(self, positions: Sequence[int]) -> "Group":
+        return Group.of(self.messages().only(positions), self.too_large)
 
 
 encode_group = msgspec.msgpack.Encoder().encode

@@ -63,8 +63,9 @@ def _move(giver: Store, taker: Store, most_bytes: int) -> bool:
     """Whether there were rows. A crash in the middle repeats a few of them, and loses none."""
     if not (rows := giver.with_repair(lambda: giver.read(0, most_bytes))):
         return False
-    if groups := [group for _, group in rows if group]:
-        taker.append(groups)
+    if whole := [(row, group) for row, group in rows if group]:
+        moved = zip(taker.append([group for _, group in whole]), whole, strict=True)
+        taker.save_notes({new.id: new.note_of(old.noted()) for new, (old, _) in moved if old.note})
     giver.delete([row for row, _ in rows])
     while giver.disk_is_full() and giver.shrink(is_urgent=True):
         pass

@@ -9,7 +9,7 @@ import shutil
 import sqlite3
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
@@ -23,24 +23,20 @@ from snowbridge_py.engine.buffer.database import (
     is_damage,
     make_private,
     rebuilt,
+    upgrade,
 )
 from snowbridge_py.engine.buffer.groups import Group, decode_group, encode_group
+from snowbridge_py.engine.buffer.rows import Row
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
 
-_ROWS = "SELECT id, messages, crc, CAST(body AS BLOB) FROM groups"
+_ROWS = "SELECT id, messages, crc, CAST(body AS BLOB), CAST(note AS BLOB) FROM groups LEFT JOIN notes USING (id)"
 # On a disk that is quite full, not even a delete works.
 _MOST_RESERVE_BYTES, _RESERVE_SHARE = 128 * MIB, 0.1
 _BALLAST_BYTES = 12 * MIB
 _SPARE_PAGES, _PAGES_AT_ONCE = 16 * MIB // PAGE_BYTES, 4 * MIB // PAGE_BYTES
-
-
-class Row(NamedTuple):
-    id: int
-    messages: int
-    bytes: int
 
 
 class Totals(NamedTuple):
@@ -115,13 +111,20 @@ class Store:
         with self._transaction():
             # As a parameter, since `sqlite3` keeps the last 128 statements, however long they are.
             ids = msgspec.json.encode([row.id for row in rows]).decode()
-            self._database.execute("DELETE FROM groups WHERE id IN (SELECT value FROM json_each(?))", [ids])
+            for table in ("groups", "notes"):
+                self._database.execute(f"DELETE FROM {table} WHERE id IN (SELECT value FROM json_each(?))", [ids])
             first_id, oldest_ns = self._first_row()
             self._save(totals := totals if oldest_ns else Totals(last_id))  # damage may have spoilt the counts
             self._database.execute("UPDATE totals SET first_id = ?", [first_id])
         self.totals, self._first_id, self.oldest_ns = totals, first_id, oldest_ns
 
+    def save_notes(self, by_id: Mapping[int, str]) -> None:
+        if by_id:
+            query = "INSERT OR REPLACE INTO notes SELECT CAST(key AS INTEGER), value FROM json_each(?)"
+            self._database.execute(query, [msgspec.json.encode(by_id).decode()])
+
     def keep_only(self, row: Row, positions: Sequence[int]) -> None:
+        """The row's note is then no longer valid."""
         for found, group in self.read(row.id - 1, 1):
             if group and found.id == row.id:
                 with self._transaction():
@@ -180,6 +183,7 @@ class Store:
             self._database.execute("UPDATE totals SET owner = ?", [self._owner])
 
     def _load(self) -> None:
+        upgrade(self._database)
         self._file = (self._folder / FILE_NAME).stat()
         self.totals = Totals(*self._database.execute("SELECT last_id, messages, bytes FROM totals").fetchone())
         self._first_id, self.oldest_ns = self._first_row()
@@ -200,12 +204,15 @@ class Store:
         self._database.execute("INSERT OR REPLACE INTO groups VALUES (?, ?, ?, ?, ?)", values)
         return len(body)
 
-    def _checked(self, row_id: int, messages: object, crc: object, body: bytes | None) -> tuple[Row, Group | None]:
+    def _checked(
+        self, row_id: int, messages: object, crc: object, body: bytes | None, note: bytes | None
+    ) -> tuple[Row, Group | None]:
         """A flipped bit passes SQLite's own checks."""
         body = body or b""
         if zlib.crc32(body) == crc:
             with contextlib.suppress(msgspec.DecodeError):
-                return Row(row_id, len((group := decode_group(body)).sizes), len(body)), group
+                group = decode_group(body)
+                return Row(row_id, len(group.sizes), len(body), (note or b"").decode(errors="replace")), group
         (folder := self._folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
         (folder / f"{time.time_ns()}-row-{row_id}.msgpack").write_bytes(body)
         return Row(row_id, messages if isinstance(messages, int) else 0, len(body)), None

@@ -1,0 +1,50 @@
+"""A row of a buffer, and how far its delivery has got. Each row has a note of its own, which moves with it."""
+
+from typing import NamedTuple
+
+from snowbridge_py.connectors.notes import Note, Spans, read_note, write_note
+from snowbridge_py.connectors.route_progress import RouteProgress, spans_of
+from snowbridge_py.plugin.source import EVERY_ROUTE
+
+_MOST_NOTE_BYTES = 16 * 1024
+
+
+class Row(NamedTuple):
+    id: int
+    messages: int
+    bytes: int
+    note: str = ""  # as it was read
+
+    def noted(self) -> Spans:
+        return read_note(self._anchor(), self.note).finished if self.note else {}
+
+    def note_of(self, finished: Spans) -> str:
+        return write_note(self._anchor(), Note(finished), _MOST_NOTE_BYTES)
+
+    def _anchor(self) -> str:
+        """No id is used twice, and a row changes only by losing messages."""
+        return f"{self.id} {self.messages}"
+
+
+class OpenRow:
+    """A row that has been read. A message's receipt is this object and the message's position in it."""
+
+    __slots__ = ("progress", "row", "unacknowledged")
+
+    def __init__(self, row: Row) -> None:
+        self.row, self.unacknowledged = row, row.messages
+        self.progress = RouteProgress(row.noted())
+
+    def note(self) -> str:
+        return self.row.note_of(self.progress.spans_from(0))
+
+    def rest(self) -> tuple[list[int], Spans]:
+        """The positions of the messages that some route still needs, and each route's progress among those alone."""
+        kept: list[int] = []
+        finished: dict[str, list[int]] = {}
+        for position in range(self.row.messages):
+            if (routes := self.progress.routes_that_finished(position)) != [EVERY_ROUTE]:
+                for route in routes:
+                    finished.setdefault(route, []).append(len(kept))
+                kept.append(position)
+        return kept, {route: spans_of(positions) for route, positions in finished.items()}
