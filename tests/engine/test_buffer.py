@@ -1,6 +1,7 @@
 """The buffer, through the real command."""
 
 import contextlib
+import http.client
 import json
 import re
 import resource
@@ -42,6 +43,14 @@ def to(receiver, **options):
 
 def only_source(*arguments, **options):
     return scripted(*arguments, **options).split("target {")[0]
+
+
+def size_of_spool(daemon):
+    total = 0
+    for path in (daemon.folder / "spool").glob("*"):
+        with contextlib.suppress(FileNotFoundError):  # the daemon has just deleted it
+            total += path.stat().st_size
+    return total
 
 
 @pytest.fixture
@@ -179,16 +188,39 @@ def test_space_is_given_back_while_it_runs(daemon, sink):
     process.stdin.write((b'"' + b"x" * 50_000 + b'"\n') * 1000)
     process.stdin.flush()
 
-    def size():
-        total = 0
-        for path in (daemon.folder / "spool").glob("*"):
-            with contextlib.suppress(FileNotFoundError):  # the daemon has just deleted it
-                total += path.stat().st_size
-        return total
-
-    wait_until(lambda: size() > 50_000_000)
+    wait_until(lambda: size_of_spool(daemon) > 50_000_000)
     sink.answer = lambda _: sink.requests.clear() or 200
-    wait_until(lambda: size() < 200_000)
+    wait_until(lambda: size_of_spool(daemon) < 200_000)
+
+
+@pytest.mark.parametrize(
+    ("max_bytes", "request_bytes"), [(20_000_000, 8300), (5_000_000, 5500), (40_000_000, 17_000), (20_000_000, 900_000)]
+)
+def test_the_folder_stays_near_its_limit(daemon, sink, max_bytes, request_bytes):
+    process = daemon.start(buffer(max_bytes=max_bytes) + to(sink) + block("source", "http", 'url = "127.0.0.1:0"'))
+    port, largest = wait_until(lambda: re.search(r"name=source port=(\d+)", process.log()))[1], 0
+    with contextlib.closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
+        while True:
+            connection.request("POST", "/", b"1" * request_bytes)
+            (response := connection.getresponse()).read()
+            largest = max(largest, size_of_spool(daemon))
+            if response.status == 503:
+                break
+    assert 0.85 * max_bytes < largest < 1.1 * max_bytes
+
+
+def test_a_file_that_is_over_a_lowered_limit_shrinks_with_its_backlog(daemon, sink):
+    process = daemon.start(buffer() + to(sink))
+    process.stdin.write((b'"' + b"x" * 50_000 + b'"\n') * 400)
+    process.stdin.flush()
+    wait_until(lambda: size_of_spool(daemon) > 20_000_000)
+    process.kill()
+    process.wait()
+    sink.answer = lambda request: (
+        sink.arrived.extend(json.loads(request.body)) or (200 if len(sink.arrived) < 300 else 503)
+    )
+    daemon.start(buffer(max_bytes=10_000_000) + to(sink))
+    wait_until(lambda: size_of_spool(daemon) < 11_000_000)
 
 
 def test_a_damaged_row_is_set_aside_and_the_rest_flows(daemon, sink, backlog):

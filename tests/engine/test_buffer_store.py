@@ -8,9 +8,10 @@ from tests.support.command import ROOT
 REPAIR = """
 import contextlib, os, pathlib, resource, signal, sqlite3, sys
 from snowbridge_py.engine.buffer.groups import Group
+from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Store
 signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
-store = Store(folder := pathlib.Path(sys.argv[1]), "buffer")
+store = Store(folder := pathlib.Path(sys.argv[1]), "buffer", Space(10**10))
 (folder / "pipeline-1").mkdir()
 for _ in range(90):
     store.append([Group(os.urandom(100_000) + b"\\n", [100_000], [1], [1], [0], [None], "tsv")])
@@ -24,9 +25,10 @@ print(store.repairs, len(store.read(0, 10**9)))
 DELETES = """
 import pathlib, psutil, sys
 from snowbridge_py.engine.buffer.groups import Group
+from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Store
 from tests.support.command import own_mb
-store, used = Store(pathlib.Path(sys.argv[1]), "buffer"), []
+store, used = Store(pathlib.Path(sys.argv[1]), "buffer", Space(10**10)), []
 for _ in range(50):
     store.delete(store.append([Group(b"a\\n", [1], [1], [1], [0], [None], "tsv")] * 3000))
     used.append(own_mb(psutil.Process()))

@@ -19,6 +19,7 @@ from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
 from snowbridge_py.engine.buffer.groups import Group
 from snowbridge_py.engine.buffer.parts import open_part
 from snowbridge_py.engine.buffer.rows import OpenRow, Row
+from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Totals
 from snowbridge_py.engine.tracking import TrackedBatch
 from snowbridge_py.plugin import MIB, Batch, FatalError, Messages, Oversized, Source
@@ -30,7 +31,6 @@ from snowbridge_py.support.share import share
 T = TypeVar("T")
 
 _ROW_BYTES, _ROW_MESSAGES = MIB, 2000
-_ROWS_IN_COMMIT = 8
 _TIDY_SECONDS = 0.2
 _IDLE_SECONDS = 2
 _DISK_ERRORS = (sqlite3.Error, OSError)
@@ -46,6 +46,8 @@ class Buffer(Source[BufferSettings]):
         super().__init__(settings)
         self.name = f"buffer of route {route}" if route else "buffer after the source"
         self.max_bytes = share.of(settings.max_bytes)
+        self._space = Space(self.max_bytes)
+        self.bytes = 0  # that count against the limit
         self._damaged_rows = self._repairs = 0
         self._budget, self._room = budget, room
         budget.buffer_has_room = self.has_room
@@ -69,10 +71,6 @@ class Buffer(Source[BufferSettings]):
         return max(self._totals.messages, 0)
 
     @property
-    def bytes(self) -> int:
-        return max(self._totals.bytes, 0)
-
-    @property
     def oldest_age_seconds(self) -> float:
         return max(time.time_ns() - self._oldest_ns, 0) / 10**9 if self._oldest_ns else 0
 
@@ -86,14 +84,15 @@ class Buffer(Source[BufferSettings]):
 
     @property
     def awaits_acknowledgements(self) -> bool:
-        return bool(self.disk_problem) or 2 * sum([one.row.bytes for one in self._open_rows]) > self.max_bytes
+        open_share = sum([one.row.bytes for one in self._open_rows]) / max(self._totals.bytes, 1)
+        return bool(self.disk_problem) or 2 * open_share * self.bytes > self.max_bytes
 
     def has_room(self, size: int = 0) -> bool:
-        return self._totals.bytes + size < self.max_bytes and not (self._disk_is_full or self._write_error)
+        return self.bytes + size < self.max_bytes and not (self._disk_is_full or self._write_error)
 
     async def open(self) -> None:
         try:
-            self._store = await self._in_thread(lambda: open_part(self.settings.folder, self.name))
+            self._store = await self._in_thread(lambda: open_part(self.settings.folder, self.name, self._space))
         except _DISK_ERRORS as error:
             raise FatalError(f"cannot take over a part of {self.settings.folder}: {_cause(error)}") from None
         await self._change(lambda: None)
@@ -203,7 +202,7 @@ class Buffer(Source[BufferSettings]):
         for batch, too_large in self._queue:
             size, length = size + batch.messages.data_bytes, length + batch.length
             if not rows or too_large or rows[-1][1] or size > _ROW_BYTES or length > _ROW_MESSAGES:
-                if len(rows) == _ROWS_IN_COMMIT:
+                if len(rows) >= max(self._space.commit_bytes // _ROW_BYTES, 1):
                     break
                 rows.append(([], too_large))
                 size, length = batch.messages.data_bytes, batch.length
@@ -278,7 +277,7 @@ class Buffer(Source[BufferSettings]):
             finally:
                 self._repairs = self._store.repairs
                 self._totals, self._oldest_ns = self._store.totals, self._store.oldest_ns
-                self._disk_is_full = self._store.disk_is_full()
+                self.bytes, self._disk_is_full = self._store.counted_bytes(), self._store.disk_is_full()
 
         return await self._in_thread(work_and_look)
 

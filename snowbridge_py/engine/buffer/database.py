@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.plugin import MIB, FatalError
+from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.folders import make_folders, sync_folder
 
 FORMAT_VERSION = 2
@@ -29,8 +29,6 @@ _PRAGMAS = (
     "synchronous=FULL",
     "fullfsync=ON",
     "secure_delete=OFF",
-    f"journal_size_limit={8 * MIB}",
-    f"wal_autocheckpoint={4 * MIB // PAGE_BYTES}",
     "temp_store=MEMORY",
 )
 # The totals spare the start a pass over all rows, and ids must not start again when the table is empty.
@@ -51,11 +49,11 @@ _NOTES = """
 """
 
 
-def connect(path: Path) -> sqlite3.Connection:
+def connect(path: Path, log_pages: int) -> sqlite3.Connection:
     """Raises FatalError and sqlite3.Error."""
     database = sqlite3.connect(path, timeout=0, isolation_level=None)
     database.execute("PRAGMA writable_schema=ON")  # or a file that has lost its end could not be read at all
-    for pragma in _PRAGMAS:
+    for pragma in (*_PRAGMAS, f"wal_autocheckpoint={log_pages}", f"journal_size_limit={2 * log_pages * PAGE_BYTES}"):
         database.execute(f"PRAGMA {pragma}")
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
         raise FatalError(f"{path.parent} has format {version}, which needs a newer {PRODUCT}")
@@ -75,12 +73,14 @@ def is_damage(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
 
 
-def rebuilt(old: sqlite3.Connection, folder: Path, owner: str, first_id: int, last_id: int) -> sqlite3.Connection:
+def rebuilt(
+    old: sqlite3.Connection, folder: Path, owner: str, first_id: int, last_id: int, log_pages: int
+) -> sqlite3.Connection:
     """A new file with the readable rows, under their ids but without notes. The old one is kept as damaged."""
     make_folders(folder, 0o700)
     for leftover in folder.glob(f"{_NEW_FILE_NAME}*"):
         leftover.unlink()
-    with contextlib.closing(connect(folder / _NEW_FILE_NAME)) as new:
+    with contextlib.closing(connect(folder / _NEW_FILE_NAME, log_pages)) as new:
         for row in _readable_rows(old, first_id, last_id):
             new.execute("INSERT OR IGNORE INTO groups VALUES (?, ?, ?, ?, ?)", row)
         sums = "(SELECT coalesce(sum(messages), 0), coalesce(sum(length(body)), 0) FROM groups)"
@@ -96,7 +96,7 @@ def rebuilt(old: sqlite3.Connection, folder: Path, owner: str, first_id: int, la
     (folder / f"{FILE_NAME}-wal").unlink(missing_ok=True)
     (folder / _NEW_FILE_NAME).replace(path)
     sync_folder(folder)
-    return connect(path)
+    return connect(path, log_pages)
 
 
 def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> Iterator[Any]:

@@ -4,6 +4,7 @@ import contextlib
 from pathlib import Path
 
 from snowbridge_py.engine.buffer.database import FILE_NAME, PART
+from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Store
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.logs import log
@@ -12,19 +13,19 @@ from snowbridge_py.support.share import share
 _BYTES_AT_ONCE = 8 * MIB
 
 
-def open_part(folder: Path, owner: str) -> Store:
+def open_part(folder: Path, owner: str, space: Space) -> Store:
     """Raises FatalError, sqlite3.Error and OSError.
 
     The first pipeline opens before the others start. If their number has changed, it divides the backlog anew, since
     each part may hold only its share of the limit.
     """
-    store = Store(_place(folder, share.index), owner)
+    store = Store(_place(folder, share.index), owner, space)
     names = (PART.fullmatch(file.parent.name) for file in folder.glob(f"pipeline-*/{FILE_NAME}"))
     found = {int(name[1]) for name in names if name} - {0}
     if not share.index and found != set(range(1, share.count)):
-        others = [Store(_place(folder, index), owner) for index in range(1, share.count)]
+        others = [Store(_place(folder, index), owner, space) for index in range(1, share.count)]
         for index in sorted(found - set(range(share.count))):
-            _take_over(_place(folder, index), owner, [store, *others])
+            _take_over(_place(folder, index), owner, space, [store, *others])
         _level([store, *others])
         for other in others:
             other.close()
@@ -39,8 +40,8 @@ def _size(store: Store) -> int:
     return store.totals.bytes
 
 
-def _take_over(place: Path, owner: str, stores: list[Store]) -> None:
-    if (left := Store(place, owner)).totals.messages:
+def _take_over(place: Path, owner: str, space: Space, stores: list[Store]) -> None:
+    if (left := Store(place, owner, space)).totals.messages:
         log.info(f"Taking over {place}", extra={"fields": {"messages": left.totals.messages}})
     while _move(left, min(stores, key=_size), _BYTES_AT_ONCE):
         pass

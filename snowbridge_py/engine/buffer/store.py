@@ -27,6 +27,7 @@ from snowbridge_py.engine.buffer.database import (
 )
 from snowbridge_py.engine.buffer.groups import Group, decode_group, encode_group
 from snowbridge_py.engine.buffer.rows import Row
+from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.logs import log
 
@@ -35,8 +36,7 @@ T = TypeVar("T")
 _ROWS = "SELECT id, messages, crc, CAST(body AS BLOB), CAST(note AS BLOB) FROM groups LEFT JOIN notes USING (id)"
 # On a disk that is quite full, not even a delete works.
 _MOST_RESERVE_BYTES, _RESERVE_SHARE = 128 * MIB, 0.1
-_BALLAST_BYTES = 12 * MIB
-_SPARE_PAGES, _PAGES_AT_ONCE = 16 * MIB // PAGE_BYTES, 4 * MIB // PAGE_BYTES
+_SPARE_PAGES = 16 * MIB // PAGE_BYTES
 
 
 class Totals(NamedTuple):
@@ -48,15 +48,16 @@ class Totals(NamedTuple):
 class Store:
     """Its methods raise sqlite3.Error or OSError, and then have changed nothing."""
 
-    def __init__(self, folder: Path, owner: str) -> None:
+    def __init__(self, folder: Path, owner: str, space: Space) -> None:
         """Raises FatalError. `owner` names the buffer's place, since another's messages have had other steps."""
-        self._folder, self._owner = folder, owner
+        self._folder, self._owner, self._space = folder, owner, space
         self.totals, self._first_id = Totals(), 0
         self.oldest_ns: int | None = None
-        self.repairs = 0
+        self.repairs = self._used_pages = 0
         try:
             make_private(folder)
-            self._database = connect(folder / FILE_NAME)
+            self._database = connect(folder / FILE_NAME, space.log_pages)
+            self.drop_ballast()  # one that a crash has left may be for another limit
             self._check_owner()
             self.with_repair(self._load)
         except OSError as error:
@@ -133,6 +134,14 @@ class Store:
                     self._save(totals)
                 self.totals = totals
 
+    def counted_bytes(self) -> int:
+        """What counts against the buffer's limit."""
+        with contextlib.suppress(sqlite3.Error):  # the next write meets the same error, and reports it
+            self._used_pages = self._one(
+                "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
+            )
+        return self._space.counted(max(self.totals.bytes, 0), self._used_pages)
+
     def disk_is_full(self) -> bool:
         try:
             total, _, free = shutil.disk_usage(self._folder)
@@ -142,13 +151,10 @@ class Store:
 
     def keep_ballast(self) -> None:
         """Others can fill the disk too. Giving this file up then lets us delete rows, and so free far more."""
-        ballast, is_wanted = (
-            self._folder / "ballast",
-            self.totals.bytes > 2 * _BALLAST_BYTES and not self.disk_is_full(),
-        )
-        if is_wanted and not ballast.exists():
-            ballast.write_bytes(os.urandom(_BALLAST_BYTES))  # which no file system can compress
-        elif self.totals.bytes < _BALLAST_BYTES:
+        ballast, size = self._folder / "ballast", self._space.ballast_bytes
+        if self.totals.bytes > 2 * size and not self.disk_is_full() and not ballast.exists():
+            ballast.write_bytes(os.urandom(size))  # which no file system can compress
+        elif self.totals.bytes < size:
             self.drop_ballast()
 
     def drop_ballast(self) -> None:
@@ -158,10 +164,12 @@ class Store:
         """Gives some unused space back, and says whether there may be more."""
         free, pages = self._one("PRAGMA freelist_count"), self._one("PRAGMA page_count")
         # A step moves rows from the end of the file, which is wasted while the backlog is large or flowing.
-        if not free or not (is_urgent or (free > _SPARE_PAGES and free > 0.75 * pages)):
+        is_mostly_free, is_too_large = free > _SPARE_PAGES and free > 0.75 * pages, self._space.is_exceeded_by(pages)
+        if not free or not (is_urgent or is_mostly_free or is_too_large):
             return False
-        self._database.executescript(f"PRAGMA incremental_vacuum({_PAGES_AT_ONCE})")  # `execute` frees one page
-        if free <= _PAGES_AT_ONCE:
+        at_once = self._space.log_pages
+        self._database.executescript(f"PRAGMA incremental_vacuum({at_once})")  # `execute` frees one page
+        if free <= at_once or is_too_large:  # only a checkpoint cuts the file
             self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return True
 
@@ -190,7 +198,8 @@ class Store:
 
     def _rebuild(self, problem: str) -> None:
         messages_before = self.totals.messages
-        self._database = rebuilt(self._database, self._folder, self._owner, self._first_id, self.totals.last_id)
+        ids = self._first_id, self.totals.last_id
+        self._database = rebuilt(self._database, self._folder, self._owner, *ids, self._space.log_pages)
         self._load()
         self.repairs += 1
         lost = {"fields": {"unreadable_messages": messages_before - self.totals.messages}}
