@@ -75,6 +75,8 @@ class Token:
         self.lanes: dict[str, Lane] = {}
         # By a lane's name in the source's note, the messages that it must not get again.
         self.finished_before: Mapping[str, Set[int]] = {}
+        # For messages that one route has abandoned and gets again: that route.
+        self.only_for: str | None = None
         self._receipts: list[Any] | dict[int, Any] = receipts
 
     @property

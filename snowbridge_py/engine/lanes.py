@@ -32,6 +32,8 @@ class Lanes:
 
     def enter(self, route: str, batch: TrackedBatch) -> TrackedBatch | None:
         """What that route, or the filter target, must still write of the batch."""
+        if batch.token.only_for not in (None, route):
+            return None
         if not (lane := batch.token.lanes.get(route)):
             return batch
         return batch._replace(token=lane).without(batch.token.finished_before.get(self._names.get(route, ""), set()))
@@ -52,6 +54,8 @@ class Lanes:
         token, origin = single.token, single.origins[0]
         if not token.acknowledger.source.keeps_route_progress:
             return single
+        if route and token.only_for not in (None, route):
+            return None
         if (lane := token.lanes.get(name)) is None:
             lane = token.lanes[name] = Lane(token.lanes[route] if route else token, name, is_for_failures=True)
         lane.failed.add(origin)

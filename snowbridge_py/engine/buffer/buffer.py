@@ -18,10 +18,13 @@ from snowbridge_py.engine.budgets import Budget
 from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
 from snowbridge_py.engine.buffer.groups import Group
 from snowbridge_py.engine.buffer.parts import open_part
+from snowbridge_py.engine.buffer.rereading import Rereading
 from snowbridge_py.engine.buffer.rows import OpenRow, Row
 from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Totals
-from snowbridge_py.engine.tracking import TrackedBatch
+from snowbridge_py.engine.reader import Outlet, Reader
+from snowbridge_py.engine.tracking import UNCHANGED, History, TrackedBatch
+from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plugin import MIB, Batch, FatalError, Messages, Oversized, Source
 from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.changes import Changes
@@ -65,6 +68,8 @@ class Buffer(Source[BufferSettings]):
         self._input_has_ended = False
         self._submitted, self._stored = Changes(), Changes()
         self._warnings = RareWarnings()
+        self.rereading = Rereading(self._fetch, budget)
+        self._rereaders: asyncio.Queue[Reader] = asyncio.Queue()
 
     @property
     def messages(self) -> int:
@@ -110,8 +115,22 @@ class Buffer(Source[BufferSettings]):
         self._input_has_ended = True
         self._stored.notify()
 
+    def reader(
+        self, outlet: Outlet, stop: Callable[[str], None], history: Callable[[], History] = lambda: UNCHANGED
+    ) -> Reader:
+        """It is called once. Messages that are given again go to the same outlet, even after the reader has ended."""
+        self._rereaders.put_nowait(Reader(self.rereading, self.rereading.leading_to(outlet), Reads(), stop, history))
+        return Reader(self, outlet, Reads(), stop, history)
+
     async def run(self) -> None:
-        """Until cancelled. Whatever arrives during one commit shares the next, so no timer is needed."""
+        """Until cancelled."""
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_writing())
+            rereader = await self._rereaders.get()
+            await rereader.run(self._room, asyncio.Event(), lambda: None)
+
+    async def _keep_writing(self) -> None:
+        """Whatever arrives during one commit shares the next, so no timer is needed."""
         clock = asyncio.get_running_loop().time
         written_at = tidied_at = clock()
         may_shrink = False
@@ -136,8 +155,7 @@ class Buffer(Source[BufferSettings]):
         try:
             rows = await self._change(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
         except _DISK_ERRORS as error:
-            self._warnings.warn(f"The {self.name} cannot be read: {_cause(error)}")
-            await asyncio.sleep(1)
+            await self._wait_after_read_error(error)
             return Batch([])
         self._read_up_to = rows[-1][0].id if rows else last_id
         return self._as_batch(rows)
@@ -178,6 +196,22 @@ class Buffer(Source[BufferSettings]):
                 f"The {self.name} keeps messages that were delivered, since it cannot be written: {_cause(error)}"
             )
         await self._in_thread(self._store.close)
+
+    async def _fetch(self, row: Row) -> Group | None:
+        """A row that has been read before."""
+        while True:
+            try:
+                found = await self._change(lambda: self._store.read(row.id - 1, 1))
+                break
+            except _DISK_ERRORS as error:
+                await self._wait_after_read_error(error)
+        if not (group := next((group for one, group in found if one.id == row.id), None)):
+            self._report_damage(row)
+        return group
+
+    async def _wait_after_read_error(self, error: Exception) -> None:
+        self._warnings.warn(f"The {self.name} cannot be read: {_cause(error)}")
+        await asyncio.sleep(1)
 
     async def _write(self) -> None:
         batches, groups = self._next_groups()
@@ -254,7 +288,8 @@ class Buffer(Source[BufferSettings]):
         parts, receipts, oversized = [], list[tuple[OpenRow, int]](), []
         for row, group in rows:
             if not group:
-                self._set_aside(row)
+                self._report_damage(row)
+                self._finished.append(row)
             else:
                 self._open_rows.add(opened := OpenRow(row))
                 if group.too_large:
@@ -264,9 +299,8 @@ class Buffer(Source[BufferSettings]):
                     receipts += zip(repeat(opened), range(row.messages))
         return Batch(Messages.joined(parts) if parts else [], oversized, receipts)
 
-    def _set_aside(self, row: Row) -> None:
+    def _report_damage(self, row: Row) -> None:
         self._damaged_rows += 1
-        self._finished.append(row)
         where = f"its bytes are in {self.settings.folder / DAMAGED_FOLDER}"
         log.error(f"Row {row.id} of the {self.name} is damaged, so its messages are not delivered; {where}")
 

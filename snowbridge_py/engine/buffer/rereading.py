@@ -1,0 +1,92 @@
+"""Reads again, while the daemon runs, the messages that a destination has taken from a buffer and then abandoned.
+
+The destination's holds stay until the new delivery is stored. So the buffer neither deletes the messages nor notes
+them as finished, and a crash meanwhile loses nothing.
+"""
+
+from collections import Counter, deque
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from snowbridge_py.engine.acknowledgement import Lane, Origins, Token, release
+from snowbridge_py.engine.budgets import Budget
+from snowbridge_py.engine.buffer.groups import Group
+from snowbridge_py.engine.buffer.rows import OpenRow, Row
+from snowbridge_py.engine.reader import Outlet
+from snowbridge_py.engine.tracking import TrackedBatch
+from snowbridge_py.plugin import Batch, NoSettings, Source
+from snowbridge_py.support.changes import Changes
+
+
+class Abandoned(NamedTuple):
+    """One message, and its receipt when it is read again. It begins as the buffer's own receipts do."""
+
+    opened: OpenRow
+    position: int
+    token: Token
+    origin: int
+    holds: int
+
+
+class Rereading(Source[NoSettings]):
+    # It stores no note, but only a source with lanes can have routes left out.
+    keeps_route_progress = True
+
+    def __init__(self, fetch: Callable[[Row], Awaitable[Group | None]], budget: Budget) -> None:
+        """`fetch` gives None for a row that is lost. `budget` counts what waits as staged, so that the run goes on."""
+        super().__init__(NoSettings())
+        self._fetch, self._budget = fetch, budget
+        # Each list is of one row and one token.
+        self._queue: deque[list[Abandoned]] = deque()
+        self._arrivals = Changes()
+
+    def add(self, token: Token, origins: Origins) -> None:
+        holds, by_row = Counter(sorted(origins)), dict[OpenRow, list[Abandoned]]()
+        for (origin, count), (opened, position, *_) in zip(holds.items(), token.receipts_of(holds), strict=True):
+            by_row.setdefault(opened, []).append(Abandoned(opened, position, token, origin, count))
+        self._queue += by_row.values()
+        self._budget.staged += len(holds)
+        self._arrivals.notify()
+
+    def leading_to(self, outlet: Outlet) -> Outlet:
+        def submit(batch: TrackedBatch) -> None:
+            _narrow(batch.token)
+            outlet.submit(batch)
+
+        return replace(outlet, submit=submit)
+
+    async def read(self) -> Batch:
+        await self._arrivals.until(lambda: self._queue)
+        group = await self._fetch(self._queue[0][0].opened.row)
+        abandoned = self._queue.popleft()
+        self._budget.staged -= len(abandoned)
+        self._budget.remove([])
+        if not group:
+            self.ack(abandoned)
+            return Batch([])
+        if group.too_large:
+            return Batch([], [(structs.replace(group.messages()[0], receipt=abandoned[0]), group.too_large)])
+        return Batch(group.messages().only([one.position for one in abandoned]), receipts=list(abandoned))
+
+    def ack(self, receipts: list[Abandoned]) -> None:
+        by_token: dict[Token, list[int]] = {}
+        for one in receipts:
+            by_token.setdefault(one.token, []).extend([one.origin] * one.holds)
+        release(by_token.items())
+
+
+def _narrow(token: Token) -> None:
+    """Keeps the new delivery to the route that abandoned the messages, and from making their failure records again."""
+    abandoned: list[Abandoned] = token.receipts_of(token.whole)
+    holder = abandoned[0].token
+    lanes = holder.root.lanes
+    route_lane = holder.parent if isinstance(holder, Lane) and holder.is_for_failures else holder
+    token.only_for = next((route for route, lane in lanes.items() if lane is route_lane), None)
+    token.finished_before = {
+        lane.name: {at for at, one in enumerate(abandoned) if one.origin in lane.failed}
+        for lane in lanes.values()
+        if lane.is_for_failures and lane is not holder
+    }
