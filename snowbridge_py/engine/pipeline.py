@@ -23,7 +23,7 @@ from snowbridge_py.engine.unpacking import Unpacker, needs_unpacking
 from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
-from snowbridge_py.monitoring.counters import Counters, Reads, Tally
+from snowbridge_py.monitoring.counters import Counters, Tally
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import FatalError, Flow, LocalSource, PushSource, Target, Transform
 from snowbridge_py.support.errors import describe_safely
@@ -196,7 +196,7 @@ class Pipeline:
         if buffer := self._buffers.get(AFTER_SOURCE):
             own_buffers = [route.target for route in self.config.routes if route.buffer]
             await self._until_open([target for target in self.config.targets if target not in own_buffers])
-            await self._read(Reader(buffer, self._unpacker.as_outlet(), Reads(), self.stop))
+            await self._read(buffer.reader(self._unpacker.as_outlet(), self.stop))
         await asyncio.wait([reading])
         await self.budgets.changes.until(lambda: not self.budgets.before_routes)
         self._router.end_input()
@@ -216,7 +216,7 @@ class Pipeline:
             self._router.refuse,
             lambda: self.budgets.before_target[name].has_room(),
         )
-        await self._read(Reader(self._buffers[name], outlet, Reads(), self.stop, history))
+        await self._read(self._buffers[name].reader(outlet, self.stop, history))
         self.destinations[name].end_input()
 
     async def _rest_is_buffered(self, reading: asyncio.Task[None]) -> None:
