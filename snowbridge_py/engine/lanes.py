@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from snowbridge_py.config.model import Config
 from snowbridge_py.engine.acknowledgement import Lane, Token
-from snowbridge_py.engine.destinations import FILTERED
+from snowbridge_py.engine.delivery.destinations import FILTERED
 from snowbridge_py.engine.tracking import TrackedBatch
 from snowbridge_py.plugin import Failure, Oversized
 
