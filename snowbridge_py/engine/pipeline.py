@@ -145,6 +145,8 @@ class Pipeline:
             raise FatalError(problem)
         self.monitor.flow_begins()
         await self._flow(can_wait)
+        if self._leaves_a_job_unfinished():
+            self.stop("Some of the input is not written")
 
     async def open_step(self, step: Step) -> None:
         await self.plugins.open(step.transform, f"step {step.name}{step.of_route}")
@@ -246,9 +248,12 @@ class Pipeline:
 
         await _wait_while(is_busy, seconds)
 
+    def _leaves_a_job_unfinished(self) -> bool:
+        return isinstance(self.config.source, LocalSource) and bool(self.counters.reads.open)
+
     def _can_come_again(self) -> bool:
         """Whether a message that is past the source, or past the buffer after it, is delivered again if unwritten."""
-        return AFTER_SOURCE in self._buffers or not isinstance(self.config.source, LocalSource)
+        return AFTER_SOURCE in self._buffers or self.config.source.delivers_again
 
     def _pool_for(self, step: Transform[Any], on_outage: Callable[[str], None]) -> Pool:
         plan, config = ChainPlan([StepPlan(type(step), step.settings, 1)]), self.config
@@ -284,7 +289,7 @@ class Pipeline:
         await asyncio.sleep(seconds - last_seconds)
         await self._end_writes(last_seconds)
         log.warning("Shutdown timed out")
-        if isinstance(self.config.source, LocalSource) and self.counters.reads.open:
+        if self._leaves_a_job_unfinished():
             self.stop(f"The drain did not finish in {seconds} s")
         work.cancel()
 

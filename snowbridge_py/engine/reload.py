@@ -6,7 +6,7 @@ what cannot be moved. Then the chain pauses, and all changes at once.
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -73,25 +73,49 @@ class Reload:
     async def _take_over(self, pool: Pool | None) -> None:
         pipeline, slices = self._pipeline, self._pipeline.slices
         leaving = pipeline.destinations.replaced_by(self._new)
-        to_empty = self._to_empty(leaving)
+        archives = self._buffered_archives(leaving)
+        to_drain = [one for one in leaving.values() if isinstance(one, StagedDestination) and one not in archives]
+        to_empty = [one for one in self._to_empty(leaving) if one not in archives]
         # All routes pause for the drain, so it does not begin while it is sure to take long.
-        await self._wait_for(lambda: [one for one in to_empty if one.is_failing])
-        await self._agree(self._new)
-        async with self._without_a_changed_source(leaving):
-            with self._paused(leaving):
-                with contextlib.suppress(TimeoutError):
-                    await self._until(lambda: not slices.is_running, _LAST_SLICES_SECONDS)
-                slices.is_frozen = True  # one that ends late must not reach a route that has been drained
-                await self._drain(leaving, to_empty)
-                async with self._with_a_changed_source():
-                    await self._agree(self._new)
-                # Nothing fails from here on.
-                await pipeline.destinations.retire(leaving)
-                for one in to_empty:
-                    one.fail_the_parked()
-                pipeline.adopt(self._new, pool)
+        await self._wait_for(lambda: [one for one in (*to_drain, *to_empty) if one.is_failing])
+        with _free_again(leaving.values()):
+            await self._finish_files(archives)
+            await self._agree(self._new)
+            async with self._without_a_changed_source(leaving):
+                with self._paused():
+                    with contextlib.suppress(TimeoutError):
+                        await self._until(lambda: not slices.is_running, _LAST_SLICES_SECONDS)
+                    slices.is_frozen = True  # one that ends late must not reach a route that has been drained
+                    await self._drain(to_drain, to_empty)
+                    async with self._with_a_changed_source():
+                        await self._agree(self._new)
+                    # Nothing fails from here on.
+                    await pipeline.destinations.retire(leaving)
+                    for archive in archives:
+                        archive.give_back_to_the_buffer()
+                    for one in to_empty:
+                        one.fail_the_parked()
+                    pipeline.adopt(self._new, pool)
         for name in sorted({route.name for route in self._old.routes} - {route.name for route in self._new.routes}):
             log.info(f'The route "{name}" is removed')
+
+    def _buffered_archives(self, leaving: Mapping[str, Destination]) -> list[StagedDestination]:
+        """Those that need not drain, since a buffer can give their messages to their successors."""
+        removed = {route.name for route in self._old.routes} - {route.name for route in self._new.routes}
+        buffered = [name for name in leaving.keys() - removed if self._pipeline.destinations.is_behind_a_buffer(name)]
+        return [one for name in buffered if isinstance(one := leaving[name], StagedDestination)]
+
+    async def _finish_files(self, archives: list[StagedDestination]) -> None:
+        """A file that is cut off may be stored and still come again, so a healthy archive gets time. Nothing pauses."""
+
+        def are_done() -> bool:
+            for one in archives:
+                one.is_held = True
+                one.finish_soon()
+            return not any(one.has_write_under_way for one in archives)
+
+        with contextlib.suppress(TimeoutError):
+            await self._until(are_done, self._old.settings.engine.shutdown_timeout_seconds)
 
     def _to_empty(self, leaving: Mapping[str, Destination]) -> list[Destination]:
         """Those whose messages can go to no successor.
@@ -113,9 +137,9 @@ class Reload:
         pairs = (self._old, old), (self._new, new)
         return [one for name, one in leaving.items() if one.target.discards or has_no_successor(name)]
 
-    async def _drain(self, leaving: Mapping[str, Destination], to_empty: list[Destination]) -> None:
+    async def _drain(self, archives: list[StagedDestination], to_empty: list[Destination]) -> None:
         """An archive no longer has the messages in its open files, so those are finished."""
-        staged = [one for one in leaving.values() if isinstance(one, StagedDestination) and one not in to_empty]
+        staged = [one for one in archives if one not in to_empty]
         for one in staged:
             one.is_held = True
         await self._wait_for(
@@ -129,7 +153,7 @@ class Reload:
             raise FatalError(f"the {unfinished()[0].status.name} did not drain in {seconds} s; {_ADVICE}") from None
 
     @contextlib.contextmanager
-    def _paused(self, leaving: Mapping[str, Destination]) -> Iterator[None]:
+    def _paused(self) -> Iterator[None]:
         pipeline = self._pipeline
         pipeline.slices.is_paused = pipeline.is_draining_for_a_reload = True
         try:
@@ -137,9 +161,6 @@ class Reload:
         finally:
             pipeline.slices.is_paused = pipeline.slices.is_frozen = pipeline.is_draining_for_a_reload = False
             pipeline.budgets.changes.notify()
-            for one in leaving.values():
-                one.is_held = False
-                one.changes.notify()
 
     @contextlib.asynccontextmanager
     async def _without_a_changed_source(self, leaving: Mapping[str, Destination]) -> AsyncIterator[None]:
@@ -151,9 +172,13 @@ class Reload:
         if intake.has_ended:
             raise FatalError("the input has ended")
 
+        destinations = pipeline.destinations.values()
+
         def is_done_or_stuck() -> bool:
             is_stuck = any(one.is_failing for one in leaving.values())
-            return not intake.is_reading and (is_stuck or not pipeline.counters.reads.open)
+            has_only_parked = not pipeline.budgets.before_routes and all(one.is_drained for one in destinations)
+            is_done = not pipeline.counters.reads.open or (has_only_parked and not self._old.buffers)
+            return not intake.is_reading and (is_stuck or is_done)
 
         intake.interrupt()
         try:
@@ -208,3 +233,14 @@ class Reload:
                 await asyncio.sleep(_LOOK_SECONDS)
         if self._pipeline.stopping.is_set():
             raise FatalError("the daemon is stopping")
+
+
+@contextlib.contextmanager
+def _free_again(destinations: Iterable[Destination]) -> Iterator[None]:
+    """After a reload that is refused, those that were held must write again."""
+    try:
+        yield
+    finally:
+        for one in destinations:
+            one.is_held = False
+            one.changes.notify()

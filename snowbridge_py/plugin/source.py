@@ -44,6 +44,11 @@ class Source(Plugin[SettingsT]):
         """Whether it cannot go on until what was read is acknowledged. Open files are then finished at once."""
         return False
 
+    @property
+    def delivers_again(self) -> bool:
+        """Whether the next run gets what this one leaves unacknowledged."""
+        return True
+
     @abstractmethod
     async def read(self) -> Batch | None:
         """Wait for messages and return all that are ready, or None at the end of the input.
@@ -68,12 +73,16 @@ class Source(Plugin[SettingsT]):
 
 
 class LocalSource(Source[SettingsT]):
-    """The input of a one-off job on this machine. It never delivers a message again.
+    """The input of a one-off job on this machine.
 
-    So a run that leaves one unwritten has failed, and a local file is a sane default home for failure records.
+    A run that leaves a message unwritten has failed, and a local file is a sane default home for failure records.
     """
 
     is_stream = False
+
+    @property
+    def delivers_again(self) -> bool:
+        return False
 
 
 @dataclass(frozen=True)

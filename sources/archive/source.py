@@ -27,6 +27,10 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
     settings_class = ArchiveSourceSettings
     is_divisible = True
 
+    @property
+    def delivers_again(self) -> bool:
+        return bool(self.settings.checkpoint)
+
     def folder_url(self) -> str:
         return self.settings.url.absolute
 

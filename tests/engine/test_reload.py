@@ -1,11 +1,13 @@
 import http.client
 import itertools
 import json
+import shutil
 import signal
 import threading
 import time
 from pathlib import Path
 
+import duckdb
 import psutil
 import pytest
 
@@ -421,3 +423,53 @@ def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
     # A thread's first reload adds up to 4 MB, once. Configs that stayed alive would add 70.
     assert megabytes_after < megabytes + 10, samples
     assert all(after <= before + 1 for before, after in zip(counts, counts_after, strict=True)), samples
+
+
+def test_a_parked_message_of_a_removed_route_goes_to_the_failure_target(daemon, receiver):
+    receiver.answer = lambda request: 500
+    running = Running(daemon, (staying := route("kept", DATA_ONLY) + PROBES) + route("gone", http_target(receiver.url)))
+    running.through(b"1")
+    wait_until(lambda: 'route_suspects{route="gone"} 1' in probe(running.process, "/metrics")[1])
+    assert "Reloaded" in running.reload(staying)
+    assert [record["data"]["payload"] for record in running.finish().failures] == ["1"]
+
+
+@pytest.mark.parametrize("place", ["in the route", "after the source"])
+@pytest.mark.parametrize("trouble", ["url", "registry"])
+def test_a_buffered_archive_in_trouble_is_named_and_mended_without_a_pause(daemon, place, trouble):
+    source = block("source", "http", hcl(url=f"127.0.0.1:{(port := free_port())}", ack_timeout_ms=2000)) + PROBES
+    (daemon.folder / "resolver.json").write_text(resolver_file(f"http://127.0.0.1:{free_port()}"))
+    put_schema(daemon.folder / "iglu", "com.shop/item", {"type": "string"})
+    buffer, mended = 'buffer { path = "spool" }\n', {"url": "lake", "schemas_path": "iglu"}
+    broken = {"url": "lake", "resolver_path": "resolver.json"} if trouble == "registry" else mended | {"url": "old"}
+
+    def config(options):
+        archive = block("target", "archive", hcl(format="parquet", max_file_seconds=1, **options))
+        lake = route("lake", archive, extra=buffer * (place == "in the route"))
+        return source + buffer * (place == "after the source") + lake + route("out", file_target("out"))
+
+    sent = []
+
+    def send():
+        required = {"collector_tstamp": "2026-01-02 03:04:05", "v_collector": "c", "v_etl": "e"}
+        sent.append(f"{len(sent):04}")
+        assert post_to(port, line(event_id=sent[-1], unstruct_event=entity("com.shop/item", "x"), **required)) == 202
+
+    running = Running(daemon, config(broken))
+    wait_until(lambda: "name=source" in running.process.log())
+    if trouble == "url":
+        shutil.rmtree(daemon.folder / "old")
+        (daemon.folder / "old").touch()
+    named = (200, "flowing: into a buffer, since the target of route lake keeps failing")
+    wait_until(lambda: send() or ((ready := probe(running.process, "/ready"))[1].startswith(named[1]) and ready))
+    time.sleep(1)
+    status, text = probe(running.process, "/ready")
+    assert (status, text[: len(named[1])]) == named
+    (daemon.folder / "config.hcl").write_text(config(mended) + FAILURE_FILE)
+    running.process.send_signal(signal.SIGHUP)
+    assert "Reloaded" in wait_until(lambda: send() or running.outcomes())[0]
+    wait_until(lambda: f'outcome="kept",route="lake"}} {len(sent)}' in probe(running.process, "/metrics")[1])
+    running.process.terminate()
+    assert running.finish().totals["buffered"] == 0
+    rows = duckdb.sql(f"SELECT event_id FROM '{daemon.folder}/lake/**/*.parquet' ORDER BY 1").fetchall()
+    assert ([row[0] for row in rows], len(read_lines(daemon.folder / "out"))) == (sent, len(sent))

@@ -67,6 +67,9 @@ class Destinations(Mapping[str, Destination]):
         targets = {name: wanted.target for name, wanted in self._wanted(config).items()}
         return {name: one for name, one in self.items() if targets.get(name) is not one.target}
 
+    def is_behind_a_buffer(self, name: str) -> bool:
+        return name in self._buffers or AFTER_SOURCE in self._buffers
+
     async def retire(self, leaving: Mapping[str, Destination]) -> None:
         """They go on taking messages, for `adopt` to move."""
         for one in leaving.values():
@@ -74,7 +77,7 @@ class Destinations(Mapping[str, Destination]):
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WRITE_SECONDS):
                 for one in leaving.values():
-                    await one.changes.until(lambda: not one.is_writing)  # noqa: B023
+                    await one.changes.until(lambda: not one.has_write_under_way)  # noqa: B023
         for task in (tasks := [self._running.pop(one) for one in leaving.values()]):
             task.cancel()
         if tasks:

@@ -9,6 +9,7 @@ from typing import Any
 from snowbridge_py.engine.acknowledgement import Origins, Token, release
 from snowbridge_py.engine.delivery.destination import LOOK_SECONDS, Destination, Surroundings
 from snowbridge_py.engine.delivery.parts import Part
+from snowbridge_py.engine.redelivery import give_again
 from snowbridge_py.engine.tracking import TrackedBatch, length_of
 from snowbridge_py.plugin import Failure, FatalError, Messages, Retry, StagedTarget, Window
 from snowbridge_py.plugin.outcomes import RetryClass
@@ -54,6 +55,14 @@ class StagedDestination(Destination):
     def finish_soon(self) -> None:
         if self._open:
             self._open.began_at = float("-inf")
+
+    def give_back_to_the_buffer(self) -> None:
+        """Once `run` has ended. Its windows no longer have their messages, but the buffer before it does."""
+        self._abandon_writes()
+        waiting, windows = self._take_waiting(), [*self._finished, *filter(None, [self._open])]
+        give_again([hold for one in windows for hold in one.holds] + [(one.token, one.origins) for one in waiting])
+        self._budget.staged -= sum(one.messages for one in windows)
+        self._budget.remove(waiting)
 
     async def run(self) -> None:
         try:
