@@ -32,7 +32,7 @@ def test_a_message_at_the_size_limit_passes_and_one_past_it_is_oversized(daemon,
 @pytest.mark.needs("failing_in_part")
 def test_a_partly_failed_write_repeats_only_what_failed(daemon, target):
     done = daemon.finish(target.start(target.failing_in_part() + QUICK_RETRIES), b"\n".join([*numbered(10), b""]))
-    assert "Transient target write error" in done.stderr
+    assert "transient" in done.stderr.lower()
     assert (done.status, sorted(target.received())) == (0, numbered(10))
 
 

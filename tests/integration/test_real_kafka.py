@@ -111,10 +111,12 @@ def test_a_token_for_msk_is_offered_to_the_broker(daemon, real_kafka):
     assert "invalid_token" in done.cause
 
 
-def test_only_what_the_topic_refuses_alone_is_oversized(daemon, real_kafka):
+@pytest.mark.parametrize("batching", [{}, {"max_batch_messages": 1}], ids=["large writes", "writes that get mixed"])
+def test_only_what_the_topic_refuses_alone_is_oversized(daemon, real_kafka, batching):
     topic = real_kafka.new_topic(1, **{"max.message.bytes": "2000"})
     messages = [b"%500d" % number for number in range(300)]
-    done = daemon.run(real_kafka.target(topic) + FAILURE_FILE, b"\n".join([*messages, b"x" * 2000, b""]))
+    config = real_kafka.target(topic, batching=batching) + FAILURE_FILE
+    done = daemon.run(config, b"\n".join([*messages, b"x" * 2000, b""]))
     assert [record["data"]["failure"]["actualSizeBytes"] for record in done.failures] == [2000]
     assert sorted(record.value() for record in real_kafka.records(topic)) == messages
 

@@ -18,7 +18,7 @@ def test_a_pipe_that_nobody_reads_cannot_hold_up_the_exit(daemon):
     process = daemon.start(source + "engine { shutdown_timeout_seconds = 1 }", stdout=subprocess.PIPE)
     wait_until(lambda: (journal := daemon.folder / "journal").exists() and journal.read_text().count("read") >= 20)
     process.terminate()
-    assert process.wait(60) == 1
+    assert process.wait(60) == 0  # the source delivers the rest again
 
 
 def test_data_and_records_never_share_a_line(daemon):
