@@ -38,6 +38,10 @@ class Feed:
     def __init__(self, folder, stack):
         self.environment = {}
 
+    def put_singly(self, numbers):
+        """Each in a source message of its own, which is the unit of a route's progress."""
+        self.put(numbers)
+
     def restarted(self):
         """A peer that keeps its data in memory stays up, and its proxy goes down."""
         return self.proxy.down()
@@ -229,6 +233,10 @@ class Buffered(Collector):
 
     faults = FAULTS + BUFFER_FAULTS
     has_lagging_routes = True
+
+    def put_singly(self, numbers):
+        for number in numbers:
+            self.put([number])
 
     def targets(self, http):
         return 'buffer { path = "spool" }\n' + route("http", http, extra='buffer { path = "own-spool" }\n')

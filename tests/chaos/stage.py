@@ -73,7 +73,8 @@ class Stage:
 
     def put_more(self, most=None):
         count = min(self._at_once, most or self._at_once)
-        self.feed.put(range(self.sent, self.sent + count))
+        put = self.feed.put if self.is_impatient else self.feed.put_singly
+        put(range(self.sent, self.sent + count))
         self.sent += count
 
     @contextlib.contextmanager
