@@ -1,11 +1,15 @@
-"""What the release ce4845c stored must open in every later one. It wrote the files here; never change them."""
+"""What a release stored must open in every later one. Never change the files here.
+
+The release fa19f92 wrote those of the buffer and the backfill, and ce4845c the others.
+"""
 
 import json
+import tarfile
 from pathlib import Path
 
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, lines_once, wait_until
+from tests.support.command import DATA_ONLY, FAILURE_FILE, block, hcl, lines_once, wait_until
 from tests.support.events import line
 
 HERE = Path(__file__).parent
@@ -40,3 +44,25 @@ def test_a_start_at_latest_keeps_its_time(daemon, moto):
     call = wait_until(lambda: moto.calls("GetShardIterator"))[0]
     assert call["ShardIteratorType"] == "AT_TIMESTAMP"
     assert call["Timestamp"] == pytest.approx(int(checkpoint["LatestSince"]["N"]) / 10**9, abs=1)
+
+
+def test_a_buffer_of_format_1_is_delivered_whole(daemon):
+    """A stop had cut its first row, and a kill left its second in the log."""
+    with tarfile.open(HERE / "buffer-killed.tar.gz") as archive:
+        (daemon.folder / "spool").mkdir()
+        for member in archive:
+            (daemon.folder / member.name).write_bytes(archive.extractfile(member).read())
+    runs = [daemon.run('buffer { path = "spool" }\n' + DATA_ONLY) for _ in range(2)]
+    assert [(done.status, list(map(int, done.lines))) for done in runs] == [(0, list(range(100, 400))), (0, [])]
+
+
+def test_a_backfill_checkpoint_of_format_1_is_resumed(daemon):
+    (objects := daemon.folder / "in").mkdir()
+    (objects / "a").write_bytes(b"-1\n")
+    (objects / "b").write_bytes(b"".join(b"%1000d\n" % number for number in range(3000)))
+    state = (HERE / "backfill-state.json").read_text().replace("<url>", str(objects))
+    (folder := daemon.folder / "progress" / "shard-0-of-1").mkdir(parents=True)
+    (folder / "state.json").write_text(state)
+    done = daemon.run(block("source", "archive", hcl(url="in", checkpoint="progress")) + DATA_ONLY)
+    (written,) = json.loads(state)["lines"].values()
+    assert (done.status, list(map(int, done.lines))) == (0, list(range(written, 3000)))

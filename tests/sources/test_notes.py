@@ -46,7 +46,8 @@ def test_a_cut_or_damaged_note_says_nothing_new():
         text = write_note("here", note := random_note(rng), 10**6)
         for at in [*rng.sample(range(len(text)), 20), *range(len(text) - 12, len(text))]:
             other = rng.choice("AZaz09+/=\0é\ud800 ")
-            for damaged in (text[:at], text[:at] + other + text[at + 1 :], text[:at] + text[at + 1 :]):
+            assert read_note("here", text[:at]) == Note({})
+            for damaged in (text[:at] + other + text[at + 1 :], text[:at] + text[at + 1 :]):
                 assert read_note("here", damaged) in (note, Note({}))
 
 

@@ -52,8 +52,8 @@ def _jars():
 
 
 class RealKafka(Kafka):
-    def __init__(self, folder):
-        self._folder = folder
+    def __init__(self, folder, more_properties=""):
+        self._folder, self._more_properties = folder, more_properties
         self.certificates = Certificates(folder)
         self.sasl_address, self.tls_address = (f"127.0.0.1:{free_port()}" for _ in range(2))
         self.plain_port = free_port()
@@ -72,6 +72,7 @@ class RealKafka(Kafka):
                 user=USER,
                 password=PASSWORD,
             )
+            + self._more_properties
         )
         users = [f"--add-scram=SCRAM-SHA-{bits}=[name={USER},password={PASSWORD}]" for bits in (256, 512)]
         formatting = self._java("kafka.tools.StorageTool", "format", "-t", "A" * 21 + "g", "-c", self._settings, *users)
