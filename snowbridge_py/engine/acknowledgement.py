@@ -121,7 +121,7 @@ class Lane(Token):
         # A route also finishes the messages that it never gets, but a lane of failure records only those in `failed`.
         self.is_for_failures = is_for_failures
         self.failed: set[int] = set()
-        self._reported: Set[int] = frozenset()
+        self._is_reported = bytearray(len(self.whole))  # a set would take far more, and an archive keeps it for minutes
 
     @property
     def root(self) -> Token:
@@ -135,10 +135,12 @@ class Lane(Token):
         self.holds.remove(origins)
         return self.parent.release(origins)
 
-    def newly_finished(self, routed: Set[int]) -> Set[int]:
+    def newly_finished(self, routed: Set[int]) -> list[int]:
         """Of the messages that can bring it nothing more, those that it no longer holds and has not yet reported."""
         finished = (routed & self.failed if self.is_for_failures else routed) - self.holds.counts().keys()
-        news, self._reported = finished - self._reported, finished
+        news = [origin for origin in finished if not self._is_reported[origin]]
+        for origin in news:
+            self._is_reported[origin] = True
         return news
 
 
