@@ -113,15 +113,19 @@ class Token:
 class Lane(Token):
     """The holds of one route, of the filter target or of one kind of failure record. Each is a hold on `parent` too."""
 
-    def __init__(self, parent: Token, name: str, *, is_for_failures: bool = False) -> None:
-        """`name` is for the source's note. A lane whose name is empty is left out of the note."""
+    def __init__(self, parent: Token, name: str, *, name_if_given: str = "", is_for_failures: bool = False) -> None:
+        """The source's note lists finished messages under `name`, and those that the lane was given under both names.
+
+        An empty name is left out of the note.
+        """
         self.acknowledger, self.whole = parent.acknowledger, parent.whole
-        self.parent, self.name = parent, name
+        self.parent, self.name, self._name_if_given = parent, name, name_if_given
         self.holds = _Holds(self.whole)
         # A route also finishes the messages that it never gets, but a lane of failure records only those in `failed`.
         self.is_for_failures = is_for_failures
         self.failed: set[int] = set()
-        self._is_reported = bytearray(len(self.whole))  # a set would take far more, and an archive keeps it for minutes
+        # Sets would take far more memory, and an archive keeps these for minutes.
+        self._was_given, self._is_reported = bytearray(len(self.whole)), bytearray(len(self.whole))
 
     @property
     def root(self) -> Token:
@@ -130,18 +134,24 @@ class Lane(Token):
     def hold(self, origins: Origins) -> None:
         self.holds.add(origins)
         self.parent.hold(origins)
+        if origins == self.whole:
+            self._was_given[:] = b"\1" * len(origins)
+        else:
+            for origin in origins:
+                self._was_given[origin] = True
 
     def release(self, origins: Origins) -> list[Any]:
         self.holds.remove(origins)
         return self.parent.release(origins)
 
-    def newly_finished(self, routed: Set[int]) -> list[int]:
+    def newly_finished(self, routed: Set[int]) -> dict[str, list[int]]:
         """Of the messages that can bring it nothing more, those that it no longer holds and has not yet reported."""
         finished = (routed & self.failed if self.is_for_failures else routed) - self.holds.counts().keys()
         news = [origin for origin in finished if not self._is_reported[origin]]
         for origin in news:
             self._is_reported[origin] = True
-        return news
+        by_name = {self.name: news, self._name_if_given: [origin for origin in news if self._was_given[origin]]}
+        return {name: origins for name, origins in by_name.items() if name and origins}
 
 
 class Acknowledger:
@@ -181,8 +191,8 @@ class Acknowledger:
         for token in changed:
             routed = _held_only_by_routes(token)
             for lane in token.lanes.values():
-                if lane.name and (origins := lane.newly_finished(routed)):
-                    news.setdefault(lane.name, []).extend(token.receipts_of(origins))
+                for name, origins in lane.newly_finished(routed).items():
+                    news.setdefault(name, []).extend(token.receipts_of(origins))
         return news
 
 

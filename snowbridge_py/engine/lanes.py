@@ -18,6 +18,7 @@ class Lanes:
 
     def __init__(self, config: Config) -> None:
         # A route also finishes the messages that it filters. Other steps may keep those, so the name has their digest.
+        # What it has stored is noted under its plain name too, which outlasts a change of the steps.
         self._names = {route.name: f"{route.name}@{route.digest}" for route in config.routes}
         if not config.filter_target.discards:
             self._names[FILTERED] = f"{FILTERED}@{_digest(sorted(route.digest for route in config.routes))}"
@@ -26,7 +27,7 @@ class Lanes:
         """Every route gets a lane, even one that keeps nothing of this batch."""
         for route, name in self._names.items() if token.acknowledger.source.keeps_route_progress else ():
             if (lane := token.lanes.get(route)) is None:
-                token.lanes[route] = Lane(token, name)
+                token.lanes[route] = Lane(token, name, name_if_given=route)
             elif lane.name != name:  # a reload has changed the steps in the middle of this batch
                 lane.name = ""
 
@@ -36,7 +37,9 @@ class Lanes:
             return None
         if not (lane := batch.token.lanes.get(route)):
             return batch
-        return batch._replace(token=lane).without(batch.token.finished_before.get(self._names.get(route, ""), set()))
+        before = batch.token.finished_before
+        finished = before.get(self._names.get(route, ""), set()) | before.get(route, set())
+        return batch._replace(token=lane).without(finished)
 
     def enter_failed(self, failed: Sequence[Failed]) -> list[TrackedBatch | None]:
         """For each, the message whose record must still be written.

@@ -7,13 +7,8 @@ from snowbridge_py.engine.buffer.buffer import Buffer
 from snowbridge_py.engine.buffer.rereading import Rereading
 
 
-def can_give_again(token: Token) -> bool:
-    """Whether its messages came from a buffer: the route's own, or the one after the source."""
-    return _rereading_of(token) is not None
-
-
 def give_again(holds: Iterable[tuple[Token, Origins]]) -> None:
-    """Takes these holds over, so the caller must not release them. `can_give_again` must be true of each token.
+    """Takes these holds over, so the caller must not release them. Their messages must come from a buffer.
 
     The messages come again to the destination that then has the route's name, once it has room, and to no other route.
     From the buffer after the source, they pass the steps again. The run does not end by itself before they are stored,
@@ -23,13 +18,7 @@ def give_again(holds: Iterable[tuple[Token, Origins]]) -> None:
     for token, origins in holds:
         by_token.setdefault(token, []).extend(origins)
     for token, origins in by_token.items():
-        rereading = _rereading_of(token)
-        assert rereading
+        source = token.acknowledger.source
+        rereading = source.rereading if isinstance(source, Buffer) else source
+        assert isinstance(rereading, Rereading)
         rereading.add(token, origins)
-
-
-def _rereading_of(token: Token) -> Rereading | None:
-    source = token.acknowledger.source
-    if isinstance(source, Buffer):
-        return source.rereading
-    return source if isinstance(source, Rereading) else None

@@ -19,7 +19,7 @@ from snowbridge_py.plugin.outcomes import RetryClass
 _Samples = Iterable[tuple[Sequence[str], float]]
 _BUFFER_GAUGES = {
     "messages": "Messages on disk.",
-    "bytes": "Their bytes.",
+    "bytes": "The bytes that count against the limit.",
     "max_bytes": "The limit of that.",
     "oldest_age_seconds": "Time since the oldest was read from the source.",
 }

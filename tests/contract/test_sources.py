@@ -40,7 +40,7 @@ def test_acknowledgements_out_of_order_skip_nothing(source):
     process = source.start(source.config() + FAILURE_FILE + holding("held") + "engine { shutdown_timeout_seconds = 1 }")
     wait_until(lambda: len(Journal(source.folder)["target"]) == 3 and "held" in Journal(source.folder)["try target"])
     process.terminate()
-    assert process.wait(60) == 1
+    assert process.wait(60) == (1 if 'use "archive"' in source.config() else 0)  # A backfill is then unfinished.
     assert b"first" not in lines_once(
         source.start(source.config() + FAILURE_FILE + DATA_ONLY), lambda lines: b"held" in lines
     )

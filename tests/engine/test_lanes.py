@@ -163,17 +163,21 @@ def with_other_steps(pipeline):
     pipeline.adopt(replace(pipeline.config, routes=routes), pipeline.slices.pool)
 
 
-def test_a_route_whose_steps_have_changed_gets_the_unfinished_messages_again():
-    first, stored = run(records := [b"kept 1", b"drop-b 2"], down=["b"])
-    second, _ = run(records, stored, prepare=with_other_steps)
-    assert (list(first["a"]), list(second["a"]), list(second["b"])) == (["kept 1", "drop-b 2"], ["kept 1"], ["kept 1"])
+def test_a_route_whose_steps_have_changed_gets_only_what_it_had_not_stored():
+    first, stored = run([b"kept 1", b"drop-a 2"], down=["b"])
+    second, _ = run([b"kept 1", b"kept now 2"], stored, prepare=with_other_steps)
+    assert (list(first["a"]), list(second["a"]), list(second["b"])) == (
+        ["kept 1"],
+        ["kept now 2"],
+        ["kept 1", "kept now 2"],
+    )
 
 
-def test_a_batch_that_passes_two_versions_of_the_steps_is_noted_for_neither():
+def test_a_batch_that_passes_two_versions_of_the_steps_is_noted_only_where_it_was_stored():
     def change_after_the_first_slice(pipeline):
         submit = pipeline.destinations["a"].submit
         pipeline.destinations["a"].submit = lambda batch: (submit(batch), with_other_steps(pipeline))
 
     records = [b"kept %d" % number for number in range(2500)]
     first, stored = run(records, down=["b"], per_read=2500, prepare=change_after_the_first_slice)
-    assert (len(first["a"]), stored) == (2500, (0, ""))
+    assert (len(first["a"]), list(read_note("0", stored[1]).finished)) == (2500, ["a"])

@@ -10,7 +10,7 @@ import pytest
 from snowbridge_py.config.model import Config, Route, Step
 from snowbridge_py.config.top_level import BufferSettings, TopLevel
 from snowbridge_py.engine.pipeline import Pipeline
-from snowbridge_py.engine.redelivery import can_give_again, give_again
+from snowbridge_py.engine.redelivery import give_again
 from snowbridge_py.plugin import FILTERED, Ended, Failure, NoSettings, StepError, Transform
 from tests.support.simulation import InProcessWorker, ListTarget, QueueSource
 
@@ -62,7 +62,6 @@ class Run:
 
     def abandon(self):
         holds, self.holds = self.holds, []
-        assert all(can_give_again(token) for token, _ in holds)
         give_again(holds)
         self._budget.staged -= len(holds)
         self._budget.remove([])
@@ -108,15 +107,3 @@ def test_they_stay_in_the_buffer_until_the_new_delivery_is_stored(tmp_path, plac
     second = asyncio.run(story())
     assert Counter(second.lake.stored) == KEPT
     assert (second.api.stored, second.filtered.stored, second.failed.stored) == ([], [], [])
-
-
-def test_a_source_without_a_buffer_cannot_give_them_again(tmp_path):
-    async def story():
-        run = Run(tmp_path, "nowhere")
-        run.source.put(TEXTS)
-        await run.until_taken()
-        run.task.cancel()
-        await asyncio.wait([run.task])
-        return run.holds
-
-    assert not any(can_give_again(token) for token, _ in asyncio.run(story()))
