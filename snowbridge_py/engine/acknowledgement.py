@@ -75,8 +75,6 @@ class Token:
         self.lanes: dict[str, Lane] = {}
         # By a lane's name in the source's note, the messages that it must not get again.
         self.finished_before: Mapping[str, Set[int]] = {}
-        # For messages that one route has abandoned and gets again: that route.
-        self.only_for: str | None = None
         self._receipts: list[Any] | dict[int, Any] = receipts
 
     @property
@@ -152,6 +150,13 @@ class Lane(Token):
             self._is_reported[origin] = True
         by_name = {self.name: news, self._name_if_given: [origin for origin in news if self._was_given[origin]]}
         return {name: origins for name, origins in by_name.items() if name and origins}
+
+    def names_for(self, origin: int) -> list[str]:
+        """Those under which a note would list the message, once the lane has finished it."""
+        if self.is_for_failures:
+            return [self.name] if origin in self.failed else []
+        was_given = self._was_given[origin] or origin in self.root.finished_before.get(self._name_if_given, ())
+        return [self.name, self._name_if_given] if was_given else [self.name]
 
 
 class Acknowledger:

@@ -67,6 +67,10 @@ class Pipeline:
         self._write_error: str | None = None
         self._exception: BaseException | None = None
 
+    @property
+    def is_giving_again(self) -> bool:
+        return any(buffer.rereading.unfinished for buffer in self._buffers.values())
+
     def new_pool(self, config: Config) -> Pool | None:
         if not (steps := [step.transform for step in config.all_steps]):
             return None

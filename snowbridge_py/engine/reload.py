@@ -73,13 +73,13 @@ class Reload:
     async def _take_over(self, pool: Pool | None) -> None:
         pipeline, slices = self._pipeline, self._pipeline.slices
         leaving = pipeline.destinations.replaced_by(self._new)
-        archives = self._buffered_archives(leaving)
-        to_drain = [one for one in leaving.values() if isinstance(one, StagedDestination) and one not in archives]
-        to_empty = [one for one in self._to_empty(leaving) if one not in archives]
-        # All routes pause for the drain, so it does not begin while it is sure to take long.
-        await self._wait_for(lambda: [one for one in (*to_drain, *to_empty) if one.is_failing])
         with _free_again(leaving.values()):
-            await self._finish_files(archives)
+            archives = await self._failing_archives_behind_a_buffer(leaving)
+            to_drain = [one for one in leaving.values() if isinstance(one, StagedDestination) and one not in archives]
+            to_empty = [one for one in self._to_empty(leaving) if one not in archives]
+            # All routes pause for the drain, so it does not begin while it is sure to take long.
+            await self._wait_for(lambda: [one for one in (*to_drain, *to_empty) if one.may_be_down])
+            await self._wait_for(lambda: self._removed_routes_that_may_be_owed_more(leaving))
             await self._agree(self._new)
             async with self._without_a_changed_source(leaving):
                 with self._paused():
@@ -96,17 +96,20 @@ class Reload:
                     for one in to_empty:
                         one.fail_the_parked()
                     pipeline.adopt(self._new, pool)
-        for name in sorted({route.name for route in self._old.routes} - {route.name for route in self._new.routes}):
+        for name in sorted(self._removed_routes):
             log.info(f'The route "{name}" is removed')
 
-    def _buffered_archives(self, leaving: Mapping[str, Destination]) -> list[StagedDestination]:
-        """Those that need not drain, since a buffer can give their messages to their successors."""
-        removed = {route.name for route in self._old.routes} - {route.name for route in self._new.routes}
-        buffered = [name for name in leaving.keys() - removed if self._pipeline.destinations.is_behind_a_buffer(name)]
-        return [one for name in buffered if isinstance(one := leaving[name], StagedDestination)]
+    @property
+    def _removed_routes(self) -> set[str]:
+        return {route.name for route in self._old.routes} - {route.name for route in self._new.routes}
 
-    async def _finish_files(self, archives: list[StagedDestination]) -> None:
-        """A file that is cut off may be stored and still come again, so a healthy archive gets time. Nothing pauses."""
+    async def _failing_archives_behind_a_buffer(self, leaving: Mapping[str, Destination]) -> list[StagedDestination]:
+        """They need not drain, since the buffer can give their messages to their successors.
+
+        A file that is cut off may be stored and still come again, so each first tries to finish. Nothing pauses.
+        """
+        names = filter(self._pipeline.destinations.is_behind_a_buffer, leaving.keys() - self._removed_routes)
+        archives = [one for name in names if isinstance(one := leaving[name], StagedDestination)]
 
         def are_done() -> bool:
             for one in archives:
@@ -116,6 +119,19 @@ class Reload:
 
         with contextlib.suppress(TimeoutError):
             await self._until(are_done, self._old.settings.engine.shutdown_timeout_seconds)
+        for one in archives:
+            one.is_held = one.is_writing or one.is_failing
+            one.changes.notify()
+        return [one for one in archives if one.is_held]
+
+    def _removed_routes_that_may_be_owed_more(self, leaving: Mapping[str, Destination]) -> list[Destination]:
+        """After an earlier reload, a buffer may still be giving them what their archives abandoned."""
+        if not (self._removed_routes and self._pipeline.is_giving_again):
+            return []
+        for one in self._pipeline.destinations.values():
+            if isinstance(one, StagedDestination):
+                one.finish_soon()
+        return [leaving[name] for name in sorted(self._removed_routes)]
 
     def _to_empty(self, leaving: Mapping[str, Destination]) -> list[Destination]:
         """Those whose messages can go to no successor.
@@ -143,7 +159,10 @@ class Reload:
         for one in staged:
             one.is_held = True
         await self._wait_for(
-            lambda: [one for one in (*staged, *to_empty) if one.is_writing or (one in to_empty and not one.is_drained)]
+            lambda: (
+                [one for one in staged if one.is_writing]
+                + [one for one in to_empty if one.may_be_down or not one.is_drained]
+            )
         )
 
     async def _wait_for(self, unfinished: Callable[[], list[Destination]]) -> None:

@@ -1,7 +1,7 @@
 """Gives each message to the routes that keep it, to the filter target or, as a record, to the failure target."""
 
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from functools import partial
 
 from snowbridge_py.config.model import Config
@@ -18,6 +18,8 @@ from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plugin import Failure, Oversized
 from snowbridge_py.support.logs import RareWarnings
+
+_Placed = Sequence[tuple[TrackedBatch, Failure | Oversized, Place]]
 
 
 class Router:
@@ -55,7 +57,7 @@ class Router:
 
     def refuse(self, single: TrackedBatch, reason: Failure | Oversized) -> None:
         """For input that is too large or damaged."""
-        self._fail_before_targets([(single, reason, Place())])
+        self._fail_before_targets([(single, reason, Place())], set())
 
     def route(self, read: TrackedBatch, result: Result) -> None:
         """Pass on what the chain made of a batch."""
@@ -63,12 +65,16 @@ class Router:
         self._lanes.open(read.token)
         track = partial(track_output, read, keeps_originals=config.keeps_originals)
         shared = track(result.shared, transformed_ns=now)
-        for index, one in enumerate(config.routes):
-            if kept := track(result.routes[index], transformed_ns=now) if index in result.routes else shared:
-                self._enter(one.name, kept)
+        kept = {
+            one.name: track(result.routes[index], transformed_ns=now) if index in result.routes else shared
+            for index, one in enumerate(config.routes)
+        }
         is_unread = config.filter_target.discards and not self._taps.attached
-        if filtered := track(without_data(result.filtered) if is_unread else result.filtered):
-            self._enter(FILTERED, filtered)
+        kept[FILTERED] = track(without_data(result.filtered) if is_unread else result.filtered)
+        self._lanes.check_note(read, kept)
+        for name, batch in kept.items():
+            if batch:
+                self._enter(name, batch)
         self._counters.filtered.accepted += len(result.suppressed)
         if failed := track(result.failed):
             placed = []
@@ -76,15 +82,15 @@ class Router:
                 route = None if route_index is None else config.routes[route_index]
                 stop = next((stop for stop in config.stops(route) if stop.number == failure.step), None)
                 placed.append((single, failure, Place(route, stop)))
-            self._fail_before_targets(placed)
+            self._fail_before_targets(placed, _split_among(placed, kept) if read.token.finished_before else set())
 
     def _enter(self, name: str, batch: TrackedBatch) -> None:
         if unwritten := self._lanes.enter(name, batch):
             (self._buffers.get(name) or self.destinations[name]).submit(unwritten)
 
-    def _fail_before_targets(self, failed: Sequence[tuple[TrackedBatch, Failure | Oversized, Place]]) -> None:
+    def _fail_before_targets(self, failed: _Placed, split: Set[int]) -> None:
         routed = [(single, place.route.name if place.route else None, reason) for single, reason, place in failed]
-        for unwritten, (_, reason, place) in zip(self._lanes.enter_failed(routed), failed, strict=True):
+        for unwritten, (_, reason, place) in zip(self._lanes.enter_failed(routed, split), failed, strict=True):
             if unwritten:
                 self._fail([(unwritten, reason)], place)
 
@@ -109,3 +115,14 @@ class Router:
         if name != FILTERED and (end_to_end := self._counters.end_to_end):
             pairs = zip(batch.histories, batch.messages.data(), strict=True)
             end_to_end.written([history.original or data for history, data in pairs], time.time_ns())
+
+
+def _split_among(failed: _Placed, kept: Mapping[str, TrackedBatch | None]) -> set[int]:
+    """The failed messages of which another piece went on along the same way."""
+    origins = {name: set(batch.origins) for name, batch in kept.items() if batch}
+    return {
+        single.origins[0]
+        for single, _, place in failed
+        for name, own in origins.items()
+        if single.origins[0] in own and (not place.route or name in (place.route.name, FILTERED))
+    }

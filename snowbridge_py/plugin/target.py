@@ -25,6 +25,8 @@ class Target(Plugin[TargetSettingsT]):
     discards: ClassVar[bool] = False
     # If set, the messages for which it is true each get a batch of their own.
     travels_alone: Callable[[Message], bool] | None = None
+    # Whether each write must hold only messages with the same partition key.
+    groups_by_key = False
 
     def __init__(self, settings: TargetSettingsT, role: Role) -> None:
         super().__init__(settings)

@@ -1,7 +1,6 @@
 """Turns a batch into request bodies."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -30,19 +29,8 @@ def make_bodies(messages: Sequence[Message], settings: HttpTargetSettings) -> It
             items[at] = _item(message.data, decode_message if has_template else _compact)
         except (ValueError, RecursionError):
             yield [at], _failure("Message can't be parsed as valid JSON", "it is not one JSON value in UTF-8")
-    if settings.group_by_key:
-        for group in _by_key(items, messages):
-            yield from _fitting(group, settings)
-    elif items:
+    if items:
         yield from _fitting(items, settings)
-
-
-def _by_key(items: dict[int, Any], messages: Sequence[Message]) -> Iterable[dict[int, Any]]:
-    """Messages without a key may be of different people, so each of them is a group."""
-    groups: defaultdict[str | int, dict[int, Any]] = defaultdict(dict)
-    for at, item in items.items():
-        groups[messages[at].key or at][at] = item
-    return groups.values()
 
 
 def _item(data: bytes, read: Callable[[bytes], Any]) -> Any:

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from multidict import CIMultiDict
 
 from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
-from snowbridge_py.plugin import Message, Oversized, Refused, Retry, Target, WriteOutcome
+from snowbridge_py.plugin import Failure, Message, Oversized, Refused, Retry, Target, WriteOutcome
 from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
@@ -21,6 +21,8 @@ from .settings import HttpTargetSettings
 # Only the client may set these, or a header could change where a request ends or goes.
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
 _LONGEST_HOLD_SECONDS = 300
+# A template can make several requests of one write. The engine writes the rest again, behind the one that went wrong.
+_NOT_SENT = Refused(Failure.at_target("an earlier request of its batch went wrong"), is_certain=False)
 _SECRET = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 
 
@@ -36,6 +38,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         self._tokens = Tokens(settings, self._client) if settings.oauth2_client_id else None
         self._pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
         self._headers = _static_headers(settings)
+        self.groups_by_key = settings.group_by_key
         if settings.dynamic_headers:
             self.travels_alone = lambda message: bool(message.headers)
 
@@ -45,7 +48,6 @@ class HttpTarget(Target[HttpTargetSettings]):
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         outcomes: dict[int, WriteOutcome] = {}
         own_headers = messages[0].headers if self.settings.dynamic_headers else None
-        again: Retry | Refused | None = None
         for positions, body in make_bodies(messages, self.settings):
             if not isinstance(body, bytes):
                 outcomes |= dict.fromkeys(positions, body)
@@ -54,14 +56,10 @@ class HttpTarget(Target[HttpTargetSettings]):
             answers = Reading(response, len(positions), self.settings).outcomes()
             outcomes.update(zip(positions, answers, strict=True))
             if again := next((answer for answer in answers if isinstance(answer, Retry | Refused)), None):
+                # Retry-After speaks to the whole client, so other batches wait too.
+                self._pace.hold(min(again.after_seconds if isinstance(again, Retry) else 0, _LONGEST_HOLD_SECONDS))
                 break
-        if isinstance(again, Retry):
-            # Retry-After speaks to the whole client, so other batches wait too.
-            self._pace.hold(min(again.after_seconds, _LONGEST_HOLD_SECONDS))
-        if again:
-            # Messages that were not sent share that outcome. So an outage gets one request, and no message overtakes.
-            return [outcomes.get(at, again) for at in range(len(messages))]
-        return [outcomes[at] for at in range(len(messages))]
+        return [outcomes.get(at, _NOT_SENT) for at in range(len(messages))]
 
     def refusal(self, message: Message) -> str | None:
         _, body = next(make_bodies([message], self.settings))
@@ -79,7 +77,10 @@ class HttpTarget(Target[HttpTargetSettings]):
         if settings.oauth2_client_id:
             headers["Authorization"] = ""
         _finish(headers, settings)
-        bodies = [body for _, body in make_bodies(messages[: self.limits.max_batch_messages], settings)]
+        first, *rest = messages[: self.limits.max_batch_messages]
+        if settings.group_by_key:
+            rest = [message for message in rest if first.key and message.key == first.key]
+        bodies = [body for _, body in make_bodies([first, *rest], settings)]
         body = next((body for body in bodies if isinstance(body, bytes)), bodies[0])
         if not isinstance(body, bytes):
             return f"These messages give no request: {body.cause[1]}\n\n"

@@ -79,7 +79,9 @@ class ByWords(Transform):
         for text in message.data.decode().split(","):
             piece = message.with_data(text.encode())
             fails = f"fail-{place}" in text or (f"flaky-{place}" in text and self.settings.is_faulty)
-            outcomes.append(Ended(piece, NO) if fails else Ended(piece, FILTERED) if f"drop-{place}" in text else piece)
+            fails |= f"steady-{place}" in text and not self.settings.is_faulty
+            drops = f"drop-{place}" in text or f"{'odd' if self.settings.is_faulty else 'even'}-{place}" in text
+            outcomes.append(Ended(piece, NO) if fails else Ended(piece, FILTERED) if drops else piece)
         return outcomes
 
 
@@ -139,7 +141,11 @@ def test_places_that_are_down_cause_no_repeat_anywhere(seed):
         got, stored = run(records, stored, down=down, per_read=rng.choice([1, 7, 40]))
         runs.append(got)
     whole, end = run(records)
-    assert (total(runs), stored) == (whole, end)
+    got = total(runs)
+    if places != PLACES:  # The record of a piece is written again, while other pieces of its message are unwritten.
+        got["failed"] = Counter(got["failed"].keys())
+        whole["failed"] = Counter(whole["failed"].keys())
+    assert (got, stored) == (whole, end)
 
 
 @pytest.mark.parametrize("seed", range(60))
@@ -156,6 +162,18 @@ def test_nothing_is_lost_to_a_crash_a_short_note_or_a_step_that_fails_only_somet
     for place in PLACES:
         missing = whole[place].keys() - got[place].keys()
         assert all("flaky" in text and text in got["failed"] for text in missing), place
+
+
+@pytest.mark.parametrize("down", PLACES)
+@pytest.mark.parametrize("has_other_steps", [False, True])
+@pytest.mark.parametrize(
+    "record",
+    ["odd-shared 1", "even-shared 1", "odd-a even-b 1", "flaky-shared 1,steady-shared 2", "kept 1,even-shared 2"],
+)
+def test_a_step_that_decides_otherwise_after_a_restart_loses_nothing(record, has_other_steps, down):
+    first, stored = run([record.encode()], down=[down])
+    second, _ = run([record.encode()], stored, faulty=True, prepare=with_other_steps if has_other_steps else None)
+    assert {piece for got in total([first, second]).values() for piece in got} == set(record.split(","))
 
 
 def with_other_steps(pipeline):

@@ -28,6 +28,7 @@ from tests.support.command import (
 )
 from tests.support.enrichments import as_lines, enrich_steps
 from tests.support.events import entity, line, wrap
+from tests.support.object_stores import all_lines_in
 from tests.support.payloads import post, put_enrichment, put_schema, resolver_file
 from tests.support.receiver import Receiver
 from tests.support.reporters import probe
@@ -191,6 +192,16 @@ def test_a_target_behind_a_buffer_that_never_opened_is_mended(daemon):
     assert post_to(port, b"1") == 202
     assert "Reloaded" in running.reload(source + file_target("out"))
     wait_until(lambda: read_lines(daemon.folder / "out") == [b"1"])
+
+
+def test_an_archive_behind_a_buffer_that_never_opened_is_mended(daemon):
+    source = block("source", "http", hcl(url=f"127.0.0.1:{(port := free_port())}")) + 'buffer { path = "spool" }\n'
+    (daemon.folder / "old").touch()
+    running = Running(daemon, source + block("target", "archive", hcl(url="old")))
+    wait_until(lambda: "wait in the buffer" in running.process.log())
+    assert post_to(port, b"1") == 202
+    assert "Reloaded" in running.reload(source + block("target", "archive", hcl(url="new", max_file_seconds=1)))
+    wait_until(lambda: all_lines_in(daemon.folder / "new") == [b"1"])
 
 
 def test_a_batch_that_waits_for_a_dead_registry_goes_through_the_new_chain(daemon):
@@ -425,13 +436,49 @@ def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
     assert all(after <= before + 1 for before, after in zip(counts, counts_after, strict=True)), samples
 
 
-def test_a_parked_message_of_a_removed_route_goes_to_the_failure_target(daemon, receiver):
-    receiver.answer = lambda request: 500
-    running = Running(daemon, (staying := route("kept", DATA_ONLY) + PROBES) + route("gone", http_target(receiver.url)))
+def test_a_parked_message_of_a_removed_route_goes_to_the_failure_target_once_an_outage_is_ruled_out(daemon, receiver):
+    receiver.answer = lambda request: 500 if request.body == b"[1]" else 200
+    staying = route("kept", DATA_ONLY) + PROBES + "engine { shutdown_timeout_seconds = 1 }\n"
+    running = Running(daemon, staying + route("gone", http_target(receiver.url)))
     running.through(b"1")
     wait_until(lambda: 'route_suspects{route="gone"} 1' in probe(running.process, "/metrics")[1])
-    assert "Reloaded" in running.reload(staying)
+    assert "did not drain" in running.reload(staying)
+    running.through(b"2")
+    assert "Reloaded" in running.reload()
     assert [record["data"]["payload"] for record in running.finish().failures] == ["1"]
+
+
+def break_folder(folder):
+    shutil.rmtree(folder)
+    folder.touch()
+
+
+def test_a_route_is_not_removed_while_a_buffer_gives_it_an_abandoned_backlog(daemon, receiver):
+    rest = 'buffer { path = "spool" }\nengine { max_in_flight_messages = 100 }\n' + route("out", DATA_ONLY) + PROBES
+    running = Running(daemon, rest + route("lake", block("target", "archive", hcl(url="old"))))
+    running.through(b"-1")
+    break_folder(daemon.folder / "old")
+    for start in range(0, 1000, 100):
+        running.send(*(b"%d" % number for number in range(start, start + 100)))
+        wait_until(lambda start=start: len(read_lines(running.process.out)) == start + 101)
+    receiver.answer = lambda request: time.sleep(0.3) or 200
+    assert "Reloaded" in running.reload(rest + route("lake", http_target(receiver.url)))
+    assert "Reloaded" in running.reload(rest)
+    running.finish()
+    assert sorted(number for one in receiver.requests for number in json.loads(one.body)) == list(range(-1, 1000))
+
+
+def test_what_a_filter_archive_abandons_and_the_new_steps_keep_reaches_the_target(daemon):
+    def config(url, kept):
+        filtered = block("filter_target", "archive", hcl(url=url))
+        return 'buffer { path = "spool" }\n' + chain(step("jqFilter", jq_command=kept)) + DATA_ONLY + filtered
+
+    running = Running(daemon, config("old", ".n == 1"))
+    running.through(b'{"n":1}')
+    break_folder(daemon.folder / "old")
+    running.through(b'{"n":2}\n{"n":1}')
+    assert "Reloaded" in running.reload(config("new", "true"))
+    assert running.finish().objects == [{"n": 1}, {"n": 1}, {"n": 2}]
 
 
 @pytest.mark.parametrize("place", ["in the route", "after the source"])
@@ -458,8 +505,7 @@ def test_a_buffered_archive_in_trouble_is_named_and_mended_without_a_pause(daemo
     running = Running(daemon, config(broken))
     wait_until(lambda: "name=source" in running.process.log())
     if trouble == "url":
-        shutil.rmtree(daemon.folder / "old")
-        (daemon.folder / "old").touch()
+        break_folder(daemon.folder / "old")
     named = (200, "flowing: into a buffer, since the target of route lake keeps failing")
     wait_until(lambda: send() or ((ready := probe(running.process, "/ready"))[1].startswith(named[1]) and ready))
     time.sleep(1)

@@ -71,7 +71,7 @@ def test_sqs_holds_no_more_than_its_limit_and_hands_all_back_when_the_drain_fail
     process = daemon.start(source + GATED + "engine { shutdown_timeout_seconds = 1 }")
     wait_until(lambda: moto.queued(queue) == (12, 13))
     process.terminate()
-    assert (process.wait(), moto.queued(queue), len(moto.calls("ReceiveMessage"))) == (1, (25, 0), 2)
+    assert (process.wait(), moto.queued(queue), len(moto.calls("ReceiveMessage"))) == (0, (25, 0), 2)
 
 
 def test_failed_deletes_are_repeated(daemon, moto):

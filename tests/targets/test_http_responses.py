@@ -234,13 +234,14 @@ def test_a_request_has_one_key_and_a_message_without_one_goes_alone(post, receiv
     script = "function main({Data}) { const [n, key] = JSON.parse(Data); return {Data: `${n}`, PartitionKey: key} }"
     done = post(map(json.dumps, enumerate(users)), rest=chain(step("js", script=script)), group_by_key=True)
     assert done.status == 0, done.stderr
-    assert [json.loads(request.body) for request in receiver.requests] == [[0, 3, 6], [1, 5], [2], [4]]
+    assert sorted(json.loads(request.body) for request in receiver.requests) == [[0, 3, 6], [1, 5], [2], [4]]
 
 
-@pytest.mark.parametrize(("status", "outcome"), [(503, "transient"), (500, "answered"), (400, "refused")])
-def test_the_keys_after_a_request_that_went_wrong_wait_with_it(write, receiver, status, outcome):
-    outcomes = write(lambda request: 200 if request.body == b"[0,3]" else status, keys="abcad", group_by_key=True)
-    assert (outcomes, len(receiver.requests)) == (["stored", outcome, outcome, "stored", outcome], 2)
+def test_each_key_has_its_own_attempts_and_its_own_answer(post, receiver):
+    receiver.answer = lambda request: (429, b"quota of 3") if request.body == b"[3]" else 200
+    spent = "retry {\n throttle {\n delay_ms = 1\n invalid_after_max = true\n }\n}\n"
+    done = post(map(str, range(50)), rest=spent, group_by_key=True)
+    assert ([record["data"]["payload"] for record in done.failures], done.totals["kept"]) == (["3"], 49)
 
 
 @pytest.fixture

@@ -42,6 +42,7 @@ class Rereading(Source[NoSettings]):
         # Each list is of one row and one token.
         self._queue: deque[list[Abandoned]] = deque()
         self._arrivals = Changes()
+        self.unfinished = 0
 
     def add(self, token: Token, origins: Origins) -> None:
         holds, by_row = Counter(sorted(origins)), dict[OpenRow, list[Abandoned]]()
@@ -49,6 +50,7 @@ class Rereading(Source[NoSettings]):
             by_row.setdefault(opened, []).append(Abandoned(opened, position, token, origin, count))
         self._queue += by_row.values()
         self._budget.staged += len(holds)
+        self.unfinished += len(holds)
         self._arrivals.notify()
 
     def leading_to(self, outlet: Outlet) -> Outlet:
@@ -72,6 +74,7 @@ class Rereading(Source[NoSettings]):
         return Batch(group.messages().only([one.position for one in abandoned]), receipts=list(abandoned))
 
     def ack(self, receipts: list[Abandoned]) -> None:
+        self.unfinished -= len(receipts)
         by_token: dict[Token, list[int]] = {}
         for one in receipts:
             by_token.setdefault(one.token, []).extend([one.origin] * one.holds)
@@ -79,14 +82,16 @@ class Rereading(Source[NoSettings]):
 
 
 def _narrow(token: Token) -> None:
-    """Keeps the new delivery to the route that abandoned the messages, and from making their failure records again."""
+    """As a note would after a restart, it keeps the other routes from getting the messages again."""
     abandoned: list[Abandoned] = token.receipts_of(token.whole)
     holder = abandoned[0].token
-    lanes = holder.root.lanes
-    route_lane = holder.parent if isinstance(holder, Lane) and holder.is_for_failures else holder
-    token.only_for = next((route for route, lane in lanes.items() if lane is route_lane), None)
-    token.finished_before = {
-        lane.name: {at for at, one in enumerate(abandoned) if one.origin in lane.failed}
-        for lane in lanes.values()
-        if lane.is_for_failures and lane is not holder
-    }
+    own = holder.parent if isinstance(holder, Lane) and holder.is_for_failures else holder
+    finished: dict[str, set[int]] = {}
+    for lane in holder.root.lanes.values():
+        # What a shared step has failed may pass it now, and then every route must take it.
+        if lane in (holder, own) or not (lane.is_for_failures or isinstance(own, Lane)):
+            continue
+        for at, one in enumerate(abandoned):
+            for name in lane.names_for(one.origin):
+                finished.setdefault(name, set()).add(at)
+    token.finished_before = finished

@@ -31,6 +31,15 @@ def batches_in(messages: Collection[TrackedBatch]) -> list[TrackedBatch]:
     return messages.batches if isinstance(messages, Write) else list(messages)
 
 
+def by_key(write: Write) -> list[list[TrackedBatch]]:
+    """Messages without a key may be of different people, so each of them is a group."""
+    groups: dict[bytes | int, list[TrackedBatch]] = {}
+    for at, single in enumerate(write):
+        extras = single.messages.extras[0]
+        groups.setdefault(extras.key if extras and extras.key else at, []).append(single)
+    return list(groups.values())
+
+
 class Batcher:
     def __init__(self, limits: Limits) -> None:
         self.queued = 0

@@ -9,7 +9,7 @@ from typing import Any
 
 from snowbridge_py.engine.acknowledgement import release
 from snowbridge_py.engine.budgets import Budget, Budgets
-from snowbridge_py.engine.delivery.batcher import Batcher, batches_in
+from snowbridge_py.engine.delivery.batcher import Batcher, batches_in, by_key
 from snowbridge_py.engine.delivery.parts import Part
 from snowbridge_py.engine.delivery.reports import WriteReports
 from snowbridge_py.engine.delivery.retries import Schedules
@@ -99,6 +99,10 @@ class Destination:
         return self.status.is_retrying
 
     @property
+    def may_be_down(self) -> bool:
+        return self.is_failing or self._triage.has_parked_without_a_witness
+
+    @property
     def is_drained(self) -> bool:
         """Whether it holds nothing but parked messages."""
         return self._triage.has_only_parked and not (self._batcher.queued or self.is_writing)
@@ -144,11 +148,7 @@ class Destination:
     def fail_the_parked(self) -> None:
         """Once `run` has ended, for a destination that was drained and whose messages can go to no other."""
         self._abandon_writes()
-        for part in self._triage.take_waiting():
-            if part.reason:
-                self._reject([(single, part.reason) for single in part.messages])
-            else:
-                self._triage.add(part.messages)
+        self._reject(self._triage.take_what_went_wrong())
 
     def hand_over(self, successor: "Destination") -> None:
         """Once `run` has ended."""
@@ -162,7 +162,8 @@ class Destination:
         while batcher.queued and triage.wants_more(now):
             if not (write := batcher.take(partial_too=not batcher.full_writes and self._partial_due_at() <= now)):
                 break
-            triage.add(write)
+            for messages in by_key(write) if self.target.groups_by_key else [write]:
+                triage.add(messages)
         if self.input_has_ended and not (batcher.queued or self.may_hand_back):
             triage.end_input()
         return triage.next_write(now)

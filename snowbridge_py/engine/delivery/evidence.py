@@ -13,7 +13,12 @@ from snowbridge_py.engine.delivery.parts import Moment, Part
 # Chance is ruled out when it would give that many strikes less often than this.
 _NEGLIGIBLE = 1e-9
 _STRIKES_TO_SINGLE_OUT = 4
-_DISTRUST_SECONDS = 600
+# For this long, the last refused message stands for the next: it was accepted after all, or it was bad.
+_MEMORY_SECONDS = 600
+# Without such a precedent, this many refusals must show that the target does not refuse at random.
+_REFUSALS_WITHOUT_PRECEDENT = 15
+# Each bad message makes that many more wrong writes in a row plausible, and each accepted write lets that fade.
+_WRONG_FOR_EACH_BAD, _FADE = 3, 0.9
 # After a refusal that no message explains, writes shrink at once. They grow again slowly, in case the limit has gone.
 _SHRINK, _GROW = 0.75, 1.002
 
@@ -22,7 +27,8 @@ class Evidence:
     def __init__(self) -> None:
         # Writes are numbered as they begin, so that "accepted after that went wrong" is a comparison.
         self._begun = self.accepted = self._newest_accepted = self._fresh_witness = 0
-        self._trusts_refusals_from = -math.inf
+        self._trusts_refusals_from = self._has_precedent_until = -math.inf
+        self.plausibly_wrong = 0.0
         # These are the failed writes whose messages have all been accepted since.
         self._failed_by_chance = 0
         self.most_messages = math.inf
@@ -38,6 +44,7 @@ class Evidence:
         self._newest_accepted = max(self._newest_accepted, part.written.begun)
         self._fresh_witness = self._newest_accepted
         self.most_messages *= _GROW
+        self.plausibly_wrong *= _FADE
         ancestor: Part[Any] | None = part
         while ancestor:
             ancestor.unaccepted -= count
@@ -75,6 +82,15 @@ class Evidence:
     def is_refused_on_trust(self, part: Part[Any], now: float) -> bool:
         return part.refused_since is not None and now >= self._trusts_refusals_from
 
+    def confirms_refusal(self, part: Part[Any], now: float) -> bool:
+        """Whether a lone message is proved bad by its refusals. If so, it is a precedent for the next."""
+        is_steady = now < self._has_precedent_until or part.failures >= _REFUSALS_WITHOUT_PRECEDENT
+        if not (part.is_second_opinion and is_steady and self.is_refused_on_trust(part, now)):
+            return False
+        self._has_precedent_until = now + _MEMORY_SECONDS
+        self.plausibly_wrong += _WRONG_FOR_EACH_BAD
+        return True
+
     def is_beyond_chance(self, part: Part[Any]) -> bool:
         """Only writes since the message first went wrong count, because a target can turn unreliable at any time."""
         failed = self._failed_by_chance - part.first_wrong.failed_by_chance
@@ -97,7 +113,7 @@ class Evidence:
     def _acquit(self, part: Part[Any], now: float) -> None:
         self._failed_by_chance += part.failures
         if part.was_refused and len(part) == 1:
-            self._trusts_refusals_from = now + _DISTRUST_SECONDS
+            self._trusts_refusals_from = now + _MEMORY_SECONDS
         elif part.was_refused and now >= self._trusts_refusals_from:
             self.most_messages = min(self.most_messages, len(part) * _SHRINK)
 

@@ -33,7 +33,8 @@ class Part(Generic[M]):
     messages: Collection[M]
     places: Sequence[int]
     parent: "Part[M] | None" = None
-    # A piece inherits these three from its parent.
+    # A piece inherits these four from its parent.
+    reason: Failure | Oversized | None = None
     first_wrong: Moment = _NOT_YET
     failures_with_parents: int = 0
     accepted_before_last_failure: int = -1
@@ -43,7 +44,6 @@ class Part(Generic[M]):
     failures: int = 0
     strikes: int = 0
     failures_since_strike: int = 0
-    reason: Failure | Oversized | None = None
     was_refused: bool = False
     # While all its writes are refused, this is how many writes had begun at the first refusal.
     refused_since: int | None = None
@@ -71,7 +71,7 @@ class Part(Generic[M]):
     def split(self, pieces: Iterable[Sequence[int]]) -> list["Part[M]"]:
         """A part for each list of positions. This one lets go of its messages, and lives on as their history."""
         messages, self.messages = list(self.messages), ()
-        inherited = self, self.first_wrong, self.failures_with_parents, self.accepted_before_last_failure
+        inherited = self, self.reason, self.first_wrong, self.failures_with_parents, self.accepted_before_last_failure
         return [Part([messages[at] for at in piece], [self.places[at] for at in piece], *inherited) for piece in pieces]
 
     def split_evenly(self, count: int) -> list["Part[M]"]:
@@ -146,9 +146,9 @@ class Waiting(Generic[M]):
         position = ends[-1] - 1 - int(share * ends[-1])
         part = self.queue.pop(index := bisect_right(ends, position))
         if len(part) > 1:
-            others = list(range(len(part)))
-            part, rest = part.split([[others.pop(position - ends[index])], others])
-            self.enqueue(rest)
+            at = position - ends[index] + len(part)
+            part, *others = part.split(filter(None, [[at], range(at), range(at + 1, len(part))]))
+            self.enqueue(*others)
         return part
 
     def take_held(self, now: float) -> Part[M] | None:
@@ -156,6 +156,10 @@ class Waiting(Generic[M]):
             return None
         self.held.remove(first)
         return first
+
+    def oldest_is_a_retest(self) -> bool:
+        self.retests = deque(sorted(self.retests))
+        return self.retests[0] < self.queue[0]
 
     def take_all(self) -> list[Part[M]]:
         """In the order of arrival."""

@@ -21,6 +21,7 @@ _WRONG_BEFORE_PROBING = 20
 _GOLDEN_RATIO = 0.618
 # If the traffic stops and nothing else goes wrong, these make up for the strikes that a singled-out message lacks.
 _FAILURES_WITHOUT_TRAFFIC = 30
+_MOST_PARKED_AT_A_QUICK_PACE = 20
 
 
 @dataclass(slots=True)
@@ -58,7 +59,7 @@ class Triage(Generic[M]):
 
     @property
     def is_probing(self) -> bool:
-        return self._streak.wrong >= _WRONG_BEFORE_PROBING
+        return self._streak.wrong >= _WRONG_BEFORE_PROBING + int(self.evidence.plausibly_wrong)
 
     @property
     def is_retrying(self) -> bool:
@@ -68,6 +69,10 @@ class Triage(Generic[M]):
     @property
     def has_only_parked(self) -> bool:
         return not (self.waiting.queue or self.is_retrying) and self.writing <= self.waiting.parked.keys()
+
+    @property
+    def has_parked_without_a_witness(self) -> bool:
+        return not all(map(self.evidence.has_witness, self.waiting.parked))
 
     @property
     def troubled_since(self) -> float | None:
@@ -137,6 +142,12 @@ class Triage(Generic[M]):
         """Gives up all that is not being written, in the order of arrival."""
         return [part for part in self.waiting.take_all() if part not in self.writing]
 
+    def take_what_went_wrong(self) -> list[tuple[M, Failure | Oversized]]:
+        """Gives up the waiting messages for which the target has had an answer. Those that were never tried stay."""
+        parts = self.take_waiting()
+        self.waiting.enqueue(*(part for part in parts if not part.reason))
+        return [(message, part.reason) for part in parts if part.reason for message in part.messages]
+
     def _has_free_slot(self) -> bool:
         return len(self.writing) + len(self.waiting.held) < self._slots
 
@@ -152,7 +163,9 @@ class Triage(Generic[M]):
             return held
         # Parked messages get every other write at most, so that the queue goes on past them.
         self._is_turn_of_retests = not self._is_turn_of_retests
-        if waiting.retests and (self._is_turn_of_retests or not waiting.queue):
+        if self._slots == 1 and waiting.retests and waiting.queue:  # One slot keeps the order where it can.
+            self._is_turn_of_retests = waiting.oldest_is_a_retest()
+        if waiting.retests and (not waiting.queue or self._is_turn_of_retests):
             return waiting.retests.popleft()
         return waiting.take_queued(self.evidence.most_messages) if waiting.queue else None
 
@@ -239,8 +252,7 @@ class Triage(Generic[M]):
         if spent and schedule.invalid_after_max:
             self._fail(part, repeat(outcome), settled)
             if self._streak.is_probe_under_way:
-                for other in self.take_waiting():
-                    self._fail(other, repeat(outcome), settled)
+                settled.failed += self.take_what_went_wrong()
                 self._streak = _Streak()
             return
         # The second half of a sender's time is left for the halving.
@@ -258,13 +270,14 @@ class Triage(Generic[M]):
     def _is_bad(self, part: Part[M], deadline: float, now: float) -> bool:
         evidence, span = self.evidence, self.schedules["transient"].span_seconds
         is_refused, has_witness = evidence.is_refused_on_trust(part, now), evidence.has_witness(part)
-        if is_refused and part.is_second_opinion:
+        if evidence.confirms_refusal(part, now):
             return True
-        # The rest of its request may have been accepted just before it, and a repeat would double that rest.
-        if deadline <= now and not self._streak.attempts and (has_witness or self._latest_deadline_met >= deadline):
+        # If all else was accepted just before it, no witness can come, and a sender's repeat would double the rest.
+        is_the_only_one = self.has_only_parked and not self.writing and self.waiting.parked.keys() <= {part}
+        ends_its_request = is_the_only_one and self._latest_deadline_met >= deadline
+        if deadline <= now and not self._streak.attempts and (has_witness or ends_its_request):
             return True
         if is_refused and self._is_last():
-            is_the_only_one = not self.writing and self.waiting.parked.keys() <= {part}
             return has_witness or (is_the_only_one and evidence.accepted > 0)
         if now < part.suspected_since + span:
             return False
@@ -276,7 +289,7 @@ class Triage(Generic[M]):
 
     def _needs_only_time(self, part: Part[M], deadline: float) -> bool:
         is_urgent = self.evidence.has_witness(part) and (deadline < math.inf or self._is_last())
-        return is_urgent or self.evidence.is_beyond_chance(part) or self._is_singled_out(part)
+        return is_urgent or part.is_second_opinion or self.evidence.is_beyond_chance(part) or self._is_singled_out(part)
 
     def _spent_writes(self, part: Part[M], was_parked: bool, now: float) -> int:
         """Parked messages use no attempts, unless a job could then not end, or `invalid_after_max` not apply."""
@@ -299,12 +312,15 @@ class Triage(Generic[M]):
         evidence, schedule = self.evidence, self.schedules["transient"]
         times = [part.next_try_at, part.suspected_since + schedule.span_seconds, deadline]
         is_proved = evidence.is_beyond_chance(part)
-        if part.needs_only_time and not is_proved:  # Without traffic, only many failures can rule out chance.
+        # Without traffic, only many failures can rule out chance. Many messages at that pace would be a flood.
+        if part.needs_only_time and not is_proved and len(self.waiting.parked) <= _MOST_PARKED_AT_A_QUICK_PACE:
             times.append(now + schedule.delay_seconds)
-        needs_witness = evidence.is_refused_on_trust(part, now) or not is_proved
+        is_refused = evidence.is_refused_on_trust(part, now)
+        needs_witness = is_refused or not is_proved
         until = min((time for time in times if time > now), default=now)
-        has_new_witness = needs_witness and evidence.accepted > part.written.accepted
-        self.waiting.park(part, now if has_new_witness else until, or_until_a_witness=needs_witness)
+        if (needs_witness and evidence.accepted > part.written.accepted) or (is_refused and part.is_second_opinion):
+            until = now
+        self.waiting.park(part, until, or_until_a_witness=needs_witness)
 
 
 def _kind(outcome: WriteOutcome) -> object:

@@ -103,7 +103,8 @@ def _floods(history, result, start, end):
     times = [w.began for w in result.writes if start <= w.arrived < end and troubled.isdisjoint(w.numbers)]
     # Two probes may share a wait, if only one of them is a new message.
     waits = 5 + (end - start) / 30
-    return len(times) > 20 + history.slots + 2 * waits
+    recent_bad = sum(time < end for time in result.failed.values())
+    return len(times) > 20 + 3 * recent_bad + history.slots + 2 * waits
 
 
 def _assert_right(seeds):

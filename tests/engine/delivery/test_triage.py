@@ -27,8 +27,47 @@ def test_a_certain_refusal_needs_no_witness_and_no_wait():
 
 
 def test_a_refused_message_fails_as_soon_as_it_has_a_witness():
-    result = run(History([(0, [0]), (100.5, [1])], {0: 400}))
-    assert 100.5 < result.failed[0] < 100.6
+    result = run(History([(0, [0]), (0.5, [1]), (100, [2]), (200.5, [3])], {0: 400, 2: 400}))
+    assert (0.5 < result.failed[0] < 1, 200.5 < result.failed[2] < 200.6) == (True, True)
+
+
+def test_a_target_that_refuses_at_random_shows_that_before_it_can_fail_a_message():
+    for seed in range(100):
+        assert run(History(trickle(200), troubles=[(0, FOR_EVER, 400, 0.5)], seed=seed)).failed == {}
+
+
+def test_a_precedent_spares_the_next_bad_message_those_refusals_for_ten_minutes():
+    result = run(
+        History([*trickle(2), *trickle(2, 590, first=2), *trickle(2, 1200, first=4)], {0: 400, 2: 400, 4: 400})
+    )
+    assert [len(times_of(result, number)) > 10 for number in (0, 2, 4)] == [True, False, True]
+
+
+def test_a_stream_of_mostly_bad_messages_is_no_outage_but_an_outage_after_it_is_seen():
+    bad = dict.fromkeys(set(range(100, 2000)) - set(range(0, 2000, 20)), 400)
+    result = run(History([*in_batches(range(2000), 10), (60, [2000])], bad))
+    assert (len(result.failed), max(result.accepted[number] for number in range(0, 2000, 20)) < 40) == (len(bad), True)
+    result = run(History([*in_batches(range(6000), 10), *trickle(999, 100, 0, 6000)], bad, [(99, 999, 400, 1)]), 900)
+    assert sum(write.began > 99 for write in result.writes) < 60
+
+
+def test_many_parked_messages_keep_to_the_schedule():
+    result = run(History(trickle(2000, gap=0), dict.fromkeys(range(100), 500), input_ends=True))
+    assert len(result.failed) == 100
+    result = run(History([(0, list(range(200)))], dict.fromkeys(range(100, 200), 500), input_ends=True))
+    assert (len(result.failed), len(result.writes) < 100 * 15) == (100, True)
+
+
+def test_with_one_slot_only_the_probe_is_out_of_order_after_an_outage():
+    result = run(History(in_batches(range(1000), 50), troubles=[(0, 2, 400, 1)], slots=1))
+    assert list(result.accepted)[1:] == sorted(list(result.accepted)[1:])
+
+
+def test_an_outage_in_the_middle_of_a_request_fails_none_of_it():
+    triage = Triage(schedules(RetrySettings()), 5, lambda _: 3)
+    for number in range(3):
+        triage.add([number])
+    assert not any(settle_next(triage, status, now) for status, now in [(200, 0), *[(500, 0)] * 2, *[(500, 3)] * 2])
 
 
 def test_a_message_that_fails_has_the_span_even_if_all_others_pass():
@@ -71,11 +110,29 @@ def test_an_outage_during_a_halving_fails_nothing():
         assert run(history, until=900).failed.keys() <= {3}
 
 
+def with_a_precedent(slots=5):
+    triage = Triage(schedules(RetrySettings()), slots, lambda _: FOR_EVER)
+    triage.add(["bad", "good"])
+    while part := triage.next_write(0):
+        triage.settle(part, [ANSWERS[400 if "bad" in part.messages else 200]] * len(part), 0)
+    assert not triage.waiting.parked
+    return triage
+
+
 def test_a_witness_does_not_outlast_a_wait_in_which_another_outage_may_begin():
-    troubles = [(0, 0.5, 400, 1), (0.7, 3, 429, 1), (3, 100, 400, 1)]
-    for seed in range(20):
-        arrivals = [(0, [0]), (0.6, [1]), (0.6, [2]), (0.6, [3])]
-        assert run(History(arrivals, troubles=troubles, slots=1, write_seconds=0.1, seed=seed)).failed == {}
+    triage = with_a_precedent(slots=2)
+    for text in ("unlucky", "witness", "throttled"):
+        triage.add([text])
+    assert settle_next(triage, 400, 0) == []
+    witness, throttled = triage.next_write(0), triage.next_write(0)
+    triage.settle(witness, [ACCEPTED], 0)
+    triage.settle(throttled, [ANSWERS[429]], 0)
+    assert settle_next(triage, 400, 5) == []
+
+
+def test_the_refusals_that_prove_the_first_bad_messages_are_no_outage():
+    result = run(History(trickle(6), dict.fromkeys(range(5), 400)))
+    assert (len(result.failed), max(result.failed.values()) < 5.5) == (5, True)
 
 
 @pytest.mark.parametrize("status", [400, 500, 503])
@@ -85,10 +142,12 @@ def test_an_outage_gets_one_request_for_each_wait_and_then_stops_the_run(status,
     assert (len(result.writes) <= 30, 31 < result.stopped_at < 34, result.failed) == (True, True, {})
 
 
-def test_an_outage_with_invalid_after_max_fails_all_that_is_in_flight():
+def test_an_outage_with_invalid_after_max_fails_what_was_tried_and_nothing_else():
     rule = RetryRule(invalid_after_max=True)
-    result = run(History(in_batches(range(1000), 50), troubles=[(0, FOR_EVER, 500, 1)], rule=rule))
-    assert (len(result.failed), min(result.failed.values()) > 31, len(result.writes) <= 30) == (1000, True, True)
+    result = run(History(in_batches(range(5000), 50), troubles=[(0, 40, 500, 1)], rule=rule))
+    tried = {number for write in result.writes if write.began < 35 for number in write.numbers}
+    assert (min(result.failed.values()) > 31, len(result.failed) > 500, len(result.accepted) > 3000) == (True,) * 3
+    assert result.failed.keys() <= tried
 
 
 def test_probes_find_good_messages_between_runs_of_bad_ones():
@@ -153,9 +212,14 @@ def test_a_request_whose_other_messages_were_accepted_before_it_succeeds_too():
 
 def test_once_a_probe_has_failed_no_deadline_fails_a_message():
     triage = Triage(schedules(RetrySettings()), 5, lambda _: 3)
-    for number in range(30):
+    for number in range(23):
         triage.add([number])
-    assert not any(settle_next(triage, status, now) for status, now in [(200, 0), *[(500, 0)] * 21, (500, 3)])
+    first = triage.next_write(0)
+    triage.settle(first, [ANSWERS[500]], 0)
+    settle_next(triage, 200, 0)
+    while part := triage.next_write(0):
+        triage.settle(part, [ANSWERS[500]], 0)
+    assert (triage.is_probing, settle_next(triage, 500, 3)) == (True, [])
 
 
 def test_a_message_that_is_singled_out_outlasts_an_outage_in_which_another_fails_too():
@@ -196,7 +260,7 @@ def settle_next(triage, status, now):
 
 
 def test_a_refusal_is_forgotten_after_another_answer():
-    triage = Triage(schedules(RetrySettings()), 5, lambda _: FOR_EVER)
+    triage = with_a_precedent()
     triage.add(["unlucky", "other"])
     assert [settle_next(triage, status, 0) for status in (400, 500, 200, 400)] == [[]] * 4
 
