@@ -245,7 +245,7 @@ class Triage(Generic[M]):
             self._fail(part, [outcome], settled)
             return
         settled.blames_target = not self.evidence.has_witness(part)
-        part.needs_only_time = len(part) == 1 and self._needs_only_time(part, deadline)
+        part.needs_only_time = len(part) == 1 and self._needs_only_time(part, deadline, now)
         self._streak.wrong += not part.needs_only_time if was_parked else settled.blames_target
         if spent := self._spent_writes(part, was_parked, now):
             settled.spent_writes, settled.must_stop = spent, not schedule.invalid_after_max
@@ -287,9 +287,11 @@ class Triage(Generic[M]):
     def _is_singled_out(self, part: Part[M]) -> bool:
         return not self._streak.wrong and self.evidence.is_singled_out(part)
 
-    def _needs_only_time(self, part: Part[M], deadline: float) -> bool:
-        is_urgent = self.evidence.has_witness(part) and (deadline < math.inf or self._is_last())
-        return is_urgent or part.is_second_opinion or self.evidence.is_beyond_chance(part) or self._is_singled_out(part)
+    def _needs_only_time(self, part: Part[M], deadline: float, now: float) -> bool:
+        evidence = self.evidence
+        is_urgent = evidence.has_witness(part) and (deadline < math.inf or self._is_last())
+        is_being_confirmed = part.is_second_opinion and evidence.is_refused_on_trust(part, now)
+        return is_urgent or is_being_confirmed or evidence.is_beyond_chance(part) or self._is_singled_out(part)
 
     def _spent_writes(self, part: Part[M], was_parked: bool, now: float) -> int:
         """Parked messages use no attempts, unless a job could then not end, or `invalid_after_max` not apply."""

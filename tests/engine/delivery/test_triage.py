@@ -104,6 +104,11 @@ def test_after_an_outage_of_refusals_they_are_distrusted_for_ten_minutes(later, 
     assert least_seconds < result.failed[1] - later < most_seconds
 
 
+def test_a_refusal_that_is_distrusted_keeps_to_the_schedule():
+    result = run(History([(0, [0]), (10, [1]), (11, [2])], {1: 400}, [(0, 2, 400, 1)]), until=300)
+    assert len(times_of(result, 1)) < 20
+
+
 def test_an_outage_during_a_halving_fails_nothing():
     for start in range(1, 30):
         history = History(in_batches(range(100), 50), {3: 400}, [(start / 100, FOR_EVER, 400, 1)])
