@@ -267,14 +267,21 @@ class KafkaSource(Source[KafkaSourceSettings]):
         claims = [claim for p in partitions if (claim := self._claims.get((p.topic, p.partition)))]
         if not self._closing:
             self._is_handing_over = True
-            with self._acknowledged:
-                finished = self._acknowledged.wait_for(
-                    lambda: self._closing or all(claim.all_finished for claim in claims), _HAND_OVER_SECONDS
-                )
+            give_up_at = time.monotonic() + _HAND_OVER_SECONDS
+            while not (finished := self._wait_for(claims)) and time.monotonic() < give_up_at:
+                self._commits.send_now(consumer)  # A crash during a long wait must not repeat all of it.
             self._is_handing_over = False
             if problem := self._commits.send_now(consumer) or (not finished and "messages are still in flight"):
                 log.warning(f"Some Kafka records will be read again after this rebalance: {problem}")
         self._end(consumer, partitions)
+
+    def _wait_for(self, claims: list[Claim]) -> bool:
+        """Whether all their records are finished, after at most the time between two commits."""
+        with self._acknowledged:
+            return self._acknowledged.wait_for(
+                lambda: self._closing or all(claim.all_finished for claim in claims),
+                min(self.settings.commit_seconds or 1, 1),
+            )
 
     def _end(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         for partition in partitions:

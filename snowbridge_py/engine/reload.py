@@ -159,17 +159,17 @@ class Reload:
         for one in staged:
             one.is_held = True
         await self._wait_for(
-            lambda: (
-                [one for one in staged if one.is_writing]
-                + [one for one in to_empty if one.may_be_down or not one.is_drained]
-            )
+            lambda: [one for one in staged if one.is_writing] + [one for one in to_empty if not one.is_drained]
         )
+        # No witness can come during the pause, so waiting would be in vain.
+        if in_doubt := [one for one in to_empty if one.may_be_down]:
+            raise FatalError(_why_not_drained(in_doubt[0], "yet"))
 
     async def _wait_for(self, unfinished: Callable[[], list[Destination]]) -> None:
         try:
             await self._until(lambda: not unfinished(), seconds := self._old.settings.engine.shutdown_timeout_seconds)
         except TimeoutError:
-            raise FatalError(f"the {unfinished()[0].status.name} did not drain in {seconds} s; {_ADVICE}") from None
+            raise FatalError(_why_not_drained(unfinished()[0], f"in {seconds} s")) from None
 
     @contextlib.contextmanager
     def _paused(self) -> Iterator[None]:
@@ -263,3 +263,10 @@ def _free_again(destinations: Iterable[Destination]) -> Iterator[None]:
         for one in destinations:
             one.is_held = False
             one.changes.notify()
+
+
+def _why_not_drained(destination: Destination, when: str) -> str:
+    text = f"the {destination.status.name} did not drain {when}"
+    if destination.is_drained and destination.status.parked:
+        text += ", since it has accepted nothing after a message that is parked; reload again when it has"
+    return f"{text}; {_ADVICE}"

@@ -112,6 +112,8 @@ class Evidence:
 
     def _acquit(self, part: Part[Any], now: float) -> None:
         self._failed_by_chance += part.failures
+        if part.was_refused:  # The target may have begun to refuse at random.
+            self._has_precedent_until = -math.inf
         if part.was_refused and len(part) == 1:
             self._trusts_refusals_from = now + _MEMORY_SECONDS
         elif part.was_refused and now >= self._trusts_refusals_from:

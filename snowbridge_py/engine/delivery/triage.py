@@ -72,7 +72,7 @@ class Triage(Generic[M]):
 
     @property
     def has_parked_without_a_witness(self) -> bool:
-        return not all(map(self.evidence.has_witness, self.waiting.parked))
+        return not all(map(self._has_witness, self.waiting.parked))
 
     @property
     def troubled_since(self) -> float | None:
@@ -156,6 +156,10 @@ class Triage(Generic[M]):
 
     def _is_last(self) -> bool:
         return self._input_has_ended and self.has_only_parked
+
+    def _has_witness(self, part: Part[M]) -> bool:
+        """A piece inherits its batch's witness, which says nothing of an outage that has begun since."""
+        return self.evidence.has_witness(part) and not self.is_probing
 
     def _choose(self, now: float) -> Part[M] | None:
         waiting = self.waiting
@@ -244,9 +248,10 @@ class Triage(Generic[M]):
         if len(part) == 1 and self._is_bad(part, deadline, now):
             self._fail(part, [outcome], settled)
             return
-        settled.blames_target = not self.evidence.has_witness(part)
+        settled.blames_target = not self._has_witness(part)
         part.needs_only_time = len(part) == 1 and self._needs_only_time(part, deadline, now)
-        self._streak.wrong += not part.needs_only_time if was_parked else settled.blames_target
+        is_expected = part.needs_only_time and (was_parked or self._is_singled_out(part))
+        self._streak.wrong += not is_expected
         if spent := self._spent_writes(part, was_parked, now):
             settled.spent_writes, settled.must_stop = spent, not schedule.invalid_after_max
         if spent and schedule.invalid_after_max:
@@ -269,34 +274,35 @@ class Triage(Generic[M]):
 
     def _is_bad(self, part: Part[M], deadline: float, now: float) -> bool:
         evidence, span = self.evidence, self.schedules["transient"].span_seconds
-        is_refused, has_witness = evidence.is_refused_on_trust(part, now), evidence.has_witness(part)
+        is_refused, has_witness = evidence.is_refused_on_trust(part, now), self._has_witness(part)
         if evidence.confirms_refusal(part, now):
             return True
         # If all else was accepted just before it, no witness can come, and a sender's repeat would double the rest.
         is_the_only_one = self.has_only_parked and not self.writing and self.waiting.parked.keys() <= {part}
         ends_its_request = is_the_only_one and self._latest_deadline_met >= deadline
-        if deadline <= now and not self._streak.attempts and (has_witness or ends_its_request):
+        if deadline <= now and (has_witness or ends_its_request):
             return True
         if is_refused and self._is_last():
             return has_witness or (is_the_only_one and evidence.accepted > 0)
         if now < part.suspected_since + span:
             return False
         is_alone_in_failing = self._is_singled_out(part) and part.failures_since_strike >= _FAILURES_WITHOUT_TRAFFIC
-        return self._is_last() or evidence.is_beyond_chance(part) or is_alone_in_failing
+        return (has_witness and self._is_last()) or evidence.is_beyond_chance(part) or is_alone_in_failing
 
     def _is_singled_out(self, part: Part[M]) -> bool:
-        return not self._streak.wrong and self.evidence.is_singled_out(part)
+        # One wrong write may be its own, from just before it was singled out.
+        return self._streak.wrong <= 1 and self.evidence.is_singled_out(part)
 
     def _needs_only_time(self, part: Part[M], deadline: float, now: float) -> bool:
         evidence = self.evidence
-        is_urgent = evidence.has_witness(part) and (deadline < math.inf or self._is_last())
+        is_urgent = self._has_witness(part) and (deadline < math.inf or self._is_last())
         is_being_confirmed = part.is_second_opinion and evidence.is_refused_on_trust(part, now)
         return is_urgent or is_being_confirmed or evidence.is_beyond_chance(part) or self._is_singled_out(part)
 
     def _spent_writes(self, part: Part[M], was_parked: bool, now: float) -> int:
         """Parked messages use no attempts, unless a job could then not end, or `invalid_after_max` not apply."""
         schedule, streak = self.schedules["transient"], self._streak
-        must_end = schedule.invalid_after_max or (self._is_last() and not self.evidence.has_witness(part))
+        must_end = schedule.invalid_after_max or (self._is_last() and not self._has_witness(part))
         count = part.tries if must_end and len(part) == 1 else 0
         if streak.is_probe_under_way:
             streak.failed_probes += 1

@@ -44,18 +44,17 @@ def test_a_precedent_spares_the_next_bad_message_those_refusals_for_ten_minutes(
 
 
 def test_a_stream_of_mostly_bad_messages_is_no_outage_but_an_outage_after_it_is_seen():
-    bad = dict.fromkeys(set(range(100, 2000)) - set(range(0, 2000, 20)), 400)
-    result = run(History([*in_batches(range(2000), 10), (60, [2000])], bad))
-    assert (len(result.failed), max(result.accepted[number] for number in range(0, 2000, 20)) < 40) == (len(bad), True)
+    bad = dict.fromkeys(set(range(100, 2000)) - set(range(0, 2000, 8)), 400)
+    result = run(History([*in_batches(range(2000), 10), (60, [2000])], bad), until=100)
+    assert (len(result.failed), max(result.accepted[number] for number in range(0, 2000, 8)) < 40) == (len(bad), True)
     result = run(History([*in_batches(range(6000), 10), *trickle(999, 100, 0, 6000)], bad, [(99, 999, 400, 1)]), 900)
     assert sum(write.began > 99 for write in result.writes) < 60
 
 
 def test_many_parked_messages_keep_to_the_schedule():
-    result = run(History(trickle(2000, gap=0), dict.fromkeys(range(100), 500), input_ends=True))
-    assert len(result.failed) == 100
-    result = run(History([(0, list(range(200)))], dict.fromkeys(range(100, 200), 500), input_ends=True))
-    assert (len(result.failed), len(result.writes) < 100 * 15) == (100, True)
+    bad = dict.fromkeys(range(0, 100, 2), 500)
+    result = run(History(trickle(110, gap=0), bad, [(0.1, 0.3, 500, 0.5)], input_ends=True))
+    assert (len(result.failed), len(result.writes) < 50 * 25) == (50, True)
 
 
 def test_with_one_slot_only_the_probe_is_out_of_order_after_an_outage():
@@ -215,31 +214,40 @@ def test_a_request_whose_other_messages_were_accepted_before_it_succeeds_too():
     assert [len(settle_next(triage, status, now)) for status, now in [(200, 0), (500, 0), (500, 3)]] == [0, 0, 1]
 
 
-def test_once_a_probe_has_failed_no_deadline_fails_a_message():
-    triage = Triage(schedules(RetrySettings()), 5, lambda _: 3)
-    for number in range(23):
-        triage.add([number])
-    first = triage.next_write(0)
-    triage.settle(first, [ANSWERS[500]], 0)
-    settle_next(triage, 200, 0)
-    while part := triage.next_write(0):
-        triage.settle(part, [ANSWERS[500]], 0)
-    assert (triage.is_probing, settle_next(triage, 500, 3)) == (True, [])
-
-
 def test_a_message_that_is_singled_out_outlasts_an_outage_in_which_another_fails_too():
     result = run(History(trickle(5), partial_outages=[(0, 4, {0})], troubles=[(3.5, 200, 500, 1)]))
     assert result.failed == {}
 
 
-def test_many_bad_messages_with_a_witness_are_no_outage_and_meet_their_senders_deadline():
-    result = run(History([(0, list(range(50)))], dict.fromkeys(range(25, 50), 400), sender_seconds=3))
-    assert (len(result.failed), max(result.failed.values()) < 3.5) == (25, True)
+@pytest.mark.parametrize("status", [400, 500])
+@pytest.mark.parametrize(("ending", "seconds"), [({"sender_seconds": 3}, 3.5), ({"input_ends": True}, 34)])
+def test_the_witness_of_their_batch_is_enough_for_a_few_last_messages_but_not_in_an_outage(status, ending, seconds):
+    result = run(History([(0, list(range(50)))], dict.fromkeys(range(46, 50), status), **ending))
+    assert (len(result.failed), max(result.failed.values()) < seconds) == (4, True)
+    result = run(History([(0, list(range(50)))], dict.fromkeys(range(25, 50), status), **ending), until=100)
+    assert (result.failed, len(result.writes) < 40) == ({}, True)
 
 
-def test_many_bad_messages_at_the_end_of_an_input_fail_without_a_wait_if_their_batch_has_a_witness():
-    result = run(History([(0, list(range(50)))], dict.fromkeys(range(25, 50), 400), input_ends=True))
-    assert (len(result.failed), max(result.failed.values()) < 0.9) == (25, True)
+def test_refused_messages_at_the_end_of_an_input_fail_without_a_wait():
+    result = run(History([(0, list(range(50)))], {48: 400, 49: 400}, input_ends=True))
+    assert (len(result.failed), max(result.failed.values()) < 0.9) == (2, True)
+
+
+def test_the_end_of_an_input_wakes_a_refused_message_that_has_long_been_parked():
+    result = run(History([(0, list(range(4))), (17, [4])], {2: 400, 3: 400, 4: "invalid"}, input_ends=True))
+    assert (len(result.failed), max(result.failed.values()) < 18) == (3, True)
+
+
+def test_the_retests_before_a_senders_deadline_are_no_outage():
+    result = run(History([(0, list(range(50)))], dict.fromkeys(range(44, 50), 500), sender_seconds=7.5))
+    assert (len(result.failed), max(result.failed.values()) < 8) == (6, True)
+
+
+def test_a_refused_batch_that_is_accepted_after_all_ends_a_precedent():
+    triage = with_a_precedent()
+    for batch in (["one", "two"], ["unlucky"], ["witness"]):
+        triage.add(batch)
+    assert not any(settle_next(triage, status, 0) for status in (400, 200, 200, 400, 200, 400))
 
 
 def test_at_the_end_of_an_input_a_message_with_one_witness_is_tried_many_times():
