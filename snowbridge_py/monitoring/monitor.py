@@ -79,7 +79,12 @@ class Monitor:
     def new_status(self, target: Target[Any], route: str) -> TargetStatus:
         """It takes the place of the one that this route or role had."""
         is_pushed = isinstance(self._config.source, PushSource)
-        status = TargetStatus(target.role, route * self._config.has_named_routes, needs_traffic=is_pushed)
+        status = TargetStatus(
+            target.role,
+            route * self._config.has_named_routes,
+            needs_traffic=is_pushed,
+            linger_seconds=target.limits.linger_millis / 1000,
+        )
         status.on_setup_error = lambda: self.status.on_setup_error()
         (self.status.routes if route else self.status.others)[route or target.role] = status
         return status

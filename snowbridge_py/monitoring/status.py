@@ -20,12 +20,12 @@ _HUNG_SECONDS = 600
 
 
 class TargetStatus:
-    def __init__(self, role: str, route: str = "", *, needs_traffic: bool = False) -> None:
+    def __init__(self, role: str, route: str = "", *, needs_traffic: bool = False, linger_seconds: float = 0) -> None:
         """With `needs_traffic`, parked messages never make the replica unready, which would keep witnesses away."""
         self.name, self.route = f"{role} of route {route}" if route else role, route
         self.on_setup_error: Callable[[], None] = lambda: None
         self.writes_began: list[float] = []
-        self.parked = 0
+        self.parked, self.linger_seconds = 0, linger_seconds
         # Whether messages other than parked ones wait to be tried again, and when the oldest of all went wrong.
         self.is_retrying = False
         self.troubled_since: float | None = None
@@ -159,7 +159,7 @@ class Status:
             yield outage.text, has_room and outage.is_of_a_step
         elif not found and self._counters.messages_in_flight and not self._failing_batch(now):
             seconds = now - max(self._busy_since, self._written_at())
-            if seconds >= _NO_PROGRESS_SECONDS:
+            if seconds >= _NO_PROGRESS_SECONDS + max(target.linger_seconds for target in self.targets):
                 yield f"the chain has passed on nothing for {seconds:.0f} s", has_room
 
     def _has_room(self, route: str) -> bool:

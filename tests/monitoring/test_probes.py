@@ -162,6 +162,12 @@ def test_only_a_write_that_never_ends_fails_health(running):
     assert status.hung(now + 601) == "a write to the target has not ended in 600 s"
 
 
+def test_messages_that_linger_are_not_stuck(running):
+    status, counters, now = running
+    counters.backlogs, status.routes["default"].linger_seconds = [SimpleNamespace(messages=1)], 120
+    assert (status.verdict(now + 179).state, status.verdict(now + 181).state) == ("flowing", "stuck")
+
+
 def fail(status):
     status.routes["default"].failed(("", "down"), setup=False)
 

@@ -1,5 +1,6 @@
 """Cuts a stream of messages into writes within a target's limits."""
 
+import math
 from bisect import bisect_right
 from collections import deque
 from collections.abc import Collection, Iterator
@@ -48,6 +49,8 @@ class Batcher:
         self._partial: list[TrackedBatch] = []
         self._partial_length = self._partial_bytes = 0
         self.partial_since = 0.0
+        # Only a batch that lingers needs to know when the first of its senders gives up.
+        self.partial_deadline = math.inf
 
     @property
     def full_writes(self) -> int:
@@ -56,10 +59,6 @@ class Batcher:
     @property
     def has_partial(self) -> bool:
         return bool(self._partial)
-
-    @property
-    def partial_deadline(self) -> float:
-        return self._partial[0].token.deadline(self._partial[0].origins[0])
 
     def add(self, batch: TrackedBatch, sizes: list[int], now: float) -> None:
         self.queued += len(sizes)
@@ -73,7 +72,9 @@ class Batcher:
             self._partial.append(part)
             self._close_partial()
         if not self._partial:
-            self.partial_since = now
+            self.partial_since, self.partial_deadline = now, math.inf
+        if self._limits.linger_millis:
+            self.partial_deadline = min(self.partial_deadline, *map(last.token.deadline, last.origins))
         self._partial.append(last)
         self._partial_length, self._partial_bytes = length, size
         # Full, or with less room than its average message needs.

@@ -30,7 +30,6 @@ from snowbridge_py.plugin import (
     Transform,
     WriteOutcome,
 )
-from snowbridge_py.plugin.outcomes import reason_of
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
@@ -229,7 +228,7 @@ class Destination:
             accepted = batches_in(written)
         else:
             _check(outcomes, len(part))
-            outcomes = outcomes if self._on_rejected else [_without_a_search(one, len(part)) for one in outcomes]
+            outcomes = outcomes if self._on_rejected else list(map(_without_a_search, outcomes))
             accepted = [single for single, outcome in zip(written, outcomes, strict=True) if outcome is ACCEPTED]
         settled = self._triage.settle(part, outcomes, asyncio.get_running_loop().time())
         if settled.failed:
@@ -306,13 +305,11 @@ def _check(outcomes: Sequence[object], count: int) -> None:
             raise FatalError(f"it gave an outcome of type {type(outcome).__name__}")
 
 
-def _without_a_search(outcome: WriteOutcome, count: int) -> WriteOutcome:
-    """For the failure target, which parks nothing. It still halves, since the request may only be too large."""
+def _without_a_search(outcome: WriteOutcome) -> WriteOutcome:
+    """For the failure target. Its records cannot fail, so each that was found would only keep a write slot."""
     if isinstance(outcome, Retry):
         return Retry(outcome.failure, outcome.retry_class, outcome.after_seconds)
     if not isinstance(outcome, Refused) or outcome.is_certain:
         return outcome
-    if count > 1:
-        return Refused(outcome.reason)
-    reason = reason_of(outcome)
+    reason = outcome.reason
     return Retry(reason if isinstance(reason, Failure) else Failure.at_target(reason.cause[1]))

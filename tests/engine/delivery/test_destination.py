@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snowbridge_py.config.top_level import EngineSettings, RetryRule, RetrySettings
-from snowbridge_py.plugin import ACCEPTED, Failure, LocalSource, Retry
+from snowbridge_py.plugin import ACCEPTED, Failure, LocalSource, Refused, Retry
 from tests.support.simulation import ListTarget, QueueSource, Simulation
 
 REFUSED = Retry(Failure.at_target("Transient error", code="500"), answered=True)
@@ -250,10 +250,11 @@ def test_invalid_after_max_needs_no_witness(count):
         assert_sorted_out(simulation, target, sent)
 
 
-def test_the_failure_target_parks_nothing():
+@pytest.mark.parametrize("outcome", [REFUSED, Refused(REFUSED.failure, is_certain=False)])
+def test_the_failure_target_parks_nothing(outcome):
     with running() as (simulation, target):
         target.answer = lambda batch: [Failure.at_target("invalid")] * len(batch)
-        simulation.failed.answer = lambda batch: [REFUSED] * len(batch)
+        simulation.failed.answer = lambda batch: [outcome] * len(batch)
         simulation.source.put(texts(10))
         simulation.wait(60)
         assert (simulation.run.result(), list(map(len, simulation.failed.writes))) == (False, [10] * 6)

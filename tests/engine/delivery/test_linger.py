@@ -41,6 +41,14 @@ def test_what_makes_a_lingering_batch_leave_at_once(event, monkeypatch):
         assert len(target.writes) == 1
 
 
+def test_the_most_impatient_sender_decides():
+    with lingering() as (simulation, target):
+        simulation.source.deadline = {"large": 60, "small": 2}.get
+        simulation.source.put(["large", "small", "large"])
+        simulation.wait(1.1)
+        assert len(target.writes) == 1
+
+
 def test_a_sender_is_answered_in_time_however_long_batches_linger(daemon, receiver):
     source = block("source", "http", hcl(url=(address := f"127.0.0.1:{free_port()}"), ack_timeout_ms=3000))
     process = daemon.start(source + block("target", "http", hcl(url=receiver.url, batching={"linger_millis": 60_000})))
