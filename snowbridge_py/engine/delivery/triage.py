@@ -250,7 +250,10 @@ class Triage(Generic[M]):
             return
         settled.blames_target = not self._has_witness(part)
         part.needs_only_time = len(part) == 1 and self._needs_only_time(part, deadline, now)
-        is_expected = part.needs_only_time and (was_parked or self._is_singled_out(part))
+        if len(part) > 1:  # A bad message makes each half that holds it go wrong.
+            is_expected = self._has_witness(part)
+        else:
+            is_expected = part.needs_only_time and (was_parked or self._is_singled_out(part))
         self._streak.wrong += not is_expected
         if spent := self._spent_writes(part, was_parked, now):
             settled.spent_writes, settled.must_stop = spent, not schedule.invalid_after_max

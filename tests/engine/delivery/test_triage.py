@@ -225,7 +225,14 @@ def test_the_witness_of_their_batch_is_enough_for_a_few_last_messages_but_not_in
     result = run(History([(0, list(range(50)))], dict.fromkeys(range(46, 50), status), **ending))
     assert (len(result.failed), max(result.failed.values()) < seconds) == (4, True)
     result = run(History([(0, list(range(50)))], dict.fromkeys(range(25, 50), status), **ending), until=100)
-    assert (result.failed, len(result.writes) < 40) == ({}, True)
+    assert (result.failed, len(result.writes) < 4 * 25) == ({}, True)
+
+
+@pytest.mark.parametrize("status", [400, 500])
+def test_a_short_run_of_bad_messages_does_not_stop_a_job(status):
+    for first in range(0, 400, 7):
+        bad = dict.fromkeys(range(first, first + 15), status)
+        assert run(History(in_batches(range(500), 50), bad, input_ends=True)).failed.keys() == bad.keys()
 
 
 def test_refused_messages_at_the_end_of_an_input_fail_without_a_wait():
