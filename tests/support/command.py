@@ -1,12 +1,16 @@
 """Runs the real command in a scratch folder."""
 
 import contextlib
+import fcntl
+import functools
+import itertools
 import json
 import os
 import re
 import socket
 import subprocess
 import sys
+import tempfile
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +22,9 @@ EXECUTABLE = str(Path(sys.executable).with_name("snowbridge-py"))
 DATA_ONLY = 'target {\n  use "stdout" { data_only_output = true }\n}\n'
 QUICK_RETRIES = "retry {\n transient {\n delay_ms = 20\n max_attempts = 0\n }\n}\n"
 FAILURE_FILE = 'failure_target {\n  use "file" { path = "failed-events.jsonl" }\n}\n'
+
+_PORTS = range(20_000, 32_000)
+_ports = itertools.cycle(_PORTS)
 
 
 def block(name, plugin, options=""):
@@ -164,5 +171,18 @@ def step(name, **options):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+    """A port that stays free until the test uses it, however long that takes.
+
+    The kernel hands out only higher ports by itself, and a lock on one byte of a file keeps other test processes away.
+    """
+    for port in itertools.islice(_ports, len(_PORTS)):
+        with contextlib.suppress(OSError):
+            fcntl.lockf(_port_claims(), fcntl.LOCK_EX | fcntl.LOCK_NB, 1, port)
+            socket.create_server(("127.0.0.1", port)).close()
+            return port
+    raise AssertionError("no port is free")
+
+
+@functools.cache
+def _port_claims():
+    return os.open(Path(tempfile.gettempdir()) / f"snowbridge-py-test-ports-{os.getuid()}", os.O_RDWR | os.O_CREAT)
