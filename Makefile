@@ -16,7 +16,7 @@ test: $(INSTALLED)
 # The tests of what the accelerator speeds up, without it.
 test-python: $(INSTALLED)
 	SNOWBRIDGE_PY_ACCELERATOR=off $(BIN)/pytest -n auto -m "not integration" tests/snowplow tests/privacy \
-		tests/transforms tests/test_lines.py tests/enrich/test_payloads.py
+		tests/transforms tests/connectors/test_lines.py
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "slow and not integration"

@@ -3,8 +3,8 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from snowbridge_py.connectors.compression import open_stored
-from snowbridge_py.connectors.line_files import LineFile, LineFilesSource
+from snowbridge_py.connectors.files.compression import open_stored
+from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
 from snowbridge_py.plugin import FatalError, Settings, option
 
 

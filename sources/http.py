@@ -3,9 +3,9 @@ from collections.abc import Iterable
 from aiohttp import web
 from msgspec.structs import replace
 
-from snowbridge_py.connectors.incoming_requests import ListeningSource, Request
-from snowbridge_py.connectors.lines import MAX_LINE_BYTES, LineSplitter
-from snowbridge_py.connectors.listener_settings import ListenerSettings
+from snowbridge_py.connectors.files.lines import MAX_LINE_BYTES, LineSplitter
+from snowbridge_py.connectors.http.incoming_requests import IncomingRequest, ListeningSource
+from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.plugin import ConfigError, option
 
 _PIECE_BYTES = 64 * 1024
@@ -38,7 +38,7 @@ class HttpSource(ListeningSource[HttpSourceSettings]):
         await self.deliver(request)
         return web.Response(status=202)
 
-    def _split(self, body: bytes, request: Request) -> None:
+    def _split(self, body: bytes, request: IncomingRequest) -> None:
         lines = LineSplitter()
         # In pieces, so that a body of a million lines is refused early.
         for piece in [*(body[at : at + _PIECE_BYTES] for at in range(0, len(body), _PIECE_BYTES)), b"\n"]:

@@ -8,10 +8,10 @@ from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
-from snowbridge_py.connectors.kafka import Connection, KafkaSettings
-from snowbridge_py.connectors.kafka_commits import Claim, Commits
-from snowbridge_py.connectors.positions import by_partition
-from snowbridge_py.connectors.route_progress import look_up
+from snowbridge_py.connectors.kafka.commits import Claim, Commits
+from snowbridge_py.connectors.kafka.connection import KafkaConnection, KafkaSettings
+from snowbridge_py.connectors.progress.by_route import look_up
+from snowbridge_py.connectors.progress.positions import by_partition
 from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalError, Message, Source, option
 from snowbridge_py.support.logs import log
 
@@ -87,7 +87,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         # Only this thread calls the consumer. The client holds a lock during a rebalance callback, so a call from the
         # event loop would block the very writes for which that callback waits.
         self._thread = ThreadPoolExecutor(1)
-        self._connection = Connection(settings)
+        self._connection = KafkaConnection(settings)
         self._claims: dict[tuple[str, int], Claim] = {}
         self._acknowledged = threading.Condition()  # its lock guards the claims' positions
         self._commits = Commits(self._claims, self._acknowledged, settings.commit_seconds)

@@ -6,7 +6,7 @@ from functools import partial
 from itertools import cycle, islice
 
 from snowbridge_py.connectors.errors import ServiceError, back_off
-from snowbridge_py.connectors.leases import LeasedSource
+from snowbridge_py.connectors.progress.leases import LeasedSource
 from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
 from snowbridge_py.plugin import ConfigError, option
 

@@ -1,9 +1,9 @@
 from collections.abc import Iterable
 from typing import Any
 
-from snowbridge_py.connectors.aws import Aws
-from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
-from snowbridge_py.connectors.leases import LeasedSource
+from snowbridge_py.connectors.aws.clients import Aws
+from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
+from snowbridge_py.connectors.progress.leases import LeasedSource
 from snowbridge_py.plugin import MIB, ConfigError, option
 
 _WAIT_SECONDS = 1  # short, because a shutdown lets each receive finish

@@ -6,8 +6,8 @@ import termios
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from snowbridge_py.connectors.lines import READ_BYTES, LineSplitter, batches_in
-from snowbridge_py.connectors.signatures import may_be_packed
+from snowbridge_py.connectors.files.lines import READ_BYTES, LineSplitter, batches_in
+from snowbridge_py.connectors.files.signatures import may_be_packed
 from snowbridge_py.plugin import Batch, FatalError, LocalSource, NoSettings
 from snowbridge_py.support.pipes import enlarge_pipe
 
@@ -68,7 +68,7 @@ class StdinSource(LocalSource[NoSettings]):
 
 
 def _unpacked(start: bytes) -> Iterator[Batch]:
-    from snowbridge_py.connectors.compression import STDIN, open_stored, unpacked  # seldom needed
+    from snowbridge_py.connectors.files.compression import STDIN, open_stored, unpacked  # seldom needed
 
     with open_stored(STDIN) as stored, unpacked("stdin", stored, start) as (stream, is_packed):
         yield from batches_in(stream, is_packed=is_packed)

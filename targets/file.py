@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from snowbridge_py.connectors.lines import NOT_ONE_LINE
+from snowbridge_py.connectors.files.lines import NOT_ONE_LINE
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,

@@ -8,7 +8,7 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from snowbridge_py.connectors.kafka import Connection, KafkaSettings
+from snowbridge_py.connectors.kafka.connection import KafkaConnection, KafkaSettings
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,
@@ -75,7 +75,7 @@ class KafkaTarget(Target[KafkaTargetSettings]):
             "topic.metadata.refresh.interval.ms": 10_000,
             "message.max.bytes": _LIBRDKAFKA_MAX_BYTES,  # the broker knows the real limit
         }
-        self._connection = Connection(settings)
+        self._connection = KafkaConnection(settings)
         topics = [settings.topic_name]
         producer = await asyncio.to_thread(self._connection.open, Producer, self._properties, topics)
         self._slots = asyncio.Semaphore(self.limits.max_concurrent_batches)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.connectors.aws import DENIED, Aws
-from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
+from snowbridge_py.connectors.aws.clients import DENIED, Aws
+from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.service_requests import Entry, send_in_requests, text_key
+from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -91,13 +91,13 @@ class KinesisTarget(Target[KinesisTargetSettings]):
             if error.code not in ("DryRunOperationException", *_REFUSED):
                 raise
 
-    def _prepare(self, message: Message) -> Entry[_Record] | Failure | Oversized:
+    def _prepare(self, message: Message) -> RequestEntry[_Record] | Failure | Oversized:
         key = text_key(message, _KEY_CHARACTERS, self.role) or str(uuid.uuid4())
         if isinstance(key, Failure):
             return key
         if (size := len(message.data) + len(key.encode())) > self._record_bytes:
             return Oversized(self._record_bytes, size, "Kinesis counts the partition key too")
-        return Entry({"Data": message.data, "PartitionKey": key}, size)
+        return RequestEntry({"Data": message.data, "PartitionKey": key}, size)
 
     async def _put(self, records: list[_Record]) -> list[WriteOutcome]:
         outcomes: list[WriteOutcome] = [ACCEPTED] * len(records)

@@ -4,7 +4,7 @@ from typing import Any
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
-from snowbridge_py.connectors.service_requests import Entry, send_in_requests
+from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -80,10 +80,10 @@ class PubSubTarget(Target[PubSubTargetSettings]):
         return [ACCEPTED] * len(messages)
 
 
-def _prepare(message: Message) -> Entry[Any] | Failure | Oversized:
+def _prepare(message: Message) -> RequestEntry[Any] | Failure | Oversized:
     if not message.data:
         return Failure.at_target("Pub/Sub takes no empty message", code="INVALID_ARGUMENT")
     encoded = _Message(data=message.data, attributes=message.attributes)
     if (size := encoded.ByteSize() + _FRAMING_BYTES) > _REQUEST_BYTES:
         return Oversized(_REQUEST_BYTES, size, "Pub/Sub counts attributes too")
-    return Entry(encoded, size)
+    return RequestEntry(encoded, size)

@@ -3,10 +3,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.connectors.aws import DENIED, Aws
-from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
+from snowbridge_py.connectors.aws.clients import DENIED, Aws
+from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.service_requests import Entry, send_in_requests
+from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
@@ -74,7 +74,7 @@ class SqsTarget(Target[SqsTargetSettings]):
             return _OLDER_QUEUE_BYTES if cautious else MIB
         return int(answer.get("Attributes", {}).get(name, MIB))
 
-    def _prepare(self, message: Message) -> Entry[_Fields] | Failure | Oversized:
+    def _prepare(self, message: Message) -> RequestEntry[_Fields] | Failure | Oversized:
         body = message.data.decode(errors="surrogateescape")
         if not body or _FORBIDDEN.search(body):
             return Failure.at_target("SQS takes only text, and no empty message", code="InvalidMessageContents")
@@ -87,7 +87,7 @@ class SqsTarget(Target[SqsTargetSettings]):
             size += sum(len(f"{name}String{value}".encode()) for name, value in attributes.items())
         if size > self._queue_bytes:
             return Oversized(self._queue_bytes, size, "SQS counts attributes too")
-        return Entry(fields, size)
+        return RequestEntry(fields, size)
 
     async def _send(self, messages: list[_Fields]) -> list[WriteOutcome]:
         entries = [{"Id": str(number), **fields} for number, fields in enumerate(messages)]

@@ -9,13 +9,13 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import printable
-from snowbridge_py.engine.signals import HANDLED_SIGNALS
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.support.settings import Address, HttpUrl
+from snowbridge_py.support.signals import HANDLED_SIGNALS
 from snowbridge_py.workbench.dev.chains import Chains
 from snowbridge_py.workbench.dev.options import EnrichOptions
 from snowbridge_py.workbench.dev.outputs import OutputFormat
-from snowbridge_py.workbench.dev.server import Server, ServerOptions
+from snowbridge_py.workbench.dev.server import DevServer, ServerOptions
 
 _FOLDER = click.Path(exists=True, file_okay=False, path_type=Path)
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -78,7 +78,7 @@ def command(
 
 
 async def _serve(server_options: ServerOptions, chains: Chains) -> None:
-    server, task = Server(server_options, chains, _say), asyncio.current_task()
+    server, task = DevServer(server_options, chains, _say), asyncio.current_task()
     assert task
     for number in HANDLED_SIGNALS:
         asyncio.get_running_loop().add_signal_handler(number, task.cancel)

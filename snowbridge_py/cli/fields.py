@@ -6,8 +6,8 @@ import click
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, heading, print_json, printable, say
 from snowbridge_py.plugin import BadEventError, FatalError
-from snowbridge_py.workbench.inventory import MAX_FIELDS, Found, Inventory
-from snowbridge_py.workbench.samples import Group, read_lines
+from snowbridge_py.workbench.inventory import MAX_FIELDS, Inventory, SampleField
+from snowbridge_py.workbench.samples import SameCause, read_lines
 from snowbridge_py.workbench.suggestion import suggested_block
 
 
@@ -32,7 +32,7 @@ def command(files: tuple[str, ...], suggest: bool, as_json: bool) -> None:
             try:
                 inventory.add(line)
             except BadEventError as error:
-                skipped = skipped or Group(place, str(error))
+                skipped = skipped or SameCause(place, str(error))
                 skipped.count += 1
         if not inventory.events:
             raise FatalError(
@@ -56,7 +56,7 @@ def command(files: tuple[str, ...], suggest: bool, as_json: bool) -> None:
         say(f"{counted(skipped.count, 'line')} skipped; {skipped.first}: {skipped.example}", indent=0, fg="yellow")
 
 
-def _as_json(found: Found) -> dict[str, Any]:
+def _as_json(found: SampleField) -> dict[str, Any]:
     return {
         "name": found.name,
         "events": found.events,
@@ -65,7 +65,7 @@ def _as_json(found: Found) -> dict[str, Any]:
     }
 
 
-def _print_group(schema: str, fields: list[Found], events: int) -> None:
+def _print_group(schema: str, fields: list[SampleField], events: int) -> None:
     heading(schema or "Columns (for spEnrichedFilter: atomic_field)")
     for name, value in sorted({next(iter(one.items())) for found in fields for one in found.filters if schema}):
         say(f'{name} = "{value}"', dim=True)

@@ -20,14 +20,14 @@ from snowbridge_py.config.load import load_config
 from snowbridge_py.config.model import Config
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.engine.flow.tap_socket import TapSocket
 from snowbridge_py.engine.pipeline import Pipeline
-from snowbridge_py.engine.reloads import Peers, Reloads
-from snowbridge_py.engine.signals import STOP_SIGNALS, ignore_signals
-from snowbridge_py.engine.tap_socket import TapSocket
+from snowbridge_py.engine.reload.scheduling import Peers, Reloads
 from snowbridge_py.support.accelerator import ACCELERATOR
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.support.share import share
+from snowbridge_py.support.signals import STOP_SIGNALS, ignore_signals
 
 # Requests and batches make many short-lived containers, and few cycles.
 _GC_THRESHOLD = 10_000
@@ -71,7 +71,7 @@ def run(*, watch: bool, profile: bool, as_pipeline: str | None) -> None:
 
 
 def _supervise_and_exit(config: Config, early_hangups: list[object]) -> NoReturn:
-    from snowbridge_py.engine.pipelines.supervisor import Supervisor
+    from snowbridge_py.engine.supervisor.supervisor import Supervisor
 
     if not os.path.isfile(config_path() or ""):
         raise click.ClickException("each of the pipelines reads the config, so it must be a file and not a pipe")
@@ -130,8 +130,8 @@ async def _serve_and_exit(
         await tap_socket.adopt(new)
 
     if channel:
-        from snowbridge_py.engine.pipelines.channel import Channel
-        from snowbridge_py.engine.pipelines.member import Member
+        from snowbridge_py.engine.supervisor.channel import Channel
+        from snowbridge_py.engine.supervisor.member import Member
 
         member = Member(await Channel.on(channel), pipeline)
     reloads = Reloads(pipeline, path, member or Peers(), on_reloaded)

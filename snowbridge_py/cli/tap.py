@@ -8,9 +8,9 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import printable
-from snowbridge_py.engine.tap_socket import socket_folder
-from snowbridge_py.engine.taps import Point, Sample, Wish
-from snowbridge_py.plugin.messages import split_lines
+from snowbridge_py.engine.flow.tap_socket import socket_folder
+from snowbridge_py.engine.flow.tapping import Point, Sample, Wish
+from snowbridge_py.plugin.columnar import split_lines
 from snowbridge_py.workbench.tap import attach, has_values, samples
 
 

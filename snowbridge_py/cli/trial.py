@@ -13,7 +13,7 @@ from snowbridge_py.cli.output import counted, diff, heading, print_json, printab
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.masking_audit import Unmatched
-from snowbridge_py.workbench.samples import Place, read_lines
+from snowbridge_py.workbench.samples import LineOfFile, read_lines
 from snowbridge_py.workbench.trial import Trial, run_trials
 
 _MOST_FIELDS = 12
@@ -75,7 +75,7 @@ def _request(config: Config, trial: Trial) -> str | None:
     return request and config.hide_variables(request)
 
 
-def _decoded(lines: Iterable[tuple[Place, bytes]]) -> Iterator[tuple[Place, bytes]]:
+def _decoded(lines: Iterable[tuple[LineOfFile, bytes]]) -> Iterator[tuple[LineOfFile, bytes]]:
     for place, line in lines:
         try:
             yield place, base64.b64decode(line.strip(), validate=True)

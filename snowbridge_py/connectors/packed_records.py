@@ -4,7 +4,7 @@ import gzip
 import io
 from dataclasses import dataclass, field
 
-from snowbridge_py.connectors.compression import DAMAGE, zstd
+from snowbridge_py.connectors.files.compression import DAMAGE, zstd
 from snowbridge_py.plugin import MIB
 
 MAX_BATCH_BYTES = 64 * MIB

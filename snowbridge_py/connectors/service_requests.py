@@ -10,7 +10,7 @@ T = TypeVar("T")
 _Send = Callable[[list[T]], Awaitable[Sequence[WriteOutcome]]]
 
 
-class Entry(NamedTuple, Generic[T]):
+class RequestEntry(NamedTuple, Generic[T]):
     """A message as the service wants it, and the bytes that it adds to a request."""
 
     content: T
@@ -18,20 +18,20 @@ class Entry(NamedTuple, Generic[T]):
 
 
 async def send_in_requests(
-    prepared: Sequence[Entry[T] | Failure | Oversized], request_bytes: int, send: _Send[T]
+    prepared: Sequence[RequestEntry[T] | Failure | Oversized], request_bytes: int, send: _Send[T]
 ) -> list[WriteOutcome]:
     """One outcome for each of `prepared`. `send` makes one request, and may raise ServiceError."""
     requests: list[list[T]] = []
     room = -1
     for entry in prepared:
-        if isinstance(entry, Entry):
+        if isinstance(entry, RequestEntry):
             if entry.size > room:
                 requests.append([])
                 room = request_bytes
             requests[-1].append(entry.content)
             room -= entry.size
     sent = iter([outcome for request in requests for outcome in await _outcomes(request, send)])
-    return [next(sent) if isinstance(entry, Entry) else entry for entry in prepared]
+    return [next(sent) if isinstance(entry, RequestEntry) else entry for entry in prepared]
 
 
 async def _outcomes(request: list[T], send: _Send[T]) -> Sequence[WriteOutcome]:

@@ -8,18 +8,18 @@ from collections.abc import Callable, Coroutine
 from typing import Any
 
 from snowbridge_py.config.model import AFTER_SOURCE, Config, Step
-from snowbridge_py.engine.budgets import Budgets
 from snowbridge_py.engine.buffer.buffer import Buffer
 from snowbridge_py.engine.delivery.destination import LOOK_SECONDS, Surroundings
-from snowbridge_py.engine.delivery.destinations import FAILED
-from snowbridge_py.engine.intake import Intake
-from snowbridge_py.engine.opening import OpenPlugins, feeds_on_its_output
-from snowbridge_py.engine.reader import Outlet, Reader
-from snowbridge_py.engine.router import Router
-from snowbridge_py.engine.slices import Slices
-from snowbridge_py.engine.taps import Taps
-from snowbridge_py.engine.tracking import BUFFERED, UNCHANGED, History
-from snowbridge_py.engine.unpacking import Unpacker, needs_unpacking
+from snowbridge_py.engine.delivery.roster import FAILED
+from snowbridge_py.engine.flow.budgets import Budgets
+from snowbridge_py.engine.flow.intake import Intake
+from snowbridge_py.engine.flow.opening import OpenPlugins, feeds_on_its_output
+from snowbridge_py.engine.flow.reader import Outlet, Reader
+from snowbridge_py.engine.flow.router import Router
+from snowbridge_py.engine.flow.slices import Slices
+from snowbridge_py.engine.flow.tapping import Taps
+from snowbridge_py.engine.flow.tracking import BUFFERED, UNCHANGED, History
+from snowbridge_py.engine.flow.unpacking import Unpacker, needs_unpacking
 from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker

@@ -10,16 +10,16 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 from snowbridge_py.config.model import Config
 from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, Tally, Writes
 from snowbridge_py.monitoring.end_to_end import EndToEnd
+from snowbridge_py.monitoring.periods import Periods
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Report, Status, TargetStatus
-from snowbridge_py.monitoring.windows import Windows
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.share import share
 
 if TYPE_CHECKING:
-    from snowbridge_py.connectors.listener import Listener
+    from snowbridge_py.connectors.http.listener import Listener
     from snowbridge_py.monitoring.webhooks import MetadataReporter, Webhook
 
 _LAST_REPORTS_SECONDS = 3
@@ -44,7 +44,7 @@ class Monitor:
         self._config = config
         self.counters = Counters([], backlogs=backlogs, route_backlogs=route_backlogs, buffers=buffers)
         self.status = Status(self.counters, isinstance(config.source, PushSource))
-        self._windows = Windows(self.counters, by_route=config.has_named_routes)
+        self._windows = Periods(self.counters, by_route=config.has_named_routes)
         self._webhook: Webhook | None = None
         self._metadata: MetadataReporter | None = None
         self._server: Listener | None = None

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from snowbridge_py.connectors.listener import Listener, ListenerLimits
+from snowbridge_py.connectors.http.listener import Listener, ListenerLimits
 from snowbridge_py.monitoring.status import Report
 from snowbridge_py.plugin import Address
 

@@ -10,8 +10,8 @@ from collections.abc import Mapping
 from statsd.client.udp import Pipeline, StatsClient
 
 from snowbridge_py.config.monitoring import StatsdSettings
-from snowbridge_py.connectors.lookups import look_up
-from snowbridge_py.monitoring.windows import Window
+from snowbridge_py.connectors.http.name_lookups import look_up
+from snowbridge_py.monitoring.periods import Period
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.settings import Address
 
@@ -20,7 +20,7 @@ _RESOLVE_SECONDS = 5
 _ONLY_LOGGED = "failure_target_request_count"
 
 
-class _Client(StatsClient):  # type: ignore[misc]
+class _TaggingClient(StatsClient):  # type: ignore[misc]
     """The package's own sends only ASCII, may block, and hides errors."""
 
     def __init__(self, host: str, port: int, prefix: str, tags: str) -> None:
@@ -52,21 +52,21 @@ class Statsd:
         tags.setdefault("process_id", str(os.getpid()))
         self._tags = ",".join(f"{_plain(key, ':')}:{_plain(value)}" for key, value in tags.items())
 
-    async def send(self, window: Window, gauges: Mapping[str, int]) -> None:
+    async def send(self, window: Period, gauges: Mapping[str, int]) -> None:
         host, port = self._address.host or "127.0.0.1", self._address.port
         try:
             async with asyncio.timeout(_RESOLVE_SECONDS):
                 found = await look_up(host, port, socket.SOCK_DGRAM)
             *_, address = min(found, key=lambda one: one[0])  # IPv4, where most servers listen
             number, _ = socket.getnameinfo(address, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)
-            with contextlib.closing(_Client(number, port, self._prefix, self._tags)) as client:
+            with contextlib.closing(_TaggingClient(number, port, self._prefix, self._tags)) as client:
                 _report(client, window, gauges)
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
             log.warning("failed to send metrics to StatsD", extra={"fields": {"error": cause}})
 
 
-def _report(client: _Client, window: Window, gauges: Mapping[str, int]) -> None:
+def _report(client: _TaggingClient, window: Period, gauges: Mapping[str, int]) -> None:
     with client.pipeline() as pipeline:
         for name, count in window.counts.items():
             if name != _ONLY_LOGGED:

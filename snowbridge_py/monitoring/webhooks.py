@@ -10,10 +10,10 @@ import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.config.monitoring import ReporterSettings, WebhookSettings
-from snowbridge_py.connectors.post import post_json
+from snowbridge_py.connectors.http.post import post_json
 from snowbridge_py.monitoring.counters import count_causes
+from snowbridge_py.monitoring.periods import Period
 from snowbridge_py.monitoring.status import Status
-from snowbridge_py.monitoring.windows import Window
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.logs import log
@@ -108,10 +108,10 @@ class MetadataReporter:
 
     def __init__(self, settings: ReporterSettings) -> None:
         self._settings = settings
-        self._waiting: Window | None = None
+        self._waiting: Period | None = None
         self._in_turn = asyncio.Lock()
 
-    async def send(self, window: Window) -> None:
+    async def send(self, window: Period) -> None:
         if earlier := self._waiting:
             count_causes(earlier.failed_causes, window.failed_causes.items())
             count_causes(earlier.invalid_causes, window.invalid_causes.items())
@@ -123,7 +123,7 @@ class MetadataReporter:
             await _post(self._settings, "metadata", **_report(window))
 
 
-def _report(window: Window) -> dict[str, Any]:
+def _report(window: Period) -> dict[str, Any]:
     lists = {"invalidErrors": _items(window.invalid_causes), "failedErrors": _items(window.failed_causes)}
     return {
         "periodStart": utc_text(window.start),

@@ -6,8 +6,8 @@ checks and compiles, and may raise ConfigError. It opens nothing, because `valid
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.batching import MIB, UNLIMITED, Limits, TargetSettings
+from snowbridge_py.plugin.columnar import Messages
 from snowbridge_py.plugin.message import Message
-from snowbridge_py.plugin.messages import Messages
 from snowbridge_py.plugin.outcomes import (
     ACCEPTED,
     FILTERED,

@@ -13,7 +13,7 @@ class _Switch(msgspec.Struct):
     enabled: bool
 
 
-class _File(msgspec.Struct):
+class _SelfDescribing(msgspec.Struct):
     schema: str | None = None
     data: dict[str, Any] = {}
 
@@ -30,7 +30,7 @@ class EnrichmentFile:
     @classmethod
     def read(cls, path: str) -> "EnrichmentFile | None":
         """None if it has no `schema`. Raises ValueError."""
-        file = read_hocon(path, _File)
+        file = read_hocon(path, _SelfDescribing)
         if file.schema is None:
             return None
         if not (uri := URI.fullmatch(file.schema)):

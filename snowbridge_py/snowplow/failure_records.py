@@ -87,7 +87,7 @@ class FailedMessage:
 
 def make_records(failed: FailedMessage, record_format: RecordFormat, fits: Callable[[bytes], bool]) -> list[bytes]:
     """One record, or parts that each fit. Raises ValueError if not even one character of the payload would."""
-    record = _Record.of(failed, record_format)
+    record = _RecordDraft.of(failed, record_format)
     if fits(whole := record.encode()):
         return [whole]
     record = record.with_room(fits)
@@ -133,7 +133,7 @@ class _Text:
 
 
 @dataclass(frozen=True)
-class _Record:
+class _RecordDraft:
     failed: FailedMessage
     payload: _Text
     error: _Text
@@ -141,7 +141,7 @@ class _Record:
     part_note: str = ""
 
     @classmethod
-    def of(cls, failed: FailedMessage, record_format: RecordFormat) -> "_Record":
+    def of(cls, failed: FailedMessage, record_format: RecordFormat) -> "_RecordDraft":
         data = _Text.of(failed.data)
         if isinstance(failed.reason, TooLarge):
             return cls(failed, data, _Text.of(b""), None)
@@ -150,14 +150,14 @@ class _Record:
             return cls(failed, data, error, None)
         return cls(failed, _Text.of(failed.original), error, data)
 
-    def with_room(self, fits: Callable[[bytes], bool]) -> "_Record":
+    def with_room(self, fits: Callable[[bytes], bool]) -> "_RecordDraft":
         """Without the latest state, and with an error text that leaves at least half of the room to the payload."""
         record = replace(self, latest_state=self.latest_state and self.latest_state.between(0, 0))
         while record.error.end and not fits(replace(record, payload=record.error).encode()):
             record = replace(record, error=record.error.between(0, record.error.end // 2))
         return record
 
-    def with_most_of_latest_state(self, fits: Callable[[bytes], bool]) -> "_Record":
+    def with_most_of_latest_state(self, fits: Callable[[bytes], bool]) -> "_RecordDraft":
         if not (state := self.latest_state):
             return self
         length = len(state.whole)

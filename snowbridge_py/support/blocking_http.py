@@ -24,7 +24,7 @@ class Session(requests.Session):
         self.trust_env = False  # or it reads ~/.netrc
         self.headers["User-Agent"] = USER_AGENT
         for scheme in ("http://", "https://"):
-            self.mount(scheme, _Adapter())
+            self.mount(scheme, _ProxyAdapter())
 
     def rebuild_auth(self, prepared_request: Any, response: Any) -> None:
         super().rebuild_auth(prepared_request, response)  # type: ignore[no-untyped-call]
@@ -33,7 +33,7 @@ class Session(requests.Session):
                 prepared_request.headers.pop(name, None)
 
 
-class _Adapter(HTTPAdapter):
+class _ProxyAdapter(HTTPAdapter):
     """It sees each step of a redirect, which may need another proxy."""
 
     def send(self, request: Any, *args: Any, **options: Any) -> requests.Response:

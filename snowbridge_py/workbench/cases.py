@@ -20,14 +20,14 @@ from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.schemas import URI
 from snowbridge_py.support.spelling import did_you_mean
 from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
-from snowbridge_py.workbench.samples import Place
+from snowbridge_py.workbench.samples import LineOfFile
 from snowbridge_py.workbench.trial import explain
 from snowbridge_py.workbench.views import WHOLE, View, aliases_of, as_event, dotted, leaves, same, view_of
 
 Outcome = Literal["kept", "filtered", "failed"]
 
 
-class _Entity(msgspec.Struct, forbid_unknown_fields=True):
+class _CaseEntity(msgspec.Struct, forbid_unknown_fields=True):
     schema: str
     data: Any
 
@@ -76,7 +76,7 @@ def _column_text(column: Column, value: Any) -> str:
     if isinstance(value, dict | list):
         if not column.holds_json:
             raise ValueError(f"{column.name} takes a text, a number or a bool")
-        given = convert([value] if column is UNSTRUCT_EVENT else value, list[_Entity], column.name)
+        given = convert([value] if column is UNSTRUCT_EVENT else value, list[_CaseEntity], column.name)
         if not all(URI.fullmatch(entity.schema) for entity in given):
             raise ValueError(f"{column.name} has a schema that is not like iglu:com.acme/user/jsonschema/1-0-0")
         return wrap_entities(column, [make_entity(entity.schema, entity.data) for entity in given])
@@ -88,12 +88,12 @@ def _column_text(column: Column, value: Any) -> str:
 @dataclass
 class Case:
     name: str
-    place: Place
+    place: LineOfFile
     settings: CaseSettings
 
 
 @dataclass
-class Miss:
+class Mismatch:
     what: str
     expected: list[str]
     found: list[str]
@@ -108,7 +108,7 @@ def read_cases(path: str) -> list[Case]:
         if len(entry.labels) != 1:
             problems.error(entry.at, 'write this block as case "<name>" { ... }')
         elif settings := decoder.settings(CaseSettings, entry.value):
-            cases.append(Case(entry.labels[0], Place(path, entry.at.line), settings))
+            cases.append(Case(entry.labels[0], LineOfFile(path, entry.at.line), settings))
     decoder.settings(NoSettings, Value(top, NOWHERE), ["case"])
     if not (cases or problems.errors):
         problems.error(NOWHERE, "it has no case")
@@ -117,14 +117,14 @@ def read_cases(path: str) -> list[Case]:
 
 
 @dataclass
-class _Result:
+class _CaseResult:
     outcome: Outcome
     message: Message
     view: View
     error: str
 
 
-async def run_cases(config: Config, cases: list[Case]) -> list[list[Miss]]:
+async def run_cases(config: Config, cases: list[Case]) -> list[list[Mismatch]]:
     """For each case, how it was missed. It is checked on the routes that it names."""
     names = [route.name for route in config.routes]
     misses = [list(_unknown_routes(case, names, _only_route(config))) for case in cases]
@@ -141,14 +141,14 @@ def _only_route(config: Config) -> Route | None:
     return ordinary[0] if len(ordinary) == 1 else None
 
 
-def _unknown_routes(case: Case, names: list[str], only: Route | None) -> Iterable[Miss]:
+def _unknown_routes(case: Case, names: list[str], only: Route | None) -> Iterable[Mismatch]:
     for name in sorted({expectation.route for expectation in case.settings.expect} - set(names)):
         if name or not only:
             problem = f'there is no route "{name}"' if name else "an expect block names no route"
-            yield Miss(f"{problem}; the routes are {', '.join(names)}", [], [])
+            yield Mismatch(f"{problem}; the routes are {', '.join(names)}", [], [])
 
 
-async def _run_on(route: Route, config: Config, cases: list[Case]) -> list[list[Miss]]:
+async def _run_on(route: Route, config: Config, cases: list[Case]) -> list[list[Mismatch]]:
     names = (route.name, "") if route is _only_route(config) else (route.name,)
     expected = [[one for one in case.settings.expect if one.route in names] for case in cases]
     results, known = [], set(BY_NAME)
@@ -160,7 +160,7 @@ async def _run_on(route: Route, config: Config, cases: list[Case]) -> list[list[
             ends: list[tuple[Outcome, Message, Failure | None]] = [("kept", message, None) for message in done.kept]
             ends += [("filtered", message, None) for message in done.filtered]
             ends += [("failed", message, failure) for message, failure in done.failed]
-            results.append([_Result(o, m, view_of(m.data, aliases), _error(m, f) if f else "") for o, m, f in ends])
+            results.append([_CaseResult(o, m, view_of(m.data, aliases), _error(m, f) if f else "") for o, m, f in ends])
             known.update(view_of(data, aliases), *(result.view for result in results[-1]))
     return [_misses(expectations, found, known) for expectations, found in zip(expected, results, strict=True)]
 
@@ -169,29 +169,29 @@ def _error(message: Message, failure: Failure) -> str:
     return f"{failure.description}: {explain(message, failure)}".removesuffix(": ")
 
 
-def _misses(expected: list[Expectation], results: list[_Result], known: set[str]) -> list[Miss]:
+def _misses(expected: list[Expectation], results: list[_CaseResult], known: set[str]) -> list[Mismatch]:
     outcomes: list[str] = [expectation.outcome for expectation in expected]
     if outcomes != [result.outcome for result in results]:
-        return [Miss("outcome", outcomes, [f"{r.outcome}: {r.error}".removesuffix(": ") for r in results])]
+        return [Mismatch("outcome", outcomes, [f"{r.outcome}: {r.error}".removesuffix(": ") for r in results])]
     return [
-        Miss(f"{miss.what}, of message {number}", miss.expected, miss.found) if len(results) > 1 else miss
+        Mismatch(f"{miss.what}, of message {number}", miss.expected, miss.found) if len(results) > 1 else miss
         for number, (expectation, result) in enumerate(zip(expected, results, strict=True), 1)
         for miss in _compare(expectation, result, known)
     ]
 
 
-def _compare(expected: Expectation, result: _Result, known: set[str]) -> Iterable[Miss]:
+def _compare(expected: Expectation, result: _CaseResult, known: set[str]) -> Iterable[Mismatch]:
     # An absent field would pass where nothing can be read.
     unread = [name for name in (WHOLE, *(column.name for column in JSON_COLUMNS)) if name in result.view]
     if unread and expected.fields.keys() - {WHOLE}:
-        yield Miss(f"the fields of {unread[0]} cannot be read", [], result.view[unread[0]])
+        yield Mismatch(f"the fields of {unread[0]} cannot be read", [], result.view[unread[0]])
     for name, value in expected.fields.items():
         wanted: View = {}
         for path, text in leaves(value, (name,)):
             wanted.setdefault(dotted(path), []).append(text)
         # An absent field would pass under any name, a misspelt one too.
         if not wanted and not any(_is_under(other, name) for other in known):
-            yield Miss(f"{name} is in no case's input or output{did_you_mean(name, known)}", [], [])
+            yield Mismatch(f"{name} is in no case's input or output{did_you_mean(name, known)}", [], [])
         for field in wanted | {other: [] for other in result.view if _is_under(other, name)}:
             if not same(
                 field,
@@ -199,14 +199,14 @@ def _compare(expected: Expectation, result: _Result, known: set[str]) -> Iterabl
                 found := result.view.get(field, []),
                 numbers=not isinstance(value, str),
             ):
-                yield Miss(field + ("" if field in known else did_you_mean(field, known)), texts, found)
+                yield Mismatch(field + ("" if field in known else did_you_mean(field, known)), texts, found)
     data = result.message.data.decode(errors="backslashreplace")
     if expected.data is not None and data not in (expected.data, expected.data.removesuffix("\n").removesuffix("\r")):
-        yield Miss("data", [expected.data], [data])
+        yield Mismatch("data", [expected.data], [data])
     if expected.key is not None and expected.key != (result.message.key or ""):
-        yield Miss("key", [expected.key], [result.message.key or ""])
+        yield Mismatch("key", [expected.key], [result.message.key or ""])
     if expected.error not in result.error:
-        yield Miss("error", [expected.error], [result.error])
+        yield Mismatch("error", [expected.error], [result.error])
 
 
 def _is_under(field: str, name: str) -> bool:

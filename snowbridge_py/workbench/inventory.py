@@ -25,13 +25,13 @@ OTHER_KEYS = "Other keys of the JSON"
 _Entity = tuple[str, dict[str, str], Any]
 
 
-class _Group(msgspec.Struct):
+class _SchemaVersion(msgspec.Struct):
     version: str
     data: list[Any]
 
 
 @dataclass
-class Found:
+class SampleField:
     name: str
     schema: str = ""  # its dotted name; empty for a column
     # The options with which a regex filter finds it.
@@ -44,13 +44,13 @@ class Found:
 class Inventory:
     def __init__(self) -> None:
         self.events = 0
-        self._found: dict[str, Found] = {}
+        self._found: dict[str, SampleField] = {}
 
     @property
     def is_full(self) -> bool:
         return len(self._found) >= MAX_FIELDS
 
-    def fields(self) -> list[Found]:
+    def fields(self) -> list[SampleField]:
         """Columns in their order, then schema paths by name."""
         columns = [self._found[column.name] for column in COLUMNS if column.name in self._found]
         return columns + sorted((one for one in self._found.values() if one.schema), key=lambda o: (o.schema, o.name))
@@ -72,7 +72,7 @@ class Inventory:
         if not (found := self._found.get(name)):
             if schema and self.is_full:
                 return
-            found = self._found[name] = Found(name, schema)
+            found = self._found[name] = SampleField(name, schema)
         found.events += name not in seen
         seen.add(name)
         if options and options not in found.filters:
@@ -118,10 +118,10 @@ def _from_json(line: bytes) -> tuple[dict[str, str], list[_Entity]]:
     return columns, entities
 
 
-def _nested_groups(value: Any) -> dict[str, _Group]:
+def _nested_groups(value: Any) -> dict[str, _SchemaVersion]:
     """Those of a JSON column in `enriched_json`; none if it has another shape."""
     with contextlib.suppress(msgspec.ValidationError):
-        return msgspec.convert(value, dict[str, _Group])
+        return msgspec.convert(value, dict[str, _SchemaVersion])
     return {}
 
 

@@ -16,7 +16,7 @@ from snowbridge_py.snowplow.event import Event
 from snowbridge_py.support.spelling import nearest
 from snowbridge_py.workbench.inventory import MAX_FIELDS
 from snowbridge_py.workbench.rehearsal import Rehearsal, uncounted
-from snowbridge_py.workbench.samples import Group, Place
+from snowbridge_py.workbench.samples import LineOfFile, SameCause
 from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, view_of_event
 
 # A shorter value turns up by chance: as a whole field, and inside a longer text.
@@ -55,13 +55,13 @@ class MaskingAudit:
         self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in copies]
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._occurring: set[tuple[int, str]] = set()
-        self._masked: defaultdict[Place, set[tuple[str, str]]] = defaultdict(set)
+        self._masked: defaultdict[LineOfFile, set[tuple[str, str]]] = defaultdict(set)
         self.opaque = 0  # outputs that are neither an event nor JSON
         self.aliases: dict[tuple[str, ...], str] = {}
         # By the masked field, and the field that holds its copy.
-        self.copies: dict[tuple[str, str], Group] = {}
+        self.copies: dict[tuple[str, str], SameCause] = {}
         # By the field, and the kind of data.
-        self.personal: dict[tuple[str, str], Group] = {}
+        self.personal: dict[tuple[str, str], SameCause] = {}
 
     def close(self) -> None:
         for rehearsal in self._before:
@@ -75,7 +75,7 @@ class MaskingAudit:
                     self.aliases |= aliases_of(event)
                     self._look_at_event(at, message.receipt, event)
 
-    def _look_at_event(self, at: int, place: Place, event: Event) -> None:
+    def _look_at_event(self, at: int, place: LineOfFile, event: Event) -> None:
         if len(self._names[at]) < MAX_FIELDS:
             self._names[at].update(view_of_event(event))
         for rule in self._rules[at]:
@@ -92,7 +92,7 @@ class MaskingAudit:
             fields |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
         marks = {(name, mark) for name, values in fields.items() for text in values for mark in marks_of(text, name)}
         for name, mark in sorted(marks):
-            self.personal.setdefault((without_values(name), mark), Group(message.receipt)).count += 1
+            self.personal.setdefault((without_values(name), mark), SameCause(message.receipt)).count += 1
         if not self._masked[message.receipt]:
             return
         texts = {name: _spellings(values) for name, values in fields.items()}
@@ -105,7 +105,7 @@ class MaskingAudit:
             if _holds(text, value.lower()) and not (name == _KEYS and value.isalpha())
         }
         for masked, name in sorted(found):
-            self.copies.setdefault((masked, without_values(name)), Group(message.receipt)).count += 1
+            self.copies.setdefault((masked, without_values(name)), SameCause(message.receipt)).count += 1
 
     def unmatched(self) -> list[Unmatched]:
         found = []

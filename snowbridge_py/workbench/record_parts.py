@@ -4,17 +4,17 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from snowbridge_py.workbench.samples import Place
+from snowbridge_py.workbench.samples import LineOfFile
 from snowbridge_py.workbench.stored_records import Replayable
 
-Found = tuple[Place, Replayable | str]
+Found = tuple[LineOfFile, Replayable | str]
 
 
 def join_parts(records: Iterable[Found]) -> Iterator[Found]:
     """Each payload comes once, when its last part is found. Those that lack a part come at the end, as a reason."""
     # By what the parts of one failure share, and then by their count, which may differ between two attempts.
     waiting: dict[object, dict[int, dict[int, bytes]]] = {}
-    first_seen: dict[object, Place] = {}
+    first_seen: dict[object, LineOfFile] = {}
     for place, record in records:
         if isinstance(record, str) or not (part := record.part):
             yield place, record

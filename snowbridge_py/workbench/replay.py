@@ -9,7 +9,7 @@ from snowbridge_py.config.model import Config
 from snowbridge_py.plugin import MIB, Batch, LocalSource, Message, NoSettings
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.resumption import Choices, Resumption, resumption_of
-from snowbridge_py.workbench.samples import Group, Place, read_lines
+from snowbridge_py.workbench.samples import LineOfFile, SameCause, read_lines
 from snowbridge_py.workbench.stored_records import Replayable, read_record
 
 
@@ -17,8 +17,8 @@ from snowbridge_py.workbench.stored_records import Replayable, read_record
 class Survey:
     """What the files hold. It is known before anything is sent."""
 
-    to_send: dict[Resumption, Group] = field(default_factory=dict)
-    left_out: dict[str, Group] = field(default_factory=dict)  # by reason
+    to_send: dict[Resumption, SameCause] = field(default_factory=dict)
+    left_out: dict[str, SameCause] = field(default_factory=dict)  # by reason
     sent_earlier: int = 0
 
 
@@ -31,11 +31,11 @@ class RecordFiles:
         for place, record in self._records():
             found = record if isinstance(record, str) else resumption_of(record, self._config, self._choices)
             if isinstance(found, str):
-                survey.left_out.setdefault(found, Group(place)).count += 1
+                survey.left_out.setdefault(found, SameCause(place)).count += 1
             elif found is None:
                 survey.sent_earlier += 1
             else:
-                survey.to_send.setdefault(found, Group(place)).count += 1
+                survey.to_send.setdefault(found, SameCause(place)).count += 1
         return survey
 
     def resuming_at(self, resumption: Resumption) -> Iterator[Replayable]:
@@ -43,7 +43,7 @@ class RecordFiles:
             if isinstance(record, Replayable) and resumption_of(record, self._config, self._choices) == resumption:
                 yield record
 
-    def _records(self) -> Iterator[tuple[Place, Replayable | str]]:
+    def _records(self) -> Iterator[tuple[LineOfFile, Replayable | str]]:
         limit = self._config.failure_target.limits.max_message_bytes
         broken: dict[str, str] = {}
         records = ((place, read_record(line, limit)) for place, line in read_lines(self.paths, broken))
@@ -52,7 +52,7 @@ class RecordFiles:
                 place,
                 read_record(found.payload, limit) if isinstance(found, Replayable) and found.is_bad_row else found,
             )
-        yield from ((Place(name, 1), problem) for name, problem in broken.items())
+        yield from ((LineOfFile(name, 1), problem) for name, problem in broken.items())
 
 
 class ReplaySource(LocalSource[NoSettings]):

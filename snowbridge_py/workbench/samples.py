@@ -7,18 +7,18 @@ from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
-from snowbridge_py.connectors.compression import STDIN, open_stored, unpacked
-from snowbridge_py.connectors.lines import bare
+from snowbridge_py.connectors.files.compression import STDIN, open_stored, unpacked
+from snowbridge_py.connectors.files.lines import bare
 from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
-from snowbridge_py.connectors.object_stores.store import Store, StoredObject
+from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
 from snowbridge_py.plugin import MIB, FatalError
 
 # A failure record can be several times its message.
 MAX_LINE_BYTES = 256 * MIB
 
 
-class Place(NamedTuple):
+class LineOfFile(NamedTuple):
     path: str
     line: int
 
@@ -26,7 +26,7 @@ class Place(NamedTuple):
         return f"{self.path}:{self.line}"
 
 
-def read_lines(paths: Iterable[str], broken: dict[str, str] | None = None) -> Iterator[tuple[Place, bytes]]:
+def read_lines(paths: Iterable[str], broken: dict[str, str] | None = None) -> Iterator[tuple[LineOfFile, bytes]]:
     """`-` is stdin, and a folder or a URL stands for all its objects. Raises FatalError.
 
     With `broken`, it notes there what is wrong with a file, and goes on.
@@ -41,13 +41,13 @@ def read_lines(paths: Iterable[str], broken: dict[str, str] | None = None) -> It
                 broken[name] = str(error)
 
 
-def _lines_of(name: str, stored: io.RawIOBase) -> Iterator[tuple[Place, bytes]]:
+def _lines_of(name: str, stored: io.RawIOBase) -> Iterator[tuple[LineOfFile, bytes]]:
     with unpacked(name, stored) as (file, _):
         for number, raw in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES + 1), b""), 1):
             if len(raw) > MAX_LINE_BYTES:
-                raise FatalError(f"{Place(name, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
+                raise FatalError(f"{LineOfFile(name, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
             if (line := bare(raw.removesuffix(b"\n"))).strip():
-                yield Place(name, number), line
+                yield LineOfFile(name, number), line
 
 
 def is_archive(path: str) -> bool:
@@ -69,7 +69,7 @@ def added_since_it_was_read(url: str) -> list[str]:
 
 
 @cache
-def _listed(url: str) -> tuple[Store, list[StoredObject]]:
+def _listed(url: str) -> tuple[ObjectStore, list[StoredObject]]:
     """Once, since `replay` reads it several times while a daemon may be adding to it."""
     try:
         settings = StoreSettings(url=Location.from_text(url))
@@ -80,8 +80,8 @@ def _listed(url: str) -> tuple[Store, list[StoredObject]]:
     return (store := settings.store(settings.url)), list(data_objects(store))
 
 
-class Group:
+class SameCause:
     """Things with one cause: how many, and the first."""
 
-    def __init__(self, first: Place, example: str = "") -> None:
+    def __init__(self, first: LineOfFile, example: str = "") -> None:
         self.first, self.example, self.count = first, example, 0

@@ -46,7 +46,7 @@ class _Processor(msgspec.Struct):
     artifact: str
 
 
-class _Failure(msgspec.Struct, rename="camel"):
+class _StoredFailure(msgspec.Struct, rename="camel"):
     errors: list[str] | None = None
     error_message: str = ""
     latest_state: str | None = None
@@ -56,7 +56,7 @@ class _Failure(msgspec.Struct, rename="camel"):
 
 class _Data(msgspec.Struct):
     processor: _Processor
-    failure: _Failure
+    failure: _StoredFailure
     payload: str
 
 
@@ -69,17 +69,17 @@ class _RowPayload(msgspec.Struct):
     enriched: _Enriched
 
 
-class _Row(msgspec.Struct):
+class _StoredBadRow(msgspec.Struct):
     processor: _Processor
     payload: _RowPayload
 
 
-class _Record(msgspec.Struct):
+class _StoredRecord(msgspec.Struct):
     schema: str
     data: Any
 
 
-class Part(NamedTuple):
+class RecordPart(NamedTuple):
     number: int
     of: int
     digest: str
@@ -95,7 +95,7 @@ class Replayable:
     before: Stop | None = None
     after: Stop | None = None
     at_filter_target: bool = False
-    part: Part | None = None
+    part: RecordPart | None = None
     is_rebuilt: bool = False  # a request, from a bad row
     is_bad_row: bool = False  # one that was too large for the failure target
 
@@ -105,7 +105,7 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     prefix = _STDOUT_LINE.match(line)
     json = line[prefix.end() :] if prefix else line
     try:
-        record = msgspec.json.decode(json, type=_Record)
+        record = msgspec.json.decode(json, type=_StoredRecord)
     except (ValueError, RecursionError):
         is_damaged = _BAD_ROWS.encode() in line or b'"failure":{' in line
         return "the record is damaged, cut short or has a prefix" if is_damaged else NOT_A_RECORD
@@ -116,7 +116,7 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
         return f"a record of kind {kind} cannot be replayed"
     try:
         if kind in _ROWS_OF_AN_EVENT:
-            return _rebuilt(msgspec.convert(record.data, _Row))
+            return _rebuilt(msgspec.convert(record.data, _StoredBadRow))
         data = msgspec.convert(record.data, _Data)
         found = (
             _ours(kind, data) if data.processor.artifact == PRODUCT else _theirs(kind, data, len(json), failure_limit)
@@ -127,7 +127,7 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     return found if isinstance(found, str) else replace(found, key=key)
 
 
-def _rebuilt(row: _Row) -> Replayable | str:
+def _rebuilt(row: _StoredBadRow) -> Replayable | str:
     try:
         payload = rebuild_payload(
             row.payload.raw, row.payload.enriched.event_id, is_ours=row.processor.artifact == PRODUCT
@@ -153,7 +153,7 @@ def _ours(kind: str, data: _Data) -> Replayable | str:
         base64.b64decode(data.payload, validate=True) if IN_BASE64 in notes else data.payload.encode(),
         as_read=AS_READ in notes,
         route=failed_at[3] if failed_at else None,
-        part=Part(int(part[1]), int(part[2]), part[3]) if part else None,
+        part=RecordPart(int(part[1]), int(part[2]), part[3]) if part else None,
         is_bad_row=A_BAD_ROW in notes,
     )
     if kind == "event_forwarding_error":

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from snowbridge_py.plugin import Field
 from snowbridge_py.privacy.copies import IDENTITY_COLUMNS
-from snowbridge_py.workbench.inventory import OTHER_KEYS, Found
+from snowbridge_py.workbench.inventory import OTHER_KEYS, SampleField
 
 _BLOCK = """transform {
   use "opensnowcat" {
@@ -38,18 +38,18 @@ _COORDINATES = [
 ]
 
 
-def suggested_block(fields: list[Found]) -> str:
+def suggested_block(fields: list[SampleField]) -> str:
     rules = {_as_key(found.name): _options(found, strategy) for found, strategy in _rules(fields)}
     width = max(map(len, rules), default=0)
     return _BLOCK % "\n".join(f"          {key:{width}} = {{ {options} }}" for key, options in rules.items())
 
 
-def _options(found: Found, strategy: str) -> str:
+def _options(found: SampleField, strategy: str) -> str:
     """An address gets the hash that `scrub` gives it."""
     return f'strategy = "{strategy}"' + ", normalize = true" * (strategy == "hash" and "e-mail" in found.looks_like)
 
 
-def _rules(fields: list[Found]) -> Iterator[tuple[Found, str]]:
+def _rules(fields: list[SampleField]) -> Iterator[tuple[SampleField, str]]:
     seen = set()
     for found in fields:
         if found.name in _IDENTITIES:

@@ -9,8 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from snowbridge_py.engine.tap_socket import connect, is_private
-from snowbridge_py.engine.taps import LENGTH, Sample, Wish
+from snowbridge_py.engine.flow.tap_socket import connect, is_private
+from snowbridge_py.engine.flow.tapping import LENGTH, Sample, Wish
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.views import aliases_of, as_event, view_of
 

@@ -12,7 +12,7 @@ from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import MIB, Failure, Message, RuledTransform
 from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched
 from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
-from snowbridge_py.workbench.samples import Group, Place
+from snowbridge_py.workbench.samples import LineOfFile, SameCause
 from snowbridge_py.workbench.views import differences, view_of
 
 _LONGEST_EXAMPLE = 1000
@@ -22,7 +22,7 @@ _LONGEST_EXAMPLE = 1000
 class Change:
     """Of one message. Each field has its values before and after."""
 
-    place: Place
+    place: LineOfFile
     fields: dict[str, tuple[list[str], list[str]]]
 
 
@@ -37,16 +37,16 @@ class Trial:
     filtered: int = 0
     tallies: list[Tally] = field(default_factory=list)
     # By step and description.
-    failures: dict[tuple[int, str], Group] = field(default_factory=dict)
+    failures: dict[tuple[int, str], SameCause] = field(default_factory=dict)
     changes: list[Change] = field(default_factory=list)
     unmatched: list[Unmatched] = field(default_factory=list)
-    copies: dict[tuple[str, str], Group] = field(default_factory=dict)
-    personal: dict[tuple[str, str], Group] = field(default_factory=dict)
+    copies: dict[tuple[str, str], SameCause] = field(default_factory=dict)
+    personal: dict[tuple[str, str], SameCause] = field(default_factory=dict)
     opaque: int = 0
     searched_steps: list[Step] = field(default_factory=list)
     unseen_steps: list[Step] = field(default_factory=list)
     # What the target would refuse, by reason.
-    refusals: dict[str, Group] = field(default_factory=dict)
+    refusals: dict[str, SameCause] = field(default_factory=dict)
     first_kept: list[Message] = field(default_factory=list)
 
     @property
@@ -75,7 +75,7 @@ class Trial:
         self.copies = {key: one for key, one in self.copies.items() if not f"{key[1].casefold()}.".startswith(allowed)}
 
 
-async def run_trials(config: Config, lines: Iterable[tuple[Place, bytes]], shown: int) -> list[Trial]:
+async def run_trials(config: Config, lines: Iterable[tuple[LineOfFile, bytes]], shown: int) -> list[Trial]:
     """One for each route. The shared steps run anew for each."""
     async with steps_opened(config):
         with contextlib.ExitStack() as opened:
@@ -103,7 +103,7 @@ async def run_trials(config: Config, lines: Iterable[tuple[Place, bytes]], shown
     return [trial for trial, _, _ in ways]
 
 
-def _batches(lines: Iterable[tuple[Place, bytes]]) -> Iterator[list[Message]]:
+def _batches(lines: Iterable[tuple[LineOfFile, bytes]]) -> Iterator[list[Message]]:
     batch: list[Message] = []
     size, now = 0, time.time_ns()
     for place, data in lines:
@@ -121,7 +121,7 @@ def _count(trial: Trial, messages: list[Message], done: Outcomes) -> None:
     trial.filtered += len(done.filtered)
     for message, failure in done.failed:
         if (key := (failure.step, failure.description)) not in trial.failures:
-            trial.failures[key] = Group(message.receipt, explain(message, failure)[:_LONGEST_EXAMPLE])
+            trial.failures[key] = SameCause(message.receipt, explain(message, failure)[:_LONGEST_EXAMPLE])
         trial.failures[key].count += 1
 
 
@@ -136,12 +136,14 @@ def explain(message: Message, failure: Failure) -> str:
 def _offer(trial: Trial, kept: list[Message], shown: int) -> None:
     for message in kept:
         if reason := trial.route.target.refusal(message):
-            trial.refusals.setdefault(reason, Group(message.receipt)).count += 1
+            trial.refusals.setdefault(reason, SameCause(message.receipt)).count += 1
         elif len(trial.first_kept) < max(shown, 1):
             trial.first_kept.append(message)
 
 
-def _inspect(trial: Trial, inputs: dict[Place, bytes], kept: list[Message], audit: MaskingAudit, shown: int) -> None:
+def _inspect(
+    trial: Trial, inputs: dict[LineOfFile, bytes], kept: list[Message], audit: MaskingAudit, shown: int
+) -> None:
     for message in kept:
         wanted = len(trial.changes) < shown and message.data != inputs[message.receipt]
         aliases = audit.aliases_for(inputs[message.receipt])

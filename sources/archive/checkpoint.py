@@ -14,7 +14,7 @@ import msgspec
 
 from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist_blocking
-from snowbridge_py.connectors.object_stores.store import Store, StoredObject, is_missing
+from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject, is_missing
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.digest_set import DigestSet
 
@@ -57,10 +57,10 @@ def _within_limit(notes: dict[int, str]) -> dict[int, str]:
     return dict(reversed(kept))
 
 
-class Checkpoint:
+class BackfillCheckpoint:
     """It blocks, and raises FatalError."""
 
-    def __init__(self, store: Store, folder: str, url: str) -> None:
+    def __init__(self, store: ObjectStore, folder: str, url: str) -> None:
         self._store, self._folder = store, folder
         self._state = _State(FORMAT_VERSION, url)
         self._done_before = DigestSet()

@@ -4,25 +4,25 @@ from itertools import repeat
 
 from msgspec.structs import replace
 
-from snowbridge_py.connectors.line_files import Reading
-from snowbridge_py.connectors.notes import Note, read_note, write_note
+from snowbridge_py.connectors.files.line_files import FileReading
 from snowbridge_py.connectors.object_stores.store import StoredObject
-from snowbridge_py.connectors.route_progress import RouteProgress, spans_of
+from snowbridge_py.connectors.progress.by_route import RouteProgress, spans_of
+from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
 from snowbridge_py.plugin import Batch, Messages
 from snowbridge_py.plugin.source import EVERY_ROUTE
 
-from .checkpoint import Begun, Checkpoint, id_of
+from .checkpoint import BackfillCheckpoint, Begun, id_of
 
 _MOST_NOTE_BYTES = 64 * 1024
 
 
-class ObjectProgress(Reading):
+class ObjectProgress(FileReading):
     """The reading thread calls `passed_on` and `end`, and the event loop the rest.
 
     A line's receipt is this object and the line's index.
     """
 
-    def __init__(self, stored: StoredObject, checkpoint: Checkpoint) -> None:
+    def __init__(self, stored: StoredObject, checkpoint: BackfillCheckpoint) -> None:
         self.identity, self._version = id_of(stored), stored.version or stored.modified
         self._written_before, note = checkpoint.begun_before(self.identity)
         self.progress = RouteProgress(read_note(self._anchor(self._written_before), note).finished)

@@ -6,15 +6,15 @@ from collections.abc import Iterator, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
 
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.line_files import LineFile, LineFilesSource
+from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
 from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.store import StoredObject
-from snowbridge_py.connectors.route_progress import by_part, look_up
+from snowbridge_py.connectors.progress.by_route import by_part, look_up
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.logs import RareWarnings
 
-from .checkpoint import Checkpoint, id_of
+from .checkpoint import BackfillCheckpoint, id_of
 from .progress import ObjectProgress
 from .settings import ArchiveSourceSettings
 
@@ -35,7 +35,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         return self.settings.url.absolute
 
     async def open(self) -> None:
-        self._checkpoint: Checkpoint | None = None
+        self._checkpoint: BackfillCheckpoint | None = None
         self._saver = ThreadPoolExecutor(1)  # so that a save which was cancelled still comes before the last
         await asyncio.to_thread(self._connect)
         self._begun: deque[ObjectProgress] = deque()
@@ -71,7 +71,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         self._store = settings.store(settings.url)
         if settings.checkpoint:
             folder = "shard-{}-of-{}".format(*settings.shard)
-            self._checkpoint = Checkpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
+            self._checkpoint = BackfillCheckpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
             self._checkpoint.save([], {})  # so that one which cannot be written stops the start
 
     def _to_read(self) -> Iterator[StoredObject]:

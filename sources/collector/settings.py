@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from typing import Literal
 
 from snowbridge_py.compat.patterns import Regex
-from snowbridge_py.connectors.listener_settings import ListenerSettings
+from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.plugin import MIB, ConfigError, Settings, option
 from snowbridge_py.support.headers import can_carry_headers
 

@@ -6,8 +6,8 @@ from urllib.parse import quote
 from aiohttp import web
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.connectors.incoming_requests import NOT_WRITTEN, ListeningSource, Request
-from snowbridge_py.connectors.plain_requests import PlainRequest, encode_answer, header_lines, without_body
+from snowbridge_py.connectors.http.incoming_requests import NOT_WRITTEN, IncomingRequest, ListeningSource
+from snowbridge_py.connectors.http.plain_requests import PlainRequest, encode_answer, header_lines, without_body
 from snowbridge_py.plugin import Message, Oversized
 from snowbridge_py.snowplow.payload import Envelope
 from snowbridge_py.snowplow.requests import parse_query
@@ -61,7 +61,7 @@ class CollectorSource(ListeningSource[CollectorSettings]):
             return False
         if (visitor := Visitor(self._visitors, plain)).opted_out:
             return False
-        self._fill(request := Request(self), plain, visitor)
+        self._fill(request := IncomingRequest(self), plain, visitor)
         origin, (own_lines, body) = _origin(plain.values.get(b"origin", b"").decode()), _PLAIN_ANSWERS[plain.method]
         usual_lines = self._usual_lines(origin)
         lines = usual_lines + own_lines + header_lines(visitor.cookies(origin))
@@ -129,7 +129,7 @@ class CollectorSource(ListeningSource[CollectorSettings]):
             raise web.HTTPBadRequest(text="u is missing, or leads to a host that is not allowed")
         return quote(match[0], safe="!#$%&'()*+,/:;=?@[]", errors="replace")
 
-    def _fill(self, request: Request, plain: PlainRequest, visitor: Visitor) -> None:
+    def _fill(self, request: IncomingRequest, plain: PlainRequest, visitor: Visitor) -> None:
         now, largest = time.time_ns(), self.settings.max_payload_bytes
         if now // 10**9 != self._limit_second:  # a target may learn its limit when it opens, which may be later
             self._limit_second = now // 10**9

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from itertools import filterfalse
 
 from snowbridge_py.compat.patterns import compile_pattern
-from snowbridge_py.connectors.plain_requests import PlainRequest
+from snowbridge_py.connectors.http.plain_requests import PlainRequest
 from snowbridge_py.snowplow.requests import (
     ANONYMOUS_HEADER,
     UUID,

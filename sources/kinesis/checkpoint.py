@@ -5,8 +5,8 @@ import time
 from datetime import UTC, datetime
 
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.notes import Note, read_note, write_note
-from snowbridge_py.connectors.route_progress import RouteProgress
+from snowbridge_py.connectors.progress.by_route import RouteProgress
+from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
 from snowbridge_py.support.logs import log
 
 from .group import ago
@@ -22,7 +22,7 @@ _NOTE = "RouteProgress"
 _MOST_NOTE_BYTES = 3500
 
 
-class Checkpoint:
+class ShardCheckpoint:
     """After `claim`, a write raises ConditionFailedError if another replica has taken the shard."""
 
     def __init__(self, table: Table, shard_id: str, client_id: str, lease_seconds: int) -> None:

@@ -18,7 +18,7 @@ def ago(seconds: float) -> int:
     return time.time_ns() - int(seconds * 10**9)
 
 
-class Group:
+class Replicas:
     def __init__(self, settings: KinesisSourceSettings, tables: Tables, stream: Stream) -> None:
         self.client_id = (settings.client_name or str(uuid.uuid4())) + f"-{share.index}" * bool(share.index)
         self.is_first = False

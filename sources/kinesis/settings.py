@@ -3,7 +3,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from snowbridge_py.connectors.aws_settings import AwsSettings, check_name
+from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.plugin import ConfigError, option
 
 

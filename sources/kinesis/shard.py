@@ -6,17 +6,17 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from snowbridge_py.connectors.aws import MISSING
+from snowbridge_py.connectors.aws.clients import MISSING
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.positions import Positions
-from snowbridge_py.connectors.route_progress import RouteProgress
+from snowbridge_py.connectors.progress.by_route import RouteProgress
+from snowbridge_py.connectors.progress.positions import Positions
 from snowbridge_py.plugin import Message
 from snowbridge_py.support.logs import log
 
-from .checkpoint import Checkpoint
+from .checkpoint import ShardCheckpoint
 from .settings import KinesisSourceSettings
-from .stream import Record, Start, Stream
+from .stream import KinesisRecord, Start, Stream
 from .tables import ConditionFailedError, Table
 
 _COMMIT_SECONDS = 1
@@ -34,7 +34,7 @@ class Shared:
     background: Background
     turn_to_fetch: contextlib.AbstractAsyncContextManager[object]
     # Returns once the engine has taken the records. If it is cancelled first, they are never handed out.
-    offer: Callable[["Shard", list[Record]], Awaitable[None]]
+    offer: Callable[["Shard", list[KinesisRecord]], Awaitable[None]]
     # Tells every shard what its routes have finished.
     take_progress: Callable[[], None]
 
@@ -47,7 +47,7 @@ class Shard:
         self._shared = shared
         self._lease_seconds = 5 * shared.settings.shard_check_freq_seconds
         self._pause_seconds = shared.settings.read_throttle_delay_ms / 1000
-        self.checkpoint = Checkpoint(shared.checkpoints, shard_id, shared.client_id, self._lease_seconds)
+        self.checkpoint = ShardCheckpoint(shared.checkpoints, shard_id, shared.client_id, self._lease_seconds)
         self._positions = Positions()
         self._written_up_to: str | None = None
         self._reading: asyncio.Task[None] | None = None
@@ -63,7 +63,7 @@ class Shard:
     def progress(self) -> RouteProgress:
         return self._positions.progress
 
-    def hand_out(self, records: list[Record]) -> list[Message]:
+    def hand_out(self, records: list[KinesisRecord]) -> list[Message]:
         now, preserve_key, messages = time.time_ns(), self._shared.settings.preserve_key, []
         for record in records:
             receipt = self, self._positions.hand_out(position := int(record.sequence_number)), position

@@ -2,16 +2,16 @@ import asyncio
 import contextlib
 from collections.abc import Mapping, Set
 
-from snowbridge_py.connectors.aws import Aws
+from snowbridge_py.connectors.aws.clients import Aws
 from snowbridge_py.connectors.background import Background
-from snowbridge_py.connectors.positions import by_partition
-from snowbridge_py.connectors.route_progress import look_up
+from snowbridge_py.connectors.progress.by_route import look_up
+from snowbridge_py.connectors.progress.positions import by_partition
 from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Source
 
-from .group import Group
+from .group import Replicas
 from .settings import KinesisSourceSettings
 from .shard import Shard, Shared
-from .stream import Record, Stream
+from .stream import KinesisRecord, Stream
 from .tables import open_tables
 
 # With the record's number and its sequence number.
@@ -30,7 +30,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
     def __init__(self, settings: KinesisSourceSettings) -> None:
         super().__init__(settings)
         # Oldest first. A shard fetches again only when its records have been taken.
-        self._offered: dict[Shard, tuple[list[Record], asyncio.Future[None]]] = {}
+        self._offered: dict[Shard, tuple[list[KinesisRecord], asyncio.Future[None]]] = {}
 
     @property
     def awaits_acknowledgements(self) -> bool:
@@ -41,7 +41,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
         self._aws = Aws(settings)
         stream = await Stream.open(self._aws, settings.stream_name)
         tables = await open_tables(self._aws, settings.app_name, create=settings.create_tables)
-        self._group = Group(settings, tables, stream)
+        self._group = Replicas(settings, tables, stream)
         self._background = Background()
         self._shards: dict[str, Shard] = {}
         self._stopping = False
@@ -114,7 +114,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
                 await asyncio.wait_for(self._group.leave(), _RELEASE_SECONDS)
             raise FatalError(str(error) or f'the DynamoDB tables of "{self.settings.app_name}" do not answer') from None
 
-    async def _offer(self, shard: Shard, records: list[Record]) -> None:
+    async def _offer(self, shard: Shard, records: list[KinesisRecord]) -> None:
         taken = asyncio.get_running_loop().create_future()
         self._offered[shard] = (records, taken)
         self._background.notify()

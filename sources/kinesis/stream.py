@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.connectors.aws import Aws, Resource
+from snowbridge_py.connectors.aws.clients import Aws, Resource
 from snowbridge_py.connectors.errors import ServiceError, persist
 from snowbridge_py.plugin import FatalError
 
@@ -13,7 +13,7 @@ from snowbridge_py.plugin import FatalError
 Start = str | datetime | None
 
 
-class Record(msgspec.Struct, rename="pascal", gc=False):
+class KinesisRecord(msgspec.Struct, rename="pascal", gc=False):
     sequence_number: str
     data: bytes
     partition_key: str | None = None
@@ -21,7 +21,7 @@ class Record(msgspec.Struct, rename="pascal", gc=False):
 
 
 class Page(msgspec.Struct, rename="pascal"):
-    records: list[Record]
+    records: list[KinesisRecord]
     next_shard_iterator: str | None = None  # None at the end of a closed shard
 
 

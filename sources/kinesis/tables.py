@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from email.utils import formatdate
 from typing import Any
 
-from snowbridge_py.connectors.aws import DENIED, MISSING, Aws, Resource
+from snowbridge_py.connectors.aws.clients import DENIED, MISSING, Aws, Resource
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.plugin import FatalError
 

@@ -16,11 +16,11 @@ from requests import Session
 
 from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.lake.arrow import PLAIN_FIELDS, TIMESTAMP
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.snowplow.warehouse.plain_columns import LOAD_TSTAMP
 from snowbridge_py.support.folders import sync_folder
 
-from .arrow import PLAIN_FIELDS, TIMESTAMP
 from .settings import ArchiveSettings, IcebergSettings
 
 _WINDOW_PROPERTY = f"{PRODUCT}.window"
@@ -58,7 +58,7 @@ class IcebergTable:
         self._name = f"the Iceberg table {iceberg.table}"
         self._aws: Any = None
         if settings.uses_aws:
-            from snowbridge_py.connectors.aws_credentials import AwsCredentials
+            from snowbridge_py.connectors.aws.credentials import AwsCredentials
 
             self._aws = AwsCredentials(settings, self._name)
 

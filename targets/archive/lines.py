@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from snowbridge_py.connectors.compression import zstd
-from snowbridge_py.connectors.lines import NOT_ONE_LINE
+from snowbridge_py.connectors.files.compression import zstd
+from snowbridge_py.connectors.files.lines import NOT_ONE_LINE
 from snowbridge_py.plugin import ACCEPTED, Message, Messages, WriteOutcome
 
 from .partitions import Partitions
@@ -19,7 +19,7 @@ _WORTH_COMPRESSING_BYTES = 128 * 1024
 _ZSTD: dict[int, int] = {zstd.CompressionParameter.window_log: 19, zstd.CompressionParameter.checksum_flag: 1}
 
 
-class _OpenFile:
+class _GrowingFile:
     def __init__(self, compression: str) -> None:
         self._compression = compression
         self._compressor: Any = None
@@ -51,7 +51,7 @@ class LinesWindow(FileWindow):
         super().__init__(archive)
         compression = self.settings.compression or "gzip"
         self.extension, self._partitions = _EXTENSIONS[compression], partitions
-        self._files = defaultdict[str, _OpenFile](lambda: _OpenFile(compression))
+        self._files = defaultdict[str, _GrowingFile](lambda: _GrowingFile(compression))
 
     @property
     def is_full(self) -> bool:

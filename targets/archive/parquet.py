@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, TypeVar
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from snowbridge_py.lake.arrow import PLAIN_FIELDS, TIMESTAMP, as_bytes, reader_of
 from snowbridge_py.plugin import ACCEPTED, MIB, Failure, Message, WriteOutcome
 from snowbridge_py.snowplow.warehouse.plain_columns import LOAD_TSTAMP
 
-from .arrow import PLAIN_FIELDS, TIMESTAMP, as_bytes, reader_of
 from .rows import DOES_NOT_FIT, Prepared, clash
 from .window import Archive, FileWindow
 
@@ -35,7 +35,7 @@ class _Rows(NamedTuple):
     partitions: list[str]  # of each row
 
 
-class _Piece(NamedTuple):
+class _CompressedTable(NamedTuple):
     compressed: bytes
     partitions: list[str]
 
@@ -48,7 +48,7 @@ class ParquetWindow(FileWindow):
         super().__init__(archive)
         self._owners = column_owners
         self._unsorted: list[_Rows] = []
-        self._heaps: defaultdict[int, list[_Piece]] = defaultdict(list)
+        self._heaps: defaultdict[int, list[_CompressedTable]] = defaultdict(list)
         self._heap_of: dict[str, int] = {}
         self._unsorted_bytes = self._pieces_bytes = 0
 
@@ -95,10 +95,12 @@ class ParquetWindow(FileWindow):
         for schema, group in _compatible(self._unsorted, lambda rows: rows.table.schema):
             rows = _united(schema, group)
             for heap, (table, partitions) in _divided(rows, [self._heap_of[one] for one in rows.partitions]):
-                self._heaps[heap].append(piece := _Piece(as_bytes(table, "zstd"), partitions))
+                self._heaps[heap].append(piece := _CompressedTable(as_bytes(table, "zstd"), partitions))
                 self._pieces_bytes += len(piece.compressed)
 
-    def _files(self, schema: Any, pieces: list[_Piece], load_microseconds: int) -> Iterator[tuple[str, bytes]]:
+    def _files(
+        self, schema: Any, pieces: list[_CompressedTable], load_microseconds: int
+    ) -> Iterator[tuple[str, bytes]]:
         plain = len(PLAIN_FIELDS)
         with_load = schema.insert(plain, _LOAD_FIELD)
         if with_load not in self.schemas:
@@ -158,7 +160,7 @@ def _divided(rows: _Rows, keys: list[Key]) -> Iterator[tuple[Key, _Rows]]:
         yield key, _Rows(rows.table.take(own), [rows.partitions[at] for at in own]) if len(positions) > 1 else rows
 
 
-def _row_groups(pieces: list[_Piece]) -> Iterator[list[_Rows]]:
+def _row_groups(pieces: list[_CompressedTable]) -> Iterator[list[_Rows]]:
     group, size = [], 0
     for piece in _emptying(pieces):
         group.append(rows := _Rows(reader_of(piece.compressed).read_all(), piece.partitions))

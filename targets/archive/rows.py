@@ -124,7 +124,7 @@ def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str
 def _prepared(rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, EntityColumn]) -> Prepared:
     import pyarrow as pa  # the main process builds this step too, also for `validate`
 
-    from .arrow import PLAIN_FIELDS, arrow_type, as_bytes
+    from snowbridge_py.lake.arrow import PLAIN_FIELDS, arrow_type, as_bytes
 
     by_position, count = list(zip(*[event.plain for event, _ in rows], strict=True)), len(rows)
     fields, arrays = PLAIN_FIELDS.copy(), []

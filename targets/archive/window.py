@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.object_stores.store import Store
+from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.plugin import FatalError, Retry, Window
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.pace import Pace
@@ -26,7 +26,7 @@ class Archive:
     """What all windows of one target share."""
 
     settings: ArchiveSettings
-    store: Store
+    store: ObjectStore
     pace: Pace
     # For a table: it is given the window's id, the files' URLs and their Arrow schemas. It raises ServiceError.
     commit: Callable[[str, list[str], list[Any]], None] | None = None

@@ -13,7 +13,7 @@ from azure.eventhub.aio import EventHubProducerClient
 from azure.eventhub.exceptions import AuthenticationError, EventHubError
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
-from snowbridge_py.connectors.service_requests import Entry, send_in_requests, text_key
+from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,
@@ -152,9 +152,11 @@ class EventHubTarget(Target[EventHubSettings]):
         return ServiceError(text, code, str(error), may_pass=not problem)
 
 
-def _prepare(data: bytes, key_bytes: int, room: int) -> Entry[bytes] | Oversized:
+def _prepare(data: bytes, key_bytes: int, room: int) -> RequestEntry[bytes] | Oversized:
     size = len(data) + key_bytes + _EVENT_FRAMING_BYTES
-    return Entry(data, size) if size <= room else Oversized(room, size, "Event Hubs counts the partition key too")
+    return (
+        RequestEntry(data, size) if size <= room else Oversized(room, size, "Event Hubs counts the partition key too")
+    )
 
 
 async def _close(client: EventHubProducerClient) -> None:

@@ -8,7 +8,7 @@ import time
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
-from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
+from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
 from snowbridge_py.plugin import HttpUrl
 
 from .settings import HttpTargetSettings
@@ -22,8 +22,8 @@ class TokenError(Exception):
     """Its text holds nothing of the token server's reply but the status."""
 
 
-class Tokens:
-    def __init__(self, settings: HttpTargetSettings, client: Client) -> None:
+class AccessTokens:
+    def __init__(self, settings: HttpTargetSettings, client: HttpClient) -> None:
         self._settings = settings
         self._client = client
         self._url = HttpUrl(settings.oauth2_token_url)

@@ -1,10 +1,10 @@
 """What a response means for each message of its request."""
 
-from snowbridge_py.connectors.http_client import SUCCESSES, Response
+from snowbridge_py.connectors.http.client import SUCCESSES, Response
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Refused, Retry, WriteOutcome
 from snowbridge_py.plugin.outcomes import RetryClass
 
-from .rules import Rule
+from .rules import ResponseRule
 from .settings import HttpTargetSettings
 
 _MAX_DESCRIPTION = 1024
@@ -14,7 +14,7 @@ _RETRY_CLASSES: dict[int, RetryClass] = {401: "setup", 429: "throttle"}
 _NOT_AN_ANSWER = (0, 401, 408, 429, 503, 504)
 
 
-class Reading:
+class ResponseReading:
     """One response to a request of `count` messages."""
 
     def __init__(self, response: Response, count: int, settings: HttpTargetSettings) -> None:
@@ -47,11 +47,11 @@ class Reading:
         failure = self._failure(f"{kind.title()} error", response.body)
         return Retry(failure, kind, response.retry_after_seconds, answered=self._may_be_about_a_message())
 
-    def _for_all(self, rule: Rule) -> WriteOutcome:
+    def _for_all(self, rule: ResponseRule) -> WriteOutcome:
         outcome = self._by_rule(rule, self._response.body)
         return Refused(outcome) if isinstance(outcome, Failure) and rule.may_halve(self._response.status) else outcome
 
-    def _for_each(self, rule: Rule, named: dict[int, str]) -> list[WriteOutcome]:
+    def _for_each(self, rule: ResponseRule, named: dict[int, str]) -> list[WriteOutcome]:
         """The whole response may quote other people's messages, so a record gets only what is said of its own."""
         outcomes = {at: self._by_rule(rule, said or "(items names this message)") for at, said in named.items()}
         other: WriteOutcome = ACCEPTED
@@ -62,14 +62,14 @@ class Reading:
             other = Refused(other, is_certain=False)
         return [outcomes.get(at, other) for at in range(self._count)]
 
-    def _when_unreadable(self, rule: Rule, error: ValueError) -> Retry:
+    def _when_unreadable(self, rule: ResponseRule, error: ValueError) -> Retry:
         response, fault = self._response, ": ".join(error.args)
         description = error.args[0] if self._settings.metadata_safe_mode else fault[:_MAX_DESCRIPTION]
         failure = Failure("api", response.code, description, f"{self._text(response.body)} ({fault})")
         answered = rule.may_halve(response.status) and self._may_be_about_a_message()
         return Retry(failure, "transient", response.retry_after_seconds, answered=answered)
 
-    def _by_rule(self, rule: Rule, said: str) -> Failure | Retry:
+    def _by_rule(self, rule: ResponseRule, said: str) -> Failure | Retry:
         failure = self._failure(rule.body or f"{rule.type.title()} error", said)
         if rule.type == "fatal":
             raise FatalError(f"{self._settings.url} answered {failure.code}: {failure.description}")

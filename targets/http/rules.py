@@ -19,7 +19,7 @@ class Items:
         return cls(text) if text.strip() else None
 
 
-class Rule(Settings):
+class ResponseRule(Settings):
     type: Literal["invalid", "throttle", "setup", "fatal"] = option("What a match means.")
     http_codes: list[int] = option("Statuses that match; 0 stands for no response.", factory=list)
     body: str = option("A text that the response must hold too.", default="")
@@ -59,4 +59,4 @@ class Rule(Settings):
 
 
 class ResponseRules(Settings):
-    rule: list[Rule] = option("Tried in file order; the first match decides.", factory=list)
+    rule: list[ResponseRule] = option("Tried in file order; the first match decides.", factory=list)

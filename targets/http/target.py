@@ -9,13 +9,13 @@ from urllib.parse import unquote, urlsplit
 
 from multidict import CIMultiDict
 
-from snowbridge_py.connectors.http_client import SUCCESSES, Client, Response, basic_credentials
+from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
 from snowbridge_py.plugin import Failure, Message, Oversized, Refused, Retry, Target, WriteOutcome
 from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
-from .oauth2 import TokenError, Tokens
-from .responses import Reading
+from .oauth2 import AccessTokens, TokenError
+from .responses import ResponseReading
 from .settings import HttpTargetSettings
 
 # Only the client may set these, or a header could change where a request ends or goes.
@@ -33,9 +33,9 @@ class HttpTarget(Target[HttpTargetSettings]):
 
     async def open(self) -> None:
         settings = self.settings
-        self._client = Client(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
+        self._client = HttpClient(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
         self._ruled_statuses = {status for rule in settings.response_rules.rule for status in rule.http_codes}
-        self._tokens = Tokens(settings, self._client) if settings.oauth2_client_id else None
+        self._tokens = AccessTokens(settings, self._client) if settings.oauth2_client_id else None
         self._pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
         self._headers = _static_headers(settings)
         self.groups_by_key = settings.group_by_key
@@ -53,7 +53,7 @@ class HttpTarget(Target[HttpTargetSettings]):
                 outcomes |= dict.fromkeys(positions, body)
                 continue
             response = await self._post(body, own_headers or {})
-            answers = Reading(response, len(positions), self.settings).outcomes()
+            answers = ResponseReading(response, len(positions), self.settings).outcomes()
             outcomes.update(zip(positions, answers, strict=True))
             if again := next((answer for answer in answers if isinstance(answer, Retry | Refused)), None):
                 # Retry-After speaks to the whole client, so other batches wait too.

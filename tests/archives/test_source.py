@@ -8,7 +8,7 @@ import termios
 
 import pytest
 
-from snowbridge_py.connectors.compression import zstd
+from snowbridge_py.connectors.files.compression import zstd
 from tests.support.command import DATA_ONLY, block, hcl, wait_until
 from tests.support.journal import Journal
 from tests.support.object_stores import AZURE_KEY, new_container, serve_azurite

@@ -14,12 +14,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from snowbridge_py.lake.arrow import arrow_type
 from snowbridge_py.plugin import BadEventError
 from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.warehouse.entity_columns import EntityColumns
 from snowbridge_py.snowplow.warehouse.names import column_name, field_name
 from snowbridge_py.snowplow.warehouse.types import type_of
-from snowbridge_py.targets.archive.arrow import arrow_type
 from tests.support.events import shared
 
 

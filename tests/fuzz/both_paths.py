@@ -8,7 +8,7 @@ from pathlib import Path
 
 from benchmarks import jobs
 from snowbridge_py.config.load import load_config
-from snowbridge_py.connectors.lines import bare
+from snowbridge_py.connectors.files.lines import bare
 from snowbridge_py.plugin import Message
 from snowbridge_py.snowplow import formats, json_values, payload
 from snowbridge_py.snowplow.columns import COLUMNS

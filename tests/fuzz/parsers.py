@@ -17,11 +17,11 @@ from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import WRITERS
 from snowbridge_py.snowplow.payload import decode_payload, encode_payload
-from snowbridge_py.sources.archive.checkpoint import Checkpoint
+from snowbridge_py.sources.archive.checkpoint import BackfillCheckpoint
 from snowbridge_py.support.accelerator import IS_ACCELERATED
 from snowbridge_py.transforms.enrich.adapters.vendors import VENDORS
 from snowbridge_py.transforms.privacy.suppression_list import SuppressionList, UnreadableListError
-from snowbridge_py.transforms.regex_filters.paths import EntityPath
+from snowbridge_py.transforms.regex_filters.paths import PropertyPath
 from snowbridge_py.workbench.stored_records import read_record
 from tests.fuzz.both_paths import STEPS, accelerated_bytes, accelerated_events
 from tests.support.command import ROOT, chain, step
@@ -64,7 +64,7 @@ def events(data):
 def paths(data):
     text = data.decode(errors="replace")
     with contextlib.suppress(ValueError):
-        EntityPath.from_text(text).find({"l": [{"a": 1}]})
+        PropertyPath.from_text(text).find({"l": [{"a": 1}]})
     try:
         field = Field.from_text(text)
     except ValueError:
@@ -123,7 +123,7 @@ def checkpoints(data):
     for name, content in zip(["state.json", "done-000000"], data.partition(b"\0")[::2], strict=True):
         (folder / name).write_bytes(content)
     with contextlib.suppress(FatalError):
-        Checkpoint(LocalStore(_FOLDER.name), folder.name, "u").was_done(1)
+        BackfillCheckpoint(LocalStore(_FOLDER.name), folder.name, "u").was_done(1)
 
 
 @cache

@@ -10,8 +10,8 @@ from urllib.parse import parse_qs, urlsplit
 import psutil
 import pytest
 
-from snowbridge_py.connectors.kafka import KafkaSettings
-from snowbridge_py.connectors.kafka_tokens import Tokens
+from snowbridge_py.connectors.kafka.connection import KafkaSettings
+from snowbridge_py.connectors.kafka.tokens import BearerTokens
 from tests.support import aws
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, step, wait_until
 from tests.support.events import shop_events
@@ -94,7 +94,7 @@ def test_a_token_that_is_not_given_or_not_taken_is_one_clear_line(daemon, real_k
 def test_a_token_for_msk_is_a_signed_request_to_connect(monkeypatch):
     for name, value in (aws.ENVIRONMENT | {"AWS_REGION": "eu-west-1"}).items():
         monkeypatch.setenv(name, value)
-    token, expires, *_ = Tokens(
+    token, expires, *_ = BearerTokens(
         KafkaSettings(brokers="b", enable_sasl=True, sasl_algorithm="aws_msk_iam")
     ).for_librdkafka("")
     url = urlsplit(urlsafe_b64decode(token + "==").decode())

@@ -20,7 +20,7 @@ from snowbridge_py.snowplow.failure_records import (
     make_records,
 )
 from snowbridge_py.workbench.record_parts import join_parts
-from snowbridge_py.workbench.samples import Place
+from snowbridge_py.workbench.samples import LineOfFile
 from snowbridge_py.workbench.stored_records import read_record
 from tests.support.command import DATA_ONLY, block, chain, read_lines, use
 from tests.support.events import assert_matches_schema
@@ -45,7 +45,7 @@ def record(*arguments, **fields):
 
 
 def read_back(records):
-    return [found for _, found in join_parts((Place("file", 1), read_record(line, MIB)) for line in records)]
+    return [found for _, found in join_parts((LineOfFile("file", 1), read_record(line, MIB)) for line in records)]
 
 
 def test_generic_error():

@@ -9,7 +9,7 @@ import termios
 
 import pytest
 
-from snowbridge_py.connectors.compression import zstd
+from snowbridge_py.connectors.files.compression import zstd
 from tests.support.command import DATA_ONLY, block, chain, read_lines, step, wait_until
 from tests.support.events import line
 from tests.support.journal import GATED, Journal

@@ -16,7 +16,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snowbridge_py.connectors.request_heads import RequestHeads
+from snowbridge_py.connectors.http.request_heads import RequestHeads
 from tests.support.collector import TP2, Collector
 from tests.support.command import DATA_ONLY, block, chain, free_port, hcl, read_lines, step, wait_until
 from tests.support.events import columns_of, entity, wrap

@@ -12,7 +12,7 @@ import botocore.session
 import requests
 from obstore.store import S3Store
 
-from snowbridge_py.connectors.compression import zstd
+from snowbridge_py.connectors.files.compression import zstd
 from tests.support.aws import ENVIRONMENT, REGION
 from tests.support.command import free_port
 from tests.support.tools import conda_program, listening, npm_packages

@@ -6,7 +6,7 @@ import json
 import pytest
 
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, HttpUrl, Message, Refused, Retry
-from snowbridge_py.targets.http.rules import Items, ResponseRules, Rule
+from snowbridge_py.targets.http.rules import Items, ResponseRule, ResponseRules
 from snowbridge_py.targets.http.settings import HttpTargetSettings
 from snowbridge_py.targets.http.target import HttpTarget
 from tests.support.command import FAILURE_FILE, block, chain, hcl, step
@@ -36,7 +36,7 @@ def write(receiver):
     """The outcomes of one write, in words."""
 
     async def outcomes(messages, rules, **options):
-        rules = [Rule(**rule | {"items": Items.from_text(rule.get("items", ""))}) for rule in rules]
+        rules = [ResponseRule(**rule | {"items": Items.from_text(rule.get("items", ""))}) for rule in rules]
         settings = HttpTargetSettings(url=HttpUrl(receiver.url), response_rules=ResponseRules(rule=rules), **options)
         target = HttpTarget(settings, "target")
         await target.open()

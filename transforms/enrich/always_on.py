@@ -13,7 +13,7 @@ from snowbridge_py.snowplow.requests import UUID
 
 from . import conversions as to
 from .adapters.base import TRACKER_VENDOR, Parameters
-from .draft import Draft, Fault, Request
+from .draft import Draft, Fault, TrackerRequest
 from .parameters import fill_columns
 from .tracker_json import SNOWPLOW, InputError, context_entities, from_base64, unstruct_entities
 from .urls import Url, split_url
@@ -49,7 +49,7 @@ def entity_violations(checked: Checked, column: str) -> list[Fault]:
     return [Fault(problem, column.removesuffix("_event"), entity.data) for problem, entity in pairs]
 
 
-def request_columns(request: Request) -> list[str]:
+def request_columns(request: TrackerRequest) -> list[str]:
     """What its events start from."""
     payload, texts = request.payload, _BLANK.copy()
     texts[_ETL_TIME] = to.time_text(request.etl_ms)
@@ -64,7 +64,7 @@ def request_columns(request: Request) -> list[str]:
     return texts
 
 
-def map_event(request: Request, shared: list[str], parameters: Parameters, resolver: Resolver) -> Draft:
+def map_event(request: TrackerRequest, shared: list[str], parameters: Parameters, resolver: Resolver) -> Draft:
     """The first phase: parameters become columns, and the tracker's JSON is validated."""
     event = Draft(request, parameters, shared.copy())
     problems = fill_columns(event.texts, parameters)

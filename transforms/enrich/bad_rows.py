@@ -14,7 +14,7 @@ from snowbridge_py.snowplow.raw_events import LONGEST_PARAMETER, cut_to_limits, 
 from snowbridge_py.snowplow.requests import UUID, query_pairs
 
 from .conversions import iso_time
-from .draft import Draft, Problem, Request
+from .draft import Draft, Problem, TrackerRequest
 
 _VERSIONS = {"tracker_protocol_violations": "1-0-1", "schema_violations": "2-0-1", "enrichment_failures": "2-0-1"}
 _CREDENTIALS = ("authorization", "proxy-authorization")
@@ -44,7 +44,7 @@ def size_violation(record: bytes, expectation: str, limit: int, size: int, etl_m
     return _row("size_violation", etl_ms, failure, base64.b64encode(record).decode())
 
 
-def refused_request(name: str, request: Request, message: Problem, body: str | None) -> BadRow:
+def refused_request(name: str, request: TrackerRequest, message: Problem, body: str | None) -> BadRow:
     payload, messages = request.payload, [message]
     pairs = query_pairs(payload.querystring)
     if any(len(text or "") > LONGEST_PARAMETER for pair in pairs for text in pair):
@@ -78,7 +78,7 @@ def _typed(column: str, text: str) -> str | float | None:
     return int(text) if _KINDS[column] in ("integer", "boolean") else float(text) if column in _COORDINATES else text
 
 
-def _describe(request: Request, collector_key: str, user_key: str) -> dict[str, Any]:
+def _describe(request: TrackerRequest, collector_key: str, user_key: str) -> dict[str, Any]:
     """With its texts whole."""
     payload, time = request.payload, None
     if payload.timestamp is not None:

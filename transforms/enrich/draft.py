@@ -32,7 +32,7 @@ class Fault(NamedTuple):
     data: Any = None
 
 
-class Request:
+class TrackerRequest:
     def __init__(self, payload: Payload, vendor: str, version: str, etl_ms: int) -> None:
         self.payload, self.vendor, self.version, self.etl_ms = payload, vendor, version, etl_ms
         self._lower_lines = list(map(str.lower, payload.headers or ()))
@@ -70,7 +70,7 @@ class Request:
 class Draft(msgspec.Struct, eq=False):
     """Columns are read and set by name. An empty text is null. The JSON columns live in `entities`."""
 
-    request: Request
+    request: TrackerRequest
     parameters: dict[str, str]
     texts: list[str]
     entities: dict[str, list[Entity]] = field(default_factory=lambda: {name: [] for name in _JSON_INDEXES})

@@ -13,7 +13,7 @@ from .adapters.base import TRACKER_VENDOR, BadItem
 from .adapters.paths import find_adapter
 from .always_on import map_event, request_columns
 from .bad_rows import BadRow, format_violation, refused_request, size_violation
-from .draft import Draft, Problem, Request
+from .draft import Draft, Problem, TrackerRequest
 from .tracker_json import InputError
 
 _PATH = re.compile("/?([^/]+)/([^/]+)/?")
@@ -54,7 +54,7 @@ def _format_problem(payload: Payload) -> Problem | None:
 def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
     path = _PATH.fullmatch(payload.path or "")
     vendor, version = path.groups() if path else (TRACKER_VENDOR, "tp1")
-    request, adapter = Request(payload, vendor, version, etl_ms), find_adapter(vendor, version)
+    request, adapter = TrackerRequest(payload, vendor, version, etl_ms), find_adapter(vendor, version)
     try:
         items, overrides = adapter.read(payload)
     except InputError as error:

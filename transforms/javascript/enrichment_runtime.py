@@ -42,7 +42,7 @@ class Returned(msgspec.Struct, gc=False):
     ignored_setter: bool = False
 
 
-class _Parameters(msgspec.Struct):
+class _ScriptParameters(msgspec.Struct):
     script: str
     config: dict[str, Any] = {}
 
@@ -74,7 +74,7 @@ def file_script(file: EnrichmentFile) -> tuple[Script, dict[str, Any]]:
     """The script and its `params`. Raises ValueError."""
     if file.name != "javascript_script_config" or not file.version.startswith("1-"):
         raise ValueError(f"{file} does not have the schema javascript_script_config")
-    given = convert(file.data.get("parameters"), _Parameters, f"{file}, parameters")
+    given = convert(file.data.get("parameters"), _ScriptParameters, f"{file}, parameters")
     encoded = "".join(given.script.split()).rstrip("=")
     try:
         text = base64.b64decode(encoded + "=" * (-len(encoded) % 4), b"-_", validate=True).decode("utf-8-sig")

@@ -48,7 +48,7 @@ class JsSettings(ScriptSettings):
         return "json_mode" if self.json_mode else "snowplow_mode" if self.snowplow_mode else "plain"
 
 
-class _Result(msgspec.Struct, gc=False):
+class _ScriptResult(msgspec.Struct, gc=False):
     """What a script returned. It is carried on, because a `js` step right after another gets it as its input."""
 
     failure: tuple[str, str, str] | None = None
@@ -59,7 +59,7 @@ class _Result(msgspec.Struct, gc=False):
     data: bytes = b""
 
 
-_decode_result = msgspec.json.Decoder(_Result).decode
+_decode_result = msgspec.json.Decoder(_ScriptResult).decode
 
 
 def _wrap(script: str) -> str:
@@ -90,7 +90,7 @@ class Js(ScriptStep[JsSettings]):
 
     def _request(self, message: Message) -> tuple[Message, bytes]:
         key, times = "", _NO_TIMES
-        if isinstance(previous := message.carried, _Result):
+        if isinstance(previous := message.carried, _ScriptResult):
             data, key, times = previous.data, previous.key, previous.times
         elif self.settings.json_mode:
             data = checked_object(message.data).replace(b"\n", b" ")

@@ -4,7 +4,7 @@ import asyncio
 import json
 from collections.abc import Iterable
 
-from snowbridge_py.connectors.post import post_json
+from snowbridge_py.connectors.http.post import post_json
 from snowbridge_py.support.logs import RareWarnings
 
 from .settings import SCHEMAS_PLACEHOLDER, SchemaDiscovery

@@ -15,7 +15,7 @@ from snowbridge_py.snowplow.masking import anonymize_ip
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
 
-from .settings import DropRule, Masking, MaskRule
+from .settings import DropRule, MaskingSettings, MaskRule
 
 
 class Drop:
@@ -41,7 +41,7 @@ class Drop:
 class Mask:
     masks = True
 
-    def __init__(self, field: Field, rule: MaskRule, shared: Masking) -> None:
+    def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings) -> None:
         self.label = f"{rule.strategy} {field.name}"
         self.field, self.is_optional = field, rule.optional
         self.hide = _strategy(field, rule, shared)
@@ -85,7 +85,7 @@ def native_masker(rules: Sequence[Drop | Mask], *, follows_copies: bool) -> "nat
     return native.Masker(NATIVE_LAYOUT, described, paths_in, follows_copies) if NATIVE_LAYOUT else None
 
 
-def _strategy(field: Field, rule: MaskRule, shared: Masking) -> Callable[[str], str]:
+def _strategy(field: Field, rule: MaskRule, shared: MaskingSettings) -> Callable[[str], str]:
     if rule.strategy == "anonymize_ip":
         return partial(anonymize_ip, octets=rule.anon_octets, segments=rule.anon_segments)
     if rule.strategy == "redact":

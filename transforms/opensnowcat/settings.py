@@ -74,7 +74,7 @@ class MaskRule(FieldRule):
             yield ConfigWarning("with anon_octets and anon_segments both 0, no address is masked")
 
 
-class Masking(Settings):
+class MaskingSettings(Settings):
     salt: str | None = option(
         'Appended to each value before hashing. A `hash` rule needs this or its own, and `""` is allowed.',
         default=None,
@@ -100,7 +100,7 @@ class Masking(Settings):
 
 class Filters(Settings):
     drop: dict[Field, DropRule] = option("A rule for each column or schema path; sees unmasked values.", factory=dict)
-    transform: Masking = option("Masking rules.", factory=Masking)
+    transform: MaskingSettings = option("Masking rules.", factory=MaskingSettings)
 
 
 class SchemaDiscovery(Settings):

@@ -8,11 +8,11 @@ _STEP = re.compile(r"\[([0-9]{1,9})\]|(\[[^\]]*\]|[^.\[]+)")
 
 
 @dataclass(frozen=True)
-class EntityPath:
+class PropertyPath:
     steps: tuple[str | int, ...]
 
     @classmethod
-    def from_text(cls, text: str) -> "EntityPath":
+    def from_text(cls, text: str) -> "PropertyPath":
         if text.count("[") != text.count("]"):
             raise ValueError("a [ or ] has no partner")
         return cls(tuple(int(index) if index else key for index, key in _STEP.findall(text)))

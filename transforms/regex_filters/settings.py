@@ -6,7 +6,7 @@ from snowbridge_py.compat.patterns import Regex
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Settings, option
 from snowbridge_py.snowplow.columns import Column
 
-from .paths import EntityPath
+from .paths import PropertyPath
 
 
 class FilterSettings(Settings):
@@ -19,7 +19,9 @@ class ColumnFilterSettings(FilterSettings):
 
 
 class EntityFilterSettings(FilterSettings):
-    custom_field_path: EntityPath = option("A path in the entity's data, such as `lines[0].sku`; empty for all of it.")
+    custom_field_path: PropertyPath = option(
+        "A path in the entity's data, such as `lines[0].sku`; empty for all of it."
+    )
 
     def check(self) -> Iterable[ConfigError]:
         if self.custom_field_path.looks_like_jsonpath:

@@ -16,7 +16,7 @@ _HARMLESS = {"true", "false", "null", "and", "or", "?", "//", "==", "!=", "<=", 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "if": "end", "\\(": ")"}
 
 
-class _Level(Struct):
+class _OpenBracket(Struct):
     opener: str
     starts_at_root: bool
     at_root: bool
@@ -26,7 +26,7 @@ def fields_read(program: str) -> set[str] | None:
     """None if the program may read more than can be named. It must be a program that compiles."""
     tokens = [*(token.text for token in tokens_of(program)), ""]
     fields: set[str] = set()
-    levels = [_Level("", True, True)]
+    levels = [_OpenBracket("", True, True)]
     for before, token, after in zip(["", *tokens], tokens, tokens[1:], strict=False):
         level = levels[-1]
         if level.opener == "{" and level.at_root and before in ("{", ",") and token not in ("(", "}"):
@@ -35,7 +35,7 @@ def fields_read(program: str) -> set[str] | None:
             elif token != '"' or after != ":":
                 return None
         elif token in _CLOSERS:
-            levels.append(_Level(token, level.at_root, level.at_root))
+            levels.append(_OpenBracket(token, level.at_root, level.at_root))
         elif token in _CLOSERS.values():
             if _CLOSERS.get(levels.pop().opener) != token:
                 return None

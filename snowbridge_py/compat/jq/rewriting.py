@@ -14,14 +14,14 @@ from itertools import pairwise
 
 from msgspec import Struct
 
-from .tokens import Token, tokens_of
+from .tokens import JqToken, tokens_of
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}", "\\(": ")", "if": "end", "def": ";", "reduce": "", "foreach": ""}
 _KEYWORDS = {"and", "or", "as", "then", "elif", "else", "try", "catch", "label"}
 _ARITHMETIC = {"+", "-", "*", "/", "%"}
 
 
-class _Level(Struct):
+class _OpenConstruct(Struct):
     """What is open: a bracket, an `if`, a definition or a loop. Every position is that of a token."""
 
     opener: str
@@ -35,17 +35,17 @@ class _Level(Struct):
 def rewritten(program: str) -> str:
     tokens = list(tokens_of(program))
     pieces, offset = [], 0
-    for token, text in zip(tokens, _Rewriter(program, tokens).run(), strict=True):
+    for token, text in zip(tokens, _ProgramRewriter(program, tokens).run(), strict=True):
         pieces += [program[offset : token.start], text]
         offset = token.end
     return "".join(pieces) + program[offset:]
 
 
-class _Rewriter:
-    def __init__(self, program: str, tokens: list[Token]) -> None:
+class _ProgramRewriter:
+    def __init__(self, program: str, tokens: list[JqToken]) -> None:
         self._tokens = [*(token.text for token in tokens), ""]  # the last stands before the start and after the end
         self._texts = [program[token.start : token.end] for token in tokens]
-        self._levels = [_Level("", -1)]
+        self._levels = [_OpenConstruct("", -1)]
         self._has_arithmetic = not _ARITHMETIC.isdisjoint(self._tokens)
 
     def run(self) -> list[str]:
@@ -59,12 +59,12 @@ class _Rewriter:
             elif token in _CLOSERS:
                 if level.term is None and token not in ("[", "def"):
                     level.term = at
-                self._levels.append(_Level(token, at))
+                self._levels.append(_OpenConstruct(token, at))
             else:
                 self._read(at, level)
         return self._texts
 
-    def _read(self, at: int, level: _Level) -> None:
+    def _read(self, at: int, level: _OpenConstruct) -> None:
         token = self._tokens[at]
         if token == "?":
             return

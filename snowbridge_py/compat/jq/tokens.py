@@ -13,13 +13,13 @@ _CODE = re.compile(
 _TEXT = re.compile(r'(?:[^"\\]|\\[^(])*+("|\\\()', re.DOTALL)
 
 
-class Token(Struct):
+class JqToken(Struct):
     text: str
     start: int
     end: int
 
 
-def tokens_of(program: str) -> Iterator[Token]:
+def tokens_of(program: str) -> Iterator[JqToken]:
     """A string is the token `"`; each interpolation comes before it, between `\\(` and `)`.
 
     The span of `"` and of `\\(` takes in the piece of the string that it ends.
@@ -32,8 +32,8 @@ def tokens_of(program: str) -> Iterator[Token]:
             open_parentheses.append(False)
         resumes_text = token == ")" and bool(open_parentheses) and open_parentheses.pop()
         if token and token != '"':
-            yield Token(token, *match.span())
+            yield JqToken(token, *match.span())
         if (token == '"' or resumes_text) and (text := _TEXT.match(program, offset)):
             open_parentheses += [True] * (text[1] != '"')
-            yield Token(text[1], offset if resumes_text else match.start(), text.end())
+            yield JqToken(text[1], offset if resumes_text else match.start(), text.end())
             offset = text.end()

@@ -11,7 +11,7 @@ from obstore import exceptions
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.object_stores.store import MISSING, Store, StoredObject, is_missing
+from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject, is_missing
 from snowbridge_py.plugin import FatalError
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ _LASTING = {
 _STATUS = re.compile(r"status code: (\d{3})")
 
 
-class CloudStore(Store):
+class CloudStore(ObjectStore):
     def __init__(self, location: "Location", settings: "StoreSettings") -> None:
         super().__init__(str(location))
         self._prefix = f"{location.folder}/" if location.folder else ""
@@ -108,7 +108,7 @@ def aws_endpoint(settings: "StoreSettings") -> str | None:
 
 
 def _in_s3(location: "Location", settings: "StoreSettings") -> Any:
-    from snowbridge_py.connectors.aws_credentials import AwsCredentials  # slow to import
+    from snowbridge_py.connectors.aws.credentials import AwsCredentials  # slow to import
 
     credentials, endpoint = AwsCredentials(settings, str(location)), aws_endpoint(settings)
     credentials.current()

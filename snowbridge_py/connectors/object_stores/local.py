@@ -9,14 +9,14 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.object_stores.store import MISSING, Store, StoredObject
+from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
 from snowbridge_py.support.folders import make_folders, sync_folder
 
 # Spark, Arrow and our own source all pass over this name.
 _TEMPORARY = "_temporary"
 
 
-class LocalStore(Store):
+class LocalStore(ObjectStore):
     def __init__(self, folder: str, *, is_private: bool = False) -> None:
         super().__init__(folder)
         self._root = Path(folder)

@@ -10,7 +10,7 @@ from itertools import islice
 from typing import Any
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
-from snowbridge_py.connectors.object_stores.store import Store, StoredObject
+from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
 from snowbridge_py.plugin import MIB
 
 # The markers and unfinished files of Hadoop, Spark, Beam and macOS.
@@ -21,7 +21,7 @@ _FIRST_RANGE_BYTES, _RANGE_BYTES = MIB, 8 * MIB
 _OBJECTS_AHEAD = 16
 
 
-def data_objects(store: Store, folder: str = "") -> Iterator[StoredObject]:
+def data_objects(store: ObjectStore, folder: str = "") -> Iterator[StoredObject]:
     after, listing = "", None
 
     def next_page() -> list[StoredObject]:
@@ -37,7 +37,7 @@ def data_objects(store: Store, folder: str = "") -> Iterator[StoredObject]:
         yield from (one for one in page if one.size and not _NO_DATA.search(one.key))
 
 
-def with_contents(store: Store, objects: Iterable[StoredObject]) -> Iterator[tuple[StoredObject, io.RawIOBase]]:
+def with_contents(store: ObjectStore, objects: Iterable[StoredObject]) -> Iterator[tuple[StoredObject, io.RawIOBase]]:
     """The start of each is fetched ahead, since most of a small object's time is the round trip."""
     threads, ahead = ThreadPoolExecutor(_OBJECTS_AHEAD) if "://" in store.url else None, deque[Any]()
     for stored in objects:
@@ -51,7 +51,7 @@ def with_contents(store: Store, objects: Iterable[StoredObject]) -> Iterator[tup
 class _Contents(io.RawIOBase):
     """Reading it raises ServiceError."""
 
-    def __init__(self, store: Store, stored: StoredObject, threads: ThreadPoolExecutor | None) -> None:
+    def __init__(self, store: ObjectStore, stored: StoredObject, threads: ThreadPoolExecutor | None) -> None:
         self._store, self._stored = store, stored
         self._fetched_to = 0
         self._range = io.BytesIO()

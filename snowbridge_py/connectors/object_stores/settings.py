@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from snowbridge_py.connectors.aws_settings import AwsSettings
+from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.object_stores.local import LocalStore
-from snowbridge_py.connectors.object_stores.store import Store
+from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, option
 
 _SCHEME_OF_OPTION = {
@@ -66,7 +66,7 @@ class StoreSettings(AwsSettings):
             if getattr(self, name) and all(location.scheme != scheme for location in self.locations):
                 yield ConfigWarning(f"{name} has no effect unless the URL starts with {scheme}://", name)
 
-    def store(self, location: Location, *, is_private: bool = False) -> Store:
+    def store(self, location: Location, *, is_private: bool = False) -> ObjectStore:
         """Raises FatalError. `is_private` is for the files of a local folder."""
         if not location.scheme:
             return LocalStore(location.folder, is_private=is_private)

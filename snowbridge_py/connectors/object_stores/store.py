@@ -16,7 +16,7 @@ class StoredObject(NamedTuple):
     version: str | None = None
 
 
-class Store(ABC):
+class ObjectStore(ABC):
     """Its methods raise ServiceError."""
 
     def __init__(self, url: str) -> None:

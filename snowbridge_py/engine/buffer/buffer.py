@@ -12,18 +12,18 @@ from typing import TypeVar
 from msgspec import structs
 
 from snowbridge_py.config.top_level import BufferSettings
-from snowbridge_py.connectors.route_progress import by_part, look_up, spans_of
-from snowbridge_py.engine.acknowledgement import release
-from snowbridge_py.engine.budgets import Budget
+from snowbridge_py.connectors.progress.by_route import by_part, look_up, spans_of
 from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
-from snowbridge_py.engine.buffer.groups import Group
 from snowbridge_py.engine.buffer.parts import open_part
 from snowbridge_py.engine.buffer.rereading import Rereading
 from snowbridge_py.engine.buffer.rows import OpenRow, Row
 from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Totals
-from snowbridge_py.engine.reader import Outlet, Reader
-from snowbridge_py.engine.tracking import UNCHANGED, History, TrackedBatch
+from snowbridge_py.engine.buffer.stored_messages import StoredMessages
+from snowbridge_py.engine.flow.acknowledgement import release
+from snowbridge_py.engine.flow.budgets import Budget
+from snowbridge_py.engine.flow.reader import Outlet, Reader
+from snowbridge_py.engine.flow.tracking import UNCHANGED, History, TrackedBatch
 from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plugin import MIB, Batch, FatalError, Messages, Oversized, Source
 from snowbridge_py.plugin.source import EVERY_ROUTE
@@ -64,7 +64,7 @@ class Buffer(Source[BufferSettings]):
         self._finished: list[Row] = []
         self._read_up_to = 0
         # The rows of the last commit, which a reader that keeps up need not fetch again.
-        self._latest: list[tuple[Row, Group | None]] = []
+        self._latest: list[tuple[Row, StoredMessages | None]] = []
         self._input_has_ended = False
         self._submitted, self._stored = Changes(), Changes()
         self._warnings = RareWarnings()
@@ -197,7 +197,7 @@ class Buffer(Source[BufferSettings]):
             )
         await self._in_thread(self._store.close)
 
-    async def _fetch(self, row: Row) -> Group | None:
+    async def _fetch(self, row: Row) -> StoredMessages | None:
         """A row that has been read before."""
         while True:
             try:
@@ -229,7 +229,7 @@ class Buffer(Source[BufferSettings]):
         self._budget.remove(batches)
         self._stored.notify()
 
-    def _next_groups(self) -> tuple[list[TrackedBatch], list[Group]]:
+    def _next_groups(self) -> tuple[list[TrackedBatch], list[StoredMessages]]:
         batches: list[TrackedBatch] = []
         rows: list[tuple[list[Messages], Oversized | None]] = []
         size = length = 0
@@ -242,7 +242,7 @@ class Buffer(Source[BufferSettings]):
                 size, length = batch.messages.data_bytes, batch.length
             rows[-1][0].append(batch.messages)
             batches.append(batch)
-        return batches, [Group.of(Messages.joined(parts), too_large) for parts, too_large in rows]
+        return batches, [StoredMessages.of(Messages.joined(parts), too_large) for parts, too_large in rows]
 
     async def _tidy(self, *, is_idle: bool) -> bool:
         """Deletes what was delivered, saves notes, and says whether there may be more space to give back."""
@@ -284,7 +284,7 @@ class Buffer(Source[BufferSettings]):
         changed, self._with_unsaved_progress = self._with_unsaved_progress, set()
         return {opened.row.id: opened.note() for opened in changed}
 
-    def _as_batch(self, rows: list[tuple[Row, Group | None]]) -> Batch:
+    def _as_batch(self, rows: list[tuple[Row, StoredMessages | None]]) -> Batch:
         parts, receipts, oversized = [], list[tuple[OpenRow, int]](), []
         for row, group in rows:
             if not group:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from snowbridge_py.engine.buffer.database import FILE_NAME, PART
 from snowbridge_py.engine.buffer.space import Space
-from snowbridge_py.engine.buffer.store import Store
+from snowbridge_py.engine.buffer.store import BufferStore
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.share import share
@@ -13,17 +13,17 @@ from snowbridge_py.support.share import share
 _BYTES_AT_ONCE = 8 * MIB
 
 
-def open_part(folder: Path, owner: str, space: Space) -> Store:
+def open_part(folder: Path, owner: str, space: Space) -> BufferStore:
     """Raises FatalError, sqlite3.Error and OSError.
 
     The first pipeline opens before the others start. If their number has changed, it divides the backlog anew, since
     each part may hold only its share of the limit.
     """
-    store = Store(_place(folder, share.index), owner, space)
+    store = BufferStore(_place(folder, share.index), owner, space)
     names = (PART.fullmatch(file.parent.name) for file in folder.glob(f"pipeline-*/{FILE_NAME}"))
     found = {int(name[1]) for name in names if name} - {0}
     if not share.index and found != set(range(1, share.count)):
-        others = [Store(_place(folder, index), owner, space) for index in range(1, share.count)]
+        others = [BufferStore(_place(folder, index), owner, space) for index in range(1, share.count)]
         for index in sorted(found - set(range(share.count))):
             _take_over(_place(folder, index), owner, space, [store, *others])
         _level([store, *others])
@@ -36,12 +36,12 @@ def _place(folder: Path, index: int) -> Path:
     return folder / f"pipeline-{index}" if index else folder
 
 
-def _size(store: Store) -> int:
+def _size(store: BufferStore) -> int:
     return store.totals.bytes
 
 
-def _take_over(place: Path, owner: str, space: Space, stores: list[Store]) -> None:
-    if (left := Store(place, owner, space)).totals.messages:
+def _take_over(place: Path, owner: str, space: Space, stores: list[BufferStore]) -> None:
+    if (left := BufferStore(place, owner, space)).totals.messages:
         log.info(f"Taking over {place}", extra={"fields": {"messages": left.totals.messages}})
     while _move(left, min(stores, key=_size), _BYTES_AT_ONCE):
         pass
@@ -51,7 +51,7 @@ def _take_over(place: Path, owner: str, space: Space, stores: list[Store]) -> No
         place.rmdir()
 
 
-def _level(stores: list[Store]) -> None:
+def _level(stores: list[BufferStore]) -> None:
     even = sum(map(_size, stores)) // len(stores)
     for giver in [store for store in stores if _size(store) > even]:
         for taker in stores:
@@ -60,7 +60,7 @@ def _level(stores: list[Store]) -> None:
                     break
 
 
-def _move(giver: Store, taker: Store, most_bytes: int) -> bool:
+def _move(giver: BufferStore, taker: BufferStore, most_bytes: int) -> bool:
     """Whether there were rows. A crash in the middle repeats a few of them, and loses none."""
     if not (rows := giver.with_repair(lambda: giver.read(0, most_bytes))):
         return False

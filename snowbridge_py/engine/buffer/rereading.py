@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from snowbridge_py.engine.acknowledgement import Lane, Origins, Token, release
-from snowbridge_py.engine.budgets import Budget
-from snowbridge_py.engine.buffer.groups import Group
 from snowbridge_py.engine.buffer.rows import OpenRow, Row
-from snowbridge_py.engine.reader import Outlet
-from snowbridge_py.engine.tracking import TrackedBatch
+from snowbridge_py.engine.buffer.stored_messages import StoredMessages
+from snowbridge_py.engine.flow.acknowledgement import Lane, Origins, Token, release
+from snowbridge_py.engine.flow.budgets import Budget
+from snowbridge_py.engine.flow.reader import Outlet
+from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.plugin import Batch, NoSettings, Source
 from snowbridge_py.support.changes import Changes
 
@@ -35,7 +35,7 @@ class Rereading(Source[NoSettings]):
     # It stores no note, but only a source with lanes can have routes left out.
     keeps_route_progress = True
 
-    def __init__(self, fetch: Callable[[Row], Awaitable[Group | None]], budget: Budget) -> None:
+    def __init__(self, fetch: Callable[[Row], Awaitable[StoredMessages | None]], budget: Budget) -> None:
         """`fetch` gives None for a row that is lost. `budget` counts what waits as staged, so that the run goes on."""
         super().__init__(NoSettings())
         self._fetch, self._budget = fetch, budget

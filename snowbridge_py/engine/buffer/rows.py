@@ -2,8 +2,8 @@
 
 from typing import NamedTuple
 
-from snowbridge_py.connectors.notes import Note, Spans, read_note, write_note
-from snowbridge_py.connectors.route_progress import RouteProgress, spans_of
+from snowbridge_py.connectors.progress.by_route import RouteProgress, spans_of
+from snowbridge_py.connectors.progress.notes import Note, Spans, read_note, write_note
 from snowbridge_py.plugin.source import EVERY_ROUTE
 
 _MOST_NOTE_BYTES = 16 * 1024

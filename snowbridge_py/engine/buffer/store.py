@@ -25,9 +25,9 @@ from snowbridge_py.engine.buffer.database import (
     rebuilt,
     upgrade,
 )
-from snowbridge_py.engine.buffer.groups import Group, decode_group, encode_group
 from snowbridge_py.engine.buffer.rows import Row
 from snowbridge_py.engine.buffer.space import Space
+from snowbridge_py.engine.buffer.stored_messages import StoredMessages, decode_group, encode_group
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.logs import log
 
@@ -45,7 +45,7 @@ class Totals(NamedTuple):
     bytes: int = 0
 
 
-class Store:
+class BufferStore:
     """Its methods raise sqlite3.Error or OSError, and then have changed nothing."""
 
     def __init__(self, folder: Path, owner: str, space: Space) -> None:
@@ -86,7 +86,7 @@ class Store:
                 return
         self._rebuild("was moved or deleted")
 
-    def append(self, groups: Sequence[Group]) -> list[Row]:
+    def append(self, groups: Sequence[StoredMessages]) -> list[Row]:
         """They are on disk when it returns."""
         last_id, messages, size = self.totals
         with self._transaction():
@@ -96,9 +96,9 @@ class Store:
         self.totals, self.oldest_ns = totals, self.oldest_ns or groups[0].read_ns[0]
         return rows
 
-    def read(self, after_id: int, most_bytes: int) -> list[tuple[Row, Group | None]]:
+    def read(self, after_id: int, most_bytes: int) -> list[tuple[Row, StoredMessages | None]]:
         """The next rows. One whose checksum fails has no group, and its bytes are set aside."""
-        found: list[tuple[Row, Group | None]] = []
+        found: list[tuple[Row, StoredMessages | None]] = []
         with contextlib.closing(self._database.execute(f"{_ROWS} WHERE id > ? ORDER BY id", [after_id])) as rows:
             for row in rows:
                 found.append(self._checked(*row))
@@ -207,7 +207,7 @@ class Store:
             f"The file of the {self._owner} {problem}, so what can be read of it goes on in a new one", extra=lost
         )
 
-    def _put(self, row_id: int, group: Group) -> int:
+    def _put(self, row_id: int, group: StoredMessages) -> int:
         body = encode_group(group)
         values = row_id, group.read_ns[0], len(group.sizes), zlib.crc32(body), body
         self._database.execute("INSERT OR REPLACE INTO groups VALUES (?, ?, ?, ?, ?)", values)
@@ -215,7 +215,7 @@ class Store:
 
     def _checked(
         self, row_id: int, messages: object, crc: object, body: bytes | None, note: bytes | None
-    ) -> tuple[Row, Group | None]:
+    ) -> tuple[Row, StoredMessages | None]:
         """A flipped bit passes SQLite's own checks."""
         body = body or b""
         if zlib.crc32(body) == crc:

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterator
 from itertools import accumulate
 
-from snowbridge_py.engine.tracking import TrackedBatch, length_of, one_by_one
+from snowbridge_py.engine.flow.tracking import TrackedBatch, length_of, one_by_one
 from snowbridge_py.plugin import Limits
 
 

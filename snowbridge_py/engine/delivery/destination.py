@@ -7,14 +7,14 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from snowbridge_py.engine.acknowledgement import release
-from snowbridge_py.engine.budgets import Budget, Budgets
 from snowbridge_py.engine.delivery.batcher import Batcher, batches_in, by_key
 from snowbridge_py.engine.delivery.parts import Part
 from snowbridge_py.engine.delivery.reports import WriteReports
 from snowbridge_py.engine.delivery.retries import Schedules
 from snowbridge_py.engine.delivery.triage import Triage
-from snowbridge_py.engine.tracking import TrackedBatch, length_of, one_by_one
+from snowbridge_py.engine.flow.acknowledgement import release
+from snowbridge_py.engine.flow.budgets import Budget, Budgets
+from snowbridge_py.engine.flow.tracking import TrackedBatch, length_of, one_by_one
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus

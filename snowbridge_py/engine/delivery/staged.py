@@ -6,11 +6,11 @@ from collections import Counter, deque
 from dataclasses import dataclass, field
 from typing import Any
 
-from snowbridge_py.engine.acknowledgement import Origins, Token, release
+from snowbridge_py.engine.buffer.redelivery import give_again
 from snowbridge_py.engine.delivery.destination import LOOK_SECONDS, Destination, Surroundings
 from snowbridge_py.engine.delivery.parts import Part
-from snowbridge_py.engine.redelivery import give_again
-from snowbridge_py.engine.tracking import TrackedBatch, length_of
+from snowbridge_py.engine.flow.acknowledgement import Origins, Token, release
+from snowbridge_py.engine.flow.tracking import TrackedBatch, length_of
 from snowbridge_py.plugin import Failure, FatalError, Messages, Retry, StagedTarget, Window
 from snowbridge_py.plugin.outcomes import RetryClass
 from snowbridge_py.support.allocator import give_back_freed_memory

@@ -21,7 +21,7 @@ from snowbridge_py.plugin import (
     RetryLater,
     StepOutcome,
 )
-from snowbridge_py.plugin.messages import Extras, as_lines, common_format, extras_of, split_lines
+from snowbridge_py.plugin.columnar import Extras, as_lines, common_format, extras_of, split_lines
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.progress import NO_STEP, STEP, progress
@@ -54,7 +54,7 @@ class Chain:
         return _Run(self, request).result()
 
 
-class _Flow(NamedTuple):
+class _Passing(NamedTuple):
     """Messages, and beside each its id: the position of an input, or past those, the key of a piece."""
 
     messages: list[Message]
@@ -65,7 +65,7 @@ class _Flow(NamedTuple):
         self.ids.append(identity)
 
 
-class _Ended:
+class _Leavers:
     """Messages that have left the chain at one place. They are columns, so that their parsed events are freed."""
 
     def __init__(self) -> None:
@@ -102,9 +102,9 @@ class _Run:
         self._yielded: dict[int, int] = {}
         self._tallies = [Tally() for _ in chain.steps]
         self._calls = Calls(chain.steps, self._tallies, request)
-        self._kept, self._filtered, self._failed = _Ended(), _Ended(), _Ended()
+        self._kept, self._filtered, self._failed = _Leavers(), _Leavers(), _Leavers()
         routes = (*chain.routes, chain.plan.failed_events_route)
-        self._kept_by_route = {route: _Ended() for route in routes if route is not None}
+        self._kept_by_route = {route: _Leavers() for route in routes if route is not None}
         self._failed_events: set[int] = set()  # their ids
         self._failures: list[tuple[int | None, Failure]] = []
         # The ids that a step has suppressed; and the inputs for which that was the end.
@@ -121,7 +121,7 @@ class _Run:
                 break
             pairs = zip(self._inputs[start:end], extras[start:end], strict=True)
             messages = [extra.on(data) if extra else Message(data) for data, extra in pairs]
-            flow = _Flow(messages, list(range(start, start + len(messages))))
+            flow = _Passing(messages, list(range(start, start + len(messages))))
             for index in chain.shared:
                 flow = yield from self._step(index, flow, self._filtered)
             self._suppressed += map(self._origin, self._withheld)
@@ -152,25 +152,25 @@ class _Run:
             end += max(bisect_right(list(accumulate(next_sizes)), most_bytes), 1) if most_bytes else len(next_sizes)
             yield end
 
-    def _divert_failed_events(self, shared: _Flow) -> Pausing[_Flow]:
+    def _divert_failed_events(self, shared: _Passing) -> Pausing[_Passing]:
         """Returns the other messages."""
-        others, failed, route = _Flow([], []), _Flow([], []), self._chain.plan.failed_events_route
+        others, failed, route = _Passing([], []), _Passing([], []), self._chain.plan.failed_events_route
         for message, identity in zip(*shared, strict=True):
             (failed if identity in self._failed_events else others).add(message, identity)
         for index in self._chain.of_failed_events:
-            failed = yield from self._step(index, failed, _Ended())
+            failed = yield from self._step(index, failed, _Leavers())
         assert route is not None
         self._kept_by_route[route].extend(*failed)
         self._failed_events.clear()
         return others
 
-    def _fan_out(self, shared: _Flow) -> Pausing[None]:
+    def _fan_out(self, shared: _Passing) -> Pausing[None]:
         """Messages are immutable, so every route starts from the same ones, with whatever they carry parsed."""
         failed_before, yielded, reached = len(self._failed.ids), self._yielded, []
         for route, indexes in self._chain.routes.items():
             flow, self._yielded = shared, yielded.copy()
             for index in indexes:
-                flow = yield from self._step(index, flow, _Ended())
+                flow = yield from self._step(index, flow, _Leavers())
             self._kept_by_route[route].extend(*flow)
             reached += flow.ids
         self._yielded, withheld, self._withheld = {}, self._withheld, []
@@ -192,7 +192,7 @@ class _Run:
                 found.add(identity := piece.parent)
         return found
 
-    def _step(self, index: int, given: _Flow, filtered: _Ended) -> Pausing[_Flow]:
+    def _step(self, index: int, given: _Passing, filtered: _Leavers) -> Pausing[_Passing]:
         """What goes on to the next step. The others end here, as they were given to this one."""
         if not given.ids:
             return given
@@ -206,7 +206,7 @@ class _Run:
                 outcomes[at] = outcome
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
-            kept = _Flow(outcomes, given.ids)  # type: ignore[arg-type]
+            kept = _Passing(outcomes, given.ids)  # type: ignore[arg-type]
         elif (
             kinds <= _KEPT_OR_MARKED
             and not self._failed_events
@@ -227,7 +227,7 @@ class _Run:
         """Whether they are within the limit of what one input may become, without counting."""
         return not self._yielded and max([len(one.data) for one in messages], default=0) <= MAX_YIELD_BYTES
 
-    def _without_filtered(self, given: _Flow, outcomes: list[Any], filtered: _Ended) -> _Flow | None:
+    def _without_filtered(self, given: _Passing, outcomes: list[Any], filtered: _Leavers) -> _Passing | None:
         """The usual case of `_sort_out`, or None if this is another."""
         are_kept = [outcome is not FILTERED for outcome in outcomes]
         messages = list(compress(outcomes, are_kept))
@@ -235,10 +235,10 @@ class _Run:
             return None
         are_filtered = list(map(not_, are_kept))
         filtered.extend(list(compress(given.messages, are_filtered)), compress(given.ids, are_filtered))
-        return _Flow(messages, list(compress(given.ids, are_kept)))
+        return _Passing(messages, list(compress(given.ids, are_kept)))
 
-    def _sort_out(self, index: int, given: _Flow, outcomes: list[StepOutcome], filtered: _Ended) -> _Flow:
-        kept, step = _Flow([], []), self._chain.plan.steps[index]
+    def _sort_out(self, index: int, given: _Passing, outcomes: list[StepOutcome], filtered: _Leavers) -> _Passing:
+        kept, step = _Passing([], []), self._chain.plan.steps[index]
         failed_events_route = self._chain.plan.failed_events_route
 
         def end(message: Message, identity: int, outcome: object) -> None:
@@ -298,7 +298,7 @@ class _Run:
     def _origin(self, identity: int) -> int:
         return identity if identity < len(self._inputs) else self._pieces[identity].origin
 
-    def _output(self, ended: _Ended) -> Output:
+    def _output(self, ended: _Leavers) -> Output:
         inputs, ids, data, extras = self._inputs, ended.ids, ended.data, ended.extras
         output = Output(
             origins=list(map(self._origin, ids)) if self._pieces else ids,

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import Failure
-from snowbridge_py.plugin.messages import Extras
+from snowbridge_py.plugin.columnar import Extras
 from snowbridge_py.snowplow.formats import Format
 
 _LENGTH = struct.Struct("!Q")

@@ -9,7 +9,7 @@ _LEAST_GAIN = 1.1
 _FORGET_SECONDS = 300
 
 
-class Reading(NamedTuple):
+class Workload(NamedTuple):
     """Totals over all workers."""
 
     at: float
@@ -22,7 +22,7 @@ class Growth:
         self._cpus = cpus
         self._rate_before, self._grew_at = 0.0, float("-inf")
 
-    def workers_to_add(self, workers: int, start: Reading, end: Reading) -> int:
+    def workers_to_add(self, workers: int, start: Workload, end: Workload) -> int:
         """Batches were waiting for a worker from `start` to `end`."""
         seconds = end.at - start.at
         rate = (end.messages - start.messages) / seconds

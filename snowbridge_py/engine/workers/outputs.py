@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from typing import TypeVar
 
-from snowbridge_py.engine.tracking import CHANGED, UNCHANGED, History, TrackedBatch
+from snowbridge_py.engine.flow.tracking import CHANGED, UNCHANGED, History, TrackedBatch
 from snowbridge_py.engine.workers.frames import Output
 from snowbridge_py.plugin import Messages
-from snowbridge_py.plugin.messages import split_lines
+from snowbridge_py.plugin.columnar import split_lines
 
 T = TypeVar("T")
 

@@ -12,7 +12,7 @@ from typing import Any
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.cpus import usable_cpus
-from snowbridge_py.engine.workers.growth import Growth, Reading
+from snowbridge_py.engine.workers.growth import Growth, Workload
 from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.sweeps import Sweeps
 from snowbridge_py.engine.workers.worker import Worker, WorkerDiedError
@@ -224,9 +224,9 @@ class Pool:
     def _is_short_of_workers(self) -> bool:
         return self._waiting > 0 and self._free.empty() and not self._starting and len(self._slots) >= self._cpus
 
-    def _reading(self) -> Reading:
+    def _reading(self) -> Workload:
         workers = [slot.worker for slot in self._slots if slot.worker]
-        return Reading(time.monotonic(), sum(one.cpu_seconds() for one in workers), sum(one.beats for one in workers))
+        return Workload(time.monotonic(), sum(one.cpu_seconds() for one in workers), sum(one.beats for one in workers))
 
     def _add_worker(self) -> None:
         self._slots.append(slot := _WorkerSlot())

@@ -13,13 +13,13 @@ from concurrent.futures import ThreadPoolExecutor
 from msgspec import ValidationError
 
 from snowbridge_py.config.top_level import EngineSettings
-from snowbridge_py.engine.signals import HANDLED_SIGNALS
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.plan import ChainPlan
 from snowbridge_py.engine.workers.shared_memory import SharedMemory, new_shared_file
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.pipes import enlarge_pipe
 from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP
+from snowbridge_py.support.signals import HANDLED_SIGNALS
 from snowbridge_py.support.time_limit import TIMED_OUT
 
 _CHECK_SECONDS = 0.2

@@ -8,7 +8,6 @@ import signal
 import sys
 from typing import IO
 
-from snowbridge_py.engine.signals import HANDLED_SIGNALS, ignore_signals
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.calls import BatchBrokeError
 from snowbridge_py.engine.workers.chain import Chain
@@ -18,6 +17,7 @@ from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.core_files import forbid_core_files
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.progress import progress
+from snowbridge_py.support.signals import HANDLED_SIGNALS, ignore_signals
 
 _PR_SET_PDEATHSIG = 1
 

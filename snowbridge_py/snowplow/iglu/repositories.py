@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from snowbridge_py.snowplow.iglu.settings import Http, RepositoryConfig, decode_schema
+from snowbridge_py.snowplow.iglu.settings import HttpConnection, RepositoryConfig, decode_schema
 from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.support.waits import wait_after
 
@@ -127,7 +127,7 @@ class Repository:
         time.sleep(_PAUSE_SECONDS_AFTER_STRIKE.get(strikes, 0))
         return strikes
 
-    def _is_well(self, connection: Http, key: str, doubt: Exception) -> bool:
+    def _is_well(self, connection: HttpConnection, key: str, doubt: Exception) -> bool:
         """Whether another request gets a proper answer. Raises OSError if the registry is plainly down."""
         if isinstance(doubt, _HiddenError) and not (self._witnesses or connection.apikey):
             return True  # there is no key to be wrong, and nothing to compare with
@@ -174,7 +174,7 @@ def _read(folder: Path, key: str) -> Any:
         ) from None
 
 
-def _get(connection: Http, key: str) -> Any:
+def _get(connection: HttpConnection, key: str) -> Any:
     """The text of its OSError names the cause and quotes nothing."""
     from snowbridge_py.support.blocking_http import Session, body_of, explain  # slow to import; a folder needs none
 

@@ -27,7 +27,7 @@ _VERSION = re.compile(r"[1-9][0-9]{0,8}(-[0-9]{1,9}){2}")
 
 
 @dataclass
-class _Found:
+class _Resolved:
     verdict: Validator | Problem  # the latter holds for any data
     superseded_by: str | None = None
     expires: float = math.inf
@@ -57,8 +57,8 @@ class Resolver:
         self._size = config.cache_size if config else _DEFAULT_CACHE_SIZE
         self._seconds = math.inf if not config or config.cache_ttl is None else config.cache_ttl
         # Apart, so that a flood of unknown names cannot push out the schemas in use.
-        self._schemas: OrderedDict[str, _Found] = OrderedDict()
-        self._misses: OrderedDict[str, _Found] = OrderedDict()
+        self._schemas: OrderedDict[str, _Resolved] = OrderedDict()
+        self._misses: OrderedDict[str, _Resolved] = OrderedDict()
 
     def check(self, entities: Iterable[Entity], trusted: Container[Identity] = ()) -> Checked:
         """Those that are not `trusted`. Raises RetryLaterError if a repository that may have a schema is down."""
@@ -93,7 +93,7 @@ class Resolver:
         """Whether the schema has a property of that name, at any depth. Raises RetryLaterError."""
         return isinstance(verdict := self._find(uri).verdict, Validator) and name in verdict.property_names
 
-    def _find(self, uri: str) -> _Found:
+    def _find(self, uri: str) -> _Resolved:
         cache = self._schemas if uri in self._schemas else self._misses
         if (cached := cache.get(uri)) and time.monotonic() < cached.expires:
             cache.move_to_end(uri)
@@ -115,7 +115,7 @@ class Resolver:
                 cache.popitem(last=False)
         return found
 
-    def _look_up(self, uri: str) -> _Found:
+    def _look_up(self, uri: str) -> _Resolved:
         key = uri.removeprefix("iglu:")
         history, outage = [], None
         for repository in sorted(self._repositories, key=lambda one: one.rank(key.partition("/")[0])):
@@ -129,20 +129,20 @@ class Resolver:
         if outage:
             raise outage
         self.missed += 1
-        return _Found({"error": "ResolutionError", "lookupHistory": history})
+        return _Resolved({"error": "ResolutionError", "lookupHistory": history})
 
 
-def _compile(repository: Repository, key: str) -> _Found:
+def _compile(repository: Repository, key: str) -> _Resolved:
     schema = repository.fetch(key)
     version = schema.get("$supersededBy") if isinstance(schema, dict) else None
     if version is not None:
         if not _VERSION.fullmatch(str(version)) or _numbers(version) <= _numbers(key.rpartition("/")[2]):
-            return _Found(broken("$.$supersededBy", "it must be a higher version"))
+            return _Resolved(broken("$.$supersededBy", "it must be a higher version"))
         schema = repository.fetch(_with_version(key, version))
     try:
-        return _Found(Validator(schema), version)
+        return _Resolved(Validator(schema), version)
     except ValueError as error:
-        return _Found(error.args[0], version)
+        return _Resolved(error.args[0], version)
 
 
 def _with_version(uri: str, version: str) -> str:

@@ -13,7 +13,7 @@ from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
 
 
-class Http(msgspec.Struct, forbid_unknown_fields=True):
+class HttpConnection(msgspec.Struct, forbid_unknown_fields=True):
     uri: str
     apikey: str | None = None
 
@@ -22,8 +22,8 @@ class Embedded(msgspec.Struct):
     path: str
 
 
-class Connection(msgspec.Struct, forbid_unknown_fields=True):
-    http: Http | None = None
+class RepositoryConnection(msgspec.Struct, forbid_unknown_fields=True):
+    http: HttpConnection | None = None
     embedded: Embedded | None = None
 
 
@@ -31,7 +31,7 @@ class RepositoryConfig(msgspec.Struct, rename="camel"):
     name: str
     priority: float
     vendor_prefixes: list[str]
-    connection: Connection
+    connection: RepositoryConnection
 
 
 class ResolverConfig(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
@@ -40,7 +40,7 @@ class ResolverConfig(msgspec.Struct, rename="camel", forbid_unknown_fields=True)
     cache_ttl: Annotated[int, msgspec.Meta(ge=0)] | None = None
 
 
-class _File(msgspec.Struct):
+class _ResolverJson(msgspec.Struct):
     schema: str
     data: ResolverConfig
 
@@ -53,7 +53,7 @@ class ResolverFile:
     def from_text(cls, path: str) -> "ResolverFile | None":
         if not path:
             return None
-        file = read_hocon(path, _File)
+        file = read_hocon(path, _ResolverJson)
         if not re.fullmatch(r"iglu:com\.snowplowanalytics\.iglu/resolver-config/jsonschema/1-0-\d+", file.schema):
             raise ValueError(f"{path} does not have the schema resolver-config 1-0-*")
         if len({repository.name for repository in file.data.repositories}) < len(file.data.repositories):
@@ -66,7 +66,7 @@ class ResolverFile:
         return cls(file.data)
 
 
-def _check(connection: Connection) -> None:
+def _check(connection: RepositoryConnection) -> None:
     if bool(connection.http) == bool(connection.embedded):
         raise ValueError('its connection needs one of "http" and "embedded"')
     if http := connection.http:
@@ -86,7 +86,9 @@ class SchemaFolder(Settings):
 
     @property
     def repositories(self) -> list[RepositoryConfig]:
-        own = RepositoryConfig("schemas_path", float("-inf"), [""], Connection(embedded=Embedded(self.schemas_path)))
+        own = RepositoryConfig(
+            "schemas_path", float("-inf"), [""], RepositoryConnection(embedded=Embedded(self.schemas_path))
+        )
         return [own] if self.schemas_path else []
 
     def check(self) -> Iterable[ConfigError]:

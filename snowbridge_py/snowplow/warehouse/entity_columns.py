@@ -65,7 +65,7 @@ class EntityColumn:
 
 
 @dataclass(frozen=True)
-class _Miss:
+class _MissingSchema:
     reason: str
     expires: float
 
@@ -75,21 +75,21 @@ class EntityColumns:
         """`find_schema` takes a URI without `iglu:`, and may raise RetryLaterError."""
         self._find_schema = find_schema
         self._schemas: dict[str, Any] = {}
-        self._found: dict[tuple[str, bool], EntityColumn | _Miss | None] = {}
+        self._found: dict[tuple[str, bool], EntityColumn | _MissingSchema | None] = {}
 
     def column_for(self, uri: str, is_context: bool) -> EntityColumn | None:
         """None for a schema that gives no column. Raises BadEventError and RetryLaterError."""
         found = self._found.get(key := (uri, is_context), _UNKNOWN)
-        if isinstance(found, _Miss) and time.monotonic() >= found.expires:
+        if isinstance(found, _MissingSchema) and time.monotonic() >= found.expires:
             if len(self._found) >= _MOST_REMEMBERED:
                 self._found.clear()
                 self._schemas.clear()
             try:
                 found = self._look_up(uri, is_context)
             except BadEventError as error:
-                found = _Miss(str(error), time.monotonic() + _MISS_SECONDS)
+                found = _MissingSchema(str(error), time.monotonic() + _MISS_SECONDS)
             self._found[key] = found
-        if isinstance(found, _Miss):
+        if isinstance(found, _MissingSchema):
             raise BadEventError(found.reason)
         return found
 
@@ -132,7 +132,7 @@ class EntityColumns:
         return self._schemas[key]
 
 
-_UNKNOWN = _Miss("", float("-inf"))
+_UNKNOWN = _MissingSchema("", float("-inf"))
 
 
 def _key(family: str, version: Version) -> str:

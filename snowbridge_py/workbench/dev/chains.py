@@ -10,7 +10,7 @@ from typing import Any
 from snowbridge_py.config.load import ALL_BUT_STEPS
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.config.problems import InvalidConfigError
-from snowbridge_py.config.rereading import reread
+from snowbridge_py.engine.reload.loading import reread
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import Pool

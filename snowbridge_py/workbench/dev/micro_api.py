@@ -15,8 +15,8 @@ from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.workbench.dev.chains import Chains
 from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS, bad_item, good_item
-from snowbridge_py.workbench.dev.queries import Query, Span, columns_in, is_of_an_entity, texts_of, time_of
-from snowbridge_py.workbench.dev.records import Record, Store
+from snowbridge_py.workbench.dev.queries import PageQuery, TimeRange, columns_in, is_of_an_entity, texts_of, time_of
+from snowbridge_py.workbench.dev.records import Arrival, Arrivals
 
 _MOST_VALUES = 20
 _Limit = Annotated[int, msgspec.Meta(ge=0)] | None
@@ -36,7 +36,7 @@ class _BadFilter(msgspec.Struct):
 
 
 class _Buckets(msgspec.Struct):
-    buckets: Annotated[list[Span], msgspec.Meta(max_length=1000)]
+    buckets: Annotated[list[TimeRange], msgspec.Meta(max_length=1000)]
 
 
 class _Columns(msgspec.Struct):
@@ -44,7 +44,7 @@ class _Columns(msgspec.Struct):
 
 
 class MicroApi:
-    def __init__(self, store: Store, chains: Chains) -> None:
+    def __init__(self, store: Arrivals, chains: Chains) -> None:
         self._store, self._chains = store, chains
         # By method and path below /micro/.
         self.answers: dict[tuple[str, str], Callable[[bytes], Any]] = {
@@ -73,7 +73,7 @@ class MicroApi:
         miss = {"errors": [{"error": "NotFound"}], "attempts": 1, "lastAttempt": utc_text(time.time())}
         return (404, {"value": {one.name: miss for one in repositories}}) if found is None else (200, found)
 
-    def _events(self) -> list[Record]:
+    def _events(self) -> list[Arrival]:
         return [record for record in self._store if record.line and record.status != "dropped"]
 
     def _reset(self, _: bytes) -> Any:
@@ -103,7 +103,7 @@ class MicroApi:
         return list(islice(filter(matches, items), wanted.limit))
 
     def _page_of_events(self, body: bytes) -> Any:
-        query = msgspec.json.decode(body, type=Query)
+        query = msgspec.json.decode(body, type=PageQuery)
         query.filters = [one for one in query.filters if not is_of_an_entity(one.column)]
         query.sorting = None if query.sorting and is_of_an_entity(query.sorting.column) else query.sorting
         records, totals = query.page_of(query.found_in(self._events()))

@@ -11,11 +11,13 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.snowplow.iglu.settings import Connection, Http, RepositoryConfig, ResolverFile
+from snowbridge_py.snowplow.iglu.settings import HttpConnection, RepositoryConfig, RepositoryConnection, ResolverFile
 from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.settings import read_text_file
 
-_CENTRAL = RepositoryConfig("Iglu Central", 10, ["com.snowplowanalytics"], Connection(Http("https://iglucentral.com")))
+_CENTRAL = RepositoryConfig(
+    "Iglu Central", 10, ["com.snowplowanalytics"], RepositoryConnection(HttpConnection("https://iglucentral.com"))
+)
 _SCRIPT_SECONDS = 3  # so that an endless loop shows as a failed event before its request times out
 _RESOLVER = "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-3"
 _SCRIPT = "iglu:com.snowplowanalytics.snowplow/javascript_script_config/jsonschema/1-0-0"
@@ -65,7 +67,7 @@ class EnrichOptions:
         given = ResolverFile.from_text(str(self.iglu or ""))
         repositories = list(given.config.repositories) if given else [_CENTRAL]
         if url := os.environ.get("MICRO_IGLU_REGISTRY_URL"):
-            connection = Connection(Http(url, os.environ.get("MICRO_IGLU_API_KEY")))
+            connection = RepositoryConnection(HttpConnection(url, os.environ.get("MICRO_IGLU_API_KEY")))
             repositories.append(RepositoryConfig("MICRO_IGLU_REGISTRY_URL", 0, [""], connection))
         usable = [one for one in repositories if not (self.offline and one.connection.http)]
         cache = (

@@ -5,13 +5,13 @@ from typing import Literal
 import click
 import msgspec
 
-from snowbridge_py.connectors.http_client import SUCCESSES, Client
+from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient
 from snowbridge_py.plugin import HttpUrl
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.network import system_tls
 from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS, schema_of
 from snowbridge_py.workbench.dev.reasons import reasons_in
-from snowbridge_py.workbench.dev.records import Record
+from snowbridge_py.workbench.dev.records import Arrival
 
 OutputFormat = Literal["tsv", "json"] | None
 
@@ -19,7 +19,7 @@ _TYPES = {"tsv": "text/tab-separated-values", "json": "application/json"}
 _POST_SECONDS = 3
 
 
-def summary(record: Record) -> str:
+def summary(record: Arrival) -> str:
     if record.bad_row:
         return " ".join(["BAD", *reasons_in(record.bad_row)])
     flat = record.flat
@@ -27,7 +27,7 @@ def summary(record: Record) -> str:
     return f"{record.status.upper()} {names} ({schema_of(flat)})"
 
 
-async def put_out(records: list[Record], form: OutputFormat, destination: HttpUrl | None) -> None:
+async def put_out(records: list[Arrival], form: OutputFormat, destination: HttpUrl | None) -> None:
     """Nothing is tried again."""
     events = [record for record in records if record.line and record.status != "dropped"]
     if not (form and events):
@@ -36,7 +36,7 @@ async def put_out(records: list[Record], form: OutputFormat, destination: HttpUr
     if not destination:
         click.echo(lines)
         return
-    client = Client(system_tls(), _POST_SECONDS)
+    client = HttpClient(system_tls(), _POST_SECONDS)
     try:
         response = await client.post(destination, lines, {"Content-Type": _TYPES[form]})
     finally:

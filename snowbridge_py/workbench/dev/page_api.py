@@ -13,9 +13,9 @@ from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.workbench.dev.chains import Chains
 from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS
-from snowbridge_py.workbench.dev.queries import Query, columns_in, texts_of, time_of
+from snowbridge_py.workbench.dev.queries import PageQuery, columns_in, texts_of, time_of
 from snowbridge_py.workbench.dev.reasons import reasons_in
-from snowbridge_py.workbench.dev.records import Record, Store
+from snowbridge_py.workbench.dev.records import Arrival, Arrivals
 from snowbridge_py.workbench.dev.traces import trace
 
 _BARS = 60
@@ -23,13 +23,13 @@ _BAR_SECONDS = (1, 5, 15, 60, 300, 900, 3600, 6 * 3600, 86400)
 _LONGEST_CELL = 200
 
 
-class _View(Query, kw_only=True):
+class _View(PageQuery, kw_only=True):
     search: str = ""
     columns: list[str] = []  # noqa: RUF012
 
 
 class PageApi:
-    def __init__(self, store: Store, chains: Chains) -> None:
+    def __init__(self, store: Arrivals, chains: Chains) -> None:
         self._store, self._chains = store, chains
         self.outage = ""  # why the latest request could not be enriched
         self.answers: dict[tuple[str, str], Callable[[bytes], Any]] = {
@@ -59,7 +59,7 @@ class PageApi:
             "trace": await self._trace(record),
         }
 
-    async def _trace(self, record: Record) -> dict[str, Any] | None:
+    async def _trace(self, record: Arrival) -> dict[str, Any] | None:
         async with self._chains.turn:
             await self._chains.refresh()
             built = self._chains.built
@@ -110,7 +110,7 @@ def _indented(json: bytes) -> str:
     return msgspec.json.format(json, indent=2).decode()
 
 
-def _timeline(records: list[Record], times: list[float]) -> dict[str, Any]:
+def _timeline(records: list[Arrival], times: list[float]) -> dict[str, Any]:
     """It ends with the newest event, in the narrowest bars that reach back to the oldest."""
     last = max(times, default=time.time())
     width = next((one for one in _BAR_SECONDS if last - min(times, default=last) < one * (_BARS - 1)), _BAR_SECONDS[-1])

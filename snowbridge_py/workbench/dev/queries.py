@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 
 from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS
-from snowbridge_py.workbench.dev.records import Record
+from snowbridge_py.workbench.dev.records import Arrival
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -17,7 +17,7 @@ class Filter(msgspec.Struct):
     values: list[str] | None = None
     value: str = ""  # before Micro 4.4
 
-    def passes(self, record: Record) -> bool:
+    def passes(self, record: Arrival) -> bool:
         texts, wanted = (
             [text.casefold() for text in texts_of(record, self.column)],
             {one.casefold() for one in self.values or () if one},
@@ -27,7 +27,7 @@ class Filter(msgspec.Struct):
         return not self.value or any(self.value.casefold() in text for text in texts)
 
 
-class Span(msgspec.Struct):
+class TimeRange(msgspec.Struct):
     start: datetime | None = None
     end: datetime | None = None
 
@@ -40,15 +40,15 @@ class Sorting(msgspec.Struct):
     desc: bool = False
 
 
-class Query(msgspec.Struct, rename="camel"):
+class PageQuery(msgspec.Struct, rename="camel"):
     page: Positive
     page_size: Positive
     filters: list[Filter]
     valid_events: bool | None = None
-    time_range: Span | None = None
+    time_range: TimeRange | None = None
     sorting: Sorting | None = None
 
-    def found_in(self, records: Iterable[Record]) -> list[Record]:
+    def found_in(self, records: Iterable[Arrival]) -> list[Arrival]:
         found = list(records)
         if self.valid_events is not None:
             found = [record for record in found if record.status == ("good" if self.valid_events else "failed")]
@@ -60,7 +60,7 @@ class Query(msgspec.Struct, rename="camel"):
             found.sort(key=lambda record: texts_of(record, sorting.column), reverse=sorting.desc)
         return found
 
-    def page_of(self, found: list[Record]) -> tuple[list[Record], dict[str, int]]:
+    def page_of(self, found: list[Arrival]) -> tuple[list[Arrival], dict[str, int]]:
         totals = {"totalPages": max(-(-len(found) // self.page_size), 1), "totalItems": len(found)}
         return found[(self.page - 1) * self.page_size : self.page * self.page_size], totals
 
@@ -69,7 +69,7 @@ def _seconds(moment: datetime | None, default: float) -> float:
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() if moment else default
 
 
-def time_of(record: Record) -> float:
+def time_of(record: Arrival) -> float:
     text = record.flat.get("collector_tstamp")
     return datetime.fromisoformat(text).timestamp() if text else record.arrived_ms / 1000
 
@@ -78,7 +78,7 @@ def is_of_an_entity(column: str) -> bool:
     return column.startswith(("contexts_", "unstruct_event_"))
 
 
-def texts_of(record: Record, column: str) -> list[str]:
+def texts_of(record: Arrival, column: str) -> list[str]:
     """A column is a key of a flat event, which a dot and one of its entity's keys may follow."""
     name, _, key = column.partition(".")
     found = record.flat.get(name)
@@ -92,7 +92,7 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def columns_in(records: Iterable[Record]) -> list[str]:
+def columns_in(records: Iterable[Arrival]) -> list[str]:
     names: set[str] = set()
     keys: dict[str, set[str]] = {}
     for record in records:

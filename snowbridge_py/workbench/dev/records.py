@@ -27,7 +27,7 @@ Status = Literal["good", "failed", "dropped"]
 
 
 @dataclass(eq=False)
-class Record:
+class Arrival:
     """One event, or one request that could not be read."""
 
     payload: bytes = b""
@@ -39,7 +39,7 @@ class Record:
     arrived_ms: int = field(default_factory=lambda: time.time_ns() // 10**6)
 
     @classmethod
-    def refused(cls, payload: bytes, reason: Failure | Oversized) -> "Record":
+    def refused(cls, payload: bytes, reason: Failure | Oversized) -> "Arrival":
         why = (
             TooLarge(reason.limit_bytes, reason.actual_bytes)
             if isinstance(reason, Oversized)
@@ -64,11 +64,11 @@ class Record:
         return texts + len(msgspec.json.encode(self.raw)) + _BYTES_PER_OBJECT * self.line.count(b"{")
 
 
-def records_of(payloads: Messages, results: list[Result]) -> list[Record]:
+def records_of(payloads: Messages, results: list[Result]) -> list[Arrival]:
     """In the order of the requests, and of the events in each."""
-    found: defaultdict[tuple[int, int], Record] = defaultdict(Record)
+    found: defaultdict[tuple[int, int], Arrival] = defaultdict(Arrival)
 
-    def record_for(message: Message, origin: int) -> Record:
+    def record_for(message: Message, origin: int) -> Arrival:
         position, raw = msgspec.json.decode((message.attributes or {}).get(RAW_EVENT, "[0, null]"))
         record = found[origin, position]
         record.raw = raw
@@ -89,22 +89,22 @@ def records_of(payloads: Messages, results: list[Result]) -> list[Record]:
         ):
             record = record_for(message, origin)
             record.status, record.payload = "failed", payloads[origin].data
-            record.bad_row = message.data if why.is_record else Record.refused(message.data, why).bad_row
+            record.bad_row = message.data if why.is_record else Arrival.refused(message.data, why).bad_row
     return [record for _, record in sorted(found.items(), key=lambda pair: pair[0])]
 
 
-class Store:
+class Arrivals:
     def __init__(self) -> None:
-        self._records: deque[Record] = deque()
+        self._records: deque[Arrival] = deque()
         self._numbers, self._bytes = count(1), 0
         self._warnings = RareWarnings()
         self.version = 0
 
-    def __iter__(self) -> Iterator[Record]:
+    def __iter__(self) -> Iterator[Arrival]:
         """The newest first."""
         return reversed(self._records)
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Arrival) -> None:
         record.number = next(self._numbers)
         self._records.append(record)
         self._bytes += record.size

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import Any
 
 from snowbridge_py.config.registry import load_plugin
-from snowbridge_py.connectors.incoming_requests import ListeningSource
+from snowbridge_py.connectors.http.incoming_requests import ListeningSource
 from snowbridge_py.plugin import MIB, UNLIMITED, Address, Batch, FatalError, Flow, HttpUrl, Messages
 from snowbridge_py.support.logs import log
 from snowbridge_py.workbench.dev.chains import Chains
 from snowbridge_py.workbench.dev.micro_api import MicroApi
 from snowbridge_py.workbench.dev.outputs import OutputFormat, put_out, summary
 from snowbridge_py.workbench.dev.page_api import PageApi
-from snowbridge_py.workbench.dev.records import Record, Store, records_of
+from snowbridge_py.workbench.dev.records import Arrival, Arrivals, records_of
 from snowbridge_py.workbench.dev.site import Site
 
 _MOST_WAITING_BYTES = 64 * MIB
@@ -30,10 +30,10 @@ class ServerOptions:
     keeps_events: bool
 
 
-class Server:
+class DevServer:
     def __init__(self, options: ServerOptions, chains: Chains, say: Callable[[str], None]) -> None:
         self._options, self._chains, self._say = options, chains, say
-        self._store = Store()
+        self._store = Arrivals()
         self._page = PageApi(self._store, chains)
         collector: Any = load_plugin("source", "collector")
         self._collector: ListeningSource[Any] = collector(
@@ -84,7 +84,7 @@ class Server:
             self._collector.turn_away([message.receipt for message in batch.messages])
             return
         self._page.outage = ""
-        records += [Record.refused(message.data, reason) for message, reason in batch.oversized]
+        records += [Arrival.refused(message.data, reason) for message, reason in batch.oversized]
         for record in records:
             self._say(summary(record))
             if self._options.keeps_events:

@@ -1,9 +1,9 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from snowbridge_py.engine.acknowledgement import Token
 from snowbridge_py.engine.delivery.batcher import Batcher
-from snowbridge_py.engine.tracking import UNCHANGED, TrackedBatch
+from snowbridge_py.engine.flow.acknowledgement import Token
+from snowbridge_py.engine.flow.tracking import UNCHANGED, TrackedBatch
 from snowbridge_py.plugin import Limits, Message, Messages
 
 

@@ -93,7 +93,7 @@ _CONVERSIONS: dict[str, Callable[[str], Any]] = {
 }
 
 
-class _Field(NamedTuple):
+class _GaField(NamedTuple):
     key: str
     convert: Callable[[str], Any]
 
@@ -104,8 +104,8 @@ class _Field(NamedTuple):
             raise InputError.of(name, text, f"it {error}") from None
 
 
-def _fields(table: str) -> dict[str, _Field]:
-    return {name: _Field(key, _CONVERSIONS[mark]) for name, key, mark in re.findall(r"(\w+)=(\w+)(\S?)", table)}
+def _fields(table: str) -> dict[str, _GaField]:
+    return {name: _GaField(key, _CONVERSIONS[mark]) for name, key, mark in re.findall(r"(\w+)=(\w+)(\S?)", table)}
 
 
 def _schema(name: str) -> str:

@@ -15,7 +15,7 @@ from .base import Context, Enrichment, Parameters
 _MAPPED = "::ffff:"
 
 
-class _Parameters(Parameters):
+class _AnonIpParameters(Parameters):
     anon_octets: Annotated[int, msgspec.Meta(ge=1, le=4)]
     anon_segments: Annotated[int, msgspec.Meta(ge=1, le=8)] | None = None
 
@@ -25,7 +25,7 @@ class AnonIp(Enrichment):
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_AnonIpParameters)
         self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
 
     def hides(self, field: Field) -> bool:

@@ -5,14 +5,14 @@ from urllib.parse import quote, quote_plus
 
 import msgspec
 
-from snowbridge_py.connectors.http_client import basic_credentials
+from snowbridge_py.connectors.http.client import basic_credentials
 from snowbridge_py.plugin import HttpUrl
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, make_entity
 
 from ..draft import Draft
 from ..lookups.asking import Key, KeyFailedError
-from ..lookups.enrichment import Input, InputParameters, LookupEnrichment, LookupParameters, SchemaUri
+from ..lookups.enrichment import InputParameters, LookupEnrichment, LookupInput, LookupParameters, SchemaUri
 from ..lookups.http import JsonClient
 from .base import Context, Parameters
 from .json_paths import JsonPath
@@ -22,7 +22,7 @@ _PLACEHOLDER = re.compile(r"\{\{ *([\w-]+) *\}\}", re.ASCII)
 _NO_SEGMENT = ("", ".", "..")
 
 
-class _Input(InputParameters):
+class _ApiInput(InputParameters):
     key: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_-]+\Z")]
 
 
@@ -35,7 +35,7 @@ class _Authentication(Parameters):
     http_basic: _Basic | None = None
 
 
-class _Http(Parameters):
+class _HttpApi(Parameters):
     method: Literal["GET", "POST", "PUT"]
     uri: str
     timeout: Annotated[int, msgspec.Meta(ge=1, le=60_000)]
@@ -43,22 +43,22 @@ class _Http(Parameters):
 
 
 class _Api(Parameters):
-    http: _Http
+    http: _HttpApi
 
 
 class _Path(Parameters):
     json_path: str
 
 
-class _Output(Parameters):
+class _ApiOutput(Parameters):
     schema: SchemaUri
     json: _Path
 
 
-class _Parameters(LookupParameters):
-    inputs: list[_Input]
+class _ApiRequestParameters(LookupParameters):
+    inputs: list[_ApiInput]
     api: _Api
-    outputs: Annotated[list[_Output], msgspec.Meta(min_length=1)]
+    outputs: Annotated[list[_ApiOutput], msgspec.Meta(min_length=1)]
 
 
 class ApiRequest(LookupEnrichment):
@@ -66,9 +66,9 @@ class ApiRequest(LookupEnrichment):
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_ApiRequestParameters)
         http, basic = given.api.http, given.api.http.authentication.http_basic
-        self._inputs = [(one.key, Input(one, file)) for one in given.inputs]
+        self._inputs = [(one.key, LookupInput(one, file)) for one in given.inputs]
         self._outputs = [(one.schema, JsonPath(one.json.json_path, file)) for one in given.outputs]
         self._method, self._uri, self._needed = http.method, http.uri.strip(), _PLACEHOLDER.findall(http.uri)
         names = list(dict(self._inputs))

@@ -9,7 +9,7 @@ from snowbridge_py.snowplow.entities import make_entity
 
 from ..draft import Draft
 from ..tracker_json import SNOWPLOW
-from .base import Context, Enrichment, Location, Parameters
+from .base import Context, DataFileLocation, Enrichment, Parameters
 
 ASN_SCHEMA = f"{SNOWPLOW}/asn/jsonschema/1-0-1"
 _FIRST_CELL = re.compile(rb'\s*("?) *(?P<number>\d+) *\1 *(?:[,;\t]|$)')
@@ -20,9 +20,9 @@ class _Network(Parameters):
     name: str = ""
 
 
-class _Parameters(Parameters):
+class _AsnLookupsParameters(Parameters):
     bot_asns: tuple[_Network, ...] = ()
-    bot_asns_file: Location | None = None
+    bot_asns_file: DataFileLocation | None = None
     bypass_platforms: frozenset[str] = frozenset()
 
 
@@ -39,7 +39,7 @@ def _load(path: Path) -> set[int]:
 class AsnLookups(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_AsnLookupsParameters)
         self._listed, self._bypassed = {network.asn for network in given.bot_asns}, given.bypass_platforms
         place = given.bot_asns_file
         self._file = context.downloads.data_file(place.uri, place.database, _load) if place else None

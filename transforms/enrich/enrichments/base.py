@@ -31,7 +31,7 @@ class Parameters(msgspec.Struct, rename="camel", forbid_unknown_fields=True):
     """The shape of a file's `parameters`. A misspelt key is an error, as it is in Enrich."""
 
 
-class Location(msgspec.Struct):
+class DataFileLocation(msgspec.Struct):
     """Of a data file."""
 
     uri: str

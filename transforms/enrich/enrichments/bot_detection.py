@@ -18,7 +18,7 @@ _CLIENT_SCHEMA = f"{SNOWPLOW}/client_side_bot_detection/jsonschema/1-0-0"
 _ROBOTS = ("Robot", "Robot Mobile")
 
 
-class _Parameters(Parameters):
+class _BotDetectionParameters(Parameters):
     use_iab: bool
     use_yauaa: bool
     use_asn_lookups: bool
@@ -59,7 +59,7 @@ _read = msgspec.json.Decoder(_Signs).decode
 class BotDetection(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_BotDetectionParameters)
         self._indicators = [indicator for switch, indicator in _INDICATORS.items() if getattr(given, switch)]
         for name, enrichment, _, _ in self._indicators:
             if enrichment and enrichment not in context.enabled:

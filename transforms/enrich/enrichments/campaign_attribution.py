@@ -19,7 +19,7 @@ class _Fields(Parameters):
     mkt_click_id: dict[str, str] = {}  # noqa: RUF012
 
 
-class _Parameters(Parameters):
+class _CampaignAttributionParameters(Parameters):
     fields: _Fields
     mapping: Literal["static", "script"] | None = None  # Enrich ignores it too
 
@@ -27,7 +27,7 @@ class _Parameters(Parameters):
 class CampaignAttribution(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        fields = self.parameters(_Parameters).fields
+        fields = self.parameters(_CampaignAttributionParameters).fields
         self._names: dict[str, list[str]] = {column: getattr(fields, column) for column in _COLUMNS}
         self._networks = _NETWORKS | fields.mkt_click_id
 

@@ -7,14 +7,14 @@ from .base import Context, Enrichment, Parameters
 _SCHEMA = "iglu:org.ietf/http_cookie/jsonschema/1-0-0"
 
 
-class _Parameters(Parameters):
+class _CookieExtractorParameters(Parameters):
     cookies: set[str]
 
 
 class CookieExtractor(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        self._names = self.parameters(_Parameters).cookies
+        self._names = self.parameters(_CookieExtractorParameters).cookies
 
     def enrich(self, event: Draft) -> None:
         pairs = cookie_pairs(";".join(event.request.header("cookie")))

@@ -31,14 +31,14 @@ _EXACT = decimal.Context(prec=2500, rounding=ROUND_HALF_EVEN)
 _Rates = dict[str, Decimal]
 
 
-class _Parameters(Parameters):
+class _CurrencyConversionParameters(Parameters):
     api_key: str
     base_currency: str
     account_type: Literal["DEVELOPER", "ENTERPRISE", "UNLIMITED"]
     rate_at: Literal["EOD_PRIOR"]
 
 
-class _Answer(msgspec.Struct):
+class _RatesAnswer(msgspec.Struct):
     rates: dict[str, Decimal | None]
 
 
@@ -49,7 +49,7 @@ def _is_plausible(rate: Decimal) -> bool:
 class CurrencyConversion(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_CurrencyConversionParameters)
         if given.base_currency not in _DECIMALS:
             raise ValueError(f"{file}: baseCurrency is not an ISO 4217 code in capitals, such as EUR")
         self._base, self._unit = given.base_currency, Decimal(1).scaleb(-(_DECIMALS[given.base_currency] or 0))
@@ -64,7 +64,7 @@ class CurrencyConversion(Enrichment):
         url = f"{self.context.options.exchange_rates_url.full.rstrip('/')}/historical/{key[0]}.json?{self._query}"
         answer = msgspec.json.encode(await self._client.ask("GET", url))
         try:
-            rates = msgspec.json.decode(answer, type=_Answer).rates
+            rates = msgspec.json.decode(answer, type=_RatesAnswer).rates
         except msgspec.DecodeError:
             raise KeyFailedError("the answer has no rates") from None
         usable = {code: rate for code, rate in rates.items() if rate and _is_plausible(rate)}

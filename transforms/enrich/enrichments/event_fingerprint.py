@@ -7,7 +7,7 @@ from ..draft import Draft
 from .base import Context, Enrichment, Parameters
 
 
-class _Parameters(Parameters):
+class _EventFingerprintParameters(Parameters):
     hash_algorithm: Literal["MD5", "SHA1", "SHA256", "SHA384", "SHA512"]
     exclude_parameters: set[str]
 
@@ -15,7 +15,7 @@ class _Parameters(Parameters):
 class EventFingerprint(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_EventFingerprintParameters)
         self._digest, self._excluded = getattr(hashlib, given.hash_algorithm.lower()), given.exclude_parameters
 
     def enrich(self, event: Draft) -> None:

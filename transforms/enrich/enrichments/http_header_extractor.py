@@ -11,14 +11,14 @@ _CREDENTIALS = ("authorization", "proxy-authorization", "cookie")
 _LONGEST_NAME = 256
 
 
-class _Parameters(Parameters):
+class _HttpHeaderExtractorParameters(Parameters):
     headers_pattern: str
 
 
 class HttpHeaderExtractor(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        text = self.parameters(_Parameters).headers_pattern
+        text = self.parameters(_HttpHeaderExtractorParameters).headers_pattern
         try:  # not RE2: patterns that were written for Java use look-ahead
             pattern = re.compile(text, re.ASCII)
         except re.error as error:

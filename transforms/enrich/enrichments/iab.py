@@ -5,16 +5,16 @@ from snowbridge_py.snowplow.entities import Entity, make_entity
 from snowbridge_py.snowplow.requests import bare_address
 
 from ..draft import Draft
-from .base import LONGEST_AGENT, Context, Enrichment, Location, Parameters
+from .base import LONGEST_AGENT, Context, DataFileLocation, Enrichment, Parameters
 from .iab_lists import Addresses, read_browsers, read_robots
 
 IAB_SCHEMA = "iglu:com.iab.snowplow/spiders_and_robots/jsonschema/1-0-0"
 
 
-class _Parameters(Parameters):
-    ip_file: Location
-    include_useragent_file: Location
-    exclude_useragent_file: Location
+class _IabParameters(Parameters):
+    ip_file: DataFileLocation
+    include_useragent_file: DataFileLocation
+    exclude_useragent_file: DataFileLocation
     include_useragents: tuple[str, ...] = ()
     exclude_useragents: tuple[str, ...] = ()
 
@@ -31,7 +31,7 @@ _BROWSER = _verdict("PASSED_ALL", "BROWSER", "NONE")
 class Iab(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given, data_file = self.parameters(_Parameters), context.downloads.data_file
+        given, data_file = self.parameters(_IabParameters), context.downloads.data_file
         self._included = [text.lower() for text in given.include_useragents if text]
         self._excluded = [text.lower() for text in given.exclude_useragents if text]
         addresses, browsers, robots = given.ip_file, given.include_useragent_file, given.exclude_useragent_file

@@ -10,7 +10,7 @@ from snowbridge_py.snowplow.requests import bare_address
 from ..conversions import clean
 from ..draft import Draft
 from .asn_lookups import ASN_SCHEMA
-from .base import Context, Enrichment, Location, Parameters
+from .base import Context, DataFileLocation, Enrichment, Parameters
 from .data_files import DataFile
 
 # For each database, its columns and their places in a record.
@@ -45,24 +45,24 @@ _SUCCESSORS = {
 _SINGLE = struct.Struct("f")
 
 
-class _Parameters(Parameters):
-    geo: Location | None = None
-    isp: Location | None = None
-    domain: Location | None = None
-    connection_type: Location | None = None
-    asn: Location | None = None
+class _IpLookupsParameters(Parameters):
+    geo: DataFileLocation | None = None
+    isp: DataFileLocation | None = None
+    domain: DataFileLocation | None = None
+    connection_type: DataFileLocation | None = None
+    asn: DataFileLocation | None = None
     # Only in version 1.
-    organization: Location | None = None
-    netspeed: Location | None = None
+    organization: DataFileLocation | None = None
+    netspeed: DataFileLocation | None = None
 
 
 class IpLookups(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_IpLookupsParameters)
         self._files = {kind: self._open(place) for kind in _COLUMNS if (place := getattr(given, kind))}
 
-    def _open(self, place: Location) -> DataFile[maxminddb.Reader]:
+    def _open(self, place: DataFileLocation) -> DataFile[maxminddb.Reader]:
         name = _SUCCESSORS.get(place.database, place.database)
         note = f"MaxMind has retired {place.database}, so {name} is read in its place" * (name != place.database)
         self.context.warnings.update([note] if note else [])

@@ -31,12 +31,12 @@ _MOST_PATHS = 100
 _BEFORE_SALTS = "1-0-0"
 
 
-class _Pojo(Parameters):
+class _PiiColumn(Parameters):
     field: _Column
 
 
 class _Item(Parameters):
-    pojo: _Pojo | None = None
+    pojo: _PiiColumn | None = None
     json: EntityPath | None = None
     optional: bool = False
 
@@ -50,12 +50,12 @@ class _Strategy(Parameters):
     pseudonymize: _Pseudonymize
 
 
-class _Parameters(Parameters):
+class _PiiPseudonymizationParameters(Parameters):
     pii: list[_Item]
     strategy: _Strategy
 
 
-class _Rule:
+class _PiiRule:
     masks = True
     field = None  # the step's input is a request, not an event
 
@@ -63,7 +63,7 @@ class _Rule:
         self.column, self.label, self.is_optional = column, f"hash {column}", is_optional
 
 
-class _PathRule(_Rule):
+class _PathRule(_PiiRule):
     def __init__(self, given: EntityPath, is_optional: bool, file: EnrichmentFile) -> None:
         super().__init__(given.field, is_optional)
         self._given = given
@@ -102,7 +102,7 @@ class PiiPseudonymization(Enrichment):
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_PiiPseudonymizationParameters)
         if any(bool(item.pojo) == bool(item.json) for item in given.pii):
             raise ValueError(f'{file}: each item of pii needs one of "pojo" and "json"')
         self._anonymous_only = convert(file.data.get("anonymousOnly", False), bool, f"{file}, anonymousOnly")
@@ -112,7 +112,7 @@ class PiiPseudonymization(Enrichment):
         self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
         self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
-        self.rules = [*(_Rule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
+        self.rules = [*(_PiiRule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
         self.masked_paths = [field for rule in self._rules for field in rule.fields()]
         # So that a rule which never matches shows as 0.
         context.counters.update({rule.label: 0 for rule in self.rules})

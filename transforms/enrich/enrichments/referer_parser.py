@@ -18,16 +18,16 @@ _SCHEMES = ("http", "https", "android-app")
 _LONGEST_HOST = 255
 
 
-class _Entry(msgspec.Struct):
+class _Referer(msgspec.Struct):
     domains: list[str] = []
     parameters: list[str] = []
     utm_sources: list[str] = []
 
 
-_ByMedium = dict[str, dict[str, _Entry]]
+_ByMedium = dict[str, dict[str, _Referer]]
 
 
-class _Parameters(Parameters):
+class _RefererParserParameters(Parameters):
     internal_domains: list[str]
     uri: str = ""
     database: str = ""
@@ -40,7 +40,7 @@ class _Referrer(NamedTuple):
     parameters: list[str]
 
 
-class _Table:
+class _RefererTable:
     def __init__(self, *lists: _ByMedium) -> None:
         """Later lists win."""
         entries = [
@@ -56,11 +56,11 @@ class _Table:
 class RefererParser(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_RefererParserParameters)
         self._internal = {domain.lower() for domain in given.internal_domains}
 
-        def load(path: Path) -> _Table:
-            return _Table(msgspec.json.decode(path.read_text("utf-8-sig"), type=_ByMedium), given.referrers)
+        def load(path: Path) -> _RefererTable:
+            return _RefererTable(msgspec.json.decode(path.read_text("utf-8-sig"), type=_ByMedium), given.referrers)
 
         uri, database = given.uri, given.database
         if file.version.startswith("1-") and not database:

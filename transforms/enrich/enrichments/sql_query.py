@@ -14,8 +14,8 @@ from snowbridge_py.support.extras import missing_extra
 
 from ..draft import Draft
 from ..lookups.asking import Key, KeyFailedError
-from ..lookups.databases import MOST_ROWS, Database, MySql, PostgreSql, Server
-from ..lookups.enrichment import Input, InputParameters, LookupEnrichment, LookupParameters, SchemaUri
+from ..lookups.databases import MOST_ROWS, Database, DatabaseServer, MySql, PostgreSql
+from ..lookups.enrichment import InputParameters, LookupEnrichment, LookupInput, LookupParameters, SchemaUri
 from ..tracker_json import InputError, parse_json
 from .base import Context, Parameters
 
@@ -41,16 +41,16 @@ _NAMINGS: dict[str, Callable[[str], str]] = {
 }
 
 
-class _Input(InputParameters):
+class _QueryInput(InputParameters):
     placeholder: Annotated[int, msgspec.Meta(ge=1, le=64)]
 
 
 class _Servers(Parameters):
-    postgresql: Server | None = None
-    mysql: Server | None = None
+    postgresql: DatabaseServer | None = None
+    mysql: DatabaseServer | None = None
 
 
-class _Query(Parameters):
+class _SqlText(Parameters):
     sql: str
 
 
@@ -60,16 +60,16 @@ class _Json(Parameters):
     property_names: Literal["AS_IS", "LOWER_CASE", "UPPER_CASE", "CAMEL_CASE", "PASCAL_CASE", "SNAKE_CASE"]
 
 
-class _Output(Parameters):
+class _QueryOutput(Parameters):
     expected_rows: Literal["EXACTLY_ONE", "AT_MOST_ONE", "AT_LEAST_ONE", "AT_LEAST_ZERO"]
     json: _Json
 
 
-class _Parameters(LookupParameters):
-    inputs: list[_Input]
+class _SqlQueryParameters(LookupParameters):
+    inputs: list[_QueryInput]
     database: _Servers
-    query: _Query
-    output: _Output
+    query: _SqlText
+    output: _QueryOutput
 
 
 class SqlQuery(LookupEnrichment):
@@ -77,7 +77,7 @@ class SqlQuery(LookupEnrichment):
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given, options = self.parameters(_Parameters), context.options
+        given, options = self.parameters(_SqlQueryParameters), context.options
         servers, self._output = given.database, given.output
         if not (server := servers.postgresql or servers.mysql) or (servers.postgresql and servers.mysql):
             raise ValueError(f'{file}: database needs one of "postgresql" and "mysql"')
@@ -86,7 +86,7 @@ class SqlQuery(LookupEnrichment):
             raise ValueError(f"{file} {advice}")
         if options.sql_ca_file and not Path(options.sql_ca_file).is_file():
             raise ValueError(f"sql_ca_file: {options.sql_ca_file} is not a file")
-        self._inputs = [(one.placeholder, Input(one, file)) for one in given.inputs]
+        self._inputs = [(one.placeholder, LookupInput(one, file)) for one in given.inputs]
         self._numbers = range(1, self._database.placeholders + 1)
         if unfilled := set(self._numbers) - {one.placeholder for one in given.inputs}:
             raise ValueError(f"{file}: no input fills placeholder {min(unfilled)} of the query")

@@ -17,7 +17,7 @@ _SCHEMA = f"{SNOWPLOW}/ua_parser_context/jsonschema/1-0-0"
 _PARTS = {"Major": "major", "Minor": "minor", "Patch": "patch", "PatchMinor": "patch_minor"}
 
 
-class _Parameters(Parameters):
+class _UaParserParameters(Parameters):
     uri: str = ""
     database: str = ""
 
@@ -49,7 +49,7 @@ def _load(path: Path) -> _Rules:
 class UaParser(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        given = self.parameters(_Parameters)
+        given = self.parameters(_UaParserParameters)
         if bool(given.uri) != bool(given.database):
             raise ValueError(f"{file}: uri and database go together")
         self._file = context.downloads.data_file(given.uri, given.database, _load) if given.database else None

@@ -41,7 +41,7 @@ _KEYS = {
 _LENGTHS = {key: length for length, keys in _KEYS.items() for key in keys.split()}
 
 
-class _Parameters(Parameters):
+class _YauaaParameters(Parameters):
     cache_size: int = 10_000
 
 
@@ -50,7 +50,7 @@ class Yauaa(JvmEnrichment[Entity]):
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
-        self.cache_size = max(self.parameters(_Parameters).cache_size, 0)
+        self.cache_size = max(self.parameters(_YauaaParameters).cache_size, 0)
 
     def result_of(self, fields: dict[str, str]) -> Entity:
         renamed = ((name[:1].lower() + name[1:], value) for name, value in fields.items())

@@ -27,7 +27,7 @@ _MYSQL_BAD_VALUES = (1267, 1270, 1271, 1300, 1366, 1525, 3854, 3988)
 Rows = tuple[list[str], list[Any]]
 
 
-class Server(Parameters):
+class DatabaseServer(Parameters):
     host: str
     port: Annotated[int, msgspec.Meta(ge=1, le=65535)]
     ssl_mode: bool
@@ -42,7 +42,7 @@ class Database(ABC):
     # Finds each `?`, and skips over the quotes and comments in which one is only a character.
     tokens: ClassVar[re.Pattern[str]]
 
-    def __init__(self, server: Server, sql: str, options: EnrichmentOptions) -> None:
+    def __init__(self, server: DatabaseServer, sql: str, options: EnrichmentOptions) -> None:
         self._server, self._sql, self._options = server, sql, options
         self.placeholders = [match[0] for match in self.tokens.finditer(sql)].count("?")
         # None stands for a connection that we have closed, and so for room to open one.
@@ -124,7 +124,7 @@ class PostgreSql(Database):
         r"""\b[Ee]'(?:[^'\\]|\\.|'')*'|'[^']*'|"[^"]*"|--[^\n]*|/\*.*?\*/|(\$[A-Za-z_]*\$).*?\1|\?\??""", re.DOTALL
     )
 
-    def __init__(self, server: Server, sql: str, options: EnrichmentOptions) -> None:
+    def __init__(self, server: DatabaseServer, sql: str, options: EnrichmentOptions) -> None:
         super().__init__(server, sql, options)
         numbers = count(1)
         self._sql = self.tokens.sub(

@@ -21,12 +21,12 @@ SchemaUri = Annotated[str, msgspec.Meta(pattern=rf"^{URI.pattern}\Z")]
 _TYPES: dict[str, Any] = {"integer": int, "float": Decimal, "boolean": "1".__eq__}
 
 
-class _Pojo(Parameters):
+class _InputColumn(Parameters):
     field: str
 
 
 class InputParameters(Parameters, kw_only=True):
-    pojo: _Pojo | None = None
+    pojo: _InputColumn | None = None
     json: EntityPath | None = None
 
 
@@ -40,7 +40,7 @@ class LookupParameters(Parameters, kw_only=True):
     ignore_on_error: bool | None = None
 
 
-class Input:
+class LookupInput:
     def __init__(self, given: InputParameters, file: EnrichmentFile) -> None:
         """Raises ValueError."""
         if bool(given.pojo) == bool(given.json):

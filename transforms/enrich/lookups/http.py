@@ -8,7 +8,7 @@ import aiohttp
 from aiohttp.http import HttpProcessingError
 from yarl import URL
 
-from snowbridge_py.connectors.http_client import in_go_words
+from snowbridge_py.connectors.http.client import in_go_words
 from snowbridge_py.plugin import MIB
 from snowbridge_py.snowplow.entities import check_depth, decode_exactly, without_half_pairs
 from snowbridge_py.support.memo import memoized

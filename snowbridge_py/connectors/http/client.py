@@ -1,0 +1,187 @@
+"""The event loop's HTTP client. It has the manners of Go's, on whose error texts users' response rules match."""
+
+import asyncio
+import base64
+import contextlib
+import errno
+import os
+import re
+import ssl
+import time
+from collections.abc import Container, Mapping
+from dataclasses import dataclass
+from email.utils import parsedate_to_datetime
+from functools import cache
+
+import aiohttp
+from aiohttp.abc import AbstractResolver
+from aiohttp.http import HttpProcessingError
+from yarl import URL
+
+from snowbridge_py.connectors.http.status_line import WatchingConnector, on_status
+from snowbridge_py.support.network import USER_AGENT, proxy_for
+from snowbridge_py.support.settings import HttpUrl
+
+SUCCESSES = range(200, 300)
+
+_MAX_RESPONSE_BYTES = 1024 * 1024
+_MAX_HEADER_BYTES = 64 * 1024
+_MOST_HEADERS = 1000
+_MOST_REDIRECTS = 10
+_UNNEEDED_BODY_SECONDS = 5
+_SOCKET_ERRORS = {errno.ECONNREFUSED: "connection refused", errno.ECONNRESET: "connection reset by peer"}
+
+
+@dataclass(frozen=True)
+class Response:
+    """With status 0 there was none, and the body is the client's error, which holds no secret."""
+
+    status: int
+    code: str
+    body: str
+    retry_after_seconds: float = 0
+
+    @classmethod
+    def missing(cls, url: HttpUrl, cause: str, code: str = "Client failed to complete request") -> "Response":
+        return cls(0, code, f'Post "{url}": {cause}')
+
+
+def basic_credentials(user: str, password: str) -> str:
+    return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
+
+
+class _Exchange:
+    """What has arrived for one POST, which outlasts an error in the rest."""
+
+    def __init__(self, timeout: float | None, needs_body: Container[int]) -> None:
+        self.deadline = asyncio.timeout(timeout)
+        self.status = 0
+        self.reading_body = False
+        self._needs_body = needs_body
+        self._over = False
+
+    @property
+    def succeeded(self) -> bool:
+        return self.status in SUCCESSES and self.status not in self._needs_body
+
+    def take_status(self, status: int) -> None:
+        self.status = status
+        if self.succeeded and not self._over and not self.deadline.expired():
+            soon = asyncio.get_running_loop().time() + _UNNEEDED_BODY_SECONDS
+            self.deadline.reschedule(min(self.deadline.when() or soon, soon))
+
+    def end(self) -> None:
+        self._over = True
+
+
+class HttpClient:
+    def __init__(self, tls: ssl.SSLContext, seconds: float, resolver: AbstractResolver | None = None) -> None:
+        """Each POST may take `seconds`; 0 is no limit."""
+        self._timeout = seconds or None
+        self._session = aiohttp.ClientSession(
+            connector=WatchingConnector(ssl=tls, limit=0, resolver=resolver),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(),
+            headers={"User-Agent": USER_AGENT},
+            max_line_size=_MAX_HEADER_BYTES,
+            max_field_size=_MAX_HEADER_BYTES,
+            max_headers=_MOST_HEADERS,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(
+        self, url: HttpUrl, body: bytes, headers: Mapping[str, str], needs_body: Container[int] = ()
+    ) -> Response:
+        """A 2xx status stands whatever follows it, unless it is one of those that mean nothing without their body."""
+        exchange = _Exchange(self._timeout, needs_body)
+        watching = on_status.set(exchange.take_status)
+        try:
+            async with exchange.deadline:
+                return await self._follow(_location(url.full), body, headers, exchange)
+        except TimeoutError:
+            late = "or context cancellation while reading body" if exchange.reading_body else None
+            cause = f"context deadline exceeded (Client.Timeout {late or 'exceeded while awaiting headers'})"
+        except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
+            cause = in_go_words(error)
+        finally:
+            exchange.end()
+            on_status.reset(watching)
+        if exchange.succeeded:
+            return Response(exchange.status, str(exchange.status), "")
+        if exchange.reading_body:
+            return Response.missing(url, cause, "Error reading response body")
+        return Response.missing(url, cause)
+
+    async def _follow(self, location: URL, body: bytes, headers: Mapping[str, str], exchange: _Exchange) -> Response:
+        proxy, redirects = _proxy(location), 0
+        while True:
+            async with self._session.post(
+                location, data=body, headers=headers, allow_redirects=False, proxy=proxy
+            ) as response:
+                if redirects == _MOST_REDIRECTS or not (moved := _same_origin_redirect(response)):
+                    exchange.status, exchange.reading_body = response.status, True
+                    return await _read(response)
+            location, redirects = moved, redirects + 1
+
+
+@cache
+def _proxy(location: URL) -> str | None:
+    return proxy_for(str(location))
+
+
+@cache
+def _location(url: str) -> URL:
+    # A URL that is already encoded is sent as written: a signature may cover its query.
+    return URL(url, encoded=re.fullmatch(r"[!-~]+", url) is not None).with_user(None)
+
+
+def _same_origin_redirect(response: aiohttp.ClientResponse) -> URL | None:
+    """Other redirects would drop the body, or take it and our credentials elsewhere."""
+    if response.status not in (307, 308) or "Location" not in response.headers:
+        return None
+    here = response.url
+    there = here.join(URL(response.headers["Location"])).with_user(None)
+    return there if (there.scheme, there.host, there.port) == (here.scheme, here.host, here.port) else None
+
+
+async def _read(response: aiohttp.ClientResponse) -> Response:
+    body = b""
+    while len(body) < _MAX_RESPONSE_BYTES and (chunk := await response.content.read(_MAX_RESPONSE_BYTES - len(body))):
+        body += chunk
+    # The code is logged, so a phrase that could be an echo of data is left out.
+    phrase = response.reason if re.fullmatch(r"[A-Za-z '-]{1,40}", response.reason or "") else ""
+    wait = _retry_after(response.headers.get("Retry-After", ""))
+    return Response(response.status, f"{response.status} {phrase}".strip(), body.decode(errors="replace"), wait)
+
+
+def _retry_after(value: str) -> float:
+    if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
+        return float(value)
+    with contextlib.suppress(ValueError, OverflowError):
+        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0) if value else 0
+    return 0
+
+
+def in_go_words(error: Exception) -> str:
+    """Never the error's own text, which may hold the URL or a piece of the response."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            return f"x509: {getattr(error.certificate_error, 'verify_message', 'bad certificate')}"
+        case aiohttp.ClientConnectorDNSError() | aiohttp.InvalidURL() | UnicodeError():
+            return "no such host"
+        case aiohttp.ClientHttpProxyError():
+            return f"proxyconnect: status {error.status}"
+        case aiohttp.ServerDisconnectedError() | aiohttp.ClientPayloadError():
+            return "unexpected EOF"
+        case aiohttp.ClientResponseError() | HttpProcessingError():
+            return "malformed HTTP response"
+        case OSError() if isinstance(error.__cause__, ssl.SSLError):
+            return f"tls: {error.__cause__.reason}"
+        case OSError(errno=int(number)):
+            proxy = "proxyconnect: " if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+            return proxy + _SOCKET_ERRORS.get(number, os.strerror(number).lower())
+        case ConnectionError() | aiohttp.ClientConnectionError():
+            return "connection reset by peer"
+    return type(error).__name__

@@ -1,0 +1,129 @@
+"""One client's connection to a listener."""
+
+import asyncio
+import re
+import time
+from collections.abc import Callable
+from typing import Any
+
+from aiohttp import web
+
+from snowbridge_py.connectors.http.plain_requests import ShortCut, plain_request
+from snowbridge_py.connectors.http.request_heads import HeadTooLargeError, RequestHeads
+
+_ORIGIN = re.compile(rb"\r\norigin:[ \t]*([!-~]{1,2000})\r\n", re.IGNORECASE)
+# 400, since a tracker sends a request again for ever after any other status. A browser shows it only with CORS headers.
+_TOO_LARGE = (
+    b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nAccess-Control-Allow-Origin: %b\r\n"
+    b"Access-Control-Allow-Credentials: true\r\nContent-Length: 33\r\n\r\nthe URL or headers are too large\n"
+)
+_LINGER_SECONDS = 1
+
+
+class ClientConnection(web.RequestHandler):
+    """aiohttp's own, with what its listener needs to choose a connection to close."""
+
+    def __init__(
+        self,
+        server: web.Server,
+        heads: RequestHeads,
+        on_change: Callable[["ClientConnection"], None],
+        short_cut: ShortCut | None,
+        **options: Any,
+    ) -> None:
+        super().__init__(server, loop=asyncio.get_running_loop(), **options)
+        self._heads, self._on_change, self._short_cut = heads, on_change, short_cut
+        self._remote: str | None = None
+        # While the short cut has a request: what has arrived after it.
+        self._held_back: bytearray | None = None
+        self.active_at = self.head_began_at = time.monotonic()
+        self.handshake: asyncio.Task[Any] | None = None
+        self.is_closed = self._is_refused = False
+        # The memory that its listener counts for it.
+        self.counted_bytes = 0
+
+    @property
+    def head_bytes(self) -> int:
+        """Of the requests that are arriving or waiting for their answer."""
+        return self._heads.partial_bytes + sum(self._heads.sizes)
+
+    @property
+    def is_in_head(self) -> bool:
+        return bool(self._heads.partial_bytes)
+
+    @property
+    def awaits_answer(self) -> bool:
+        if self.transport and self.transport.get_write_buffer_size():  # it does not read the answers that it has
+            return False
+        return self._held_back is not None or (bool(self._heads.sizes) and not self._heads.is_in_request)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        self._remote = peer[0] if (peer := transport.get_extra_info("peername")) else None
+
+    def data_received(self, data: bytes) -> None:
+        if not data:  # aiohttp calls this itself, to go on with what it has
+            super().data_received(data)
+        elif self._held_back is not None and self.transport:
+            self._held_back += data
+            self.transport.pause_reading()
+        elif not self._is_refused:
+            self.active_at = time.monotonic()
+            if not self._takes_short_cut(data):
+                self._give_to_parser(data)
+            self._on_change(self)
+
+    def saw_answer(self, request: web.BaseRequest) -> None:
+        self.active_at = time.monotonic()
+        del self._heads.sizes[:1]
+        if request.content.is_eof():
+            self._heads.end_chunked_body()
+        self._on_change(self)
+
+    def connection_lost(self, exc: BaseException | None) -> None:
+        super().connection_lost(exc)
+        self.abort()
+
+    def abort(self) -> None:
+        self.is_closed = True
+        self._on_change(self)
+        if self.transport:
+            self.transport.abort()
+        elif self.handshake:
+            self.handshake.cancel()
+
+    def _takes_short_cut(self, data: bytes) -> bool:
+        """Only while aiohttp has nothing to answer, and the client is reading its answers."""
+        if not self._short_cut or self._heads.sizes or self._heads.is_in_request:
+            return False
+        if not self.transport or self.transport.get_write_buffer_size():
+            return False
+        plain = plain_request(data, self._heads.safe_bytes, self._remote)
+        if plain and self._short_cut(plain, self._reply):
+            self._held_back = bytearray()
+        return self._held_back is not None
+
+    def _reply(self, answer: bytes) -> None:
+        later, self._held_back = self._held_back, None
+        if self.transport and not self.transport.is_closing():
+            self.transport.write(answer)
+            if later:
+                self.transport.resume_reading()
+                self._give_to_parser(bytes(later))
+                self._on_change(self)
+
+    def _give_to_parser(self, data: bytes) -> None:
+        if not self._heads.partial_bytes:
+            self.head_began_at = time.monotonic()
+        try:
+            super().data_received(self._heads.feed(data))
+        except HeadTooLargeError as error:
+            self._refuse(error.args[0])
+
+    def _refuse(self, head: bytes) -> None:
+        """Closing at once, with bytes unread, would reset the connection before the client has the answer."""
+        self._is_refused = True
+        if self.transport and not self._heads.sizes:
+            self.transport.write(_TOO_LARGE % (origin[1] if (origin := _ORIGIN.search(head)) else b"*"))
+        self._heads = RequestHeads(0, 0)
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self.abort)

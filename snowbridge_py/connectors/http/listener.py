@@ -1,0 +1,177 @@
+"""An HTTP server that clients cannot exhaust, however many connect and however slowly they send."""
+
+import asyncio
+import contextlib
+import os
+import resource
+import socket
+import ssl
+import time
+from collections import OrderedDict
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, cast
+
+from aiohttp import web
+
+from snowbridge_py.connectors.http.connection import ClientConnection
+from snowbridge_py.connectors.http.plain_requests import ShortCut
+from snowbridge_py.connectors.http.request_heads import RequestHeads
+from snowbridge_py.plugin import MIB, Address, FatalError
+from snowbridge_py.support.logs import RareWarnings, log
+from snowbridge_py.support.share import share
+
+_BACKLOG = 4096
+# For all heads together. Parsed, each takes about four times its size.
+_MOST_HEAD_BYTES = 32 * MIB
+_MOST_HEADERS = 1000
+_LINGER_SECONDS = 1
+_ANSWER_SECONDS = 1
+_SWEEP_SECONDS = 0.5
+_NEVER_SECONDS = 10**9
+_PAUSE_SECONDS = 0.02
+
+_shared_addresses: set[Address] = set()
+
+
+@dataclass(frozen=True, kw_only=True)
+class ListenerLimits:
+    connections: int = 64
+    idle_seconds: float = 610
+    head_seconds: float = 10
+    line_bytes: int = 8192
+    header_bytes: int = 65536
+
+
+class Listener:
+    def __init__(
+        self,
+        answer: Callable[[web.BaseRequest], Awaitable[web.Response]],
+        name: str,
+        limits: ListenerLimits,
+        short_cut: ShortCut | None = None,
+    ):
+        self._short_cut = short_cut
+        self._answer, self._name, self._limits = answer, name, limits
+        # The workers, the targets and the buffer need descriptors too.
+        files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+        self._most_connections = (
+            limits.connections if files < 0 else min(limits.connections, max(files // 2, files - 384))
+        )
+        self._connections: OrderedDict[ClientConnection, None] = OrderedDict()  # the idlest first
+        self._head_bytes = 0
+        self._accepting: list[asyncio.Task[None]] = []
+        self._warnings = RareWarnings()
+        self._http = web.Server(self._handle)
+        self._sweep_timer: asyncio.TimerHandle | None = None
+
+    async def start(self, address: Address, tls: ssl.SSLContext | None = None) -> None:
+        """It may be called for several addresses. Raises FatalError."""
+        loop = asyncio.get_running_loop()
+        try:
+            # asyncio would accept a whole backlog before we could count it, so it only binds.
+            bind = partial(loop.create_server, asyncio.Protocol, address.host, address.port, start_serving=False)
+            if share.count > 1 and not share.index and address not in _shared_addresses:
+                (await bind()).close()  # so that the pipelines share the port with no other program
+                _shared_addresses.add(address)
+            with contextlib.closing(await bind(reuse_port=share.count > 1)) as server:
+                sockets = [bound.dup() for bound in server.sockets]
+            for one in sockets:
+                one.listen(_BACKLOG)
+        except (OSError, UnicodeError) as error:
+            number = getattr(error, "errno", None) or 0
+            reason = os.strerror(number) if number > 0 else "no such host"
+            raise FatalError(f"cannot listen on {address.host or ''}:{address.port}: {reason}") from None
+        self._accepting += [asyncio.create_task(self._accept(one, tls)) for one in sockets]
+        self._sweep_timer = self._sweep_timer or loop.call_later(_SWEEP_SECONDS, self._sweep)
+        log.info("Listening", extra={"fields": {"name": self._name, "port": sockets[0].getsockname()[1]}})
+
+    def stop_accepting(self) -> None:
+        for task in self._accepting:
+            task.cancel()
+
+    async def close(self) -> None:
+        self.stop_accepting()
+        if self._sweep_timer:
+            self._sweep_timer.cancel()
+        self._http.pre_shutdown()
+        await self._http.shutdown(_ANSWER_SECONDS)
+
+    async def _accept(self, listening: socket.socket, tls: ssl.SSLContext | None) -> None:
+        loop = asyncio.get_running_loop()
+        with listening:
+            while True:
+                try:
+                    client, _ = await loop.sock_accept(listening)
+                except OSError as error:
+                    self._warnings.warn(f"A connection could not be accepted: {error.strerror}")
+                    self._close_idlest()
+                    await asyncio.sleep(_PAUSE_SECONDS)
+                    continue
+                while len(self._connections) >= self._most_connections:
+                    self._warnings.warn(f"There are {self._most_connections} connections, so the idlest are closed")
+                    await asyncio.sleep(0 if self._close_idlest() else _PAUSE_SECONDS)
+                self._connect(client, tls)
+                if len(self._connections) % 16 == 0:  # a flood of connections must not starve those that are open
+                    await asyncio.sleep(0)
+
+    def _connect(self, client: socket.socket, tls: ssl.SSLContext | None) -> None:
+        limits = self._limits
+        connection = ClientConnection(
+            self._http,
+            RequestHeads(limits.line_bytes, limits.header_bytes),
+            self._note,
+            self._short_cut,
+            keepalive_timeout=_NEVER_SECONDS,  # aiohttp does not see the short cut's requests
+            lingering_time=_LINGER_SECONDS,
+            access_log=None,
+            auto_decompress=False,
+            max_line_size=3 * limits.line_bytes,  # after percent-encoding
+            max_field_size=limits.header_bytes,
+            max_headers=_MOST_HEADERS,
+        )
+        self._connections[connection] = None
+        handshake_seconds = limits.head_seconds if tls else None
+        connecting = asyncio.get_running_loop().connect_accepted_socket(
+            lambda: connection, client, ssl=tls, ssl_handshake_timeout=handshake_seconds
+        )
+        connection.handshake = asyncio.create_task(connecting)
+        connection.handshake.add_done_callback(partial(_end_handshake, connection))
+
+    async def _handle(self, request: web.BaseRequest) -> web.Response:
+        try:
+            return await self._answer(request)
+        finally:
+            cast(ClientConnection, request.protocol).saw_answer(request)
+
+    def _note(self, connection: ClientConnection) -> None:
+        size = 0 if connection.is_closed else connection.head_bytes
+        self._head_bytes += size - connection.counted_bytes
+        connection.counted_bytes = size
+        if connection.is_closed:
+            self._connections.pop(connection, None)
+            return
+        self._connections.move_to_end(connection)
+        if self._head_bytes > _MOST_HEAD_BYTES:
+            self._warnings.warn("Too many large headers are arriving, so their connections are closed")
+            max(self._connections, key=lambda one: one.counted_bytes).abort()
+
+    def _close_idlest(self) -> bool:
+        if idlest := next((one for one in self._connections if not one.awaits_answer), None):
+            idlest.abort()
+        return idlest is not None
+
+    def _sweep(self) -> None:
+        now, limits = time.monotonic(), self._limits
+        for one in list(self._connections):
+            is_late = one.is_in_head and now - one.head_began_at > limits.head_seconds
+            if is_late or (now - one.active_at > limits.idle_seconds and not one.awaits_answer):
+                one.abort()
+        self._sweep_timer = asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
+
+
+def _end_handshake(connection: ClientConnection, task: asyncio.Task[Any]) -> None:
+    connection.handshake = None
+    if task.cancelled() or task.exception():
+        connection.abort()

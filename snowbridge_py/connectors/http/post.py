@@ -1,0 +1,34 @@
+"""A small POST beside the flow of messages, whose failure is only worth a warning."""
+
+import socket
+
+from aiohttp.abc import AbstractResolver, ResolveResult
+
+from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient
+from snowbridge_py.connectors.http.name_lookups import look_up
+from snowbridge_py.support.network import system_tls
+from snowbridge_py.support.settings import HttpUrl
+
+
+class _NameResolver(AbstractResolver):
+    async def resolve(self, host: str, port: int = 0, family: int = 0) -> list[ResolveResult]:
+        return [
+            ResolveResult(hostname=host, host=address[0], port=port, family=found, proto=0, flags=socket.AI_NUMERICHOST)
+            for found, _, _, _, address in await look_up(host, port, socket.SOCK_STREAM)
+        ]
+
+    async def close(self) -> None:
+        pass
+
+
+async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
+    """What went wrong, in words that quote nothing; None for a 2xx status."""
+    client = HttpClient(system_tls(), seconds, _NameResolver())
+    try:
+        response = await client.post(url, body, {"Content-Type": "application/json"})
+    finally:
+        await client.close()
+    if response.status in SUCCESSES:
+        return None
+    # The path is left out too, since a webhook's often holds its secret.
+    return f"status {response.status}" if response.status else response.body.removeprefix(f'Post "{url}": ')

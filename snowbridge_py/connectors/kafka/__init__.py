@@ -1,0 +1,1 @@
+"""What the `kafka` source and target share."""

@@ -1,0 +1,125 @@
+"""Commits each partition's offset, with the note of each route's progress as its metadata."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicPartition
+
+from snowbridge_py.connectors.progress.by_route import RouteProgress
+from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
+from snowbridge_py.connectors.progress.positions import Positions
+from snowbridge_py.support.logs import log
+
+# A broker takes 4096 by default, and the client adds a byte.
+_MOST_NOTE_BYTES = 4000
+_TOO_LARGE = (KafkaError.OFFSET_METADATA_TOO_LARGE, KafkaError.INVALID_COMMIT_OFFSET_SIZE)
+# During an outage, commits would otherwise pile up in librdkafka.
+_ANSWER_SECONDS = 10
+
+
+class _Commit(NamedTuple):
+    offset: int  # of the next record to read
+    note: str
+
+
+class Claim(Positions):
+    """A partition, for as long as one assignment lasts. Later acknowledgements reach a claim that nobody reads."""
+
+    def __init__(self, topic: str, partition: int) -> None:
+        super().__init__()
+        self.topic, self.partition = topic, partition
+        self.confirmed: _Commit | None = None
+        # The leader epoch of the latest record, and the offset and epoch of the note that the claim began with.
+        self.epoch: int | None = None
+        self.noted_at = self._noted_epoch = 0
+
+    def resume(self, stored: TopicPartition) -> None:
+        """Before the first record."""
+        with contextlib.suppress(UnicodeDecodeError):
+            note = read_note(self._anchor(stored.offset), stored.metadata)
+            if note.finished:
+                self.progress, self.noted_at, self._noted_epoch = (
+                    RouteProgress(note.finished),
+                    stored.offset,
+                    note.epoch,
+                )
+
+    def check_note(self, offset: int, epoch: int | None) -> None:
+        """A log that was cut or has started again may hold other records at the offsets that the note names."""
+        self.epoch = epoch
+        is_newer_than_note = (epoch or 0) > self._noted_epoch
+        if offset < self.noted_at or (is_newer_than_note and offset < self.progress.noted_up_to):
+            self.progress, self.noted_at, self._noted_epoch = RouteProgress(), 0, 0
+
+    def commit(self, most_note_bytes: int) -> _Commit | None:
+        if (offset := self.resume_at) is None:
+            return None
+        note = Note(self.progress.spans_from(offset), max(self.epoch or 0, self._noted_epoch))
+        return _Commit(offset, write_note(self._anchor(offset), note, most_note_bytes))
+
+    def _anchor(self, offset: int) -> str:
+        return f"{self.topic} {self.partition} {offset}"
+
+
+class Commits:
+    """It runs in the consumer's thread. After a commit with notes has failed, for any reason, the next has none."""
+
+    def __init__(self, claims: Mapping[tuple[str, int], Claim], lock: threading.Condition, seconds: float) -> None:
+        self._claims, self._lock, self._seconds = claims, lock, seconds
+        self._most_note_bytes = _MOST_NOTE_BYTES
+        self._leaves_notes_out = False
+        self._sent_at = self._due_at = 0.0
+
+    def send_if_due(self, consumer: Any) -> None:
+        if (now := time.monotonic()) < self._due_at:
+            return
+        self._sent_at, self._due_at = now, now + self._seconds
+        if partitions := self._unconfirmed():
+            with contextlib.suppress(KafkaException):  # the next commit tries again
+                consumer.commit(offsets=partitions, asynchronous=True)
+                self._due_at = now + _ANSWER_SECONDS
+
+    def on_answer(self, error: KafkaError | None, partitions: list[TopicPartition]) -> None:
+        self._due_at = self._sent_at + self._seconds
+        self._settle(partitions, error or _first_error(partitions))
+
+    def send_now(self, consumer: Any) -> str | None:
+        """Waits for the answer. Returns what went wrong, if anything."""
+        self._leaves_notes_out = False
+        while partitions := self._unconfirmed():
+            try:
+                error = _first_error(consumer.commit(offsets=partitions, asynchronous=False))
+            except KafkaException as exception:
+                error = exception.args[0]
+            self._settle(partitions, error)
+            if not self._leaves_notes_out:
+                return str(error.str()) if error else None
+        return None
+
+    def _unconfirmed(self) -> list[TopicPartition]:
+        most_note_bytes = 0 if self._leaves_notes_out else self._most_note_bytes
+        self._leaves_notes_out = False
+        with self._lock:
+            commits = {claim: claim.commit(most_note_bytes) for claim in self._claims.values()}
+        return [
+            TopicPartition(claim.topic, claim.partition, *commit)
+            for claim, commit in commits.items()
+            if commit and commit != claim.confirmed
+        ]
+
+    def _settle(self, partitions: list[TopicPartition], error: KafkaError | None) -> None:
+        longest_note = max((len(partition.metadata or "") for partition in partitions), default=0)
+        self._leaves_notes_out = bool(error and longest_note)
+        if error and longest_note and error.code() in _TOO_LARGE:
+            self._most_note_bytes = longest_note // 2
+            log.warning(f"Kafka refuses {longest_note} bytes of metadata, so a restart may repeat more records")
+        for partition in partitions:
+            if claim := self._claims.get((partition.topic, partition.partition)):
+                claim.confirmed = None if error else _Commit(partition.offset, partition.metadata or "")
+
+
+def _first_error(partitions: list[TopicPartition]) -> KafkaError | None:
+    return next((partition.error for partition in partitions if partition.error), None)

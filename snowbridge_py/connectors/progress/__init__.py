@@ -1,0 +1,1 @@
+"""How a source remembers what is done: positions, notes and leases."""

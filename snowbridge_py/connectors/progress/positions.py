@@ -1,0 +1,118 @@
+"""For sources that are logs: how far one partition may be committed, and how far each route has got in it."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import NamedTuple, TypeVar
+
+from snowbridge_py.connectors.progress.by_route import RouteProgress
+from snowbridge_py.plugin.source import EVERY_ROUTE
+
+T = TypeVar("T")
+
+
+class _Range(NamedTuple):
+    """Finished messages, numbered from `start` up to but not including `end`."""
+
+    start: int
+    end: int
+    first_position: int
+    last_position: int
+
+
+class Positions:
+    """Messages finish in any order, but a commit covers all before it, so it stops at the lowest unfinished one.
+
+    Positions may have gaps and may repeat, so messages are numbered as they are handed out, and the ranges are of those
+    numbers. An unfinished message lies between any two ranges, so memory follows what is in flight. Not thread-safe.
+    """
+
+    def __init__(self) -> None:
+        self._handed_out = 0
+        self._latest_position = 0
+        self._finished: list[_Range] = []
+        # By number, the positions of unfinished messages that are not above the one before: the first, and any rewind.
+        self._starts: dict[int, int] = {}
+        # Its owner may put an earlier run's here, before the first message.
+        self.progress = RouteProgress()
+        self._rewound_at = 0  # a message's number
+        # By number, where the gap before an unfinished message begins. The gap is finished with the message.
+        self._gaps: dict[int, int] = {}
+
+    def hand_out(self, position: int) -> int:
+        """Returns the message's number, for its receipt."""
+        number = self._handed_out
+        if not number:
+            self._starts[number] = position
+        elif position <= self._latest_position:
+            self._starts[number] = position
+            # The same positions may now hold other messages.
+            self.progress, self._rewound_at = RouteProgress(), number
+        elif position > self._latest_position + 1:
+            self._gaps[number] = self._latest_position + 1
+        self._handed_out, self._latest_position = number + 1, position
+        return number
+
+    def finish(self, messages: Iterable[tuple[int, int]]) -> None:
+        """Takes each message's number and position."""
+        self._note(EVERY_ROUTE, ranges := _ranges_of(messages))
+        for one in ranges:
+            self._add(one)
+            for number in range(one.start, one.end) if self._starts or self._gaps else ():
+                self._starts.pop(number, None)
+                self._gaps.pop(number, None)
+
+    def finish_on(self, route: str, messages: Iterable[tuple[int, int]]) -> None:
+        """For messages that other routes still hold."""
+        self._note(route, _ranges_of(messages))
+
+    @property
+    def all_finished(self) -> bool:
+        return sum(one.end - one.start for one in self._finished) == self._handed_out
+
+    @property
+    def resume_at(self) -> int | None:
+        """For a commit that names where to read next. It goes back when the log does. None before the first message."""
+        return min([*(one.last_position + 1 for one in self._lowest_ranges()), *self._starts.values()], default=None)
+
+    @property
+    def resume_after(self) -> int | None:
+        """For a commit that names a message. None if no finished one is known to lie below all the unfinished."""
+        lowest = min((one.last_position for one in self._lowest_ranges()), default=None)
+        return lowest if lowest is not None and lowest + 1 == self.resume_at else None
+
+    def _lowest_ranges(self) -> list[_Range]:
+        """The lowest position is in the first range, unless the log has gone back."""
+        return self._finished if self._rewound_at else self._finished[:1]
+
+    def _note(self, route: str, ranges: list[_Range]) -> None:
+        current = [one for one in ranges if one.start >= self._rewound_at]
+        spans = [(self._gaps.get(one.start, one.first_position), one.last_position + 1) for one in current]
+        self.progress.add(route, spans)
+
+    def _add(self, new: _Range) -> None:
+        first = bisect_left(self._finished, new.start, key=attrgetter("end"))
+        past = bisect_right(self._finished, new.end, key=attrgetter("start"))
+        joined = [new, *self._finished[first:past]]
+        lowest, highest = min(joined), max(joined, key=attrgetter("end"))
+        self._finished[first:past] = [_Range(lowest.start, highest.end, lowest.first_position, highest.last_position)]
+
+
+def by_partition(receipts: Iterable[tuple[T, int, int]]) -> Mapping[T, list[tuple[int, int]]]:
+    """For receipts that hold a partition, and the message's number and position."""
+    messages: defaultdict[T, list[tuple[int, int]]] = defaultdict(list)
+    for partition, number, position in receipts:
+        messages[partition].append((number, position))
+    return messages
+
+
+def _ranges_of(messages: Iterable[tuple[int, int]]) -> list[_Range]:
+    ranges = []
+    start = end = first_position = last_position = -1
+    for number, position in sorted(messages):
+        if number != end:
+            ranges.append(_Range(start, end, first_position, last_position))
+            start, first_position = number, position
+        end, last_position = number + 1, position
+    return [*ranges, _Range(start, end, first_position, last_position)][1:]  # the first is empty

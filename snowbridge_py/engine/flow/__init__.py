@@ -1,0 +1,1 @@
+"""A message's way from the source to its destinations, and its acknowledgement."""

@@ -1,0 +1,101 @@
+"""Flow control: how much may be in flight, counted at the size that it has become."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+from snowbridge_py.config.model import Config
+from snowbridge_py.config.top_level import EngineSettings
+from snowbridge_py.engine.flow.tracking import TrackedBatch
+from snowbridge_py.support.changes import Changes
+
+# A buffer keeps each message's size and times too.
+_STORED_BESIDE_DATA = 24
+
+
+class Budget:
+    """What one part of the engine holds. Adding never waits: only the source does, or the flow could deadlock."""
+
+    def __init__(self, changes: Changes) -> None:
+        self.messages = self.bytes = 0
+        # Messages that a staged target has taken and not yet stored. They take no room.
+        self.staged = 0
+        self._changes = changes
+        # If its messages are on their way to a buffer: whether that has room after so many bytes.
+        self.buffer_has_room: Callable[[int], bool] | None = None
+
+    def add(self, batch: TrackedBatch) -> None:
+        self.messages += batch.length
+        self.bytes += batch.memory_bytes
+
+    def remove(self, batches: Iterable[TrackedBatch]) -> None:
+        for batch in batches:
+            self.messages -= batch.length
+            self.bytes -= batch.memory_bytes
+        self._changes.notify()
+
+
+class Section:
+    """The budgets for which one reader waits: those between it and the next buffers.
+
+    Each lane may use the whole limit, less what the shared budgets hold.
+    """
+
+    def __init__(self, limits: EngineSettings, shared: Sequence[Budget], lanes: Sequence[Budget]) -> None:
+        self.limits, self._shared, self._lanes = limits, shared, lanes
+
+    def has_room(self, messages: int = 0, size: int = 0) -> bool:
+        """For more, when that much is on its way already."""
+        shared_messages, shared_bytes = messages, size
+        for budget in self._shared:
+            shared_messages, shared_bytes = shared_messages + budget.messages, shared_bytes + budget.bytes
+        for lane in self._lanes:
+            if not self.fits(shared_messages + lane.messages, shared_bytes + lane.bytes):
+                return False
+            if lane.buffer_has_room and not lane.buffer_has_room(
+                lane.bytes + size + _STORED_BESIDE_DATA * (lane.messages + messages)
+            ):
+                return False
+        return self.fits(shared_messages, shared_bytes)
+
+    def fits(self, messages: int, size: int) -> bool:
+        return messages < self.limits.max_in_flight_messages and size < self.limits.max_in_flight_bytes
+
+    def is_empty(self) -> bool:
+        return not any(budget.messages or budget.staged for budget in (*self._shared, *self._lanes))
+
+
+class Budgets:
+    def __init__(self, config: Config) -> None:
+        self.changes, limits = Changes(), config.settings.engine
+        self.packed, self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(4))
+        self.routes: dict[str, Budget] = {}
+        # What waits to be synced to each buffer.
+        self.buffers = {name: Budget(self.changes) for name in config.buffers}
+        self.all: list[Budget] = []
+        self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
+        self.adopt(config)
+
+    def adopt(self, config: Config) -> None:
+        """A route that the config no longer has must be empty. Monitoring looks at `routes` and `all`, so they stay."""
+        limits, earlier = config.settings.engine, self.routes.copy()
+        self.routes.clear()
+        self.routes |= {route.name: earlier.get(route.name) or Budget(self.changes) for route in config.routes}
+        self.all[:] = self.packed, self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()
+        lanes = [self.buffers.get(name, budget) for name, budget in self.routes.items()]
+        self.after_chain = Section(limits, [self.filtered, self.failed], lanes)
+        self.before_target = {name: Section(limits, [self.failed], [budget]) for name, budget in self.routes.items()}
+        for section in self.before_buffer.values():
+            section.limits = limits
+
+    def chain_has_room(self, messages: int = 0, size: int = 0) -> bool:
+        return self.after_chain.has_room(self.chain.messages + messages, self.chain.bytes + size)
+
+    @property
+    def before_routes(self) -> int:
+        return self.packed.messages + self.chain.messages
+
+    def is_filled_by(self, budget: Budget) -> bool:
+        held = {budget, self.filtered, self.failed}
+        return not self.after_chain.fits(sum(one.messages for one in held), sum(one.bytes for one in held))
+
+    def are_empty(self) -> bool:
+        return not any(budget.messages or budget.staged for budget in self.all)

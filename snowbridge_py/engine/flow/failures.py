@@ -1,0 +1,102 @@
+"""Turns failed messages into records for the failure target."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+from msgspec import structs
+
+from snowbridge_py.config.model import Config, Route
+from snowbridge_py.engine.flow.tracking import CHANGED, History, TrackedBatch
+from snowbridge_py.plugin import Failure, Message, Messages, Oversized
+from snowbridge_py.snowplow.failure_records import (
+    A_BAD_ROW,
+    A_PIECE,
+    AS_READ,
+    FROM_A_BUFFER,
+    RESUMED,
+    Error,
+    FailedMessage,
+    Stop,
+    TooLarge,
+    make_records,
+)
+from snowbridge_py.support.logs import RareWarnings
+
+
+class Place(NamedTuple):
+    """Where a message failed. The source and the shared steps are on no route."""
+
+    route: Route | None = None
+    stop: Stop | None = None
+    is_filter_target: bool = False
+
+
+class FailureRecords:
+    def __init__(self, config: Config, warnings: RareWarnings) -> None:
+        self._config, self._warnings = config, warnings
+        self._target = config.failure_target
+
+    def of(self, single: TrackedBatch, reason: Failure | Oversized, place: Place) -> TrackedBatch:
+        """One record, or its parts."""
+        self._warn(reason, place)
+        # Headers and attributes may be what made the message invalid.
+        carrier = structs.replace(single.messages[0], headers=None, attributes=None, format="tsv")
+        failed = self._describe(carrier, single.histories[0], reason, place)
+        is_record = isinstance(reason, Failure) and reason.is_record
+        try:
+            records = self._records(carrier, failed, is_record=is_record)
+        except ValueError:  # some targets count the key against their limit
+            carrier = structs.replace(carrier, key=None)
+            records = self._records(carrier, failed, is_record=is_record)
+        messages = Messages.of([structs.replace(carrier, data=record) for record in records])
+        histories = [History(is_changed=True, cause=reason.cause)] + [CHANGED] * (len(records) - 1)
+        return TrackedBatch(messages, single.token, [single.origins[0]] * len(records), histories)
+
+    def _records(self, carrier: Message, failed: FailedMessage, *, is_record: bool) -> list[bytes]:
+        limit = self._target.limits.max_message_bytes
+
+        def fits(record: bytes) -> bool:
+            return self._target.size(structs.replace(carrier, data=record)) <= limit
+
+        if is_record:
+            if fits(failed.data):
+                return [failed.data]
+            failed = replace(failed, reason=TooLarge(limit, len(failed.data), A_BAD_ROW), route=None, stop=None)
+        return make_records(failed, self._config.settings.failure_parser.format, fits)
+
+    def _describe(self, message: Message, history: History, reason: Failure | Oversized, place: Place) -> FailedMessage:
+        left = self._config.resumed_after
+        if history.split_by:
+            left = next(
+                (s for s in self._config.stops(place.route, leaving=True) if s.number == history.split_by), None
+            )
+        changed_by = A_PIECE if history.split_by else RESUMED if self._config.resumed_after else AS_READ
+        if history.has_lost_original:
+            left, changed_by = self._config.stops(place.route, leaving=True)[-2], FROM_A_BUFFER
+        return FailedMessage(
+            data=message.data,
+            reason=Error(reason.type, reason.code, reason.text)
+            if isinstance(reason, Failure)
+            else TooLarge(reason.limit_bytes, reason.actual_bytes, reason.note, reason.is_cut),
+            read_ns=message.read_ns,
+            is_changed=history.is_changed,
+            original=message.data if history.original is None else history.original,
+            history=changed_by,
+            original_left=left,
+            route=place.route.name if place.route else None,
+            stop=place.stop,
+            at_filter_target=place.is_filter_target,
+        )
+
+    def _warn(self, reason: Failure | Oversized, place: Place) -> None:
+        goes_to = next(iter(self._target.local_files()), "the failure target")
+        of_route = f" of route {place.route.name}" if place.route and self._config.has_named_routes else ""
+        if isinstance(reason, Oversized):
+            note = reason.note and f"; {reason.note}"
+            self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.cause[1]}{note}")
+        elif reason.type == "api":  # without safe mode, each has its own description
+            self._warnings.warn(
+                f"Refused messages{of_route} go to {goes_to}", error=reason.description, code=reason.code
+            )
+        else:
+            self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.description}")

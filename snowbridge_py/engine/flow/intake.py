@@ -1,0 +1,66 @@
+"""The source, and its reader. A reload can put another source in its place."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+from snowbridge_py.engine.flow.opening import OpenPlugins
+from snowbridge_py.engine.flow.reader import Outlet, Reader
+from snowbridge_py.engine.flow.tapping import Taps
+from snowbridge_py.engine.flow.tracking import TrackedBatch
+from snowbridge_py.monitoring.counters import Reads
+from snowbridge_py.plugin import Flow, PushSource, Source
+from snowbridge_py.support.changes import Changes
+
+
+class Intake:
+    def __init__(
+        self, outlet: Outlet, flow: Flow, reads: Reads, plugins: OpenPlugins, taps: Taps, stop: Callable[[str], None]
+    ) -> None:
+        def submit(batch: TrackedBatch) -> None:
+            if taps.attached:
+                taps.show("source", batch.messages)
+            outlet.submit(batch)
+
+        self._outlet, self._flow, self._reads = replace(outlet, submit=submit), flow, reads
+        self._plugins, self._stop = plugins, stop
+        self._changes = Changes()
+        self._reader: Reader | None = None
+        self.is_reading = self.has_ended = False
+
+    async def open(self, source: Source[Any]) -> None:
+        """Raises FatalError."""
+        if isinstance(source, PushSource):
+            source.flow = self._flow
+        await self._plugins.open(source, "source")
+
+    def read(self, source: Source[Any]) -> None:
+        """It is open, and takes the place of the last one."""
+        self._source, self._reader = source, Reader(source, self._outlet, self._reads, self._stop)
+        self.is_reading = True
+        self._changes.notify()
+
+    async def run(self, room: Changes, stopping: asyncio.Event, on_read: Callable[[], None]) -> None:
+        """Until the input ends or the run is stopping."""
+        while reader := self._reader:
+            await reader.run(room, stopping, on_read)
+            self.is_reading = False
+            if not reader.interrupted.is_set():
+                break
+            await self._changes.until(lambda: self._reader is not reader)
+        self.has_ended = True
+
+    def interrupt(self) -> None:
+        """Reading stops. Either `read` or `give_up` must follow."""
+        assert self._reader
+        self._reader.interrupted.set()
+
+    async def close(self) -> None:
+        assert self._reader
+        self._reader.acknowledger.source_is_closed = True
+        await self._plugins.close_one(self._source)
+
+    def give_up(self) -> None:
+        self._reader = None
+        self._changes.notify()

@@ -1,0 +1,99 @@
+"""Makes a message of each payload in Snowplow's packed records. A record is acknowledged when all of them are done."""
+
+import asyncio
+from collections import deque
+from collections.abc import Callable
+from itertools import accumulate
+
+from msgspec.structs import replace
+
+from snowbridge_py.config.model import Config
+from snowbridge_py.connectors.files.signatures import format_of
+from snowbridge_py.engine.flow.acknowledgement import release
+from snowbridge_py.engine.flow.budgets import Budgets
+from snowbridge_py.engine.flow.reader import Outlet
+from snowbridge_py.engine.flow.tracking import UNCHANGED, TrackedBatch, one_by_one
+from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
+from snowbridge_py.support.changes import Changes
+
+_FIRST_BYTES = frozenset(b"\x1f\x28")  # of gzip and zstd
+_DAMAGED = "a packed record is damaged"
+
+
+def needs_unpacking(config: Config) -> bool:
+    if not config.source.is_stream or (config.steps and config.steps[0].transform.reads_packed_records):
+        return False
+    return bool(config.all_steps) or not all(route.target.is_stream for route in config.routes)
+
+
+def _may_be_packed(messages: Messages) -> bool:
+    starts = accumulate([size + 1 for size in messages.sizes[:-1]], initial=0)
+    return not _FIRST_BYTES.isdisjoint(map(messages.lines.__getitem__, starts))
+
+
+class Unpacker:
+    """One read can unpack to gigabytes, so it goes on only while there is room."""
+
+    def __init__(
+        self, outlet: Outlet, refuse: Callable[[TrackedBatch, Failure | Oversized], None], budgets: Budgets
+    ) -> None:
+        self._outlet, self._refuse, self._budgets = outlet, refuse, budgets
+        self._queue: deque[TrackedBatch] = deque()
+        self._arrivals = Changes()
+        self.is_needed = False
+
+    def as_outlet(self) -> Outlet:
+        return Outlet(self.submit, self._refuse, lambda: not self._queue and self._outlet.wants_more())
+
+    async def run(self) -> None:
+        """Until cancelled."""
+        while True:
+            await self._arrivals.until(lambda: self._queue)
+            await self._pass_on(batch := self._queue[0])
+            release([(batch.token, batch.origins)])
+            self._budgets.packed.remove([self._queue.popleft()])
+
+    def submit(self, batch: TrackedBatch) -> None:
+        if not (self._queue or (self.is_needed and _may_be_packed(batch.messages))):
+            self._outlet.submit(batch)
+            return
+        batch.token.hold(batch.origins)
+        self._budgets.packed.add(batch)
+        self._queue.append(batch)
+        self._arrivals.notify()
+
+    async def _pass_on(self, batch: TrackedBatch) -> None:
+        messages: list[Message] = []
+        origins: list[int] = []
+        size = 0
+        for single in (singles := one_by_one([batch])):
+            record, payloads = single.messages[0], self._payloads(single)
+            messages += [replace(record, data=payload) for payload in payloads]
+            origins += [single.origins[0]] * len(payloads)
+            size += sum(map(len, payloads)) + 256 * len(payloads)
+            if messages and (size >= MIB or single is singles[-1]):
+                await self._budgets.changes.until(self._outlet.wants_more)
+                self._outlet.submit(
+                    TrackedBatch(Messages.of(messages), batch.token, origins, [UNCHANGED] * len(origins))
+                )
+                messages, origins, size = [], [], 0
+                await asyncio.sleep(0)
+
+    def _payloads(self, single: TrackedBatch) -> list[bytes]:
+        """A failure's record holds the whole packed record."""
+        if format_of(record := single.messages[0].data) not in ("gzip", "zstd"):
+            return [record]
+        from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack  # seldom needed
+
+        try:
+            unpacked = unpack(record, any_payload_version=True)
+        except TooMuchError as error:
+            self._refuse(single, Oversized(error.limit, error.size, error.expectation))
+            return []
+        if not unpacked.is_framed:
+            return [record]
+        if unpacked.problem:
+            self._refuse(single, Failure.in_step(_DAMAGED, unpacked.problem))
+        if (longest := max(map(len, unpacked.payloads), default=0)) > MAX_PAYLOAD_BYTES:
+            self._refuse(single, Oversized(MAX_PAYLOAD_BYTES, longest, "a payload of this packed record is too large"))
+        return [payload for payload in unpacked.payloads if len(payload) <= MAX_PAYLOAD_BYTES]

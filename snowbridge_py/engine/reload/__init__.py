@@ -1,0 +1,1 @@
+"""Putting a changed config in the place of the running one."""

@@ -1,0 +1,67 @@
+"""A pipeline's side of the channel. It obeys no signal, since a service manager may send one to every process."""
+
+import asyncio
+import os
+from collections.abc import Callable
+
+from snowbridge_py.config.model import Config
+from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.engine.reload.scheduling import Peers, Reloads
+from snowbridge_py.engine.supervisor import channel as say
+from snowbridge_py.plugin import FatalError
+
+
+class Member(Peers):
+    def __init__(self, channel: say.Channel, pipeline: Pipeline) -> None:
+        self._channel, self._pipeline = channel, pipeline
+        self._leads, self._all_have_drained = asyncio.Event(), asyncio.Event()
+        self._replies: asyncio.Queue[say.Proceed] = asyncio.Queue()
+        pipeline.companions.append(self._tell_opened)
+        pipeline.after_the_source_closes = self._tell_drained
+
+    async def obey(self, stop: Callable[[int], None], reload: Callable[[], None]) -> None:
+        """Ends the process if the supervisor is gone."""
+        async for word in self._channel.words():
+            match word:
+                case say.StopOrder(number):
+                    stop(number)
+                case say.Ask(number, with_metrics):
+                    self._channel.send(say.Answer(number, await self._pipeline.monitor.report(with_metrics)))
+                case say.Lead():
+                    self._leads.set()
+                case say.Adopt(variables):
+                    for name in _shared_variables().keys() - variables.keys():
+                        del os.environ[name]
+                    os.environ.update(variables)
+                case say.ReloadOrder():
+                    reload()
+                case say.Proceed():
+                    self._replies.put_nowait(word)
+                case say.AllHaveDrained():
+                    self._all_have_drained.set()
+        os._exit(1)
+
+    async def watch_for_all(self, reloads: Reloads) -> None:
+        await self._leads.wait()
+        await reloads.watch(lambda: self._channel.send(say.ReloadOrder()))
+
+    async def agree(self, new: Config) -> None:
+        self._channel.send(say.StageDone(_shared_variables(), new.stamp))
+        if problem := (await self._replies.get()).problem:
+            raise FatalError(problem)
+
+    def tell_reloaded(self, problem: str | None) -> None:
+        settings = self._pipeline.config.settings
+        self._channel.send(say.Reloaded(problem, _shared_variables(), settings.log_level, settings.log_format))
+
+    async def _tell_opened(self) -> None:
+        self._channel.send(say.Opened(_shared_variables()))
+
+    async def _tell_drained(self, is_well: bool) -> None:
+        """It then stays, since the others may be using what its steps have started, and its metrics still count."""
+        self._channel.send(say.Drained(is_well, not self._pipeline.has_finished, self._pipeline.counters.totals()))
+        await self._all_have_drained.wait()
+
+
+def _shared_variables() -> dict[str, str]:
+    return {name: value for name, value in os.environ.items() if name.startswith(say.SHARED_VARIABLES)}

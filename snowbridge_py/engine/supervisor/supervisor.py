@@ -1,0 +1,168 @@
+"""Starts the pipelines' processes, passes signals on, and answers the probes for all of them.
+
+The first pipeline starts before the others, so that it alone makes tables, claims ports and reports a mistake.
+"""
+
+import asyncio
+import contextlib
+import os
+import signal
+import socket
+import sys
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from snowbridge_py.config.model import Config
+from snowbridge_py.engine.supervisor import channel as say
+from snowbridge_py.engine.supervisor.child import Child, tell
+from snowbridge_py.engine.supervisor.joint_reload import JointReload
+from snowbridge_py.monitoring.status import Report, Verdict
+from snowbridge_py.plugin import FatalError
+from snowbridge_py.support.logs import log, restyle_logs
+from snowbridge_py.support.signals import HANDLED_SIGNALS, STOP_SIGNALS
+
+
+class Supervisor:
+    def __init__(self, config: Config, arguments: Sequence[str]) -> None:
+        """`arguments` are those of the command."""
+        self._settings, self._stamp, self._arguments = config.settings, config.stamp, arguments
+        self._children: list[Child] = []
+        self._signals: list[int] = []
+        self._is_stopping_unasked = False
+        self._stopping, self._all_are_open, self._wants_a_reload = asyncio.Event(), asyncio.Event(), asyncio.Event()
+        self._totals: Counter[str] = Counter()
+        self._error: str | None = None
+        self._variables: dict[str, str] = {}
+
+    def ask_for_a_reload(self) -> None:
+        self._wants_a_reload.set()
+
+    async def run(self) -> bool:
+        """True if all pipelines ended well."""
+        loop = asyncio.get_running_loop()
+        for number in STOP_SIGNALS:
+            loop.add_signal_handler(number, self._on_signal, number)
+        loop.add_signal_handler(signal.SIGHUP, self.ask_for_a_reload)
+        self._reloading = asyncio.create_task(self._reload_when_asked())
+        try:
+            if server := self._settings.monitoring.server:
+                from snowbridge_py.monitoring.server import serve_probes
+
+                await serve_probes(server.address, self._report)
+        except FatalError as error:
+            self._error = str(error)
+        else:
+            async with asyncio.TaskGroup() as self._tasks:
+                await self._start(0)
+        if self._error:
+            log.critical(self._error, extra={"fields": self._totals})
+        else:
+            log.info("App shutdown completed successfully", extra={"fields": self._totals})
+        return not self._error
+
+    @property
+    def _working(self) -> list[Child]:
+        """The first of them leads."""
+        return [child for child in self._children if not child.is_drained]
+
+    async def _start(self, index: int) -> None:
+        ours, theirs = socket.socketpair()
+        self._children.append(child := Child(index, await say.Channel.on(ours)))
+        tell(self._working[:1], say.Lead())
+        for number in self._signals:
+            child.channel.send(say.StopOrder(number))
+        place = f"{index}/{self._settings.engine.pipelines}/{theirs.fileno()}/{self._stamp}"
+        command = [sys.executable, "-P", "-m", "snowbridge_py", *self._arguments, "--as-pipeline", place]
+        unblocked = signal.pthread_sigmask(signal.SIG_BLOCK, HANDLED_SIGNALS)
+        try:
+            with theirs:
+                process = await asyncio.create_subprocess_exec(
+                    *command, pass_fds=[theirs.fileno()], env=os.environ | self._variables
+                )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, unblocked)
+        self._tasks.create_task(self._follow(child, process))
+
+    async def _follow(self, child: Child, process: asyncio.subprocess.Process) -> None:
+        guarding = asyncio.create_task(self._kill_if_it_hangs_at_a_stop(child, process))
+        async for word in child.channel.words():
+            match word:
+                case say.Answer(number, report):
+                    child.answered(number, report)
+                case say.Opened(variables):
+                    await self._after_opening(child, variables)
+                case say.ReloadOrder():
+                    self.ask_for_a_reload()
+                case say.StageDone() | say.Reloaded():
+                    child.reload_words.put_nowait(word)
+                case say.Drained(is_well, was_stopped, totals):
+                    self._totals.update(totals)
+                    # One that has finished its share, with a broken file in it, lets the others finish theirs.
+                    self._after_draining(child, None if is_well else "failed", stops_all=was_stopped)
+        child.ended()
+        status = await process.wait()
+        guarding.cancel()
+        problem = None if status == 0 else f"ended with signal {-status}" if status < 0 else "failed"
+        self._after_draining(child, problem, stops_all=not child.is_drained or status < 0)
+
+    async def _after_opening(self, child: Child, variables: dict[str, str]) -> None:
+        child.is_open = True
+        if not child.index:
+            self._variables = variables
+            for index in range(1, self._settings.engine.pipelines):
+                await self._start(index)
+        if sum(one.is_open for one in self._children) == self._settings.engine.pipelines:
+            self._all_are_open.set()
+
+    def _after_draining(self, child: Child, problem: str | None, *, stops_all: bool) -> None:
+        child.is_drained = True
+        child.reload_words.put_nowait(None)
+        if problem:
+            self._error = self._error or f"Pipeline {child.index} {problem}" + ", so all have stopped" * stops_all
+            if stops_all and not self._signals:
+                self._is_stopping_unasked = True
+                self._stop(signal.SIGINT)
+        if self._working:
+            tell(self._working[:1], say.Lead())
+        else:
+            tell(self._children, say.AllHaveDrained())
+
+    async def _reload_when_asked(self) -> None:
+        await self._all_are_open.wait()
+        while await self._wants_a_reload.wait() and self._working:
+            self._wants_a_reload.clear()
+            if last_word := await JointReload(self._working).run():
+                restyle_logs(last_word.log_level, last_word.log_format)
+
+    def _on_signal(self, number: int) -> None:
+        """The user's first signal never counts as the second, which would end the drain."""
+        if not self._is_stopping_unasked:
+            self._stop(number)
+        self._is_stopping_unasked = False
+
+    def _stop(self, number: int) -> None:
+        self._signals.append(number)
+        self._stopping.set()
+        self._reloading.cancel()
+        tell(self._children, say.Proceed("the daemon is stopping"))
+        tell(self._children, say.StopOrder(number))
+
+    async def _kill_if_it_hangs_at_a_stop(self, child: Child, process: asyncio.subprocess.Process) -> None:
+        """One that still answers keeps to the shutdown timeout by itself."""
+        await self._stopping.wait()
+        answered_at = time.monotonic()
+        while time.monotonic() - answered_at < self._settings.engine.shutdown_timeout_seconds:
+            await asyncio.sleep(0.2)
+            if await child.ask(with_metrics=False):
+                answered_at = time.monotonic()
+        with contextlib.suppress(ProcessLookupError):
+            process.kill()
+
+    async def _report(self, with_metrics: bool) -> Report:
+        from snowbridge_py.monitoring.merging import merged
+
+        asked = [child for child in self._children if child.is_open or self._signals]
+        reports = await asyncio.gather(*(child.report(with_metrics) for child in asked))
+        is_starting = len(asked) < self._settings.engine.pipelines
+        return merged([*reports, *[Report(Verdict("starting"), None)] * is_starting])
