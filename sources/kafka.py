@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.1
 # Pausing discards what was prefetched, so a short wait for room does not pause.
 _PAUSE_AFTER_SECONDS = 1
 _HAND_OVER_SECONDS = 20
-_LAST_COMMIT_SECONDS = 2.5
+_COMMIT_WAIT_SECONDS = 2.5
 _LEAVE_SECONDS = 1
 _REQUEST_SECONDS = 10
 _PROGRESS_SECONDS = 0.2
@@ -152,7 +152,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
             self._acknowledged.notify()
         try:
             problem = await asyncio.wait_for(
-                self._in_thread(self._commits.send_now, self._consumer), _LAST_COMMIT_SECONDS
+                self._in_thread(self._commits.send_now, self._consumer), _COMMIT_WAIT_SECONDS
             )
         except TimeoutError:
             problem = "the brokers do not answer"
@@ -269,10 +269,12 @@ class KafkaSource(Source[KafkaSourceSettings]):
             self._is_handing_over = True
             give_up_at = time.monotonic() + _HAND_OVER_SECONDS
             while not (finished := self._wait_for(claims)) and time.monotonic() < give_up_at:
-                self._commits.send_now(consumer)  # A crash during a long wait must not repeat all of it.
+                # A crash during a long wait must not repeat all that was written in it.
+                self._commits.send_now(consumer, _COMMIT_WAIT_SECONDS)
             self._is_handing_over = False
-            if problem := self._commits.send_now(consumer) or (not finished and "messages are still in flight"):
-                log.warning(f"Some Kafka records will be read again after this rebalance: {problem}")
+            if (problem := self._commits.send_now(consumer, _COMMIT_WAIT_SECONDS)) or not finished:
+                cause = problem or "messages are still in flight"
+                log.warning(f"Some Kafka records will be read again after this rebalance: {cause}")
         self._end(consumer, partitions)
 
     def _wait_for(self, claims: list[Claim]) -> bool:

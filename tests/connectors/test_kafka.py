@@ -148,3 +148,15 @@ def test_commits_follow_a_log_that_has_started_again_below_the_groups_offset(dae
     wait_until(lambda: mock_kafka.committed(topic) == 2, 20)
     mock_kafka.put(topic, [b"c"], partition=0)
     wait_until(lambda: mock_kafka.committed(topic) == 3, 20)
+
+
+def test_a_hand_over_does_not_wait_for_a_broker_that_has_gone_silent(daemon, mock_kafka):
+    topic = mock_kafka.new_topic()
+    mock_kafka.put(topic, [b"a"])
+    first = daemon.start(mock_kafka.source(topic) + block("target", "scripted", 'gate = "open"'))
+    wait_until(lambda: Journal(daemon.folder)["try target"])
+    daemon.start(mock_kafka.source(topic) + DATA_ONLY)
+    time.sleep(2)  # The other's join reaches the first meanwhile.
+    with mock_kafka.outage():
+        (daemon.folder / "open").touch()
+        wait_until(lambda: "read again after this rebalance" in first.log(), 20)

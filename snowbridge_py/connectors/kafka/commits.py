@@ -18,6 +18,7 @@ _MOST_NOTE_BYTES = 4000
 _TOO_LARGE = (KafkaError.OFFSET_METADATA_TOO_LARGE, KafkaError.INVALID_COMMIT_OFFSET_SIZE)
 # During an outage, commits would otherwise pile up in librdkafka.
 _ANSWER_SECONDS = 10
+_NOT_STORED = KafkaError(KafkaError._FAIL, "the broker did not store the offsets")
 
 
 class _Commit(NamedTuple):
@@ -86,16 +87,17 @@ class Commits:
         self._due_at = self._sent_at + self._seconds
         self._settle(partitions, error or _first_error(partitions))
 
-    def send_now(self, consumer: Any) -> str | None:
-        """Waits for the answer. Returns what went wrong, if anything."""
+    def send_now(self, consumer: Any, seconds: float | None = None) -> str | None:
+        """Waits for the answer, for at most `seconds` a request. Returns what went wrong, if anything."""
         self._leaves_notes_out = False
         while partitions := self._unconfirmed():
             try:
-                error = _first_error(consumer.commit(offsets=partitions, asynchronous=False))
+                error = _commit_and_wait(consumer, partitions, seconds)
             except KafkaException as exception:
                 error = exception.args[0]
             self._settle(partitions, error)
-            if not self._leaves_notes_out:
+            # A commit that timed out may still be stored, and a second one would then erase its notes.
+            if not self._leaves_notes_out or (error and error.code() == KafkaError._TIMED_OUT):
                 return str(error.str()) if error else None
         return None
 
@@ -119,6 +121,20 @@ class Commits:
         for partition in partitions:
             if claim := self._claims.get((partition.topic, partition.partition)):
                 claim.confirmed = None if error else _Commit(partition.offset, partition.metadata or "")
+
+
+def _commit_and_wait(consumer: Any, partitions: list[TopicPartition], seconds: float | None) -> KafkaError | None:
+    if seconds is None:
+        return _first_error(consumer.commit(offsets=partitions, asynchronous=False))
+    # A synchronous commit takes no timeout, and waits minutes for a silent broker. An asynchronous one is not answered
+    # during a rebalance callback, so the offsets are read back.
+    consumer.commit(offsets=partitions, asynchronous=True)
+    stored = consumer.committed(partitions, timeout=seconds)
+    return None if _offsets(stored) == _offsets(partitions) else _NOT_STORED
+
+
+def _offsets(partitions: list[TopicPartition]) -> set[tuple[str, int, int]]:
+    return {(partition.topic, partition.partition, partition.offset) for partition in partitions}
 
 
 def _first_error(partitions: list[TopicPartition]) -> KafkaError | None:
