@@ -9,7 +9,8 @@ from typing import Any, TypeVar
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from snowbridge_py.connectors.kafka.commits import Claim, Commits
-from snowbridge_py.connectors.kafka.connection import KafkaConnection, KafkaSettings
+from snowbridge_py.connectors.kafka.connection import KafkaConnection
+from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.connectors.progress.by_route import look_up
 from snowbridge_py.connectors.progress.positions import by_partition
 from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalError, Message, Source, option

@@ -8,7 +8,8 @@ from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Producer
 
-from snowbridge_py.connectors.kafka.connection import KafkaConnection, KafkaSettings
+from snowbridge_py.connectors.kafka.connection import KafkaConnection
+from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,

@@ -8,7 +8,7 @@ from urllib.parse import quote_plus
 import msgspec
 
 from snowbridge_py.connectors.aws.settings import AwsSettings
-from snowbridge_py.connectors.kafka.connection import KafkaOauth, KafkaSettings
+from snowbridge_py.connectors.kafka.settings import KafkaOauth, KafkaSettings
 from snowbridge_py.support.blocking_http import Session, body_of, explain
 from snowbridge_py.support.errors import FatalError, describe_safely
 from snowbridge_py.support.logs import RareWarnings

@@ -5,17 +5,15 @@ import os
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from obstore import exceptions
 from obstore.store import AzureStore, GCSStore, S3Store
 
+from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject, is_missing
-from snowbridge_py.plugin import FatalError
-
-if TYPE_CHECKING:
-    from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
+from snowbridge_py.plugin import FatalError, HttpUrl
 
 _DENIED = "AccessDenied"
 # obstore asks again five minutes before this time, and botocore renews ten minutes before the real one.
@@ -30,16 +28,21 @@ _LASTING = {
     "non-partial response when range requested": "cannot be read in parts, as when it has a Content-Encoding",
 }
 _STATUS = re.compile(r"status code: (\d{3})")
+# Each scheme has its own class in obstore, and its own names for the account and the endpoint.
+_OTHER_CLOUDS = {"gs": (GCSStore, "service_account", "base_url"), "az": (AzureStore, "account_name", "endpoint")}
 
 
 class CloudStore(ObjectStore):
-    def __init__(self, location: "Location", settings: "StoreSettings") -> None:
-        super().__init__(str(location))
-        self._prefix = f"{location.folder}/" if location.folder else ""
+    def __init__(self, url: str, aws: AwsSettings, account: str, endpoint: HttpUrl | None) -> None:
+        """S3 uses `aws`, and the other clouds use `endpoint`. `account` is a key file for GCS, and a name for Azure."""
+        super().__init__(url)
+        scheme, _, path = url.partition("://")
+        bucket, _, folder = path.partition("/")
+        self._prefix = f"{folder}/" if folder else ""
         try:
-            self._bucket = _BUCKETS[location.scheme](location, settings)
+            self._bucket = _in_s3(url, bucket, aws) if scheme == "s3" else _elsewhere(scheme, bucket, account, endpoint)
         except exceptions.BaseError as error:
-            raise FatalError(f"cannot sign in to {location}: {str(error).splitlines()[0]}") from None
+            raise FatalError(f"cannot sign in to {url}: {str(error).splitlines()[0]}") from None
 
     def objects(self, folder: str = "", after: str = "") -> Iterator[StoredObject]:
         offset, is_empty = self._prefix + after if after else None, True
@@ -103,14 +106,14 @@ def _options(endpoint: str | None) -> dict[str, Any]:
     return {"client_options": _CLIENT | {"allow_http": (endpoint or "").startswith("http:")}, "retry_config": _RETRIES}
 
 
-def aws_endpoint(settings: "StoreSettings") -> str | None:
+def aws_endpoint(settings: AwsSettings) -> str | None:
     return settings.custom_aws_endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
 
 
-def _in_s3(location: "Location", settings: "StoreSettings") -> Any:
+def _in_s3(url: str, bucket: str, settings: AwsSettings) -> Any:
     from snowbridge_py.connectors.aws.credentials import AwsCredentials  # slow to import
 
-    credentials, endpoint = AwsCredentials(settings, str(location)), aws_endpoint(settings)
+    credentials, endpoint = AwsCredentials(settings, url), aws_endpoint(settings)
     credentials.current()
 
     def provide() -> Any:
@@ -119,19 +122,11 @@ def _in_s3(location: "Location", settings: "StoreSettings") -> Any:
         return secrets | {"expires_at": datetime.now(UTC) + _CREDENTIALS_LAST}
 
     place: Any = {"region": settings.chosen_region} | ({"endpoint": endpoint.rstrip("/")} if endpoint else {})
-    return S3Store(location.bucket, config=place, credential_provider=provide, **_options(endpoint))
+    return S3Store(bucket, config=place, credential_provider=provide, **_options(endpoint))
 
 
-def _in_gcs(location: "Location", settings: "StoreSettings") -> Any:
-    endpoint = settings.custom_gcs_endpoint.full.rstrip("/") if settings.custom_gcs_endpoint else None
-    given: Any = {"service_account": settings.credentials_path, "base_url": endpoint}
-    return GCSStore(location.bucket, **{name: value for name, value in given.items() if value}, **_options(endpoint))
-
-
-def _in_azure(location: "Location", settings: "StoreSettings") -> Any:
-    endpoint = settings.custom_azure_endpoint.full.rstrip("/") if settings.custom_azure_endpoint else None
-    given: Any = {"account_name": settings.azure_account, "endpoint": endpoint}
-    return AzureStore(location.bucket, **{name: value for name, value in given.items() if value}, **_options(endpoint))
-
-
-_BUCKETS = {"s3": _in_s3, "gs": _in_gcs, "az": _in_azure}
+def _elsewhere(scheme: str, bucket: str, account: str, endpoint: HttpUrl | None) -> Any:
+    store_class, account_option, endpoint_option = _OTHER_CLOUDS[scheme]
+    base_url = endpoint.full.rstrip("/") if endpoint else None
+    given: Any = {account_option: account, endpoint_option: base_url}
+    return store_class(bucket, **{name: value for name, value in given.items() if value}, **_options(base_url))

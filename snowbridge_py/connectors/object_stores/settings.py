@@ -72,4 +72,6 @@ class StoreSettings(AwsSettings):
             return LocalStore(location.folder, is_private=is_private)
         from snowbridge_py.connectors.object_stores.cloud import CloudStore  # slow to import
 
-        return CloudStore(location, self)
+        if location.scheme == "gs":
+            return CloudStore(str(location), self, self.credentials_path, self.custom_gcs_endpoint)
+        return CloudStore(str(location), self, self.azure_account, self.custom_azure_endpoint)
