@@ -11,8 +11,8 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from snowbridge_py.connectors.kafka.commits import Claim, Commits
 from snowbridge_py.connectors.kafka.connection import KafkaConnection
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
-from snowbridge_py.connectors.progress.by_route import look_up
-from snowbridge_py.connectors.progress.positions import by_partition
+from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
+from snowbridge_py.connectors.progress.positions import NUMBER_AND_POSITION
 from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalError, Message, Source, option
 from snowbridge_py.support.logs import log
 
@@ -134,9 +134,8 @@ class KafkaSource(Source[KafkaSourceSettings]):
         return Batch(await fetching) if fetching else None
 
     def ack(self, receipts: list[_Receipt]) -> None:
-        by_claim = by_partition(receipts)
         with self._acknowledged:
-            for claim, finished in by_claim.items():
+            for claim, finished in by_part(receipts, NUMBER_AND_POSITION).items():
                 claim.finish(finished)
             self._acknowledged.notify()
 
@@ -180,10 +179,9 @@ class KafkaSource(Source[KafkaSourceSettings]):
             self._take_progress()
 
     def _take_progress(self) -> None:
-        for route, receipts in self.newly_finished().items():
-            with self._acknowledged:
-                for claim, finished in by_partition(receipts).items():
-                    claim.finish_on(route, finished)
+        finished = self.newly_finished()
+        with self._acknowledged:
+            finish_on_routes(finished, NUMBER_AND_POSITION)
 
     def _commit_if_due(self) -> None:
         self._commits.send_if_due(self._consumer)

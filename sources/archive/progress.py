@@ -49,7 +49,7 @@ class ObjectProgress(FileReading):
     def end(self) -> None:
         self._is_read = True
 
-    def finish(self, route: str, lines: list[int]) -> None:
+    def finish_on(self, route: str, lines: list[int]) -> None:
         self.progress.add(route, spans_of(lines))
         self.has_news = True
 

@@ -9,7 +9,7 @@ from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
 from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.store import StoredObject
-from snowbridge_py.connectors.progress.by_route import by_part, look_up
+from snowbridge_py.connectors.progress.by_route import finish_on_routes, look_up
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.logs import RareWarnings
@@ -56,7 +56,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
 
     def ack(self, receipts: list[tuple[ObjectProgress, int]]) -> None:
         if self._checkpoint:
-            _finish(EVERY_ROUTE, receipts)
+            finish_on_routes({EVERY_ROUTE: receipts})
 
     def finished_before(self, receipts: list[tuple[ObjectProgress, int]]) -> Mapping[str, Set[int]]:
         return look_up(receipts) if self._checkpoint else {}
@@ -98,8 +98,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
                 warnings.warn(f"The checkpoint was not saved: {error}")
 
     async def _save(self) -> None:
-        for route, receipts in self.newly_finished().items():
-            _finish(route, receipts)
+        finish_on_routes(self.newly_finished())
         done, begun = [], {}
         for _ in range(len(self._begun)):
             if (progress := self._begun.popleft()).is_written:
@@ -113,8 +112,3 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
             saving = asyncio.get_running_loop().run_in_executor(self._saver, self._checkpoint.save, done, begun)
             await asyncio.shield(saving)
             self._is_saved = True
-
-
-def _finish(route: str, receipts: list[tuple[ObjectProgress, int]]) -> None:
-    for progress, lines in by_part(receipts).items():
-        progress.finish(route, lines)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.progress.by_route import RouteProgress
 from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
+from snowbridge_py.connectors.progress.positions import Positions
 from snowbridge_py.support.logs import log
 
 from .group import ago
@@ -67,27 +68,30 @@ class ShardCheckpoint:
             self.start = datetime.fromtimestamp(since / 10**9, UTC)
         return True
 
-    async def commit(self, position: str | None, progress: RouteProgress) -> None:
+    async def commit(self, positions: Positions) -> None:
         """Writes only if there is progress or the lease needs renewing."""
-        note, is_due = self._note_at(position, progress), time.monotonic() - self._written_at > self._lease_seconds / 3
+        position, note = self._position_and_note(positions)
+        is_due = time.monotonic() - self._written_at > self._lease_seconds / 3
         if position != self._position or note != self._note or is_due:
             await self._write_with_note(position, note, {})
 
-    async def release(self, position: str | None, progress: RouteProgress, *, finished: bool = False) -> None:
+    async def release(self, positions: Positions, *, finished: bool) -> None:
         changes = {"OwnerID": None, "OwnerName": None, **(stamp("Finished") if finished else {})}
-        await self._write_with_note(position, self._note_at(position, progress), changes)
+        await self._write_with_note(*self._position_and_note(positions), changes)
         self.owned = False
         self.finished |= finished
 
     def _anchor(self, position: str | None) -> str:
         return f"{self._shard_id} {position or self.start}"
 
-    def _note_at(self, position: str | None, progress: RouteProgress) -> str:
+    def _position_and_note(self, positions: Positions) -> tuple[str | None, str]:
+        position = self._position if positions.resume_after is None else str(positions.resume_after)
         if not self._takes_notes:
-            return self._note
+            return position, self._note
         last_written = position or self.start
         first = int(last_written) + 1 if isinstance(last_written, str) and last_written.isdecimal() else 0
-        return write_note(self._anchor(position), Note(progress.spans_from(first)), _MOST_NOTE_BYTES)
+        note = Note(positions.progress.spans_from(first))
+        return position, write_note(self._anchor(position), note, _MOST_NOTE_BYTES)
 
     async def _write_with_note(self, position: str | None, note: str, changes: dict[str, Value | None]) -> None:
         if note != self._note:

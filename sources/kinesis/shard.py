@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from snowbridge_py.connectors.aws.clients import MISSING
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.progress.by_route import RouteProgress
 from snowbridge_py.connectors.progress.positions import Positions
 from snowbridge_py.plugin import Message
 from snowbridge_py.support.logs import log
@@ -49,7 +48,6 @@ class Shard:
         self._pause_seconds = shared.settings.read_throttle_delay_ms / 1000
         self.checkpoint = ShardCheckpoint(shared.checkpoints, shard_id, shared.client_id, self._lease_seconds)
         self._positions = Positions()
-        self._written_up_to: str | None = None
         self._reading: asyncio.Task[None] | None = None
         self._stopped = self._at_end = False
         self._release_by = float("inf")
@@ -59,27 +57,14 @@ class Shard:
     def awaits_acknowledgements(self) -> bool:
         return (self._at_end or self._stopped) and not (self._positions.all_finished or self.task.done())
 
-    @property
-    def progress(self) -> RouteProgress:
-        return self._positions.progress
-
     def hand_out(self, records: list[KinesisRecord]) -> list[Message]:
         now, preserve_key, messages = time.time_ns(), self._shared.settings.preserve_key, []
         for record in records:
-            receipt = self, self._positions.hand_out(position := int(record.sequence_number)), position
+            receipt = self._positions, self._positions.hand_out(position := int(record.sequence_number)), position
             created_ns = round(record.approximate_arrival_timestamp * 1000) * 10**6 or now
             key = record.partition_key if preserve_key else None
             messages.append(Message(record.data, now, created_ns, receipt, key=key))
         return messages
-
-    def acknowledge(self, records: list[tuple[int, int]]) -> None:
-        """Takes each record's number and sequence number."""
-        self._positions.finish(records)
-        if (position := self._positions.resume_after) is not None:
-            self._written_up_to = str(position)
-
-    def finish_on(self, route: str, records: list[tuple[int, int]]) -> None:
-        self._positions.finish_on(route, records)
 
     def stop_reading(self) -> None:
         self._stopped = True
@@ -96,7 +81,7 @@ class Shard:
             with contextlib.suppress(ConditionFailedError):
                 finished = self._at_end and self._positions.all_finished
                 self._shared.take_progress()
-                await self.checkpoint.release(self._written_up_to, self.progress, finished=finished)
+                await self.checkpoint.release(self._positions, finished=finished)
 
     async def _own(self) -> None:
         try:
@@ -109,7 +94,7 @@ class Shard:
                 while not self._is_done():
                     await asyncio.sleep(_COMMIT_SECONDS)
                     self._shared.take_progress()
-                    await self.checkpoint.commit(self._written_up_to, self.progress)
+                    await self.checkpoint.commit(self._positions)
                     self._shared.background.notify()
             await self.release()
         except ConditionFailedError:

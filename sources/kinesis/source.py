@@ -4,8 +4,8 @@ from collections.abc import Mapping, Set
 
 from snowbridge_py.connectors.aws.clients import Aws
 from snowbridge_py.connectors.background import Background
-from snowbridge_py.connectors.progress.by_route import look_up
-from snowbridge_py.connectors.progress.positions import by_partition
+from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
+from snowbridge_py.connectors.progress.positions import NUMBER_AND_POSITION, Positions
 from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Source
 
 from .group import Replicas
@@ -14,8 +14,8 @@ from .shard import Shard, Shared
 from .stream import KinesisRecord, Stream
 from .tables import open_tables
 
-# With the record's number and its sequence number.
-_Receipt = tuple[Shard, int, int]
+# A receipt holds the shard's positions, the record's number and its sequence number.
+_Receipt = tuple[Positions, int, int]
 
 _JOIN_SECONDS = 30
 _RELEASE_SECONDS = 3.5
@@ -55,7 +55,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
             self._background,
             turns,
             self._offer,
-            self._take_progress,
+            lambda: finish_on_routes(self.newly_finished(), NUMBER_AND_POSITION),
         )
         self._background.start(self._take_part(await self._join()))
 
@@ -78,8 +78,8 @@ class KinesisSource(Source[KinesisSourceSettings]):
             shard.stop_reading()
 
     def ack(self, receipts: list[_Receipt]) -> None:
-        for shard, records in by_partition(receipts).items():
-            shard.acknowledge(records)
+        for positions, records in by_part(receipts, NUMBER_AND_POSITION).items():
+            positions.finish(records)
 
     def finished_before(self, receipts: list[_Receipt]) -> Mapping[str, Set[int]]:
         return look_up(receipts)
@@ -99,11 +99,6 @@ class KinesisSource(Source[KinesisSourceSettings]):
         except TimeoutError:
             raise FatalError("DynamoDB does not answer, so some records may be read again") from None
         await self._aws.close()
-
-    def _take_progress(self) -> None:
-        for route, receipts in self.newly_finished().items():
-            for shard, records in by_partition(receipts).items():
-                shard.finish_on(route, records)
 
     async def _join(self) -> list[str]:
         try:

@@ -10,8 +10,9 @@ from .settings import HttpTargetSettings
 _MAX_DESCRIPTION = 1024
 _REFUSALS = (400, 413, 422)
 _RETRY_CLASSES: dict[int, RetryClass] = {401: "setup", 429: "throttle"}
-# No response, and the statuses of a timeout or an overload: none of them says anything about the messages.
-_NOT_AN_ANSWER = (0, 401, 408, 429, 503, 504)
+# No response, a timeout and an overload say nothing about the messages. The statuses with a retry class of their own
+# are here too, because a response that `items` cannot read is retried as transient whatever its status.
+_NOT_AN_ANSWER = (0, 408, 503, 504, *_RETRY_CLASSES)
 
 
 class ResponseReading:

@@ -1,15 +1,16 @@
 """Which messages of one partition, object or row each route has finished. A note stores it."""
 
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import groupby
 from operator import itemgetter
-from typing import Any, TypeVar
+from typing import Any
 
 from snowbridge_py.connectors.progress.notes import Span, Spans
 from snowbridge_py.plugin.source import EVERY_ROUTE
 
-T = TypeVar("T")
+# A receipt begins with the part that holds its message, and ends with the message's position in that part.
+_POSITION = itemgetter(-1)
 
 
 class _PositionSet:
@@ -93,19 +94,28 @@ def spans_of(positions: Iterable[int]) -> list[Span]:
     return [*spans, (start, end)]
 
 
-def by_part(receipts: Iterable[tuple[T, int]]) -> dict[T, list[int]]:
-    """For receipts that hold an object or a row, and the message's position in it."""
-    positions: dict[T, list[int]] = {}
+def by_part(receipts: Iterable[Any], details: Callable[[Any], Any] = _POSITION) -> dict[Any, list[Any]]:
+    """Groups the details of receipts by their partition, object or row."""
+    grouped: dict[Any, list[Any]] = {}
     for part, own in groupby(receipts, itemgetter(0)):
-        positions.setdefault(part, []).extend(map(itemgetter(1), own))
-    return positions
+        grouped.setdefault(part, []).extend(map(details, own))
+    return grouped
+
+
+def finish_on_routes(finished: Mapping[str, list[Any]], details: Callable[[Any], Any] = _POSITION) -> None:
+    """Takes the answer of `Source.newly_finished`, and gives each part its share through the part's `finish_on`."""
+    for route, receipts in finished.items():
+        for part, own in by_part(receipts, details).items():
+            part.finish_on(route, own)
 
 
 def look_up(receipts: Sequence[Any]) -> dict[str, set[int]]:
-    """Answers `Source.finished_before`. A receipt begins with what has a `progress`, and ends with a position in it."""
+    """Answers `Source.finished_before` from the `progress` of each receipt's part."""
     noted = {part: part.progress for part in set(map(itemgetter(0), receipts)) if part.progress.noted_up_to}
+    if not noted:
+        return {}
     finished: dict[str, set[int]] = {}
-    for index, receipt in enumerate(receipts) if noted else ():
+    for index, receipt in enumerate(receipts):
         if (progress := noted.get(receipt[0])) and receipt[-1] < progress.noted_up_to:
             for route in progress.routes_that_finished(receipt[-1]):
                 finished.setdefault(route, set()).add(index)

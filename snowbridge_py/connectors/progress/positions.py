@@ -1,15 +1,15 @@
 """For sources that are logs: how far one partition may be committed, and how far each route has got in it."""
 
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from operator import attrgetter
-from typing import NamedTuple, TypeVar
+from collections.abc import Iterable
+from operator import attrgetter, itemgetter
+from typing import NamedTuple
 
 from snowbridge_py.connectors.progress.by_route import RouteProgress
 from snowbridge_py.plugin.source import EVERY_ROUTE
 
-T = TypeVar("T")
+# A receipt holds a `Positions`, the number that `hand_out` gave, and the position.
+NUMBER_AND_POSITION = itemgetter(1, 2)
 
 
 class _Range(NamedTuple):
@@ -97,14 +97,6 @@ class Positions:
         joined = [new, *self._finished[first:past]]
         lowest, highest = min(joined), max(joined, key=attrgetter("end"))
         self._finished[first:past] = [_Range(lowest.start, highest.end, lowest.first_position, highest.last_position)]
-
-
-def by_partition(receipts: Iterable[tuple[T, int, int]]) -> Mapping[T, list[tuple[int, int]]]:
-    """For receipts that hold a partition, and the message's number and position."""
-    messages: defaultdict[T, list[tuple[int, int]]] = defaultdict(list)
-    for partition, number, position in receipts:
-        messages[partition].append((number, position))
-    return messages
 
 
 def _ranges_of(messages: Iterable[tuple[int, int]]) -> list[_Range]:
