@@ -1,6 +1,5 @@
 import asyncio
 import contextlib
-import os
 import threading
 from collections.abc import AsyncIterator, Iterable, Sequence
 from functools import partial
@@ -10,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from snowbridge_py.connectors.kafka.connection import KafkaConnection
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
+from snowbridge_py.connectors.random_ids import random_uuids
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,
@@ -82,6 +82,7 @@ class KafkaTarget(Target[KafkaTargetSettings]):
         self._slots = asyncio.Semaphore(self.limits.max_concurrent_batches)
         self._one_at_a_time = asyncio.Lock()
         self._closed = threading.Event()
+        self._random_keys = random_uuids()
         self._use(producer)
 
     async def close(self) -> None:
@@ -131,7 +132,7 @@ class KafkaTarget(Target[KafkaTargetSettings]):
         producer = self._producer
         produce, topic = producer.produce, self.settings.topic_name
         batch = Messages.of(messages)
-        for at, (data, extras, key) in enumerate(zip(batch.data(), batch.extras, _random_keys(count), strict=True)):
+        for at, (data, extras, key) in enumerate(zip(batch.data(), batch.extras, self._random_keys, strict=False)):
             try:
                 headers = list(extras.attributes.items()) if extras and extras.attributes else None
                 produce(topic, data, (extras and extras.key) or key, on_delivery=partial(report, at), headers=headers)
@@ -164,10 +165,3 @@ class KafkaTarget(Target[KafkaTargetSettings]):
                 producer.poll(0.1)
             except KafkaException as error:  # a fatal error is raised here too; the reports still follow
                 self._connection.fatal_error = f"Kafka: {error.args[0].str()}"
-
-
-def _random_keys(count: int) -> list[bytes]:
-    """UUIDs of version 4, at a fifth of the cost of `uuid`."""
-    digits = os.urandom(16 * count).hex()
-    texts = (digits[at : at + 32] for at in range(0, len(digits), 32))
-    return [f"{x[:8]}-{x[8:12]}-4{x[13:16]}-a{x[17:20]}-{x[20:]}".encode() for x in texts]

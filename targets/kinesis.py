@@ -7,7 +7,7 @@ from typing import Any
 
 from snowbridge_py.connectors.aws.clients import DENIED, Aws
 from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
-from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
@@ -77,19 +77,13 @@ class KinesisTarget(Target[KinesisTargetSettings]):
 
     async def _check_access(self) -> None:
         name = self.settings.stream_name
-        try:
+        with ignoring(*DENIED):
             await self._stream.at_start("describe_stream", StreamName=name, Limit=1)
             return
-        except ServiceError as error:
-            if error.code not in DENIED:
-                raise
         # Snowbridge's role needs only PutRecords. A service that knows no dry run refuses this hash key.
         probe = {"Data": b"", "PartitionKey": "-", "ExplicitHashKey": str(2**128)}
-        try:
+        with ignoring("DryRunOperationException", *_REFUSED):
             await self._stream.at_start("put_records", StreamName=name, Records=[probe], DryRun=True)
-        except ServiceError as error:
-            if error.code not in ("DryRunOperationException", *_REFUSED):
-                raise
 
     def _prepare(self, message: Message) -> RequestEntry[_Record] | Failure | Oversized:
         key = text_key(message, _KEY_CHARACTERS, self.role) or str(uuid.uuid4())

@@ -5,7 +5,7 @@ from typing import Any
 
 from snowbridge_py.connectors.aws.clients import DENIED, Aws
 from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
-from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
@@ -64,15 +64,12 @@ class SqsTarget(Target[SqsTargetSettings]):
 
     async def _queue_limit(self) -> int:
         name = "MaximumMessageSize"
-        try:
+        with ignoring(*DENIED):
             answer = await self._queue.at_start("get_queue_attributes", QueueUrl=self._url, AttributeNames=[name])
-        except ServiceError as error:
-            if error.code not in DENIED:
-                raise
-            # Snowbridge's role need not allow it. A refused failure record stops the daemon, so those assume less.
-            cautious = self.role == "failure target" and self.settings.batching.max_message_bytes is None
-            return _OLDER_QUEUE_BYTES if cautious else MIB
-        return int(answer.get("Attributes", {}).get(name, MIB))
+            return int(answer.get("Attributes", {}).get(name, MIB))
+        # Snowbridge's role need not allow that call. A refused failure record stops the daemon, so those assume less.
+        cautious = self.role == "failure target" and self.settings.batching.max_message_bytes is None
+        return _OLDER_QUEUE_BYTES if cautious else MIB
 
     def _prepare(self, message: Message) -> RequestEntry[_Fields] | Failure | Oversized:
         body = message.data.decode(errors="surrogateescape")

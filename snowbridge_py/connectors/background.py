@@ -6,7 +6,7 @@ from typing import Any
 
 
 class Background:
-    """Owns the tasks. The first error in any of them reaches the engine through `raise_error`."""
+    """Owns the tasks. The first error in any of them reaches the engine when `read` calls `until_or_raise`."""
 
     def __init__(self) -> None:
         self.error: BaseException | None = None
@@ -28,7 +28,8 @@ class Background:
             self._changed.clear()
             await self._changed.wait()
 
-    def raise_error(self) -> None:
+    async def until_or_raise(self, condition: Callable[[], object]) -> None:
+        await self.until(lambda: self.error or condition())
         if self.error:
             raise self.error
 

@@ -1,10 +1,10 @@
 """Errors of cloud services, and waiting for them to pass."""
 
 import asyncio
-import itertools
+import contextlib
 import random
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from typing import TypeVar
 
 from snowbridge_py.plugin import Failure, FatalError, Retry
@@ -36,35 +36,47 @@ class ServiceError(FatalError):
         return Retry(self.as_failure())
 
 
-async def persist(call: Callable[[], Awaitable[T]], attempts: int | None = None) -> T:
-    """Repeat the call for as long as it raises a ServiceError that may pass."""
-    for attempt in itertools.count(1):
+@contextlib.contextmanager
+def ignoring(*codes: str) -> Iterator[None]:
+    """Suppresses a ServiceError that has one of these codes."""
+    try:
+        yield
+    except ServiceError as error:
+        if error.code not in codes:
+            raise
+
+
+async def persist(call: Callable[[], Awaitable[T]], most_attempts: int | None = None) -> T:
+    """Repeats the call for as long as it raises a ServiceError that may pass."""
+    attempt = 0
+    while True:
         try:
             return await call()
         except ServiceError as error:
-            if not error.may_pass or attempt == attempts:
-                raise
-            await back_off(error, attempt)
-    raise AssertionError
+            attempt += 1
+            await back_off(error, attempt, most_attempts)
 
 
-def persist_blocking(call: Callable[[], T], attempts: int | None = None) -> T:
-    """The same, in a thread."""
-    for attempt in itertools.count(1):
+def persist_blocking(call: Callable[[], T], most_attempts: int | None = None) -> T:
+    """Does what `persist` does, for a caller in a thread."""
+    attempt = 0
+    while True:
         try:
             return call()
         except ServiceError as error:
-            if not error.may_pass or attempt == attempts:
-                raise
-            time.sleep(_wait_after_telling(error, attempt))
-    raise AssertionError
+            attempt += 1
+            time.sleep(_announce_retry(error, attempt, most_attempts))
 
 
-async def back_off(error: ServiceError, attempt: int) -> None:
-    await asyncio.sleep(_wait_after_telling(error, attempt))
+async def back_off(error: ServiceError, attempt: int, most_attempts: int | None = None) -> None:
+    """Waits for the next attempt, or raises the error if none is due."""
+    await asyncio.sleep(_announce_retry(error, attempt, most_attempts))
 
 
-def _wait_after_telling(error: ServiceError, attempt: int) -> float:
+def _announce_retry(error: ServiceError, attempt: int, most_attempts: int | None) -> float:
+    """Returns the seconds to wait, or raises the error if no further attempt is due."""
+    if not error.may_pass or attempt == most_attempts:
+        raise error
     _warnings.warn(f"Retrying: {error}")
     if attempt >= ATTEMPTS_AT_START:
         outage.note(str(error))

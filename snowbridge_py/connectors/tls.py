@@ -41,15 +41,23 @@ class TlsSettings(Settings):
             context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
         if bool(self.cert_file) != bool(self.key_file):
             raise ConfigError("cert_file and key_file go together", "cert_file" if self.cert_file else "key_file")
-        name = "ca_file"
-        try:
-            if self.ca_file:
+        if self.ca_file:
+            try:
                 context.load_verify_locations(self.ca_file)
-            name = "cert_file"
-            if self.cert_file:
-                context.load_cert_chain(self.cert_file, self.key_file, password=lambda: "")  # never prompt
-        except OSError as error:
-            what = "ca_file" if name == "ca_file" else "cert_file with key_file"
-            reason = f"not usable PEM ({error.reason or 'no details'})" if isinstance(error, ssl.SSLError) else None
-            raise ConfigError(f"cannot load {what}: {reason or error.strerror}", name) from None
+            except OSError as error:
+                raise ConfigError(f"cannot load ca_file: {_reason(error)}", "ca_file") from None
+        if self.cert_file:
+            load_key_pair(context, self.cert_file, self.key_file)
         return context
+
+
+def load_key_pair(context: ssl.SSLContext, cert_file: str, key_file: str) -> None:
+    """Raises ConfigError. OpenSSL gets an empty password, because it would prompt for an encrypted key's."""
+    try:
+        context.load_cert_chain(cert_file, key_file, password=lambda: "")
+    except OSError as error:
+        raise ConfigError(f"cannot load cert_file with key_file: {_reason(error)}", "cert_file") from None
+
+
+def _reason(error: OSError) -> str | None:
+    return f"not usable PEM ({error.reason or 'no details'})" if isinstance(error, ssl.SSLError) else error.strerror

@@ -13,8 +13,8 @@ from typing import NamedTuple
 import msgspec
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist_blocking
-from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject, is_missing
+from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ignoring, persist_blocking
+from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.digest_set import DigestSet
 
@@ -94,12 +94,9 @@ class BackfillCheckpoint:
         return f"{self._folder}/{'state.json' if done_file is None else f'done-{done_file:06}'}"
 
     def _load(self) -> None:
-        try:
+        found: dict[str, StoredObject] = {}
+        with ignoring(MISSING):
             found = {one.key: one for one in self._store.objects(self._folder)}
-        except ServiceError as error:
-            if is_missing(error):
-                return
-            raise
         if self._key() not in found:
             return
         name, url = self._store.name_of(self._folder), self._state.url

@@ -61,7 +61,8 @@ class CollectorSource(ListeningSource[CollectorSettings]):
             return False
         if (visitor := Visitor(self._visitors, plain)).opted_out:
             return False
-        self._fill(request := IncomingRequest(self), plain, visitor)
+        request = IncomingRequest()
+        self._fill(request, plain, visitor)
         origin, (own_lines, body) = _origin(plain.values.get(b"origin", b"").decode()), _PLAIN_ANSWERS[plain.method]
         usual_lines = self._usual_lines(origin)
         lines = usual_lines + own_lines + header_lines(visitor.cookies(origin))

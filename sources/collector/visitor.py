@@ -1,12 +1,11 @@
 """Who made a request: the address, the cookie, anonymous tracking and opting out."""
 
-import os
 import re
-from collections.abc import Iterator
 from itertools import filterfalse
 
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.connectors.http.plain_requests import PlainRequest
+from snowbridge_py.connectors.random_ids import random_uuids
 from snowbridge_py.snowplow.requests import (
     ANONYMOUS_HEADER,
     UUID,
@@ -35,19 +34,18 @@ class Visitors:
         self.opt_out = compile_pattern(settings.opt_out_cookie.value.pattern if settings.opt_out_cookie else "")
         self.chooses_address = bool(settings.client_ip_header) or settings.trusted_proxies is not None
         self.ip_header = settings.client_ip_header.lower().encode()
-        self.new_ids = _random_uuids()
+        self.new_ids = random_uuids()
         self.cookie_attributes = memoized(256)(self._cookie_attributes)
-        self.cookie_names = [(cookie.name, "; HttpOnly" * cookie.http_only)] + [(cookie.client_name, "")] * bool(
-            cookie.client_name
-        )
+        self.cookie_names = [(cookie.name, "; HttpOnly" if cookie.http_only else "")]
+        if cookie.client_name:
+            self.cookie_names.append((cookie.client_name, ""))
 
     def _cookie_attributes(self, origin: str) -> str:
         cookie, host = self.settings.cookie, re.sub(r"^\w+://|:\d+$", "", origin.lower())
         fitting = (domain for domain in cookie.domains if f".{host}".endswith(f".{domain.lower().lstrip('.')}"))
         domain = next(fitting, cookie.fallback_domain)
-        return (
-            f"; Domain={domain}" * bool(domain) + f"; Path=/; SameSite={cookie.same_site}" + "; Secure" * cookie.secure
-        )
+        attributes = f"; Path=/; SameSite={cookie.same_site}" + ("; Secure" if cookie.secure else "")
+        return f"; Domain={domain}{attributes}" if domain else attributes
 
 
 class Visitor:
@@ -55,9 +53,8 @@ class Visitor:
         """The request's values have those of a repeated header joined."""
         self._visitors, self._settings, self._request = visitors, visitors.settings, request
         values, cookie, opt_out = request.values, self._settings.cookie, self._settings.opt_out_cookie
-        cookies = (
-            dict(reversed(cookie_pairs(values[b"cookie"].decode(errors="replace")))) if b"cookie" in values else {}
-        )
+        header = values.get(b"cookie")
+        cookies = dict(reversed(cookie_pairs(header.decode(errors="replace")))) if header else {}
         self._anonymous = _ANONYMOUS in values
         self._has_cookie = cookie.name in cookies
         self.opted_out = bool(
@@ -110,11 +107,3 @@ class Visitor:
 
 def _plain_cookies(header: bytes) -> bytes:
     return b";".join([pair for pair in header.replace(b" ", b"").split(b";") if not _ODD_COOKIE.search(pair)])
-
-
-def _random_uuids() -> Iterator[str]:
-    """`uuid4` makes a system call for each, and takes a tenth of a request's time."""
-    while True:
-        for digits in os.urandom(16 * 256).hex(" ", 16).split():
-            variant = "89ab"[int(digits[16], 16) % 4]
-            yield f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-{variant}{digits[17:20]}-{digits[20:]}"

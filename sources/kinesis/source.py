@@ -60,8 +60,7 @@ class KinesisSource(Source[KinesisSourceSettings]):
         self._background.start(self._take_part(await self._join()))
 
     async def read(self) -> Batch:
-        await self._background.until(lambda: self._offered or self._background.error)
-        self._background.raise_error()
+        await self._background.until_or_raise(lambda: self._offered)
         messages: list[Message] = []
         size = 0
         while self._offered and size < MIB:

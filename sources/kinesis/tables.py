@@ -1,15 +1,14 @@
 """The three DynamoDB tables, as such: finding or making them, and reading and writing rows."""
 
 import asyncio
-import contextlib
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from email.utils import formatdate
 from typing import Any
 
 from snowbridge_py.connectors.aws.clients import DENIED, MISSING, Aws, Resource
-from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.plugin import FatalError
 
 Value = str | int | list[str]
@@ -43,6 +42,8 @@ class Table:
 
     def __init__(self, resource: Resource, name: str, key: str) -> None:
         self._resource, self.name, self.key = resource, name, key
+        self._schema = [{"AttributeName": key, "KeyType": "HASH"}]
+        self._attribute = {"AttributeName": key, "AttributeType": "S"}
 
     async def get(self, key: str) -> Row:
         return _row((await self._call("get_item", Key=self._key(key), ConsistentRead=True)).get("Item", {}))
@@ -90,31 +91,25 @@ class Table:
             if error.code in DENIED and self.key == _KEYS["metadata"]:
                 return "ACTIVE"
             raise
-        if table["KeySchema"] != self._schema() or self._attribute() not in table["AttributeDefinitions"]:
+        if table["KeySchema"] != self._schema or self._attribute not in table["AttributeDefinitions"]:
             raise FatalError(f'{self._resource.name} needs the string hash key "{self.key}", and no range key')
         return str(table["TableStatus"])
 
     async def create(self) -> None:
-        with _unless("ResourceInUseException"):  # another replica was quicker
+        with ignoring("ResourceInUseException"):  # Another replica may have been quicker.
             await self._resource.at_start(
                 "create_table",
                 TableName=self.name,
-                KeySchema=self._schema(),
-                AttributeDefinitions=[self._attribute()],
+                KeySchema=self._schema,
+                AttributeDefinitions=[self._attribute],
                 BillingMode="PAY_PER_REQUEST",
             )
-
-    def _schema(self) -> list[dict[str, str]]:
-        return [{"AttributeName": self.key, "KeyType": "HASH"}]
-
-    def _attribute(self) -> dict[str, str]:
-        return {"AttributeName": self.key, "AttributeType": "S"}
 
     def _key(self, key: str) -> Row:
         return _item({self.key: key})
 
     async def _call(self, operation: str, **parameters: Any) -> Any:
-        with _unless("ConditionalCheckFailedException"):
+        with ignoring("ConditionalCheckFailedException"):
             return await self._resource.call(operation, TableName=self.name, **parameters)
         raise ConditionFailedError
 
@@ -146,15 +141,6 @@ async def open_tables(aws: Aws, app_name: str, *, create: bool) -> Tables:
         if status not in _USABLE:
             raise FatalError(f'the DynamoDB table "{table.name}" is {status or "still missing"}')
     return Tables(*tables)
-
-
-@contextlib.contextmanager
-def _unless(code: str) -> Iterator[None]:
-    try:
-        yield
-    except ServiceError as error:
-        if error.code != code:
-            raise
 
 
 def _guard(condition: Condition | None) -> dict[str, Any]:

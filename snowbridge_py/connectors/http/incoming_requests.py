@@ -1,6 +1,7 @@
 """For sources that are HTTP servers: a request is answered only after its messages are acknowledged."""
 
 import asyncio
+import contextlib
 import gzip
 import io
 import math
@@ -8,9 +9,9 @@ import re
 import time
 import zlib
 from abc import abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
@@ -34,21 +35,14 @@ SettingsT = TypeVar("SettingsT", bound=ListenerSettings)
 
 @dataclass(eq=False, slots=True)
 class IncomingRequest:
-    """The receipt of its messages. As a context, it counts its body among those that are arriving."""
+    """A request is the receipt of each of its messages."""
 
-    source: "ListeningSource[Any]"
     messages: list[Message] = field(default_factory=list)
     oversized: list[tuple[Message, Oversized]] = field(default_factory=list)
     body_bytes: int = 0
     unacknowledged: int = 0
     deadline: float = 0
     on_end: Callable[[bool], object] | None = None
-
-    def __enter__(self) -> "IncomingRequest":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.source.arriving_bytes -= self.body_bytes
 
 
 class ListeningSource(PushSource[SettingsT]):
@@ -68,7 +62,7 @@ class ListeningSource(PushSource[SettingsT]):
         self._awaiting_acks: set[IncomingRequest] = set()
         self._arriving: dict[IncomingRequest, asyncio.Timeout] = {}
         self._arrived = asyncio.Event()
-        self.arriving_bytes = self._unread_messages = self._unread_bytes = 0
+        self._arriving_bytes = self._unread_messages = self._unread_bytes = 0
         self.is_leaving = self._is_stopping = False
         self._warnings = RareWarnings()
         self._loop = asyncio.get_running_loop()
@@ -81,12 +75,8 @@ class ListeningSource(PushSource[SettingsT]):
             line_bytes=settings.max_request_line_bytes,
             header_bytes=settings.max_header_bytes,
         )
-        self._listener = Listener(
-            self._answer_or_redirect,
-            "source",
-            limits,
-            None if self.other_pages or (tls and tls.redirect) else self.short_cut,
-        )
+        short_cut = None if self.other_pages or (tls and tls.redirect) else self.short_cut
+        self._listener = Listener(self._answer_or_redirect, "source", limits, short_cut)
         if not tls or tls.url:
             await self._listener.start(settings.url)
         if tls:
@@ -130,9 +120,15 @@ class ListeningSource(PushSource[SettingsT]):
         """Requests that wait to be read count too, or a stalled chain would let them pile up."""
         return self.flow.has_room(self._unread_messages, self._unread_bytes)
 
-    def taking(self) -> IncomingRequest:
+    @contextlib.contextmanager
+    def taking(self) -> Iterator[IncomingRequest]:
+        """Inside this context, the request's body counts among those that are arriving."""
         self._need_room()
-        return IncomingRequest(self)
+        request = IncomingRequest()
+        try:
+            yield request
+        finally:
+            self._arriving_bytes -= request.body_bytes
 
     async def read_body(self, http: web.BaseRequest, request: IncomingRequest, limit: int) -> bytes:
         encoding = http.headers.get("Content-Encoding", "").lower()  # some senders write their character set there
@@ -163,7 +159,8 @@ class ListeningSource(PushSource[SettingsT]):
         request.deadline = time.monotonic() + self._seconds(self.settings.ack_timeout_ms, request.body_bytes)
         self._unread_messages += request.unacknowledged
         self._unread_bytes += sum([len(message.data) for message in request.messages])
-        self._unread_bytes += sum([len(message.data) for message, _ in request.oversized]) if request.oversized else 0
+        for message, _ in request.oversized:
+            self._unread_bytes += len(message.data)
         self._unread.append(request)
         self._arrived.set()
         self._awaiting_acks.add(request)
@@ -221,20 +218,21 @@ class ListeningSource(PushSource[SettingsT]):
         return body.getvalue()
 
     def _seconds(self, usual_ms: int, body_bytes: int) -> float:
-        return max(usual_ms, self.settings.large_body_timeout_ms * (body_bytes > _LARGE_BODY_BYTES)) / 1000
+        least_ms = self.settings.large_body_timeout_ms if body_bytes > _LARGE_BODY_BYTES else 0
+        return max(usual_ms, least_ms) / 1000
 
     def _hold(self, request: IncomingRequest, size: int, limit: int) -> None:
         """The largest gives way, so that a few stalled uploads cannot shut the others out."""
-        self.arriving_bytes += size - request.body_bytes
+        self._arriving_bytes += size - request.body_bytes
         request.body_bytes = size
         self._check_size(size, limit)
-        if self.arriving_bytes > max(_MAX_BUFFERED_BYTES, limit + _LARGE_BODY_BYTES):
+        if self._arriving_bytes > max(_MAX_BUFFERED_BYTES, limit + _LARGE_BODY_BYTES):
             largest = max(self._arriving, key=lambda one: one.body_bytes, default=request)
             if largest.body_bytes <= size:
                 raise _unavailable("too many bodies are arriving")
             if not (timeout := self._arriving.pop(largest)).expired():
                 timeout.reschedule(self._loop.time())
-            self.arriving_bytes, largest.body_bytes = self.arriving_bytes - largest.body_bytes, 0
+            self._arriving_bytes, largest.body_bytes = self._arriving_bytes - largest.body_bytes, 0
 
     def _check_size(self, size: int, limit: int) -> None:
         if size > limit:

@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import Iterable
 
+from snowbridge_py.connectors.tls import load_key_pair
 from snowbridge_py.plugin import Address, ConfigError, Settings, option
 from snowbridge_py.support.inputs import depends_on
 
@@ -22,13 +23,12 @@ class ServerTls(Settings):
         depends_on(self.key_file)
         try:
             self.context()
-        except OSError as error:
-            reason = "not usable PEM" if isinstance(error, ssl.SSLError) else error.strerror
-            yield ConfigError(f"cannot load cert_file with key_file: {reason}", "cert_file")
+        except ConfigError as error:
+            yield error
 
     def context(self) -> ssl.SSLContext:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        context.load_cert_chain(self.cert_file, self.key_file, password=lambda: "")  # never prompt
+        load_key_pair(context, self.cert_file, self.key_file)
         return context
 
 

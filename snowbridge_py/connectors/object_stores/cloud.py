@@ -11,11 +11,11 @@ from obstore import exceptions
 from obstore.store import AzureStore, GCSStore, S3Store
 
 from snowbridge_py.connectors.aws.settings import AwsSettings
-from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject, is_missing
+from snowbridge_py.connectors.errors import ServiceError, ignoring
+from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
 from snowbridge_py.plugin import FatalError, HttpUrl
 
-_DENIED = "AccessDenied"
+_DENIED = ("AccessDenied", "AuthorizationPermissionMismatch")
 # obstore asks again five minutes before this time, and botocore renews ten minutes before the real one.
 _CREDENTIALS_LAST = timedelta(minutes=6)
 # The timeout covers a whole request. The engine retries, and says so in the log.
@@ -66,12 +66,8 @@ class CloudStore(ObjectStore):
 
     def prepare_for_writing(self) -> None:
         """A writer need not be allowed to list."""
-        try:
-            with self._explained():
-                next(iter(self._bucket.list(self._prefix + "no-such-folder")), None)
-        except ServiceError as error:
-            if is_missing(error) or error.code not in (_DENIED, "AuthorizationPermissionMismatch"):
-                raise
+        with ignoring(*_DENIED), self._explained():
+            next(iter(self._bucket.list(self._prefix + "no-such-folder")), None)
 
     def _described(self, found: Any) -> StoredObject:
         key = found["path"][len(self._prefix) :]
@@ -79,27 +75,29 @@ class CloudStore(ObjectStore):
 
     @contextlib.contextmanager
     def _explained(self, key: str = "") -> Iterator[None]:
-        """obstore's own texts run over many lines, and hold the URL and the response."""
         try:
             yield
         except (exceptions.BaseError, OSError, ValueError) as error:
-            text, name = str(error), self.name_of(key)
-            code = found[1] if (found := _SERVICES_CODE.search(text)) else type(error).__name__
-            status = int(found[1]) if (found := _STATUS.search(text)) else 0
-            if isinstance(error, FileNotFoundError) or status == 404:
-                raise ServiceError(f"{name} does not exist", MISSING) from None
-            if isinstance(error, exceptions.PreconditionError):
-                raise ServiceError(f"{name} was replaced while it was read", code) from None
-            if isinstance(error, exceptions.InvalidPathError | ValueError):
-                raise ServiceError(
-                    f"{name} holds a key with // or a control character, so it cannot be listed", code
-                ) from None
-            if lasting := next((advice for sign, advice in _LASTING.items() if sign in text), None):
-                raise ServiceError(f"{name} {lasting}", code) from None
-            if 300 <= status < 500 and status not in (408, 429) and code != "RequestTimeout":
-                raise ServiceError(f"{name} refuses the request (status {status}, {code})", code) from None
-            problem = f"answered with status {status}" if status else "cannot be reached, or gave no credentials"
-            raise ServiceError(f"{name} {problem}", code, may_pass=True) from None
+            raise _service_error(error, self.name_of(key)) from None
+
+
+def _service_error(error: Exception, name: str) -> ServiceError:
+    """obstore's own texts run over many lines, and hold the URL and the response."""
+    text = str(error)
+    code = found[1] if (found := _SERVICES_CODE.search(text)) else type(error).__name__
+    status = int(found[1]) if (found := _STATUS.search(text)) else 0
+    if isinstance(error, FileNotFoundError) or status == 404:
+        return ServiceError(f"{name} does not exist", MISSING)
+    if isinstance(error, exceptions.PreconditionError):
+        return ServiceError(f"{name} was replaced while it was read", code)
+    if isinstance(error, exceptions.InvalidPathError | ValueError):
+        return ServiceError(f"{name} holds a key with // or a control character, so it cannot be listed", code)
+    if lasting := next((advice for sign, advice in _LASTING.items() if sign in text), None):
+        return ServiceError(f"{name} {lasting}", code)
+    if 300 <= status < 500 and status not in (408, 429) and code != "RequestTimeout":
+        return ServiceError(f"{name} refuses the request (status {status}, {code})", code)
+    problem = f"answered with status {status}" if status else "cannot be reached, or gave no credentials"
+    return ServiceError(f"{name} {problem}", code, may_pass=True)
 
 
 def _options(endpoint: str | None) -> dict[str, Any]:

@@ -4,8 +4,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from snowbridge_py.connectors.errors import ServiceError
-
 MISSING = "NotFound"
 
 
@@ -40,7 +38,3 @@ class ObjectStore(ABC):
 
     def name_of(self, key: str) -> str:
         return f"{self.url}/{key}" if key else self.url
-
-
-def is_missing(error: ServiceError) -> bool:
-    return error.code == MISSING

@@ -80,8 +80,7 @@ class LeasedSource(Source[SettingsT]):
         self.background.notify()
 
     async def read(self) -> Batch:
-        await self.background.until(lambda: self._unread or self.background.error)
-        self.background.raise_error()
+        await self.background.until_or_raise(lambda: self._unread)
         batch, self._unread = Batch(self._unread), []
         return batch
 
@@ -150,11 +149,9 @@ class LeasedSource(Source[SettingsT]):
                 async with asyncio.timeout(self._lease_seconds / 3), self._lease_calls:
                     handles = [lease.handle for lease in part if not seconds or lease in self.held]
                     refused = set(await self.set_lease(handles, seconds) if handles else ())
-                # One that was acknowledged meanwhile may be gone already.
-                cause, failed = (
-                    "it was refused",
-                    [one for one in part if one.handle in refused and not one.acknowledged],
-                )
+                # A message that was acknowledged during the call may be gone already.
+                failed = [lease for lease in part if lease.handle in refused and not lease.acknowledged]
+                cause = "it was refused"
             except (ServiceError, TimeoutError) as error:
                 cause, failed = str(error) or "the call took too long", part
             for lease in failed:
@@ -177,8 +174,6 @@ class LeasedSource(Source[SettingsT]):
                     if handles := await self.delete(handles):
                         raise ServiceError("some acknowledgements failed", "", may_pass=True)
                 except ServiceError as error:
-                    if not error.may_pass:
-                        raise
                     await back_off(error, attempt)
             self._undeleted -= len(leases)
             self._let_go(leases)
