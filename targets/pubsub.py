@@ -21,7 +21,7 @@ from snowbridge_py.plugin import (
 )
 
 # isort: split
-# After clients.pubsub, which quietens gRPC.
+# These imports must follow `connectors.pubsub`, which quietens gRPC.
 from google.pubsub_v1 import PublisherAsyncClient, PublishRequest, PubsubMessage
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcAsyncIOTransport
 

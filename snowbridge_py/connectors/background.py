@@ -1,4 +1,4 @@
-"""For sources that fetch in tasks of their own."""
+"""The tasks of a source that fetches in the background."""
 
 import asyncio
 from collections.abc import Callable, Coroutine
@@ -20,7 +20,7 @@ class Background:
         return task
 
     def notify(self) -> None:
-        """Something has changed for which a task may be waiting."""
+        """Makes each task that waits in `until` test its condition again."""
         self._changed.set()
 
     async def until(self, condition: Callable[[], object]) -> None:

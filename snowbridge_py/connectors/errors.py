@@ -14,7 +14,7 @@ from snowbridge_py.support.waits import wait_after
 
 T = TypeVar("T")
 
-# An error that lasts longer than these, about 6 s, is more likely a wrong address than an outage.
+# These attempts take about 6 s. At the start, an error that lasts longer is more likely a wrong address.
 ATTEMPTS_AT_START = 6
 
 _FIRST_WAIT_SECONDS = 0.2
@@ -23,7 +23,7 @@ _warnings = RareWarnings()
 
 
 class ServiceError(FatalError):
-    """The text names the resource. What the service said may quote a message, so it is kept apart in `detail`."""
+    """The text names the resource. The service's own words may quote a message, so they stay apart in `detail`."""
 
     def __init__(self, text: str, code: str, detail: str = "", *, may_pass: bool = False) -> None:
         super().__init__(text)

@@ -1,4 +1,4 @@
-"""Snowplow's packed record. Compressed in it are the bytes `01 01`, and then payloads, each after its length."""
+"""Snowplow's packed record, which compresses the bytes `01 01` and then each payload after its length."""
 
 import gzip
 import io
@@ -15,7 +15,7 @@ _GZIP, _ZSTD, _VERSION = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x01\x01"
 
 
 class TooMuchError(Exception):
-    """The whole message is refused."""
+    """A record is over a limit, so none of its payloads is taken."""
 
     def __init__(self, expectation: str, limit: int, size: int) -> None:
         self.expectation, self.limit, self.size = expectation, limit, size
@@ -24,8 +24,8 @@ class TooMuchError(Exception):
 @dataclass
 class Unpacked:
     payloads: list[bytes] = field(default_factory=list)
-    problem: str | None = None  # what ended it early
-    is_framed: bool = True  # else it is somebody's own compressed data
+    problem: str | None = None  # The payloads before a problem are still good.
+    is_framed: bool = True  # A record without Snowplow's framing is the sender's own compressed data.
 
 
 def unpack(record: bytes, *, any_payload_version: bool = False) -> Unpacked:
@@ -35,17 +35,15 @@ def unpack(record: bytes, *, any_payload_version: bool = False) -> Unpacked:
     data, problem = _decompress(record)
     is_usual = data.startswith(_VERSION)
     if not (is_usual or (any_payload_version and data[:1] == _VERSION[:1] and len(data) > len(_VERSION))):
-        return Unpacked(
-            [], problem or "the batch is of an unknown version", is_framed=bool(problem) and _VERSION.startswith(data)
-        )
+        is_framed = bool(problem) and _VERSION.startswith(data)
+        return Unpacked([], problem or "the batch is of an unknown version", is_framed)
     payloads: list[bytes] = []
     at = len(_VERSION)
     while at < len(data):
         start, at = at + 4, at + 4 + int.from_bytes(data[at : at + 4])
         if at > len(data):
-            return Unpacked(
-                payloads, problem or "a length in the batch points past its end", is_usual or bool(payloads)
-            )
+            is_framed = is_usual or bool(payloads)
+            return Unpacked(payloads, problem or "a length in the batch points past its end", is_framed)
         payloads.append(bytes(data[start:at]))
         if len(payloads) > MAX_PAYLOADS:
             raise TooMuchError(f"A batch may hold {MAX_PAYLOADS} payloads", MAX_BATCH_BYTES, len(data))
@@ -53,7 +51,7 @@ def unpack(record: bytes, *, any_payload_version: bool = False) -> Unpacked:
 
 
 def _decompress(record: bytes) -> tuple[bytearray, str | None]:
-    """As much as can be read."""
+    """Returns as much as can be read, and the problem if the stream is broken."""
     data, file = bytearray(), io.BytesIO(record)
     try:
         with gzip.GzipFile(fileobj=file) if record.startswith(_GZIP) else zstd.ZstdFile(file) as stream:

@@ -7,7 +7,7 @@ import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator
 from typing import Any
 
-# gRPC writes its own lines to stderr, and reads these when it is imported.
+# gRPC would write its own lines to stderr, and it reads these variables only when it is imported.
 os.environ.setdefault("GRPC_VERBOSITY", "NONE")
 os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
 
@@ -21,7 +21,7 @@ from google.pubsub_v1.services.publisher.transports import PublisherGrpcAsyncIOT
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
 from snowbridge_py.plugin import ConfigError, FatalError, Settings, option
 
-# We retry, and say so in the log.
+# The client must not retry, because our own retries are logged.
 CALL_OPTIONS: dict[str, Any] = {"retry": None, "timeout": 15}
 
 _PROBLEMS = {
@@ -36,8 +36,8 @@ _CHANNEL_OPTIONS = {
     "grpc.max_receive_message_length": -1,
     "grpc.max_metadata_size": 4 * 1024 * 1024,
     "grpc.keepalive_time_ms": 30_000,
-    "grpc.max_reconnect_backoff_ms": 2000,  # by default, calls fail for up to 2 minutes after an outage
-    "grpc.use_local_subchannel_pool": 1,  # or all channels share one connection
+    "grpc.max_reconnect_backoff_ms": 2000,  # By default, calls fail for up to 2 minutes after an outage.
+    "grpc.use_local_subchannel_pool": 1,  # Without a pool each, all channels would share one connection.
 }
 
 
@@ -55,7 +55,7 @@ async def open_channels(name: str, count: int = 1, credentials_path: str = "") -
     if emulator := os.environ.get("PUBSUB_EMULATOR_HOST"):
         return [grpc.aio.insecure_channel(emulator, options) for _ in range(count)]
     credentials = await asyncio.to_thread(_credentials, name, credentials_path)
-    create = PublisherGrpcAsyncIOTransport.create_channel  # the subscriber has the same host and scopes
+    create = PublisherGrpcAsyncIOTransport.create_channel  # The subscriber has the same host and scopes.
     return [create(credentials=credentials, options=options) for _ in range(count)]
 
 
@@ -94,7 +94,7 @@ async def check_access(client: Any, get: Callable[..., Awaitable[Any]], path: st
             try:
                 request = {"resource": path, "permissions": [permission]}
                 granted = (await client.test_iam_permissions(request, **CALL_OPTIONS)).permissions
-            except exceptions.MethodNotImplemented:  # an emulator
+            except exceptions.MethodNotImplemented:  # An emulator has no permissions.
                 return
         if permission not in granted:
             raise FatalError(f"{name} denies access: the account lacks {permission}")

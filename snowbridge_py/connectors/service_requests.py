@@ -1,4 +1,4 @@
-"""For targets whose service limits the size of a request."""
+"""Splits a target's batch into requests, for a service that limits a request's size."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from typing import Generic, NamedTuple, TypeVar
@@ -20,7 +20,7 @@ class RequestEntry(NamedTuple, Generic[T]):
 async def send_in_requests(
     prepared: Sequence[RequestEntry[T] | Failure | Oversized], request_bytes: int, send: _Send[T]
 ) -> list[WriteOutcome]:
-    """One outcome for each of `prepared`. `send` makes one request, and may raise ServiceError."""
+    """Returns an outcome for each of `prepared`. `send` makes one request, and may raise ServiceError."""
     requests: list[list[T]] = []
     room = -1
     for entry in prepared:
@@ -42,7 +42,7 @@ async def _outcomes(request: list[T], send: _Send[T]) -> Sequence[WriteOutcome]:
 
 
 def text_key(message: Message, longest: int, role: Role) -> str | Failure | None:
-    """The key that was set, if any, for a service whose keys are text."""
+    """Returns the message's key, if it has one, for a service whose keys are text."""
     key = message.key
     if not key or (len(key) <= longest and key.encode(errors="replace").decode() == key):
         return key or None

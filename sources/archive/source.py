@@ -81,7 +81,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
             if settings.is_ours(stored) and not (checkpoint and checkpoint.was_done(id_of(stored))):
                 yield stored
         if is_empty:
-            dates = " and the dates" * bool(settings.from_date or settings.to_date)
+            dates = " and the dates" if settings.from_date or settings.to_date else ""
             raise FatalError(f"no object in {settings.url} matches {settings.glob}{dates}")
 
     def _find_total(self) -> None:

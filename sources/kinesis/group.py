@@ -20,7 +20,7 @@ def ago(seconds: float) -> int:
 
 class Replicas:
     def __init__(self, settings: KinesisSourceSettings, tables: Tables, stream: Stream) -> None:
-        self.client_id = (settings.client_name or str(uuid.uuid4())) + f"-{share.index}" * bool(share.index)
+        self.client_id = (settings.client_name or str(uuid.uuid4())) + (f"-{share.index}" if share.index else "")
         self.is_first = False
         self._settings, self._tables, self._stream = settings, tables, stream
 

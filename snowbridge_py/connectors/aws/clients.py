@@ -22,12 +22,12 @@ MISSING = ("ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueSer
 
 _CALL_SECONDS = 15
 _BAD_CREDENTIALS = re.compile("UnrecognizedClient|InvalidClientTokenId|Signature|InvalidSecurity|ExpiredToken")
-# botocore's own lists, the throttling of KMS, and SQS's limit of messages in flight.
+# This pattern covers botocore's own lists, the throttling of KMS, and SQS's limit of messages in flight.
 _MAY_PASS = re.compile("Throttl|Exceeded|TooManyRequests|OverLimit|RequestTimeout|InProgress")
 _NETWORK = (exceptions.ConnectionError, exceptions.HTTPClientError, aiohttp.ClientError, OSError)
 _CONFIG = AioConfig(
-    retries={"mode": "standard", "total_max_attempts": 1},  # we retry, and say so in the log
-    parameter_validation=False,  # it walks every record
+    retries={"mode": "standard", "total_max_attempts": 1},  # Our own retries are logged.
+    parameter_validation=False,  # Validation would walk every record.
     max_pool_connections=100,
 )
 
@@ -62,13 +62,13 @@ class Aws:
         self._clients = contextlib.AsyncExitStack()
 
     async def resource(self, service: str, name: str) -> Resource:
-        """`name` is for messages: `the SQS queue "events"`."""
+        """`name` stands in error messages, as in `the SQS queue "events"`."""
         self._session = self._session or await persist(partial(self._sign_in, name), ATTEMPTS_AT_START)
         client = self._session.create_client(service, config=_CONFIG, **self._place)
         return Resource(await self._clients.enter_async_context(client), name)
 
     async def queue(self, queue_name: str) -> tuple[Resource, str]:
-        """An SQS queue and its URL."""
+        """Returns an SQS queue and its URL."""
         queue = await self.resource("sqs", f'the SQS queue "{queue_name}"')
         return queue, (await queue.at_start("get_queue_url", QueueName=queue_name))["QueueUrl"]
 

@@ -1,4 +1,4 @@
-"""The credentials of `connectors.aws`, for clients that block. obstore's own chain knows no profiles."""
+"""AWS credentials for clients that block. obstore needs them because its own chain knows no profiles."""
 
 from functools import partial
 from typing import Any
@@ -12,7 +12,7 @@ from snowbridge_py.plugin import FatalError
 
 
 class AwsCredentials:
-    """It raises ServiceError."""
+    """The constructor and `current` raise ServiceError."""
 
     def __init__(self, settings: AwsSettings, name: str) -> None:
         self._name = f"the role {settings.role_arn}, for {name}," if settings.role_arn else name
@@ -28,6 +28,6 @@ class AwsCredentials:
             self._renewing = DeferredRefreshableCredentials(fetcher.fetch_credentials, "assume-role")
 
     def current(self) -> Any:
-        """They have `access_key`, `secret_key` and `token`, and last for some minutes yet."""
+        """Returns an `access_key`, `secret_key` and `token` that last for some minutes yet."""
         with explained(self._name):
             return self._renewing.get_frozen_credentials()

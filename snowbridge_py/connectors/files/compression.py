@@ -1,4 +1,4 @@
-"""gzip, zstd and bzip2."""
+"""Opens files and pipes, and unpacks gzip, zstd and bzip2."""
 
 import bz2
 import contextlib
@@ -36,7 +36,7 @@ class OpenFile(NamedTuple):
 
 @contextlib.contextmanager
 def open_stored(path: Path) -> Iterator[io.RawIOBase]:
-    """A file or a pipe. Raises FatalError."""
+    """Opens a file or a pipe. Raises FatalError."""
     try:
         stored = io.FileIO(0, closefd=False) if path == STDIN else io.FileIO(path)
     except OSError as error:
@@ -47,7 +47,7 @@ def open_stored(path: Path) -> Iterator[io.RawIOBase]:
 
 @contextlib.contextmanager
 def unpacked(name: str, stored: io.RawIOBase, already_read: bytes = b"") -> Iterator[OpenFile]:
-    """Its first bytes say how to unpack it. Errors in reading become FatalError."""
+    """The input's first bytes say how to unpack it. Errors in reading become FatalError."""
     try:
         start = _read_start(stored, already_read)
         content = io.BufferedReader(_FromTheStart(start, stored))
@@ -60,13 +60,13 @@ def unpacked(name: str, stored: io.RawIOBase, already_read: bytes = b"") -> Iter
             raise FatalError(f"{name} is in {packing} format; convert it to lines of UTF-8, plain or in gzip or zstd")
     except EOFError:
         raise FatalError(f"{name} is truncated") from None
-    except (*DAMAGE, OSError) as error:  # bz2 raises a bare OSError
+    except (*DAMAGE, OSError) as error:  # bz2 reports damage with a bare OSError.
         reason = getattr(error, "strerror", None)
         raise FatalError(f"cannot read {name}: {reason}" if reason else f"{name} is damaged") from None
 
 
 def _read_start(file: io.RawIOBase, already_read: bytes) -> bytes:
-    """A pipe may give a signature in pieces. A short line on it must not wait for more."""
+    """A pipe may give a signature in pieces, but a short line must not wait for more input."""
     start = already_read or file.read(_FIRST_READ_BYTES) or b""
     while is_part_of_a_signature(start) and (more := file.read(_FIRST_READ_BYTES)):
         start += more

@@ -1,4 +1,4 @@
-"""For sources that read many files of lines, one after another."""
+"""The base of the sources that read many files of lines, one after another."""
 
 import asyncio
 import io
@@ -20,13 +20,13 @@ _SMALL_FILES_AT_ONCE = 64
 
 
 class FileReading:
-    """What is kept of one file while it is read. A source that keeps its position overrides this."""
+    """Follows the reading of one file. A source that keeps its position overrides the methods."""
 
     def passed_on(self, batch: Batch) -> Batch:
         return batch
 
     def end(self) -> None:
-        """It has been read whole."""
+        """The reading thread calls this when it has read the whole file."""
 
 
 class LineFile(NamedTuple):
@@ -41,7 +41,7 @@ class LineFilesSource(LocalSource[SettingsT]):
 
     @abstractmethod
     def files(self) -> Iterator[LineFile]:
-        """It runs in a thread. Raises FatalError."""
+        """The reading thread calls this. Raises FatalError."""
 
     def start_reading(self, total_bytes: int | None) -> None:
         self.bar = tqdm(
@@ -63,7 +63,7 @@ class LineFilesSource(LocalSource[SettingsT]):
     async def close(self) -> None:
         self.bar.close()
         if self._broken_count:
-            more = f", and {self._broken_count - 1} more files are broken" * (self._broken_count > 1)
+            more = f", and {self._broken_count - 1} more files are broken" if self._broken_count > 1 else ""
             raise FatalError(self._first_problem + more)
         if not self._has_ended:
             raise FatalError("the input files were not read to their end")
@@ -74,7 +74,7 @@ class LineFilesSource(LocalSource[SettingsT]):
         size = 0
         try:
             for file in self.files():
-                is_small = 0 < file.size < READ_BYTES // _SMALL_FILES_AT_ONCE  # a pipe has no size, and may pause
+                is_small = 0 < file.size < READ_BYTES // _SMALL_FILES_AT_ONCE  # A pipe has size 0, and may pause.
                 for batch in self._batches_of(file):
                     small.append(batch)
                     size += Messages.of(batch.messages).data_bytes

@@ -10,21 +10,21 @@ from snowbridge_py.plugin import MIB, Batch, Failure, Message, Messages, Oversiz
 from snowbridge_py.plugin.columnar import as_lines
 from snowbridge_py.support.accelerator import IS_ACCELERATED, native
 
-# With the end of the last read before it, a read still fits in a target's usual batch.
+# A read must fit in a target's usual batch together with the unfinished line of the read before.
 READ_BYTES = MIB - 32 * 1024
 MAX_LINE_BYTES = 16 * MIB
-# What a size violation shows of a longer line.
+# A failure record shows this much of a line that is too long.
 KEPT_OF_LONG_LINE = 64 * 1024
 NOT_ONE_LINE = Failure.at_target("message holds a line break, so it cannot be one line of a file")
 # A byte order mark and a CR are not part of the message.
 _MAX_RAW_LINE = MAX_LINE_BYTES + len(BOM_UTF8) + 1
-# A line that starts with one of these may be blank or have a byte order mark.
+# A line that starts with one of these bytes may be blank or have a byte order mark.
 _ODD_STARTS = frozenset(b" \t\n\r\x0b\x0c" + BOM_UTF8[:1])
 _CR = ord("\r")
 
 
 class LineSplitter:
-    """Feed it chunks of less than MAX_LINE_BYTES, and `finish` at the end of each stream."""
+    """The caller feeds chunks of less than MAX_LINE_BYTES, and calls `finish` at the end of each stream."""
 
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
@@ -42,9 +42,11 @@ class LineSplitter:
         self._hold(chunk[: start - 1])
         first, length = b"".join(self._pieces), self._length
         self._pieces, self._length = [], 0
-        self._hold(chunk[(end := chunk.rfind(b"\n") + 1) :])
+        end = chunk.rfind(b"\n") + 1
+        self._hold(chunk[end:])
         now, oversized = time.time_ns(), []
-        if (length := length - len(first) + len(bare(first))) > MAX_LINE_BYTES:
+        length -= len(first) - len(bare(first))
+        if length > MAX_LINE_BYTES:
             kept = _whole_characters(bare(first)[:KEPT_OF_LONG_LINE])
             oversized.append((Message(kept, now, now), Oversized(MAX_LINE_BYTES, length, is_cut=True)))
             first = b""
@@ -59,12 +61,12 @@ class LineSplitter:
         if piece:
             self._length += len(piece)
             self._pieces.append(piece)
-            if self._length > _MAX_RAW_LINE:  # keep the start, and the last byte in case it is a CR
+            if self._length > _MAX_RAW_LINE:  # The record needs the line's start, and the last byte may be a CR.
                 self._pieces = [b"".join(self._pieces)[: 2 * KEPT_OF_LONG_LINE], piece[-1:]]
 
 
 def batches_in(stream: io.BufferedIOBase, *, is_packed: bool) -> Iterator[Batch]:
-    """It blocks. The whole lines before a fault come before its exception."""
+    """Reading blocks. The whole lines before a fault are yielded before its exception is raised."""
     lines, chunk = LineSplitter(), bytearray()
     try:
         # Unlike read, read1 hands over what precedes a fault before it raises.
@@ -81,21 +83,21 @@ def batches_in(stream: io.BufferedIOBase, *, is_packed: bool) -> Iterator[Batch]
 
 
 def _cleaned(text: bytes) -> tuple[bytes, list[int]]:
-    """Whole lines, as `Messages` wants them. Usually they can stay as they are."""
+    """Returns the text without blank lines, marks and CRs, and each line's size. Most text needs no change."""
     if IS_ACCELERATED and (sizes := native.line_sizes(text)):
         return text, sizes
-    lines = io.BytesIO(text).readlines()  # which, unlike split, searches with memchr
+    lines = io.BytesIO(text).readlines()  # Unlike split, readlines searches with memchr.
     if _CR not in text and _ODD_STARTS.isdisjoint(map(itemgetter(0), lines)):
         return text, [len(line) - 1 for line in lines]
     return as_lines([data for line in lines if (data := bare(line[:-1])) and not data.isspace()])
 
 
 def bare(line: bytes) -> bytes:
-    # A mark can start any line, since files get concatenated.
+    # A byte order mark can start any line, since files get concatenated.
     return line.removeprefix(BOM_UTF8).removesuffix(b"\r")
 
 
 def _whole_characters(start: bytes) -> bytes:
-    """Without a character that the cut may have split, which would turn the whole payload into base64."""
+    """Drops a character that the cut may have split, since one would turn the record's payload into base64."""
     stripped = start.rstrip(bytes(range(0x80, 0xC0)))
     return stripped[:-1] if stripped[-1:] >= b"\xc0" else start

@@ -1,10 +1,10 @@
-"""What the first bytes of some input say about it."""
+"""Recognises a format by the first bytes of the input."""
 
-# Those that we cannot unpack are refused, since their bytes would pass for lines.
+# Formats that we cannot unpack are listed too, since their bytes would otherwise pass for lines.
 _SIGNATURES = {
     b"\x1f\x8b": "gzip",
     b"\x28\xb5\x2f\xfd": "zstd",
-    **{bytes([first]) + b"\x2a\x4d\x18": "zstd" for first in range(0x50, 0x60)},  # a skippable frame, as pzstd writes
+    **{bytes([first]) + b"\x2a\x4d\x18": "zstd" for first in range(0x50, 0x60)},  # pzstd starts with a skippable frame.
     **{b"BZh%d1AY&SY" % level: "bzip2" for level in range(1, 10)},
     b"\xfd7zXZ\0": "xz",
     b"PK\3\4": "zip",
@@ -19,7 +19,7 @@ _SIGNATURES = {
 
 
 def format_of(start: bytes) -> str | None:
-    """What input that starts with these bytes is, unless it is plain lines."""
+    """Returns the name of the format, or None for plain lines."""
     return next((name for signature, name in _SIGNATURES.items() if start.startswith(signature)), None)
 
 

@@ -1,4 +1,4 @@
-"""The event loop's HTTP client. It has the manners of Go's, on whose error texts users' response rules match."""
+"""The event loop's HTTP client. Its error texts are those of Go's client, because users' response rules match them."""
 
 import asyncio
 import base64
@@ -29,12 +29,13 @@ _MAX_HEADER_BYTES = 64 * 1024
 _MOST_HEADERS = 1000
 _MOST_REDIRECTS = 10
 _UNNEEDED_BODY_SECONDS = 5
+_AWAITING_HEADERS = "exceeded while awaiting headers"
 _SOCKET_ERRORS = {errno.ECONNREFUSED: "connection refused", errno.ECONNRESET: "connection reset by peer"}
 
 
 @dataclass(frozen=True)
 class Response:
-    """With status 0 there was none, and the body is the client's error, which holds no secret."""
+    """Status 0 means that no response came. The body is then the client's error, which holds no secret."""
 
     status: int
     code: str
@@ -51,7 +52,7 @@ def basic_credentials(user: str, password: str) -> str:
 
 
 class _Exchange:
-    """What has arrived for one POST, which outlasts an error in the rest."""
+    """Keeps the status of one POST, so that a success outlasts an error in the rest of the response."""
 
     def __init__(self, timeout: float | None, needs_body: Container[int]) -> None:
         self.deadline = asyncio.timeout(timeout)
@@ -94,15 +95,15 @@ class HttpClient:
     async def post(
         self, url: HttpUrl, body: bytes, headers: Mapping[str, str], needs_body: Container[int] = ()
     ) -> Response:
-        """A 2xx status stands whatever follows it, unless it is one of those that mean nothing without their body."""
+        """A 2xx status stands even if the rest of the response is broken, unless the status is in `needs_body`."""
         exchange = _Exchange(self._timeout, needs_body)
         watching = on_status.set(exchange.take_status)
         try:
             async with exchange.deadline:
                 return await self._follow(_location(url.full), body, headers, exchange)
         except TimeoutError:
-            late = "or context cancellation while reading body" if exchange.reading_body else None
-            cause = f"context deadline exceeded (Client.Timeout {late or 'exceeded while awaiting headers'})"
+            phase = "or context cancellation while reading body" if exchange.reading_body else _AWAITING_HEADERS
+            cause = f"context deadline exceeded (Client.Timeout {phase})"
         except (aiohttp.ClientError, HttpProcessingError, OSError, ValueError) as error:
             cause = in_go_words(error)
         finally:
@@ -138,7 +139,7 @@ def _location(url: str) -> URL:
 
 
 def _same_origin_redirect(response: aiohttp.ClientResponse) -> URL | None:
-    """Other redirects would drop the body, or take it and our credentials elsewhere."""
+    """Any redirect but a 307 or 308 within the origin would drop the body, or take our credentials elsewhere."""
     if response.status not in (307, 308) or "Location" not in response.headers:
         return None
     here = response.url
@@ -165,7 +166,7 @@ def _retry_after(value: str) -> float:
 
 
 def in_go_words(error: Exception) -> str:
-    """Never the error's own text, which may hold the URL or a piece of the response."""
+    """Describes an error without its own text, which may hold the URL or a piece of the response."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
             return f"x509: {getattr(error.certificate_error, 'verify_message', 'bad certificate')}"

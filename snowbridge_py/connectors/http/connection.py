@@ -12,7 +12,7 @@ from snowbridge_py.connectors.http.plain_requests import ShortCut, plain_request
 from snowbridge_py.connectors.http.request_heads import HeadTooLargeError, RequestHeads
 
 _ORIGIN = re.compile(rb"\r\norigin:[ \t]*([!-~]{1,2000})\r\n", re.IGNORECASE)
-# 400, since a tracker sends a request again for ever after any other status. A browser shows it only with CORS headers.
+# A tracker repeats a request for ever after any status but 400. A browser hides a status without CORS headers.
 _TOO_LARGE = (
     b"HTTP/1.1 400 Bad Request\r\nConnection: close\r\nAccess-Control-Allow-Origin: %b\r\n"
     b"Access-Control-Allow-Credentials: true\r\nContent-Length: 33\r\n\r\nthe URL or headers are too large\n"
@@ -21,7 +21,7 @@ _LINGER_SECONDS = 1
 
 
 class ClientConnection(web.RequestHandler):
-    """aiohttp's own, with what its listener needs to choose a connection to close."""
+    """Adds the short cut to aiohttp's protocol, and what the listener needs to choose a connection to close."""
 
     def __init__(
         self,
@@ -34,17 +34,17 @@ class ClientConnection(web.RequestHandler):
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
         self._heads, self._on_change, self._short_cut = heads, on_change, short_cut
         self._remote: str | None = None
-        # While the short cut has a request: what has arrived after it.
+        # Bytes that arrive while the short cut has a request wait here, so that answers keep their order.
         self._held_back: bytearray | None = None
         self.active_at = self.head_began_at = time.monotonic()
         self.handshake: asyncio.Task[Any] | None = None
         self.is_closed = self._is_refused = False
-        # The memory that its listener counts for it.
+        # The listener keeps here the share of its total that it has counted for this connection.
         self.counted_bytes = 0
 
     @property
     def head_bytes(self) -> int:
-        """Of the requests that are arriving or waiting for their answer."""
+        """Counts the heads of the requests that are arriving or waiting for their answer."""
         return self._heads.partial_bytes + sum(self._heads.sizes)
 
     @property
@@ -53,7 +53,7 @@ class ClientConnection(web.RequestHandler):
 
     @property
     def awaits_answer(self) -> bool:
-        if self.transport and self.transport.get_write_buffer_size():  # it does not read the answers that it has
+        if self.transport and self.transport.get_write_buffer_size():  # The client is not reading its answers.
             return False
         return self._held_back is not None or (bool(self._heads.sizes) and not self._heads.is_in_request)
 
@@ -62,7 +62,7 @@ class ClientConnection(web.RequestHandler):
         self._remote = peer[0] if (peer := transport.get_extra_info("peername")) else None
 
     def data_received(self, data: bytes) -> None:
-        if not data:  # aiohttp calls this itself, to go on with what it has
+        if not data:  # aiohttp passes no data when it resumes parsing what it already holds.
             super().data_received(data)
         elif self._held_back is not None and self.transport:
             self._held_back += data
@@ -93,7 +93,7 @@ class ClientConnection(web.RequestHandler):
             self.handshake.cancel()
 
     def _takes_short_cut(self, data: bytes) -> bool:
-        """Only while aiohttp has nothing to answer, and the client is reading its answers."""
+        """The short cut is open only while aiohttp has nothing to answer and the client is reading its answers."""
         if not self._short_cut or self._heads.sizes or self._heads.is_in_request:
             return False
         if not self.transport or self.transport.get_write_buffer_size():

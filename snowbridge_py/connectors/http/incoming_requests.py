@@ -1,4 +1,4 @@
-"""For sources that are HTTP servers: a request is answered only after its messages are acknowledged."""
+"""The base of the sources that are HTTP servers. A request is answered only after its messages are acknowledged."""
 
 import asyncio
 import contextlib
@@ -22,7 +22,7 @@ from snowbridge_py.connectors.http.plain_requests import PlainRequest
 from snowbridge_py.plugin import MIB, Batch, Message, Oversized, PushSource
 from snowbridge_py.support.logs import RareWarnings
 
-# For all bodies that are arriving, unless one alone may be larger.
+# All arriving bodies share this limit, unless `max_body_bytes` lets a single body be larger.
 _MAX_BUFFERED_BYTES = 64 * MIB
 _LARGE_BODY_BYTES = MIB
 _TICK_SECONDS = 0.05
@@ -46,15 +46,15 @@ class IncomingRequest:
 
 
 class ListeningSource(PushSource[SettingsT]):
-    # Set before `open`, it is asked first. It gives None for a request that is not its own.
+    # `dev` sets this before `open` to serve its own pages. The function gives None for a request that is the source's.
     other_pages: Callable[[web.BaseRequest], Awaitable[web.Response | None]] | None = None
 
     @abstractmethod
     async def answer(self, http: web.BaseRequest) -> web.Response:
-        """Fill a request inside `taking`, and then `deliver` it. Those raise the answer for what goes wrong."""
+        """Fills a request inside `taking`, and then calls `deliver`. Both raise the HTTP answer when they fail."""
 
     def short_cut(self, plain: PlainRequest, reply: Callable[[bytes], None]) -> bool:
-        """A `ShortCut`, which may `submit` the request. It must answer as `answer` would."""
+        """A subclass may `submit` a plain request and return True. Its reply must be the same as that of `answer`."""
         return False
 
     async def open(self) -> None:
@@ -103,7 +103,7 @@ class ListeningSource(PushSource[SettingsT]):
 
     def deadline(self, receipt: IncomingRequest) -> float:
         """The rest of the request's time is for writing a failure record."""
-        if not receipt.on_end:  # It has had its answer.
+        if not receipt.on_end:  # The request has had its answer.
             return math.inf
         return receipt.deadline - self.settings.ack_timeout_ms / 1000 * _SHARE_FOR_A_RECORD
 
@@ -131,13 +131,13 @@ class ListeningSource(PushSource[SettingsT]):
             self._arriving_bytes -= request.body_bytes
 
     async def read_body(self, http: web.BaseRequest, request: IncomingRequest, limit: int) -> bytes:
-        encoding = http.headers.get("Content-Encoding", "").lower()  # some senders write their character set there
+        encoding = http.headers.get("Content-Encoding", "").lower()  # Some senders put a character set there.
         if encoding in ("br", "deflate", "zstd", "compress"):
             raise web.HTTPUnsupportedMediaType(text="the only Content-Encoding is gzip")
         try:
             # Most bodies come with their head, and need no timer.
             data = http.content.read_nowait() if http.content.is_eof() else await self._arrival(http, request, limit)
-            if encoding in ("gzip", "x-gzip"):  # not left to aiohttp, which takes a truncated stream for a whole one
+            if encoding in ("gzip", "x-gzip"):  # aiohttp would take a truncated stream for a whole one.
                 data = gzip.GzipFile(fileobj=io.BytesIO(data)).read(limit + 1)
         except TimeoutError:
             raise web.HTTPRequestTimeout(text="the body did not arrive in time") from None
@@ -173,7 +173,7 @@ class ListeningSource(PushSource[SettingsT]):
             on_end(not request.unacknowledged)
 
     def _answer_the_late(self) -> None:
-        """One timer for all costs less than one for each."""
+        """One timer for all requests costs less than a timer for each."""
         now = time.monotonic()
         for request in list(self._awaiting_acks):
             if request.deadline <= now:
@@ -193,7 +193,7 @@ class ListeningSource(PushSource[SettingsT]):
             return web.Response(status=301 if http.method in ("GET", "HEAD") else 308, headers=location)
         response = await self.answer(http)
         if self.is_leaving:
-            response.force_close()  # so that the client's next request goes to another replica
+            response.force_close()  # The client's next request then goes to another replica.
         return response
 
     async def _arrival(self, http: web.BaseRequest, request: IncomingRequest, limit: int) -> bytes:
@@ -202,7 +202,7 @@ class ListeningSource(PushSource[SettingsT]):
         async with asyncio.timeout(self._seconds(self.settings.read_timeout_ms, http.content_length or 0)) as timeout:
             if http.headers.get("Expect", "").lower() == "100-continue":
                 await http.writer.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-                http.writer.output_size = 0  # or aiohttp takes the answer to have begun
+                http.writer.output_size = 0  # Otherwise aiohttp takes the answer to have begun.
             self._arriving[request] = timeout
             try:
                 async for chunk in http.content.iter_any():
@@ -214,7 +214,7 @@ class ListeningSource(PushSource[SettingsT]):
                         timeout.reschedule(began + self._seconds(self.settings.read_timeout_ms, body.tell()))
             finally:
                 self._arriving.pop(request, None)
-        self._need_room()  # other requests may have taken it meanwhile
+        self._need_room()  # Other requests may have taken the room while this body arrived.
         return body.getvalue()
 
     def _seconds(self, usual_ms: int, body_bytes: int) -> float:
@@ -222,7 +222,7 @@ class ListeningSource(PushSource[SettingsT]):
         return max(usual_ms, least_ms) / 1000
 
     def _hold(self, request: IncomingRequest, size: int, limit: int) -> None:
-        """The largest gives way, so that a few stalled uploads cannot shut the others out."""
+        """When memory is short the largest body gives way, so that a few stalled uploads cannot shut the others out."""
         self._arriving_bytes += size - request.body_bytes
         request.body_bytes = size
         self._check_size(size, limit)

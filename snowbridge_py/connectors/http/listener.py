@@ -23,7 +23,7 @@ from snowbridge_py.support.logs import RareWarnings, log
 from snowbridge_py.support.share import share
 
 _BACKLOG = 4096
-# For all heads together. Parsed, each takes about four times its size.
+# The heads of all connections share this limit. A parsed head takes about four times its size.
 _MOST_HEAD_BYTES = 32 * MIB
 _MOST_HEADERS = 1000
 _LINGER_SECONDS = 1
@@ -56,10 +56,9 @@ class Listener:
         self._answer, self._name, self._limits = answer, name, limits
         # The workers, the targets and the buffer need descriptors too.
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        self._most_connections = (
-            limits.connections if files < 0 else min(limits.connections, max(files // 2, files - 384))
-        )
-        self._connections: OrderedDict[ClientConnection, None] = OrderedDict()  # the idlest first
+        spare_files = limits.connections if files < 0 else max(files // 2, files - 384)
+        self._most_connections = min(limits.connections, spare_files)
+        self._connections: OrderedDict[ClientConnection, None] = OrderedDict()  # The idlest comes first.
         self._head_bytes = 0
         self._accepting: list[asyncio.Task[None]] = []
         self._warnings = RareWarnings()
@@ -67,13 +66,13 @@ class Listener:
         self._sweep_timer: asyncio.TimerHandle | None = None
 
     async def start(self, address: Address, tls: ssl.SSLContext | None = None) -> None:
-        """It may be called for several addresses. Raises FatalError."""
+        """A listener may be started on several addresses. Raises FatalError."""
         loop = asyncio.get_running_loop()
         try:
-            # asyncio would accept a whole backlog before we could count it, so it only binds.
+            # asyncio's server only binds, because it would accept a whole backlog before we could count it.
             bind = partial(loop.create_server, asyncio.Protocol, address.host, address.port, start_serving=False)
             if share.count > 1 and not share.index and address not in _shared_addresses:
-                (await bind()).close()  # so that the pipelines share the port with no other program
+                (await bind()).close()  # A bind without `reuse_port` fails if another program has the port.
                 _shared_addresses.add(address)
             with contextlib.closing(await bind(reuse_port=share.count > 1)) as server:
                 sockets = [bound.dup() for bound in server.sockets]
@@ -113,7 +112,7 @@ class Listener:
                     self._warnings.warn(f"There are {self._most_connections} connections, so the idlest are closed")
                     await asyncio.sleep(0 if self._close_idlest() else _PAUSE_SECONDS)
                 self._connect(client, tls)
-                if len(self._connections) % 16 == 0:  # a flood of connections must not starve those that are open
+                if len(self._connections) % 16 == 0:  # A flood of new connections must not starve the open ones.
                     await asyncio.sleep(0)
 
     def _connect(self, client: socket.socket, tls: ssl.SSLContext | None) -> None:
@@ -121,13 +120,13 @@ class Listener:
         connection = ClientConnection(
             self._http,
             RequestHeads(limits.line_bytes, limits.header_bytes),
-            self._note,
+            self._on_change,
             self._short_cut,
-            keepalive_timeout=_NEVER_SECONDS,  # aiohttp does not see the short cut's requests
+            keepalive_timeout=_NEVER_SECONDS,  # aiohttp does not see the short cut's requests.
             lingering_time=_LINGER_SECONDS,
             access_log=None,
             auto_decompress=False,
-            max_line_size=3 * limits.line_bytes,  # after percent-encoding
+            max_line_size=3 * limits.line_bytes,  # Percent-encoding can make a line three times as long.
             max_field_size=limits.header_bytes,
             max_headers=_MOST_HEADERS,
         )
@@ -145,7 +144,7 @@ class Listener:
         finally:
             cast(ClientConnection, request.protocol).saw_answer(request)
 
-    def _note(self, connection: ClientConnection) -> None:
+    def _on_change(self, connection: ClientConnection) -> None:
         size = 0 if connection.is_closed else connection.head_bytes
         self._head_bytes += size - connection.counted_bytes
         connection.counted_bytes = size

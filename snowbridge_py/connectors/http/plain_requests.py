@@ -1,6 +1,10 @@
-"""A short cut past aiohttp, whose tasks and objects are half the cost of a tracker's request.
+"""A short cut past aiohttp, whose tasks and objects are more than half the cost of a tracker's request.
 
-It takes only a whole request that has one possible reading. aiohttp gets all others, and is the reference.
+The short cut takes only a whole request that has one possible reading. aiohttp gets all others, and is the reference.
+
+httptools 0.9 cannot replace the two. In every mode it refuses a space or raw UTF-8 in a URL, and it puts no limit on a
+header, so `request_heads` would still have to run first. Together they take 6.0 µs of CPU for a tracker's POST, and
+`plain_request` takes 2.6 µs. The whole daemon spends 52 µs on that POST, and 120 µs when aiohttp parses it.
 """
 
 import re
@@ -24,13 +28,13 @@ class PlainRequest(Struct, gc=False):
     method: str
     path: str
     query: str
-    lines: list[bytes]  # the headers, in the order sent
-    values: dict[bytes, bytes]  # by lower-case name
+    lines: list[bytes]  # The header lines keep the order in which they were sent.
+    values: dict[bytes, bytes]  # The keys are the headers' names in lower case.
     body: bytes
     remote: str | None
 
 
-# It returns whether it takes the request. If so, it later gives the answer's bytes to the function.
+# A short cut returns whether it takes the request. If it does, it later calls the function with the answer's bytes.
 ShortCut = Callable[[PlainRequest, Callable[[bytes], None]], bool]
 
 
@@ -52,7 +56,7 @@ def plain_request(data: bytes, most_head_bytes: int, remote: str | None) -> Plai
 
 
 def without_body(http: web.BaseRequest, path: str) -> PlainRequest:
-    """One that aiohttp has parsed. The values of a repeated header are joined."""
+    """Converts the head of a request that aiohttp has parsed. The values of a repeated header are joined."""
     lists: dict[bytes, list[bytes]] = {}
     for name, value in http.raw_headers:
         lists.setdefault(name.lower(), []).append(value)
@@ -62,7 +66,7 @@ def without_body(http: web.BaseRequest, path: str) -> PlainRequest:
 
 
 def header_lines(headers: Iterable[tuple[str, str]]) -> str:
-    """The values must be ones that HTTP can carry."""
+    """Nothing is escaped, so the caller must give only values that HTTP can carry."""
     return "".join([f"{name}: {value}\r\n" for name, value in headers])
 
 

@@ -22,7 +22,7 @@ class _NameResolver(AbstractResolver):
 
 
 async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
-    """What went wrong, in words that quote nothing; None for a 2xx status."""
+    """Returns None for a 2xx status, and otherwise what went wrong, in words that quote nothing of the response."""
     client = HttpClient(system_tls(), seconds, _NameResolver())
     try:
         response = await client.post(url, body, {"Content-Type": "application/json"})
@@ -30,5 +30,5 @@ async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
         await client.close()
     if response.status in SUCCESSES:
         return None
-    # The path is left out too, since a webhook's often holds its secret.
+    # The URL is left out, since a webhook's path often holds its secret.
     return f"status {response.status}" if response.status else response.body.removeprefix(f'Post "{url}": ')

@@ -1,7 +1,7 @@
 """Finds each request's head in a connection's bytes, and mends what aiohttp's parser would answer with 400.
 
-Trackers drop their events at a 400. The parser still decides where requests end; this only has to agree with it for a
-request to be mended.
+Trackers drop their events at a 400. aiohttp still decides where each request ends, and a request is mended only if
+this module finds the same end for the one before.
 """
 
 import re
@@ -13,22 +13,22 @@ _PLAIN = _PRINTABLE + b" "
 _CONTROLS = bytes({*range(0x20), 0x7F} - set(b"\r\n\t"))
 _BODY = re.compile(rb"\r\n(?:content-length:[ \t]*([0-9]{1,18})|transfer-encoding:)")
 _FOLD = re.compile(rb"\r\n[ \t]+")
-# The parser refuses these twice. So it does Content-Length and Host, which are rightly not ours to choose between.
+# aiohttp refuses a repeat of these headers. A repeated Content-Length or Host is ambiguous, so it stays refused.
 _ONLY_ONCE = re.compile(rb"^(?:user-agent|content-(?:type|location|range)|etag|max-forwards|server):", re.MULTILINE)
 _UNKNOWN_LENGTH = 2**62
 
 
 class HeadTooLargeError(Exception):
-    """The argument is the head so far."""
+    """The exception's argument is as much of the head as has arrived."""
 
 
 class RequestHeads:
     def __init__(self, most_line_bytes: int, most_header_bytes: int) -> None:
         self._most_line_bytes, self._most_header_bytes = most_line_bytes, most_header_bytes
-        self.safe_bytes = min(most_line_bytes, most_header_bytes)  # a head up to this size is within both
+        self.safe_bytes = min(most_line_bytes, most_header_bytes)  # A head of this size is within both limits.
         self._partial = bytearray()
         self._body_left = 0
-        # Of the heads that were passed on, until the caller takes them off.
+        # The size of each head that was passed on stays here until the caller has answered its request.
         self.sizes: list[int] = []
 
     @property
@@ -44,7 +44,7 @@ class RequestHeads:
             self._body_left = 0
 
     def feed(self, data: bytes) -> bytes:
-        """What the parser may have now. Raises HeadTooLargeError."""
+        """Returns the bytes that aiohttp's parser may have now. Raises HeadTooLargeError."""
         if self._partial:
             searched = max(len(self._partial) - len(_END) + 1, 0)
             self._partial += data
@@ -52,7 +52,7 @@ class RequestHeads:
                 self._check_partial()
                 return b""
             data, self._partial = bytes(self._partial), bytearray()
-        passed, start = list[bytes](), 0  # `data` up to `start` is in `passed`
+        passed, start = list[bytes](), 0  # `passed` holds `data` up to `start`.
         at = self._skip_body(0, len(data))
         while at < len(data):
             if (end := data.find(_END, at)) < 0:
@@ -78,11 +78,12 @@ class RequestHeads:
             raise HeadTooLargeError(bytes(self._partial))
 
     def _mended(self, head: bytes) -> bytes:
-        """The same object if nothing is wrong with it."""
+        """Returns the very same object if nothing is wrong with the head, so that `feed` need not copy."""
         line, separator, headers = head.lstrip(b"\r\n").partition(b"\r\n")
         if len(line) > self._most_line_bytes or len(headers) > self._most_header_bytes:
             raise HeadTooLargeError(head)
-        self.sizes += [len(head)] if line else []
+        if line:
+            self.sizes.append(len(head))
         usable = _without_repeats(_FOLD.sub(b" ", headers.translate(None, _CONTROLS)))
         if usable == headers and line.count(b" ") <= 2 and not line.translate(None, _PLAIN):
             return head
@@ -93,10 +94,11 @@ class RequestHeads:
 
 
 def _without_repeats(headers: bytes) -> bytes:
-    """The first stays."""
+    """Keeps the first of each header that may come only once."""
     if len(names := _ONLY_ONCE.findall(headers.lower())) == len(set(names)):
         return headers
     lines: dict[bytes | int, bytes] = {}
     for at, line in enumerate(headers.split(b"\r\n")):
-        lines.setdefault(name[0] if (name := _ONLY_ONCE.match(line.lower())) else at, line)
+        name = _ONLY_ONCE.match(line.lower())
+        lines.setdefault(name[0] if name else at, line)
     return b"\r\n".join(lines.values())

@@ -1,4 +1,4 @@
-"""Reads a response's status as it arrives. aiohttp tells it only if all the headers after it are well-formed."""
+"""Reads a response's status as it arrives, since aiohttp gives a status only if all the headers are well-formed."""
 
 import re
 from collections.abc import Callable
@@ -12,7 +12,7 @@ _STATUS = re.compile(rb"[\r\n]*HTTP/1\.[01] ([0-9]{3})[ \r\n]")
 _END_OF_HEADERS = re.compile(rb"\n\r?\n")
 _MOST_INTERIM_BYTES = 64 * 1024
 
-# Called with the final status of each request that the current task makes through a WatchingConnector.
+# A WatchingConnector calls this function with the final status of each request that the current task makes.
 on_status: ContextVar[Callable[[int], None]] = ContextVar("on_status")
 
 
@@ -32,14 +32,14 @@ class StatusReader:
                 return
             if not (end := _END_OF_HEADERS.search(self._unread, line.end(1))):
                 break
-            self._unread = self._unread[end.end() :]  # an interim response, such as 100 Continue
+            self._unread = self._unread[end.end() :]  # An interim response, such as 100 Continue, is skipped.
         if len(self._unread) > _MOST_INTERIM_BYTES:
             self._unread = None
 
 
 class WatchingConnector(aiohttp.TCPConnector):
     async def connect(self, *args: Any, **options: Any) -> Connection:
-        """A proxy's answer to CONNECT has been read by now, so it is not taken for the receiver's."""
+        """Watching begins after a proxy's answer to CONNECT, so that its status is not taken for the receiver's."""
         connection = await super().connect(*args, **options)
         protocol: Any = connection.protocol
         reader = StatusReader(on_status.get())

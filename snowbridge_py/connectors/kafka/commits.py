@@ -13,16 +13,16 @@ from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
 from snowbridge_py.connectors.progress.positions import Positions
 from snowbridge_py.support.logs import log
 
-# A broker takes 4096 by default, and the client adds a byte.
+# A broker takes 4096 bytes of metadata by default, and the client adds one.
 _MOST_NOTE_BYTES = 4000
 _TOO_LARGE = (KafkaError.OFFSET_METADATA_TOO_LARGE, KafkaError.INVALID_COMMIT_OFFSET_SIZE)
-# During an outage, commits would otherwise pile up in librdkafka.
+# A commit waits this long for the answer to the last one, or commits would pile up in librdkafka during an outage.
 _ANSWER_SECONDS = 10
 _NOT_STORED = KafkaError(KafkaError._FAIL, "the broker did not store the offsets")
 
 
 class _Commit(NamedTuple):
-    offset: int  # of the next record to read
+    offset: int  # Kafka stores the offset of the next record to read.
     note: str
 
 
@@ -33,20 +33,17 @@ class Claim(Positions):
         super().__init__()
         self.topic, self.partition = topic, partition
         self.confirmed: _Commit | None = None
-        # The leader epoch of the latest record, and the offset and epoch of the note that the claim began with.
+        # `epoch` is the latest record's leader epoch. The other two are of the note with which the claim began.
         self.epoch: int | None = None
         self.noted_at = self._noted_epoch = 0
 
     def resume(self, stored: TopicPartition) -> None:
-        """Before the first record."""
+        """Takes over the note of the group's last commit. The consumer calls this before the claim's first record."""
         with contextlib.suppress(UnicodeDecodeError):
             note = read_note(self._anchor(stored.offset), stored.metadata)
             if note.finished:
-                self.progress, self.noted_at, self._noted_epoch = (
-                    RouteProgress(note.finished),
-                    stored.offset,
-                    note.epoch,
-                )
+                self.progress = RouteProgress(note.finished)
+                self.noted_at, self._noted_epoch = stored.offset, note.epoch
 
     def check_note(self, offset: int, epoch: int | None) -> None:
         """A log that was cut or has started again may hold other records at the offsets that the note names."""
@@ -66,7 +63,7 @@ class Claim(Positions):
 
 
 class Commits:
-    """It runs in the consumer's thread. After a commit with notes has failed, for any reason, the next has none."""
+    """The methods run in the consumer's thread. After a commit with notes has failed, the next has no notes."""
 
     def __init__(self, claims: Mapping[tuple[str, int], Claim], lock: threading.Condition, seconds: float) -> None:
         self._claims, self._lock, self._seconds = claims, lock, seconds
@@ -79,7 +76,7 @@ class Commits:
             return
         self._sent_at, self._due_at = now, now + self._seconds
         if partitions := self._unconfirmed():
-            with contextlib.suppress(KafkaException):  # the next commit tries again
+            with contextlib.suppress(KafkaException):  # The next commit tries again.
                 consumer.commit(offsets=partitions, asynchronous=True)
                 self._due_at = now + _ANSWER_SECONDS
 

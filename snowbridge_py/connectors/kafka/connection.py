@@ -33,7 +33,7 @@ class KafkaConnection:
         try:
             ours = settings.connection_properties() | properties
             if settings.uses_tokens:
-                from snowbridge_py.connectors.kafka.tokens import BearerTokens  # slow to import
+                from snowbridge_py.connectors.kafka.tokens import BearerTokens  # This module is slow to import.
 
                 self._next_token = self._next_token or BearerTokens(settings).for_librdkafka
                 ours["oauth_cb"] = self._next_token
@@ -51,12 +51,12 @@ class KafkaConnection:
             try:
                 if not (error := client.list_topics(topic, timeout=1).topics[topic].error):
                     return
-                # A broker that creates the topic on demand needs a moment.
+                # A broker that creates the topic on demand needs a moment to choose a leader.
                 patient = error.code() == KafkaError.LEADER_NOT_AVAILABLE
                 if time.monotonic() - start > (_CONNECT_SECONDS if patient else _TOPIC_SECONDS):
                     raise FatalError(f'cannot use the Kafka topic "{topic}": {error.str()}')
             except KafkaException:
-                client.poll(0)  # serves `error_cb`
+                client.poll(0)  # Polling makes librdkafka call `error_cb`.
                 last = self._last_error
                 refused = last is not None and last.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
                 if refused or time.monotonic() - start > _CONNECT_SECONDS:
@@ -67,7 +67,7 @@ class KafkaConnection:
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal():
             self.fatal_error = f"Kafka: {error.str()}"
-        elif error.code() == KafkaError._ALL_BROKERS_DOWN:  # it sums up the others, and repeats every 10 s
+        elif error.code() == KafkaError._ALL_BROKERS_DOWN:  # This error sums up the others, and repeats every 10 s.
             if time.monotonic() - self._all_down_at < _STILL_DOWN_SECONDS:
                 outage.note(f"no Kafka broker at {self._settings.brokers} can be reached")
             self._all_down_at = time.monotonic()

@@ -25,7 +25,7 @@ class KafkaOauth(Settings):
     extensions: dict[str, str] = option("Sent to the broker with the token, such as `logicalCluster`.", factory=dict)
 
     def check(self) -> Iterable[ConfigError]:
-        for name, value in self.extensions.items():  # as RFC 7628 has them
+        for name, value in self.extensions.items():  # RFC 7628 limits the names and values.
             if not (name.isascii() and name.isalpha() and name != "auth" and value.isascii() and value.isprintable()):
                 yield ConfigError("an extension has a name of letters alone, and a value in ASCII", "extensions", name)
         url = urlsplit(self.token_url.full)
@@ -34,7 +34,7 @@ class KafkaOauth(Settings):
 
 
 class KafkaSettings(TlsSettings):
-    # librdkafka properties on which delivery depends.
+    # `extra_config` may not set these librdkafka properties, because delivery depends on them.
     reserved_properties: ClassVar[tuple[str, ...]] = ()
 
     brokers: str = option("`host:port`, joined by commas.")
@@ -52,7 +52,7 @@ class KafkaSettings(TlsSettings):
 
     @property
     def uses_tls(self) -> bool:
-        by_default = bool(self.cert_file) or self.uses_tokens  # whoever reads a token can sign in with it
+        by_default = bool(self.cert_file) or self.uses_tokens  # Whoever reads a token can sign in with it.
         return by_default if self.enable_tls is None else self.enable_tls
 
     @property
@@ -69,7 +69,8 @@ class KafkaSettings(TlsSettings):
         if algorithm == "aws_msk_iam":
             if advice := missing_extra("msk", "aws_msk_iam_sasl_signer"):
                 yield ConfigError(f"this {advice}", "sasl_algorithm")
-            yield from () if self.aws else AwsSettings().check()
+            if not self.aws:
+                yield from AwsSettings().check()
         elif self.aws:
             yield ConfigError('an aws block goes with enable_sasl and sasl_algorithm = "aws_msk_iam"', "aws")
         elif self.enable_sasl and not (self.sasl_username and self.sasl_password):
@@ -90,7 +91,7 @@ class KafkaSettings(TlsSettings):
             "security.protocol": ("sasl_" if self.enable_sasl else "") + ("ssl" if self.uses_tls else "plaintext"),
             "socket.keepalive.enable": True,
             "enable.metrics.push": False,
-            "log_level": 0,  # it would write to stderr in its own format; what matters reaches `error_cb`
+            "log_level": 0,  # librdkafka would log in its own format. The errors that matter reach `error_cb`.
         }
         if self.enable_sasl:
             properties["sasl.mechanism"] = _MECHANISMS[self.sasl_algorithm]
@@ -98,7 +99,7 @@ class KafkaSettings(TlsSettings):
             properties |= {"sasl.username": self.sasl_username, "sasl.password": self.sasl_password}
         if self.uses_tls and self.cert_file:
             properties |= {"ssl.certificate.location": self.cert_file, "ssl.key.location": self.key_file}
-        if self.uses_tls and self.ca_file:  # ssl.ca.location would replace the system's roots
+        if self.uses_tls and self.ca_file:  # `ssl.ca.location` would replace the system's roots.
             roots = self.ssl_context(system_roots=True).get_ca_certs(binary_form=True)
             own = Path(self.ca_file).read_text(encoding="latin-1")
             properties["ssl.ca.pem"] = own + "\n" + "".join(map(ssl.DER_cert_to_PEM_cert, roots))

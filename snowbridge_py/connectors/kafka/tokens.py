@@ -1,4 +1,4 @@
-"""Tokens for Kafka's OAUTHBEARER: from an OAuth token service, or signed with AWS credentials for MSK. It blocks."""
+"""Tokens for Kafka's OAUTHBEARER, from an OAuth token service or signed for MSK. Fetching a token blocks."""
 
 import time
 from collections.abc import Callable
@@ -13,11 +13,11 @@ from snowbridge_py.support.blocking_http import Session, body_of, explain
 from snowbridge_py.support.errors import FatalError, describe_safely
 from snowbridge_py.support.logs import RareWarnings
 
-# A token, and the seconds for which it lasts.
+# A token comes with the seconds for which it lasts.
 _Token = tuple[str, float]
 
 _REQUEST_SECONDS = 5
-# MSK's last 15 minutes, but not longer than the temporary credentials that signed them.
+# MSK's tokens last 15 minutes, but not longer than the temporary credentials that signed them.
 _MSK_SECONDS = 300
 _UNTOLD_SECONDS = 300
 _RETRY_SECONDS = 3
@@ -30,7 +30,7 @@ class _Grant(msgspec.Struct):
 
 
 class BearerTokens:
-    """librdkafka asks for the next one when four fifths of a token's time have passed."""
+    """librdkafka asks for the next token when four fifths of the last one's time have passed."""
 
     def __init__(self, settings: KafkaSettings) -> None:
         """Raises FatalError if there is no first token."""
@@ -42,7 +42,7 @@ class BearerTokens:
         self._renew()
 
     def for_librdkafka(self, _: object) -> tuple[str, float, str, dict[str, str]]:
-        """It must not raise, or the client's poll would. After a failure it gives the old token again."""
+        """An exception here would come out of the client's poll, so after a failure the old token is given again."""
         try:
             if time.time() - self._fetched_at > _FRESH_SECONDS:
                 self._renew()

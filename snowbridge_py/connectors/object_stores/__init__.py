@@ -1,1 +1,1 @@
-"""A folder of objects, on local disk or in a bucket. Everything here blocks, and so runs in threads."""
+"""Folders of objects, on local disk or in a bucket. Every call blocks, so callers use threads."""

@@ -16,13 +16,13 @@ from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, S
 from snowbridge_py.plugin import FatalError, HttpUrl
 
 _DENIED = ("AccessDenied", "AuthorizationPermissionMismatch")
-# obstore asks again five minutes before this time, and botocore renews ten minutes before the real one.
+# obstore asks for credentials five minutes before they expire, and botocore's always have ten minutes left.
 _CREDENTIALS_LAST = timedelta(minutes=6)
-# The timeout covers a whole request. The engine retries, and says so in the log.
+# obstore's timeout covers a whole request. obstore retries only once, because our own retries are logged.
 _CLIENT = {"timeout": "300s", "connect_timeout": "10s"}
 _RETRIES = {"max_retries": 1, "retry_timeout": timedelta(seconds=10)}
 _SERVICES_CODE = re.compile(r"<Code>(\w{1,64})</Code>")
-# obstore gives no status with these.
+# obstore gives no status with these errors, which no retry can mend.
 _LASTING = {
     "redirect without LOCATION": "is in another region",
     "non-partial response when range requested": "cannot be read in parts, as when it has a Content-Encoding",
@@ -61,11 +61,12 @@ class CloudStore(ObjectStore):
             return bytes(self._bucket.get((self._prefix + stored.key).removesuffix("/"), options=options).bytes())
 
     def put(self, key: str, data: bytes) -> None:
-        with self._explained():  # the key may hold an event's values
-            self._bucket.put(self._prefix + key, data, use_multipart=False)  # which leaves no parts after a crash
+        with self._explained():  # The error names no key, since a key may hold an event's values.
+            # A crash in a multipart upload would leave its parts behind.
+            self._bucket.put(self._prefix + key, data, use_multipart=False)
 
     def prepare_for_writing(self) -> None:
-        """A writer need not be allowed to list."""
+        """Listing finds a missing bucket. A denial is ignored, since a writer need not be allowed to list."""
         with ignoring(*_DENIED), self._explained():
             next(iter(self._bucket.list(self._prefix + "no-such-folder")), None)
 
@@ -109,7 +110,7 @@ def aws_endpoint(settings: AwsSettings) -> str | None:
 
 
 def _in_s3(url: str, bucket: str, settings: AwsSettings) -> Any:
-    from snowbridge_py.connectors.aws.credentials import AwsCredentials  # slow to import
+    from snowbridge_py.connectors.aws.credentials import AwsCredentials  # botocore is slow to import.
 
     credentials, endpoint = AwsCredentials(settings, url), aws_endpoint(settings)
     credentials.current()

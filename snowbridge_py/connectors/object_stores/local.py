@@ -1,4 +1,4 @@
-"""A folder on local disk. obstore's own never syncs, and lists in no order."""
+"""A folder on local disk. obstore's local store is not used, because it never syncs and lists in no order."""
 
 import contextlib
 import fcntl
@@ -38,11 +38,12 @@ class LocalStore(ObjectStore):
     def put(self, key: str, data: bytes) -> None:
         path, temporary = self._root / key, self._root / _TEMPORARY / str(uuid.uuid4())
         with self._explained("write", may_pass=True):
-            temporary.parent.mkdir(self._folder_mode, exist_ok=True)  # but not the root, which may be a lost mount
+            # A missing root may be a lost mount, so it is an error.
+            temporary.parent.mkdir(self._folder_mode, exist_ok=True)
             make_folders(path.parent, self._folder_mode)
             try:
                 with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, self._file_mode)) as file:
-                    fcntl.flock(file, fcntl.LOCK_EX)  # so that another replica's start does not take it for litter
+                    fcntl.flock(file, fcntl.LOCK_EX)  # A replica that starts removes unlocked files.
                     file.write(data)
                     file.flush()
                     os.fsync(file.fileno())
@@ -52,7 +53,7 @@ class LocalStore(ObjectStore):
             sync_folder(path.parent)
 
     def prepare_for_writing(self) -> None:
-        """It removes what a crash has left."""
+        """Makes the folder, and removes the temporary files that a crash has left."""
         with self._explained("write"):
             make_folders(self._root, self._folder_mode)
             (temporary := self._root / _TEMPORARY).mkdir(self._folder_mode, exist_ok=True)
@@ -64,12 +65,12 @@ class LocalStore(ObjectStore):
 
     def _walk(self, prefix: str) -> Iterator[StoredObject]:
         with os.scandir(self._root / prefix) as entries:
-            names = sorted(entry.name + "/" * entry.is_dir() for entry in entries)
+            names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
         for name in names:
             if name.endswith("/"):
                 yield from self._walk(prefix + name)
                 continue
-            with contextlib.suppress(FileNotFoundError):  # a writer's temporary file
+            with contextlib.suppress(FileNotFoundError):  # A writer may have renamed its temporary file.
                 if stat.S_ISREG((status := os.stat(f"{self.url}/{prefix}{name}")).st_mode):
                     yield StoredObject(prefix + name, status.st_size, status.st_mtime)
 
@@ -79,6 +80,5 @@ class LocalStore(ObjectStore):
             yield
         except OSError as error:
             code = MISSING if isinstance(error, FileNotFoundError) else ""
-            raise ServiceError(
-                f"cannot {verb} {self.name_of(key)}: {error.strerror}", code, may_pass=may_pass
-            ) from None
+            text = f"cannot {verb} {self.name_of(key)}: {error.strerror}"
+            raise ServiceError(text, code, may_pass=may_pass) from None

@@ -13,7 +13,7 @@ from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
 from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
 from snowbridge_py.plugin import MIB
 
-# The markers and unfinished files of Hadoop, Spark, Beam and macOS.
+# Hadoop, Spark, Beam and macOS leave these markers and unfinished files among the data.
 _NO_DATA = re.compile(r"(^|/)(_temporary/|\.temp-beam|_SUCCESS$|\.DS_Store$|\.[^/]*\.crc$)|_\$folder\$$")
 _KEYS_AT_ONCE = 200
 # A download that stayed open would time out while the flow is held, so objects are read by ranges.
@@ -26,6 +26,7 @@ def data_objects(store: ObjectStore, folder: str = "") -> Iterator[StoredObject]
 
     def next_page() -> list[StoredObject]:
         nonlocal listing
+        # A listing that has raised cannot go on, so `listing` stays None until the page is whole.
         going_on, listing = listing or store.objects(folder, after), None
         page = list(islice(going_on, _KEYS_AT_ONCE))
         listing = going_on
@@ -38,8 +39,9 @@ def data_objects(store: ObjectStore, folder: str = "") -> Iterator[StoredObject]
 
 
 def with_contents(store: ObjectStore, objects: Iterable[StoredObject]) -> Iterator[tuple[StoredObject, io.RawIOBase]]:
-    """The start of each is fetched ahead, since most of a small object's time is the round trip."""
-    threads, ahead = ThreadPoolExecutor(_OBJECTS_AHEAD) if "://" in store.url else None, deque[Any]()
+    """The start of each object is fetched ahead, since most of a small object's time is the round trip."""
+    threads = ThreadPoolExecutor(_OBJECTS_AHEAD) if "://" in store.url else None
+    ahead: deque[tuple[StoredObject, io.RawIOBase]] = deque()
     for stored in objects:
         ahead.append((stored, _Contents(store, stored, threads)))
         if len(ahead) > _OBJECTS_AHEAD:
@@ -49,7 +51,7 @@ def with_contents(store: ObjectStore, objects: Iterable[StoredObject]) -> Iterat
 
 
 class _Contents(io.RawIOBase):
-    """Reading it raises ServiceError."""
+    """Reads one object by ranges. A read raises ServiceError."""
 
     def __init__(self, store: ObjectStore, stored: StoredObject, threads: ThreadPoolExecutor | None) -> None:
         self._store, self._stored = store, stored
@@ -66,7 +68,8 @@ class _Contents(io.RawIOBase):
     def readinto(self, buffer: Any) -> int:
         if not (count := self._range.readinto(buffer)) and self._fetched_to < self._stored.size:
             first, self._first = self._first, None
-            self._range = io.BytesIO(data := first.result() if first else self._fetch(_RANGE_BYTES))
+            data = first.result() if first else self._fetch(_RANGE_BYTES)
+            self._range = io.BytesIO(data)
             self._fetched_to += len(data)
             count = self._range.readinto(buffer)
         return count

@@ -67,10 +67,10 @@ class StoreSettings(AwsSettings):
                 yield ConfigWarning(f"{name} has no effect unless the URL starts with {scheme}://", name)
 
     def store(self, location: Location, *, is_private: bool = False) -> ObjectStore:
-        """Raises FatalError. `is_private` is for the files of a local folder."""
+        """Raises FatalError. With `is_private`, only their owner may read the files of a local folder."""
         if not location.scheme:
             return LocalStore(location.folder, is_private=is_private)
-        from snowbridge_py.connectors.object_stores.cloud import CloudStore  # slow to import
+        from snowbridge_py.connectors.object_stores.cloud import CloudStore  # obstore is slow to import.
 
         if location.scheme == "gs":
             return CloudStore(str(location), self, self.credentials_path, self.custom_gcs_endpoint)

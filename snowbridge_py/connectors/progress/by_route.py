@@ -1,4 +1,4 @@
-"""Which messages of one partition, object or row each route has finished. A note stores it."""
+"""Tracks which messages of one partition, object or row each route has finished. A note stores that progress."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -31,7 +31,8 @@ class _PositionSet:
                 edges[first:past] = [edge for edge, index in ((start, first), (end, past)) if index % 2 == 0]
 
     def spans_from(self, position: int) -> list[Span]:
-        edges = self.edges[(first := bisect_right(self.edges, position)) :]
+        first = bisect_right(self.edges, position)
+        edges = self.edges[first:]
         if first % 2 == 1:
             edges.insert(0, position)
         return list(zip(edges[::2], edges[1::2], strict=True))
@@ -41,7 +42,7 @@ class RouteProgress:
     """What all routes have finished counts for each of them too, so that a route's spans are few and long."""
 
     def __init__(self, noted: Spans | None = None) -> None:
-        """`noted` is what an earlier run finished. It stays in later notes, even before it is read again."""
+        """`noted` is what an earlier run finished. Later notes keep those spans, even before they are read again."""
         self._by_all = _PositionSet()
         self._by_route: dict[str, _PositionSet] = {}
         self.noted_up_to = 0
@@ -60,7 +61,7 @@ class RouteProgress:
 
     @property
     def first_unfinished(self) -> int:
-        """Where positions count from 0."""
+        """The result means something only for a part whose positions count from 0."""
         return self._by_all.edges[1] if 0 in self._by_all else 0
 
     def routes_that_finished(self, position: int) -> list[str]:
@@ -69,7 +70,7 @@ class RouteProgress:
         return [route for route, positions in self._by_route.items() if position in positions]
 
     def spans_from(self, position: int) -> Spans:
-        """For a note. A route's span is left out if the route is no further there than all the others."""
+        """Returns the spans for a note, without those of a route's spans that all routes share."""
         self._by_route = {route: own for route, own in self._by_route.items() if own.edges != self._by_all.edges}
         by_all = self._by_all.spans_from(position)
         shared = set(by_all) if self._by_route else set()
@@ -80,7 +81,7 @@ class RouteProgress:
 
 
 def spans_of(positions: Iterable[int]) -> list[Span]:
-    """Each position must come once."""
+    """Joins positions into spans. No position may come twice."""
     if not (ordered := sorted(positions)):
         return []
     if ordered[-1] - ordered[0] == len(ordered) - 1:

@@ -1,4 +1,4 @@
-"""For sources that are queues: a message is ours only while we keep renewing its lease."""
+"""The base of the sources that are queues, where a message is ours only while we keep renewing its lease."""
 
 import asyncio
 import contextlib
@@ -32,16 +32,16 @@ class LeasedSource(Source[SettingsT]):
     """A lease is renewed from the moment of receipt until the service has confirmed its deletion."""
 
     handles_per_call: ClassVar[int]
-    # For a service that pushes messages, whose leases run down while they wait in buffers on the way.
+    # A service that pushes messages needs this, because their leases run down in buffers on the way.
     renews_on_receipt: ClassVar[bool] = False
 
     @abstractmethod
     async def set_lease(self, handles: list[str], seconds: int) -> list[str]:
-        """One call; 0 seconds hands the messages back. Returns the handles that were refused. Raises ServiceError."""
+        """Makes one call, and returns the refused handles. 0 seconds hands the messages back. Raises ServiceError."""
 
     @abstractmethod
     async def delete(self, handles: list[str]) -> list[str]:
-        """One call. Returns the handles that are worth another. Raises ServiceError."""
+        """Makes one call, and returns the handles that are worth another attempt. Raises ServiceError."""
 
     def start_leasing(self, lease_seconds: int, receivers: Iterable[Coroutine[Any, Any, None]]) -> None:
         """Each receiver calls `hold` until `stopping` is set."""
@@ -62,16 +62,17 @@ class LeasedSource(Source[SettingsT]):
             self.background.start(self._delete_acknowledged())
 
     def is_near(self, most_messages: int, most_bytes: int) -> bool:
-        """Whether the unwritten messages fill these caps. A service may stop a little short of them."""
+        """Returns whether the unwritten messages nearly fill these caps, since a service may stop a little short."""
         waiting = len(self.held) - self._undeleted
         return waiting >= 0.9 * most_messages or (not self._undeleted and self.held_bytes >= 0.9 * most_bytes)
 
     def hold(self, received: Iterable[tuple[str, bytes, int]]) -> None:
-        """Take messages: a handle, the data, and the time of creation or 0."""
+        """Takes messages, each as its handle, its data, and its time of creation or 0."""
         now, renew_at = time.time_ns(), self._next_renewal()
         leases = []
         for handle, data, created_ns in received:
-            leases.append(lease := Lease(handle, len(data), renew_at))
+            lease = Lease(handle, len(data), renew_at)
+            leases.append(lease)
             self.held_bytes += len(data)
             self._unread.append(Message(data, now, created_ns or now, lease))
         self.held.update(leases)
@@ -93,7 +94,7 @@ class LeasedSource(Source[SettingsT]):
             receiver.cancel()
         unread, self._unread = [message.receipt for message in self._unread], []
         self._let_go(unread)
-        if unread and self._renewals:  # one that arrived later would hide the messages again
+        if unread and self._renewals:  # A renewal that arrived after the hand-back would hide the messages again.
             await asyncio.wait(self._renewals, timeout=_LAST_RENEWALS_SECONDS)
         await self._hand_back(unread)
 
@@ -124,7 +125,7 @@ class LeasedSource(Source[SettingsT]):
         self.background.notify()
 
     async def _hand_back(self, leases: list[Lease]) -> None:
-        """Only spares the next reader a wait."""
+        """Handing back only spares the next reader a wait, so it may time out."""
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_HAND_BACK_SECONDS):
                 await self._set_leases(leases, 0)
@@ -139,8 +140,9 @@ class LeasedSource(Source[SettingsT]):
                 self._start_renewal(due)
 
     def _start_renewal(self, leases: list[Lease]) -> None:
-        """Not awaited: one stalled call must not let the other leases lapse."""
-        self._renewals.add(task := self.background.start(self._set_leases(leases, self._lease_seconds)))
+        """Nobody awaits the renewal, because one stalled call must not let the other leases lapse."""
+        task = self.background.start(self._set_leases(leases, self._lease_seconds))
+        self._renewals.add(task)
         task.add_done_callback(self._renewals.discard)
 
     async def _set_leases(self, leases: list[Lease], seconds: int) -> None:

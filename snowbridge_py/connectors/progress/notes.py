@@ -14,25 +14,25 @@ from typing import Annotated, NamedTuple
 
 import msgspec
 
-# The positions from the first up to but not including the second.
+# A span holds the positions from its first number up to but not including its second.
 Span = tuple[int, int]
-# By the engine's name for a route, in rising order.
+# The keys are the engine's names for routes, and each route's spans are in rising order.
 Spans = Mapping[str, Sequence[Span]]
 
 _PREFIX = "snowbridge-py:1:"
-_GZIP = 31  # unlike zlib's own framing, it has a CRC
+_GZIP = 31  # Unlike zlib's own framing, gzip's has a CRC.
 _MOST_JSON_BYTES = 4 * 1024 * 1024
-# The anchor, the epoch, and for each route the distances from each edge of a span to the next.
+# A body holds the anchor, the epoch, and for each route the distances from each edge of a span to the next.
 _Body = tuple[str, int, dict[str, list[Annotated[int, msgspec.Meta(ge=0)]]]]
 
 
 class Note(NamedTuple):
     finished: Spans
-    epoch: int = 0  # of a log that can be rewritten
+    epoch: int = 0  # Only a log that can be rewritten has epochs.
 
 
 def write_note(anchor: str, note: Note, most_bytes: int) -> str:
-    """`anchor` names the stored position. The shortest spans are left out until the text fits. It may be empty."""
+    """`anchor` names the stored position. The shortest spans are left out until the text fits or is empty."""
     spans = [(route, span) for route, own in note.finished.items() for span in own]
     count = min(len(spans), most_bytes)
     longest = heapq.nlargest(count, spans, key=lambda one: one[1][1] - one[1][0])
@@ -44,7 +44,7 @@ def write_note(anchor: str, note: Note, most_bytes: int) -> str:
 
 
 def read_note(anchor: str, text: object) -> Note:
-    """An empty note, unless `write_note` made the text with the same anchor."""
+    """Returns an empty note, unless `write_note` made the text with the same anchor."""
     if not (isinstance(text, str) and text.startswith(_PREFIX)):
         return Note({})
     try:

@@ -1,4 +1,4 @@
-"""For sources that are logs: how far one partition may be committed, and how far each route has got in it."""
+"""Tracks how far one partition of a log may be committed, and how far each route has got in it."""
 
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable
@@ -32,12 +32,12 @@ class Positions:
         self._handed_out = 0
         self._latest_position = 0
         self._finished: list[_Range] = []
-        # By number, the positions of unfinished messages that are not above the one before: the first, and any rewind.
+        # By number, this holds each unfinished message whose position did not rise: the first, and any after a rewind.
         self._starts: dict[int, int] = {}
-        # Its owner may put an earlier run's here, before the first message.
+        # The source may put an earlier run's progress here, before the first message.
         self.progress = RouteProgress()
-        self._rewound_at = 0  # a message's number
-        # By number, where the gap before an unfinished message begins. The gap is finished with the message.
+        self._rewound_at = 0  # This is the number of the first message after the latest rewind.
+        # By number, this holds where the gap before an unfinished message begins. A gap finishes with its message.
         self._gaps: dict[int, int] = {}
 
     def hand_out(self, position: int) -> int:
@@ -56,16 +56,18 @@ class Positions:
 
     def finish(self, messages: Iterable[tuple[int, int]]) -> None:
         """Takes each message's number and position."""
-        self._note(EVERY_ROUTE, ranges := _ranges_of(messages))
+        ranges = _ranges_of(messages)
+        self._record_progress(EVERY_ROUTE, ranges)
         for one in ranges:
             self._add(one)
-            for number in range(one.start, one.end) if self._starts or self._gaps else ():
-                self._starts.pop(number, None)
-                self._gaps.pop(number, None)
+            if self._starts or self._gaps:
+                for number in range(one.start, one.end):
+                    self._starts.pop(number, None)
+                    self._gaps.pop(number, None)
 
     def finish_on(self, route: str, messages: Iterable[tuple[int, int]]) -> None:
-        """For messages that other routes still hold."""
-        self._note(route, _ranges_of(messages))
+        """Records that one route has finished messages which other routes still hold."""
+        self._record_progress(route, _ranges_of(messages))
 
     @property
     def all_finished(self) -> bool:
@@ -73,12 +75,12 @@ class Positions:
 
     @property
     def resume_at(self) -> int | None:
-        """For a commit that names where to read next. It goes back when the log does. None before the first message."""
+        """Returns where to read next, or None before the first message. The position goes back when the log does."""
         return min([*(one.last_position + 1 for one in self._lowest_ranges()), *self._starts.values()], default=None)
 
     @property
     def resume_after(self) -> int | None:
-        """For a commit that names a message. None if no finished one is known to lie below all the unfinished."""
+        """Returns the last finished position below all unfinished messages, or None if no such position is known."""
         lowest = min((one.last_position for one in self._lowest_ranges()), default=None)
         return lowest if lowest is not None and lowest + 1 == self.resume_at else None
 
@@ -86,7 +88,7 @@ class Positions:
         """The lowest position is in the first range, unless the log has gone back."""
         return self._finished if self._rewound_at else self._finished[:1]
 
-    def _note(self, route: str, ranges: list[_Range]) -> None:
+    def _record_progress(self, route: str, ranges: list[_Range]) -> None:
         current = [one for one in ranges if one.start >= self._rewound_at]
         spans = [(self._gaps.get(one.start, one.first_position), one.last_position + 1) for one in current]
         self.progress.add(route, spans)
@@ -104,7 +106,8 @@ def _ranges_of(messages: Iterable[tuple[int, int]]) -> list[_Range]:
     start = end = first_position = last_position = -1
     for number, position in sorted(messages):
         if number != end:
-            ranges.append(_Range(start, end, first_position, last_position))
+            if start < end:
+                ranges.append(_Range(start, end, first_position, last_position))
             start, first_position = number, position
         end, last_position = number + 1, position
-    return [*ranges, _Range(start, end, first_position, last_position)][1:]  # the first is empty
+    return [*ranges, _Range(start, end, first_position, last_position)] if start < end else []
