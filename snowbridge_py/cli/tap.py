@@ -46,17 +46,18 @@ def command(
     Example:
       snowbridge-py tap ads --where app_id=shop
     """
-    if failures + source + filtered > 1 or (payloads and not failures) or (route and (source or filtered)):
+    flags: dict[Point, bool] = {"failures": failures, "source": source, "filtered": filtered}
+    points = [point for point, is_chosen in flags.items() if is_chosen] or ["route"]
+    if len(points) > 1 or (payloads and not failures) or (route and (source or filtered)):
         raise click.UsageError("choose one of ROUTE, --source, --filtered and --failures [--payloads] [ROUTE]")
     if not all("=" in one for one in where):
         raise click.UsageError("write --where as FIELD=VALUE, such as app_id=shop")
     wanted = {name.strip(): value for name, _, value in (one.partition("=") for one in where)}
     if failures and not payloads and wanted.keys() - {"route", "step", "description"}:
         raise click.UsageError("without --payloads, a failure has only the fields route, step and description")
-    point: Point = "failures" if failures else "source" if source else "filtered" if filtered else "route"
     with options.errors_end_the_command():
-        # To find a rare value, we need them all.
-        found = samples(attach(socket_folder(folder), pid), Wish(point, route, payloads, 0 if wanted else rate))
+        # The daemon must send every message when `--where` is given, or a rare value would be missed.
+        found = samples(attach(socket_folder(folder), pid), Wish(points[0], route, payloads, 0 if wanted else rate))
         next(found, None)
         click.echo("Attached. Press Ctrl-C to stop.", err=True)
         try:
@@ -74,9 +75,8 @@ def _lines(found: Iterator[Sample], wanted: dict[str, str]) -> Iterator[bytes]:
             continue
         failure = {"route": sample.route, "step": sample.step, "description": sample.description}
         of_payload = {name: value for name, value in wanted.items() if name not in failure}
-        if all(wanted.get(name, "") in text for name, text in failure.items()) and has_values(
-            b"".join(messages), of_payload
-        ):
+        is_wanted = all(wanted.get(name, "") in text for name, text in failure.items())
+        if is_wanted and has_values(b"".join(messages), of_payload):
             payload = {"payload": messages[0].decode(errors="backslashreplace")} if messages else {}
             yield json.dumps(failure | payload).encode()
     click.echo("The daemon has closed the tap.", err=True)
@@ -85,7 +85,9 @@ def _lines(found: Iterator[Sample], wanted: dict[str, str]) -> Iterator[bytes]:
 def _paced(lines: Iterator[bytes], rate: int) -> Iterator[bytes]:
     second, shown = 0, 0
     for line in lines:
-        second, shown = (second, shown + 1) if (now := int(time.monotonic())) == second else (now, 1)
+        if (now := int(time.monotonic())) != second:
+            second, shown = now, 0
+        shown += 1
         if not rate or shown <= rate:
             yield line
 

@@ -1,4 +1,4 @@
-"""`tap`: finds a running daemon, and reads what it shows."""
+"""Finds a running daemon for the `tap` command, and reads the daemon's samples."""
 
 import contextlib
 import selectors
@@ -10,18 +10,20 @@ from pathlib import Path
 import msgspec
 
 from snowbridge_py.engine.flow.tap_socket import connect, is_private
-from snowbridge_py.engine.flow.tapping import LENGTH, Sample, Wish
+from snowbridge_py.engine.flow.tapping import Sample, Wish
 from snowbridge_py.plugin import FatalError
+from snowbridge_py.support import framing
 from snowbridge_py.workbench.views import aliases_of, as_event, view_of
 
 
 def attach(folder: Path, pid: int | None) -> list[socket.socket]:
-    """One for each of the daemon's pipelines. Raises FatalError."""
+    """Connect to each of the daemon's pipelines. Raises FatalError unless exactly one daemon is found."""
     daemons: defaultdict[str, list[socket.socket]] = defaultdict(list)
     with contextlib.suppress(OSError):
-        for path in sorted(folder.glob("*.tap")) if is_private(folder) else ():
+        paths = sorted(folder.glob("*.tap")) if is_private(folder) else []
+        for path in paths:
             name = path.name.partition(".")[0]
-            if name == str(pid or name) and (client := connect(path)):
+            if (not pid or name == str(pid)) and (client := connect(path)):
                 daemons[name].append(client)
     if not daemons:
         which = f"with the process id {pid} " if pid else ""
@@ -34,18 +36,18 @@ def attach(folder: Path, pid: int | None) -> list[socket.socket]:
 
 
 def samples(clients: list[socket.socket], wish: Wish) -> Iterator[Sample]:
-    """Until the daemon hangs up. Raises FatalError."""
+    """Yield samples until the daemon hangs up. Raises FatalError if the daemon refuses the wish."""
     with selectors.DefaultSelector() as selector:
         for client in clients:
             client.settimeout(None)
             client.sendall(msgspec.json.encode(wish) + b"\n")
-            selector.register(client, selectors.EVENT_READ, client)
+            # A buffered file would read ahead, and the selector would not see the samples in its buffer.
+            selector.register(client, selectors.EVENT_READ, client.makefile("rb", buffering=0))
         while selector.get_map():
             for key, _ in selector.select():
                 try:
-                    (length,) = LENGTH.unpack(_receive(key.data, LENGTH.size))
-                    sample = msgspec.msgpack.decode(_receive(key.data, length), type=Sample)
-                except ConnectionError:
+                    sample = msgspec.msgpack.decode(framing.receive(key.data), type=Sample)
+                except (EOFError, ConnectionError):
                     selector.unregister(key.fileobj)
                     continue
                 if sample.refusal:
@@ -53,17 +55,8 @@ def samples(clients: list[socket.socket], wish: Wish) -> Iterator[Sample]:
                 yield sample
 
 
-def _receive(client: socket.socket, size: int) -> bytearray:
-    data = bytearray()
-    while len(data) < size:
-        if not (more := client.recv(size - len(data), socket.MSG_WAITALL)):
-            raise ConnectionError
-        data += more
-    return data
-
-
 def has_values(data: bytes, wanted: Mapping[str, str]) -> bool:
-    """Names are those that `fields` lists, or the dotted keys of JSON."""
+    """A wanted name is one that the `fields` command lists, or a dotted path into a JSON message."""
     if not wanted:
         return True
     view = view_of(data, aliases_of(event) if (event := as_event(data)) else {})

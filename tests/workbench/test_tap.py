@@ -79,6 +79,13 @@ def test_a_reader_that_never_reads_holds_nothing_up(daemon, start):
         assert len(daemon.finish(process, (b"x" * 999 + b"\n") * 30_000).lines) == 30_000
 
 
+def test_a_message_that_is_larger_than_the_sockets_buffer_arrives_whole(daemon, start):
+    process, large = start(DATA_ONLY), b"0123456789" * 90_000
+    tap = attach(daemon, "-n", "1")
+    send(process, large)
+    assert daemon.finish(tap).lines == [large]
+
+
 def test_mistakes(daemon, start):
     done = daemon.run(DATA_ONLY + 'tap { folder = "absent/deeper" }', b"1")
     assert (done.lines, "tap cannot attach" in done.stderr) == ([b"1"], True)

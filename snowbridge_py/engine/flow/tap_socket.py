@@ -1,4 +1,4 @@
-"""The Unix socket through which `tap` attaches. Only the daemon's user can open it."""
+"""The Unix socket through which `tap` attaches. Only the daemon's user can open the socket."""
 
 import asyncio
 import contextlib
@@ -23,13 +23,13 @@ def socket_folder(given: str) -> Path:
 
 
 def is_private(folder: Path) -> bool:
-    """Anybody could have made a folder of that name in /tmp. Raises OSError."""
+    """The owner and the mode matter because anybody can make a folder in /tmp first. Raises OSError."""
     status = folder.lstat()
     return stat.S_ISDIR(status.st_mode) and status.st_uid == os.geteuid() and not status.st_mode & 0o022
 
 
 def connect(path: Path) -> socket.socket | None:
-    """The socket of a daemon that was killed is removed."""
+    """Return None if no daemon listens at the path, and remove the socket that a killed daemon has left there."""
     client = socket.socket(socket.AF_UNIX)
     client.settimeout(1)
     try:
@@ -53,7 +53,7 @@ class TapSocket:
         path = socket_folder(settings.folder) / f"{self._name}.tap" if settings.enabled else None
         for one in self._taps.attached:
             if not path or self._refusal(one.wish):
-                one.transport.abort()
+                one.stream.transport.abort()
         if path == self._path:
             return
         self.close()
@@ -73,11 +73,12 @@ class TapSocket:
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
         with contextlib.closing(writer), contextlib.suppress(ValueError, OSError):
             wish = msgspec.json.decode(await asyncio.wait_for(reader.readline(), _WISH_SECONDS), type=Wish)
-            writer.write(Sample(refusal=(refusal := self._refusal(wish))).framed())
+            refusal = self._refusal(wish)
+            Sample(refusal=refusal).send_to(writer)
             if refusal:
                 return
             log.info("A tap is attached", extra={"fields": {"point": wish.point, "unmasked": wish.is_unmasked}})
-            self._taps.attached.add(attached := Attached(wish, writer.transport))
+            self._taps.attached.add(attached := Attached(wish, writer))
             try:
                 await reader.read(1)
             finally:
@@ -87,10 +88,10 @@ class TapSocket:
     def _refusal(self, wish: Wish) -> str:
         if wish.is_unmasked and not self._config.settings.tap.allow_unmasked:
             return "this shows messages unmasked, so the daemon's config must have: tap { allow_unmasked = true }"
-        if wish.route not in ["", *(names := [route.name for route in self._config.routes])]:
-            return f'there is no route "{wish.route}"' + (
-                did_you_mean(wish.route, names) or f"; the routes are {', '.join(names)}"
-            )
+        names = [route.name for route in self._config.routes]
+        if wish.route and wish.route not in names:
+            hint = did_you_mean(wish.route, names) or f"; the routes are {', '.join(names)}"
+            return f'there is no route "{wish.route}"{hint}'
         return ""
 
 
@@ -104,7 +105,7 @@ def _bound(path: Path) -> socket.socket:
     server = socket.socket(socket.AF_UNIX)
     try:
         server.bind(str(path))
-        path.chmod(0o600)  # nobody can connect before it listens
+        path.chmod(0o600)  # Nobody can connect before `listen`, so the mode is set in time.
         server.listen()
     except OSError:
         server.close()

@@ -1,7 +1,6 @@
-"""Shows a sample of the flow to those who are attached. The flow never waits for them."""
+"""Shows a sample of the flow to each attached `tap` command. The flow never waits for a tap."""
 
 import asyncio
-import struct
 import time
 from dataclasses import dataclass
 from typing import Literal
@@ -10,19 +9,19 @@ import msgspec
 
 from snowbridge_py.engine.flow.failures import Place
 from snowbridge_py.plugin import MIB, Failure, Messages, Oversized
+from snowbridge_py.support import framing
 
 Point = Literal["route", "failures", "source", "filtered"]
 
-LENGTH = struct.Struct("!I")
-# A reader that is further behind misses what follows.
+# A tap that has fallen further behind than this limit misses samples until it catches up.
 _MOST_UNSENT_BYTES = MIB
 
 
 class Wish(msgspec.Struct, frozen=True):
     point: Point = "route"
-    route: str = ""  # empty for any
-    payloads: bool = False  # of failures
-    per_second: int = 0  # 0 for all
+    route: str = ""  # An empty name means all routes.
+    payloads: bool = False  # A failure comes with its message only on request.
+    per_second: int = 0  # A rate of 0 means no limit.
 
     @property
     def is_unmasked(self) -> bool:
@@ -30,33 +29,31 @@ class Wish(msgspec.Struct, frozen=True):
 
 
 class Sample(msgspec.Struct, omit_defaults=True):
-    """The first one is empty, or has the refusal."""
+    """The daemon's first sample holds at most a refusal. Only a failure has a step and a description."""
 
     route: str = ""
     lines: bytes = b""
     sizes: list[int] = []
-    # Of a failure.
     step: str = ""
     description: str = ""
     refusal: str = ""
 
-    def framed(self) -> bytes:
-        body = msgspec.msgpack.encode(self)
-        return LENGTH.pack(len(body)) + body
+    def send_to(self, stream: asyncio.StreamWriter) -> None:
+        framing.send_to_stream(stream, msgspec.msgpack.encode(self))
 
 
 @dataclass(eq=False)
 class Attached:
     wish: Wish
-    transport: asyncio.WriteTransport
+    stream: asyncio.StreamWriter
     _next_at: float = 0
 
     def takes(self, point: Point, route: str, offered: int) -> int:
-        """How many of them."""
+        """Return how many of the offered messages the tap wants and has room for."""
         wish, now = self.wish, time.monotonic()
-        if wish.point != point or wish.route not in ("", route) or self.transport.is_closing():
+        if wish.point != point or wish.route not in ("", route) or self.stream.is_closing():
             return 0
-        if self.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+        if self.stream.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
             return 0
         if not wish.per_second:
             return offered
@@ -74,11 +71,11 @@ class Taps:
         for one in self.attached:
             if count := one.takes(point, route, len(messages)):
                 some = messages if count == len(messages) else messages.cut([count])[0]
-                one.transport.write(Sample(route, some.lines, some.sizes).framed())
+                Sample(route, some.lines, some.sizes).send_to(one.stream)
 
     def show_failure(self, single: Messages, reason: Failure | Oversized, place: Place) -> None:
         route, step = place.route.name if place.route else "", str(place.stop or "")
         for one in self.attached:
             if one.takes("failures", route, 1):
                 lines, sizes = (single.lines, single.sizes) if one.wish.payloads else (b"", [])
-                one.transport.write(Sample(route, lines, sizes, step, reason.cause[1]).framed())
+                Sample(route, lines, sizes, step, reason.cause[1]).send_to(one.stream)
