@@ -1,13 +1,12 @@
-"""StatsD, with Datadog's tags."""
+"""Sends the figures of each reporting period to StatsD, with tags in Datadog's style."""
 
 import asyncio
-import contextlib
 import os
 import re
 import socket
 from collections.abc import Mapping
 
-from statsd.client.udp import Pipeline, StatsClient
+from statsd.client.base import StatsClientBase
 
 from snowbridge_py.config.monitoring import StatsdSettings
 from snowbridge_py.connectors.http.name_lookups import look_up
@@ -20,69 +19,58 @@ _RESOLVE_SECONDS = 5
 _ONLY_LOGGED = "failure_target_request_count"
 
 
-class _TaggingClient(StatsClient):  # type: ignore[misc]
-    """The package's own sends only ASCII, may block, and hides errors."""
+class _Packer(StatsClientBase):  # type: ignore[misc]
+    """Packs tagged lines into datagrams. The package's UDP client has no tags, sends only ASCII, and hides errors."""
 
-    def __init__(self, host: str, port: int, prefix: str, tags: str) -> None:
-        super().__init__(host, port, _as_bytes(prefix), _DATAGRAM_BYTES, ipv6=":" in host)
-        self._sock.setblocking(False)
-        self.tags = _as_bytes(tags)
-
-    def pipeline(self) -> "_TaggedPipeline":
-        return _TaggedPipeline(self)
+    def __init__(self, prefix: str, tags: str) -> None:
+        self._prefix, self._tags = prefix, tags
+        self.datagrams: list[bytes] = []
 
     def _send(self, data: str) -> None:
-        self._sock.sendto(data.encode("latin-1"), self._addr)
-
-
-class _TaggedPipeline(Pipeline):  # type: ignore[misc]
-    """Tags go on before the lines are packed, so that they count towards a datagram's size."""
-
-    def _after(self, data: str) -> None:
-        line = re.sub(r"\.?0+\|ms$", "|ms", data)  # Snowbridge's timers have no trailing zeros
-        super()._after(f"{line}|#{self._client.tags}")
+        data = re.sub(r"\.?0+\|ms$", "|ms", data)  # Snowbridge's timers have no trailing zeros.
+        line = f"{data}|#{self._tags}".encode()
+        if self.datagrams and len(self.datagrams[-1]) + 1 + len(line) < _DATAGRAM_BYTES:
+            self.datagrams[-1] += b"\n" + line
+        else:
+            self.datagrams.append(line)
 
 
 class Statsd:
     def __init__(self, settings: StatsdSettings) -> None:
         self._address = Address.from_text(settings.address)
-        self._prefix = _plain(settings.prefix, ":")
+        self._prefix = _sanitised(settings.prefix, ":")
         tags = dict(settings.tags.tags if settings.tags else {})
         tags.setdefault("host", socket.gethostname())
         tags.setdefault("process_id", str(os.getpid()))
-        self._tags = ",".join(f"{_plain(key, ':')}:{_plain(value)}" for key, value in tags.items())
+        self._tags = ",".join(f"{_sanitised(key, ':')}:{_sanitised(value)}" for key, value in tags.items())
 
-    async def send(self, window: Period, gauges: Mapping[str, int]) -> None:
+    async def send(self, period: Period, gauges: Mapping[str, int]) -> None:
         host, port = self._address.host or "127.0.0.1", self._address.port
         try:
             async with asyncio.timeout(_RESOLVE_SECONDS):
                 found = await look_up(host, port, socket.SOCK_DGRAM)
-            *_, address = min(found, key=lambda one: one[0])  # IPv4, where most servers listen
-            number, _ = socket.getnameinfo(address, socket.NI_NUMERICHOST | socket.NI_NUMERICSERV)
-            with contextlib.closing(_TaggingClient(number, port, self._prefix, self._tags)) as client:
-                _report(client, window, gauges)
+            family, *_, address = min(found, key=lambda one: one[0])  # IPv4 wins, since most servers listen there.
+            with socket.socket(family, socket.SOCK_DGRAM) as sender:
+                sender.setblocking(False)
+                for datagram in self._datagrams(period, gauges):
+                    sender.sendto(datagram, address)
         except (OSError, UnicodeError) as error:
             cause = getattr(error, "strerror", None) or type(error).__name__
             log.warning("failed to send metrics to StatsD", extra={"fields": {"error": cause}})
 
-
-def _report(client: _TaggingClient, window: Period, gauges: Mapping[str, int]) -> None:
-    with client.pipeline() as pipeline:
-        for name, count in window.counts.items():
+    def _datagrams(self, period: Period, gauges: Mapping[str, int]) -> list[bytes]:
+        packer = _Packer(self._prefix, self._tags)
+        for name, count in period.counts.items():
             if name != _ONLY_LOGGED:
-                pipeline.incr(name, count)
-        for name, (least, greatest) in window.spans.items():
-            pipeline.timing(f"min_{name}_latency", least / 10**6)
-            pipeline.timing(f"max_{name}_latency", greatest / 10**6)
+                packer.incr(name, count)
+        for name, (least, greatest) in period.spans.items():
+            packer.timing(f"min_{name}_latency", least / 10**6)
+            packer.timing(f"max_{name}_latency", greatest / 10**6)
         for name, value in gauges.items():
-            pipeline.gauge(name, max(value, 0))  # with a sign it would be read as a change
+            packer.gauge(name, max(value, 0))  # StatsD reads a value with a sign as a change.
+        return packer.datagrams
 
 
-def _plain(text: str, also: str = "") -> str:
-    """The format has no escapes."""
+def _sanitised(text: str, also: str = "") -> str:
+    """Replace the characters that separate the parts of a line, since StatsD has no escapes."""
     return re.sub(rf"[,|\x00-\x1f{also}]", "_", text)
-
-
-def _as_bytes(text: str) -> str:
-    """One character for each byte of UTF-8, since the package measures a datagram in characters."""
-    return text.encode().decode("latin-1")
