@@ -240,9 +240,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
 
     def _claim(self, _: Consumer, partitions: list[TopicPartition]) -> None:
         self._claims |= {(p.topic, p.partition): Claim(p.topic, p.partition) for p in partitions}
-        with contextlib.suppress(KafkaException):  # without their notes, some records are only written again
-            for stored in self._consumer.committed(partitions, timeout=_REQUEST_SECONDS) if partitions else ():
-                self._claims[stored.topic, stored.partition].resume(stored)
+        if partitions:
+            with contextlib.suppress(KafkaException):  # Without their notes, some records are only written again.
+                for stored in self._consumer.committed(partitions, timeout=_REQUEST_SECONDS):
+                    self._claims[stored.topic, stored.partition].resume(stored)
         self._may_be_paused = True  # a pause outlasts the assignment in which it was made
         if self.settings.offsets_initial == -1:
             self._pin_start(partitions)

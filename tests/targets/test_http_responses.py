@@ -195,6 +195,11 @@ def test_items_needs_json(write, body, outcome):
     assert write((201, body), NAMING)[0] == outcome
 
 
+@pytest.mark.parametrize("status", [401, 429, 503])
+def test_an_unreadable_response_of_an_outage_says_nothing_of_the_messages(write, status):
+    assert write((status, b"<html>"), NAMING | {"http_codes": [status]}) == ["transient"] * 2
+
+
 def test_a_rule_whose_items_name_nothing_leaves_the_response_to_the_next(write):
     rules = [NAMING | {"type": "throttle", "items": ".busy[]?"}, NAMING]
     assert write((201, b'{"errors": [1]}'), *rules) == ["stored", "failed"]

@@ -9,7 +9,7 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from snowbridge_py.connectors.files.signatures import format_of, is_part_of_a_signature
 from snowbridge_py.support.errors import FatalError
@@ -19,7 +19,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-__all__ = ["DAMAGE", "STDIN", "OpenFile", "open_stored", "unpacked", "zstd"]
+__all__ = ["DAMAGE", "STDIN", "open_stored", "unpacked", "zstd"]
 
 STDIN = Path("/dev/stdin")
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
@@ -27,11 +27,6 @@ _UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.o
 _FIRST_READ_BYTES = 2**16
 _HEADER_BYTES = 64
 _CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
-
-
-class OpenFile(NamedTuple):
-    content: io.BufferedIOBase
-    is_packed: bool
 
 
 @contextlib.contextmanager
@@ -46,16 +41,16 @@ def open_stored(path: Path) -> Iterator[io.RawIOBase]:
 
 
 @contextlib.contextmanager
-def unpacked(name: str, stored: io.RawIOBase, already_read: bytes = b"") -> Iterator[OpenFile]:
-    """The input's first bytes say how to unpack it. Errors in reading become FatalError."""
+def unpacked(name: str, stored: io.RawIOBase, already_read: bytes = b"") -> Iterator[tuple[io.BufferedIOBase, bool]]:
+    """Gives the content, and whether the input's first bytes showed it to be packed. Read errors become FatalError."""
     try:
         start = _read_start(stored, already_read)
         content = io.BufferedReader(_FromTheStart(start, stored))
         if (packing := format_of(start)) is None:
             _refuse_a_broken_header(name, start)
-            yield OpenFile(content, is_packed=False)
+            yield content, False
         elif packing in _UNPACKERS:
-            yield OpenFile(_UNPACKERS[packing](content), is_packed=True)
+            yield _UNPACKERS[packing](content), True
         else:
             raise FatalError(f"{name} is in {packing} format; convert it to lines of UTF-8, plain or in gzip or zstd")
     except EOFError:
