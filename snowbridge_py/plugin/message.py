@@ -32,6 +32,8 @@ class Message(Struct, frozen=True, gc=False):
     attributes: Mapping[str, str] | None = None
     # Only inside the chain: what `data` was parsed into or written from.
     carried: object = None
+    # `privacy/copies.py` notes here what it has replaced. The notes outlast every edit, and never leave the worker.
+    copy_maskings: tuple[Any, ...] = ()
 
     def partition_key(self) -> str:
         """The key that was set, or else a fresh random one."""

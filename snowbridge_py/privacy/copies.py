@@ -1,27 +1,34 @@
-"""Gives the copies of a masked value the same replacement as the value itself."""
+"""Defines a copy of a masked value, for masking and for `try`, and gives each copy the value's own replacement."""
 
+import contextlib
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
-from snowbridge_py.plugin import Message
+from msgspec.structs import replace
+
+from snowbridge_py.plugin import BadEventError, Field, Message
 from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of
 from snowbridge_py.privacy.rewriting import Rewriter
-from snowbridge_py.snowplow.errors import BadEventError
-from snowbridge_py.snowplow.event import BeforeCopies, Event, Masked
+from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.formats import Format
+from snowbridge_py.snowplow.go_text import column_value, go_text
 from snowbridge_py.snowplow.requests import UUID
 
 MAX_VALUES = 1000
-# Their values are names for a person, a device or a visit, even without a digit.
+# A value in one of these columns names a person, a device or a visit, even if it has no digit.
 IDENTITY_COLUMNS = (
     "user_id", "user_ipaddress", "user_fingerprint", "domain_userid", "network_userid", "domain_sessionid",
     "refr_domain_userid",
 )  # fmt: skip
+# A shorter value turns up in other texts by chance.
+SHORTEST_COPY = 6
+# `_folded` turns these characters, and no others, into different ASCII ones, apart from changing A-Z to a-z.
+FOLDED_INTO_ASCII = {"+": " ", "\u0130": "i", "\u212a": "k"}
 
-_SHORTEST = 6
 _STRUCTURE = frozenset(("event_id", "event", "platform", "event_vendor", "event_name", "event_format", "event_version"))
 _SIGN_OF_IDENTITY = re.compile(r"[0-9@]")
-# A date, a time, a fraction, a version, or a filler such as the nil UUID.
+# Dates, times, fractions, versions and fillers such as the nil UUID identify nobody.
 _COMMONPLACE = re.compile(r"\d{4}-\d\d-\d\d(?:[t ][\d:. z-]*)?|\d\d:\d\d:\d\d|-?\d{1,7}\.\d+(?:\.\d+)?|[0-]+|\d0+")
 _PLACEHOLDER = re.compile(
     r"\W*(?:(?:not?|un)\W?_?)?(?:set|user|id|known|defined|available|provided|(?:logged|signed)[\W_]?(?:in|out)"
@@ -29,51 +36,122 @@ _PLACEHOLDER = re.compile(
 )
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
 _PLAIN = re.compile(r"[\w.:@-]*", re.ASCII)
-_PERCENT, _BACKSLASH = b"%\\"  # as numbers, for which `in` is many times faster
+_PERCENT, _BACKSLASH = b"%\\"  # `in` finds a number in bytes many times faster than it finds bytes.
+
+
+@dataclass(frozen=True, repr=False)
+class CopyMasking:
+    """What one step changed by masking copies. It holds personal data, so only `privacy/` reads it."""
+
+    before: Event
+    after: Event
+    masked: Sequence[Masked]
+    replaced: Mapping[str, str]
+
+
+class Copies(Rewriter):
+    """Replaces the copies of some masked values. `replaced` maps each copy, and each text with one, to its result."""
+
+    spared = _STRUCTURE
+
+    def __init__(self, masked: Sequence[Masked]) -> None:
+        found: dict[str, str] = {}
+        changes = [(old, new, column) for old, new, column in masked if old != new]
+        for old, new, column in changes:
+            if len(old) >= SHORTEST_COPY and _identifies(value := _folded(decoded(old)).strip(), column):
+                found.setdefault(value, new)
+        # A value that two rules cover is masked twice, and so are its copies.
+        self.replacements = {value: found.get(new, new) for value, new in found.items()}
+        self._results = {new for _, new, _ in changes} - {old for old, _, _ in changes}
+        self.replaced: dict[str, str] = {}
+
+    def may_change(self, json: str) -> bool:
+        return any(map(_folded(decoded(json)).__contains__, self.replacements))
+
+    def rewrite(self, text: str, path: str = "") -> str:
+        if len(text) < SHORTEST_COPY or path in self.spared or text in self._results or not self.may_change(text):
+            return text
+        *_, layer = layers_of(text)
+        if (new := edited(text, map(layer.original_edit, self._edits(layer.text)))) != text:
+            self.replaced[text] = new
+        return new
+
+    def _edits(self, text: str) -> Iterator[Edit]:
+        folded = _folded(text)
+        for value, new in self.replacements.items():
+            start = folded.find(value)
+            while start >= 0:
+                if _is_whole_token(folded, start, end := start + len(value)):
+                    self.replaced[value] = self.replaced[text[start:end]] = new
+                    yield Edit(start, end, new)
+                start = folded.find(value, end)
+
+
+def can_have_copies(field: Field) -> bool:
+    """A column of numbers, times or JSON names nobody, so texts that equal its value are not copies."""
+    return not field.column or field.column.type == "string"
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
-    """The message with that event, in which rules have just masked these values. Raises BadEventError."""
-    message = message.with_event(event, output_format)
-    if not masked:
+    """Writes an event in which rules have just masked these values, and masks their copies. Raises BadEventError.
+
+    The copies that earlier steps masked are masked again, because `original_event` has undone them.
+    """
+    message, earlier = message.with_event(event, output_format), message.copy_maskings
+    if earlier:
+        shown = [(_as_shown(old, message), new, column) for old, new, column in masked]
+        masked = list(dict.fromkeys([*earlier[-1].masked, *masked, *shown]))
+    must_search = bool(earlier) or (bool(masked) and _may_hold_copies(message, masked))
+    if not (must_search or (masked and (message.key or message.headers or message.attributes))):
         return message
-    if message.key or message.headers or message.attributes:
-        message = _Copies(_replacements(masked), masked).extras(message)
-    if len(masked) > MAX_VALUES and len(_replacements(masked)) > MAX_VALUES:
+    copies = Copies(masked)
+    if len(copies.replacements) > MAX_VALUES:
         raise BadEventError(f"the copies of more than {MAX_VALUES} masked values cannot be followed")
-    present = _replacements(masked) if _may_hold_copies(message, masked) else None
-    if present and (changed := _Copies(present, masked).event(event)) is not event:
-        changed.before_copies = BeforeCopies(event, masked)
-        return message.with_event(changed, output_format)
-    return message
+    message = copies.extras(message)
+    after = copies.event(event) if must_search and copies.replacements else event
+    if not (earlier or copies.replaced):
+        return message
+    message = replace(message, copy_maskings=(*earlier, CopyMasking(event, after, masked, copies.replaced)))
+    return message if after is event else message.with_event(after, output_format)
 
 
-def _replacements(masked: Sequence[Masked]) -> dict[str, str]:
-    """By each folded value that identifies. The first rule for a value wins."""
-    found: dict[str, str] = {}
-    for old, new, column in masked:
-        if len(old) >= _SHORTEST and old != new and _identifies(value := _folded(decoded(old)).strip(), column):
-            found.setdefault(value, new)
-    # A value that two rules cover is masked twice.
-    return {value: found.get(new, new) for value, new in found.items()}
+def with_key_masked(message: Message, event: Event, field: Field, hide: Callable[[str], str]) -> Message:
+    """Hides a partition key that was made from the field. Such a key is the value itself, however short it is."""
+    texts = field.texts(event)
+    if field.column and field.column.type != "string":
+        with contextlib.suppress(BadEventError):  # No step can have made a key of a malformed column.
+            texts.append(go_text(column_value(event, field.column)))
+    found = [text for text in texts if message.key in (text, _as_shown(text, message))]
+    return message.with_key(hide(found[0])) if found else message
+
+
+def _as_shown(text: str, message: Message) -> str:
+    """The steps since the last masking saw the text with its copies masked, and may have put that form elsewhere."""
+    if not message.copy_maskings:
+        return text
+    masked = message.copy_maskings[-1].masked
+    shown = Copies(masked).rewrite(text)
+    # A bare replacement also stands in the field that was masked first, which must keep its pseudonym.
+    return text if any(shown == new for _, new, _ in masked) else shown
 
 
 def _identifies(value: str, column: str) -> bool:
-    if len(value) < _SHORTEST or _COMMONPLACE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
+    if len(value) < SHORTEST_COPY or _COMMONPLACE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
         return False
     return not value.isalpha() if column in IDENTITY_COLUMNS else bool(_SIGN_OF_IDENTITY.search(value))
 
 
 def _folded(text: str) -> str:
-    """Each character keeps its position. In a URL, `+` may stand for a space."""
-    lower = text.lower() if text.isascii() else text.replace("İ", "i").lower().replace("ς", "σ")  # noqa: RUF001
-    return lower.replace("+", " ")
+    """Ignores case, and reads `+` as the space that it is in a URL. Each character keeps its position."""
+    for character, folded in FOLDED_INTO_ASCII.items():
+        text = text.replace(character, folded)
+    return text.lower().replace("\u03c2", "\u03c3")  # Greek has a second sigma for the end of a word.
 
 
 def _may_hold_copies(message: Message, masked: Sequence[Masked]) -> bool:
-    """Most events hold none, which one look at the whole shows."""
+    """Most events hold no copy, and one search of the whole message proves that faster than one of each field."""
     data = message.data
-    values = {old for old, _, _ in masked if len(old) >= _SHORTEST}
+    values = {old for old, _, _ in masked if len(old) >= SHORTEST_COPY}
     if len(values) > MAX_VALUES:
         return True
     if _PERCENT in data or _BACKSLASH in data:
@@ -95,31 +173,6 @@ def _encoded_fields(data: bytes, separator: bytes) -> Iterator[bytes]:
             yield data[max(start, 0) : end]
 
 
-class _Copies(Rewriter):
-    spared = _STRUCTURE
-
-    def __init__(self, replacements: dict[str, str], masked: Sequence[Masked]) -> None:
-        self._replacements = replacements
-        self._results = {new for _, new, _ in masked} - {old for old, new, _ in masked if old != new}
-
-    def may_change(self, json: str) -> bool:
-        return any(map(_folded(decoded(json)).__contains__, self._replacements))
-
-    def rewrite(self, text: str, path: str) -> str:
-        if len(text) < _SHORTEST or text in self._results or not self.may_change(text):
-            return text
-        *_, layer = layers_of(text)
-        return edited(text, map(layer.original_edit, self._edits(_folded(layer.text))))
-
-    def _edits(self, text: str) -> Iterator[Edit]:
-        for value, new in self._replacements.items():
-            start = text.find(value)
-            while start >= 0:
-                if _is_whole_token(text, start, end := start + len(value)):
-                    yield Edit(start, end, new)
-                start = text.find(value, end)
-
-
 def _is_whole_token(text: str, start: int, end: int) -> bool:
     before, after = text[max(start - 2, 0) : start], text[end : end + 2]
     if _joins(before[-1:], text[start]) or _joins(after[:1], text[end - 1]):
@@ -133,5 +186,5 @@ def _is_whole_token(text: str, start: int, end: int) -> bool:
 
 
 def _joins(neighbour: str, edge: str) -> bool:
-    """Chinese and Japanese put no space around a Latin word."""
+    """A change of script ends a word, because Chinese and Japanese put no space around a Latin one."""
     return neighbour.isalnum() and edge.isalnum() and (neighbour < "\u0e00") == (edge < "\u0e00")

@@ -1,7 +1,6 @@
 """An enriched event: split once, its JSON columns parsed only when read."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from msgspec import Raw
 
@@ -27,20 +26,13 @@ NATIVE_LAYOUT = (
 Masked = tuple[str, str, str]
 
 
-class BeforeCopies(NamedTuple):
-    """An event as masking rules left it. Later rules act on that, so that they never hash a copy's hash."""
-
-    event: "Event"
-    masked: Sequence[Masked]
-
-
 class Event:
     """Immutable: the `with_` methods return a new event. Reading a malformed column raises BadEventError.
 
     It has its line, its columns' texts, or both; either is made from the other when it is first needed.
     """
 
-    __slots__ = ("_edited", "_entities", "_line", "_texts", "before_copies")
+    __slots__ = ("_edited", "_entities", "_line", "_texts")
 
     def __init__(self, texts: list[str], line: bytes = b"") -> None:
         self._texts = texts
@@ -48,7 +40,6 @@ class Event:
         self._entities: dict[int, Sequence[Entity]] = {}
         # JSON columns whose entities are newer than their text. JSON output never needs that text.
         self._edited: tuple[int, ...] = ()
-        self.before_copies: BeforeCopies | None = None
 
     @classmethod
     def parse(cls, line: bytes, *, split: bool = True) -> "Event":

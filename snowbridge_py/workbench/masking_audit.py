@@ -10,6 +10,7 @@ from urllib.parse import unquote, unquote_plus
 
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Rule, RuledTransform, Transform
+from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.privacy.survey import marks_of, without_values
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
@@ -30,8 +31,7 @@ class AsTsv(Transform[NoSettings]):
     """Shows the event that a step at this place would get, even if the data is JSON by then."""
 
     def apply(self, message: Message) -> Message:
-        event = message.event()
-        return message.with_event(event.before_copies.event if event.before_copies else event, "tsv")
+        return message.with_event(original_event(message), "tsv")
 
 
 @dataclass

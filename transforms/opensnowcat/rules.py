@@ -1,16 +1,14 @@
 """Drop and masking rules, ready to run."""
 
-import contextlib
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 
 import msgspec
 
-from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.privacy.copies import can_have_copies
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
 from snowbridge_py.snowplow.fields import Field, path_inside
-from snowbridge_py.snowplow.go_text import column_value, go_text
 from snowbridge_py.snowplow.masking import anonymize_ip
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
@@ -41,30 +39,23 @@ class Drop:
 class Mask:
     masks = True
 
-    def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings) -> None:
+    def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings, *, follows_copies: bool) -> None:
         self.label = f"{rule.strategy} {field.name}"
         self.field, self.is_optional = field, rule.optional
         self.hide = _strategy(field, rule, shared)
+        self.follows_copies = follows_copies and can_have_copies(field)
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:
         """The same object if the event has no such value. It adds what it does to `replaced`."""
-        column = self.field.column
+        column_name = self.field.column.name if self.field.column else ""
 
         def hide(text: str) -> str:
             new = self.hide(text)
-            if not column or column.type == "string":
-                replaced.append((text, new, column.name if column else ""))
+            if self.follows_copies:
+                replaced.append((text, new, column_name))
             return new
 
         return self.field.rewrite(event, hide)
-
-    def masked_key(self, key: str, event: Event) -> str:
-        """The partition key, hidden if it is a copy of the field in the unmasked event."""
-        copies = self.field.texts(event)
-        if (column := self.field.column) and column.type != "string":
-            with contextlib.suppress(BadEventError):  # then no step can have made a key of it
-                copies.append(go_text(column_value(event, column)))
-        return self.hide(key) if key in copies else key
 
 
 def native_masker(rules: Sequence[Drop | Mask], *, follows_copies: bool) -> "native.Masker | None":

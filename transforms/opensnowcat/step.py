@@ -3,7 +3,8 @@ from typing import TYPE_CHECKING
 
 from snowbridge_py.plugin import FILTERED, ConfigError, ConfigWarning, Field, Message, RuledTransform, StepOutcome
 from snowbridge_py.plugin.transform import Sweep, SweepingTransform
-from snowbridge_py.privacy.copies import with_copies_masked
+from snowbridge_py.privacy.copies import with_copies_masked, with_key_masked
+from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
 from snowbridge_py.snowplow.event import Event, Masked
@@ -33,7 +34,7 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
         super().__init__(settings)
         masking = settings.filters.transform
         self._drops = [Drop(field, rule) for field, rule in settings.filters.drop.items()]
-        self._masks = [Mask(field, rule, masking) for field, rule in masking.fields.items()]
+        self._masks = [Mask(*item, masking, follows_copies=settings.copies) for item in masking.fields.items()]
         self.rules = [*self._drops, *self._masks]
         self.counters.update({rule.label: 0 for rule in self.rules})  # so that one which never matches shows
         self._json_to_mask = JSON_COLUMNS if any(field.column is None for field in masking.fields) else ()
@@ -77,7 +78,7 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
     def _accelerated(self, message: Message) -> StepOutcome | None:
         """None for an event that may hold a copy, or is unusual in any other way."""
         event = message.carried if isinstance(message.carried, Event) else None
-        if not self._native or message.key or message.headers or message.attributes or (event and event.before_copies):
+        if not self._native or message.key or message.headers or message.attributes or message.copy_maskings:
             return None
         if not (found := self._native.one(event.known_line if event else message.data)):
             return None
@@ -90,9 +91,7 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
         return message.with_event(Event([], line), self.settings.output_format)
 
     def _apply_rules(self, message: Message) -> StepOutcome:
-        event, replaced = message.event(), list[Masked]()
-        if earlier := event.before_copies:
-            event, replaced = earlier.event, list(earlier.masked)
+        event, replaced = original_event(message), list[Masked]()
         if self.settings.schema_discovery.enabled:
             self._seen_schemas.update(schemas_in(event))
         for drop in self._drops:
@@ -103,10 +102,10 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
         for column in self._json_to_mask:
             refuse_hidden_data(column, event.text(column), event.entities(column))
         for mask in self._masks:
-            if (masked := mask.masked(event, replaced if self.settings.copies else [])) is not event:
+            if (masked := mask.masked(event, replaced)) is not event:
                 self.counters[mask.label] += 1
                 if message.key:
-                    message = message.with_key(mask.masked_key(message.key, event))
+                    message = with_key_masked(message, event, mask.field, mask.hide)
                 event = masked
         message = with_copies_masked(message, event, replaced, self.settings.output_format)
         if metadata := self.settings.set_metadata:

@@ -36,18 +36,12 @@ class Keep(Transform[KeepSettings]):
         return not any(kept.overlaps(field) for kept in self.settings.fields)
 
     def apply(self, message: Message) -> StepOutcome:
-        kept = self._kept(event := message.event())
-        if earlier := event.before_copies:
-            kept.before_copies = earlier._replace(event=self._kept(earlier.event))
-        return message.with_event(kept, message.format).with_key(None).with_headers({}).with_attributes({})
-
-    def _kept(self, event: Event) -> Event:
-        texts = [""] * len(COLUMNS)
+        event, texts = message.event(), [""] * len(COLUMNS)
         for column in JSON_COLUMNS if self._paths else ():
             texts[column.index] = "" if column in self._columns else self._entities(event, column)
         for column in self._columns:
             texts[column.index] = event.text(column)
-        return Event(texts)
+        return message.with_event(Event(texts), message.format).with_key(None).with_headers({}).with_attributes({})
 
     def _entities(self, event: Event, column: Column) -> str:
         kept = [

@@ -18,6 +18,7 @@ from snowbridge_py.plugin import (
     Transform,
     option,
 )
+from snowbridge_py.privacy.originals import possible_values
 from snowbridge_py.support.logs import RareWarnings
 
 from .suppression_list import SuppressionList, UnreadableListError
@@ -66,12 +67,11 @@ class Suppress(Transform[SuppressSettings]):
             raise FatalError(str(error)) from None
 
     def apply(self, message: Message) -> StepOutcome:
-        people, given = self._current_list(), message.event()
-        event = given.before_copies.event if given.before_copies else given
-        if any(text in people for field in self.settings.fields for text in field.texts(event)):
+        people, message = self._current_list(), message.carrying(message.event())
+        if any(text in people for field in self.settings.fields for text in possible_values(message, field)):
             self.counters["suppressed"] += 1
             return SUPPRESSED
-        return message.carrying(given)
+        return message
 
     def take_report(self) -> str | None:
         return self._trouble or None
