@@ -22,7 +22,7 @@ NATIVE_LAYOUT = (
     else None
 )
 
-# What a rule has replaced: the old text, the new text, and its column if it has one.
+# A rule notes each value that it masks as the old text, the new text, and the name of the field.
 Masked = tuple[str, str, str]
 
 

@@ -1,15 +1,13 @@
 """Finds the silent leaks of a config: a rule that matches nothing, a copy, and personal data that nothing masks."""
 
 import contextlib
-import json
-import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import unquote, unquote_plus
 
 from snowbridge_py.config.model import Config, Step
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Rule, RuledTransform, Transform
+from snowbridge_py.privacy.copies import Copies, can_have_copies
 from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.privacy.survey import marks_of, without_values
 from snowbridge_py.snowplow.columns import BY_NAME
@@ -20,11 +18,8 @@ from snowbridge_py.workbench.rehearsal import Rehearsal, uncounted
 from snowbridge_py.workbench.samples import LineOfFile, SameCause
 from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, view_of_event
 
-# A shorter value turns up by chance: as a whole field, and inside a longer text.
-_SHORTEST_COPY, _SHORTEST_INSIDE = 3, 6
 _KEYS = "(a key of an object)"
-_ESCAPE = re.compile(r'(?:\\u[0-9a-fA-F]{4})+|\\["\\/]')
-_EVERYDAY = ("true", "false")
+_TYPED_COLUMNS = {name for name, column in BY_NAME.items() if column.type != "string" and not column.holds_json}
 
 
 class AsTsv(Transform[NoSettings]):
@@ -55,7 +50,7 @@ class MaskingAudit:
         self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in copies]
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._occurring: set[tuple[int, str]] = set()
-        self._masked: defaultdict[LineOfFile, set[tuple[str, str]]] = defaultdict(set)
+        self._masked: defaultdict[LineOfFile, list[tuple[str, Copies]]] = defaultdict(list)
         self.opaque = 0  # outputs that are neither an event nor JSON
         self.aliases: dict[tuple[str, ...], str] = {}
         # By the masked field, and the field that holds its copy.
@@ -82,7 +77,9 @@ class MaskingAudit:
             with contextlib.suppress(BadEventError):  # then the step fails the event
                 if rule.field and (texts := rule.field.texts(event)):
                     self._occurring.add((at, rule.label))
-                    self._masked[place] |= {(rule.field.name, text.strip()) for text in texts if rule.masks}
+                    if rule.masks and can_have_copies(rule.field):
+                        copies = Copies([(text, "", rule.field.name) for text in texts])
+                        self._masked[place].append((rule.field.name, copies))
 
     def look_at_output(self, message: Message, view: View) -> None:
         self.opaque += WHOLE in view and bool(self._masked[message.receipt])
@@ -93,16 +90,11 @@ class MaskingAudit:
         marks = {(name, mark) for name, values in fields.items() for text in values for mark in marks_of(text, name)}
         for name, mark in sorted(marks):
             self.personal.setdefault((without_values(name), mark), SameCause(message.receipt)).count += 1
-        if not self._masked[message.receipt]:
-            return
-        texts = {name: _spellings(values) for name, values in fields.items()}
         found = {
             (masked, name)
-            for masked, value in self._masked[message.receipt]
-            if len(value) >= _SHORTEST_COPY and value not in _EVERYDAY
-            for name, text in texts.items()
-            # Keys are mostly plain words, which a masked value can be too.
-            if _holds(text, value.lower()) and not (name == _KEYS and value.isalpha())
+            for masked, copies in self._masked[message.receipt]
+            for name, values in fields.items()
+            if name not in _TYPED_COLUMNS and _holds_copy(copies, name, values)
         }
         for masked, name in sorted(found):
             self.copies.setdefault((masked, without_values(name)), SameCause(message.receipt)).count += 1
@@ -133,18 +125,7 @@ class MaskingAudit:
         return self.aliases
 
 
-def _spellings(values: list[str]) -> str:
-    """Each between two NULs. A URL holds its copies encoded, one inside another twice, and JSON text escapes them."""
-    forms = set(values)
-    for _ in range(2):
-        forms |= {decode(form) for form in forms if "%" in form or "+" in form for decode in (unquote, unquote_plus)}
-    forms |= {_ESCAPE.sub(lambda match: json.loads(f'"{match[0]}"'), form) for form in forms if "\\" in form}
-    return "\0".join(["", *forms, ""]).lower()
-
-
-def _holds(text: str, value: str) -> bool:
-    if len(value) < _SHORTEST_INSIDE:
-        return f"\0{value}\0" in text
-    # 192.0.2.7 is not in 192.0.2.77.
-    before, after = (r"(?<![0-9])" * value[0].isdigit(), r"(?![0-9])" * value[-1].isdigit())
-    return value in text and re.search(before + re.escape(value) + after, text) is not None
+def _holds_copy(copies: Copies, name: str, values: list[str]) -> bool:
+    with contextlib.suppress(BadEventError):  # `marks_of` reports a text that is encoded too often to be searched.
+        return any(copies.rewrite(text, name) != text for text in values)
+    return False

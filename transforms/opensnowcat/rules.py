@@ -47,12 +47,11 @@ class Mask:
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:
         """The same object if the event has no such value. It adds what it does to `replaced`."""
-        column_name = self.field.column.name if self.field.column else ""
 
         def hide(text: str) -> str:
             new = self.hide(text)
             if self.follows_copies:
-                replaced.append((text, new, column_name))
+                replaced.append((text, new, self.field.name))
             return new
 
         return self.field.rewrite(event, hide)
