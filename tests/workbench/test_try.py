@@ -6,6 +6,7 @@ import pty
 
 import pytest
 
+from tests.privacy.test_copies import COPIES
 from tests.support.command import DATA_ONLY, ROOT, block, chain, hcl, route, step, use
 from tests.support.events import entity, line, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, resolver_file
@@ -100,7 +101,7 @@ def test_no_all_clear_while_a_copy_is_there_or_could_be(try_):
         "page_title": f"ようこそ{name}さん",
         "page_url": "/?next=%2F%3Fto%3Dren%25C3%25A9%2540example.com",
         "se_label": json.dumps({"to": name}),
-        "contexts": "{broken" + name,
+        "contexts": "{broken " + name,
         "derived_contexts": [entity("a/b", {name: "admin"})],
     }
     found = [
@@ -124,6 +125,14 @@ def test_a_leak_is_status_1(try_, rule, title, status, said):
     config = chain(masking("user_id")).replace("fields = {", f"fields = {{\n{rule}")
     done = try_(config, [line(user_id=f"{ANN} ", page_title=title)])
     assert (done.status, said in done.stdout.decode(), b"Every r" in done.stdout) == (status, True, not status)
+
+
+@pytest.mark.parametrize("copies", ["copies = false", ""])
+def test_a_copy_is_what_masking_takes_for_one(try_, copies):
+    events = [line(user_id=value, page_url=text, event_id=value) for value, text, _ in COPIES]
+    report = try_(chain(masking("user_id")).replace("copies = false", copies), events, "--json")
+    followed = sum(text != masked for _, text, masked in COPIES)
+    assert [(copy["copy"], copy["count"]) for copy in report["copies"]] == ([("page_url", followed)] if copies else [])
 
 
 def test_the_all_clear_covers_only_what_was_checked(try_):
