@@ -1,18 +1,17 @@
-//! Proves that a line holds no copy of some values. If it may hold one, `privacy/copies.py` decides.
+//! Proves that a line holds no copy of some values. Whether a text is a copy is for `privacy/copies.py` to decide.
 
 use memchr::memmem::{find, find_iter};
 
 use crate::decoding::decoded;
 
-pub const SHORTEST: usize = 6;
-/// The only characters outside ASCII that Python folds into it.
-const LOOK_ALIKES: [(&str, u8); 2] = [("\u{130}", b'i'), ("\u{212A}", b'k')];
+/// Python names each character that folds into ASCII, other than A-Z, and what it becomes.
+pub type Folds = Vec<(String, String)>;
 
-pub fn holds_no_copy(line: &[u8], values: &[impl AsRef<str>]) -> Option<()> {
-    let whole = folded(line)?;
+pub fn holds_no_copy(line: &[u8], values: &[impl AsRef<str>], folds: &Folds) -> Option<()> {
+    let whole = folded(line, folds)?;
     for value in values {
-        let value = folded(value.as_ref().as_bytes())?;
-        // Any copy holds this part, however Python folds the rest.
+        let value = folded(value.as_ref().as_bytes(), folds)?;
+        // Every copy holds the value's longest ASCII part, however Python folds the rest.
         let part = value.split(|byte| !(b' '..=b'~').contains(byte)).max_by_key(|part| part.len())?.trim_ascii();
         if find(&whole, part).is_some() {
             return None;
@@ -21,19 +20,16 @@ pub fn holds_no_copy(line: &[u8], values: &[impl AsRef<str>]) -> Option<()> {
     Some(())
 }
 
-fn folded(text: &[u8]) -> Option<Vec<u8>> {
-    let fold = |byte: &u8| if *byte == b'+' { b' ' } else { byte.to_ascii_lowercase() };
-    let mut text: Vec<u8> = decoded(text)?.iter().map(fold).collect();
-    for (character, letter) in LOOK_ALIKES {
+fn folded(text: &[u8], folds: &Folds) -> Option<Vec<u8>> {
+    let mut text = decoded(text)?.to_ascii_lowercase();
+    for (character, ascii) in folds {
         let (mut replaced, mut done) = (Vec::new(), 0);
         for at in find_iter(&text, character) {
             replaced.extend_from_slice(&text[done..at]);
-            replaced.push(letter);
+            replaced.extend_from_slice(ascii.as_bytes());
             done = at + character.len();
         }
-        if done > 0 {
-            text.splice(..done, replaced);
-        }
+        text.splice(..done, replaced);
     }
     Some(text)
 }

@@ -1,11 +1,19 @@
 //! Rules out the texts in which no detector of `privacy/` can find anything.
 
+use pyo3::prelude::*;
+
 use crate::decoding::decoded;
 
-const FEWEST_PHONE_DIGITS: usize = 8;
+/// `privacy/detectors.py` says which runs of digits can be a phone number or a card number.
+#[derive(FromPyObject)]
+pub struct Digits {
+    fewest_in_phone: usize,
+    in_card: Vec<usize>,
+    first_in_card: String,
+}
 
-pub fn may_hold_a_form(text: &str, with_url_parameters: bool) -> bool {
-    // Keys and words, which are most texts.
+pub fn may_hold_a_form(text: &str, with_url_parameters: bool, digits: &Digits) -> bool {
+    // Most texts are keys or single words, which need no decoding.
     if text.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'_') {
         return false;
     }
@@ -16,10 +24,10 @@ pub fn may_hold_a_form(text: &str, with_url_parameters: bool) -> bool {
         || (with_url_parameters && text.contains(&b'='))
         || colons >= 6
         || (colons >= 2 && text.windows(2).any(|pair| pair == b"::"))
-        || (count(u8::is_ascii_digit) >= 4 && !is_uuid(&text) && has_a_suspect_number(&text))
+        || (count(u8::is_ascii_digit) >= 4 && !is_uuid(&text) && has_a_suspect_number(&text, digits))
 }
 
-/// In lower case. In upper case, its start can pass for a phone number.
+/// Only a UUID in lower case counts, because the start of one in upper case can pass for a phone number.
 fn is_uuid(text: &[u8]) -> bool {
     let fits = |(at, byte): (usize, &u8)| {
         if matches!(at, 8 | 13 | 18 | 23) {
@@ -36,18 +44,18 @@ fn is_of_a_number(byte: u8) -> bool {
     byte.is_ascii_digit() || !byte.is_ascii() || matches!(byte, b' ' | b'(' | b')' | b'+' | b'-' | b'.' | b'/')
 }
 
-fn has_a_suspect_number(text: &[u8]) -> bool {
+fn has_a_suspect_number(text: &[u8], digits: &Digits) -> bool {
     let mut start = 0usize;
     text.split(|&byte| !is_of_a_number(byte)).any(|run| {
         let follows_a_letter = start.checked_sub(1).is_some_and(|before| text[before].is_ascii_alphabetic());
         start += run.len() + 1;
-        let digits = run.iter().filter(|byte| byte.is_ascii_digit()).count();
-        if digits < run.len() {
+        let count = run.iter().filter(|byte| byte.is_ascii_digit()).count();
+        if count < run.len() {
             let inner_dots = run.windows(3).filter(|three| matches!(three, [b'0'..=b'9', b'.', b'0'..=b'9'])).count();
-            return digits >= FEWEST_PHONE_DIGITS || inner_dots >= 3;
+            return count >= digits.fewest_in_phone || inner_dots >= 3;
         }
-        // Bare digits are a phone number only after a 0, and else a card or nothing.
-        !follows_a_letter
-            && matches!((run.first(), digits), (Some(b'0'), FEWEST_PHONE_DIGITS..) | (Some(b'2'..=b'6'), 14..=16))
+        let is_phone = run.starts_with(b"0") && count >= digits.fewest_in_phone;
+        let is_card = digits.in_card.contains(&count) && digits.first_in_card.as_bytes().contains(&run[0]);
+        !follows_a_letter && (is_phone || is_card)
     })
 }

@@ -7,62 +7,68 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyBytes;
 
-use crate::copies::{holds_no_copy, SHORTEST};
+use crate::copies::{holds_no_copy, Folds};
 use crate::edits::Edits;
 use crate::entities::{Entity, Schemas};
-use crate::event::{Event, Kind, Layout};
+use crate::event::{Event, Layout};
 use crate::walk::{are_simple, walk, Scalar};
 
+/// Each value costs one search of the line, so an event with more of them is left to Python.
 const MOST_VALUES: usize = 100;
 
-/// For each rule, its path inside the entities of one schema.
+/// Each rule has a path inside the entities of a schema, or none if it does not apply to that schema.
 type Paths = Vec<Option<String>>;
 
-/// A column's index unless it has a path; whether it masks; and the function, which hides a text or says to drop it.
+/// A rule without a column has a path. The function of a masking rule hides a text, and that of a drop rule tests it.
 #[derive(FromPyObject)]
-struct Rule(Option<usize>, bool, Py<PyAny>);
+struct Rule {
+    column_index: Option<usize>,
+    masks: bool,
+    follows_copies: bool,
+    apply: Py<PyAny>,
+}
 
 #[pyclass(frozen)]
 pub struct Masker {
     layout: Layout,
     rules: Vec<Rule>,
     schemas: Schemas<Paths>,
-    follows_copies: bool,
+    shortest_copy: usize,
+    folds: Folds,
 }
 
 #[pymethods]
 impl Masker {
     #[new]
-    fn new(layout: &Layout, rules: Vec<Rule>, paths_in: Py<PyAny>, follows_copies: bool) -> Self {
-        Self { layout: layout.clone(), rules, schemas: Schemas::new(paths_in), follows_copies }
+    fn new(layout: &Layout, rules: Vec<Rule>, paths_in: Py<PyAny>, shortest_copy: usize, folds: Folds) -> Self {
+        Self { layout: layout.clone(), rules, schemas: Schemas::new(paths_in), shortest_copy, folds }
     }
 
-    /// The masked line, or none if it is dropped; and the numbers of the rules that matched.
+    /// Returns the masked line, or none for a dropped event, and the numbers of the rules that matched.
     fn one<'py>(&self, py: Python<'py>, line: &[u8]) -> Option<(Option<Bound<'py, PyBytes>>, Vec<usize>)> {
         let event = Event::parse(line, &self.layout)?;
-        let has_paths = self.rules.iter().any(|rule| rule.0.is_none());
+        let has_paths = self.rules.iter().any(|rule| rule.column_index.is_none());
         let columns = if has_paths { &self.layout.json_columns[..] } else { &[] };
         let entities = self.schemas.entities(py, &event, &self.layout, columns)?;
         let (mut edits, mut matched, mut hidden) = (Edits::default(), Vec::new(), Vec::new());
-        for (number, Rule(column, masks, function)) in self.rules.iter().enumerate() {
-            let is_text = column.is_none_or(|index| self.layout.columns[index].kind == Kind::Text);
-            for (span, text) in values(&event, &entities, *column, number)? {
-                let answer = function.bind(py).call1((&*text,)).ok()?;
-                if !masks {
+        for (number, rule) in self.rules.iter().enumerate() {
+            for (span, text) in values(&event, &entities, rule.column_index, number)? {
+                let answer = rule.apply.bind(py).call1((&*text,)).ok()?;
+                if !rule.masks {
                     if answer.is_truthy().ok()? {
                         return Some((None, vec![number]));
                     }
                     continue;
                 }
                 let new: PyBackedStr = answer.extract().ok()?;
-                match column {
+                match rule.column_index {
                     Some(_) => edits.set_column(span, &new)?,
                     None => edits.set_string(span, &new),
                 }
                 if matched.last() != Some(&number) {
                     matched.push(number);
                 }
-                if self.follows_copies && is_text && text.len() >= SHORTEST {
+                if rule.follows_copies && text.len() >= self.shortest_copy {
                     hidden.push(text);
                 }
             }
@@ -71,14 +77,14 @@ impl Masker {
         if hidden.len() > MOST_VALUES {
             return None;
         }
-        if self.follows_copies && !matched.is_empty() {
-            holds_no_copy(&masked, &hidden)?;
+        if !hidden.is_empty() {
+            holds_no_copy(&masked, &hidden, &self.folds)?;
         }
         Some((Some(PyBytes::new(py, &masked)), matched))
     }
 }
 
-/// Without the null and empty ones.
+/// Returns the values of one rule's field that are neither null nor empty.
 fn values<'a>(
     event: &Event<'a>,
     entities: &[Entity<Paths>],

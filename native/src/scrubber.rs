@@ -1,4 +1,4 @@
-//! `scrub`'s first scan. Only the texts that may hold personal data go to Python, and its answers are put in place.
+//! Makes the first scan for `scrub`. Only the texts that may hold personal data go to Python, and its answers are put in place.
 
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
@@ -7,11 +7,8 @@ use pyo3::types::PyBytes;
 use crate::edits::Edits;
 use crate::entities::{envelope_head, Schemas};
 use crate::event::{Event, Layout};
-use crate::forms::may_hold_a_form;
+use crate::forms::{may_hold_a_form, Digits};
 use crate::walk::{are_simple, walk, Scalar};
-
-/// Python cuts a longer path.
-const LONGEST_PATH: usize = 500;
 
 #[derive(FromPyObject)]
 struct Names {
@@ -25,19 +22,28 @@ pub struct Scrubber {
     json_columns: Vec<usize>,
     schemas: Schemas<Names>,
     with_url_parameters: bool,
+    digits: Digits,
+    longest_path: usize,
 }
 
 #[pymethods]
 impl Scrubber {
     #[new]
-    fn new(layout: &Layout, columns: Vec<usize>, parse_schema: Py<PyAny>, with_url_parameters: bool) -> Self {
+    fn new(
+        layout: &Layout,
+        columns: Vec<usize>,
+        parse_schema: Py<PyAny>,
+        with_url_parameters: bool,
+        digits: Digits,
+        longest_path: usize,
+    ) -> Self {
         let (json_columns, text_columns) = columns.iter().partition(|index| layout.json_columns.contains(index));
         let schemas = Schemas::new(parse_schema);
-        Self { layout: layout.clone(), text_columns, json_columns, schemas, with_url_parameters }
+        Self { layout: layout.clone(), text_columns, json_columns, schemas, with_url_parameters, digits, longest_path }
     }
 
-    /// Both functions take a text, and then its column's index or its path. They count what they find, so none is
-    /// called until the whole event has been read. They return None for no change.
+    /// `of_column` and `of_entity` take a text and its place, and return None for no change. They count what they
+    /// find, so neither is called while the event could still be declined.
     fn one<'py>(
         &self,
         line: &[u8],
@@ -45,7 +51,7 @@ impl Scrubber {
         of_entity: &Bound<'py, PyAny>,
     ) -> Option<Bound<'py, PyBytes>> {
         let (py, event) = (of_column.py(), Event::parse(line, &self.layout)?);
-        let is_suspect = |text: &str| may_hold_a_form(text, self.with_url_parameters);
+        let is_suspect = |text: &str| may_hold_a_form(text, self.with_url_parameters, &self.digits);
         let mut suspects = Vec::new();
         for entity in self.schemas.entities(py, &event, &self.layout, &self.json_columns)? {
             walk(event.line, entity.data.start, &mut |leaf, keys| {
@@ -54,7 +60,7 @@ impl Scrubber {
                 }
                 let path = [&[&*entity.schema.flat_name], keys].concat().join(".").to_ascii_lowercase();
                 let is_usual = leaf.kind != Scalar::Key && !leaf.text.starts_with("iglu:");
-                (is_usual && are_simple(keys) && path.len() <= LONGEST_PATH).then(|| suspects.push((leaf, path)))
+                (is_usual && are_simple(keys) && path.len() <= self.longest_path).then(|| suspects.push((leaf, path)))
             })?;
         }
         let mut wrappers = self.json_columns.iter().filter_map(|&index| envelope_head(event.text(index), 0));

@@ -1,4 +1,4 @@
-"""The unit that flows from a source to a target."""
+"""A message is the unit that flows from a source to a target."""
 
 import uuid
 from collections.abc import Mapping
@@ -15,44 +15,44 @@ from snowbridge_py.support.headers import can_carry_headers
 
 
 class Message(Struct, frozen=True, gc=False):
-    """Immutable. A step changes content only through the `with_` methods, so that data and event never disagree."""
+    """A message is immutable. Steps use the `with_` methods, so that its data and its event never disagree."""
 
     data: bytes
-    # Set by the source. Times are nanoseconds since 1970, and default to the time of the read. The receipt comes back
-    # in `Source.ack`; steps and targets never see it, and one that a step sets is ignored.
+    # The source sets the next three. Times are nanoseconds since 1970, and default to the time of the read. The receipt
+    # comes back in `Source.ack`. Steps and targets never see a receipt, and one that a step sets is ignored.
     read_ns: int = 0
     created_ns: int = 0
     receipt: Any = None
-    # For targets: when the chain passed it on, or 0 if there is no step.
+    # A target reads here when the chain passed the message on, or 0 if there is no step.
     transformed_ns: int = 0
-    # Set by steps. Any format but "tsv" vouches that the data is valid JSON.
+    # Steps set the next four. Any format but "tsv" vouches that the data is valid JSON.
     format: Format = "tsv"
     key: str | None = None
     headers: Mapping[str, str] | None = None
     attributes: Mapping[str, str] | None = None
-    # Only inside the chain: what `data` was parsed into or written from.
+    # Inside the chain, a message carries what `data` was parsed into or written from, to spare the next step a parse.
     carried: object = None
     # `privacy/copies.py` notes here what it has replaced. The notes outlast every edit, and never leave the worker.
     copy_maskings: tuple[Any, ...] = ()
 
     def partition_key(self) -> str:
-        """The key that was set, or else a fresh random one."""
+        """Returns the key that was set, or else a fresh random one."""
         return self.key or str(uuid.uuid4())
 
     def event(self, *, split: bool = True) -> Event:
-        """The carried event, or else the data given to `Event.parse`. Raises BadEventError."""
+        """Returns the carried event, or else parses the data. Raises BadEventError."""
         return self.carried if isinstance(self.carried, Event) else Event.parse(self.data, split=split)
 
     def event_for_json(self) -> Event:
-        """As `event`, for a step that will only write it as JSON. The accelerator splits the line by itself."""
+        """Returns the event for a step that only writes it as JSON. The accelerator splits the line by itself."""
         return self.event(split=not IS_ACCELERATED)
 
     def carrying(self, parsed: object) -> "Message":
-        """The same data, with its parsed form kept for the next step."""
+        """Keeps the parsed form of the data for the next step."""
         return replace(self, carried=parsed)
 
     def passed_on(self) -> "Message":
-        """Unchanged, for the next step. Of what was carried, only an event stays."""
+        """Drops whatever is carried except an event, since any other parsed form is meant for one step only."""
         return self if self.carried is None or isinstance(self.carried, Event) else replace(self, carried=None)
 
     def with_data(self, data: bytes) -> "Message":

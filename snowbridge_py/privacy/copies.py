@@ -36,6 +36,7 @@ _PLACEHOLDER = re.compile(
 )
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
 _PLAIN = re.compile(r"[\w.:@-]*", re.ASCII)
+_FOLDED_LETTERS = [(old.encode(), new.encode()) for old, new in FOLDED_INTO_ASCII.items() if old.isalpha()]
 _PERCENT, _BACKSLASH = b"%\\"  # `in` finds a number in bytes many times faster than it finds bytes.
 
 
@@ -101,8 +102,10 @@ def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked],
     if earlier:
         shown = [(_as_shown(old, message), new, column) for old, new, column in masked]
         masked = list(dict.fromkeys([*earlier[-1].masked, *masked, *shown]))
-    must_search = bool(earlier) or (bool(masked) and _may_hold_copies(message, masked))
-    if not (must_search or (masked and (message.key or message.headers or message.attributes))):
+    if not masked:
+        return message
+    must_search = bool(earlier) or _may_hold_copies(message, masked)
+    if not (must_search or message.key or message.headers or message.attributes):
         return message
     copies = Copies(masked)
     if len(copies.replacements) > MAX_VALUES:
@@ -152,13 +155,16 @@ def _may_hold_copies(message: Message, masked: Sequence[Masked]) -> bool:
     """Most events hold no copy, and one search of the whole message proves that faster than one of each field."""
     data = message.data
     values = {old for old, _, _ in masked if len(old) >= SHORTEST_COPY}
-    if len(values) > MAX_VALUES:
-        return True
+    if not 0 < len(values) <= MAX_VALUES:
+        return bool(values)
     if _PERCENT in data or _BACKSLASH in data:
         data += decoded(
             b"\t".join(_encoded_fields(data, b"\t" if message.format == "tsv" else b',"')).decode()
         ).encode()
     if _PLAIN.fullmatch("".join(values)):
+        for letter, folded in _FOLDED_LETTERS:
+            if letter[0] in data:
+                data = data.replace(letter, folded)
         whole = data.lower().decode("latin-1")
         return any([value.lower() in whole for value in values])  # noqa: C419
     whole = _folded(data.decode())

@@ -12,10 +12,20 @@ from snowbridge_py.snowplow.requests import OCTET
 class Match(NamedTuple):
     start: int
     end: int
-    value: str  # the same however it was written
+    value: str  # The value is normalised, so that every spelling gets the same hash.
 
 
-# Letters and marks of other scripts: all but the blocks of punctuation, symbols and emoji.
+class Digits(NamedTuple):
+    """The accelerator gets these limits too, and hides from the detectors every number that is outside them."""
+
+    fewest_in_phone: int = 8
+    in_card: range = range(14, 17)
+    first_in_card: str = "23456"
+
+
+DIGITS = Digits()
+
+# These ranges hold the letters and marks of other scripts, without the blocks of punctuation, symbols and emoji.
 _FOREIGN = (
     "\u00c0-\u00d6\u00d8-\u00f6\u00f8-\u060b\u0620-\u0963\u0966-\u1fff\u2c00-\u2dff\u3040-\ud7ff\uf900-\ufdff"
     "\U00010000-\U0001cfff\U00020000-\U0003ffff"
@@ -23,11 +33,11 @@ _FOREIGN = (
 _LOCAL = f"[a-zA-Z0-9_.+'\u2019{_FOREIGN}-]"
 _FILE_ENDING = "(?i:png|jpe?g|gif|webp|avif|svg|ico|css|m?js|json|html?|pdf|txt|csv|woff2?|mp[34]|webm|min)(?![a-zA-Z])"
 _EMAIL = re.compile(
-    rf"(?<!{_LOCAL})({_LOCAL}++)@(?![0-9]+(?:x\.|\.[0-9]))"  # not a sharper image, or a package's version
+    rf"(?<!{_LOCAL})({_LOCAL}++)@(?![0-9]+(?:x\.|\.[0-9]))"  # `logo@2x.png` and `lib@1.2` are not addresses.
     rf"(?:[a-zA-Z0-9{_FOREIGN}-]++\.)+(?!{_FILE_ENDING})(?:xn--[a-z0-9-]++|[a-zA-Z]{{2,}}+|[{_FOREIGN}]{{2,}}+)"
 )
 _REST_OF_EMAIL = re.compile(_EMAIL.pattern.removeprefix(f"(?<!{_LOCAL})"))
-# What stands before the address: punctuation, or prose in a script that has no spaces.
+# Punctuation, and prose in a script that has no spaces, can stand before an address without being part of it.
 _NOT_OF_THE_ADDRESS = re.compile("(?:.*[\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af](?=[a-zA-Z]))?[.+'\u2019-]*")
 _BEFORE_URL_USER = re.compile(r"(?:https?|ftp)://(?:[\w.-]*:)?\Z")
 
@@ -41,7 +51,8 @@ _BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|(?i:(?<!con)version|\b(?:ver|rv|b
 _BEFORE_VERSION_IN_WORDS = re.compile(rf"(?:{_PRODUCT} |[a-z][/-])\Z")
 
 _CARD = re.compile(
-    r"(?<![0-9A-Za-z])(?<![0-9]\.)(?=([2-6][0-9]{3}(?:[0-9]{10,12}|( - |[ +.-])"
+    rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?=([{DIGITS.first_in_card}][0-9]{{3}}"
+    rf"(?:[0-9]{{{min(DIGITS.in_card) - 4},{max(DIGITS.in_card) - 4}}}|( - |[ +.-])"
     r"(?:[0-9]{4}\2[0-9]{4}\2[0-9]{4}|[0-9]{6}\2[0-9]{4,5})))(?![0-9A-Za-z]|\.[0-9]))"
 )
 _ISSUED = re.compile(
@@ -58,7 +69,7 @@ def emails(text: str) -> Iterator[Match]:
         start = found.start() + (prefix.end() if prefix else 0)
         if start < found.end(1) and not _BEFORE_URL_USER.search(_before(text, start)):
             yield Match(start, found.end(), unicodedata.normalize("NFC", text[start : found.end()]).lower())
-        # The next may follow with nothing but a `+` between them.
+        # A form encodes a space as `+`, so the next address may follow with nothing else in between.
         found = _REST_OF_EMAIL.match(text, found.end()) or _EMAIL.search(text, found.end())
 
 
@@ -68,7 +79,7 @@ def ip_addresses(text: str) -> Iterator[Match]:
         if found.start() >= end and any(map(str.isdigit, found[1])) and (address := _ipv6(found[1])):
             yield Match(found.start(), end := found.end(1), address)
     for found in _IPV4.finditer(text) if text.count(".") >= 3 else ():
-        if found[0].endswith(".0.0.0"):  # a browser's version, and nobody's address
+        if found[0].endswith(".0.0.0"):  # Browsers have such versions, and nobody has such an address.
             continue
         before = _before(text, found.start())
         is_likely_version = found[0].endswith(".0.0") or text.startswith("Mozilla/")
@@ -77,7 +88,7 @@ def ip_addresses(text: str) -> Iterator[Match]:
 
 
 def cards(text: str) -> Iterator[Match]:
-    for found in _CARD.finditer(with_plain_separators(text)) if len(text) >= 14 else ():
+    for found in _CARD.finditer(with_plain_separators(text)) if len(text) >= DIGITS.in_card.start else ():
         digits = found[1].replace(found[2] or " ", "")
         checksum = sum(map(int, digits[::-2])) + sum(_DOUBLED[int(digit)] for digit in digits[-2::-2])
         if _ISSUED.fullmatch(digits) and not checksum % 10:

@@ -22,7 +22,7 @@ _Path = tuple[str, ...]
 
 
 def original_event(message: Message) -> Event:
-    """The event with its masked copies undone. Only `with_copies_masked` may write it. Raises BadEventError."""
+    """Undoes the masked copies. Only `with_copies_masked` may write the result. Raises BadEventError."""
     event = message.event()
     if not message.copy_maskings:
         return event
@@ -42,7 +42,7 @@ def original_event(message: Message) -> Event:
 
 
 def possible_values(message: Message, field: Field) -> set[str]:
-    """Every value that the field might have had if no copy had been masked. Raises BadEventError."""
+    """Returns every value that the field might have had if no copy had been masked. Raises BadEventError."""
     values = set(field.texts(original_event(message)))
     found = set(values)
     for masking in message.copy_maskings:

@@ -6,11 +6,11 @@ from functools import lru_cache
 
 import phonenumbers
 
-from snowbridge_py.privacy.detectors import Match, with_plain_separators
+from snowbridge_py.privacy.detectors import DIGITS, Match, with_plain_separators
 
 _GROUPS = r"[0-9]{1,15}+(?:(?:\)?(?: [/-] |[ +./-])?\(?)[0-9]{1,12}+){0,7}"
 _DAY_FIRST = r"[0-3]?[0-9][./-][0-3]?[0-9][./-](?:19|20)?[0-9][0-9](?![./-]?[0-9])"
-# It is not the end of a word, a UUID, a fraction or a time, and not a date.
+# A candidate is neither a date nor the end of a word, a UUID, a fraction or a time.
 _CANDIDATE = re.compile(
     r"(?=[+(0-9])(?<![0-9A-Za-z])(?:(?=[+(])|(?<![0-9]-)(?<![0-9A-Fa-f]{4}-)(?<![0-9][.:]))"
     rf"(?![0-9]{{4}}-[0-9][0-9]-[0-9][0-9]|{_DAY_FIRST})(?=(\(?\+?{_GROUPS}))"
@@ -19,11 +19,11 @@ _GOES_ON = re.compile(r"(?!(?:x|ext)\.? ?[0-9]{1,6}\b)[0-9A-Za-z]|[.:][0-9]|-[0-
 _DIGITS = re.compile("[0-9]+")
 _FRACTION = re.compile(r"[0-9]+\.[0-9]+")
 _AREA_AND_REST = re.compile(r"[0-9]+-[0-9]+")
-_SHORTEST = 9
+_SHORTEST = DIGITS.fewest_in_phone + 1
 
 
 def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
-    """Those with a country code, and those that are written as one of the regions writes its own."""
+    """Finds numbers with a country code, and numbers that are written as one of the regions writes its own."""
     done, text = 0, with_plain_separators(text)
     for found in _CANDIDATE.finditer(text) if len(text) >= _SHORTEST else ():
         if (start := found.start()) < done or len(found[1]) < _SHORTEST or (found[1].isdigit() and found[1][0] != "0"):
@@ -42,7 +42,7 @@ def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
 @lru_cache(1024)
 def _number(written: str, regions: tuple[str, ...], *, is_whole: bool) -> str | None:
     groups = _DIGITS.findall(written)
-    if not 8 <= len(digits := "".join(groups)) <= 16 or _FRACTION.fullmatch(written):
+    if not DIGITS.fewest_in_phone <= len(digits := "".join(groups)) <= 16 or _FRACTION.fullmatch(written):
         return None
     is_international = written.lstrip("(").startswith("+")
     for region in [None] if is_international else regions:
@@ -60,12 +60,12 @@ def _number(written: str, regions: tuple[str, ...], *, is_whole: bool) -> str | 
 
 
 def _is_signed_fraction(written: str, number: phonenumbers.PhoneNumber) -> bool:
-    """Domain registries write +1.4155552671. With its dot anywhere else, that is a fraction."""
+    """Domain registries write +1.4155552671. A number with its dot anywhere else is a fraction."""
     return bool(_FRACTION.fullmatch(written, 1)) and not written.startswith(f"+{number.country_code}.")
 
 
 def _is_usual(written: str, number: phonenumbers.PhoneNumber, *, is_whole: bool) -> bool:
-    """Most runs of ten digits are a valid number somewhere, so it needs its leading 0 or its usual groups."""
+    """Most runs of ten digits are valid somewhere, so a national number needs its leading 0 or its usual groups."""
     groups = _DIGITS.findall(written)
     usual = _DIGITS.findall(phonenumbers.format_number(number, phonenumbers.PhoneNumberFormat.NATIONAL))
     dialled = tuple(f"{way_out}{number.country_code}" for way_out in ("00", "011"))

@@ -15,14 +15,17 @@ from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import quotes_in
 from snowbridge_py.snowplow.schemas import FLAT_KEY, URI, flat_name_in, parse_schema
 
+# A path is cut at this length, because its cost would otherwise grow with the square of the depth.
+LONGEST_PATH = 500
+
 _TEXT_COLUMNS = [(column.index, column.name) for column in COLUMNS if column.type == "string"]
 _NUMBER_AS_TEXT = BY_NAME["se_value"].index
 
 
 class Rewriter(ABC):
-    """Its methods raise BadEventError. A number that would change becomes null, since text would not fit its type."""
+    """A number that would change becomes null, since text would not fit its type. Methods raise BadEventError."""
 
-    # The paths that it leaves alone: in lower case, with a schema's name spelt as in flattened JSON.
+    # The rewriter leaves these paths alone. They are in lower case, and spell a schema's name as flattened JSON does.
     spared: Container[str] = ()
 
     @abstractmethod
@@ -32,25 +35,25 @@ class Rewriter(ABC):
         return True
 
     def event(self, event: Event) -> Event:
-        """The same object if nothing changes."""
+        """Returns the same object if nothing changes, so that the caller need not write the event again."""
         texts, changes = event.plain_texts(), {}
         for index, name in _TEXT_COLUMNS:
             if (text := texts[index]) and name not in self.spared and (new := self.new_column(text, index)) is not None:
                 changes[index] = new
         for column in JSON_COLUMNS:
             if (text := event.text(column)) and column.name not in self.spared and self.may_change(text):
-                event.entities(column)  # checks its shape
+                event.entities(column)  # Parsing refuses a column whose envelopes are malformed.
                 if (new := self._json(text, column)) != text:
                     changes[column.index] = new
         return event.with_texts(changes) if changes else event
 
     def new_column(self, text: str, index: int) -> str | None:
-        """None if it stays."""
+        """Returns None if the column keeps its text."""
         new = self.rewrite(text, COLUMNS[index].name)
         return None if new == text else "" if index == _NUMBER_AS_TEXT else new
 
     def new_property(self, text: str, path: str) -> str | None:
-        """Likewise, for one scalar inside an entity."""
+        """Returns None if this scalar of an entity keeps its text."""
         is_spared = self.spared and any(map(self.spared.__contains__, accumulate(path.split("."), "{}.{}".format)))
         return None if is_spared or (new := self.rewrite(text, path)) == text else new
 
@@ -62,7 +65,7 @@ class Rewriter(ABC):
             raise BadEventError("the message is neither an enriched event nor JSON of at most 200 levels") from None
 
     def extras(self, message: Message) -> Message:
-        """Its key, and the values of its headers and attributes."""
+        """Rewrites the partition key, and the values of the headers and attributes."""
         if message.key:
             message = message.with_key(self.rewrite(message.key, ""))
         if message.headers:
@@ -79,12 +82,12 @@ class Rewriter(ABC):
         except (msgspec.DecodeError, RecursionError):
             raise BadEventError(f"{column.name if column else 'the message'} cannot be read as JSON") from None
         written = msgspec.json.encode(new)
-        # Of a key written twice only the last value was seen, so the first must not stay.
+        # The decoder shows only the last value of a key that is written twice, so the unseen first must not stay.
         is_same = written == msgspec.json.encode(old) and quotes_in(written) == quotes_in(text.encode())
         return text if is_same else written.decode()
 
     def _envelope(self, envelope: dict[str, Any], column: Column | None = None) -> dict[str, Any]:
-        """That of a whole column, or else of one entity."""
+        """Rewrites the envelope of a whole column if one is given, and otherwise that of one entity."""
         data = envelope["data"]
         if not column:
             data = self._value(data, parse_schema(envelope["schema"]).flat_name)
@@ -110,7 +113,13 @@ class Rewriter(ABC):
         rewritten: dict[str, Any] = {}
         for key, item in members.items():
             is_entity = not path and FLAT_KEY.fullmatch(key)
-            inner = flat_name_in(key) if is_entity else f"{path[:500]}.{key.casefold()}" if path else key.casefold()
+            inner = (
+                flat_name_in(key)
+                if is_entity
+                else f"{path[:LONGEST_PATH]}.{key.casefold()}"
+                if path
+                else key.casefold()
+            )
             new = key if is_entity else self.rewrite(key, "")
             if new != key and (new in rewritten or new in members):
                 new = f"{new}~{len(rewritten)}"

@@ -1,4 +1,4 @@
-"""An enriched event: split once, its JSON columns parsed only when read."""
+"""An enriched event is split only once, and its JSON columns are parsed only when they are read."""
 
 from collections.abc import Mapping, Sequence
 
@@ -11,9 +11,9 @@ from snowbridge_py.snowplow.values import CONVERTERS, Scalar
 from snowbridge_py.support.accelerator import IS_ACCELERATED, native
 
 _COUNT = len(COLUMNS)
-# No tracker can set this column, so no event can pass for a header.
+# No tracker can set `collector_tstamp`, so no event can pass for a header row by that column.
 _HEADER_MARK = BY_NAME["collector_tstamp"]
-# Columns outside these lie near an end of the line, with no long JSON before them.
+# A column outside this range lies near an end of the line, with no long JSON to skip on the way.
 _MIDDLE = range(CONTEXTS.index, DERIVED_CONTEXTS.index)
 
 NATIVE_LAYOUT = (
@@ -27,9 +27,9 @@ Masked = tuple[str, str, str]
 
 
 class Event:
-    """Immutable: the `with_` methods return a new event. Reading a malformed column raises BadEventError.
+    """An event is immutable, so the `with_` methods return a new one. A malformed column raises BadEventError.
 
-    It has its line, its columns' texts, or both; either is made from the other when it is first needed.
+    An event has its line, its columns' texts, or both. Either is made from the other when it is first needed.
     """
 
     __slots__ = ("_edited", "_entities", "_line", "_texts")
@@ -38,7 +38,7 @@ class Event:
         self._texts = texts
         self._line = line
         self._entities: dict[int, Sequence[Entity]] = {}
-        # JSON columns whose entities are newer than their text. JSON output never needs that text.
+        # The entities of these JSON columns are newer than their text, which JSON output never needs.
         self._edited: tuple[int, ...] = ()
 
     @classmethod
@@ -56,17 +56,17 @@ class Event:
             raise BadEventError(f"expected {_COUNT} columns, found {found}")
         if (mark := texts[_HEADER_MARK.index].lower()) == _HEADER_MARK.name:
             raise BadEventError("this is a header row, not an event")
-        if "\0" in mark:  # as every column of a UTF-16 line does
+        if "\0" in mark:  # Every column of a UTF-16 line holds a NUL.
             raise BadEventError("the line is not UTF-8 text")
         return cls(texts if split else [], line)
 
     @property
     def known_line(self) -> bytes:
-        """Its line, if it need not be made."""
+        """The line is empty here if it would have to be made from the texts."""
         return self._line
 
     def text(self, column: Column) -> str:
-        """The column as it stands in the TSV line; empty for null."""
+        """Returns the column as it stands in the TSV line, where null is empty."""
         index = column.index
         if not self._texts and index not in _MIDDLE:
             pieces, at = self._cut_out(index)
@@ -77,7 +77,7 @@ class Event:
         return (self._texts or self._split())[index]
 
     def value(self, column: Column) -> Scalar | None:
-        """A plain column as it stands in flattened JSON."""
+        """Returns a plain column as it stands in flattened JSON."""
         text = self.text(column)
         try:
             return CONVERTERS[column.type](text) if text else None
@@ -91,7 +91,7 @@ class Event:
         return found
 
     def plain_texts(self) -> list[str]:
-        """A new list of every column's text. Ignore its three JSON columns: they may predate an edit."""
+        """Returns a new list of every column's text. The texts of the three JSON columns may predate an edit."""
         return (self._texts or self._split()).copy()
 
     def to_tsv(self) -> bytes:
@@ -132,7 +132,7 @@ class Event:
         return self._texts
 
     def _cut_out(self, index: int) -> tuple[list[bytes], int]:
-        """The line, split from its nearer end just far enough, and the column's place among the pieces."""
+        """Splits the line from its nearer end just far enough, and says which of the pieces is the column."""
         if index < _MIDDLE.start:
             return self._line.split(b"\t", index + 1), index
         return self._line.rsplit(b"\t", _COUNT - index), 1

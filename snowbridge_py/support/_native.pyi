@@ -1,4 +1,4 @@
-"""The accelerator; see `native/`. None always means that Python must do the work."""
+"""These are the types of the accelerator in `native/`. None always means that Python must do the work."""
 
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -31,15 +31,22 @@ class Masker:
     def __init__(
         self,
         layout: Layout,
-        rules: Sequence[tuple[int | None, bool, Callable[[str], object]]],
+        rules: Sequence[object],
         paths_in: Callable[[str], list[str | None]],
-        follows_copies: bool,
+        shortest_copy: int,
+        folds: list[tuple[str, str]],
     ) -> None: ...
     def one(self, line: bytes) -> tuple[bytes | None, list[int]] | None: ...
 
 class Scrubber:
     def __init__(
-        self, layout: Layout, columns: list[int], parse_schema: Callable[[str], object], with_url_parameters: bool
+        self,
+        layout: Layout,
+        columns: list[int],
+        parse_schema: Callable[[str], object],
+        with_url_parameters: bool,
+        digits: object,
+        longest_path: int,
     ) -> None: ...
     def one(
         self, line: bytes, of_column: Callable[[str, int], str | None], of_entity: Callable[[str, str], str | None]

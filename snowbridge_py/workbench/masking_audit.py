@@ -34,7 +34,7 @@ class Unmatched:
     step: int
     rule: str
     masks: bool
-    field_occurs: bool | None = None  # None if that cannot be seen
+    field_occurs: bool | None = None  # None means that the rule's field cannot be read from the step's input.
     nearest: str | None = None
 
 
@@ -45,17 +45,17 @@ class MaskingAudit:
             step.transform.rules if isinstance(step.transform, RuledTransform) else () for step in config.steps
         ]
         self._audited = [at for at, rules in enumerate(self._rules) if any(rule.field for rule in rules)]
-        # The steps before an audited one run a second time, on copies that count nothing twice.
-        copies = [[uncounted(step.transform) for step in config.steps[:at]] for at in self._audited]
-        self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in copies]
+        # The steps before an audited one run a second time, as twins whose counters are their own.
+        twins = [[uncounted(step.transform) for step in config.steps[:at]] for at in self._audited]
+        self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in twins]
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._occurring: set[tuple[int, str]] = set()
         self._masked: defaultdict[LineOfFile, list[tuple[str, Copies]]] = defaultdict(list)
-        self.opaque = 0  # outputs that are neither an event nor JSON
+        self.opaque = 0  # An output that is neither an event nor JSON can hide a copy.
         self.aliases: dict[tuple[str, ...], str] = {}
-        # By the masked field, and the field that holds its copy.
+        # Each key is a masked field and the field that holds its copy.
         self.copies: dict[tuple[str, str], SameCause] = {}
-        # By the field, and the kind of data.
+        # Each key is a field and the kind of personal data in that field.
         self.personal: dict[tuple[str, str], SameCause] = {}
 
     def close(self) -> None:
@@ -74,7 +74,7 @@ class MaskingAudit:
         if len(self._names[at]) < MAX_FIELDS:
             self._names[at].update(view_of_event(event))
         for rule in self._rules[at]:
-            with contextlib.suppress(BadEventError):  # then the step fails the event
+            with contextlib.suppress(BadEventError):  # The step itself fails an event that cannot be read.
                 if rule.field and (texts := rule.field.texts(event)):
                     self._occurring.add((at, rule.label))
                     if rule.masks and can_have_copies(rule.field):
@@ -110,7 +110,7 @@ class MaskingAudit:
         return found
 
     def steps_by_sight(self) -> tuple[list[Step], list[Step]]:
-        """The steps that may mask: those whose masked values are searched for, and those that hide what they do."""
+        """Returns the steps whose masked values are searched for, and the steps that may mask without showing how."""
         masking = [
             (at, step)
             for at, step in enumerate(self._config.steps)

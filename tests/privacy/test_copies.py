@@ -5,6 +5,7 @@ from urllib.parse import quote
 
 import pytest
 
+from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII
 from tests.support.command import FAILURE_FILE, chain, step
 from tests.support.events import columns_of, entities_of, entity, line
 from tests.support.payloads import PAGE_VIEW, payload, put_enrichment, put_schema
@@ -27,6 +28,7 @@ COPIES = [
     ("884213", '{"id": 884213, "f": 0.884213, "t": "884213"}', '{"id": null, "f": 0.884213, "t": "@"}'),
     ("cust-884213", "客户cust-884213的", "客户@的"),
     ("1234567890.1700000000", "?cid=1234567890.1700000000", "?cid=@"),
+    ("kirk-123", "/\u212a\u0130RK-123", "/@"),
     ("884213", "[884213]", "[null]"),
     ("not set", "Price not set", "Price not set"),
     ("logged-out", "/logged-out", "/logged-out"),
@@ -42,6 +44,11 @@ def test_which_copies_are_followed(daemon):
     done = daemon.transform(masking("user_id"), [line(user_id=value, page_url=text) for value, text, _ in COPIES])
     expected = [masked.replace("@", hashed(value)) for value, _, masked in COPIES]
     assert [columns_of(one)["page_url"] for one in done.lines] == expected
+
+
+def test_the_accelerator_is_told_of_every_character_that_folds_into_ascii():
+    others = map(chr, range(128, 0x110000))
+    assert {one for one in others if any(map(str.isascii, one.lower()))} == FOLDED_INTO_ASCII.keys() - {"+"}
 
 
 def test_a_city_is_not_followed_and_a_url_stays_well_formed(daemon):

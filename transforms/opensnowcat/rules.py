@@ -1,4 +1,4 @@
-"""Drop and masking rules, ready to run."""
+"""Runs drop rules and masking rules. The accelerator reads the attributes that `Rule` in `masker.rs` names."""
 
 import hashlib
 from collections.abc import Callable, Sequence
@@ -6,7 +6,7 @@ from functools import partial
 
 import msgspec
 
-from snowbridge_py.privacy.copies import can_have_copies
+from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII, SHORTEST_COPY, can_have_copies
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
 from snowbridge_py.snowplow.fields import Field, path_inside
 from snowbridge_py.snowplow.masking import anonymize_ip
@@ -16,40 +16,44 @@ from snowbridge_py.support.accelerator import native
 from .settings import DropRule, MaskingSettings, MaskRule
 
 
-class Drop:
-    masks = False
+class _RunnableRule:
+    masks = follows_copies = False
 
+    def __init__(self, action: str, field: Field, *, is_optional: bool) -> None:
+        self.label, self.field, self.is_optional = f"{action} {field.name}", field, is_optional
+        self.column_index = field.column.index if field.column else None
+
+
+class Drop(_RunnableRule):
     def __init__(self, field: Field, rule: DropRule) -> None:
-        self.label = f"drop {field.name}"
-        self.field, self.is_optional = field, rule.optional
+        super().__init__("drop", field, is_optional=rule.optional)
         self._needles = [text.lower() for text in rule.contains]
         typed = field.column and field.column.type in ("integer", "float", "boolean")
         self._typed_column = field.column if typed else None
 
     def matches(self, event: Event) -> bool:
         texts = self.field.texts(event)
-        if texts and self._typed_column:  # a boolean is `1` in the column and `true` in JSON; either may match
+        if texts and self._typed_column:  # A boolean is `1` in the column and `true` in JSON, and either may match.
             texts.append(msgspec.json.encode(event.value(self._typed_column)).decode())
-        return any(map(self.matches_text, texts))
+        return any(map(self.apply, texts))
 
-    def matches_text(self, text: str) -> bool:
+    def apply(self, text: str) -> bool:
         return any(map(text.lower().__contains__, self._needles))
 
 
-class Mask:
+class Mask(_RunnableRule):
     masks = True
 
     def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings, *, follows_copies: bool) -> None:
-        self.label = f"{rule.strategy} {field.name}"
-        self.field, self.is_optional = field, rule.optional
-        self.hide = _strategy(field, rule, shared)
+        super().__init__(rule.strategy, field, is_optional=rule.optional)
+        self.apply = _strategy(field, rule, shared)
         self.follows_copies = follows_copies and can_have_copies(field)
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:
-        """The same object if the event has no such value. It adds what it does to `replaced`."""
+        """Returns the same object if the event has no such value. Values with copies to follow go into `replaced`."""
 
         def hide(text: str) -> str:
-            new = self.hide(text)
+            new = self.apply(text)
             if self.follows_copies:
                 replaced.append((text, new, self.field.name))
             return new
@@ -57,22 +61,17 @@ class Mask:
         return self.field.rewrite(event, hide)
 
 
-def native_masker(rules: Sequence[Drop | Mask], *, follows_copies: bool) -> "native.Masker | None":
-    """None if a rule needs more than the text of a plain column or of a property."""
-    described: list[tuple[int | None, bool, Callable[[str], object]]] = []
-    for rule in rules:
-        column = rule.field.column
-        if column and (column.holds_json or (column.type != "string" and not rule.masks)):
-            return None
-        described.append(
-            (column.index if column else None, rule.masks, rule.hide if isinstance(rule, Mask) else rule.matches_text)
-        )
+def native_masker(rules: Sequence[Drop | Mask]) -> "native.Masker | None":
+    """Returns None if a rule needs more than the text of a plain column or of a property."""
+    columns = [(column, rule.masks) for rule in rules if (column := rule.field.column)]
+    if not NATIVE_LAYOUT or any(one.holds_json or (one.type != "string" and not masks) for one, masks in columns):
+        return None
 
     def paths_in(uri: str) -> list[str | None]:
         schema = parse_schema(uri)
         return [None if rule.field.column else path_inside(schema, rule.field.folded_name) for rule in rules]
 
-    return native.Masker(NATIVE_LAYOUT, described, paths_in, follows_copies) if NATIVE_LAYOUT else None
+    return native.Masker(NATIVE_LAYOUT, rules, paths_in, SHORTEST_COPY, list(FOLDED_INTO_ASCII.items()))
 
 
 def _strategy(field: Field, rule: MaskRule, shared: MaskingSettings) -> Callable[[str], str]:

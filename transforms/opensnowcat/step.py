@@ -36,10 +36,10 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
         self._drops = [Drop(field, rule) for field, rule in settings.filters.drop.items()]
         self._masks = [Mask(*item, masking, follows_copies=settings.copies) for item in masking.fields.items()]
         self.rules = [*self._drops, *self._masks]
-        self.counters.update({rule.label: 0 for rule in self.rules})  # so that one which never matches shows
+        self.counters.update({rule.label: 0 for rule in self.rules})  # A rule that never matches must show as 0.
         self._json_to_mask = JSON_COLUMNS if any(field.column is None for field in masking.fields) else ()
         self._has_only_rules = not (settings.schema_discovery.enabled or settings.set_metadata)
-        self._native = native_masker([*self._drops, *self._masks], follows_copies=settings.copies)
+        self._native = native_masker([*self._drops, *self._masks])
         self._events_masked = 0
         self._seen_schemas: set[str] = set()
         self._reporter: SchemaReporter | None = None
@@ -76,7 +76,7 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
         return (self._has_only_rules and self._accelerated(message)) or self._apply_rules(message)
 
     def _accelerated(self, message: Message) -> StepOutcome | None:
-        """None for an event that may hold a copy, or is unusual in any other way."""
+        """Returns None for an event that may hold a copy, or is unusual in any other way."""
         event = message.carried if isinstance(message.carried, Event) else None
         if not self._native or message.key or message.headers or message.attributes or message.copy_maskings:
             return None
@@ -105,7 +105,7 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
             if (masked := mask.masked(event, replaced)) is not event:
                 self.counters[mask.label] += 1
                 if message.key:
-                    message = with_key_masked(message, event, mask.field, mask.hide)
+                    message = with_key_masked(message, event, mask.field, mask.apply)
                 event = masked
         message = with_copies_masked(message, event, replaced, self.settings.output_format)
         if metadata := self.settings.set_metadata:
@@ -121,7 +121,7 @@ class OpenSnowcat(RuledTransform[OpenSnowcatSettings], SweepingTransform[OpenSno
 
     async def start_reporting(self) -> None:
         if self.settings.schema_discovery.enabled:
-            from .discovery import SchemaReporter  # slow to import
+            from .discovery import SchemaReporter  # The HTTP client is slow to import.
 
             self._reporter = SchemaReporter(self.settings.schema_discovery)
 

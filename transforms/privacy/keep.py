@@ -56,7 +56,7 @@ class Keep(Transform[KeepSettings]):
 
 
 def _only(value: Any, paths: list[str]) -> Any:
-    """The empty path is the whole value. A key may itself hold dots."""
+    """Keeps the parts of a value that lie on the paths. The empty path keeps all, and a key may itself hold dots."""
     if "" in paths:
         return value
     if isinstance(value, list):

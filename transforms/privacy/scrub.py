@@ -8,9 +8,10 @@ from msgspec.structs import replace
 
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import Field, Message, StepOutcome, Transform
+from snowbridge_py.privacy.detectors import DIGITS
 from snowbridge_py.privacy.encodings import Edit, edited, layers_of
 from snowbridge_py.privacy.forms import LABELS, detector, is_version, names_a_version
-from snowbridge_py.privacy.rewriting import Rewriter
+from snowbridge_py.privacy.rewriting import LONGEST_PATH, Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, has_all_columns
 from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS, anonymize_ip
@@ -36,10 +37,12 @@ class Scrub(Transform[ScrubSettings]):
         super().__init__(settings)
         self._scrubber = _Scrubber(settings)
         self._native = None
-        if NATIVE_LAYOUT and not settings.patterns:  # they may match anything
+        if NATIVE_LAYOUT and not settings.patterns:  # The accelerator cannot rule out a match of a pattern.
             texts = [one for one in COLUMNS if one.type == "string" or one.holds_json]
             columns = [one.index for one in texts if one.name not in self._scrubber.spared]
-            self._native = native.Scrubber(NATIVE_LAYOUT, columns, parse_schema, bool(settings.url_parameters))
+            self._native = native.Scrubber(
+                NATIVE_LAYOUT, columns, parse_schema, bool(settings.url_parameters), DIGITS, LONGEST_PATH
+            )
 
     def hides(self, field: Field) -> bool:
         return field.folded_name not in self._scrubber.spared

@@ -23,8 +23,8 @@ from snowbridge_py.support.logs import RareWarnings
 
 from .suppression_list import SuppressionList, UnreadableListError
 
-# The time between looks at the file, and for which a changed one must have been still.
-_SECONDS = 1
+# The step looks at the file this often, and reads a changed file only after it has been still for as long.
+_POLL_SECONDS = 1
 
 
 class SuppressSettings(Settings):
@@ -42,7 +42,7 @@ class Suppress(Transform[SuppressSettings]):
 
     settings_class = SuppressSettings
     masks_personal_data = False
-    timeout_seconds = math.inf  # a long list takes long to read
+    timeout_seconds = math.inf  # Reading a long list can take longer than any limit for one message.
 
     def __init__(self, settings: SuppressSettings) -> None:
         super().__init__(settings)
@@ -80,7 +80,7 @@ class Suppress(Transform[SuppressSettings]):
         self._warnings.warn(f"The list to suppress was not renewed: {report}")
 
     def _current_list(self) -> SuppressionList:
-        if time.monotonic() - self._looked_at >= _SECONDS:
+        if time.monotonic() - self._looked_at >= _POLL_SECONDS:
             self._renew()
             self._looked_at = time.monotonic()
         if self._list is None:
@@ -90,10 +90,10 @@ class Suppress(Transform[SuppressSettings]):
     def _renew(self) -> None:
         if (version := self._file_version()) == self._version and self._list is not None:
             return
-        if version and (age := abs(time.time() - version[0])) < _SECONDS:
+        if version and (age := abs(time.time() - version[0])) < _POLL_SECONDS:
             if self._list is not None:
                 return
-            time.sleep(_SECONDS - age)
+            time.sleep(_POLL_SECONDS - age)
         try:
             people = SuppressionList(self.settings.list, self.settings.column)
         except UnreadableListError as error:
