@@ -1,10 +1,10 @@
-"""A short cut past aiohttp, whose tasks and objects are more than half the cost of a tracker's request.
+"""A short cut past aiohttp, whose tasks and objects are half the cost of a tracker's request.
 
 The short cut takes only a whole request that has one possible reading. aiohttp gets all others, and is the reference.
 
 httptools 0.9 cannot replace the two. In every mode it refuses a space or raw UTF-8 in a URL, and it puts no limit on a
 header, so `request_heads` would still have to run first. Together they take 6.0 µs of CPU for a tracker's POST, and
-`plain_request` takes 2.6 µs. The whole daemon spends 52 µs on that POST, and 120 µs when aiohttp parses it.
+`plain_request` takes 2.6 µs. The whole daemon spends 40 to 60 µs on that POST, and twice that through aiohttp.
 """
 
 import re
