@@ -1,1 +1,1 @@
-"""One set of counters, and the logs, reporters and probes that read it."""
+"""One snapshot of the daemon's state, the counters behind it, and the probes and reporters that show them."""

@@ -1,21 +1,26 @@
-"""The one set of counters of a run. Counts only grow; spans and errors are emptied by each window."""
+"""The live counters of a run. Counts only grow, while each reporting period empties the timers and the causes."""
 
+import contextlib
+import time
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Protocol
+from datetime import datetime
+from typing import Protocol
 
+import msgspec
+
+from snowbridge_py.monitoring.snapshot import WRITE_SECONDS_BUCKETS, WriteCounts, merged
 from snowbridge_py.plugin import Messages
 from snowbridge_py.plugin.outcomes import Cause
+from snowbridge_py.snowplow.values import timestamp
 
-if TYPE_CHECKING:
-    from snowbridge_py.monitoring.end_to_end import EndToEnd
-
-WRITE_SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
-# Without `metadata_safe_mode`, each response can have its own description.
+IDLE_AFTER_SECONDS = 10
+# The causes need a limit because, without `metadata_safe_mode`, each response can have its own description.
 _MOST_CAUSES = 100
 _OTHER_CAUSES = ("", "other errors")
+_TSTAMP_COLUMN = 3
 
 
 class Span:
@@ -25,29 +30,26 @@ class Span:
         self._ends: tuple[int, ...] = ()
 
     def add(self, *durations: int) -> None:
-        both = (*self._ends, *durations)
-        self._ends = (min(both), max(both))
+        candidates = (*self._ends, *durations)
+        self._ends = (min(candidates), max(candidates))
 
     def add_since(self, starts: list[int], end: int) -> None:
-        if starts and starts.count(starts[0]) == len(starts):  # as usual, and many times faster to tell
+        # The messages of a batch usually share one start, and `count` is many times faster than `min` and `max`.
+        if starts and starts.count(starts[0]) == len(starts):
             self.add(end - starts[0])
         elif starts:
             self.add(end - max(starts), end - min(starts))
 
     def take(self) -> tuple[int, int]:
-        """Zeros if there was none. A source's clock may be ahead of ours, but no duration is negative."""
-        (least, greatest), self._ends = self._ends or (0, 0), ()
-        return max(least, 0), max(greatest, 0)
-
-
-def count_causes(counted: Counter[Cause], causes: Iterable[tuple[Cause, int]]) -> None:
-    for cause, count in causes:
-        counted[cause if cause in counted or len(counted) < _MOST_CAUSES else _OTHER_CAUSES] += count
+        """Empty the span and return its ends, or zeros if it was empty."""
+        least, greatest = self._ends or (0, 0)
+        self._ends = ()
+        return max(least, 0), max(greatest, 0)  # A source's clock may be ahead of ours.
 
 
 @dataclass
 class Latencies:
-    """Snowbridge's timers. It has one target, so all routes share theirs."""
+    """The timers of writes. All routes share one set, because Snowbridge has only one target."""
 
     request: Span = field(default_factory=Span)
     since_read: Span = field(default_factory=Span)
@@ -59,18 +61,39 @@ class Latencies:
 
 
 @dataclass
-class Writes:
-    """What one target has done."""
+class EndToEnd:
+    """The timer that `enable_e2e_latency` adds. It runs from an event's `collector_tstamp` to the event's write."""
 
-    latencies: Latencies = field(default_factory=Latencies)
-    attempts: int = 0
-    accepted: int = 0
-    failed: int = 0  # again for each attempt
-    retries: Counter[str] = field(default_factory=Counter)
-    seconds: float = 0
-    by_bucket: list[int] = field(default_factory=lambda: [0] * (len(WRITE_SECONDS_BUCKETS) + 1))
-    records: int = 0  # of a route: the messages that failed on it, at a step or at the target
-    failed_causes: Counter[Cause] = field(default_factory=Counter)
+    since_collected: Span = field(default_factory=Span)
+    met_other_data: bool = False
+
+    def written(self, originals: Sequence[bytes], now_ns: int) -> None:
+        try:
+            # Timestamps sort as text in the order of their times, so only the least and the greatest need parsing.
+            texts = [data.split(b"\t", _TSTAMP_COLUMN + 1)[_TSTAMP_COLUMN] for data in originals]
+            times = [_nanoseconds(min(texts)), _nanoseconds(max(texts))] if texts else []
+        except (IndexError, ValueError):
+            self.met_other_data, times = True, []
+            for data in originals:
+                with contextlib.suppress(IndexError, ValueError):
+                    times.append(_nanoseconds(data.split(b"\t", _TSTAMP_COLUMN + 1)[_TSTAMP_COLUMN]))
+        self.since_collected.add_since(times, now_ns)
+
+
+def _nanoseconds(text: bytes) -> int:
+    return round(datetime.fromisoformat(timestamp(text.decode())).timestamp() * 10**6) * 1000
+
+
+def count_causes(counted: Counter[Cause], causes: Iterable[tuple[Cause, int]]) -> None:
+    for cause, count in causes:
+        counted[cause if cause in counted or len(counted) < _MOST_CAUSES else _OTHER_CAUSES] += count
+
+
+class Writes(WriteCounts):
+    """The counts of one target, together with the timers and causes of the current reporting period."""
+
+    latencies: Latencies = msgspec.field(default_factory=Latencies)
+    failed_causes: Counter[Cause] = msgspec.field(default_factory=Counter)
 
     def attempted(self, nanoseconds: int) -> None:
         self.attempts += 1
@@ -85,7 +108,7 @@ class Writes:
 
 @dataclass
 class Tally:
-    """What one step has done. `kept` counts what it passed on, so each piece of a split."""
+    """The counts of one step. When a step splits a message, `kept` counts each piece."""
 
     given: int = 0
     kept: int = 0
@@ -99,26 +122,18 @@ class Tally:
 
 
 class Backlog(Protocol):
-    """What a part of the engine holds now. Monitoring only looks at it."""
-
     @property
     def messages(self) -> int: ...
     @property
     def bytes(self) -> int: ...
 
 
-class BufferView(Protocol):
-    """A buffer, as monitoring sees it."""
-
+class BufferView(Backlog, Protocol):
     name: str
     max_bytes: int
 
     @property
     def damaged_rows(self) -> int: ...
-    @property
-    def messages(self) -> int: ...
-    @property
-    def bytes(self) -> int: ...
     @property
     def oldest_age_seconds(self) -> float: ...
     @property
@@ -128,17 +143,23 @@ class BufferView(Protocol):
 
 @dataclass
 class Reads:
-    """What one source has given."""
-
     count: int = 0
     acknowledged: int = 0
-    # When its first message was made and read: for each batch that is not all acknowledged, and for the latest.
+    # Each pair says when a batch's first message was created and read. A batch is open until it is all acknowledged.
     open: dict[object, tuple[int, int]] = field(default_factory=dict)
     last: tuple[int, int] = (0, 0)
 
     def add(self, batch: object, length: int, created_ns: int, read_ns: int) -> None:
         self.count += length
         self.open[batch] = self.last = (created_ns, read_ns)
+
+    def lag_seconds(self) -> float:
+        """Return the age of the oldest open batch. Between batches, the last batch's age at its reading stands in."""
+        created_ns, read_ns = next(iter(self.open.values()), self.last)
+        now = time.time_ns()
+        if not created_ns or (not self.open and now - read_ns >= IDLE_AFTER_SECONDS * 10**9):
+            return 0
+        return max((now if self.open else read_ns) - created_ns, 0) / 10**9
 
 
 @dataclass
@@ -148,17 +169,15 @@ class Counters:
     route_latencies: Latencies = field(default_factory=Latencies)
     filtered: Writes = field(default_factory=Writes)
     failed: Writes = field(default_factory=Writes)
+    route_causes: Counter[Cause] = field(default_factory=Counter)
     record_causes: Counter[Cause] = field(default_factory=Counter)
-    end_to_end: "EndToEnd | None" = None
+    end_to_end: EndToEnd | None = None
     backlogs: Sequence[Backlog] = ()
-    route_backlogs: Mapping[str, Backlog] = field(default_factory=dict)
-    # By the name of its route; or AFTER_SOURCE.
     buffers: Mapping[str, BufferView] = field(default_factory=dict)
     reads: Reads = field(default_factory=Reads)
     workers_replaced: int = 0
-    # So that no total ever falls.
-    of_removed_routes: list[Writes] = field(default_factory=list)
-    reloads: Counter[str] = field(default_factory=Counter)  # "done" and "refused"
+    of_removed_routes: WriteCounts = field(default_factory=WriteCounts)  # A reload must not make any total fall.
+    reloads: dict[str, int] = field(default_factory=lambda: {"done": 0, "refused": 0})
     last_reload_was_refused: bool = False
     in_chain: Span = field(default_factory=Span)
 
@@ -166,15 +185,21 @@ class Counters:
     def messages_in_flight(self) -> int:
         return sum(backlog.messages for backlog in self.backlogs)
 
-    def by_role(self) -> dict[str, list[Writes]]:
-        routes = [*self.routes.values(), *self.of_removed_routes]
-        return {"target": routes, "filter_target": [self.filtered], "failure_target": [self.failed]}
+    def by_role(self) -> dict[str, WriteCounts]:
+        return {
+            "target": merged(WriteCounts, [*self.routes.values(), self.of_removed_routes]),
+            "filter_target": merged(WriteCounts, [self.filtered]),
+            "failure_target": merged(WriteCounts, [self.failed]),
+        }
 
     def totals(self) -> dict[str, int]:
-        return {
+        totals = {
             "read": self.reads.count,
-            "kept": sum(writes.accepted for writes in self.by_role()["target"]),
+            "kept": self.by_role()["target"].accepted,
             "filtered": self.filtered.accepted,
             "failed": self.failed.accepted,
             "unacknowledged": self.reads.count - self.reads.acknowledged,
-        } | ({"buffered": sum(buffer.messages for buffer in self.buffers.values())} if self.buffers else {})
+        }
+        if self.buffers:
+            totals["buffered"] = sum(buffer.messages for buffer in self.buffers.values())
+        return totals

@@ -1,4 +1,4 @@
-"""Runs the reporters beside the flow, which never waits for them. Each is imported only if it is configured."""
+"""Takes snapshots, and runs the reporters beside the flow, which never waits for them."""
 
 import asyncio
 import contextlib
@@ -7,12 +7,14 @@ import time
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
+import msgspec
+
 from snowbridge_py.config.model import Config
-from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, Tally, Writes
-from snowbridge_py.monitoring.end_to_end import EndToEnd
+from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, EndToEnd, Tally, Writes
 from snowbridge_py.monitoring.periods import Periods
+from snowbridge_py.monitoring.snapshot import BufferSnapshot, RouteSnapshot, Snapshot, StepSnapshot, WriteCounts, merged
 from snowbridge_py.monitoring.statsd import Statsd
-from snowbridge_py.monitoring.status import Report, Status, TargetStatus
+from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
@@ -23,12 +25,11 @@ if TYPE_CHECKING:
     from snowbridge_py.monitoring.webhooks import MetadataReporter, Webhook
 
 _LAST_REPORTS_SECONDS = 3
-_GAUGES = ("kinsumer_records_in_memory", "kinsumer_records_in_memory_bytes")
 
 
 @runtime_checkable
 class _Prefetching(Protocol):
-    """For Snowbridge's Kinesis gauges: the records and bytes that wait to be read. It may be called before `open`."""
+    """A source that can say, even before it is open, how many fetched records and bytes wait to be read."""
 
     def prefetched(self) -> tuple[int, int]: ...
 
@@ -41,62 +42,60 @@ class Monitor:
         route_backlogs: Mapping[str, Backlog],
         buffers: Mapping[str, BufferView],
     ) -> None:
-        self._config = config
-        self.counters = Counters([], backlogs=backlogs, route_backlogs=route_backlogs, buffers=buffers)
+        self._config, self._route_backlogs = config, route_backlogs
+        self.counters = Counters([], backlogs=backlogs, buffers=buffers)
         self.status = Status(self.counters, isinstance(config.source, PushSource))
-        self._windows = Periods(self.counters, by_route=config.has_named_routes)
+        self._periods = Periods(self.counters)
         self._webhook: Webhook | None = None
         self._metadata: MetadataReporter | None = None
         self._server: Listener | None = None
         self._has_begun = False
-        self._clocks: dict[str, asyncio.Task[None]] = {}
+        self._loops: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
         self.adopt(config)
 
     def adopt(self, config: Config) -> None:
-        """The counts of the steps and routes that stay go on."""
+        """Switch to a new config. The steps and routes that the new config keeps go on with their counts."""
         counters, old, self._config = self.counters, self._config, config
         tallies = {step.transform: tally for step, tally in zip(old.all_steps, counters.steps, strict=False)}
         counters.steps = [tallies.get(step.transform) or Tally() for step in config.all_steps]
-        writes = counters.routes
-        counters.routes = {one.name: writes.get(one.name) or Writes(counters.route_latencies) for one in config.routes}
-        counters.of_removed_routes += [one for name, one in writes.items() if name not in counters.routes]
+        names = [route.name for route in config.routes]
+        removed = [counters.routes.pop(name) for name in counters.routes.keys() - names]
+        counters.of_removed_routes = merged(WriteCounts, [counters.of_removed_routes, *removed])
+        shared = counters.route_latencies, counters.route_causes
+        counters.routes = {name: counters.routes.get(name) or Writes(*shared) for name in names}
         self.status.routes = {name: one for name, one in self.status.routes.items() if name in counters.routes}
-        counters.end_to_end = (
-            (counters.end_to_end or EndToEnd()) if config.settings.metrics.enable_e2e_latency else None
-        )
-        self._windows.by_route = config.has_named_routes
-        self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
         was, now = old.settings, config.settings
-        if (was.stats_receiver, was.monitoring.metadata_reporter) != (
-            now.stats_receiver,
-            now.monitoring.metadata_reporter,
-        ):
-            self._start_windows()
+        counters.end_to_end = (counters.end_to_end or EndToEnd()) if now.metrics.enable_e2e_latency else None
+        self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
+        has_new_reporter = was.monitoring.metadata_reporter != now.monitoring.metadata_reporter
+        if has_new_reporter or was.stats_receiver != now.stats_receiver:
+            self._start_periods()
         if was.monitoring.webhook != now.monitoring.webhook:
             self._start_webhook()
 
     def new_status(self, target: Target[Any], route: str) -> TargetStatus:
-        """It takes the place of the one that this route or role had."""
-        is_pushed = isinstance(self._config.source, PushSource)
-        status = TargetStatus(
-            target.role,
-            route * self._config.has_named_routes,
-            needs_traffic=is_pushed,
-            linger_seconds=target.limits.linger_millis / 1000,
-        )
-        status.on_setup_error = lambda: self.status.on_setup_error()
-        (self.status.routes if route else self.status.others)[route or target.role] = status
+        """The new status replaces the one that the route had or, if `route` is empty, that the target's role had."""
+        shown_route = route if self._config.has_named_routes else ""
+        is_pushed, linger_seconds = isinstance(self._config.source, PushSource), target.limits.linger_millis / 1000
+        status = TargetStatus(target.role, shown_route, needs_traffic=is_pushed, linger_seconds=linger_seconds)
+        status.on_setup_error = self._on_setup_error
+        statuses = self.status.routes if route else self.status.others
+        statuses[route or target.role] = status
         return status
 
+    def _on_setup_error(self) -> None:
+        if self._webhook:
+            self._webhook.alert_if_newly_unhealthy()
+
     async def open(self) -> None:
-        """Before the plugins open, so that probes are answered meanwhile. Raises FatalError."""
-        self._start_windows()
+        """The monitor opens before the plugins do, so that probes are answered meanwhile. Raises FatalError."""
+        self._start_periods()
         self._server = await self._serve(self._config)
 
     @contextlib.asynccontextmanager
     async def prepared_for(self, config: Config) -> AsyncIterator[None]:
-        """The probes are served at both addresses, until it is known which one stays. Raises FatalError."""
+        """Serve the probes at the old and the new address, until the reload is done or refused. Raises FatalError."""
         if config.settings.monitoring.server == self._config.settings.monitoring.server:
             yield
             return
@@ -109,7 +108,7 @@ class Monitor:
                 await other.close()
 
     def flow_begins(self) -> None:
-        """A daemon that can never start sends no heartbeat."""
+        """Heartbeats begin only with the flow, so that a daemon which cannot start sends none."""
         self._has_begun = True
         if self.status.phase == "starting":
             self.status.phase = "running"
@@ -121,44 +120,70 @@ class Monitor:
         if problem and self._webhook:
             self._webhook.queue(problem)
 
-    async def report(self, with_metrics: bool) -> Report:
-        from snowbridge_py.monitoring.prometheus import metrics_text
+    async def snapshot(self) -> Snapshot:
+        from snowbridge_py.monitoring.prometheus import process_figures  # `prometheus_client` is slow to import.
 
-        metrics = metrics_text(self.counters, self.status, self._config.all_steps) if with_metrics else b""
-        return Report(self.status.verdict(now := time.monotonic()), self.status.hung(now), metrics)
+        counters, now = self.counters, time.monotonic()
+        snapshot = Snapshot(
+            self.status.verdict(now),
+            self.status.hung(now),
+            read=counters.reads.count,
+            acknowledged=counters.reads.acknowledged,
+            messages_in_flight=counters.messages_in_flight,
+            bytes_in_flight=sum(backlog.bytes for backlog in counters.backlogs),
+            lag_seconds=counters.reads.lag_seconds(),
+            reloads=dict(counters.reloads),
+            config_is_stale=counters.last_reload_was_refused,
+            workers_replaced=counters.workers_replaced,
+            tasks=len(asyncio.all_tasks()),
+            roles=counters.by_role(),
+            buffers=msgspec.convert(counters.buffers, dict[str, BufferSnapshot], from_attributes=True),
+        )
+        snapshot.process_usage, snapshot.process_constants = process_figures()
+        for step, tally in zip(self._config.all_steps, counters.steps, strict=True):
+            outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}
+            snapshot.steps[f"{step.route or ''}/{step.number}/{step.name}"] = StepSnapshot(
+                step.route, step.number, step.name, tally.seconds, outcomes, dict(step.transform.counters)
+            )
+        for name, target in self.status.routes.items():
+            writes, backlog = merged(WriteCounts, [counters.routes[name]]), self._route_backlogs[name]
+            is_stuck = bool(target.why_stuck(now))
+            snapshot.routes[name] = RouteSnapshot(writes, backlog.messages, backlog.bytes, target.parked, is_stuck)
+        return snapshot
 
     async def _serve(self, config: Config) -> "Listener | None":
-        if not (settings := config.settings.monitoring.server) or share.count > 1:  # then their supervisor does
+        settings = config.settings.monitoring.server
+        if not settings or share.count > 1:  # With several pipelines, the supervisor serves the probes.
             return None
         from snowbridge_py.monitoring.server import serve_probes
 
-        return await serve_probes(settings.address, self.report)
+        return await serve_probes(settings.address, self.snapshot)
 
-    def _start_windows(self) -> None:
+    def _start_periods(self) -> None:
         self._metadata = None
         if (settings := self._config.settings.monitoring.metadata_reporter) and settings.endpoint:
             from snowbridge_py.monitoring.webhooks import MetadataReporter
 
             self._metadata = MetadataReporter(settings)
-        self._set_clock("windows", self._report_each_window())
+        self._replace_loop("periods", self._report_each_period())
 
     def _start_webhook(self) -> None:
-        self._webhook, self.status.on_setup_error = None, lambda: None
+        self._webhook = None
         if (settings := self._config.settings.monitoring.webhook) and settings.endpoint:
             from snowbridge_py.monitoring.webhooks import Webhook
 
             self._webhook = Webhook(settings, self.status)
-        self._set_clock("webhook", self._webhook.beat() if self._webhook else None)
+        self._replace_loop("webhook", self._webhook.beat() if self._webhook else None)
 
-    def _set_clock(self, name: str, work: Coroutine[Any, Any, None] | None) -> None:
-        if old := self._clocks.pop(name, None):
+    def _replace_loop(self, name: str, work: Coroutine[Any, Any, None] | None) -> None:
+        if old := self._loops.pop(name, None):
             old.cancel()
         if work:
-            self._clocks[name] = self._start(work)
+            self._loops[name] = self._start(work)
 
     async def close(self, write_error: str | None) -> None:
-        for clock in self._clocks.values():
-            clock.cancel()
+        for task in self._loops.values():
+            task.cancel()
         if self._has_begun:
             self._report()
         if self._webhook:
@@ -168,26 +193,25 @@ class Monitor:
         if self._tasks and (await asyncio.wait(self._tasks, timeout=_LAST_REPORTS_SECONDS))[1]:
             log.warning("The last reports were not all sent")
 
-    async def _report_each_window(self) -> None:
+    async def _report_each_period(self) -> None:
         started = time.monotonic()
         for number in itertools.count(1):
             await asyncio.sleep(started + number * self._config.settings.stats_receiver.buffer_sec - time.monotonic())
             self._report()
 
     def _report(self) -> None:
-        window = self._windows.cut()
-        log.info(window.summary(), extra={"fields": {"name": "Observer"}})
+        period = self._periods.cut(by_route=self._config.has_named_routes)
+        log.info(period.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
-            self._start(self._statsd.send(window, self._gauges()))
+            self._start(self._statsd.send(period, self._gauges()))
         if self._metadata:
-            self._start(self._metadata.send(window))
+            self._start(self._metadata.send(period))
 
     def _gauges(self) -> dict[str, int]:
         source, gauges = self._config.source, {}
         if self._config.settings.metrics.enable_kinsumer_memory_metrics:
-            gauges = dict(
-                zip(_GAUGES, source.prefetched() if isinstance(source, _Prefetching) else (0, 0), strict=True)
-            )
+            records, size = source.prefetched() if isinstance(source, _Prefetching) else (0, 0)
+            gauges = {"kinsumer_records_in_memory": records, "kinsumer_records_in_memory_bytes": size}
         for route, buffer in self.counters.buffers.items():
             prefix = f"route.{route}.buffer" if route else "buffer"
             gauges |= {f"{prefix}_bytes": buffer.bytes, f"{prefix}_oldest_age_seconds": int(buffer.oldest_age_seconds)}

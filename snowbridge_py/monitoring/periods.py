@@ -1,10 +1,10 @@
-"""What happened between two reports, under Snowbridge's names."""
+"""Cuts the counters into reporting periods, whose figures have Snowbridge's names."""
 
 import time
 from collections import Counter
 from dataclasses import dataclass
 
-from snowbridge_py.monitoring.counters import Counters, count_causes
+from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.logs import log
 
@@ -45,39 +45,38 @@ class Period:
 
 
 class Periods:
-    def __init__(self, counters: Counters, *, by_route: bool) -> None:
-        self._counters, self.by_route = counters, by_route
+    def __init__(self, counters: Counters) -> None:
+        self._counters = counters
         self._start = time.time()
         self._counted: Counter[str] = Counter()
 
-    def cut(self) -> Period:
-        """End the current window and start the next."""
-        counters, totals = self._counters, self._totals()
-        failed_causes: Counter[Cause] = Counter()
-        for writes in counters.routes.values():
-            count_causes(failed_causes, writes.failed_causes.items())
-            writes.failed_causes.clear()
-        counts, end = totals - self._counted, time.time()
-        window = Period(self._start, end, counts, self._spans(), failed_causes, counters.record_causes)
-        self._start, self._counted, counters.record_causes = end, totals, Counter()
-        return window
+    def cut(self, *, by_route: bool) -> Period:
+        """End the current period and start the next."""
+        counters, totals, end = self._counters, self._totals(by_route), time.time()
+        causes = counters.route_causes.copy(), counters.record_causes.copy()
+        period = Period(self._start, end, totals - self._counted, self._spans(), *causes)
+        self._start, self._counted = end, totals
+        counters.route_causes.clear()
+        counters.record_causes.clear()
+        return period
 
-    def _totals(self) -> Counter[str]:
-        counters, totals = self._counters, Counter[str]()
-        for writes in counters.by_role()["target"]:
-            totals.update(
-                target_success=writes.accepted, target_failed=writes.failed, target_request_count=writes.attempts
-            )
-        for route, writes in counters.routes.items() if self.by_route else ():
-            own = {"target_success": writes.accepted, "target_failed": writes.failed, "invalid": writes.records}
-            totals.update({f"route.{route}.{name}": count for name, count in own.items()})
-        totals.update({f"reload_{outcome}": count for outcome, count in counters.reloads.items()})
-        totals.update(
+    def _totals(self, by_route: bool) -> Counter[str]:
+        counters, all_routes = self._counters, self._counters.by_role()["target"]
+        totals = Counter(
+            target_success=all_routes.accepted,
+            target_failed=all_routes.failed,
+            target_request_count=all_routes.attempts,
             message_filtered=counters.filtered.accepted,
             failure_target_success=counters.failed.accepted,
             failure_target_failed=counters.failed.failed,
             failure_target_request_count=counters.failed.attempts,
+            reload_done=counters.reloads["done"],
+            reload_refused=counters.reloads["refused"],
         )
+        if by_route:
+            for route, writes in counters.routes.items():
+                own = {"target_success": writes.accepted, "target_failed": writes.failed, "invalid": writes.records}
+                totals.update({f"route.{route}.{name}": count for name, count in own.items()})
         return totals
 
     def _spans(self) -> dict[str, tuple[int, int]]:

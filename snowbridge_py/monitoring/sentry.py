@@ -1,4 +1,4 @@
-"""Each log entry of level error or above becomes a Sentry event. Nothing else does."""
+"""Each log entry of level error or above becomes a Sentry event. Nothing else is sent."""
 
 import logging
 import traceback
@@ -21,7 +21,7 @@ class SentryHandler(logging.Handler):
             settings.dsn,
             debug=settings.debug,
             release=f"{PRODUCT}@{__version__}",
-            # These would add local variables, breadcrumbs of requests, arguments, and traffic of their own.
+            # The SDK's defaults would send local variables, arguments, breadcrumbs of requests and its own reports.
             default_integrations=False,
             auto_enabling_integrations=False,
             attach_stacktrace=False,
@@ -46,7 +46,7 @@ class SentryHandler(logging.Handler):
 
 
 def _frames(error: BaseException) -> list[dict[str, Any]]:
-    """Places only: no variables, and no source text, which may be a user's script."""
+    """The frames hold no variables and no source text, since those may show a message or a user's script."""
     if isinstance(error, BaseExceptionGroup):
         return _frames(error.exceptions[0])
     frames = [

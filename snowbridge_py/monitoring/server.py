@@ -1,32 +1,33 @@
-"""`/health`, `/ready` and `/metrics`. They share the flow's event loop, so a hung daemon gives no answer."""
+"""Serves `/health`, `/ready` and `/metrics` on the flow's event loop, so that a hung daemon gives no answer."""
 
 from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
 from snowbridge_py.connectors.http.listener import Listener, ListenerLimits
-from snowbridge_py.monitoring.status import Report
+from snowbridge_py.monitoring.prometheus import metrics_text
+from snowbridge_py.monitoring.snapshot import Snapshot
 from snowbridge_py.plugin import Address
 
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-async def serve_probes(address: Address, report: Callable[[bool], Awaitable[Report]]) -> Listener:
-    """`report` is told whether the metrics are wanted. Raises FatalError."""
+async def serve_probes(address: Address, snapshot: Callable[[], Awaitable[Snapshot]]) -> Listener:
+    """Each answer comes from a new snapshot. Raises FatalError if the address cannot be used."""
 
     async def answer(request: web.BaseRequest) -> web.Response:
         if request.method not in ("GET", "HEAD"):
             raise web.HTTPMethodNotAllowed(request.method, ["GET", "HEAD"])
         match request.path:
             case "/health":
-                problem = (await report(False)).hung
+                problem = (await snapshot()).hung
                 return web.Response(status=503 if problem else 200, text=f"{problem or 'ok'}\n")
             case "/ready":
-                verdict = (await report(False)).verdict
+                verdict = (await snapshot()).verdict
                 text = ": ".join(filter(None, verdict))
                 return web.Response(status=200 if verdict.is_ready else 503, text=f"{text}\n")
             case "/metrics":
-                return web.Response(body=(await report(True)).metrics, headers={"Content-Type": _METRICS_TYPE})
+                return web.Response(body=metrics_text(await snapshot()), headers={"Content-Type": _METRICS_TYPE})
         raise web.HTTPNotFound
 
     listener = Listener(answer, "monitoring", ListenerLimits())

@@ -1,43 +1,39 @@
-"""Whether the daemon is flowing, idle or stuck, and why."""
+"""Decides whether the daemon is flowing, idle or stuck, and says why."""
 
 import time
-from collections.abc import Callable, Iterator
-from typing import Literal, NamedTuple
+from collections.abc import Callable
+from typing import Literal
 
 from snowbridge_py.config.model import AFTER_SOURCE
-from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.counters import IDLE_AFTER_SECONDS, Counters
+from snowbridge_py.monitoring.snapshot import Verdict
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.outage import OUTAGE_MEMORY_SECONDS, outage
 
-State = Literal["starting", "idle", "flowing", "stuck", "stopping"]
-
-IDLE_AFTER_SECONDS = 10
 _FAILING_UNREADY_SECONDS = 10
 _FAILING_ALERT_SECONDS = 60
 _NO_PROGRESS_SECONDS = 60
-# Longer than any client's own timeouts and waits.
-_HUNG_SECONDS = 600
+_HUNG_SECONDS = 600  # No client's own timeouts and waits last this long.
 
 
 class TargetStatus:
     def __init__(self, role: str, route: str = "", *, needs_traffic: bool = False, linger_seconds: float = 0) -> None:
-        """With `needs_traffic`, parked messages never make the replica unready, which would keep witnesses away."""
+        """With `needs_traffic`, parked messages leave the replica ready, since only new requests bring witnesses."""
         self.name, self.route = f"{role} of route {route}" if route else role, route
         self.on_setup_error: Callable[[], None] = lambda: None
         self.writes_began: list[float] = []
         self.parked, self.linger_seconds = 0, linger_seconds
-        # Whether messages other than parked ones wait to be tried again, and when the oldest of all went wrong.
-        self.is_retrying = False
-        self.troubled_since: float | None = None
+        self.is_retrying = False  # Parked messages do not count as being retried.
+        self.troubled_since: float | None = None  # The oldest failing message, parked or not, went wrong at this time.
         self.cause: Cause = ("", "")
         self.written_at = self._failed_at = float("-inf")
         self._needs_traffic = needs_traffic
-        # These two are of the target as a whole, and end when it takes a message.
+        # A failure or a misconfiguration of the whole target ends when the target takes any message.
         self._failing_since: float | None = None
         self._is_misconfigured = False
 
     def failed(self, cause: Cause, *, setup: bool) -> None:
-        """For a failure that may be the target's own."""
+        """Note a failure for which the target, rather than a message, may be to blame."""
         self.cause, self._failed_at = cause, time.monotonic()
         self._failing_since = self._failing_since or self._failed_at
         if setup:
@@ -48,7 +44,7 @@ class TargetStatus:
         self.written_at, self._failing_since, self._is_misconfigured = time.monotonic(), None, False
 
     def answered(self) -> None:
-        """A definite answer shows that the target is back, even if it stored nothing."""
+        """A definite answer shows that the target is back, even if the target stored nothing."""
         if not self.is_retrying:
             self._failing_since = None
 
@@ -64,8 +60,8 @@ class TargetStatus:
         return None
 
     def _keeps_failing(self, now: float) -> bool:
-        # Failed messages may have gone to the failure target. A replica that then stayed unready would get no more
-        # requests, and so never find that its target is back.
+        # A failure expires once its messages have gone to the failure target. Otherwise an unready replica would get
+        # no more requests, and so would never find that its target is back.
         is_fresh = not self._needs_traffic if self.parked else now - self._failed_at < _FAILING_UNREADY_SECONDS
         if not (self.is_retrying or is_fresh):
             return False
@@ -78,34 +74,12 @@ class TargetStatus:
         return now - min(self.writes_began, default=now)
 
 
-class Verdict(NamedTuple):
-    state: State
-    reason: str = ""
-
-    @property
-    def is_ready(self) -> bool:
-        return self.state in ("idle", "flowing")
-
-
-class Report(NamedTuple):
-    """For the probes."""
-
-    verdict: Verdict
-    hung: str | None
-    metrics: bytes = b""
-
-
 class Status:
-    def __init__(
-        self,
-        counters: Counters,
-        is_pushed: bool = False,
-    ) -> None:
+    def __init__(self, counters: Counters, is_pushed: bool = False) -> None:
         self._is_pushed = is_pushed
         self.phase: Literal["starting", "running", "stopping"] = "starting"
         self.routes: dict[str, TargetStatus] = {}
-        self.others: dict[str, TargetStatus] = {}  # by role
-        self.on_setup_error: Callable[[], None] = lambda: None
+        self.others: dict[str, TargetStatus] = {}  # The filter target and the failure target are kept by role.
         self._counters = counters
         self._read_at = self._busy_since = float("-inf")
 
@@ -114,7 +88,7 @@ class Status:
         return [*self.routes.values(), *self.others.values()]
 
     def reading(self) -> None:
-        """Call it before the messages are counted as in flight."""
+        """The reader calls this method before it counts new messages as in flight."""
         self._read_at = time.monotonic()
         if not self._counters.messages_in_flight:
             self._busy_since = self._read_at
@@ -122,7 +96,7 @@ class Status:
     def verdict(self, now: float) -> Verdict:
         if self.phase != "running":
             return Verdict(self.phase)
-        troubles = list(self._troubles(now))
+        troubles = self._troubles(now)
         if unshielded := [text for text, is_shielded in troubles if not is_shielded]:
             return Verdict("stuck", "; ".join(unshielded))
         if troubles:
@@ -133,7 +107,7 @@ class Status:
         return Verdict("flowing", self._failing_batch(now))
 
     def buffer_problems(self) -> dict[str, str]:
-        """By the buffer's name. A source that can wait is only held back by one that is full, as by a slow target."""
+        """Return the problems by buffer name. A full buffer is no problem for a source that can wait."""
         problems = {}
         for route, buffer in self._counters.buffers.items():
             if buffer.disk_problem:
@@ -143,24 +117,23 @@ class Status:
         return problems
 
     def lasting_outage(self, now: float) -> str | None:
-        return (
-            outage.text if outage.noted_at - outage.since >= _FAILING_ALERT_SECONDS and self._has_outage(now) else None
-        )
+        has_lasted = outage.noted_at - outage.since >= _FAILING_ALERT_SECONDS
+        return outage.text if has_lasted and self._has_outage(now) else None
 
-    def _troubles(self, now: float) -> Iterator[tuple[str, bool]]:
-        """Each with whether a buffer keeps it from the source."""
+    def _troubles(self, now: float) -> list[tuple[str, bool]]:
+        """Return the text of each trouble, and whether a buffer with room shields the source from that trouble."""
         has_room = self._has_room(AFTER_SOURCE)
         found = [(text, has_room) for text in self.buffer_problems().values()]
         for route, target in [*self.routes.items(), *((AFTER_SOURCE, one) for one in self.others.values())]:
             if reason := target.why_stuck(now):
                 found.append((reason, has_room or self._has_room(route)))
-        yield from found
         if self._has_outage(now):
-            yield outage.text, has_room and outage.is_of_a_step
+            found.append((outage.text, has_room and outage.is_of_a_step))
         elif not found and self._counters.messages_in_flight and not self._failing_batch(now):
             seconds = now - max(self._busy_since, self._written_at())
             if seconds >= _NO_PROGRESS_SECONDS + max(target.linger_seconds for target in self.targets):
-                yield f"the chain has passed on nothing for {seconds:.0f} s", has_room
+                found.append((f"the chain has passed on nothing for {seconds:.0f} s", has_room))
+        return found
 
     def _has_room(self, route: str) -> bool:
         return (buffer := self._counters.buffers.get(route)) is not None and buffer.has_room()
@@ -178,6 +151,6 @@ class Status:
         return ""
 
     def hung(self, now: float) -> str | None:
-        """What a restart may cure."""
+        """Describe a write that never ends, which is the only trouble that a restart may cure."""
         names = [target.name for target in self.targets if target.longest_write(now) >= _HUNG_SECONDS]
         return f"a write to the {names[0]} has not ended in {_HUNG_SECONDS} s" if names else None

@@ -1,4 +1,4 @@
-"""The heartbeat and alert webhook, and the metadata reporter."""
+"""Posts heartbeats and alerts to the webhook, and the figures of each period to the metadata endpoint."""
 
 import asyncio
 import time
@@ -42,18 +42,17 @@ async def _post(settings: ReporterSettings, kind: str, **fields: Any) -> None:
 
 
 class Webhook:
-    """Events leave one at a time, in order."""
+    """Sends events one at a time, in order. An event is the text of an alert, or None for a heartbeat."""
 
     def __init__(self, settings: WebhookSettings, status: Status) -> None:
         self._settings = settings
         self._status = status
         self._alerted: set[str] = set()
-        self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)  # an alert's message; None is a heartbeat
+        self._waiting: deque[str | None] = deque(maxlen=_MOST_WAITING)
         self._sending: asyncio.Task[None] | None = None
-        status.on_setup_error = self._alert_if_newly_unhealthy
 
     async def beat(self) -> None:
-        """Until cancelled."""
+        """Send an event at each interval, and look for new problems every second, until cancelled."""
         next_tick = time.monotonic()
         while True:
             if time.monotonic() >= next_tick:
@@ -61,26 +60,28 @@ class Webhook:
                 self._alerted = set(problems := self._problems())
                 self.queue("; ".join(problems.values()) or None)
             else:
-                self._alert_if_newly_unhealthy()
+                self.alert_if_newly_unhealthy()
             await asyncio.sleep(min(next_tick - time.monotonic(), 1))
 
     async def finish(self, write_error: str | None) -> None:
-        """Time is short, so what is waiting goes at once, beside what is being sent."""
+        """The daemon is about to exit, so the waiting events are all sent at once instead of in turn."""
         alerts: list[str | None] = [alert for alert in (*self._waiting, write_error) if alert]
         last = alerts or list(self._waiting)
         self._waiting.clear()
         await asyncio.gather(*filter(None, [self._sending]), *map(self._send, last))
 
     def _problems(self) -> dict[str, str]:
-        """By what is failing, so that a second route's trouble is news too."""
+        """The problems are keyed by the failing part, so that a second route's trouble raises another alert."""
         problems, now = self._status.buffer_problems(), time.monotonic()
         for target in self._status.targets:
             if target.needs_alert(now):
                 text = f"response status: '{target.cause[0]}' with error details: '{target.cause[1]}'"
                 problems[target.name] = text if target.name == "target" else f"the {target.name}: {text}"
-        return problems or ({"a service": outage} if (outage := self._status.lasting_outage(now)) else {})
+        if not problems and (outage := self._status.lasting_outage(now)):
+            return {"a service": outage}
+        return problems
 
-    def _alert_if_newly_unhealthy(self) -> None:
+    def alert_if_newly_unhealthy(self) -> None:
         if (problems := self._problems()).keys() - self._alerted:
             self.queue("; ".join(problems.values()))
         self._alerted = set(problems)
@@ -104,34 +105,34 @@ class Webhook:
 
 
 class MetadataReporter:
-    """Windows that wait for a slow endpoint are merged into one longer period."""
+    """Periods that wait for a slow endpoint are merged into one longer period."""
 
     def __init__(self, settings: ReporterSettings) -> None:
         self._settings = settings
         self._waiting: Period | None = None
         self._in_turn = asyncio.Lock()
 
-    async def send(self, window: Period) -> None:
+    async def send(self, period: Period) -> None:
         if earlier := self._waiting:
-            count_causes(earlier.failed_causes, window.failed_causes.items())
-            count_causes(earlier.invalid_causes, window.invalid_causes.items())
-            self._waiting = replace(earlier, end=window.end, counts=earlier.counts + window.counts)
+            count_causes(earlier.failed_causes, period.failed_causes.items())
+            count_causes(earlier.invalid_causes, period.invalid_causes.items())
+            self._waiting = replace(earlier, end=period.end, counts=earlier.counts + period.counts)
             return
-        self._waiting = window
+        self._waiting = period
         async with self._in_turn:
-            window, self._waiting = self._waiting, None
-            await _post(self._settings, "metadata", **_report(window))
+            period, self._waiting = self._waiting, None
+            await _post(self._settings, "metadata", **_report(period))
 
 
-def _report(window: Period) -> dict[str, Any]:
-    lists = {"invalidErrors": _items(window.invalid_causes), "failedErrors": _items(window.failed_causes)}
+def _report(period: Period) -> dict[str, Any]:
+    lists = {"invalidErrors": _items(period.invalid_causes), "failedErrors": _items(period.failed_causes)}
     return {
-        "periodStart": utc_text(window.start),
-        "periodEnd": utc_text(window.end),
-        "successCount": window.counts["target_success"],
-        "filteredCount": window.counts["message_filtered"],
-        "failedCount": window.counts["target_failed"],
-        "invalidCount": window.counts["failure_target_success"],
+        "periodStart": utc_text(period.start),
+        "periodEnd": utc_text(period.end),
+        "successCount": period.counts["target_success"],
+        "filteredCount": period.counts["message_filtered"],
+        "failedCount": period.counts["target_failed"],
+        "invalidCount": period.counts["failure_target_success"],
         **{name: items for name, items in lists.items() if items},
     }
 

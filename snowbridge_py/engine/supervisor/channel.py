@@ -1,56 +1,45 @@
-"""What the supervisor and a pipeline's process say to each other, over a socket."""
+"""The words that the supervisor and a pipeline's process exchange over a socket."""
 
 import asyncio
 import contextlib
+import enum
 import socket
-import struct
 from collections.abc import AsyncIterator
 
 import msgspec
 from msgspec import Struct
 
-from snowbridge_py.monitoring.status import Report
+from snowbridge_py.monitoring.snapshot import Snapshot
+from snowbridge_py.support import framing
 from snowbridge_py.support.logs import LogFormat, LogLevel
 
-_LENGTH = struct.Struct("!I")
-# Plugins keep the addresses of what the pipelines share, such as the JVM, in variables that start so.
+# Plugins keep the addresses of what the pipelines share, such as the JVM, in variables with this prefix.
 SHARED_VARIABLES = "SNOWBRIDGE_PY_"
+
+
+class Cue(enum.Enum):
+    ANSWER = enum.auto()  # The supervisor wants a snapshot.
+    LEAD = enum.auto()  # The pipeline that gets this cue watches the config's files from then on.
+    RELOAD = enum.auto()  # The supervisor orders a reload, or the leading pipeline asks for one.
+    ALL_HAVE_DRAINED = enum.auto()
 
 
 class StopOrder(Struct, tag=True):
     signal: int
 
 
-class Ask(Struct, tag=True):
-    number: int
-    with_metrics: bool
-
-
-class Lead(Struct, tag=True):
-    """From now on, this pipeline watches the files."""
-
-
 class Adopt(Struct, tag=True):
     variables: dict[str, str]
 
 
-class ReloadOrder(Struct, tag=True):
-    """The supervisor orders one. A pipeline asks for one."""
-
-
 class Proceed(Struct, tag=True):
-    """The reply to `Ready`."""
+    """The supervisor replies to `StageDone`. A problem tells the pipeline to undo the reload."""
 
     problem: str | None = None
 
 
-class AllHaveDrained(Struct, tag=True):
-    pass
-
-
 class Answer(Struct, tag=True):
-    number: int
-    report: Report
+    snapshot: Snapshot
 
 
 class Opened(Struct, tag=True):
@@ -58,7 +47,7 @@ class Opened(Struct, tag=True):
 
 
 class StageDone(Struct, tag=True):
-    """It has finished a stage of a reload, which it can still undo."""
+    """A pipeline has finished a stage of a reload, and can still undo that stage."""
 
     variables: dict[str, str]
     stamp: str
@@ -77,20 +66,7 @@ class Drained(Struct, tag=True):
     totals: dict[str, int]
 
 
-Word = (
-    StopOrder
-    | Ask
-    | Lead
-    | Adopt
-    | ReloadOrder
-    | Proceed
-    | AllHaveDrained
-    | Answer
-    | Opened
-    | StageDone
-    | Reloaded
-    | Drained
-)
+Word = Cue | StopOrder | Adopt | Proceed | Answer | Opened | StageDone | Reloaded | Drained
 _decode = msgspec.msgpack.Decoder(Word).decode
 
 
@@ -103,13 +79,11 @@ class Channel:
         return cls(*await asyncio.open_unix_connection(sock=end))
 
     def send(self, word: Word) -> None:
-        if not self._writer.is_closing():
-            self._writer.write(_LENGTH.pack(len(body := msgspec.msgpack.encode(word))) + body)
+        framing.send_to_stream(self._writer, msgspec.msgpack.encode(word))
 
     async def words(self) -> AsyncIterator[Word]:
-        """Until the other side is gone."""
-        with contextlib.suppress(asyncio.IncompleteReadError, ConnectionError):
+        """Yield each word that arrives, until the other side is gone."""
+        with contextlib.suppress(EOFError, ConnectionError):
             while True:
-                (length,) = _LENGTH.unpack(await self._reader.readexactly(_LENGTH.size))
-                yield _decode(await self._reader.readexactly(length))
+                yield _decode(await framing.receive_from_stream(self._reader))
         self._writer.close()

@@ -1,15 +1,16 @@
-"""What the supervisor knows of one pipeline's process, and can ask it."""
+"""The supervisor's view of one pipeline's process."""
 
 import asyncio
-import itertools
+import contextlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from snowbridge_py.engine.supervisor import channel as say
-from snowbridge_py.monitoring.status import Report, Verdict
+from snowbridge_py.monitoring.snapshot import Snapshot, Verdict
 
 ANSWER_SECONDS = 10
-_question_numbers = itertools.count()
 
 
 @dataclass(eq=False)
@@ -19,40 +20,37 @@ class Child:
     is_open: bool = False
     is_drained: bool = False
     has_ended: bool = False
-    # None once it has drained, and so takes no more part in reloads.
+    # None in this queue says that the pipeline has drained, and so takes no more part in reloads.
     reload_words: asyncio.Queue[say.StageDone | say.Reloaded | None] = field(default_factory=asyncio.Queue)
-    # So that no total falls when it dies or hangs.
-    _last_metrics: bytes = b""
-    _asked: dict[int, asyncio.Future[Report]] = field(default_factory=dict)
+    _latest: Snapshot = field(default_factory=lambda: Snapshot(Verdict("starting")))
+    _has_news: asyncio.Event = field(default_factory=asyncio.Event)
 
-    async def report(self, with_metrics: bool) -> Report:
-        if not (answer := await self.ask(with_metrics)):
-            problem = None if self.has_ended else f"pipeline {self.index} has not answered in {ANSWER_SECONDS} s"
-            verdict = Verdict("stuck", problem) if problem else Verdict("stopping")
-            return Report(verdict, problem, self._last_metrics if with_metrics else b"")
-        return answer
-
-    async def ask(self, with_metrics: bool) -> Report | None:
-        """None if it has ended, or does not answer in time."""
+    async def snapshot(self) -> Snapshot:
+        """A pipeline that has died or hangs keeps the counts of its latest answer, so that no total falls."""
+        if await self.answers_in_time():
+            return self._latest
         if self.has_ended:
-            return None
-        answer = self._asked[number := next(_question_numbers)] = asyncio.Future[Report]()
-        self.channel.send(say.Ask(number, with_metrics))
-        try:
-            await asyncio.wait([answer], timeout=ANSWER_SECONDS)
-        finally:
-            del self._asked[number]
-        return answer.result() if answer.done() and not answer.cancelled() else None
+            return replace(self._latest, verdict=Verdict("stopping"), hung=None)
+        problem = f"pipeline {self.index} has not answered in {ANSWER_SECONDS} s"
+        return replace(self._latest, verdict=Verdict("stuck", problem), hung=problem)
 
-    def answered(self, number: int, report: Report) -> None:
-        self._last_metrics = report.metrics or self._last_metrics
-        if answer := self._asked.get(number):
-            answer.set_result(report)
+    async def answers_in_time(self) -> bool:
+        """Ask for a snapshot. The next answer serves every caller that is waiting."""
+        if not self.has_ended:
+            self._has_news.clear()
+            self.channel.send(say.Cue.ANSWER)
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(self._has_news.wait(), ANSWER_SECONDS)
+                return not self.has_ended
+        return False
+
+    def answered(self, snapshot: Snapshot) -> None:
+        self._latest = snapshot
+        self._has_news.set()
 
     def ended(self) -> None:
         self.has_ended = True
-        for answer in self._asked.values():
-            answer.cancel()
+        self._has_news.set()
 
 
 def tell(children: Iterable[Child], word: say.Word) -> None:

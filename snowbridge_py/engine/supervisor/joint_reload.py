@@ -1,7 +1,7 @@
-"""One reload of all pipelines. Either all take the new config, or none does.
+"""Reloads all pipelines together, so that either all of them take the new config or none does.
 
-The leader goes through each stage before the others, so that it alone makes tables, claims ports and reports a
-mistake. Each then waits, and can still undo what it has done, until all have finished the last stage.
+The leader goes through each stage before the others, so that only the leader makes tables, claims ports and reports a
+mistake. Each pipeline can undo its work until all pipelines have finished the last stage.
 """
 
 from collections.abc import Sequence
@@ -18,7 +18,7 @@ class JointReload:
         self._stamps: set[str] = set()
 
     async def run(self) -> say.Reloaded | None:
-        """Returns the last word of a pipeline that took part to the end."""
+        """Return the last word of a pipeline that took part to the end."""
         problem = await self._go_through_the_stages()
         tell(self._waiting, say.Proceed(problem))
         words = [await self._word_of(child) for child in list(self._waiting)]
@@ -27,7 +27,7 @@ class JointReload:
     async def _go_through_the_stages(self) -> str | None:
         for stage in range(STAGES):
             for group in ([self._leader], self._others):
-                tell(group, say.Proceed() if stage else say.ReloadOrder())
+                tell(group, say.Proceed() if stage else say.Cue.RELOAD)
                 words = {child: await self._word_of(child) for child in group}
                 for child, word in words.items():
                     if isinstance(word, say.Reloaded):

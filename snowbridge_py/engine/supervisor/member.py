@@ -1,4 +1,4 @@
-"""A pipeline's side of the channel. It obeys no signal, since a service manager may send one to every process."""
+"""A pipeline's side of the channel. A pipeline ignores signals, since a service manager may signal every process."""
 
 import asyncio
 import os
@@ -20,30 +20,30 @@ class Member(Peers):
         pipeline.after_the_source_closes = self._tell_drained
 
     async def obey(self, stop: Callable[[int], None], reload: Callable[[], None]) -> None:
-        """Ends the process if the supervisor is gone."""
+        """Carry out the supervisor's orders, and end the process if the supervisor is gone."""
         async for word in self._channel.words():
             match word:
                 case say.StopOrder(number):
                     stop(number)
-                case say.Ask(number, with_metrics):
-                    self._channel.send(say.Answer(number, await self._pipeline.monitor.report(with_metrics)))
-                case say.Lead():
+                case say.Cue.ANSWER:
+                    self._channel.send(say.Answer(await self._pipeline.monitor.snapshot()))
+                case say.Cue.LEAD:
                     self._leads.set()
                 case say.Adopt(variables):
                     for name in _shared_variables().keys() - variables.keys():
                         del os.environ[name]
                     os.environ.update(variables)
-                case say.ReloadOrder():
+                case say.Cue.RELOAD:
                     reload()
                 case say.Proceed():
                     self._replies.put_nowait(word)
-                case say.AllHaveDrained():
+                case say.Cue.ALL_HAVE_DRAINED:
                     self._all_have_drained.set()
         os._exit(1)
 
     async def watch_for_all(self, reloads: Reloads) -> None:
         await self._leads.wait()
-        await reloads.watch(lambda: self._channel.send(say.ReloadOrder()))
+        await reloads.watch(lambda: self._channel.send(say.Cue.RELOAD))
 
     async def agree(self, new: Config) -> None:
         self._channel.send(say.StageDone(_shared_variables(), new.stamp))
@@ -58,7 +58,7 @@ class Member(Peers):
         self._channel.send(say.Opened(_shared_variables()))
 
     async def _tell_drained(self, is_well: bool) -> None:
-        """It then stays, since the others may be using what its steps have started, and its metrics still count."""
+        """A drained pipeline stays alive, since others may use a service that its steps started, such as the JVM."""
         self._channel.send(say.Drained(is_well, not self._pipeline.has_finished, self._pipeline.counters.totals()))
         await self._all_have_drained.wait()
 

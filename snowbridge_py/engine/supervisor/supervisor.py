@@ -1,6 +1,6 @@
 """Starts the pipelines' processes, passes signals on, and answers the probes for all of them.
 
-The first pipeline starts before the others, so that it alone makes tables, claims ports and reports a mistake.
+The first pipeline starts before the others, so that only one process makes tables, claims ports and reports a mistake.
 """
 
 import asyncio
@@ -17,7 +17,7 @@ from snowbridge_py.config.model import Config
 from snowbridge_py.engine.supervisor import channel as say
 from snowbridge_py.engine.supervisor.child import Child, tell
 from snowbridge_py.engine.supervisor.joint_reload import JointReload
-from snowbridge_py.monitoring.status import Report, Verdict
+from snowbridge_py.monitoring.snapshot import Snapshot, Verdict, merged
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, restyle_logs
 from snowbridge_py.support.signals import HANDLED_SIGNALS, STOP_SIGNALS
@@ -25,7 +25,7 @@ from snowbridge_py.support.signals import HANDLED_SIGNALS, STOP_SIGNALS
 
 class Supervisor:
     def __init__(self, config: Config, arguments: Sequence[str]) -> None:
-        """`arguments` are those of the command."""
+        """Each pipeline is started with `arguments`, which are the arguments of the daemon's own command."""
         self._settings, self._stamp, self._arguments = config.settings, config.stamp, arguments
         self._children: list[Child] = []
         self._signals: list[int] = []
@@ -39,7 +39,7 @@ class Supervisor:
         self._wants_a_reload.set()
 
     async def run(self) -> bool:
-        """True if all pipelines ended well."""
+        """Return whether all pipelines ended well."""
         loop = asyncio.get_running_loop()
         for number in STOP_SIGNALS:
             loop.add_signal_handler(number, self._on_signal, number)
@@ -49,7 +49,7 @@ class Supervisor:
             if server := self._settings.monitoring.server:
                 from snowbridge_py.monitoring.server import serve_probes
 
-                await serve_probes(server.address, self._report)
+                await serve_probes(server.address, self._snapshot)
         except FatalError as error:
             self._error = str(error)
         else:
@@ -63,13 +63,13 @@ class Supervisor:
 
     @property
     def _working(self) -> list[Child]:
-        """The first of them leads."""
+        """The first pipeline that has not drained is the leader."""
         return [child for child in self._children if not child.is_drained]
 
     async def _start(self, index: int) -> None:
         ours, theirs = socket.socketpair()
         self._children.append(child := Child(index, await say.Channel.on(ours)))
-        tell(self._working[:1], say.Lead())
+        tell(self._working[:1], say.Cue.LEAD)
         for number in self._signals:
             child.channel.send(say.StopOrder(number))
         place = f"{index}/{self._settings.engine.pipelines}/{theirs.fileno()}/{self._stamp}"
@@ -88,23 +88,25 @@ class Supervisor:
         guarding = asyncio.create_task(self._kill_if_it_hangs_at_a_stop(child, process))
         async for word in child.channel.words():
             match word:
-                case say.Answer(number, report):
-                    child.answered(number, report)
+                case say.Answer(snapshot):
+                    child.answered(snapshot)
                 case say.Opened(variables):
                     await self._after_opening(child, variables)
-                case say.ReloadOrder():
+                case say.Cue.RELOAD:
                     self.ask_for_a_reload()
                 case say.StageDone() | say.Reloaded():
                     child.reload_words.put_nowait(word)
                 case say.Drained(is_well, was_stopped, totals):
                     self._totals.update(totals)
-                    # One that has finished its share, with a broken file in it, lets the others finish theirs.
+                    # A pipeline that finished its share despite a broken file lets the others finish their shares.
                     self._after_draining(child, None if is_well else "failed", stops_all=was_stopped)
         child.ended()
         status = await process.wait()
         guarding.cancel()
-        problem = None if status == 0 else f"ended with signal {-status}" if status < 0 else "failed"
-        self._after_draining(child, problem, stops_all=not child.is_drained or status < 0)
+        if status < 0:
+            self._after_draining(child, f"ended with signal {-status}", stops_all=True)
+        else:
+            self._after_draining(child, "failed" if status else None, stops_all=not child.is_drained)
 
     async def _after_opening(self, child: Child, variables: dict[str, str]) -> None:
         child.is_open = True
@@ -119,14 +121,15 @@ class Supervisor:
         child.is_drained = True
         child.reload_words.put_nowait(None)
         if problem:
-            self._error = self._error or f"Pipeline {child.index} {problem}" + ", so all have stopped" * stops_all
+            consequence = ", so all have stopped" if stops_all else ""
+            self._error = self._error or f"Pipeline {child.index} {problem}{consequence}"
             if stops_all and not self._signals:
                 self._is_stopping_unasked = True
                 self._stop(signal.SIGINT)
         if self._working:
-            tell(self._working[:1], say.Lead())
+            tell(self._working[:1], say.Cue.LEAD)
         else:
-            tell(self._children, say.AllHaveDrained())
+            tell(self._children, say.Cue.ALL_HAVE_DRAINED)
 
     async def _reload_when_asked(self) -> None:
         await self._all_are_open.wait()
@@ -136,7 +139,7 @@ class Supervisor:
                 restyle_logs(last_word.log_level, last_word.log_format)
 
     def _on_signal(self, number: int) -> None:
-        """The user's first signal never counts as the second, which would end the drain."""
+        """After an unasked stop, the user's first signal is withheld, since a second order would end the drain."""
         if not self._is_stopping_unasked:
             self._stop(number)
         self._is_stopping_unasked = False
@@ -149,20 +152,19 @@ class Supervisor:
         tell(self._children, say.StopOrder(number))
 
     async def _kill_if_it_hangs_at_a_stop(self, child: Child, process: asyncio.subprocess.Process) -> None:
-        """One that still answers keeps to the shutdown timeout by itself."""
+        """A pipeline that still answers keeps to the shutdown timeout by itself."""
         await self._stopping.wait()
         answered_at = time.monotonic()
         while time.monotonic() - answered_at < self._settings.engine.shutdown_timeout_seconds:
             await asyncio.sleep(0.2)
-            if await child.ask(with_metrics=False):
+            if await child.answers_in_time():
                 answered_at = time.monotonic()
         with contextlib.suppress(ProcessLookupError):
             process.kill()
 
-    async def _report(self, with_metrics: bool) -> Report:
-        from snowbridge_py.monitoring.merging import merged
-
+    async def _snapshot(self) -> Snapshot:
         asked = [child for child in self._children if child.is_open or self._signals]
-        reports = await asyncio.gather(*(child.report(with_metrics) for child in asked))
-        is_starting = len(asked) < self._settings.engine.pipelines
-        return merged([*reports, *[Report(Verdict("starting"), None)] * is_starting])
+        snapshots = await asyncio.gather(*(child.snapshot() for child in asked))
+        if len(asked) < self._settings.engine.pipelines:
+            snapshots.append(Snapshot(Verdict("starting")))
+        return merged(Snapshot, snapshots)

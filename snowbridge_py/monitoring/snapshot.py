@@ -1,0 +1,112 @@
+"""The daemon's state at one moment, as plain data without any message content.
+
+A merge adds up numbers and keeps the first text. A field that needs another rule names it with `Annotated`.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+
+from msgspec import Struct, field, structs
+
+from snowbridge_py.plugin.outcomes import RetryClass
+
+_Struct = TypeVar("_Struct", bound=Struct)
+
+# The states are listed from the worst to the best, and several pipelines report the worst of theirs.
+State = Literal["stopping", "stuck", "starting", "flowing", "idle"]
+WRITE_SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+class Verdict(NamedTuple):
+    state: State
+    reason: str = ""
+
+    @property
+    def is_ready(self) -> bool:
+        return self.state in ("idle", "flowing")
+
+
+def merged(kind: type[_Struct], parts: Sequence[_Struct]) -> _Struct:
+    """Merge one or more parts into a new value. Fields that only a subclass of `kind` has are left out."""
+    values = {}
+    for one in structs.fields(kind):
+        (rule,) = getattr(one.type, "__metadata__", [sum])
+        values[one.name] = _merged_values([getattr(part, one.name) for part in parts], rule)
+    return kind(**values)
+
+
+def _merged_values(values: list[Any], rule: Callable[[list[Any]], Any]) -> Any:
+    match values[0]:
+        case Struct() as first:
+            return merged(type(first), values)
+        case dict():
+            keys = dict.fromkeys(key for value in values for key in value)
+            return {key: _merged_values([value[key] for value in values if key in value], rule) for key in keys}
+        case list():
+            return [rule(list(column)) for column in zip(*values, strict=True)]
+        case str() | None:
+            return next(filter(None, values), values[0])
+    return rule(values)
+
+
+def _worst(verdicts: list[Verdict]) -> Verdict:
+    state = min((one.state for one in verdicts), key=get_args(State).index)
+    reasons = dict.fromkeys(one.reason for one in verdicts if one.state == state and one.reason)
+    return Verdict(state, "; ".join(reasons))
+
+
+class WriteCounts(Struct, kw_only=True):
+    attempts: int = 0
+    accepted: int = 0
+    failed: int = 0  # A message counts again for each attempt in which it fails.
+    records: int = 0  # A route counts the failure records that its steps and its target have caused.
+    retries: dict[str, int] = field(default_factory=lambda: dict.fromkeys(get_args(RetryClass), 0))
+    seconds: float = 0
+    by_bucket: list[int] = field(default_factory=lambda: [0] * (len(WRITE_SECONDS_BUCKETS) + 1))
+
+
+class StepSnapshot(Struct):
+    route: str | None
+    number: Annotated[int, max]
+    name: str
+    seconds: float
+    outcomes: dict[str, int]
+    rule_matches: dict[str, int]
+
+
+class RouteSnapshot(Struct):
+    writes: WriteCounts
+    messages_in_flight: int
+    bytes_in_flight: int
+    parked: int
+    is_stuck: Annotated[bool, any]
+
+
+class BufferSnapshot(Struct):
+    messages: int
+    bytes: int
+    max_bytes: int
+    damaged_rows: int
+    oldest_age_seconds: Annotated[float, max]
+
+
+class Snapshot(Struct):
+    verdict: Annotated[Verdict, _worst]
+    hung: str | None = None  # `/health` fails with this text.
+    read: int = 0
+    acknowledged: int = 0
+    messages_in_flight: int = 0
+    bytes_in_flight: int = 0
+    lag_seconds: Annotated[float, max] = 0
+    # Every pipeline takes part in each reload, so a sum would count a reload several times.
+    reloads: Annotated[dict[str, int], max] = {}
+    config_is_stale: Annotated[bool, any] = False
+    workers_replaced: int = 0
+    tasks: int = 0
+    roles: dict[str, WriteCounts] = {}
+    steps: dict[str, StepSnapshot] = {}  # A step's key is made of its route, its number and its name.
+    routes: dict[str, RouteSnapshot] = {}
+    buffers: dict[str, BufferSnapshot] = {}  # A buffer's key is the name of its route, or AFTER_SOURCE.
+    # The keys are the names of Prometheus's standard process metrics, each of which a system may lack.
+    process_usage: dict[str, float] = {}
+    process_constants: Annotated[dict[str, float], max] = {}
