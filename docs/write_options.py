@@ -44,7 +44,7 @@ def default_text(field: dataclasses.Field[Any]) -> str:
 
 def rows(settings_class: type, prefix: str = "") -> Iterator[str]:
     for name, (kind, field) in options_of(settings_class).items():
-        if kind is Batching or name.startswith("_") or field is _SHARED_BY_TARGETS:
+        if kind is Batching or field is _SHARED_BY_TARGETS:
             continue
         info = field.metadata["info"]
         bounds = [

@@ -1,7 +1,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from snowbridge_py.connectors.aws.clients import Aws
+from snowbridge_py.connectors.aws.services import Aws
 from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.progress.leases import LeasedSource
 from snowbridge_py.plugin import MIB, ConfigError, option

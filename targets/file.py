@@ -11,6 +11,7 @@ from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
     ConfigError,
+    Effects,
     Failure,
     FatalError,
     Limits,
@@ -53,8 +54,9 @@ class FileTarget(Target[FileTargetSettings]):
     def _path(self) -> Path:
         return Path(os.path.expanduser(self.settings.path))
 
-    def local_files(self) -> Sequence[Path]:
-        return [self._path]
+    @classmethod
+    def describe(cls, settings: FileTargetSettings) -> Effects:
+        return Effects(files=(Path(os.path.expanduser(settings.path)),))
 
     async def open(self) -> None:
         if self._path.is_fifo():

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-from snowbridge_py.connectors.aws.clients import DENIED, Aws
+from snowbridge_py.connectors.aws.services import DENIED, Aws
 from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key

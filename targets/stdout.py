@@ -9,6 +9,7 @@ from pathlib import Path
 from snowbridge_py.compat.go_time import go_time_text
 from snowbridge_py.plugin import (
     ACCEPTED,
+    Effects,
     FatalError,
     Limits,
     Message,
@@ -40,8 +41,9 @@ class StdoutTarget(Target[StdoutSettings]):
     async def open(self) -> None:
         enlarge_pipe(_STDOUT)
 
-    def local_files(self) -> Sequence[Path]:
-        return [Path("/dev/stdout")]
+    @classmethod
+    def describe(cls, settings: StdoutSettings) -> Effects:
+        return Effects(files=(Path("/dev/stdout"),))
 
     async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
         batch = Messages.of(messages)

@@ -5,10 +5,10 @@ import re
 import pytest
 from hypothesis import HealthCheck, settings
 
-from snowbridge_py.config.load import load_config
 from snowbridge_py.engine.workers.cpus import usable_cpus
 from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
 from tests.support.command import Command, chain
+from tests.support.configs import first_step
 from tests.support.eventhub import FakeEventHub
 from tests.support.kafka import MockKafka
 from tests.support.object_stores import S3_ENVIRONMENT, Bucket, serve_minio
@@ -120,7 +120,7 @@ def build(tmp_path, monkeypatch):
 
     def build(text):
         (tmp_path / "config.hcl").write_text(chain(text))
-        return load_config("config.hcl", {}).steps[0].transform
+        return first_step("config.hcl")
 
     return build
 

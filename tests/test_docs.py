@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from snowbridge_py.config.load import load_config
+from snowbridge_py.plan.loading import load_config
 from tests.support.command import ROOT, free_port, wait_until
 
 ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ACCEPT_LIMITED_USE_LICENSE": "yes"}

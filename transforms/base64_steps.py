@@ -1,7 +1,7 @@
 import base64
 import binascii
 
-from snowbridge_py.plugin import Failure, Message, NoSettings, StepOutcome, Transform
+from snowbridge_py.plugin import Effects, Failure, Message, NoSettings, StepOutcome, Transform
 
 
 def from_base64(data: bytes) -> bytes | None:
@@ -15,8 +15,9 @@ def from_base64(data: bytes) -> bytes | None:
 class Base64Encode(Transform[NoSettings]):
     """Encodes the data in the standard alphabet, with padding."""
 
-    masks_personal_data = False
-    growth = 4 / 3
+    @classmethod
+    def describe(cls, settings: NoSettings) -> Effects:
+        return Effects(gives="base64", growth=4 / 3)
 
     def apply(self, message: Message) -> StepOutcome:
         return message.with_data(base64.b64encode(message.data))
@@ -25,7 +26,9 @@ class Base64Encode(Transform[NoSettings]):
 class Base64Decode(Transform[NoSettings]):
     """Decodes the standard alphabet. Padding is required, and line breaks are skipped."""
 
-    masks_personal_data = False
+    @classmethod
+    def describe(cls, settings: NoSettings) -> Effects:
+        return Effects(takes=("base64",), gives="anything")
 
     def apply(self, message: Message) -> StepOutcome:
         if (data := from_base64(message.data.replace(b"\r", b"").replace(b"\n", b""))) is None:

@@ -1,8 +1,18 @@
 import time
 from datetime import datetime
 
-from snowbridge_py.plugin import BadEventError, Failure, Message, Settings, StepOutcome, Transform, option
-from snowbridge_py.plugin.bad_events import FailsAs
+from snowbridge_py.plugin import (
+    ANY_EVENT,
+    BadEventError,
+    Effects,
+    FailsAs,
+    Failure,
+    Message,
+    Settings,
+    StepOutcome,
+    Transform,
+    option,
+)
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.entities import read_data
 from snowbridge_py.snowplow.event import Event
@@ -24,7 +34,10 @@ class GtmssPreview(Transform[GtmssPreviewSettings]):
     """Copies Google Tag Manager's preview value from its entity into the `x-gtm-server-preview` header."""
 
     settings_class = GtmssPreviewSettings
-    masks_personal_data = False
+
+    @classmethod
+    def describe(cls, settings: GtmssPreviewSettings) -> Effects:
+        return Effects(takes=ANY_EVENT)
 
     def apply(self, message: Message) -> StepOutcome:
         event = message.event()

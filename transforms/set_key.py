@@ -1,5 +1,15 @@
-from snowbridge_py.plugin import BadEventError, Message, Settings, StepOutcome, Transform, option
-from snowbridge_py.plugin.bad_events import FailsAs
+from snowbridge_py.plugin import (
+    ANY_EVENT,
+    BadEventError,
+    Effects,
+    FailsAs,
+    Field,
+    Message,
+    Settings,
+    StepOutcome,
+    Transform,
+    option,
+)
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.go_text import column_value, go_text
 
@@ -14,7 +24,10 @@ class SetKey(Transform[SetKeySettings]):
     """Sets the partition key from a column. An empty column fails the message."""
 
     settings_class = SetKeySettings
-    masks_personal_data = False
+
+    @classmethod
+    def describe(cls, settings: SetKeySettings) -> Effects:
+        return Effects(takes=ANY_EVENT, needs_filled=(Field.from_text(settings.atomic_field.name),))
 
     def apply(self, message: Message) -> StepOutcome:
         event, column = message.event(split=False), self.settings.atomic_field

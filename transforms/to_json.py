@@ -1,20 +1,17 @@
-from snowbridge_py.plugin import Message, NoSettings, StepOutcome
-from snowbridge_py.plugin.bad_events import FailsAs
-from snowbridge_py.plugin.transform import Sweep, SweepingTransform
-from snowbridge_py.snowplow.formats import Format
+from snowbridge_py.plugin import ANY_EVENT, Effects, FailsAs, Message, NoSettings, StepOutcome, Sweep, Transform
 
 _CONVERTING = FailsAs("failed to convert parsedEvent to JSON")
 
 
-class ToJson(SweepingTransform[NoSettings]):
+class ToJson(Transform[NoSettings]):
     """Replaces an enriched event with its flattened JSON. Later steps still see the event."""
 
-    masks_personal_data = False
-    sweep = Sweep(writes="json")
+    @classmethod
+    def describe(cls, settings: NoSettings) -> Effects:
+        return Effects(takes=ANY_EVENT, gives="an event as JSON")
 
-    @property
-    def output_format(self) -> Format:
-        return "json"
+    def sweep(self) -> Sweep:
+        return Sweep(writes="json")
 
     def apply(self, message: Message) -> StepOutcome:
         event = message.event_for_json()

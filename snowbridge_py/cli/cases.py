@@ -29,10 +29,10 @@ def command(files: tuple[str, ...], config_path: str | None) -> None:
         }
       }
     """
-    config = options.load_chain_or_exit()
+    built = options.load_chain_or_exit("test")
     with options.errors_end_the_command():
         cases = [case for path in files for case in read_cases(path)]
-        results = asyncio.run(run_cases(config, cases))
+        results = asyncio.run(run_cases(built, cases))
     for case, misses in zip(cases, results, strict=True):
         text = f"MISS  {case.name} ({case.place})" if misses else f"ok    {case.name}"
         say(text, indent=0, fg="red" if misses else "green")
@@ -40,9 +40,9 @@ def command(files: tuple[str, ...], config_path: str | None) -> None:
             say(f"route {miss.route}: {miss.what}" if miss.route else miss.what, indent=6)
             if miss.what == "outcome":  # its error is worth reading whole
                 say(f"- {', '.join(miss.expected)}", indent=8, fg="red")
-                say(config.hide_variables(f"+ {', '.join(miss.found)}"), indent=8, fg="green")
+                say(built.hide_variables(f"+ {', '.join(miss.found)}"), indent=8, fg="green")
             elif miss.expected or miss.found:
-                diff(miss.expected or ["(nothing)"], list(map(config.hide_variables, miss.found)) or ["(nothing)"], 8)
+                diff(miss.expected or ["(nothing)"], list(map(built.hide_variables, miss.found)) or ["(nothing)"], 8)
     missed = sum(map(bool, results))
     legend = " (- is expected, + is found)" if missed else ""
     click.secho(f"\n{counted(len(cases), 'case')}, {missed:,} missed{legend}", bold=True)

@@ -3,13 +3,13 @@
 import contextlib
 import os
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 
 import click
 
-from snowbridge_py.config.load import ALL_BUT_STEPS, load_config
-from snowbridge_py.config.model import Config
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plan.loading import Purpose, load_config
+from snowbridge_py.plan.model import Built
 from snowbridge_py.support.errors import FatalError
 from snowbridge_py.support.logs import start_logging
 
@@ -38,11 +38,9 @@ def errors_end_the_command() -> Iterator[None]:
         raise click.ClickException(str(error)) from None
 
 
-def load_or_exit(ignoring: Collection[str] = (), *, with_preview: bool = False, asks_registries: bool = True) -> Config:
+def load_or_exit(purpose: Purpose) -> Built:
     with errors_end_the_command():
-        return load_config(
-            config_path(), os.environ, ignoring=ignoring, with_preview=with_preview, asks_registries=asks_registries
-        )
+        return load_config(config_path(), os.environ, purpose)
 
 
 def require_config() -> None:
@@ -50,14 +48,14 @@ def require_config() -> None:
         raise click.UsageError("name a config with --config or SNOWBRIDGE_CONFIG_FILE")
 
 
-def load_chain_or_exit(*, with_preview: bool = False) -> Config:
+def load_chain_or_exit(purpose: Purpose) -> Built:
     require_config()
-    config = load_or_exit(ALL_BUT_STEPS, with_preview=with_preview)
-    print_warnings(config)
+    built = load_or_exit(purpose)
+    print_warnings(built)
     start_logging("warning", "text")
-    return config
+    return built
 
 
-def print_warnings(config: Config) -> None:
-    for warning in config.warnings:
+def print_warnings(built: Built) -> None:
+    for warning in built.warnings:
         click.echo(f"warning: {warning}", err=True)

@@ -13,9 +13,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, printable
 from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
-from snowbridge_py.config.load import MONITORS
-from snowbridge_py.config.model import Config
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
@@ -46,33 +45,28 @@ def command(
       snowbridge-py replay --config config.hcl to-replay.jsonl
     """
     options.require_config()
-    config = _load()
-    pass_license_gate(config)
-    last_step = max((step.number for step in config.all_steps), default=0)
+    built = options.load_or_exit("replay")
+    pass_license_gate(plan := built.plan)
+    last_step = max((step.number for step in plan.all_steps), default=0)
     if from_step and (no_transforms or from_step > last_step + 1):
         raise click.UsageError(f"--from-step is at most {last_step + 1} here, and excludes --no-transforms")
     choices = Choices(NO_TRANSFORMS if no_transforms else from_step, skip_as_read)
-    records = RecordFiles(files, config, choices)
+    records = RecordFiles(files, built, choices)
     with options.errors_end_the_command():
-        _check_files(files, config)
+        _check_files(files, plan)
         survey = records.survey()
-    left_out = _report(survey, config, choices)
+    left_out = _report(survey, plan, choices)
     # A plugin is opened only once, so each run has a config of its own.
     places = sorted(survey.to_send, key=lambda one: one.first_step)
-    runs = [(place, _load() if number else config) for number, place in enumerate(places)]
-    level = config.settings.log_level
-    start_logging("warning" if level == "info" else level, config.settings.log_format)  # the summary says the rest
-    options.print_warnings(config)
+    runs = [(place, options.load_or_exit("replay") if number else built) for number, place in enumerate(places)]
+    level = plan.settings.log_level
+    start_logging("warning" if level == "info" else level, plan.settings.log_format)  # the summary says the rest
+    options.print_warnings(built)
     asyncio.run(_replay(records, survey, runs, left_out))
 
 
-def _load() -> Config:
-    # A daemon with this config may be running, and its ports, buffers and dashboards are its own.
-    return options.load_or_exit(ignoring=("source", "buffer", *MONITORS))
-
-
-def _check_files(files: tuple[str, ...], config: Config) -> None:
-    written = [path for target in config.targets for path in target.local_files() if path.is_file()]
+def _check_files(files: tuple[str, ...], plan: Plan) -> None:
+    written = plan.written_files()
     paths = [Path(name) for name in files if not is_archive(name)]
     for at, path in enumerate(paths):
         if not path.exists():
@@ -85,7 +79,7 @@ def _check_files(files: tuple[str, ...], config: Config) -> None:
             raise FatalError(f"this config writes to {path}; move the file, and replay it under its new name")
 
 
-def _report(survey: Survey, config: Config, choices: Choices) -> int:
+def _report(survey: Survey, plan: Plan, choices: Choices) -> int:
     """Returns the number of records that are left out."""
     for reason, group in survey.left_out.items():
         fate = "ignored" if reason == NOT_A_RECORD else "not sent"
@@ -93,7 +87,7 @@ def _report(survey: Survey, config: Config, choices: Choices) -> int:
         _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}{advice}", "yellow")
     if survey.sent_earlier:
         _tell(f"{counted(survey.sent_earlier, 'record')} skipped, since a run without options sends them")
-    for warning in dict.fromkeys(_masking_warnings(survey, config) if choices.from_step else ()):
+    for warning in dict.fromkeys(_masking_warnings(survey, plan) if choices.from_step else ()):
         _tell(warning, "yellow")
     left_out = sum(group.count for reason, group in survey.left_out.items() if reason != NOT_A_RECORD)
     if not (left_out or survey.to_send or survey.sent_earlier):
@@ -101,30 +95,30 @@ def _report(survey: Survey, config: Config, choices: Choices) -> int:
     return left_out
 
 
-def _masking_warnings(survey: Survey, config: Config) -> Iterator[str]:
+def _masking_warnings(survey: Survey, plan: Plan) -> Iterator[str]:
     for place in (place for place in survey.to_send if place.first_step):
-        for step in (step for step in place.steps(config) if step.transform.masks_personal_data):
+        for step in (step for step in place.steps(plan) if step.effects.may_mask):
             effect = "skip it: one that failed before it stays unmasked"
             if step.number >= place.first_step:
                 effect = "pass through it: one that failed after it is masked twice"
             yield f"Step {step.number} ({step.name}){step.of_route} may mask, and changed payloads {effect}."
 
 
-async def _replay(records: RecordFiles, survey: Survey, runs: list[tuple[Resumption, Config]], left_out: int) -> None:
+async def _replay(records: RecordFiles, survey: Survey, runs: list[tuple[Resumption, Built]], left_out: int) -> None:
     totals: Counter[str] = Counter()
     wanted, is_well = sum(group.count for group in survey.to_send.values()), True
     bar = tqdm(total=wanted, unit=" records", disable=not sys.stderr.isatty(), dynamic_ncols=True)
     with bar, logging_redirect_tqdm([log]) if sys.stderr.isatty() else contextlib.nullcontext():
-        for place, config in runs:
+        for place, built in runs:
             source = ReplaySource(records.resuming_at(place), on_written=bar.update)
-            pipeline = Pipeline(replace(place.applied_to(config), source=source))
+            pipeline = Pipeline(replace(built, plan=place.applied_to(built.plan)).with_source(source))
             is_well = await serve(pipeline) and pipeline.counters.reads.acknowledged == survey.to_send[place].count
             totals.update(pipeline.counters.totals())
             if not is_well:
                 break
     unsent = left_out + wanted - totals["read"] + totals["unacknowledged"]
     outcomes = f"{totals['kept']:,} written, {totals['filtered']:,} filtered, {totals['failed']:,} failed again"
-    outcomes += ", counted once for each route" * any(len(config.routes) > 1 for _, config in runs)
+    outcomes += ", counted once for each route" * any(len(built.plan.routes) > 1 for _, built in runs)
     _tell(f"{counted(totals['read'] - totals['unacknowledged'], 'record')} replayed: {outcomes}; {unsent:,} not sent")
     if totals["failed"]:
         _name_new_files(records.paths)

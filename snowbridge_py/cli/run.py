@@ -16,13 +16,13 @@ import click
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.options import config_path
-from snowbridge_py.config.load import load_config
-from snowbridge_py.config.model import Config
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.flow.tap_socket import TapSocket
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.engine.reload.scheduling import Peers, Reloads
+from snowbridge_py.plan.loading import load_config
+from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.support.accelerator import ACCELERATOR
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.logs import log, start_logging
@@ -49,33 +49,33 @@ def run(*, watch: bool, profile: bool, as_pipeline: str | None) -> None:
         for number in STOP_SIGNALS:
             signal.signal(number, (lambda *_: os._exit(0)) if os.getpid() == 1 else signal.SIG_DFL)
     try:
-        config = load_config(config_path(), os.environ, asks_registries=True)
+        built = load_config(config_path(), os.environ, "run")
     except InvalidConfigError as error:
         click.echo(error, err=True)
         _report_to_sentry(error)
         exit_now(1)
-    if channel and config.stamp != stamp:
+    if channel and built.digest != stamp:
         raise click.ClickException("the config changed while the pipelines were starting")
-    pass_license_gate(config)
-    _start_logs(config)
+    pass_license_gate(built.plan)
+    _start_logs(built.plan)
     if channel:
-        asyncio.run(_serve_and_exit(config, config_path(), watch, [], channel))
+        asyncio.run(_serve_and_exit(built, config_path(), watch, [], channel))
     log.info(f"Starting {PRODUCT}", extra={"fields": {"version": __version__, "accelerator": ACCELERATOR}})
-    for warning in config.warnings:
+    for warning in built.warnings:
         log.warning(warning)
     if profile:
         log.warning("--profile does nothing here")
-    if config.settings.engine.pipelines > 1:
-        _supervise_and_exit(config, early_hangups)
-    asyncio.run(_serve_and_exit(config, config_path(), watch, early_hangups, None))
+    if built.plan.settings.engine.pipelines > 1:
+        _supervise_and_exit(built, early_hangups)
+    asyncio.run(_serve_and_exit(built, config_path(), watch, early_hangups, None))
 
 
-def _supervise_and_exit(config: Config, early_hangups: list[object]) -> NoReturn:
+def _supervise_and_exit(built: Built, early_hangups: list[object]) -> NoReturn:
     from snowbridge_py.engine.supervisor.supervisor import Supervisor
 
     if not os.path.isfile(config_path() or ""):
         raise click.ClickException("each of the pipelines reads the config, so it must be a file and not a pipe")
-    supervisor = Supervisor(config, sys.argv[1:])
+    supervisor = Supervisor(built, sys.argv[1:])
     if early_hangups:
         supervisor.ask_for_a_reload()
     exit_now(0 if asyncio.run(supervisor.run()) else 1)
@@ -90,16 +90,16 @@ def _become_a_pipeline(place: str) -> tuple[socket.socket, str]:
     return socket.socket(fileno=descriptor), stamp
 
 
-def pass_license_gate(config: Config) -> None:
-    answers = (os.environ.get("ACCEPT_LIMITED_USE_LICENSE", ""), config.settings.license.accept)
+def pass_license_gate(plan: Plan) -> None:
+    answers = (os.environ.get("ACCEPT_LIMITED_USE_LICENSE", ""), plan.settings.license.accept)
     if not any(answer.lower() in ("true", "yes", "on", "1") for answer in answers):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
 
 
-def _start_logs(config: Config) -> None:
-    start_logging(config.settings.log_level, config.settings.log_format)
-    _start_sentry(config.settings.sentry)
+def _start_logs(plan: Plan) -> None:
+    start_logging(plan.settings.log_level, plan.settings.log_format)
+    _start_sentry(plan.settings.sentry)
 
 
 def _start_sentry(settings: SentrySettings | None) -> None:
@@ -117,12 +117,12 @@ def _report_to_sentry(error: InvalidConfigError) -> None:
 
 
 async def _serve_and_exit(
-    config: Config, path: str | None, watch: bool, early_hangups: list[object], channel: socket.socket | None
+    built: Built, path: str | None, watch: bool, early_hangups: list[object], channel: socket.socket | None
 ) -> NoReturn:
-    pipeline, logged_as, member = Pipeline(config), _log_settings(config), None
+    pipeline, logged_as, member = Pipeline(built), _log_settings(built.plan), None
     tap_socket = TapSocket(pipeline.taps, f"{os.getppid()}.{share.index}" if channel else str(os.getpid()))
 
-    async def on_reloaded(new: Config) -> None:
+    async def on_reloaded(new: Plan) -> None:
         nonlocal logged_as
         if _log_settings(new) != logged_as:
             logged_as = _log_settings(new)
@@ -144,14 +144,14 @@ async def _serve_and_exit(
     pipeline.companions += [reloads.run, *[watching] * watch]
     if early_hangups:
         reloads.ask()
-    await tap_socket.adopt(config)
+    await tap_socket.adopt(built.plan)
     with contextlib.closing(tap_socket):
         is_well = await serve(pipeline, obeys_signals=not member)
     exit_now(0 if is_well else 1)
 
 
-def _log_settings(config: Config) -> object:
-    return config.settings.log_level, config.settings.log_format, config.settings.sentry
+def _log_settings(plan: Plan) -> object:
+    return plan.settings.log_level, plan.settings.log_format, plan.settings.sentry
 
 
 async def serve(pipeline: Pipeline, *, obeys_signals: bool = True) -> bool:

@@ -10,7 +10,7 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, diff, heading, print_json, printable, say, width
-from snowbridge_py.config.model import Config, Step
+from snowbridge_py.plan.model import Built, Step
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.masking_audit import Unmatched
 from snowbridge_py.workbench.samples import LineOfFile, read_lines
@@ -40,39 +40,39 @@ def command(
     Example:
       snowbridge-py try --config config.hcl events.tsv
     """
-    config = options.load_chain_or_exit(with_preview=True)
+    built = options.load_chain_or_exit("try")
     with options.errors_end_the_command():
         lines = read_lines(files)
-        trials = asyncio.run(run_trials(config, _decoded(lines) if in_base64 else lines, show))
+        trials = asyncio.run(run_trials(built, _decoded(lines) if in_base64 else lines, show))
         if not trials[0].read:
             raise FatalError("the sample has no message")
     for trial in trials:
         trial.allow(name.strip() for names in allow for name in names.split(","))
-        _hide_variables(config, trial)
+        _hide_variables(built, trial)
     if as_json:
-        reports = {trial.route.name: _as_json(trial) | {"request": _request(config, trial)} for trial in trials}
-        print_json({"routes": reports} if config.has_named_routes else reports[trials[0].route.name])
+        reports = {trial.route.name: _as_json(trial) | {"request": _request(built, trial)} for trial in trials}
+        print_json({"routes": reports} if built.plan.has_named_routes else reports[trials[0].route.name])
     else:
         for trial in trials:
-            if config.has_named_routes:
+            if built.plan.has_named_routes:
                 heading(f"━━ Route {trial.route.name} ━━", "blue")
-            _print(trial, _request(config, trial))
-        if config.has_named_routes and (leaking := [trial.route.name for trial in trials if trial.has_leak]):
+            _print(trial, _request(built, trial))
+        if built.plan.has_named_routes and (leaking := [trial.route.name for trial in trials if trial.has_leak]):
             heading(f"Routes whose masking needs attention: {', '.join(leaking)}", "red")
     sys.exit(1 if any(trial.has_leak for trial in trials) else 0)
 
 
-def _hide_variables(config: Config, trial: Trial) -> None:
+def _hide_variables(built: Built, trial: Trial) -> None:
     for group in trial.failures.values():
-        group.example = config.hide_variables(group.example)
+        group.example = built.hide_variables(group.example)
     for change in trial.changes:
         for values in (values for pair in change.fields.values() for values in pair):
-            values[:] = map(config.hide_variables, values)
+            values[:] = map(built.hide_variables, values)
 
 
-def _request(config: Config, trial: Trial) -> str | None:
-    request = trial.route.target.preview(trial.first_kept) if trial.first_kept else None
-    return request and config.hide_variables(request)
+def _request(built: Built, trial: Trial) -> str | None:
+    request = trial.target.request(trial.first_kept)
+    return request and built.hide_variables(request)
 
 
 def _decoded(lines: Iterable[tuple[LineOfFile, bytes]]) -> Iterator[tuple[LineOfFile, bytes]]:
@@ -101,6 +101,7 @@ def _as_json(trial: Trial) -> dict[str, Any]:
         "refused_by_target": [
             {"reason": why, "count": g.count, "first": str(g.first)} for why, g in trial.refusals.items()
         ],
+        "target_checked": trial.target.is_checked,
         "not_searched_for_copies": trial.opaque,
         "unseen_steps": [step.number for step in trial.unseen_steps],
         "unmatched_rules": list(map(asdict, trial.unmatched)),
@@ -130,6 +131,8 @@ def _print(trial: Trial, request: str | None) -> None:
         heading("Kept, but the target could not send them", "red")
     for reason, group in trial.refusals.items():
         say(f"{group.count:,}, first at {group.first}: {reason}")
+    if not trial.target.is_checked:
+        heading("The target could not be built here, so try cannot say what it would refuse.", "yellow")
     if trial.unmatched:
         heading("Rules that matched nothing", "yellow")
     for rule in trial.unmatched:

@@ -15,7 +15,6 @@ def command(config_path: str | None) -> None:
     Example:
       snowbridge-py validate --config config.hcl
     """
-    config = options.load_or_exit(asks_registries=False)
-    options.print_warnings(config)
+    options.print_warnings(options.load_or_exit("validate"))
     path = options.config_path()
     click.echo(f"{path} is valid" if path else "No config file is named; the default, stdin to stdout, is valid")

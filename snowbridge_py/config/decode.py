@@ -11,14 +11,17 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from snowbridge_py.config.conversions import mismatch, to_bool, to_int, to_string
 from snowbridge_py.config.nodes import Broken, Entry, Group, HclError, Position, Value
 from snowbridge_py.config.problems import Problems
-from snowbridge_py.support.settings import ConfigError, ConfigWarning, OptionInfo, Settings
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, OptionInfo, Settings
 from snowbridge_py.support.spelling import did_you_mean, nearest
 
 SettingsT = TypeVar("SettingsT", bound=Settings)
 
+_TEXTS = (str, HttpUrl)
+_UNSET_URL = "https://the-variable-is-not-set.invalid/"
+
 
 class _ReportedError(Exception):
-    """This value is unusable, and the reason is already among the problems."""
+    """This value is unusable, and the reason is among the problems already, or may be a stand-in of a preview."""
 
 
 def without_none(kind: Any) -> Any:
@@ -46,8 +49,10 @@ def is_required(field: dataclasses.Field[Any]) -> bool:
 
 
 class Decoder:
-    def __init__(self, problems: Problems) -> None:
-        self._problems = problems
+    def __init__(self, problems: Problems, *, is_for_a_preview: bool = False) -> None:
+        """A plugin that is only previewed needs neither its variables nor the options with which it would connect."""
+        self._problems, self._is_for_a_preview = problems, is_for_a_preview
+        self.has_stand_ins = False
 
     def settings(self, settings_class: type[SettingsT], value: Value, others: Iterable[str] = ()) -> SettingsT | None:
         """None if the options are unusable. `others` are names that the caller took out, to be suggested too."""
@@ -79,12 +84,12 @@ class Decoder:
     def _settings(self, settings_class: type[SettingsT], value: Value, others: Iterable[str] = ()) -> SettingsT:
         group = self._group(value)
         options = options_of(settings_class)
-        known = [name for name in [*options, *others] if not name.startswith("_")]
+        known = [*options, *others]
         meant = {self._unknown(entry, known) for entry in group.entries if entry.name not in options}
         decoded: dict[str, Any] = {}
         usable = True
         for name, (kind, field) in options.items():
-            if entries := group.named(name):
+            if (entries := group.named(name)) and not self._can_do_without(kind, entries[0].value, field):
                 try:
                     decoded[field.name] = self._option(kind, entries, field.metadata["info"])
                 except _ReportedError:
@@ -98,8 +103,24 @@ class Decoder:
             raise _ReportedError
         settings = settings_class(**decoded)
         for error in settings.check():
+            if self.has_stand_ins and not isinstance(error, ConfigWarning):
+                raise _ReportedError
             self.report(error, value)
         return settings
+
+    def _can_do_without(self, kind: Any, value: Value, field: dataclasses.Field[Any]) -> bool:
+        """A text that is not set gets a stand-in instead of its default, so that the preview shows where it goes."""
+        if not self._is_for_a_preview or is_required(field):
+            return False
+        self.has_stand_ins |= _is_unset(value)
+        return bool(field.metadata["info"].only_connects or (_is_unset(value) and kind not in _TEXTS))
+
+    def _stand_in(self, kind: Any, at: Position, info: OptionInfo) -> Any:
+        self.has_stand_ins = True
+        try:
+            return self._value(kind, Value(_UNSET_URL if kind in _TEXTS else "unset", at), info)
+        except HclError:
+            raise _ReportedError from None
 
     def _unknown(self, entry: Entry, known: list[str]) -> str | None:
         kind = "block" if isinstance(entry.value.content, Group) else "option"
@@ -124,6 +145,8 @@ class Decoder:
             raise _ReportedError from None
 
     def _value(self, kind: Any, value: Value, info: OptionInfo) -> Any:
+        if self._is_for_a_preview and _is_unset(value):
+            return self._stand_in(kind, value.at, info)
         if isinstance(value.content, Broken):
             raise _ReportedError
         for variable in value.unset:
@@ -183,6 +206,10 @@ class Decoder:
         if not isinstance(value.content, Group):
             raise mismatch(value, "a block or an object")
         return value.content
+
+
+def _is_unset(value: Value) -> bool:
+    return isinstance(value.content, Broken) or bool(value.unset)
 
 
 def _scalar(kind: Any, value: Value, info: OptionInfo) -> Any:

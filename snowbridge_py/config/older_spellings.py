@@ -37,7 +37,7 @@ def _seconds_as_millis(value: Value) -> Value | None:
 
 
 def _size(old: str, new: str, convert: Callable[[Value], Value | None] = lambda value: value) -> _Move:
-    return _Move(old, f"batching.{new}", convert, also_sets="batching._in_older_spelling")
+    return _Move(old, f"batching.{new}", convert, also_sets="batching.allow_larger_messages")
 
 
 _TOP_LEVEL = [_Move("licence", "license"), _Move("failure_target.format", "failure_parser.format")]

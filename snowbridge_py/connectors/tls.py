@@ -12,10 +12,12 @@ class TlsSettings(Settings):
         "`kafka`: use TLS; by default, if there is a key pair or a token. `http`: `false` ignores the next four.",
         default=None,
     )
-    cert_file: str = option("A client certificate, in PEM.", default="")
-    key_file: str = option("Its key, in PEM, not encrypted.", default="")
-    ca_file: str = option("Certificates to trust beside the system's, in PEM.", default="")
-    skip_verify_tls: bool = option("Check neither the server's certificate nor its name.", default=False)
+    cert_file: str = option("A client certificate, in PEM.", default="", only_connects=True)
+    key_file: str = option("Its key, in PEM, not encrypted.", default="", only_connects=True)
+    ca_file: str = option("Certificates to trust beside the system's, in PEM.", default="", only_connects=True)
+    skip_verify_tls: bool = option(
+        "Check neither the server's certificate nor its name.", default=False, only_connects=True
+    )
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()

@@ -2,30 +2,30 @@
 
 import asyncio
 import contextlib
+import math
 import sys
 import time
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
-from snowbridge_py.config.model import AFTER_SOURCE, Config, Step
 from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.delivery.destination import LOOK_SECONDS, Surroundings
-from snowbridge_py.engine.delivery.roster import FAILED
+from snowbridge_py.engine.delivery.roster import FAILED, Common
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.intake import Intake
-from snowbridge_py.engine.flow.opening import OpenPlugins, feeds_on_its_output
+from snowbridge_py.engine.flow.opening import OpenPlugins, refuse_own_output
 from snowbridge_py.engine.flow.reader import Outlet, Reader
 from snowbridge_py.engine.flow.router import Router
 from snowbridge_py.engine.flow.slices import Slices
 from snowbridge_py.engine.flow.tapping import Taps
 from snowbridge_py.engine.flow.tracking import BUFFERED, UNCHANGED, History
 from snowbridge_py.engine.flow.unpacking import Unpacker, needs_unpacking
-from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
-from snowbridge_py.monitoring.counters import Counters, Tally
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.plugin import FatalError, Flow, LocalSource, PushSource, Target, Transform
+from snowbridge_py.plan.comparison import has_the_same_workers
+from snowbridge_py.plan.model import AFTER_SOURCE, Built, Planned
+from snowbridge_py.plugin import UNLIMITED, Flow, LocalSource, PushSource, Target
+from snowbridge_py.support.changes import wait_while
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings, log
 from snowbridge_py.support.share import share
@@ -37,28 +37,25 @@ _LAST_WRITES_SECONDS = 6
 
 
 class Pipeline:
-    """Its public parts are for `reload`."""
-
-    def __init__(self, config: Config, new_worker: NewWorker = Worker) -> None:
-        self.config, self._new_worker = config, new_worker
-        self._warnings, self.stopping = RareWarnings(), asyncio.Event()
-        self.is_draining_for_a_reload = self.has_finished = False
-        self.budgets = budgets = Budgets(config)
+    def __init__(self, built: Built, new_worker: NewWorker = Worker) -> None:
+        self.built, self.plan, self._new_worker = built, built.plan, new_worker
+        self._warnings, self.stopping, self.has_finished = RareWarnings(), asyncio.Event(), False
+        self.budgets = budgets = Budgets(built.plan)
         self._buffers = {
             name: Buffer(settings, name, budgets.buffers[name], budgets.changes)
-            for name, settings in config.buffers.items()
+            for name, settings in built.plan.buffers.items()
         }
-        self.monitor = Monitor(config, budgets.all, budgets.routes, self._buffers)
-        self.counters, self.taps, self.plugins = self.monitor.counters, Taps(), OpenPlugins(self.stop)
-        surroundings = Surroundings(budgets, self._stop_for_write_error, self._is_draining, self._pool_for)
-        self._router = Router(config, surroundings, self._buffers, self.monitor, self._warnings, self.taps)
+        self.monitor = monitor = Monitor(built, budgets.all, budgets.routes, self._buffers)
+        self.counters, self.taps, self._plugins = monitor.counters, Taps(), OpenPlugins(self.stop)
+        common = Common(budgets, self._buffers, monitor, self._warnings, self._pool, self._stop_for_write_error)
+        self._router = Router(built, common, self.taps)
         self.destinations = self._router.destinations
-        self.slices = Slices(self.new_pool(config), self._router, budgets)
+        self.slices = Slices(self._new_pool(built), self._router, budgets)
         to_slices = Outlet(self.slices.submit, self._router.refuse, self._wants_more)
         self._unpacker = Unpacker(to_slices, self._router.refuse, budgets)
-        self._unpacker.is_needed = needs_unpacking(config)
+        self._unpacker.is_needed = needs_unpacking(built)
         self.intake = self._new_intake()
-        self._opening: dict[Target[Any], asyncio.Task[None]] = {}
+        self._opening: dict[Planned[Target[Any]], asyncio.Task[None]] = {}
         # Run beside the flow, and cancelled at its end.
         self.companions: list[Callable[[], Coroutine[Any, Any, None]]] = []
         # It is told whether all went well.
@@ -67,28 +64,39 @@ class Pipeline:
         self._write_error: str | None = None
         self._exception: BaseException | None = None
 
-    @property
-    def is_giving_again(self) -> bool:
-        return any(buffer.rereading.unfinished for buffer in self._buffers.values())
+    @contextlib.asynccontextmanager
+    async def prepared_for(self, new: Built) -> AsyncIterator[Callable[[], None]]:
+        """Opens all that is new but the source, and yields the switch. Whatever ends up unused is closed afterwards.
 
-    def new_pool(self, config: Config) -> Pool | None:
-        if not (steps := [step.transform for step in config.all_steps]):
-            return None
-        plan, size, limits = ChainPlan.of(config), config.worker_pool, config.settings.engine
-        return Pool(plan, steps, size, limits, self.counters, self._warnings, new_worker=self._new_worker)
+        It raises FatalError. Before the switch, the destinations that are replaced must have retired.
+        """
+        old = self.built
+        pool = self._pool() if has_the_same_workers(new.plan, old.plan) else self._new_pool(new)
+        try:
+            await self._plugins.open_all(new, but=list(old.plugins.values()))
+            refuse_own_output(old.source, new.plan)
+            if pool.has_steps and pool is not self._pool():
+                await pool.start_one()
+            async with self.monitor.prepared_for(new.plan):
+                yield lambda: self.adopt(new, pool)
+        finally:
+            if pool is not self._pool():
+                pool.close()
+            if not self.stopping.is_set():  # At a stop, they are about to be closed anyway.
+                for plugin in {*old.plugins.values(), *new.plugins.values()} - {*self.built.plugins.values()}:
+                    await self._plugins.close_one(plugin)
 
-    def adopt(self, config: Config, pool: Pool | None) -> None:
-        """All at once. Its plugins are open, and the destinations that it replaces have retired."""
-        self.config = config
-        self.budgets.adopt(config)
-        self.monitor.adopt(config)
-        self._router.adopt(config)
-        if pool is not self.slices.pool:
+    def adopt(self, built: Built, pool: Pool | None = None) -> None:
+        self.built, self.plan = built, built.plan
+        self.budgets.adopt(built.plan)
+        self.monitor.adopt(built)
+        self._router.adopt(built)
+        if pool and pool is not self._pool():
             self.slices.switch_to(pool)
-        was_needed, self._unpacker.is_needed = self._unpacker.is_needed, needs_unpacking(config)
+        was_needed, self._unpacker.is_needed = self._unpacker.is_needed, needs_unpacking(built)
         if self._unpacker.is_needed and not (was_needed or self.slices.is_running):
             self.slices.give_back(self._unpacker.submit)
-        for target in self._opening.keys() - config.targets:
+        for target in self._opening.keys() - built.plan.targets:
             self._opening.pop(target).cancel()
 
     def stop(self, error: str | None = None) -> None:
@@ -97,13 +105,14 @@ class Pipeline:
             self._error, self._exception = error, sys.exception()
         self.monitor.status.phase = "stopping"
         self.stopping.set()
+        self.destinations.hurrying_for.add("a stop")
         for name, destination in self.destinations.items():
             destination.may_hand_back = bool(self._error) or self._can_come_again() or name in self._buffers
             destination.changes.notify()
 
     def stop_after_notice(self) -> bool:
         """A listener first goes on for its pre-termination period. Returns whether it has one."""
-        source, status = self.config.source, self.monitor.status
+        source, status = self.built.source, self.monitor.status
         if status.phase == "running" and isinstance(source, PushSource) and (seconds := source.announce_stop()):
             log.info(f"Stopping in {seconds} s, so that a load balancer can withdraw this replica")
             status.phase = "stopping"
@@ -123,47 +132,36 @@ class Pipeline:
             self.stop(describe_safely(error))
         finally:
             self.has_finished = not self.stopping.is_set()
-            await self.plugins.close(only=self.config.source)  # first, so that it commits
+            await self._plugins.close(only=self.built.source)  # The source closes first, so that it commits.
             if self.after_the_source_closes:
                 await self.after_the_source_closes(self._error is None)
-            await self.plugins.close()
-            self.slices.switch_to(None)
+            await self._plugins.close()
+            self._pool().close()
         await self.monitor.close(self._write_error)
         self._log_end()
         return self._error is None
 
     async def _open_and_flow(self) -> None:
-        config = self.config
         await self.monitor.open()
         for buffer in self._buffers.values():
-            await self.plugins.open(buffer, buffer.name)
-        can_wait = self._targets_that_can_wait()
-        for one in reversed(list(self.destinations.values())):
-            if one.target not in can_wait:
-                await self.plugins.open(one.target, one.status.name)
-        for step in config.all_steps:
-            await self.open_step(step)
-        await self.intake.open(config.source)
-        self.intake.read(config.source)
-        if problem := feeds_on_its_output(config):
-            raise FatalError(problem)
+            await self._plugins.open(buffer, buffer.name)
+        can_wait, source = self._targets_that_can_wait(), self.built.source
+        await self._plugins.open_all(self.built, but=[self.built[target] for target in can_wait])
+        await self.intake.open(source)
+        self.intake.read(source)
+        refuse_own_output(source, self.plan)
         self.monitor.flow_begins()
         await self._flow(can_wait)
         if self._leaves_a_job_unfinished():
             self.stop("Some of the input is not written")
 
-    async def open_step(self, step: Step) -> None:
-        await self.plugins.open(step.transform, f"step {step.name}{step.of_route}")
-        await step.transform.start_reporting()
-
-    async def _flow(self, unopened: list[Target[Any]]) -> None:
+    async def _flow(self, unopened: list[Planned[Target[Any]]]) -> None:
         async with asyncio.TaskGroup() as tasks:
-            start = tasks.create_task
-            self._opening = {
-                one.target: start(self.plugins.keep_trying(one.target, one.status))
-                for one in self.destinations.values()
-                if one.target in unopened
-            }
+            start, statuses = tasks.create_task, {one.target: one.status for one in self.destinations.values()}
+            for target in unopened:
+                self._opening[target] = start(
+                    self._plugins.keep_trying(self.built[target], statuses[self.built[target]])
+                )
             runs = [self.destinations.run, *(one.run for one in self._buffers.values()), self.slices.run]
             services = [start(run()) for run in [*runs, self._unpacker.run, *self.companions]]
             reading = start(self._read_source())
@@ -175,8 +173,8 @@ class Pipeline:
 
     def _wants_more(self) -> bool:
         """With a local input and no worker to keep busy, reading ahead only pushes the data out of the CPU's cache."""
-        if isinstance(self.config.source, LocalSource) and not (self.slices.pool and self.slices.pool.workers):
-            routes = self.config.routes
+        if isinstance(self.built.source, LocalSource) and not self._pool().workers:
+            routes = self.plan.routes
             if routes and all(self.destinations[one.name].is_well_supplied and not one.buffer for one in routes):
                 return False
         return self.slices.wants_more()
@@ -186,12 +184,12 @@ class Pipeline:
         if buffer := self._buffers.get(AFTER_SOURCE):
             # A listener has asked for room already, and its senders are waiting.
             is_pushed, has_room = (
-                isinstance(self.config.source, PushSource),
+                isinstance(self.built.source, PushSource),
                 self.budgets.before_buffer[AFTER_SOURCE].has_room,
             )
             outlet = Outlet(buffer.submit, buffer.submit, lambda: is_pushed or has_room())
-        flow = Flow(has_room, lambda: status.verdict(time.monotonic()).is_ready, lambda: self.config.largest_message())
-        return Intake(outlet, flow, self.counters.reads, self.plugins, self.taps, self.stop)
+        flow = Flow(has_room, lambda: status.verdict(time.monotonic()).is_ready, self._largest_message)
+        return Intake(outlet, flow, self.counters.reads, self._plugins, self.taps, self.stop)
 
     async def _read_source(self) -> None:
         await self.intake.run(self.budgets.changes, self.stopping, self.monitor.status.reading)
@@ -200,8 +198,8 @@ class Pipeline:
 
     async def _all_is_written(self, reading: asyncio.Task[None], draining: list[asyncio.Task[None]]) -> None:
         if buffer := self._buffers.get(AFTER_SOURCE):
-            own_buffers = [route.target for route in self.config.routes if route.buffer]
-            await self._until_open([target for target in self.config.targets if target not in own_buffers])
+            own_buffers = [route.target for route in self.plan.routes if route.buffer]
+            await self._until_open([target for target in self.plan.targets if target not in own_buffers])
             await self._read(buffer.reader(self._unpacker.as_outlet(), self.stop))
         await asyncio.wait([reading])
         await self.budgets.changes.until(lambda: not self.budgets.before_routes)
@@ -214,9 +212,11 @@ class Pipeline:
 
     async def _drain_route_buffer(self, name: str) -> None:
         def history() -> History:
-            return BUFFERED if any(step.route in (None, name) for step in self.config.all_steps) else UNCHANGED
+            return BUFFERED if self.plan.way(self.plan.route_named(name)) else UNCHANGED
 
-        await self._until_open([self.destinations[name].target, self.config.failure_target])
+        await self._until_open(
+            [one.target for one in self.plan.routes if one.name == name] + [self.plan.failure_target]
+        )
         outlet = Outlet(
             lambda batch: self.destinations[name].submit(batch),
             self._router.refuse,
@@ -232,8 +232,8 @@ class Pipeline:
         budgets, first = self.budgets, self.budgets.before_buffer.get(AFTER_SOURCE)
         is_empty = first.is_empty if first else lambda: budgets.after_chain.is_empty() and not budgets.before_routes
         await budgets.changes.until(lambda: is_empty() or not self.counters.reads.open)
-        grace_seconds = min(_GRACE_SECONDS, self.config.settings.engine.shutdown_timeout_seconds / 2)
-        await _wait_while(self._is_finishing_writes, grace_seconds)
+        grace_seconds = min(_GRACE_SECONDS, self.plan.settings.engine.shutdown_timeout_seconds / 2)
+        await wait_while(self._is_finishing_writes, grace_seconds)
         await self._end_writes(_LAST_WRITES_SECONDS)
 
     def _is_finishing_writes(self) -> bool:
@@ -244,42 +244,47 @@ class Pipeline:
         """The writes that are under way may end, and the records of what fails in them are written."""
         failed = self.destinations[FAILED]
         for destination in self.destinations.values():
-            destination.is_held = destination is not failed
+            destination.hold(destination is not failed)
 
         def is_busy() -> bool:
             is_writing = any(one.has_write_under_way for one in self.destinations.values())
             return is_writing or not (failed.is_drained or failed.is_failing)
 
-        await _wait_while(is_busy, seconds)
+        await wait_while(is_busy, seconds)
 
     def _leaves_a_job_unfinished(self) -> bool:
-        return isinstance(self.config.source, LocalSource) and bool(self.counters.reads.open)
+        return isinstance(self.built.source, LocalSource) and bool(self.counters.reads.open)
 
     def _can_come_again(self) -> bool:
         """Whether a message that is past the source, or past the buffer after it, is delivered again if unwritten."""
-        return AFTER_SOURCE in self._buffers or self.config.source.delivers_again
+        return AFTER_SOURCE in self._buffers or self.built.source.delivers_again
 
-    def _pool_for(self, step: Transform[Any], on_outage: Callable[[str], None]) -> Pool:
-        plan, config = ChainPlan([StepPlan(type(step), step.settings, 1)]), self.config
-        size, limits = config.worker_pool, config.settings.engine
-        return Pool(plan, [step], size, limits, Counters([Tally()]), self._warnings, on_outage=on_outage)
+    def _pool(self) -> Pool:
+        return self.slices.pool
+
+    def _new_pool(self, built: Built) -> Pool:
+        return Pool(built, self.counters, self._warnings, new_worker=self._new_worker)
+
+    def _largest_message(self) -> int:
+        """The most bytes that a message as read may have, for the targets that get it unchanged or only encoded."""
+        limits = [UNLIMITED]
+        for route in self.plan.routes:
+            if all(growths := [step.effects.growth or 0 for step in self.plan.way(route)]):
+                limits.append(int(self.built[route.target].limits.max_message_bytes / math.prod(growths)))
+        return min(limits)
 
     async def _read(self, reader: Reader) -> None:
         await reader.run(self.budgets.changes, self.stopping, self.monitor.status.reading)
 
-    async def _until_open(self, targets: list[Target[Any]]) -> None:
+    async def _until_open(self, targets: list[Planned[Target[Any]]]) -> None:
         if tasks := [self._opening[target] for target in targets if target in self._opening]:
             await asyncio.wait(tasks)
 
-    def _is_draining(self) -> bool:
-        return self.stopping.is_set() or self.is_draining_for_a_reload
-
-    def _targets_that_can_wait(self) -> list[Target[Any]]:
+    def _targets_that_can_wait(self) -> list[Planned[Target[Any]]]:
         """Those behind a buffer. A one-off job is better told at once that a target cannot be opened."""
-        config = self.config
-        if isinstance(config.source, LocalSource):
+        if isinstance(self.built.source, LocalSource):
             return []
-        return config.targets if config.settings.buffer else [route.target for route in config.routes if route.buffer]
+        return [target for target in self.plan.targets if target not in self.plan.unbuffered_targets]
 
     def _stop_for_write_error(self, cause: str) -> None:
         self._write_error = self._write_error or f"Unrecoverable error in router: {cause}"
@@ -288,7 +293,7 @@ class Pipeline:
     async def _enforce_deadline(self, work: asyncio.Task[None]) -> None:
         await self.stopping.wait()
         log.info("Starting graceful shutdown")
-        seconds = self.config.settings.engine.shutdown_timeout_seconds
+        seconds = self.plan.settings.engine.shutdown_timeout_seconds
         last_seconds = min(_LAST_WRITES_SECONDS, seconds / 2) if self._can_come_again() else 0
         await asyncio.sleep(seconds - last_seconds)
         await self._end_writes(last_seconds)
@@ -299,11 +304,12 @@ class Pipeline:
 
     def _log_end(self) -> None:
         self._warnings.flush()
-        for step in self.config.all_steps:
-            for name, count in sorted(step.transform.counters.items()):
+        for step, tally in zip(self.plan.all_steps, self.counters.steps, strict=True):
+            for name, count in sorted(tally.counts.items()):
                 log.info(f"Step {step.number} ({step.name}){step.of_route}: {name}", extra={"fields": {"count": count}})
-        for name, writes in self.counters.routes.items() if self.config.has_named_routes else ():
-            log.info(f"Route {name}", extra={"fields": {"kept": writes.accepted, "failed": writes.records}})
+        if self.plan.has_named_routes:
+            for name, writes in self.counters.routes.items():
+                log.info(f"Route {name}", extra={"fields": {"kept": writes.accepted, "failed": writes.records}})
         totals = self.counters.totals()
         if self._error is None:
             log.info(
@@ -312,10 +318,3 @@ class Pipeline:
             )
         else:
             log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)
-
-
-async def _wait_while(condition: Callable[[], bool], seconds: float) -> None:
-    with contextlib.suppress(TimeoutError):
-        async with asyncio.timeout(seconds):
-            while condition():  # noqa: ASYNC110 - A failed write tells nobody.
-                await asyncio.sleep(LOOK_SECONDS)

@@ -115,10 +115,14 @@ class Tally:
     filtered: int = 0
     failed: int = 0
     seconds: float = 0
+    # These are the step's own counters.
+    counts: dict[str, int] = field(default_factory=dict)
 
     def add(self, other: "Tally") -> None:
-        for name, count in vars(other).items():
-            setattr(self, name, getattr(self, name) + count)
+        for name in ("given", "kept", "filtered", "failed", "seconds"):
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+        for name, count in other.counts.items():
+            self.counts[name] = self.counts.get(name, 0) + count
 
 
 class Backlog(Protocol):

@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import msgspec
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, EndToEnd, Tally, Writes
 from snowbridge_py.monitoring.periods import Periods
 from snowbridge_py.monitoring.snapshot import BufferSnapshot, RouteSnapshot, Snapshot, StepSnapshot, WriteCounts, merged
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
+from snowbridge_py.plan.model import Built, Plan, Step
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
@@ -37,14 +37,14 @@ class _Prefetching(Protocol):
 class Monitor:
     def __init__(
         self,
-        config: Config,
+        built: Built,
         backlogs: Sequence[Backlog],
         route_backlogs: Mapping[str, Backlog],
         buffers: Mapping[str, BufferView],
     ) -> None:
-        self._config, self._route_backlogs = config, route_backlogs
+        self._plan, self._route_backlogs = built.plan, route_backlogs
         self.counters = Counters([], backlogs=backlogs, buffers=buffers)
-        self.status = Status(self.counters, isinstance(config.source, PushSource))
+        self.status = Status(self.counters, isinstance(built.source, PushSource))
         self._periods = Periods(self.counters)
         self._webhook: Webhook | None = None
         self._metadata: MetadataReporter | None = None
@@ -52,22 +52,23 @@ class Monitor:
         self._has_begun = False
         self._loops: dict[str, asyncio.Task[None]] = {}
         self._tasks: set[asyncio.Task[None]] = set()
-        self.adopt(config)
+        self.adopt(built)
 
-    def adopt(self, config: Config) -> None:
+    def adopt(self, built: Built) -> None:
         """Switch to a new config. The steps and routes that the new config keeps go on with their counts."""
-        counters, old, self._config = self.counters, self._config, config
+        counters, old, plan = self.counters, self._plan, built.plan
+        self._plan, self._source = plan, built.source
         tallies = {step.transform: tally for step, tally in zip(old.all_steps, counters.steps, strict=False)}
-        counters.steps = [tallies.get(step.transform) or Tally() for step in config.all_steps]
-        names = [route.name for route in config.routes]
+        counters.steps = [tallies.get(step.transform) or _new_tally(step) for step in plan.all_steps]
+        names = [route.name for route in plan.routes]
         removed = [counters.routes.pop(name) for name in counters.routes.keys() - names]
         counters.of_removed_routes = merged(WriteCounts, [counters.of_removed_routes, *removed])
         shared = counters.route_latencies, counters.route_causes
         counters.routes = {name: counters.routes.get(name) or Writes(*shared) for name in names}
         self.status.routes = {name: one for name, one in self.status.routes.items() if name in counters.routes}
-        was, now = old.settings, config.settings
+        was, now = old.settings, plan.settings
         counters.end_to_end = (counters.end_to_end or EndToEnd()) if now.metrics.enable_e2e_latency else None
-        self._statsd = Statsd(config.statsd) if config.statsd and config.statsd.address else None
+        self._statsd = Statsd(plan.statsd) if plan.statsd and plan.statsd.address else None
         has_new_reporter = was.monitoring.metadata_reporter != now.monitoring.metadata_reporter
         if has_new_reporter or was.stats_receiver != now.stats_receiver:
             self._start_periods()
@@ -76,8 +77,8 @@ class Monitor:
 
     def new_status(self, target: Target[Any], route: str) -> TargetStatus:
         """The new status replaces the one that the route had or, if `route` is empty, that the target's role had."""
-        shown_route = route if self._config.has_named_routes else ""
-        is_pushed, linger_seconds = isinstance(self._config.source, PushSource), target.limits.linger_millis / 1000
+        shown_route = route if self._plan.has_named_routes else ""
+        is_pushed, linger_seconds = isinstance(self._source, PushSource), target.limits.linger_millis / 1000
         status = TargetStatus(target.role, shown_route, needs_traffic=is_pushed, linger_seconds=linger_seconds)
         status.on_setup_error = self._on_setup_error
         statuses = self.status.routes if route else self.status.others
@@ -91,15 +92,15 @@ class Monitor:
     async def open(self) -> None:
         """The monitor opens before the plugins do, so that probes are answered meanwhile. Raises FatalError."""
         self._start_periods()
-        self._server = await self._serve(self._config)
+        self._server = await self._serve(self._plan)
 
     @contextlib.asynccontextmanager
-    async def prepared_for(self, config: Config) -> AsyncIterator[None]:
+    async def prepared_for(self, plan: Plan) -> AsyncIterator[None]:
         """Serve the probes at the old and the new address, until the reload is done or refused. Raises FatalError."""
-        if config.settings.monitoring.server == self._config.settings.monitoring.server:
+        if plan.settings.monitoring.server == self._plan.settings.monitoring.server:
             yield
             return
-        other = await self._serve(config)
+        other = await self._serve(plan)
         try:
             yield
             self._server, other = other, self._server
@@ -140,10 +141,10 @@ class Monitor:
             buffers=msgspec.convert(counters.buffers, dict[str, BufferSnapshot], from_attributes=True),
         )
         snapshot.process_usage, snapshot.process_constants = process_figures()
-        for step, tally in zip(self._config.all_steps, counters.steps, strict=True):
+        for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
             outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}
             snapshot.steps[f"{step.route or ''}/{step.number}/{step.name}"] = StepSnapshot(
-                step.route, step.number, step.name, tally.seconds, outcomes, dict(step.transform.counters)
+                step.route, step.number, step.name, tally.seconds, outcomes, dict(tally.counts)
             )
         for name, target in self.status.routes.items():
             writes, backlog = merged(WriteCounts, [counters.routes[name]]), self._route_backlogs[name]
@@ -151,8 +152,8 @@ class Monitor:
             snapshot.routes[name] = RouteSnapshot(writes, backlog.messages, backlog.bytes, target.parked, is_stuck)
         return snapshot
 
-    async def _serve(self, config: Config) -> "Listener | None":
-        settings = config.settings.monitoring.server
+    async def _serve(self, plan: Plan) -> "Listener | None":
+        settings = plan.settings.monitoring.server
         if not settings or share.count > 1:  # With several pipelines, the supervisor serves the probes.
             return None
         from snowbridge_py.monitoring.server import serve_probes
@@ -161,7 +162,7 @@ class Monitor:
 
     def _start_periods(self) -> None:
         self._metadata = None
-        if (settings := self._config.settings.monitoring.metadata_reporter) and settings.endpoint:
+        if (settings := self._plan.settings.monitoring.metadata_reporter) and settings.endpoint:
             from snowbridge_py.monitoring.webhooks import MetadataReporter
 
             self._metadata = MetadataReporter(settings)
@@ -169,7 +170,7 @@ class Monitor:
 
     def _start_webhook(self) -> None:
         self._webhook = None
-        if (settings := self._config.settings.monitoring.webhook) and settings.endpoint:
+        if (settings := self._plan.settings.monitoring.webhook) and settings.endpoint:
             from snowbridge_py.monitoring.webhooks import Webhook
 
             self._webhook = Webhook(settings, self.status)
@@ -196,11 +197,11 @@ class Monitor:
     async def _report_each_period(self) -> None:
         started = time.monotonic()
         for number in itertools.count(1):
-            await asyncio.sleep(started + number * self._config.settings.stats_receiver.buffer_sec - time.monotonic())
+            await asyncio.sleep(started + number * self._plan.settings.stats_receiver.buffer_sec - time.monotonic())
             self._report()
 
     def _report(self) -> None:
-        period = self._periods.cut(by_route=self._config.has_named_routes)
+        period = self._periods.cut(by_route=self._plan.has_named_routes)
         log.info(period.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
             self._start(self._statsd.send(period, self._gauges()))
@@ -208,8 +209,8 @@ class Monitor:
             self._start(self._metadata.send(period))
 
     def _gauges(self) -> dict[str, int]:
-        source, gauges = self._config.source, {}
-        if self._config.settings.metrics.enable_kinsumer_memory_metrics:
+        source, gauges = self._source, {}
+        if self._plan.settings.metrics.enable_kinsumer_memory_metrics:
             records, size = source.prefetched() if isinstance(source, _Prefetching) else (0, 0)
             gauges = {"kinsumer_records_in_memory": records, "kinsumer_records_in_memory_bytes": size}
         for route, buffer in self.counters.buffers.items():
@@ -227,3 +228,8 @@ class Monitor:
         self._tasks.remove(task)
         if not task.cancelled() and (error := task.exception()):
             log.error(f"A reporter failed: {describe_safely(error)}", exc_info=error)
+
+
+def _new_tally(step: Step) -> Tally:
+    """A rule that never matches must show as 0."""
+    return Tally(counts={rule.label: 0 for rule in step.effects.rules})

@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Literal
 
-from snowbridge_py.config.model import AFTER_SOURCE
 from snowbridge_py.monitoring.counters import IDLE_AFTER_SECONDS, Counters
 from snowbridge_py.monitoring.snapshot import Verdict
+from snowbridge_py.plan.model import AFTER_SOURCE
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.outage import OUTAGE_MEMORY_SECONDS, outage
 

@@ -4,31 +4,54 @@ A plugin is registered in the entry-point group `snowbridge_py.sources`, `.trans
 checks and compiles, and may raise ConfigError. It opens nothing, because `validate` calls it too.
 """
 
+from snowbridge_py.plugin.abilities import Discoverer, Sweep, Sweeper
+from snowbridge_py.plugin.bad_events import FailsAs
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.batching import MIB, UNLIMITED, Limits, TargetSettings
-from snowbridge_py.plugin.columnar import Messages
+from snowbridge_py.plugin.columnar import Messages, as_lines
+from snowbridge_py.plugin.effects import (
+    ANY_EVENT,
+    ANY_JSON,
+    FAILED_EVENTS,
+    PAYLOAD,
+    Effects,
+    Handling,
+    MaskedField,
+    MaskedForm,
+    Rule,
+    Shape,
+)
+from snowbridge_py.plugin.encoder import Encoded, Encoder
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import (
     ACCEPTED,
+    BYTES_PER_PIECE,
     FILTERED,
+    MAX_YIELD_BYTES,
     SUPPRESSED,
+    Diverted,
     Ended,
     Failure,
     Oversized,
     Refused,
     Retry,
+    RetryClass,
     RetryLater,
     StepError,
     StepOutcome,
     WriteOutcome,
 )
-from snowbridge_py.plugin.source import Batch, Flow, LocalSource, PushSource, Source
+from snowbridge_py.plugin.source import EVERY_ROUTE, Batch, Flow, LocalSource, PushSource, Source
 from snowbridge_py.plugin.staged import StagedTarget, Window
-from snowbridge_py.plugin.target import Role, Target
-from snowbridge_py.plugin.transform import Rule, RuledTransform, Transform
+from snowbridge_py.plugin.surroundings import RAW_EVENT, OutputRoute, Role, Surroundings
+from snowbridge_py.plugin.target import EncodingTarget, Target
+from snowbridge_py.plugin.transform import Transform
 from snowbridge_py.snowplow.columns import Column
+from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.errors import FatalError, RetryLaterError
 from snowbridge_py.support.settings import (
     Address,
@@ -44,8 +67,16 @@ from snowbridge_py.support.settings import (
 
 __all__ = [
     "ACCEPTED",
+    "ANY_EVENT",
+    "ANY_JSON",
+    "BYTES_PER_PIECE",
+    "EVERY_ROUTE",
+    "FAILED_EVENTS",
     "FILTERED",
+    "MAX_YIELD_BYTES",
     "MIB",
+    "PAYLOAD",
+    "RAW_EVENT",
     "SUPPRESSED",
     "UNLIMITED",
     "Address",
@@ -54,39 +85,58 @@ __all__ = [
     "Column",
     "ConfigError",
     "ConfigWarning",
+    "Discoverer",
+    "Diverted",
     "Duration",
+    "Effects",
+    "Encoded",
+    "Encoder",
+    "EncodingTarget",
     "Ended",
+    "Entity",
+    "Event",
+    "FailsAs",
     "Failure",
     "FatalError",
     "Field",
     "Flow",
+    "Format",
+    "Handling",
     "HttpUrl",
     "Limits",
     "LocalSource",
+    "MaskedField",
+    "MaskedForm",
     "Message",
     "Messages",
     "NoSettings",
+    "OutputRoute",
     "Oversized",
     "Plugin",
     "PushSource",
     "Refused",
     "Retry",
+    "RetryClass",
     "RetryLater",
     "RetryLaterError",
     "Role",
     "Rule",
-    "RuledTransform",
     "Settings",
     "SettingsT",
+    "Shape",
     "Source",
     "StagedTarget",
     "StepError",
     "StepOutcome",
+    "Surroundings",
+    "Sweep",
+    "Sweeper",
     "Target",
     "TargetSettings",
     "TextFile",
     "Transform",
     "Window",
     "WriteOutcome",
+    "as_lines",
     "option",
 ]

@@ -2,7 +2,8 @@
 
 from types import TracebackType
 
-from snowbridge_py.plugin import BadEventError, StepError
+from snowbridge_py.plugin.outcomes import StepError
+from snowbridge_py.snowplow.errors import BadEventError
 
 
 class FailsAs:

@@ -1,7 +1,7 @@
 """The `batching` block that every target has."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from typing import ClassVar
 
 from snowbridge_py.support.settings import ConfigError, Settings, option
@@ -35,8 +35,9 @@ class Batching(Settings):
     linger_millis: int | None = option(
         "Time for which a partial batch waits to become fuller, even if the target is idle.", default=None, minimum=0
     )
-    # Older spellings allowed a message larger than a batch. It travels alone.
-    _in_older_spelling: bool = option("Set when the config is read.", default=False)
+    allow_larger_messages: bool = option(
+        "Let `max_message_bytes` be above `max_batch_bytes`. A larger message then travels alone.", default=False
+    )
 
 
 class TargetSettings(Settings):
@@ -50,7 +51,9 @@ class TargetSettings(Settings):
     )
 
     def limits(self) -> Limits:
-        written = {name: value for name, value in asdict(self.batching).items() if value is not None and name[0] != "_"}
+        written = {
+            name: value for name in vars(self.default_limits) if (value := getattr(self.batching, name)) is not None
+        }
         if self.service_limits:
             for name in ("max_batch_messages", "max_batch_bytes", "max_message_bytes"):
                 asked = written.get(name, getattr(self.default_limits, name))
@@ -60,7 +63,7 @@ class TargetSettings(Settings):
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
         limits = self.limits()
-        if limits.max_message_bytes > limits.max_batch_bytes and not self.batching._in_older_spelling:
+        if limits.max_message_bytes > limits.max_batch_bytes and not self.batching.allow_larger_messages:
             yield ConfigError(
                 f"max_message_bytes ({limits.max_message_bytes}) is above max_batch_bytes ({limits.max_batch_bytes}); "
                 "set both",

@@ -48,7 +48,6 @@ class Mark(enum.Enum):
     ACCEPTED = enum.auto()
     FILTERED = enum.auto()
     SUPPRESSED = enum.auto()
-    FAILED_EVENT = enum.auto()
 
 
 ACCEPTED: Final = Mark.ACCEPTED
@@ -65,6 +64,8 @@ class Retry(Struct, frozen=True):
     after_seconds: float = 0
     # The receiver read the request and answered with an error, so one of the messages may be the cause.
     answered: bool = False
+    # It is false while the target only waits for another service, such as a registry, which it then does for ever.
+    uses_an_attempt: bool = True
 
     @property
     def may_be_about_a_message(self) -> bool:
@@ -91,6 +92,10 @@ class Refused(Struct, frozen=True):
     reason: Failure | Oversized
     is_certain: bool = True
 
+    @property
+    def may_be_about_a_message(self) -> bool:
+        return True
+
 
 class RetryLater(Struct, frozen=True):
     """A step's service is down, so it has not handled this message. The reason is logged."""
@@ -98,14 +103,17 @@ class RetryLater(Struct, frozen=True):
     reason: str
 
 
-class Ended(Struct, frozen=True):
-    """A piece of a split message that goes no further in the chain.
+class Diverted(Struct, frozen=True):
+    """The piece passes the remaining shared steps, and then takes only the route of this output of the step."""
 
-    A failed event passes the remaining shared steps, and then takes only the route of `failed_events_target`.
-    """
+    output: str
+
+
+class Ended(Struct, frozen=True):
+    """A piece of a split message that does not go on to the ordinary routes."""
 
     message: Message
-    outcome: Literal[Mark.FILTERED, Mark.FAILED_EVENT] | Failure
+    outcome: Literal[Mark.FILTERED] | Diverted | Failure
 
     @property
     def data(self) -> bytes:

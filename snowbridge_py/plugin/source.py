@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, ClassVar
 
 from snowbridge_py.plugin.base import Plugin, SettingsT
@@ -30,8 +31,6 @@ class Source(Plugin[SettingsT]):
     is_stream: ClassVar[bool] = True
     # Whether several processes with the same options share the input, so that `engine.pipelines` may be above 1.
     is_divisible: ClassVar[bool] = False
-    # The engine sets it before `open` if a staged target, such as an archive, makes acknowledgements wait for minutes.
-    acknowledges_late = False
     # Whether it stores, beside its position, how far each route has got. It then overrides `finished_before`, and calls
     # `newly_finished` before each commit.
     keeps_route_progress = False
@@ -62,6 +61,10 @@ class Source(Plugin[SettingsT]):
 
     def ack(self, receipts: list[Any]) -> None:
         """Everything made from these messages is written. Receipts come once each, in any order. Must not block."""
+
+    def local_files(self) -> Sequence[Path]:
+        """The files that it reads, once it is open, so that a run cannot feed on its own output."""
+        return ()
 
     def finished_before(self, receipts: list[Any]) -> Mapping[str, Set[int]]:
         """By a route's name, the indexes of those messages, just read, which that route finished in an earlier run."""

@@ -7,7 +7,6 @@ from typing import Any
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import Retry, WriteOutcome
 from snowbridge_py.plugin.target import Target, TargetSettingsT
-from snowbridge_py.plugin.transform import Transform
 
 
 class Window(ABC):
@@ -18,10 +17,10 @@ class Window(ABC):
     def is_full(self) -> bool: ...
 
     @abstractmethod
-    async def take(self, messages: Sequence[Message], prepared: list[Any]) -> Sequence[WriteOutcome]:
+    async def take(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:
         """One outcome for each, which is never a Retry. A message is refused now or never. Calls do not overlap.
 
-        With a preparer, these are the messages that it kept, and `prepared` has its reports on them.
+        With an `Encoder`, these are the messages that it did not fail. `encoded` has its data, in one or more parts.
         """
 
     @abstractmethod
@@ -31,8 +30,6 @@ class Window(ABC):
 
 class StagedTarget(Target[TargetSettingsT]):
     max_window_seconds: float
-    # A step that the engine runs over each batch, in workers of its own, before a window takes it.
-    preparer: Transform[Any] | None = None
 
     @abstractmethod
     def new_window(self) -> Window: ...

@@ -1,18 +1,16 @@
 """The contract of a target."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, Literal, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 from snowbridge_py.plugin.base import Plugin
 from snowbridge_py.plugin.batching import UNLIMITED, TargetSettings
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import WriteOutcome
-from snowbridge_py.plugin.transform import Transform
-from snowbridge_py.support.settings import ConfigError
+from snowbridge_py.plugin.surroundings import Role, Surroundings
 
-Role = Literal["target", "filter target", "failure target"]
 TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)
 
 
@@ -35,16 +33,16 @@ class Target(Plugin[TargetSettingsT]):
         if self.takes_any_size and role == "failure target" and settings.batching.max_message_bytes is None:
             self.limits = replace(self.limits, max_message_bytes=UNLIMITED)
 
-    def check_after(self, steps: Sequence[Transform[Any]], *, asks_registries: bool) -> Iterable[ConfigError]:
-        """Yield what is wrong with this target following those steps."""
-        return ()
+    @classmethod
+    def arguments(cls, settings: TargetSettingsT, surroundings: Surroundings) -> tuple[Any, ...]:
+        return (surroundings.role,)
 
     def size(self, message: Message) -> int:
         """The bytes that count against this target's limits."""
         return len(message.data)
 
     def refusal(self, message: Message) -> str | None:
-        """For `try`, without `open`: why this message could not be sent."""
+        """For `try`, without `open`: why this message could not be sent, beside its size and its encoding."""
         return None
 
     def preview(self, messages: Sequence[Message]) -> str | None:
@@ -58,3 +56,14 @@ class Target(Plugin[TargetSettingsT]):
         The engine batches, retries and acknowledges. FatalError stops the daemon; any other exception counts as a
         transient failure of the whole batch. `Messages.of(messages)` has all the data in one buffer, at no cost.
         """
+
+
+class EncodingTarget(Target[TargetSettingsT]):
+    """A target whose `describe` names an `Encoder`."""
+
+    @abstractmethod
+    async def write_encoded(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:
+        """As `write`, for the messages that the encoder did not fail. `encoded` has its data, in one or more parts."""
+
+    async def write(self, messages: Sequence[Message]) -> Sequence[WriteOutcome]:
+        raise NotImplementedError("its messages come encoded")

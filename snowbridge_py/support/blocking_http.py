@@ -1,4 +1,4 @@
-"""The HTTP client for workers and threads. The event loop's is `connectors.http_client`."""
+"""The HTTP client for workers and threads. The event loop's is `connectors.http.client`."""
 
 import errno
 import ssl

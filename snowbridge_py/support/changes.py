@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Callable
 
+_LOOK_SECONDS = 0.005
+
 
 class Changes:
     """Unlike asyncio.Condition, it can be notified from code that cannot await.
@@ -32,6 +34,16 @@ class Changes:
             del self._waiting[future]
             if timer:
                 timer.cancel()
+
+
+async def wait_while(condition: Callable[[], object], seconds: float) -> bool:
+    """For a condition that many parts change, so it is polled. Returns whether it ended in time."""
+    deadline = asyncio.get_running_loop().time() + seconds
+    while condition():
+        if asyncio.get_running_loop().time() >= deadline:
+            return False
+        await asyncio.sleep(_LOOK_SECONDS)
+    return True
 
 
 def _wake(future: asyncio.Future[None]) -> None:

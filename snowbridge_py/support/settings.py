@@ -18,6 +18,7 @@ class OptionInfo:
     maximum: int | None
     secret: bool
     refuse_unset_env: bool
+    only_connects: bool
 
 
 def option(
@@ -29,12 +30,14 @@ def option(
     maximum: int | None = None,
     secret: bool = False,
     refuse_unset_env: bool = False,
+    only_connects: bool = False,
 ) -> Any:
     """Declare an option; without a default or factory it is required.
 
     `refuse_unset_env` makes a variable that is unset or empty an error. Otherwise `env("X")` gives "" for it.
+    `try` and `dev` never connect, so they ignore an option that `only_connects`, such as a certificate's file.
     """
-    metadata = {"info": OptionInfo(doc, minimum, maximum, secret, refuse_unset_env)}
+    metadata = {"info": OptionInfo(doc, minimum, maximum, secret, refuse_unset_env, only_connects)}
     if factory:
         return dataclasses.field(default_factory=factory, repr=not secret, metadata=metadata)
     return dataclasses.field(default=default, repr=not secret, metadata=metadata)

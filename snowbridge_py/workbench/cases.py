@@ -10,16 +10,16 @@ import msgspec
 
 from snowbridge_py.compat.hocon import convert
 from snowbridge_py.config.decode import Decoder
-from snowbridge_py.config.load import read_file
-from snowbridge_py.config.model import Config, Route
+from snowbridge_py.config.files import read_file
 from snowbridge_py.config.nodes import NOWHERE, Value
+from snowbridge_py.plan.model import Built, Plan, Route
 from snowbridge_py.plugin import BadEventError, ConfigError, Failure, Message, NoSettings, Settings, option
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import make_entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.schemas import URI
 from snowbridge_py.support.spelling import did_you_mean
-from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
+from snowbridge_py.workbench.rehearsal import Outcomes, Rehearsal, steps_opened
 from snowbridge_py.workbench.samples import LineOfFile
 from snowbridge_py.workbench.trial import explain
 from snowbridge_py.workbench.views import WHOLE, View, aliases_of, as_event, dotted, leaves, same, view_of
@@ -124,20 +124,21 @@ class _CaseResult:
     error: str
 
 
-async def run_cases(config: Config, cases: list[Case]) -> list[list[Mismatch]]:
+async def run_cases(built: Built, cases: list[Case]) -> list[list[Mismatch]]:
     """For each case, how it was missed. It is checked on the routes that it names."""
-    names = [route.name for route in config.routes]
-    misses = [list(_unknown_routes(case, names, _only_route(config))) for case in cases]
-    async with steps_opened(config):
-        for route in config.routes:
-            for found, more in zip(misses, await _run_on(route, config, cases), strict=True):
-                found += [replace(one, route=route.name) for one in more] if config.has_named_routes else more
+    plan = built.plan
+    names = [route.name for route in plan.routes]
+    misses = [list(_unknown_routes(case, names, _only_route(plan))) for case in cases]
+    async with steps_opened(built):
+        for route in plan.routes:
+            for found, more in zip(misses, await _run_on(route, built, cases), strict=True):
+                found += [replace(one, route=route.name) for one in more] if plan.has_named_routes else more
     return misses
 
 
-def _only_route(config: Config) -> Route | None:
+def _only_route(plan: Plan) -> Route | None:
     """The one that an expectation need not name."""
-    ordinary = [route for route in config.routes if not route.takes_failed_events]
+    ordinary = [route for route in plan.routes if not route.output]
     return ordinary[0] if len(ordinary) == 1 else None
 
 
@@ -148,11 +149,11 @@ def _unknown_routes(case: Case, names: list[str], only: Route | None) -> Iterabl
             yield Mismatch(f"{problem}; the routes are {', '.join(names)}", [], [])
 
 
-async def _run_on(route: Route, config: Config, cases: list[Case]) -> list[list[Mismatch]]:
-    names = (route.name, "") if route is _only_route(config) else (route.name,)
+async def _run_on(route: Route, built: Built, cases: list[Case]) -> list[list[Mismatch]]:
+    names = (route.name, "") if route is _only_route(built.plan) else (route.name,)
     expected = [[one for one in case.settings.expect if one.route in names] for case in cases]
     results, known = [], set(BY_NAME)
-    with rehearse(along(config, route)) as chain:
+    with Rehearsal(built, built.plan.way(route), route) as chain:
         for case, expectations in zip(cases, expected, strict=True):
             message = Message(data := case.settings.message())
             done = await chain.run([message]) if expectations else Outcomes()

@@ -2,11 +2,11 @@
 
 import contextlib
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from snowbridge_py.config.model import Config, Step
-from snowbridge_py.plugin import BadEventError, Message, NoSettings, Rule, RuledTransform, Transform
+from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.plan.model import Built, Planned, Route, Step
+from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
 from snowbridge_py.privacy.copies import Copies, can_have_copies
 from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.privacy.survey import marks_of, without_values
@@ -14,7 +14,7 @@ from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.support.spelling import nearest
 from snowbridge_py.workbench.inventory import MAX_FIELDS
-from snowbridge_py.workbench.rehearsal import Rehearsal, uncounted
+from snowbridge_py.workbench.rehearsal import Rehearsal
 from snowbridge_py.workbench.samples import LineOfFile, SameCause
 from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, view_of_event
 
@@ -38,16 +38,18 @@ class Unmatched:
     nearest: str | None = None
 
 
-class MaskingAudit:
-    def __init__(self, config: Config) -> None:
-        self._config = config
-        self._rules: list[Sequence[Rule]] = [
-            step.transform.rules if isinstance(step.transform, RuledTransform) else () for step in config.steps
+class MaskingAudit(contextlib.ExitStack):
+    def __init__(self, built: Built, route: Route) -> None:
+        super().__init__()
+        self._steps = steps = built.plan.way(route)
+        self._audited = [at for at, step in enumerate(steps) if any(rule.field for rule in step.effects.rules)]
+        # The steps before an audited one run a second time, to show what it is given.
+        as_tsv = Planned("as TSV", AsTsv)
+        built = replace(built, plugins={**built.plugins, as_tsv: as_tsv.build()})
+        self._before = [
+            self.enter_context(Rehearsal(built, [*steps[:at], Step(as_tsv, at + 1)] if at else [], route))
+            for at in self._audited
         ]
-        self._audited = [at for at, rules in enumerate(self._rules) if any(rule.field for rule in rules)]
-        # The steps before an audited one run a second time, as twins whose counters are their own.
-        twins = [[uncounted(step.transform) for step in config.steps[:at]] for at in self._audited]
-        self._before = [Rehearsal(config, [*steps, AsTsv(NoSettings())] if steps else []) for steps in twins]
         self._names: defaultdict[int, set[str]] = defaultdict(set)
         self._occurring: set[tuple[int, str]] = set()
         self._masked: defaultdict[LineOfFile, list[tuple[str, Copies]]] = defaultdict(list)
@@ -57,10 +59,6 @@ class MaskingAudit:
         self.copies: dict[tuple[str, str], SameCause] = {}
         # Each key is a field and the kind of personal data in that field.
         self.personal: dict[tuple[str, str], SameCause] = {}
-
-    def close(self) -> None:
-        for rehearsal in self._before:
-            rehearsal.close()
 
     async def look_at_input(self, messages: list[Message]) -> None:
         self._masked.clear()
@@ -73,7 +71,7 @@ class MaskingAudit:
     def _look_at_event(self, at: int, place: LineOfFile, event: Event) -> None:
         if len(self._names[at]) < MAX_FIELDS:
             self._names[at].update(view_of_event(event))
-        for rule in self._rules[at]:
+        for rule in self._steps[at].effects.rules:
             with contextlib.suppress(BadEventError):  # The step itself fails an event that cannot be read.
                 if rule.field and (texts := rule.field.texts(event)):
                     self._occurring.add((at, rule.label))
@@ -99,11 +97,11 @@ class MaskingAudit:
         for masked, name in sorted(found):
             self.copies.setdefault((masked, without_values(name)), SameCause(message.receipt)).count += 1
 
-    def unmatched(self) -> list[Unmatched]:
+    def unmatched(self, tallies: list[Tally]) -> list[Unmatched]:
         found = []
-        for at, step in enumerate(self._config.steps):
-            for rule in self._rules[at]:
-                if not (step.transform.counters[rule.label] or rule.is_optional):
+        for at, step in enumerate(self._steps):
+            for rule in step.effects.rules:
+                if not (tallies[at].counts.get(rule.label) or rule.is_optional):
                     occurs = (at, rule.label) in self._occurring if rule.field else None
                     hint = nearest(rule.field.name, self._names[at], cutoff=0) if rule.field and not occurs else None
                     found.append(Unmatched(step.number, rule.label, rule.masks, occurs, hint))
@@ -111,10 +109,11 @@ class MaskingAudit:
 
     def steps_by_sight(self) -> tuple[list[Step], list[Step]]:
         """Returns the steps whose masked values are searched for, and the steps that may mask without showing how."""
+        # What a step misses that finds personal data by its form shows in the output.
         masking = [
             (at, step)
-            for at, step in enumerate(self._config.steps)
-            if step.transform.masks_personal_data and not step.transform.masks_by_form
+            for at, step in enumerate(self._steps)
+            if step.effects.is_opaque or (step.effects.may_mask and not step.effects.masks_forms)
         ]
         seen = [step for at, step in masking if at in self._audited]
         return seen, [step for at, step in masking if at not in self._audited]

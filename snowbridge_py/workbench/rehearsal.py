@@ -1,25 +1,19 @@
-"""Runs one line of steps in the usual workers, with no source, target or monitor."""
+"""Runs steps in the usual workers, and asks targets about the result, with nothing read, written or monitored."""
 
 import contextlib
-import copy
-from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from msgspec import structs
 
-from snowbridge_py.config.model import Config, Route
 from snowbridge_py.engine.workers.frames import Output
 from snowbridge_py.engine.workers.outputs import messages_of
-from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.counters import Counters, Tally
-from snowbridge_py.plugin import Failure, Message, Messages, Transform
+from snowbridge_py.plan.model import Built, Route, Step
+from snowbridge_py.plugin import Failure, Message, Messages, Oversized, RetryLaterError, Target
 from snowbridge_py.support.logs import RareWarnings
-
-# A daemon waits for a step's service for ever. A person at a terminal is told instead.
-_SERVICE_ATTEMPTS = 5
 
 
 @dataclass
@@ -31,21 +25,24 @@ class Outcomes:
     failed: list[tuple[Message, Failure]] = field(default_factory=list)
 
 
-def one_worker(
-    config: Config, plan: ChainPlan, steps: Sequence[Transform[Any]], tallies: list[Tally] | None = None
-) -> Pool:
-    counters = Counters(tallies or [Tally() for _ in steps])
-    return Pool(plan, steps, 1, config.settings.engine, counters, RareWarnings(), service_attempts=_SERVICE_ATTEMPTS)
+def one_worker(built: Built, tallies: list[Tally] | None = None) -> contextlib.closing[Pool]:
+    counters = Counters(tallies or [Tally() for _ in built.plan.all_steps])
+    return contextlib.closing(Pool(built, counters, RareWarnings(), is_a_rehearsal=True))
 
 
-class Rehearsal:
-    def __init__(self, config: Config, steps: Sequence[Transform[Any]]) -> None:
+def in_one_line(built: Built, steps: Sequence[Step], *routes: Route) -> Built:
+    """The config as if those were its shared steps, and those its only routes, with no steps of their own."""
+    shared, bare = tuple(replace(step, route=None) for step in steps), tuple(replace(one, steps=()) for one in routes)
+    return replace(built, plan=replace(built.plan, shared_steps=shared, routes=bare))
+
+
+class Rehearsal(contextlib.ExitStack):
+    """Gives what those steps, which must be open, pass on to that route."""
+
+    def __init__(self, built: Built, steps: Sequence[Step], route: Route) -> None:
+        super().__init__()
         self.tallies = [Tally() for _ in steps]
-        plan = ChainPlan([StepPlan(type(step), step.settings, number) for number, step in enumerate(steps, 1)])
-        self._of_failed_events = all(route.takes_failed_events for route in config.routes)
-        plan = replace(plan, failed_events_route=1 if self._of_failed_events else None)
-        self._pool = one_worker(config, plan, steps, self.tallies)
-        self.close = self._pool.close
+        self._pool = self.enter_context(one_worker(in_one_line(built, steps, route), self.tallies))
 
     async def run(self, messages: list[Message]) -> Outcomes:
         """Raises FatalError."""
@@ -58,34 +55,44 @@ class Rehearsal:
             return [structs.replace(message, receipt=messages[origin].receipt) for message, origin in pairs]
 
         for result in await self._pool.run(read):
-            outcomes.kept += with_receipts(result.routes.get(1, Output()) if self._of_failed_events else result.shared)
+            outcomes.kept += with_receipts(result.routes.get(0, result.shared))
             outcomes.filtered += with_receipts(result.filtered) + [messages[origin] for origin in result.suppressed]
             outcomes.failed += zip(with_receipts(result.failed), [why for _, why in result.failures], strict=True)
         return outcomes
 
 
-def along(config: Config, route: Route) -> Config:
-    """The config as if that route were its only one and all its steps were shared, with counters of their own."""
-    steps = [replace(step, transform=uncounted(step.transform)) for step in [*config.steps, *route.steps]]
-    return replace(config, steps=steps, routes=[replace(route, steps=[])])
+class TargetPreview:
+    """What a route's target can say without being opened. A target that could not be built says nothing."""
 
+    def __init__(self, built: Built, route: Route) -> None:
+        self._target: Target[Any] | None = built.plugins.get(route.target)
+        self.is_checked, encoder = self._target is not None, route.target.effects.encoder
+        self._encoder = encoder(route.target.settings) if encoder and self._target else None
 
-def uncounted(step: Transform[Any]) -> Transform[Any]:
-    twin = copy.copy(step)
-    twin.counters = Counter(dict.fromkeys(step.counters, 0))
-    return twin
+    def refusals(self, messages: Sequence[Message]) -> list[str | None]:
+        """For each message, why it could not be sent."""
+        try:
+            failures = self._encoder.encode(messages).failures if self._encoder and messages else {}
+        except RetryLaterError as error:
+            return [str(error)] * len(messages)
+        return [failures[at].text if at in failures else self._refusal(one) for at, one in enumerate(messages)]
+
+    def request(self, messages: Sequence[Message]) -> str | None:
+        return self._target.preview(messages) if self._target and messages else None
+
+    def _refusal(self, message: Message) -> str | None:
+        if not self._target:
+            return None
+        if (size := self._target.size(message)) > (limit := self._target.limits.max_message_bytes):
+            return Oversized(limit, size).cause[1]
+        return self._target.refusal(message)
 
 
 @contextlib.asynccontextmanager
-async def steps_opened(config: Config) -> AsyncIterator[None]:
+async def steps_opened(built: Built) -> AsyncIterator[None]:
     """Raises FatalError."""
     async with contextlib.AsyncExitStack() as opened:
-        for step in config.all_steps:
-            await step.transform.open()
-            opened.push_async_callback(step.transform.close)
+        for step in built.plan.all_steps:
+            await built[step.transform].open()
+            opened.push_async_callback(built[step.transform].close)
         yield
-
-
-def rehearse(config: Config) -> contextlib.closing[Rehearsal]:
-    """For the shared steps, which must be open."""
-    return contextlib.closing(Rehearsal(config, [step.transform for step in config.steps]))

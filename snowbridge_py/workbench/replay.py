@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from snowbridge_py.config.model import Config
+from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import MIB, Batch, LocalSource, Message, NoSettings
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.resumption import Choices, Resumption, resumption_of
@@ -23,13 +23,14 @@ class Survey:
 
 
 class RecordFiles:
-    def __init__(self, paths: Sequence[str], config: Config, choices: Choices) -> None:
-        self.paths, self._config, self._choices = paths, config, choices
+    def __init__(self, paths: Sequence[str], built: Built, choices: Choices) -> None:
+        self.paths, self._plan, self._choices = paths, built.plan, choices
+        self._record_limit = built[built.plan.failure_target].limits.max_message_bytes
 
     def survey(self) -> Survey:
         survey = Survey()
         for place, record in self._records():
-            found = record if isinstance(record, str) else resumption_of(record, self._config, self._choices)
+            found = record if isinstance(record, str) else resumption_of(record, self._plan, self._choices)
             if isinstance(found, str):
                 survey.left_out.setdefault(found, SameCause(place)).count += 1
             elif found is None:
@@ -40,11 +41,11 @@ class RecordFiles:
 
     def resuming_at(self, resumption: Resumption) -> Iterator[Replayable]:
         for _, record in self._records():
-            if isinstance(record, Replayable) and resumption_of(record, self._config, self._choices) == resumption:
+            if isinstance(record, Replayable) and resumption_of(record, self._plan, self._choices) == resumption:
                 yield record
 
     def _records(self) -> Iterator[tuple[LineOfFile, Replayable | str]]:
-        limit = self._config.failure_target.limits.max_message_bytes
+        limit = self._record_limit
         broken: dict[str, str] = {}
         records = ((place, read_record(line, limit)) for place, line in read_lines(self.paths, broken))
         for place, found in join_parts(records):

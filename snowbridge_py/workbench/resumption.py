@@ -3,8 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from snowbridge_py.config.model import Config, Route, Step
-from snowbridge_py.plugin.transform import EnrichingTransform
+from snowbridge_py.plan.model import Plan, Route, Step
 from snowbridge_py.workbench.stored_records import Replayable
 
 NO_PLACE = "steps may have changed its payload; say where to resume, with --from-step N or --no-transforms"
@@ -19,31 +18,26 @@ class Resumption(NamedTuple):
     route: str | None = None
     at_filter_target: bool = False
 
-    def routes(self, config: Config) -> list[Route]:
-        return [] if self.at_filter_target else [route for route in config.routes if self.route in (None, route.name)]
+    def routes(self, plan: Plan) -> list[Route]:
+        return [] if self.at_filter_target else [route for route in plan.routes if self.route in (None, route.name)]
 
-    def steps(self, config: Config) -> list[Step]:
+    def steps(self, plan: Plan) -> list[Step]:
         """All that are on its way, whether it passes through them or not."""
-        return [*config.steps, *(step for route in self.routes(config) for step in route.steps)]
+        return [*plan.shared_steps, *(step for route in self.routes(plan) for step in route.steps)]
 
-    def applied_to(self, config: Config) -> Config:
-        def remaining(steps: list[Step]) -> list[Step]:
-            return [step for step in steps if step.number >= self.first_step]
+    def applied_to(self, plan: Plan) -> Plan:
+        def remaining(steps: tuple[Step, ...]) -> tuple[Step, ...]:
+            return tuple(step for step in steps if step.number >= self.first_step)
 
-        routes = self.routes(config)
-        stops = config.stops(routes[0] if self.route else None, leaving=True)
+        routes = self.routes(plan)
+        stops = plan.stops(routes[0] if self.route else None, leaving=True)
         return replace(
-            config,
-            steps=remaining(config.steps),
-            # What is replayed to the route of failed events is one already.
-            routes=[
-                replace(
-                    route,
-                    steps=remaining(route.steps),
-                    takes_failed_events=route.takes_failed_events and not self.route,
-                )
-                for route in routes
-            ],
+            plan,
+            shared_steps=remaining(plan.shared_steps),
+            # What is replayed to the route of a named output has been diverted already.
+            routes=tuple(
+                replace(one, steps=remaining(one.steps), output=None if self.route else one.output) for one in routes
+            ),
             resumed_after=stops[self.first_step - 1] if self.first_step else None,
         )
 
@@ -56,28 +50,28 @@ class Choices:
     skip_as_read: bool = False
 
 
-def resumption_of(record: Replayable, config: Config, choices: Choices) -> Resumption | str | None:
+def resumption_of(record: Replayable, plan: Plan, choices: Choices) -> Resumption | str | None:
     """A text says why it cannot be sent. None is for a record that an earlier run has sent."""
-    route = next((route for route in config.routes if route.name == record.route), None)
+    route = plan.route_named(record.route)
     if record.route and not route:
         return f'its route "{record.route}" is not in this config'
     if record.is_rebuilt:
-        recorded = _at_enrich(config)
+        recorded = _at_enrich(plan)
     else:
-        recorded = Resumption(0, record.route) if record.as_read else _recorded(record, config, route)
+        recorded = Resumption(0, record.route) if record.as_read else _recorded(record, plan, route)
     if isinstance(recorded, Resumption) and choices.skip_as_read:
         return None
     if record.as_read or record.is_rebuilt or not choices.from_step:
         return recorded
     # A record of no route has been through none of their steps, so it may skip only shared ones.
-    last = route.target_number if route else len(config.steps) + 1
+    last = route.target_number if route else len(plan.shared_steps) + 1
     if last < choices.from_step < NO_TRANSFORMS:
         return f"its way has no step {choices.from_step} at which it could resume"
     return Resumption(min(choices.from_step, last), record.route)
 
 
-def _at_enrich(config: Config) -> Resumption | str:
-    steps = [step for step in config.all_steps if isinstance(step.transform, EnrichingTransform)]
+def _at_enrich(plan: Plan) -> Resumption | str:
+    steps = [step for step in plan.all_steps if step.effects.enriches]
     if not steps:
         return "it is a bad row of Enrich, and this config has no enrich step"
     if len(steps) > 1:
@@ -85,19 +79,19 @@ def _at_enrich(config: Config) -> Resumption | str:
     return Resumption(steps[0].number if steps[0].number > 1 else 0, steps[0].route)
 
 
-def _recorded(record: Replayable, config: Config, route: Route | None) -> Resumption | str:
+def _recorded(record: Replayable, plan: Plan, route: Route | None) -> Resumption | str:
     if record.at_filter_target:
-        return Resumption(len(config.steps) + 1, at_filter_target=True)
+        return Resumption(len(plan.shared_steps) + 1, at_filter_target=True)
     if not (stop := record.before or record.after):
         return NO_PLACE
-    if stop not in (stops := config.stops(route, leaving=not record.before)):
+    if stop not in (stops := plan.stops(route, leaving=not record.before)):
         if stop.number >= len(stops):
             now = "there is no such step now"
         elif stops[stop.number].name != stop.name:
             now = f"{stops[stop.number].name} stands there now"
         else:
             now = "the steps that it has been through are no longer the same"
-        place = f"{stop} of route {route.name}" if route and config.has_named_routes else stop
+        place = f"{stop} of route {route.name}" if route and plan.has_named_routes else stop
         verb = "failed at" if record.before else "had left"
         return f"it {verb} {place}, but {now}; say where to resume, with --from-step N"
     return Resumption(stop.number + (not record.before), record.route)

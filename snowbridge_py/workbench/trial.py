@@ -7,11 +7,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from snowbridge_py.config.model import Config, Route, Step
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.plugin import MIB, Failure, Message, RuledTransform
+from snowbridge_py.plan.model import Built, Route, Step
+from snowbridge_py.plan.protection import Protection
+from snowbridge_py.plugin import MIB, Failure, Message
 from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched
-from snowbridge_py.workbench.rehearsal import Outcomes, along, rehearse, steps_opened
+from snowbridge_py.workbench.rehearsal import Outcomes, Rehearsal, TargetPreview, steps_opened
 from snowbridge_py.workbench.samples import LineOfFile, SameCause
 from snowbridge_py.workbench.views import differences, view_of
 
@@ -31,7 +32,8 @@ class Trial:
     """Of the way to one route's target."""
 
     route: Route
-    steps: list[Step]
+    steps: tuple[Step, ...]
+    target: TargetPreview
     read: int = 0
     kept: int = 0
     filtered: int = 0
@@ -55,8 +57,10 @@ class Trial:
 
     @property
     def has_idle_optional_rules(self) -> bool:
-        ruled = [step.transform for step in self.steps if isinstance(step.transform, RuledTransform)]
-        return any(rule.is_optional and not step.counters[rule.label] for step in ruled for rule in step.rules)
+        counted = zip(self.steps, self.tallies, strict=True)
+        return any(
+            one.is_optional and not tally.counts.get(one.label) for step, tally in counted for one in step.effects.rules
+        )
 
     @property
     def has_leak(self) -> bool:
@@ -64,7 +68,7 @@ class Trial:
 
     @property
     def masks(self) -> bool:
-        return any(step.transform.masks_personal_data for step in self.steps)
+        return Protection(self.steps).may_mask
 
     def allow(self, names: Iterable[str]) -> None:
         """Forget what was found in these fields, and below them."""
@@ -75,17 +79,17 @@ class Trial:
         self.copies = {key: one for key, one in self.copies.items() if not f"{key[1].casefold()}.".startswith(allowed)}
 
 
-async def run_trials(config: Config, lines: Iterable[tuple[LineOfFile, bytes]], shown: int) -> list[Trial]:
+async def run_trials(built: Built, lines: Iterable[tuple[LineOfFile, bytes]], shown: int) -> list[Trial]:
     """One for each route. The shared steps run anew for each."""
-    async with steps_opened(config):
+    async with steps_opened(built):
         with contextlib.ExitStack() as opened:
             ways = [
                 (
-                    Trial(way.routes[0], way.steps),
-                    opened.enter_context(rehearse(way)),
-                    opened.enter_context(contextlib.closing(MaskingAudit(way))),
+                    Trial(route, built.plan.way(route), TargetPreview(built, route)),
+                    opened.enter_context(Rehearsal(built, built.plan.way(route), route)),
+                    opened.enter_context(MaskingAudit(built, route)),
                 )
-                for way in (along(config, route) for route in config.routes)
+                for route in built.plan.routes
             ]
             for messages in _batches(lines):
                 inputs = {message.receipt: message.data for message in messages}
@@ -95,9 +99,9 @@ async def run_trials(config: Config, lines: Iterable[tuple[LineOfFile, bytes]], 
                     _offer(trial, done.kept, shown)
                     _inspect(trial, inputs, done.kept, audit, shown)
     for trial, chain, audit in ways:
-        trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(), audit.copies
+        trial.tallies, trial.unmatched, trial.copies = chain.tallies, audit.unmatched(chain.tallies), audit.copies
         trial.personal = audit.personal
-        if trial.route.takes_failed_events and not trial.kept:  # a sample need not have any
+        if trial.route.output and not trial.kept:  # A sample need not have any failed event.
             trial.unmatched = []
         trial.opaque, (trial.searched_steps, trial.unseen_steps) = audit.opaque, audit.steps_by_sight()
     return [trial for trial, _, _ in ways]
@@ -134,8 +138,8 @@ def explain(message: Message, failure: Failure) -> str:
 
 
 def _offer(trial: Trial, kept: list[Message], shown: int) -> None:
-    for message in kept:
-        if reason := trial.route.target.refusal(message):
+    for message, reason in zip(kept, trial.target.refusals(kept), strict=True):
+        if reason:
             trial.refusals.setdefault(reason, SameCause(message.receipt)).count += 1
         elif len(trial.first_kept) < max(shown, 1):
             trial.first_kept.append(message)

@@ -8,8 +8,7 @@ from snowbridge_py.connectors.files.line_files import FileReading
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.progress.by_route import RouteProgress, spans_of
 from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
-from snowbridge_py.plugin import Batch, Messages
-from snowbridge_py.plugin.source import EVERY_ROUTE
+from snowbridge_py.plugin import EVERY_ROUTE, Batch, Messages
 
 from .checkpoint import BackfillCheckpoint, Begun, id_of
 

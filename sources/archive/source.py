@@ -10,8 +10,7 @@ from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
 from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.progress.by_route import finish_on_routes, look_up
-from snowbridge_py.plugin import FatalError
-from snowbridge_py.plugin.source import EVERY_ROUTE
+from snowbridge_py.plugin import EVERY_ROUTE, Effects, FatalError
 from snowbridge_py.support.logs import RareWarnings
 
 from .checkpoint import BackfillCheckpoint, id_of
@@ -31,8 +30,9 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
     def delivers_again(self) -> bool:
         return bool(self.settings.checkpoint)
 
-    def folder_url(self) -> str:
-        return self.settings.url.absolute
+    @classmethod
+    def describe(cls, settings: ArchiveSourceSettings) -> Effects:
+        return Effects(gives="anything", folder=settings.url.absolute)
 
     async def open(self) -> None:
         self._checkpoint: BackfillCheckpoint | None = None

@@ -8,7 +8,7 @@ from aiohttp import web
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.connectors.http.incoming_requests import NOT_WRITTEN, IncomingRequest, ListeningSource
 from snowbridge_py.connectors.http.plain_requests import PlainRequest, encode_answer, header_lines, without_body
-from snowbridge_py.plugin import Message, Oversized
+from snowbridge_py.plugin import Effects, Message, Oversized
 from snowbridge_py.snowplow.payload import Envelope
 from snowbridge_py.snowplow.requests import parse_query
 from snowbridge_py.support.memo import memoized
@@ -43,6 +43,10 @@ class CollectorSource(ListeningSource[CollectorSettings]):
         self._visitors = Visitors(settings)
         self._usual_lines = memoized(256)(lambda origin: header_lines(self._on_every_answer(origin)))
         self._limit, self._limit_second = 0, 0
+
+    @classmethod
+    def describe(cls, settings: CollectorSettings) -> Effects:
+        return Effects(gives="a collector payload")
 
     async def answer(self, http: web.BaseRequest) -> web.Response:
         origin = _origin(http.headers.get("Origin", ""))

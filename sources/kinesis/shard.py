@@ -6,7 +6,7 @@ import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
-from snowbridge_py.connectors.aws.clients import MISSING
+from snowbridge_py.connectors.aws.services import MISSING
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.progress.positions import Positions

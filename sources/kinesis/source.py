@@ -2,7 +2,7 @@ import asyncio
 import contextlib
 from collections.abc import Mapping, Set
 
-from snowbridge_py.connectors.aws.clients import Aws
+from snowbridge_py.connectors.aws.services import Aws
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
 from snowbridge_py.connectors.progress.positions import NUMBER_AND_POSITION, Positions

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.connectors.aws.clients import Aws, Resource
+from snowbridge_py.connectors.aws.services import Aws, Resource
 from snowbridge_py.connectors.errors import ServiceError, persist
 from snowbridge_py.plugin import FatalError
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from email.utils import formatdate
 from typing import Any
 
-from snowbridge_py.connectors.aws.clients import DENIED, MISSING, Aws, Resource
+from snowbridge_py.connectors.aws.services import DENIED, MISSING, Aws, Resource
 from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.plugin import FatalError
 

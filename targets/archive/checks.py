@@ -1,12 +1,11 @@
 """What can be seen at the start to make events fail in Parquet."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from snowbridge_py.plugin import ConfigError, ConfigWarning, Field, RuledTransform, Transform
+from snowbridge_py.plugin import ConfigError, ConfigWarning, Effects, Field
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import schemas_of
-from snowbridge_py.snowplow.warehouse.plain_columns import NEVER_NULL, PLAIN_COLUMNS
+from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS
 from snowbridge_py.snowplow.warehouse.types import ListType, Scalar, StructType, Type, type_of
 
 from .settings import ArchiveSettings
@@ -14,13 +13,9 @@ from .settings import ArchiveSettings
 _TAKE_ANY_TEXT = (Scalar.STRING, Scalar.JSON)
 
 
-def check_steps(settings: ArchiveSettings, steps: Sequence[Transform[Any]], catalog: Catalog) -> Iterator[ConfigError]:
-    if [form for step in steps if (form := step.output_format)][-1:] not in ([], ["tsv"]):
-        yield ConfigError(
-            "Parquet is made from enriched events in TSV, but a step before it turns them into JSON", "format"
-        )
+def check_table(settings: ArchiveSettings, steps: Sequence[Effects], catalog: Catalog) -> Iterator[ConfigError]:
     for step in steps:
-        for rule in step.rules if isinstance(step, RuledTransform) else ():
+        for rule in step.rules:
             if rule.masks and rule.field and (problem := _problem(rule.field, settings, catalog)):
                 yield ConfigWarning(f"the rule {rule.label} will fail each event that has that field, since {problem}")
     for name in ("always_contexts", "always_unstruct_events"):
@@ -31,8 +26,8 @@ def check_steps(settings: ArchiveSettings, steps: Sequence[Transform[Any]], cata
 
 def _problem(field: Field, settings: ArchiveSettings, catalog: Catalog) -> str | None:
     if column := field.column:
-        if column.type != "string":  # a rule can only empty it
-            return "its column in Parquet is never null" if column.name in NEVER_NULL else None
+        if column.type != "string":  # A rule can only empty such a column.
+            return None
         kinds: list[Type] = [one.type for one in PLAIN_COLUMNS if one.position == column.index]
     else:
         found = [

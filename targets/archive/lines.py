@@ -58,7 +58,7 @@ class LinesWindow(FileWindow):
         size = sum([file.size for file in self._files.values()])
         return size >= self.settings.max_file_bytes or len(self._files) >= self.settings.max_open_partitions
 
-    async def take(self, messages: Sequence[Message], prepared: list[Any]) -> Sequence[WriteOutcome]:
+    async def take(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:
         return await asyncio.wrap_future(self.archive.filling.submit(self._add, Messages.of(messages)))
 
     def finished_files(self, written_at: float) -> Iterator[tuple[str, bytes]]:

@@ -17,7 +17,7 @@ from snowbridge_py.lake.arrow import PLAIN_FIELDS, TIMESTAMP, as_bytes, reader_o
 from snowbridge_py.plugin import ACCEPTED, MIB, Failure, Message, WriteOutcome
 from snowbridge_py.snowplow.warehouse.plain_columns import LOAD_TSTAMP
 
-from .rows import DOES_NOT_FIT, Prepared, clash
+from .rows import DOES_NOT_FIT, EncodedTable, clash
 from .window import Archive, FileWindow
 
 Key = TypeVar("Key")
@@ -57,8 +57,8 @@ class ParquetWindow(FileWindow):
         size = self._pieces_bytes + self._unsorted_bytes // _USUAL_COMPRESSION
         return size >= self.settings.max_file_bytes or len(self._heap_of) >= self.settings.max_open_partitions
 
-    async def take(self, messages: Sequence[Message], prepared: list[Any]) -> Sequence[WriteOutcome]:
-        outcomes = [outcome for report in prepared for outcome in self._add(Prepared(*report))]
+    async def take(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:
+        outcomes = [outcome for part in encoded for outcome in self._add(EncodedTable(*part))]
         if self._unsorted_bytes >= _MOST_UNSORTED_BYTES:
             await asyncio.wrap_future(self.archive.filling.submit(self._sort))
         return outcomes
@@ -70,10 +70,10 @@ class ParquetWindow(FileWindow):
             for schema, group in _compatible(pieces, lambda piece: reader_of(piece.compressed).schema):
                 yield from self._files(schema, group, int(written_at * 10**6))
 
-    def _add(self, prepared: Prepared) -> list[WriteOutcome]:
-        table, partitions = reader_of(prepared.table).read_all(), prepared.partitions
+    def _add(self, encoded: EncodedTable) -> list[WriteOutcome]:
+        table, partitions = reader_of(encoded.table).read_all(), encoded.partitions
         outcomes: list[WriteOutcome] = [ACCEPTED] * len(partitions)
-        for column, schema in prepared.schemas.items():
+        for column, schema in encoded.schemas.items():
             if (owner := self._owners.setdefault(column, schema)) != schema:
                 failure = Failure.at_target(DOES_NOT_FIT, clash(column, owner, schema))
                 outcomes = [
@@ -85,7 +85,7 @@ class ParquetWindow(FileWindow):
             table, partitions = table.take(pa.array(kept, pa.int64())), [partitions[at] for at in kept]
         if kept:
             self._unsorted.append(_Rows(table, partitions))
-            self._unsorted_bytes += len(prepared.table)
+            self._unsorted_bytes += len(encoded.table)
             for partition in set(partitions):
                 self._heap_of.setdefault(partition, len(self._heap_of) % _HEAPS)
         return outcomes

@@ -1,4 +1,4 @@
-"""The step that turns a batch of enriched events into an Arrow table, in a worker."""
+"""The encoder that turns a batch of enriched events into an Arrow table, in a worker."""
 
 import math
 import os
@@ -6,7 +6,9 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from snowbridge_py.plugin import BadEventError, Failure, Message, StepOutcome, Transform
+from msgspec import structs
+
+from snowbridge_py.plugin import BadEventError, Encoded, Encoder, Failure, Message
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.event import Event
@@ -18,11 +20,14 @@ from .settings import ArchiveSettings
 
 DOES_NOT_FIT = "the event does not fit the Parquet table"
 
+# Arrow reads this when it is imported. Its own allocator keeps tens of megabytes more in each process.
+os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
+
 _EVENT_NAME = BY_NAME["event_name"]
 
 
-class Prepared(NamedTuple):
-    """The step's report. It has a row for each message that was kept."""
+class EncodedTable(NamedTuple):
+    """It has a row for each message that did not fail."""
 
     table: bytes
     partitions: list[str]
@@ -40,49 +45,31 @@ def clash(column: str, first: str, second: str) -> str:
     return f"the schemas {first} and {second} both give the column {column}"
 
 
-class ToRows(Transform[ArchiveSettings]):
-    messages_at_once = 10**9  # a table has a high fixed cost
-    timeout_seconds = math.inf  # its requests have their own limits
+class ToRows(Encoder[ArchiveSettings]):
+    timeout_seconds = math.inf  # Its requests have their own limits.
 
     def __init__(self, settings: ArchiveSettings) -> None:
         super().__init__(settings)
-        # Arrow reads this when it is imported. Its own allocator keeps tens of megabytes more in each process.
-        os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
         self._columns = EntityColumns(partial(find_schema, list(map(Repository, settings.repositories))))
         self._partitions = settings.partitions()
-        self._report: Prepared | None = None
 
-    def apply(self, message: Message) -> StepOutcome:
-        """It only checks, and so needs no Arrow."""
-        parsed = self._parse(message, columns := self._always())
-        _entity_values(parsed, columns)
-        return message
-
-    def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
-        """Raises RetryLaterError."""
-        outcomes: list[StepOutcome] = list(messages)
-        parsed: dict[int, _Parsed] = {}
+    def encode(self, messages: Sequence[Message]) -> Encoded:
+        parsed, rows, failures = dict[int, _Parsed](), [], dict[int, Failure]()
         try:
             columns = self._always()
         except BadEventError as error:
-            return [Failure.in_step(DOES_NOT_FIT, str(error))] * len(messages)
+            return Encoded(None, dict.fromkeys(range(len(messages)), _misfit(error)))
         for at, message in enumerate(messages):
             try:
                 parsed[at] = self._parse(message, columns)
             except BadEventError as error:
-                outcomes[at] = Failure.in_step(DOES_NOT_FIT, str(error))
-        rows = []
+                failures[at] = _misfit(error)
         for at, event in parsed.items():
             try:
                 rows.append((event, _entity_values(event, columns)))
             except BadEventError as error:
-                outcomes[at] = Failure.in_step(DOES_NOT_FIT, str(error))
-        self._report = _prepared(rows, columns) if rows else None
-        return outcomes
-
-    def take_report(self) -> Prepared | None:
-        report, self._report = self._report, None
-        return report
+                failures[at] = _misfit(error)
+        return Encoded(_table(rows, columns) if rows else None, failures)
 
     def _always(self) -> dict[str, EntityColumn]:
         wanted = [(uri, True) for uri in self.settings.always_contexts]
@@ -110,6 +97,10 @@ class ToRows(Transform[ArchiveSettings]):
         return _Parsed(partition, plain, entities)
 
 
+def _misfit(error: BadEventError) -> Failure:
+    return structs.replace(Failure.in_step(DOES_NOT_FIT, str(error)), type="api")
+
+
 def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str, Any]:
     values: dict[str, Any] = {}
     for own, entity in event.entities:
@@ -121,8 +112,8 @@ def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str
     return values
 
 
-def _prepared(rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, EntityColumn]) -> Prepared:
-    import pyarrow as pa  # the main process builds this step too, also for `validate`
+def _table(rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, EntityColumn]) -> EncodedTable:
+    import pyarrow as pa  # `validate` imports this module, and need not wait for Arrow.
 
     from snowbridge_py.lake.arrow import PLAIN_FIELDS, arrow_type, as_bytes
 
@@ -139,4 +130,4 @@ def _prepared(rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, Ent
         arrays.append(pa.array([entities.get(name) for _, entities in rows], fields[-1].type))
     table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
     schemas = {name: column.schema for name, column in columns.items()}
-    return Prepared(as_bytes(table), [event.partition for event, _ in rows], schemas)
+    return EncodedTable(as_bytes(table), [event.partition for event, _ in rows], schemas)

@@ -1,24 +1,13 @@
 import asyncio
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
-from snowbridge_py.plugin import (
-    MIB,
-    BadEventError,
-    ConfigError,
-    Message,
-    RetryLaterError,
-    Role,
-    StagedTarget,
-    Transform,
-    Window,
-)
-from snowbridge_py.snowplow.iglu.catalog import Catalog
+from snowbridge_py.plugin import MIB, ConfigError, Effects, Field, Role, StagedTarget, Surroundings, Window
+from snowbridge_py.snowplow.warehouse.plain_columns import NEVER_NULL
 from snowbridge_py.support.pace import Pace
 
-from .checks import check_steps
+from .checks import check_table
 from .lines import LinesWindow
 from .rows import ToRows
 from .settings import ArchiveSettings
@@ -40,28 +29,29 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
         self.max_window_seconds = settings.max_file_seconds
         self._column_owners: dict[str, str] = {}
         self._partitions = settings.partitions(of_bad_rows=role == "failure target")
-        self.preparer = ToRows(settings) if settings.is_parquet else None
 
-    def folder_url(self) -> str:
-        return self.settings.url.absolute
+    @classmethod
+    def describe(cls, settings: ArchiveSettings) -> Effects:
+        if not settings.is_parquet:
+            return Effects(folder=settings.url.absolute)
+        return Effects(
+            takes=("an event in TSV",),
+            needs_filled=tuple(map(Field.from_text, NEVER_NULL)),
+            folder=settings.url.absolute,
+            repositories=tuple(settings.repositories),
+            encoder=ToRows,
+        )
 
-    def check_after(self, steps: Sequence[Transform[Any]], *, asks_registries: bool) -> Iterable[ConfigError]:
-        catalog = Catalog(self.settings.repositories, asks_registries=asks_registries)
-        return check_steps(self.settings, steps, catalog) if self.preparer else ()
-
-    def refusal(self, message: Message) -> str | None:
-        try:
-            if self.preparer:
-                self.preparer.apply(message)
-        except (BadEventError, RetryLaterError) as error:
-            return str(error)
-        return None
+    @classmethod
+    def check_in(cls, settings: ArchiveSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
+        catalog = surroundings.catalog(cls.describe(settings))
+        return check_table(settings, surroundings.earlier, catalog) if catalog else ()
 
     async def open(self) -> None:
         self._archive = await asyncio.to_thread(persist_blocking, self._connect, ATTEMPTS_AT_START)
 
     def new_window(self) -> Window:
-        if not self.preparer:
+        if not self.settings.is_parquet:
             return LinesWindow(self._archive, self._partitions)
         from .parquet import ParquetWindow  # an extra
 

@@ -1,8 +1,7 @@
 """What a response means for each message of its request."""
 
 from snowbridge_py.connectors.http.client import SUCCESSES, Response
-from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Refused, Retry, WriteOutcome
-from snowbridge_py.plugin.outcomes import RetryClass
+from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Refused, Retry, RetryClass, WriteOutcome
 
 from .rules import ResponseRule
 from .settings import HttpTargetSettings

@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 from multidict import CIMultiDict
 
 from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
-from snowbridge_py.plugin import Failure, Message, Oversized, Refused, Retry, Target, WriteOutcome
+from snowbridge_py.plugin import ANY_JSON, Effects, Failure, Message, Refused, Retry, Target, WriteOutcome
 from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
@@ -30,6 +30,10 @@ class HttpTarget(Target[HttpTargetSettings]):
     """POSTs each batch as a JSON array, or as a template makes it."""
 
     settings_class = HttpTargetSettings
+
+    @classmethod
+    def describe(cls, settings: HttpTargetSettings) -> Effects:
+        return Effects(takes=() if settings.raw_body else ANY_JSON)
 
     async def open(self) -> None:
         settings = self.settings
@@ -63,8 +67,6 @@ class HttpTarget(Target[HttpTargetSettings]):
 
     def refusal(self, message: Message) -> str | None:
         _, body = next(make_bodies([message], self.settings))
-        if isinstance(body, bytes) and len(message.data) > self.limits.max_message_bytes:
-            body = Oversized(self.limits.max_message_bytes, len(message.data))
         return None if isinstance(body, bytes) else body.cause[1]
 
     def preview(self, messages: Sequence[Message]) -> str:

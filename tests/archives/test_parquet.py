@@ -10,11 +10,12 @@ from pyiceberg.catalog import load_catalog
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitStateUnknownException
 
-from snowbridge_py.config.load import load_config
 from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.plan.loading import load_config
 from snowbridge_py.snowplow.warehouse.names import field_name
 from snowbridge_py.targets.archive.iceberg import IcebergTable
 from tests.support.command import FAILURE_FILE, block, chain, hcl, step
+from tests.support.configs import target_of
 from tests.support.events import entity, line, shared
 from tests.support.object_stores import KEY
 from tests.support.payloads import put_schema, resolver_file
@@ -185,11 +186,10 @@ def test_it_sees_only_masked_values_and_says_at_the_start_what_will_not_cast(dae
         True,
         False,
     )
-    said = daemon.run(masking("com.acme.cart", "collector_tstamp", "se_value") + parquet(), b"", "validate").stderr
-    assert re.findall(r"the rule redact (\S+) will fail", said) == ["collector_tstamp", "com.acme.cart", "se_value"]
-    assert "turns them into JSON" in daemon.run(masking(output_format="json") + parquet()).stderr
+    said = daemon.run(masking("com.acme.cart", "se_value") + parquet(), b"", "validate").stderr
+    assert re.findall(r"the rule redact (\S+) will fail", said) == ["com.acme.cart", "se_value"]
     tried = daemon.run(parquet(), event(event_id=""), "try", "-").stdout
-    assert b"first at -:1: event_id is empty" in tried
+    assert b"first at -:1: the event does not fit the Parquet table: event_id is empty" in tried
 
 
 def test_a_registry_that_is_down_fails_no_event(daemon, receiver):
@@ -224,7 +224,7 @@ def test_a_commit_whose_outcome_is_unknown_is_not_made_twice(daemon, monkeypatch
     daemon.run(parquet(), event())
     daemon.run(parquet(iceberg=ICEBERG))
     monkeypatch.chdir(daemon.folder)
-    settings, commit = load_config("config.hcl", {}).routes[0].target.settings, SqlCatalog.commit_table
+    settings, commit = target_of(load_config("config.hcl", {})).settings, SqlCatalog.commit_table
     table, urls = IcebergTable(settings, settings.iceberg), list(map(str, daemon.folder.glob("lake/*.parquet")))
 
     def commit_and_lose_the_answer(*arguments):

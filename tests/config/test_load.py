@@ -1,8 +1,9 @@
 import pytest
 
-from snowbridge_py.config.load import load_config
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plan.loading import load_config
 from tests.support.command import block, chain, use
+from tests.support.configs import target_of
 
 MASKING = chain(use("opensnowcat", 'filters = { transform = { fields = { user_id = { strategy = "redact" } } } }'))
 
@@ -81,8 +82,8 @@ def test_mistakes(load, text, error):
 def test_a_config_saved_on_windows_is_the_same(load):
     text = "\n" + block("target", "file", "path = <<E\nout\nE") + "# no final newline"
     assert (
-        load(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode()).routes[0].target.settings
-        == load(text).routes[0].target.settings
+        target_of(load(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())).settings
+        == target_of(load(text)).settings
     )
 
 
@@ -95,16 +96,16 @@ def test_older_spellings(load):
         + block("source", "stdin", "concurrent_writes = 7")
         + block("target", "silent")
     )
-    assert [step.transform.settings.output_format for step in config.steps] == ["tsv", "json"]
-    assert config.settings.license.accept == "true"
-    assert config.settings.failure_parser.format == "event_forwarding"
-    assert config.routes[0].target.limits.max_concurrent_batches == 7
+    assert [step.transform.settings.output_format for step in config.plan.shared_steps] == ["tsv", "json"]
+    assert config.plan.settings.license.accept == "true"
+    assert config.plan.settings.failure_parser.format == "event_forwarding"
+    assert target_of(config).limits.max_concurrent_batches == 7
     assert len(config.warnings) == 4
 
 
 def test_stdout_stays_in_order_whatever_concurrent_writes_says(load):
     config = load(block("source", "stdin", "concurrent_writes = 7") + block("target", "stdout"))
-    assert config.routes[0].target.limits.max_concurrent_batches == 1
+    assert target_of(config).limits.max_concurrent_batches == 1
 
 
 def test_settings_in_variables_are_refused():

@@ -2,15 +2,16 @@
 
 import pytest
 
-from snowbridge_py.config.load import load_config
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plugin import Limits
 from tests.support.command import block
+from tests.support.configs import target_of
 
 SOURCE = 'brokers = "a:1"\ntopic_name = "t"\nconsumer_name = "c"\noffsets_initial = -2\n'
 KAFKA = 'brokers = "a:1"\ntopic_name = "bad"\n'
 HTTP = 'url = "https://sink.invalid"\n'
-TWO_BLOCKS = block("transform", "spEnrichedToJson") + block("transform", "base64Encode")
+TWO_BLOCKS = block("transform", "base64Decode") + block("transform", "spEnrichedToJson")
 OLD_KAFKA = block("failure_target", "kafka", KAFKA + "byte_limit = 5000\nflush_messages = 7\nflush_frequency = 0")
 OLD_KAFKA = OLD_KAFKA.replace("{\n", '{\nformat = "snowplow"\n', 1)
 OLD_COMMON = block("source", "kafka", SOURCE + "concurrent_writes = 3") + TWO_BLOCKS + OLD_KAFKA
@@ -39,7 +40,7 @@ VERSIONS = {
     3: OLD_COMMON + block("target", "http", OLD_HTTP + OLD_SIZES + RULES_3),
     4: OLD_COMMON + block("target", "http", OLD_HTTP + OLD_SIZES + RULES_4 + "request_timeout_in_millis = 0"),
     5: block("source", "kafka", SOURCE)
-    + 'transform {\n use "spEnrichedToJson" {}\n use "base64Encode" {}\n}\n'
+    + 'transform {\n use "base64Decode" {}\n use "spEnrichedToJson" {}\n}\n'
     + block("target", "http", HTTP + 'headers = { A = "b" }\nrequest_timeout_in_millis = 2000\n' + RULES_4 + BATCHING_5)
     + block("failure_target", "kafka", KAFKA + "batching = { max_message_bytes = 5000, max_batch_messages = 7 }"),
 }
@@ -63,11 +64,11 @@ def test_each_version_validates(daemon, version):
 @pytest.mark.parametrize("version", [3, 4])
 def test_versions_3_and_4_mean_what_5_does(load, version):
     old, new = load(VERSIONS[version]), load(VERSIONS[5])
-    assert (old.routes[0].target.settings, old.failure_target.limits) == (
-        new.routes[0].target.settings,
-        new.failure_target.limits,
+    assert (target_of(old).settings, old[old.plan.failure_target].limits) == (
+        target_of(new).settings,
+        new[new.plan.failure_target].limits,
     )
-    assert [step.name for step in old.steps] == [step.name for step in new.steps]
+    assert [step.name for step in old.plan.shared_steps] == [step.name for step in new.plan.shared_steps]
 
 
 def test_version_2_sends_each_message_alone_and_unchanged(daemon, receiver):
@@ -79,14 +80,14 @@ def test_version_2_sends_each_message_alone_and_unchanged(daemon, receiver):
 
 
 def test_an_old_batch_limit_may_be_below_the_message_limit(load):
-    assert load(block("target", "kafka", KAFKA + "flush_bytes = 2")).routes[0].target.limits.max_batch_bytes == 2
+    assert target_of(load(block("target", "kafka", KAFKA + "flush_bytes = 2"))).limits.max_batch_bytes == 2
 
 
 def test_millis_win_over_seconds(load):
     assert (
-        load(block("target", "http", OLD_HTTP + "request_timeout_in_millis = 7"))
-        .routes[0]
-        .target.settings.request_timeout_in_millis
+        target_of(
+            load(block("target", "http", OLD_HTTP + "request_timeout_in_millis = 7"))
+        ).settings.request_timeout_in_millis
         == 7
     )
 
@@ -111,5 +112,8 @@ def test_the_cloud_connectors(load):
         + block("target", "eventhub", hub + "chunk_byte_limit = 800\nbatch_byte_limit = 700")
         + block("filter_target", "kinesis", 'region = "r"\nstream_name = "s"\nrequest_max_messages = 9')
     )
-    assert config.routes[0].target.limits == Limits(max_batch_messages=7, max_batch_bytes=700, max_message_bytes=900)
-    assert (config.source.settings.streaming_pull_goroutines, config.filter_target.limits.max_batch_messages) == (3, 9)
+    assert target_of(config).limits == Limits(max_batch_messages=7, max_batch_bytes=700, max_message_bytes=900)
+    assert (
+        config.source.settings.streaming_pull_goroutines,
+        config[config.plan.filter_target].limits.max_batch_messages,
+    ) == (3, 9)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from snowbridge_py.config.load import load_config
 from snowbridge_py.connectors.progress.positions import Positions
+from snowbridge_py.plan.loading import load_config
 from tests.support.aws import ENVIRONMENT
 
 RISING = st.lists(st.integers(1, 3) | st.just(10**56), max_size=30)

@@ -204,7 +204,7 @@ class Engine(RuleBasedStateMachine):
             self.send([("k" * MOST_STEPS, "a" * MOST_ROUTES)])
             simulation.wait(3)
         is_tight = (
-            simulation.pipeline.config.settings.engine.max_in_flight_messages == 3
+            simulation.pipeline.plan.settings.engine.max_in_flight_messages == 3
         )  # suspects may leave no room for witnesses
         if bad and not (simulation.run.done() or simulation.pipeline.budgets.are_empty()):
             self.stop(0)

@@ -7,14 +7,15 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import jobs
-from snowbridge_py.config.load import load_config
 from snowbridge_py.connectors.files.lines import bare
+from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plugin import Message
 from snowbridge_py.snowplow import formats, json_values, payload
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event
 from snowbridge_py.support.accelerator import native
 from tests.support.command import chain, use
+from tests.support.configs import steps_of
 
 # What the accelerator has taken on, so that a test can tell that it compared something.
 taken = Counter()
@@ -70,7 +71,7 @@ def _members(text):
 def _steps(name):
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "config.hcl")).write_text(chain(STEPS[name], STEPS[name]))
-        fast, plain = (step.transform for step in load_config(str(path), {}).steps)
+        fast, plain = steps_of(load_config(str(path), {}))
     fast._native, plain._native = _Counting(name, fast._native), None
     return fast, plain
 

@@ -8,10 +8,10 @@ from functools import cache
 from pathlib import Path
 
 from snowbridge_py.config.evaluate import evaluate_file
-from snowbridge_py.config.load import load_config
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.connectors.object_stores.local import LocalStore
 from snowbridge_py.connectors.packed_records import TooMuchError, unpack, zstd
+from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plugin import BadEventError, Ended, Failure, FatalError, Message
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import Field
@@ -25,6 +25,7 @@ from snowbridge_py.transforms.regex_filters.paths import PropertyPath
 from snowbridge_py.workbench.stored_records import read_record
 from tests.fuzz.both_paths import STEPS, accelerated_bytes, accelerated_events
 from tests.support.command import ROOT, chain, step
+from tests.support.configs import steps_of
 from tests.support.events import entity, line, shop_events, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, body, payload, post, put_enrichment
 
@@ -128,7 +129,7 @@ def checkpoints(data):
 
 @cache
 def _scrub():
-    return _load(chain(STEPS["scrub some"]).encode()).steps[0].transform
+    return steps_of(_load(chain(STEPS["scrub some"]).encode()))[0]
 
 
 def records(data):
@@ -157,7 +158,7 @@ def _enrich():
         put_enrichment(folder, name, parameters)
     Path(_FOLDER.name, "none.json").write_text("{}")
     config = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path=str(folder)))
-    return _load(config.encode()).steps[0].transform
+    return steps_of(_load(config.encode()))[0]
 
 
 def _check_enriched(record):

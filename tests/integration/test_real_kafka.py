@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import psutil
 import pytest
 
-from snowbridge_py.connectors.kafka.connection import KafkaSettings
+from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.connectors.kafka.tokens import BearerTokens
 from tests.support import aws
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, step, wait_until

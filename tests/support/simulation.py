@@ -4,12 +4,14 @@ import asyncio
 import random
 import selectors
 
-from snowbridge_py.config.model import Config, Route, Step
 from snowbridge_py.config.top_level import TopLevel
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.engine.reload.takeover import Takeover
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.chain import Chain
+from snowbridge_py.engine.workers.encoding import encode
 from snowbridge_py.engine.workers.worker import WorkerDiedError
+from snowbridge_py.plan.model import Built, Plan, Planned, Route, Step
 from snowbridge_py.plugin import ACCEPTED, Batch, Limits, Message, NoSettings, Source, Target, TargetSettings
 from snowbridge_py.plugin.batching import Batching
 from snowbridge_py.support.progress import MESSAGE, STEP, progress
@@ -46,10 +48,12 @@ class InProcessWorker:
         await asyncio.sleep(0.25)
         self._chain = Chain(plan)
 
-    async def run(self, request):
+    async def run(self, request, timeouts):
         await asyncio.sleep(0.01)
         if self._is_doomed():
             raise WorkerDiedError("it was killed")
+        if isinstance(request, frames.Encode):
+            return frames.decode_reply(frames.encode(encode(frames.decode_request(frames.encode(request)))))
         if isinstance(request, frames.Request):
             self._running = self._chain.run(frames.decode_request(frames.encode(request)))
         try:
@@ -112,6 +116,28 @@ class ListTarget(Target):
         return outcomes
 
 
+def built_of(top, source, shared, routes, filtered, failed, *, buffers=(), known=None):
+    """A plan for plugins that exist already. Those that are `known` from an earlier one count as unchanged."""
+    plugins, known = {}, {} if known is None else known
+
+    def planned(plugin):
+        kind, settings = type(plugin), plugin.settings
+        one = known.setdefault(plugin, Planned("fate", kind, settings, kind.describe(settings), digest=str(len(known))))
+        plugins[one] = plugin
+        return one
+
+    def steps(transforms, first, route=None):
+        return tuple(Step(planned(one), number, route) for number, one in enumerate(transforms, first))
+
+    first, buffers = len(shared) + 1, dict(buffers)
+    own_routes = tuple(
+        Route(name, steps(own, first, name), planned(target), first + len(own), top.retry, buffer=buffers.get(name))
+        for name, (own, target) in routes.items()
+    )
+    plan = Plan(top, planned(source), steps(shared, 1), own_routes, planned(filtered), planned(failed), True, 1)
+    return Built(plan, plugins)
+
+
 class Simulation:
     """`routes` has a list of transforms and a target for each name."""
 
@@ -121,29 +147,20 @@ class Simulation:
         self.source = source or QueueSource()
         self.filtered, self.failed = ListTarget("filter target"), ListTarget("failure target", max_message_bytes=1200)
         self.doomed_workers = 0
-        top = TopLevel(**settings)
-
-        def steps(transforms, first, route=None):
-            return [Step("fate", transform, number, route) for number, transform in enumerate(transforms, first)]
-
-        config = Config(
-            settings=top,
-            source=self.source,
-            steps=steps(shared, 1),
-            routes=[
-                Route(name, steps(own, len(shared) + 1, name), target, len(shared) + len(own) + 1, top.retry)
-                for name, (own, target) in routes.items()
-            ],
-            has_named_routes=True,
-            worker_pool=1,
-            filter_target=self.filtered,
-            failure_target=self.failed,
-            statsd=None,
-            warnings=[],
-            variables={},
-        )
-        self.pipeline = Pipeline(config, lambda *_: InProcessWorker(self._takes_a_doom))
+        self._known, self._top = {}, TopLevel(**settings)
+        self.pipeline = Pipeline(self._built(routes, shared), lambda *_: InProcessWorker(self._takes_a_doom))
         self.run = self.loop.create_task(self.pipeline.run())
+
+    def reload(self, routes, shared=()):
+        """A plugin that the last config had too counts as unchanged. Raises FatalError."""
+
+        async def agree(new):
+            pass
+
+        self.loop.run_until_complete(Takeover(self.pipeline, self._built(routes, shared), agree).run())
+
+    def _built(self, routes, shared):
+        return built_of(self._top, self.source, shared, routes, self.filtered, self.failed, known=self._known)
 
     def wait(self, seconds):
         """Returns sooner if the run ends."""

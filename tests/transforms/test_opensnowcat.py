@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from snowbridge_py.config.load import load_config
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message
 from tests.support.command import ROOT, block, chain, step, use, wait_until
+from tests.support.configs import first_step
 from tests.support.events import columns_of, entities_of, entity, line, shared, shop_events, wrap
 
 BARE_HASH = {"strategy": "hash", "salt": ""}
@@ -171,7 +171,7 @@ def test_the_key_and_metadata_are_masked(tmp_path):
     metadata = {"who": "user_id", "plan": "com.acme.user.plan", "absent": "app_id"}
     filters = {"transform": {"fields": {"user_id": BARE_HASH}}}
     (tmp_path / "c").write_text(chain(snowcat(filters=filters, set_metadata=metadata)))
-    step = load_config(str(tmp_path / "c"), {}).steps[0].transform
+    step = first_step(tmp_path / "c")
     data = line(user_id="ann", contexts=[entity("com.acme/user", {"plan": plan}) for plan in (None, 7, "pro")])
     masked = step.apply(Message(data, key="ann"))
     assert (masked.key, masked.attributes) == (digest("ann"), {"who": digest("ann"), "plan": "7"})

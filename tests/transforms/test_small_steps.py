@@ -34,7 +34,6 @@ def test_to_json(daemon):
         ("", True),
         (step("jqFilter", jq_command="true"), True),
         (step("jqFilter", jq_command="true", snowplow_mode=True), True),
-        (step("jq", jq_command="."), False),
         (step("js", script="const main = (input) => input"), False),
         (step("base64Encode") + step("base64Decode"), False),
     ],

@@ -145,7 +145,7 @@ def test_the_all_clear_covers_only_what_was_checked(try_):
 
 
 def test_each_route_is_tried_with_the_shared_steps(try_):
-    kafka = block("target", "kafka", "brokers = env.UNSET")
+    kafka = block("target", "kafka", 'brokers = env.UNSET\ntopic_name = "t"')
     config = chain(masking("user_id")) + route("clean", kafka, masking("page_title")) + route("leaky", kafka)
     lines = [line(user_id=ANN, page_title=ANN)]
     report = try_(config, lines, "--json")

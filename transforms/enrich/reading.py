@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack
-from snowbridge_py.plugin.outcomes import MAX_YIELD_BYTES
+from snowbridge_py.plugin import MAX_YIELD_BYTES
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
 from snowbridge_py.support.errors import describe_safely

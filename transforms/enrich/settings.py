@@ -1,8 +1,8 @@
 from collections.abc import Iterable
-from typing import Literal
 
-from snowbridge_py.plugin import ConfigError, Field, option
+from snowbridge_py.plugin import ConfigError, option
 from snowbridge_py.snowplow.columns import Column
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 from snowbridge_py.support.inputs import depends_on_a_service
 
@@ -23,12 +23,10 @@ class EnrichSettings(EnrichmentOptions, IgluSettings):
         "Lengths of text columns, in place of Enrich's.", factory=dict, minimum=1
     )
     accept_invalid: bool = option("Let an event with too long a column pass, and count it.", default=False)
-    _failed_events: Literal["none", "with values", "without values"] = option(
-        "Set when the config is read.", default="none"
-    )
-    _followed_fields: list[Field] = option("Likewise: those of the steps on a failed event's way.", factory=list)
-    _suppressing_fields: list[Field] = option("Likewise.", factory=list)
-    _tells_raw_events: bool = option("Set by `dev`.", default=False)
+
+    @property
+    def files(self) -> list[EnrichmentFile]:
+        return self.enrichments_path.files if self.enrichments_path else []
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()

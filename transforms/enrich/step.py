@@ -2,42 +2,44 @@ import contextlib
 import math
 import sys
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from itertools import compress, islice
 from operator import gt
 from typing import Any
 
 from snowbridge_py.connectors.packed_records import TooMuchError
 from snowbridge_py.plugin import (
+    FAILED_EVENTS,
     FILTERED,
     MIB,
+    PAYLOAD,
     BadEventError,
     ConfigError,
     ConfigWarning,
+    Effects,
     Ended,
     Failure,
-    Field,
+    Handling,
     Message,
+    OutputRoute,
     StepOutcome,
+    Surroundings,
     Transform,
 )
-from snowbridge_py.plugin.transform import EnrichingTransform
 from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
+from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.event import Event, Masked
-from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
-from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
-from snowbridge_py.support.logs import log
 
 from .always_on import atomic_violation, derive_columns, entity_violations
 from .bad_rows import BadRow
 from .draft import Draft
 from .enrichments.base import Context, Enrichment
 from .enrichments.data_files import Downloads
-from .enrichments.folder import build_enrichments
+from .enrichments.folder import class_of
 from .failed_events import failure_entities, lost, remove_invalid
 from .reading import read_record
 from .settings import EnrichSettings
@@ -48,77 +50,50 @@ _EVENTS_AT_ONCE = 200
 _MOST_UNKNOWN_SCHEMAS = 100  # each is a request to a registry
 
 
-class Enrich(EnrichingTransform[EnrichSettings]):
+class Enrich(Transform[EnrichSettings]):
     """Makes an enriched TSV event, or a bad row, of each event in a Thrift collector payload."""
 
     settings_class = EnrichSettings
-    bytes_at_once = 32 * 1024  # each event of a request repeats its headers
-    reads_packed_records = True
-    timeout_seconds = math.inf  # its scripts and its requests have their own limits
+    timeout_seconds = math.inf  # Its scripts and its requests have their own limits.
 
-    def __init__(self, settings: EnrichSettings) -> None:
+    def __init__(self, settings: EnrichSettings, failed_events: OutputRoute | None, is_traced: bool) -> None:
         super().__init__(settings)
-        self._resolver = Resolver(settings)
-        limits = {column: column.max_length for column in COLUMNS if column.max_length} | settings.atomic_fields_limits
-        self._limits = [(column.index, limit) for column, limit in limits.items()]
-        self._most_characters = [limits.get(column, sys.maxsize) for column in COLUMNS]
-        folder = settings.enrichments_path
-        files, warnings = folder.files if folder else [], set[str]()
-        self._downloads = Downloads(folder.download_name if folder else "", warnings)
-        names = {file.name for file in files}
-        self._context = Context(self.counters, limits, settings, self._downloads, names, warnings)
-        try:
-            self._enrichments = build_enrichments(files, self._context)
-        except ValueError as error:
-            raise ConfigError(str(error), "enrichments_path") from None
-        self.rules = [rule for enrichment in self._enrichments for rule in enrichment.rules]
-        if any(enrichment.waits_for_a_service for enrichment in self._enrichments):  # a slice shares one wait
-            self.messages_at_once, self.bytes_at_once = _EVENTS_AT_ONCE, MIB // 2
-        self._logged: set[str] = set()
+        self._failed_events, self._is_traced, self._resolver = failed_events, is_traced, Resolver(settings)
+        context = _context(settings, self.counters, self.warnings_to_log)
+        self._limits = [(column.index, limit) for column, limit in context.limits.items()]
+        self._most_characters = [context.limits.get(column, sys.maxsize) for column in COLUMNS]
+        self._downloads, self._enrichments = context.downloads, _built(settings.files, context)
         self._opened = contextlib.AsyncExitStack()
 
-    def make_failed_events(self, steps: Sequence[Transform[Any]] = (), *, with_values: bool) -> None:
-        self.settings = replace(
-            self.settings,
-            _failed_events="with values" if with_values else "without values",
-            _followed_fields=[field for step in steps for field in step.followed_fields],
-            _suppressing_fields=[field for step in steps for field in step.suppressing_fields],
+    @classmethod
+    def describe(cls, settings: EnrichSettings) -> Effects:
+        classes, masking = list(map(class_of, settings.files)), _masking_enrichments(settings)
+        # Each event of a request repeats its headers, so slices are small, unless their events share a service's wait.
+        handling = Handling(bytes_at_once=32 * 1024)
+        if any(one.waits_for_a_service for one in classes):
+            handling = Handling(messages_at_once=_EVENTS_AT_ONCE, bytes_at_once=MIB // 2)
+        return Effects(
+            takes=PAYLOAD,
+            gives="an event in TSV",
+            outputs=(FAILED_EVENTS,),
+            masks=tuple(mask for one in masking for mask in one.masks),
+            is_opaque=any(one.is_opaque for one in classes),
+            rules=tuple(rule for one in masking for rule in one.rules),
+            repositories=tuple(settings.repositories),
+            handling=handling,
         )
 
-    def tell_raw_events(self) -> None:
-        self.settings = replace(self.settings, _tells_raw_events=True)
-
-    @property
-    def masks_personal_data(self) -> bool:
-        return any(enrichment.masks_personal_data for enrichment in self._enrichments)
-
-    @property
-    def surely_masks(self) -> bool:
-        return self.masking_parts > 0
-
-    @property
-    def masking_parts(self) -> int:
-        address = Field.from_text("user_ipaddress")
-        return sum(any(rule.masks for rule in one.rules) or one.hides(address) for one in self._enrichments)
-
-    @property
-    def followed_fields(self) -> Sequence[Field]:
-        return [field for one in self._enrichments for field in one.masked_paths if self.settings.copies]
-
-    @property
-    def repositories(self) -> Sequence[RepositoryConfig]:
-        return self.settings.repositories
-
-    def hides(self, field: Field) -> bool:
-        return any(enrichment.hides(field) for enrichment in self._enrichments)
-
-    def check_paths(self, catalog: Catalog) -> Iterable[ConfigError]:
-        for enrichment in self._enrichments:
-            for doubt in enrichment.doubts_about_paths(catalog):
+    @classmethod
+    def check_in(cls, settings: EnrichSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
+        if (masking := _masking_enrichments(settings)) and (catalog := surroundings.catalog(cls.describe(settings))):
+            for doubt in (doubt for one in masking for doubt in one.doubts_about_paths(catalog)):
                 yield (ConfigError if doubt.is_certain else ConfigWarning)(doubt.text, "enrichments_path")
 
+    @classmethod
+    def arguments(cls, settings: EnrichSettings, surroundings: Surroundings) -> tuple[Any, ...]:
+        return surroundings.outputs.get(FAILED_EVENTS), surroundings.is_traced
+
     async def open(self) -> None:
-        self.receive_report(list(self._context.warnings))
         async with contextlib.AsyncExitStack() as opened:
             parts: list[Downloads | Enrichment] = [self._downloads, *self._enrichments]
             for part in parts:
@@ -128,16 +103,6 @@ class Enrich(EnrichingTransform[EnrichSettings]):
 
     async def close(self) -> None:
         await self._opened.aclose()
-
-    def take_report(self) -> list[str] | None:
-        warnings = list(self._context.warnings)
-        self._context.warnings.clear()
-        return warnings or None
-
-    def receive_report(self, report: list[str]) -> None:
-        for text in sorted(set(report) - self._logged):
-            self._logged.add(text)
-            log.warning(text)
 
     def apply(self, message: Message) -> StepOutcome:
         return self.apply_batch([message])[0]
@@ -149,7 +114,7 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         while some := list(islice(found, _EVENTS_AT_ONCE)):
             self._enrich([item for _, item in some if isinstance(item, Draft)])
             for owner, item in some:
-                if self.settings._tells_raw_events:
+                if self._is_traced:
                     owner.next_pieces_come_from(item)
                 self._finish(owner, item)
         return [owner.pieces for owner in yields]
@@ -188,20 +153,22 @@ class Enrich(EnrichingTransform[EnrichSettings]):
             owner.add(self._as_message(owner.message, event))
             return
         owner.add_row(event)  # with its invalid entities and columns
-        if self.settings._failed_events != "none":
+        if route := self._failed_events:
             with contextlib.suppress(BadEventError):  # what cannot be read cannot be masked
-                if isinstance(line := self._failed_event(owner.message, event, valid, too_long), Message):
+                if isinstance(
+                    line := self._failed_event(owner.message, event, route, remove_invalid(event, valid, too_long)),
+                    Message,
+                ):
                     owner.add_failed_event(line)
 
     def _failed_event(
-        self, request: Message, event: Draft, valid: dict[str, list[Entity]], too_long: list[str]
+        self, request: Message, event: Draft, route: OutputRoute, removed: Event
     ) -> Message | Ended | None:
         """None if it might leak. Its bad row stands for it."""
-        with_values, removed = self.settings._failed_events == "with values", remove_invalid(event, valid, too_long)
-        if (event.may_lack_masking and not with_values) or lost(self.settings._suppressing_fields, removed, event):
+        if (event.may_lack_masking and not route.may_show_values) or lost(route.suppressed_fields, removed, event):
             return None
-        redacted = lost(self.settings._followed_fields, removed, event)
-        event.derive(failure_entities(event, self._resolver, with_values=with_values))
+        redacted = lost(route.followed_fields, removed, event)
+        event.derive(failure_entities(event, self._resolver, with_values=route.may_show_values))
         return self._as_message(request, event, redacted)
 
     def _as_message(self, request: Message, item: Draft, redacted: Sequence[Masked] = ()) -> Message | Ended:
@@ -240,6 +207,24 @@ class Enrich(EnrichingTransform[EnrichSettings]):
         elif too_long:
             event.late_violations.append(atomic_violation("atomic_field_length_exceeded", too_long, event))
         return valid, [column for column, _ in too_long]
+
+
+def _context(settings: EnrichSettings, counters: Counter[str], warnings: set[str]) -> Context:
+    limits = {column: column.max_length for column in COLUMNS if column.max_length} | settings.atomic_fields_limits
+    downloads = Downloads(settings.enrichments_path.download_name if settings.enrichments_path else "", warnings)
+    return Context(counters, limits, settings, downloads, {file.name for file in settings.files}, warnings)
+
+
+def _built(files: list[EnrichmentFile], context: Context) -> list[Enrichment]:
+    try:
+        return [class_of(file)(file, context) for file in files]
+    except ValueError as error:
+        raise ConfigError(str(error), "enrichments_path") from None
+
+
+def _masking_enrichments(settings: EnrichSettings) -> list[Enrichment]:
+    """Unlike some others, these take no time to build."""
+    return _built([file for file in settings.files if class_of(file).lists_masks], _context(settings, Counter(), set()))
 
 
 def _are_narrow(texts: list[str]) -> bool:

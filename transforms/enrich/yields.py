@@ -3,9 +3,18 @@
 import msgspec
 
 from snowbridge_py.connectors.packed_records import TooMuchError
-from snowbridge_py.plugin import FILTERED, MIB, Ended, Failure, Message
-from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
-from snowbridge_py.plugin.transform import RAW_EVENT
+from snowbridge_py.plugin import (
+    BYTES_PER_PIECE,
+    FAILED_EVENTS,
+    FILTERED,
+    MAX_YIELD_BYTES,
+    MIB,
+    RAW_EVENT,
+    Diverted,
+    Ended,
+    Failure,
+    Message,
+)
 
 from .bad_rows import BadRow, event_row, raw_event, size_violation
 from .draft import Draft
@@ -50,7 +59,7 @@ class Yield:
         """It counts among the rows, and goes with them if they are folded."""
         if not self._rows_folded:
             self._rows_size += len(line.data) + BYTES_PER_PIECE
-            self.add(Ended(line, Mark.FAILED_EVENT))
+            self.add(Ended(line, Diverted(FAILED_EVENTS)))
 
     def refuse(self, error: TooMuchError) -> None:
         self.pieces, self.refused = [self._failed(self._whole(error))], True

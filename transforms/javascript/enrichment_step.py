@@ -1,13 +1,16 @@
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from snowbridge_py.plugin import (
+    ANY_EVENT,
     FILTERED,
     BadEventError,
     ConfigError,
     ConfigWarning,
+    Effects,
     Failure,
     Message,
     StepOutcome,
@@ -19,7 +22,6 @@ from snowbridge_py.snowplow.entities import Entity, wrap_entities
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
-from snowbridge_py.support.logs import log
 
 from .enrichment_runtime import (
     BAD_OUTPUT,
@@ -64,7 +66,10 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
             raise ConfigError('set one of "script_path", "script" and "enrichment_path"')
         self._runtime = make_runtime(script, params or {}, settings.timeout_sec)
         self._resolver = Resolver(settings) if settings.repositories else None
-        self._ignored_setter = False
+
+    @classmethod
+    def describe(cls, settings: JsEnrichmentSettings) -> Effects:
+        return replace(super().describe(settings), takes=ANY_EVENT, gives="an event in TSV")
 
     def _request(self, message: Message) -> tuple[Message, bytes]:
         event = message.event(split=False)
@@ -76,16 +81,9 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
             return Failure.in_step(*returned.failure)
         if returned.dropped:
             return FILTERED
-        self._ignored_setter |= returned.ignored_setter
+        if returned.ignored_setter:
+            self.warnings_to_log.add(IGNORED_SETTER)
         return message.with_event(_changed(message.event(), returned, self._resolver), "tsv")
-
-    def take_report(self) -> bool | None:
-        return self._ignored_setter or None
-
-    def receive_report(self, report: bool) -> None:
-        if not self._ignored_setter:
-            self._ignored_setter = True
-            log.warning(IGNORED_SETTER)
 
 
 def _changed(before: Event, returned: Returned, resolver: Resolver | None) -> Event:

@@ -1,18 +1,21 @@
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import dataclass, replace
 
 import msgspec
 from msgspec import Raw
 
 from snowbridge_py.plugin import (
+    ANY_EVENT,
+    ANY_JSON,
     FILTERED,
     BadEventError,
     ConfigError,
     ConfigWarning,
+    Effects,
     Failure,
     Message,
     StepOutcome,
-    Transform,
+    Surroundings,
     option,
 )
 from snowbridge_py.snowplow.columns import COLUMNS
@@ -66,11 +69,16 @@ def _wrap(script: str) -> str:
     return f'(function () {{ "use strict";\n{script}\n;return typeof main === "function" ? main : undefined; }})'
 
 
+@dataclass(frozen=True, kw_only=True)
+class _JsEffects(Effects):
+    mode: str
+
+
 class Js(ScriptStep[JsSettings]):
     """Calls a script's `main(input)` for each message."""
 
     settings_class = JsSettings
-    bad_event_description = "failed making input for the JavaScript runtime"
+    _bad_event_description = "failed making input for the JavaScript runtime"
     run_failed = "error running JavaScript function [main]"
     bad_output = "failed to validate JS engine output"
 
@@ -84,9 +92,16 @@ class Js(ScriptStep[JsSettings]):
         parts = ["digests", "go_time", "js_helpers", "fresh_state", "js_step"]
         self._runtime = Runtime(parts, options, script, _wrap, settings.timeout_sec)
 
-    def check_after(self, previous: Transform[Any]) -> Iterable[ConfigError]:
-        if isinstance(previous, Js) and previous.settings.mode != self.settings.mode:
-            yield ConfigWarning("a js step right after another gets that one's result, so its own mode is ignored")
+    @classmethod
+    def describe(cls, settings: JsSettings) -> Effects:
+        takes = {"json_mode": ANY_JSON, "snowplow_mode": ANY_EVENT, "plain": ()}[settings.mode]
+        return replace(_JsEffects(**vars(super().describe(settings)), mode=settings.mode), takes=takes)
+
+    @classmethod
+    def check_in(cls, settings: JsSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
+        for previous in surroundings.earlier[-1:]:
+            if isinstance(previous, _JsEffects) and previous.mode != settings.mode:
+                yield ConfigWarning("a js step right after another gets that one's result, so its own mode is ignored")
 
     def _request(self, message: Message) -> tuple[Message, bytes]:
         key, times = "", _NO_TIMES

@@ -7,7 +7,9 @@ from typing import ClassVar, TypeVar
 
 from snowbridge_py.plugin import (
     BadEventError,
+    Effects,
     Failure,
+    Handling,
     Message,
     Settings,
     StepOutcome,
@@ -34,7 +36,6 @@ SettingsT = TypeVar("SettingsT", bound=ScriptSettings)
 
 
 class ScriptStep(Transform[SettingsT]):
-    messages_at_once = 1000
     timeout_seconds = math.inf
     run_failed: ClassVar[str]
     bad_output: ClassVar[str]
@@ -48,8 +49,10 @@ class ScriptStep(Transform[SettingsT]):
     def _outcome(self, message: Message, result: bytes) -> StepOutcome:
         """Raises BadEventError if the script's result cannot be used."""
 
-    def crash_failure(self, cause: str) -> Failure:
-        return Failure.in_step(self.run_failed, cause)
+    @classmethod
+    def describe(cls, settings: SettingsT) -> Effects:
+        handling = Handling(messages_at_once=1000, crash_description=cls.run_failed)
+        return Effects(gives="anything", is_opaque=True, handling=handling)
 
     def apply(self, message: Message) -> StepOutcome:
         return self.apply_batch([message])[0]
@@ -61,11 +64,11 @@ class ScriptStep(Transform[SettingsT]):
             try:
                 requests.append((position, *self._request(message)))
             except BadEventError as error:
-                outcomes[position] = Failure.in_step(self.bad_event_description, str(error))
+                outcomes[position] = Failure.in_step(self._bad_event_description, str(error))
         results = self._runtime.run([line for _, _, line in requests])
         for (position, message, _), result in zip(requests, results, strict=True):
             if isinstance(result, Stopped):
-                outcomes[position] = self.crash_failure(result.cause)
+                outcomes[position] = Failure.in_step(self.run_failed, result.cause)
                 continue
             try:
                 outcomes[position] = self._outcome(message, result)

@@ -1,5 +1,6 @@
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import TypeVar
 
 from snowbridge_py.compat.jq import go_json
@@ -8,10 +9,14 @@ from snowbridge_py.compat.jq.programs import compile_program, error_text
 from snowbridge_py.compat.jq.pruning import fields_read
 from snowbridge_py.compat.jq.self_check import libjq_fault
 from snowbridge_py.plugin import (
+    ANY_EVENT,
+    ANY_JSON,
     FILTERED,
     BadEventError,
     ConfigError,
+    Effects,
     Failure,
+    Handling,
     Message,
     Settings,
     StepError,
@@ -21,7 +26,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.snowplow.formats import subset_writer, to_flat_json
 from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, without_nulls
-from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
+from snowbridge_py.support.time_limit import TimeLimit
 
 _RUN_FAILED = "jq output is an error"
 _TIMED_OUT = "context deadline exceeded"  # Snowbridge words this differently for jq
@@ -47,7 +52,7 @@ SettingsT = TypeVar("SettingsT", bound=JqSettings)
 
 
 class _JqStep(Transform[SettingsT]):
-    bad_event_description = "failed to prepare expected JQ input"
+    _bad_event_description = "failed to prepare expected JQ input"
 
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
@@ -59,8 +64,10 @@ class _JqStep(Transform[SettingsT]):
         self._fields = fields_read(settings.jq_command)
         self._flatten = to_flat_json if self._fields is None else subset_writer(self._fields)
 
-    def crash_failure(self, cause: str) -> Failure:
-        return Failure.in_step(_RUN_FAILED, _TIMED_OUT if cause == TIMED_OUT else cause)
+    @classmethod
+    def describe(cls, settings: SettingsT) -> Effects:
+        handling = Handling(crash_description=_RUN_FAILED, timeout_cause=_TIMED_OUT)
+        return Effects(takes=ANY_EVENT if settings.snowplow_mode else ANY_JSON, handling=handling)
 
     def _run(self, message: Message) -> tuple[Message, bytes]:
         """The message to pass on unchanged, and the program's first output."""
@@ -93,6 +100,10 @@ class Jq(_JqStep[JqOutputSettings]):
     timeout_seconds = math.inf
     settings_class = JqOutputSettings
 
+    @classmethod
+    def describe(cls, settings: JqOutputSettings) -> Effects:
+        return replace(super().describe(settings), gives="JSON", is_opaque=True)
+
     def apply(self, message: Message) -> StepOutcome:
         _, output = self._run(message)
         try:
@@ -109,7 +120,6 @@ class JqFilter(_JqStep[JqSettings]):
     """Keeps a message if a jq program gives `true`, and filters it on `false`."""
 
     settings_class = JqSettings
-    masks_personal_data = False
 
     def apply(self, message: Message) -> StepOutcome:
         message, output = self._run(message)

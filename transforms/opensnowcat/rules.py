@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Final
 
 import msgspec
 
@@ -47,6 +48,7 @@ class Mask(_RunnableRule):
     def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings, *, follows_copies: bool) -> None:
         super().__init__(rule.strategy, field, is_optional=rule.optional)
         self.apply = _strategy(field, rule, shared)
+        self.strategy: Final = "remove" if rule.strategy == "redact" and not self.apply("") else rule.strategy
         self.follows_copies = follows_copies and can_have_copies(field)
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:

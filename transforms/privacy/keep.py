@@ -1,7 +1,17 @@
 from collections.abc import Iterable
 from typing import Any
 
-from snowbridge_py.plugin import ConfigError, Field, Message, Settings, StepOutcome, Transform, option
+from snowbridge_py.plugin import (
+    ANY_EVENT,
+    ConfigError,
+    Effects,
+    Field,
+    Message,
+    Settings,
+    StepOutcome,
+    Transform,
+    option,
+)
 from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS, Column
 from snowbridge_py.snowplow.entities import make_entity, read_data, wrap_entities
 from snowbridge_py.snowplow.event import Event
@@ -22,7 +32,6 @@ class Keep(Transform[KeepSettings]):
     """Empties all of an enriched event that is not listed, and its key, headers and attributes."""
 
     settings_class = KeepSettings
-    surely_masks = True
 
     def __init__(self, settings: KeepSettings) -> None:
         super().__init__(settings)
@@ -30,10 +39,9 @@ class Keep(Transform[KeepSettings]):
         self._paths = [field.folded_name for field in settings.fields if not field.column]
         self._paths_inside = memoized(4096)(self._find_paths)
 
-    def hides(self, field: Field) -> bool:
-        if not field.column and self._columns.intersection(JSON_COLUMNS):
-            return False
-        return not any(kept.overlaps(field) for kept in self.settings.fields)
+    @classmethod
+    def describe(cls, settings: KeepSettings) -> Effects:
+        return Effects(takes=ANY_EVENT, keeps_only=tuple(settings.fields))
 
     def apply(self, message: Message) -> StepOutcome:
         event, texts = message.event(), [""] * len(COLUMNS)

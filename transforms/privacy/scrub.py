@@ -7,7 +7,7 @@ from functools import partial
 from msgspec.structs import replace
 
 from snowbridge_py.compat.patterns import compile_pattern
-from snowbridge_py.plugin import Field, Message, StepOutcome, Transform
+from snowbridge_py.plugin import ANY_EVENT, Effects, MaskedForm, Message, StepOutcome, Transform
 from snowbridge_py.privacy.detectors import DIGITS
 from snowbridge_py.privacy.encodings import Edit, edited, layers_of
 from snowbridge_py.privacy.forms import LABELS, detector, is_version, names_a_version
@@ -30,8 +30,7 @@ class Scrub(Transform[ScrubSettings]):
     """Masks personal data that it knows by its form, wherever it is in an enriched event or in JSON."""
 
     settings_class = ScrubSettings
-    surely_masks = masks_by_form = True
-    bad_event_description = "failed to scrub the message"
+    _bad_event_description = "failed to scrub the message"
 
     def __init__(self, settings: ScrubSettings) -> None:
         super().__init__(settings)
@@ -44,8 +43,16 @@ class Scrub(Transform[ScrubSettings]):
                 NATIVE_LAYOUT, columns, parse_schema, bool(settings.url_parameters), DIGITS, LONGEST_PATH
             )
 
-    def hides(self, field: Field) -> bool:
-        return field.folded_name not in self._scrubber.spared
+    @classmethod
+    def describe(cls, settings: ScrubSettings) -> Effects:
+        names = [f"each {kind}" for kind in settings.detect]
+        names += [f"the URL parameter {name.casefold()}" for name in settings.url_parameters]
+        # A pattern may hold personal data, and these names may be logged.
+        names += [f"the pattern with the digest {_digest(one.pattern)}" for one in settings.patterns]
+        if "phone" in settings.detect:
+            names += [f"each phone number of the region {region}" for region in settings.phone_regions]
+        forms = tuple(MaskedForm(name, settings.spared_paths()) for name in names)
+        return Effects(takes=(*ANY_EVENT, "JSON"), masks_forms=forms)
 
     def apply(self, message: Message) -> StepOutcome:
         scrubber, self._scrubber.counters = self._scrubber, self.counters
@@ -59,6 +66,10 @@ class Scrub(Transform[ScrubSettings]):
         elif (data := scrubber.json(message.data)) != message.data:
             message = replace(message, data=data, carried=None)
         return scrubber.extras(message)
+
+
+def _digest(text: str) -> str:
+    return hashlib.sha256(text.encode()).hexdigest()[:8]
 
 
 class _Scrubber(Rewriter):

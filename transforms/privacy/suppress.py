@@ -3,12 +3,13 @@ import contextlib
 import math
 import os
 import time
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Iterable
 
 from snowbridge_py.plugin import (
+    ANY_EVENT,
     SUPPRESSED,
     ConfigError,
+    Effects,
     FatalError,
     Field,
     Message,
@@ -19,7 +20,6 @@ from snowbridge_py.plugin import (
     option,
 )
 from snowbridge_py.privacy.originals import possible_values
-from snowbridge_py.support.logs import RareWarnings
 
 from .suppression_list import SuppressionList, UnreadableListError
 
@@ -41,7 +41,6 @@ class Suppress(Transform[SuppressSettings]):
     """Drops the events of people who are on a list. They reach no target, not even the filter target."""
 
     settings_class = SuppressSettings
-    masks_personal_data = False
     timeout_seconds = math.inf  # Reading a long list can take longer than any limit for one message.
 
     def __init__(self, settings: SuppressSettings) -> None:
@@ -49,16 +48,10 @@ class Suppress(Transform[SuppressSettings]):
         self._list: SuppressionList | None = None
         self._version: object = None
         self._looked_at, self._trouble = -math.inf, ""
-        self._warnings = RareWarnings()
 
-    @property
-    def suppressing_fields(self) -> Sequence[Field]:
-        return self.settings.fields
-
-    def check_earlier(self, steps: Sequence[Transform[Any]]) -> Iterable[ConfigError]:
-        for field in self.settings.fields:
-            if any(step.hides(field) for step in steps):
-                yield ConfigError(f"an earlier step masks {field.name}, so it would never match; put suppress first")
+    @classmethod
+    def describe(cls, settings: SuppressSettings) -> Effects:
+        return Effects(takes=ANY_EVENT, suppresses=tuple(settings.fields))
 
     async def open(self) -> None:
         try:
@@ -72,12 +65,6 @@ class Suppress(Transform[SuppressSettings]):
             self.counters["suppressed"] += 1
             return SUPPRESSED
         return message
-
-    def take_report(self) -> str | None:
-        return self._trouble or None
-
-    def receive_report(self, report: str) -> None:
-        self._warnings.warn(f"The list to suppress was not renewed: {report}")
 
     def _current_list(self) -> SuppressionList:
         if time.monotonic() - self._looked_at >= _POLL_SECONDS:
@@ -98,6 +85,7 @@ class Suppress(Transform[SuppressSettings]):
             people = SuppressionList(self.settings.list, self.settings.column)
         except UnreadableListError as error:
             self._trouble = str(error)
+            self.warnings_to_log.add(f"The list to suppress was not renewed: {error}")
             return
         if self._file_version() == version:
             self._list, self._version, self._trouble = people, version, ""

@@ -8,6 +8,7 @@ import sys
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -15,7 +16,7 @@ from types import ModuleType
 from typing import Any
 
 from snowbridge_py.plugin import ConfigError, TextFile
-from snowbridge_py.support.inputs import depends_on, is_recording_inputs
+from snowbridge_py.support.inputs import depends_on
 
 from .script_message import ScriptMessage
 
@@ -24,6 +25,15 @@ _imported: set[str] = set()
 
 # By a module's name: its file, and what that held when the config was read.
 Modules = dict[str, tuple[str, bytes]]
+
+
+@dataclass(frozen=True)
+class KeptCode:
+    """The user's modules as they were when the config was read."""
+
+    modules: Modules
+    # A script gets a module name of its own each time, so that two steps never share its globals.
+    name: str = field(compare=False)
 
 
 class _KeptModules:
@@ -48,21 +58,33 @@ def place_of(error: BaseException, file: str) -> str:
     return f"{file}:{lines[-1]}" if lines else file
 
 
-def load_function(
-    script: TextFile | None, module_name: str, name: str, modules: Modules
-) -> tuple[Callable[[ScriptMessage], Any], str]:
-    """The function, and the file to look for in tracebacks. Raises ConfigError.
-
-    It fills `modules` while a config is read, and at any other time imports from there.
-    """
+def import_afresh(script: TextFile | None, module_name: str) -> KeptCode:
+    """While a config is read. Raises ConfigError."""
     if bool(script) == bool(module_name):
         raise ConfigError('set exactly one of "script_path" and "module"')
-    option_name, file = ("script_path", script.path) if script else ("module", module_name)
+    code = KeptCode({}, module_name or f"snowbridge_script_{uuid.uuid4().hex}")
+    with _noting(code.modules):
+        _import(script, code.name)
+    return code
+
+
+def load_function(script: TextFile | None, name: str, code: KeptCode) -> tuple[Callable[[ScriptMessage], Any], str]:
+    """The function, and the file to look for in tracebacks. Raises ConfigError."""
+    with _serving(code.modules):
+        module = sys.modules.get(code.name) or _import(script, code.name)
+    file, function = getattr(module, "__file__", None) or code.name, getattr(module, name, None)
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise ConfigError(f'{file} defines no plain function "{name}"', "script_path" if script else "module")
+    return function, file
+
+
+def _import(script: TextFile | None, name: str) -> ModuleType:
+    option_name, file = ("script_path", script.path) if script else ("module", name)
     if (folder := os.path.dirname(os.path.abspath(script.path)) if script else os.getcwd()) not in sys.path:
-        sys.path.append(folder)  # last, so that a stray file cannot replace a library
+        sys.path.append(folder)  # The folder comes last, so that a stray file cannot replace a library.
     try:
-        with contextlib.redirect_stdout(sys.stderr), (_noting if is_recording_inputs() else _serving)(modules):
-            module = _run_script(script) if script else importlib.import_module(module_name)
+        with contextlib.redirect_stdout(sys.stderr):
+            return _run_script(script, name) if script else importlib.import_module(name)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         for broken in [*(frame.filename for frame in frames), *filter(None, [getattr(error, "filename", None)])]:
@@ -70,11 +92,6 @@ def load_function(
         place = place_of(error, frames[0].filename if frames else file)
         reason = error.msg if isinstance(error, SyntaxError) else error
         raise ConfigError(f"{place}: {type(error).__name__}: {reason}", option_name) from None
-    file = getattr(module, "__file__", None) or file
-    function = getattr(module, name, None)
-    if not callable(function) or inspect.iscoroutinefunction(function):
-        raise ConfigError(f'{file} defines no plain function "{name}"', option_name)
-    return function, file
 
 
 @contextlib.contextmanager
@@ -109,8 +126,8 @@ def _is_the_users(name: str, file: str) -> bool:
     return file.endswith(".py") and not is_known and "-packages" not in file
 
 
-def _run_script(script: TextFile) -> ModuleType:
-    module = ModuleType(f"snowbridge_script_{uuid.uuid4().hex}")
+def _run_script(script: TextFile, name: str) -> ModuleType:
+    module = ModuleType(name)
     module.__file__ = script.path
     sys.modules[module.__name__] = module  # dataclasses and pickle look it up there
     exec(compile(script.text, script.path, "exec"), module.__dict__)

@@ -2,21 +2,25 @@ import math
 import signal
 import threading
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from snowbridge_py.plugin import (
     FILTERED,
+    Effects,
     Failure,
+    Handling,
     Message,
     RetryLaterError,
     Settings,
     StepOutcome,
+    Surroundings,
     TextFile,
     Transform,
     option,
 )
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
-from .loading import Modules, load_function, place_of
+from .loading import KeptCode, import_afresh, load_function, place_of
 from .script_message import ScriptMessage
 
 _RUN_FAILED = "error running Python function"
@@ -28,7 +32,6 @@ class PythonSettings(Settings):
     module: str = option("Instead: a module, installed or in the working directory.", default="")
     function: str = option("The function to call with each message.", default="main")
     timeout_sec: int = option("Time for one message, waiting included.", default=15, minimum=1, maximum=10**6)
-    _modules: Modules = option("Filled when the config is read.", factory=dict)
 
 
 class _Interrupted(BaseException):
@@ -41,18 +44,21 @@ class Python(Transform[PythonSettings]):
     settings_class = PythonSettings
     timeout_seconds = math.inf
 
-    def __init__(self, settings: PythonSettings) -> None:
+    def __init__(self, settings: PythonSettings, code: KeptCode) -> None:
         super().__init__(settings)
-        self._function, self._file = load_function(
-            settings.script_path, settings.module, settings.function, settings._modules
-        )
+        self._function, self._file = load_function(settings.script_path, settings.function, code)
         thread = threading.get_ident()
         self._limit = TimeLimit(
             settings.timeout_sec, lambda: signal.pthread_kill(thread, signal.SIGUSR1), count_waiting=True
         )
 
-    def crash_failure(self, cause: str) -> Failure:
-        return Failure.in_step(_RUN_FAILED, cause)
+    @classmethod
+    def describe(cls, settings: PythonSettings) -> Effects:
+        return Effects(gives="anything", is_opaque=True, handling=Handling(crash_description=_RUN_FAILED))
+
+    @classmethod
+    def arguments(cls, settings: PythonSettings, surroundings: Surroundings) -> tuple[Any, ...]:
+        return (import_afresh(settings.script_path, settings.module),)
 
     def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
         signal.signal(signal.SIGUSR1, self._interrupt)  # each Python step of the chain has its own limit

@@ -3,8 +3,17 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from snowbridge_py.compat.patterns import Regex, compile_pattern
-from snowbridge_py.plugin import FILTERED, BadEventError, Message, StepError, StepOutcome, Transform
-from snowbridge_py.plugin.transform import Sweep, SweepingTransform
+from snowbridge_py.plugin import (
+    ANY_EVENT,
+    FILTERED,
+    BadEventError,
+    Effects,
+    Message,
+    StepError,
+    StepOutcome,
+    Sweep,
+    Transform,
+)
 from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
@@ -27,13 +36,16 @@ def _searcher(regex: Regex) -> Callable[[str], bool]:
 
 
 class _RegexFilter(Transform[SettingsT]):
-    masks_personal_data = False
     _reads_json = False
 
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
         self._search = _searcher(settings.regex)
         self._keeps_matches = settings.filter_action == "keep"
+
+    @classmethod
+    def describe(cls, settings: SettingsT) -> Effects:
+        return Effects(takes=ANY_EVENT)
 
     @abstractmethod
     def _values(self, event: Event) -> list[Any]: ...
@@ -56,12 +68,11 @@ class _RegexFilter(Transform[SettingsT]):
         return False
 
 
-class ColumnFilter(_RegexFilter[ColumnFilterSettings], SweepingTransform[ColumnFilterSettings]):
+class ColumnFilter(_RegexFilter[ColumnFilterSettings]):
     """Keeps or drops events by a column."""
 
     settings_class = ColumnFilterSettings
 
-    @property
     def sweep(self) -> Sweep | None:
         column, search = self.settings.atomic_field, self._search
         keeps = search if self._keeps_matches else lambda text: not search(text)

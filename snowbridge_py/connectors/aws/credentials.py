@@ -6,7 +6,7 @@ from typing import Any
 from botocore.credentials import AssumeRoleCredentialFetcher, DeferredRefreshableCredentials
 from botocore.session import Session
 
-from snowbridge_py.connectors.aws.clients import explained
+from snowbridge_py.connectors.aws.services import explained
 from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.plugin import FatalError
 

@@ -6,8 +6,7 @@ from codecs import BOM_UTF8
 from collections.abc import Iterator
 from operator import itemgetter
 
-from snowbridge_py.plugin import MIB, Batch, Failure, Message, Messages, Oversized
-from snowbridge_py.plugin.columnar import as_lines
+from snowbridge_py.plugin import MIB, Batch, Failure, Message, Messages, Oversized, as_lines
 from snowbridge_py.support.accelerator import IS_ACCELERATED, native
 
 # A read must fit in a target's usual batch together with the unfinished line of the read before.

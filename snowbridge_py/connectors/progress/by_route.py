@@ -7,7 +7,7 @@ from operator import itemgetter
 from typing import Any
 
 from snowbridge_py.connectors.progress.notes import Span, Spans
-from snowbridge_py.plugin.source import EVERY_ROUTE
+from snowbridge_py.plugin import EVERY_ROUTE
 
 # A receipt begins with the part that holds its message, and ends with the message's position in that part.
 _POSITION = itemgetter(-1)

@@ -10,7 +10,7 @@ from typing import Any, ClassVar
 
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.errors import ServiceError, back_off
-from snowbridge_py.plugin import Batch, FatalError, Message, SettingsT, Source
+from snowbridge_py.plugin import Batch, FatalError, Message, SettingsT, Source, Surroundings
 from snowbridge_py.support.logs import RareWarnings
 
 _CALLS_AT_ONCE = 16
@@ -34,6 +34,14 @@ class LeasedSource(Source[SettingsT]):
     handles_per_call: ClassVar[int]
     # A service that pushes messages needs this, because their leases run down in buffers on the way.
     renews_on_receipt: ClassVar[bool] = False
+
+    def __init__(self, settings: SettingsT, acknowledges_late: bool) -> None:
+        super().__init__(settings)
+        self.acknowledges_late = acknowledges_late
+
+    @classmethod
+    def arguments(cls, settings: SettingsT, surroundings: Surroundings) -> tuple[Any, ...]:
+        return (surroundings.acknowledges_late,)
 
     @abstractmethod
     async def set_lease(self, handles: list[str], seconds: int) -> list[str]:

@@ -6,7 +6,7 @@ from operator import attrgetter, itemgetter
 from typing import NamedTuple
 
 from snowbridge_py.connectors.progress.by_route import RouteProgress
-from snowbridge_py.plugin.source import EVERY_ROUTE
+from snowbridge_py.plugin import EVERY_ROUTE
 
 # A receipt holds a `Positions`, the number that `hand_out` gave, and the position.
 NUMBER_AND_POSITION = itemgetter(1, 2)

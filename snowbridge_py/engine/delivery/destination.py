@@ -3,94 +3,81 @@
 import asyncio
 import math
 import time
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from snowbridge_py.engine.buffer.redelivery import give_again
+from snowbridge_py.engine.delivery.attempts import Attempts
 from snowbridge_py.engine.delivery.batcher import Batcher, batches_in, by_key
 from snowbridge_py.engine.delivery.parts import Part
 from snowbridge_py.engine.delivery.reports import WriteReports
-from snowbridge_py.engine.delivery.retries import Schedules
-from snowbridge_py.engine.delivery.triage import Triage
+from snowbridge_py.engine.delivery.retries import Schedules, failing_nothing
+from snowbridge_py.engine.delivery.staging import LOOK_SECONDS, Stage, Staging
+from snowbridge_py.engine.delivery.triage import Settled, Triage
 from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.budgets import Budget, Budgets
-from snowbridge_py.engine.flow.tracking import TrackedBatch, length_of, one_by_one
-from snowbridge_py.engine.workers.pool import Pool
+from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
+from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus
-from snowbridge_py.plugin import (
-    ACCEPTED,
-    Failure,
-    FatalError,
-    Messages,
-    Oversized,
-    Refused,
-    Retry,
-    Target,
-    Transform,
-    WriteOutcome,
-)
+from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Messages, Oversized, StagedTarget, Target, WriteOutcome
+from snowbridge_py.support.allocator import give_back_freed_memory
 from snowbridge_py.support.changes import Changes
-from snowbridge_py.support.errors import describe_safely
-from snowbridge_py.support.logs import log
-from snowbridge_py.support.pace import Pace
+from snowbridge_py.support.logs import RareWarnings
 
 # In these, each batch is a single message.
 Rejected = Sequence[tuple[TrackedBatch, Failure | Oversized]]
 
-# A source does not tell anybody when it begins to wait for acknowledgements.
-LOOK_SECONDS = 0.05
-
 
 @dataclass(frozen=True)
-class Surroundings:
-    """What all destinations of a run share."""
+class Connections:
+    """How one destination is joined to the rest of the run."""
 
     budgets: Budgets
+    budget: Budget
+    writes: Writes
+    status: TargetStatus
+    warnings: RareWarnings
     stop: Callable[[str], None]
-    # Whether the run is stopping or reloading, and so waits for all that a destination holds.
-    is_draining: Callable[[], bool]
-    # For a staged target's preparer. The function is told while a service that the step needs is down.
-    new_pool: Callable[[Transform[Any], Callable[[str], None]], Pool]
+    # Whether the run is stopping or reloading, or the source waits for acknowledgements.
+    is_awaited: Callable[[], bool]
+    # Without `on_rejected`, a message has nowhere else to go, so one that is refused stops the run.
+    on_rejected: Callable[[Rejected], None] | None
+    on_stored: Callable[[TrackedBatch], None]
 
 
 class Destination:
-    """Each message that it takes is stored, passed to `on_rejected`, or given up when the run stops."""
+    """Each message that it takes is stored, passed to `on_rejected`, or given up when the run stops.
+
+    A staged target's batches go into a window, and each finished window is then written as if it were one message.
+    """
 
     def __init__(
-        self,
-        surroundings: Surroundings,
-        target: Target[Any],
-        *,
-        schedules: Schedules,
-        budget: Budget,
-        writes: Writes,
-        status: TargetStatus,
-        is_awaited: Callable[[], bool],
-        on_rejected: Callable[[Rejected], None] | None,
-        on_stored: Callable[[TrackedBatch], None],
+        self, target: Target[Any], encoder: EncoderCalls | None, schedules: Schedules, connections: Connections
     ) -> None:
-        """`is_awaited` says whether the source before this waits for acknowledgements.
-
-        Without `on_rejected`, a message has nowhere else to go, so one that is refused stops the run.
-        """
-        self.target, self.status, self.changes = target, status, Changes()
+        self.target, self.status, self.changes = target, connections.status, Changes()
         self.is_broken = self.input_has_ended = self.may_hand_back = False
-        self.is_held = False  # While it is held, it starts no write.
-        self._surroundings, self._budget, self._writes = surroundings, budget, writes
-        self._is_awaited, self._on_rejected, self._on_stored = is_awaited, on_rejected, on_stored
+        self.is_held = False  # While it is held, it starts no batch.
+        self._run, self._budget, self._writes = connections, connections.budget, connections.writes
         self._batcher = Batcher(target.limits)
-        self._triage = Triage[TrackedBatch](schedules, target.limits.max_concurrent_batches, _deadline_of)
-        self._reports = WriteReports(target.role, status, writes)
-        self._pace = Pace(target.settings.max_requests_per_second)
+        self._reports = WriteReports(target.role, self.status, self._writes, connections.warnings)
+        self._attempts = Attempts(target, encoder, self._reports)
+        slots, searches = target.limits.max_concurrent_batches, connections.on_rejected is not None
+        self._triage = Triage[TrackedBatch](schedules, slots, _deadline_of, searches=searches)
+        self._stages = Triage[Stage](schedules, 1, lambda _: math.inf, searches=False)
+        self.staging: Staging | None = None
+        if isinstance(target, StagedTarget):
+            self.staging = Staging(target, self._budget, self.changes, lambda stage: self._stages.add([stage]))
+        self.follow(schedules)
 
     @property
     def is_writing(self) -> bool:
-        return bool(self._triage.writing)
+        return bool(self._triage.writing or self._budget.staged)
 
     @property
     def has_write_under_way(self) -> bool:
-        return self.is_writing
+        return self.is_writing and not (self.staging and self.is_failing)
 
     @property
     def is_failing(self) -> bool:
@@ -112,7 +99,16 @@ class Destination:
         return self._batcher.full_writes > 0 and not self._triage.is_probing
 
     def follow(self, schedules: Schedules) -> None:
-        self._triage.schedules = schedules
+        # A window no longer has its messages, so they cannot go to the failure target.
+        self._triage.schedules, self._stages.schedules = schedules, failing_nothing(schedules)
+
+    def hold(self, is_held: bool) -> None:
+        self.is_held = is_held
+        self.changes.notify()
+
+    def finish_window_soon(self) -> None:
+        if self.staging:
+            self.staging.finish_soon()
 
     def end_input(self) -> None:
         self.input_has_ended = True
@@ -135,14 +131,28 @@ class Destination:
         """Write until cancelled."""
         clock = asyncio.get_running_loop().time
         async with asyncio.TaskGroup() as tasks:
+            if self.staging:
+                conditions = self._is_in_a_hurry, self._is_more_coming, lambda: not self.input_has_ended
+                tasks.create_task(self.staging.finish_in_time(*conditions))
             while True:
                 now = clock()
                 while not (self.is_held or self.is_broken) and (part := self._next_write(now)):
-                    tasks.create_task(self._deliver(part))
+                    tasks.create_task(self._see_through(self._triage, part, self._deliver))
+                if self.staging and not self.is_broken and (stage := self._stages.next_write(now)):
+                    tasks.create_task(self._see_through(self._stages, stage, self._store_window))
                 if self.is_broken or (self.may_hand_back and self._triage.waiting.parked and self.is_drained):
                     self._hand_back()
                 due = min(self._triage.next_time(now), self._next_look(now))
+                due = min(due, self._stages.next_time(now)) if self.staging else due
                 await self.changes.next(due - now if due < math.inf else None)
+
+    def give_back_to_the_buffer(self) -> None:
+        """Once `run` has ended. Its windows no longer have their messages, but the buffer before it does."""
+        assert self.staging
+        self._abandon_writes()
+        waiting = self._take_waiting()
+        give_again(self.staging.give_up() + [(batch.token, batch.origins) for batch in waiting])
+        self._budget.remove(waiting)
 
     def fail_the_parked(self) -> None:
         """Once `run` has ended, for a destination that was drained and whose messages can go to no other."""
@@ -173,7 +183,7 @@ class Destination:
         usual = since if self._wants_partial_batch() else since + limits.flush_period_millis / 1000
         if not limits.linger_millis:
             return usual
-        if self._is_in_a_hurry() or self._surroundings.budgets.is_filled_by(self._budget):
+        if self._is_in_a_hurry() or self._run.budgets.is_filled_by(self._budget):
             return since
         # A sender that waits for its answer must have time left for the write.
         return min(max(usual, since + limits.linger_millis / 1000), (since + self._batcher.partial_deadline) / 2)
@@ -184,10 +194,15 @@ class Destination:
         return min(due, now + LOOK_SECONDS) if self.target.limits.linger_millis else due
 
     def _wants_partial_batch(self) -> bool:
+        if self.staging:  # The messages would only wait in the window instead, and large batches cost less.
+            return not self._triage.writing and self._is_in_a_hurry()
         return self._triage.is_probing or not (self.is_writing or self._triage.waiting.held)
 
     def _is_in_a_hurry(self) -> bool:
-        return self.input_has_ended or self._surroundings.is_draining() or self._is_awaited()
+        return self.input_has_ended or self._run.is_awaited()
+
+    def _is_more_coming(self) -> bool:
+        return bool(self._budget.messages or self._run.budgets.before_routes)
 
     def _sizes(self, messages: Messages) -> list[int]:
         return messages.sizes if type(self.target).size is Target.size else list(map(self.target.size, messages))
@@ -199,45 +214,63 @@ class Destination:
         self._batcher.add(batch, sizes, asyncio.get_running_loop().time())
         self.changes.notify()
 
-    async def _deliver(self, part: Part[TrackedBatch]) -> None:
+    async def _see_through(
+        self, triage: Triage[Any], part: Part[Any], attempt: Callable[[Part[Any]], Awaitable[None]]
+    ) -> None:
         try:
-            await self._write(part, Messages.joined([batch.messages for batch in batches_in(part.messages)]))
+            await attempt(part)
         except FatalError as error:
-            self._triage.abandon(part)
+            if part in triage.writing:
+                triage.abandon(part)
             self._fail(str(error))
         self.changes.notify()
 
-    async def _write(self, part: Part[TrackedBatch], messages: Messages) -> None:
-        """One attempt, and its consequences. Raises FatalError."""
-        await self._pace.turn()
-        outcomes: Sequence[WriteOutcome]
-        try:
-            with self._reports.attempt():
-                outcomes = await self.target.write(messages)
-        except FatalError as error:
-            log.error("Fatal write error detected", extra={"fields": {"error": error}}, exc_info=error)
-            raise
-        except Exception as error:
-            outcomes = [Retry(Failure.at_target(describe_safely(error)))] * len(messages)
-        self._settle(part, outcomes)
+    async def _deliver(self, part: Part[TrackedBatch]) -> None:
+        prepared = await self._attempts.prepare(Messages.joined([one.messages for one in batches_in(part.messages)]))
+        if not (self.staging and prepared.messages):
+            self._settle(part, await self._attempts.write(prepared))
+            return
+        async with self.staging.open_window() as window:
+            if self.is_broken:
+                self._triage.abandon(part)
+            else:
+                self._settle(part, await self._attempts.fill(window, prepared))
+
+    async def _store_window(self, part: Part[Stage]) -> None:
+        (stage,), is_first_try = part.messages, not part.first_wrong.begun
+        outcome = await self._attempts.store(stage.window)
+        settled = self._stages.settle(part, [outcome], asyncio.get_running_loop().time())
+        if outcome is not ACCEPTED:
+            self._report(self._stages, [outcome] * stage.messages, settled, is_first_try)
+            return
+        assert self.staging
+        self._publish_status()
+        self._count_as_stored(stage.messages, stage.read_ns, stage.created_ns)
+        release(stage.holds)
+        self.staging.forget(stage)
+        del stage  # The wait for the next window may be long.
+        give_back_freed_memory()
 
     def _settle(self, part: Part[TrackedBatch], outcomes: Sequence[WriteOutcome]) -> None:
-        """Raises FatalError for outcomes that break the contract, and then has changed nothing."""
         written, is_first_try = part.messages, not part.first_wrong.begun
-        if is_all_accepted := outcomes.count(ACCEPTED) == len(outcomes) == len(part):
+        if is_all_accepted := outcomes.count(ACCEPTED) == len(outcomes):
             accepted = batches_in(written)
         else:
-            _check(outcomes, len(part))
-            outcomes = outcomes if self._on_rejected else list(map(_without_a_search, outcomes))
             accepted = [single for single, outcome in zip(written, outcomes, strict=True) if outcome is ACCEPTED]
         settled = self._triage.settle(part, outcomes, asyncio.get_running_loop().time())
+        self._publish_status()
         if settled.failed:
             self._reject(settled.failed)
         if accepted:
-            self._store(accepted)
+            self._accept(accepted)
         if not is_all_accepted:
-            self._reports.not_accepted(outcomes, settled, self._triage.is_probing, is_first_try)
+            self._report(self._triage, outcomes, settled, is_first_try)
+
+    def _report(
+        self, triage: Triage[Any], outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_first_try: bool
+    ) -> None:
         self._publish_status()
+        self._reports.not_accepted(outcomes, settled, triage.is_probing, is_first_try)
         if settled.must_stop:
             self._fail(self._reports.why_spent(outcomes, settled.spent_writes))
 
@@ -245,33 +278,48 @@ class Destination:
         triage, status = self._triage, self.status
         status.is_retrying, status.parked = triage.is_retrying, len(triage.waiting.parked)
         status.troubled_since = triage.troubled_since
+        for stage in (*self._stages.waiting.held, *self._stages.writing):
+            if stage.first_wrong.begun:
+                status.is_retrying, status.troubled_since = True, stage.first_wrong.time
 
-    def _store(self, accepted: list[TrackedBatch]) -> None:
-        self.status.succeeded()
-        self._writes.accepted += length_of(accepted)
+    def _accept(self, accepted: list[TrackedBatch]) -> None:
         for batch in accepted:
-            self._writes.latencies.written(batch.messages, time.time_ns())
-            self._on_stored(batch)
+            self._run.on_stored(batch)
+        if self.staging:
+            self.status.written_at = time.monotonic()
+            self.status.answered()
+            self.staging.hold(accepted)
+            return
+        for batch in accepted:
+            self._count_as_stored(batch.length, batch.messages.read_ns, batch.messages.created_ns)
         self._let_go(accepted)
+
+    def _count_as_stored(self, count: int, read_ns: list[int], created_ns: list[int]) -> None:
+        self.status.succeeded()
+        self._writes.accepted += count
+        self._writes.latencies.since_read.add_since(read_ns, now := time.time_ns())
+        self._writes.latencies.since_created.add_since(created_ns, now)
 
     def _reject(self, rejected: Rejected) -> None:
         singles = [single for single, _ in rejected]
-        if self._on_rejected:
-            self._on_rejected(rejected)
+        if self._run.on_rejected:
+            self._run.on_rejected(rejected)
             self._let_go(singles)
         elif rejected:
-            self._surroundings.stop(f"the {self.status.name} refused a record: {rejected[0][1].cause[1]}")
+            self._run.stop(f"the {self.status.name} refused a record: {rejected[0][1].cause[1]}")
             self._budget.remove(singles)
 
     def _fail(self, cause: str) -> None:
         self.is_broken = True
         self.changes.notify()
-        self._surroundings.stop(f"the {self.status.name} failed: {cause}")
+        self._run.stop(f"the {self.status.name} failed: {cause}")
 
     def _hand_back(self) -> None:
         """The messages stay unacknowledged, so that their source delivers them again."""
         if not self.is_broken:
             self._reports.handed_back(len(self._triage.waiting.parked))
+        elif self.staging and not self._stages.writing:
+            self.staging.drop_the_finished()
         if waiting := self._take_waiting():
             self._budget.remove(waiting)
             self._publish_status()
@@ -295,21 +343,3 @@ class Destination:
 def _deadline_of(messages: Collection[TrackedBatch]) -> float:
     last = batches_in(messages)[-1]
     return last.token.deadline(last.origins[-1])
-
-
-def _check(outcomes: Sequence[object], count: int) -> None:
-    if len(outcomes) != count:
-        raise FatalError(f"it gave {len(outcomes)} outcomes for {count} messages")
-    for outcome in outcomes:
-        if not (outcome is ACCEPTED or isinstance(outcome, Retry | Refused | Failure | Oversized)):
-            raise FatalError(f"it gave an outcome of type {type(outcome).__name__}")
-
-
-def _without_a_search(outcome: WriteOutcome) -> WriteOutcome:
-    """For the failure target. Its records cannot fail, so each that was found would only keep a write slot."""
-    if isinstance(outcome, Retry):
-        return Retry(outcome.failure, outcome.retry_class, outcome.after_seconds)
-    if not isinstance(outcome, Refused) or outcome.is_certain:
-        return outcome
-    reason = outcome.reason
-    return Retry(reason if isinstance(reason, Failure) else Failure.at_target(reason.cause[1]))

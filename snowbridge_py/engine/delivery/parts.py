@@ -57,6 +57,8 @@ class Part(Generic[M]):
     tries: int = 0
     next_try_at: float = -math.inf
     attempts: dict[RetryClass, int] = field(default_factory=dict)
+    # `waits` counts the times that the target only waited for another service.
+    waits: int = 0
     wake_at: float = math.inf
 
     def __post_init__(self) -> None:

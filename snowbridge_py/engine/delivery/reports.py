@@ -19,10 +19,9 @@ _ADVICE = (
 
 
 class WriteReports:
-    def __init__(self, role: Role, status: TargetStatus, writes: Writes) -> None:
-        self._status, self._writes = status, writes
+    def __init__(self, role: Role, status: TargetStatus, writes: Writes, warnings: RareWarnings) -> None:
+        self._status, self._writes, self._warnings = status, writes, warnings
         self._place = {"role": role} | ({"route": status.route} if status.route else {})
-        self._warnings = RareWarnings()
 
     @contextlib.contextmanager
     def attempt(self) -> Iterator[None]:
@@ -48,18 +47,20 @@ class WriteReports:
             text = "Target write failed after retries; the messages go to the failure target"
             self._warnings.warn(text, **self._fields(cause))
         elif not settled.spent_writes and len(settled.failed) < len(outcomes):
-            self.retrying(worst, is_first_try=is_first_try)
-        if is_probing and _may_be_about_a_message(worst):
+            self._retrying(worst, is_first_try=is_first_try)
+        if is_probing and worst.may_be_about_a_message:
             self._warnings.warn(f"The target accepts nothing that it is sent. {_ADVICE}", **self._fields(cause))
 
-    def retrying(self, outcome: Retry | Refused, *, is_first_try: bool) -> None:
+    def _retrying(self, outcome: Retry | Refused, *, is_first_try: bool) -> None:
         self._writes.retries[kind := _class_of(outcome)] += 1
         is_news = is_first_try or kind == "setup"
         text = f"{kind.title()} target write error. Retrying." if is_news else f"Retry failed with a {kind} error"
         fields = self._fields(reason_of(outcome).cause)
         if isinstance(outcome, Refused):
             self._warnings.warn("The target refused a write. Retrying in halves.", **fields)
-        elif outcome.may_be_about_a_message:  # A search can make hundreds of these in a second.
+        elif (
+            outcome.may_be_about_a_message or not outcome.uses_an_attempt
+        ):  # A search can make hundreds of these in a second.
             self._warnings.warn(text, **fields)
         else:
             log.warning(text, extra={"fields": fields})
@@ -70,7 +71,7 @@ class WriteReports:
     def why_spent(self, outcomes: Sequence[WriteOutcome], failed_writes: int) -> str:
         last = next(one for one in reversed(outcomes) if isinstance(one, Retry | Refused))
         text = f"{failed_writes} writes failed; the last error was: {' '.join(filter(None, reason_of(last).cause))}"
-        return f"{text}. {_ADVICE}" if _may_be_about_a_message(last) else text
+        return f"{text}. {_ADVICE}" if last.may_be_about_a_message else text
 
     def _fields(self, cause: Cause) -> dict[str, object]:
         return {"error": cause[1], "code": cause[0], **self._place}
@@ -78,7 +79,3 @@ class WriteReports:
 
 def _class_of(outcome: Retry | Refused) -> RetryClass:
     return outcome.retry_class if isinstance(outcome, Retry) else "transient"
-
-
-def _may_be_about_a_message(outcome: Retry | Refused) -> bool:
-    return isinstance(outcome, Refused) or outcome.may_be_about_a_message

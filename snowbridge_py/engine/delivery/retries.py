@@ -59,6 +59,10 @@ def for_failure_target(settings: RetrySettings) -> RetrySettings:
     return replace(settings, **rules)
 
 
+def failing_nothing(usual: Schedules) -> Schedules:
+    return {name: replace(schedule, invalid_after_max=False) for name, schedule in usual.items()}
+
+
 def _schedule(name: RetryClass, rule: RetryRule, default_attempts: int) -> Schedule:
     def writes(attempts_unless_given: int) -> float:
         attempts = attempts_unless_given if rule.max_attempts is None else rule.max_attempts

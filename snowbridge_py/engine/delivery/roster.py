@@ -3,45 +3,56 @@
 import asyncio
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
-from snowbridge_py.config.model import AFTER_SOURCE, Config
 from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.delivery.destination import Destination, Rejected, Surroundings
+from snowbridge_py.engine.delivery.destination import Connections, Destination, Rejected
 from snowbridge_py.engine.delivery.retries import Schedules, for_failure_target, schedules
-from snowbridge_py.engine.delivery.staged import StagedDestination
+from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.tracking import TrackedBatch
+from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
+from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.monitor import Monitor
-from snowbridge_py.plugin import PushSource, Source, StagedTarget, Target
+from snowbridge_py.plan.model import AFTER_SOURCE, Built, Plan, Planned
+from snowbridge_py.plugin import PushSource, Target
+from snowbridge_py.support.logs import RareWarnings
 
-# Beside the names of the routes, which cannot hold a space.
+# These stand beside the names of the routes, which cannot hold a space.
 FILTERED, FAILED = "filter target", "failure target"
 
 # A write that takes longer is cut off, and its messages may reach both the old target and the new one.
 _LAST_WRITE_SECONDS = 3
 
 
-class _Wanted(NamedTuple):
-    target: Target[Any]
-    schedules: Schedules
+@dataclass(frozen=True)
+class Common:
+    """What all destinations of a run share."""
+
+    budgets: Budgets
+    buffers: Mapping[str, Buffer]
+    monitor: Monitor
+    warnings: RareWarnings
+    pool: Callable[[], Pool]
+    stop: Callable[[str], None]
 
 
 class Destinations(Mapping[str, Destination]):
     def __init__(
         self,
-        surroundings: Surroundings,
-        buffers: Mapping[str, Buffer],
-        monitor: Monitor,
+        common: Common,
         on_rejected: Callable[[str, Rejected], None],
         on_stored: Callable[[str, TrackedBatch], None],
     ) -> None:
-        self._surroundings, self._buffers, self._monitor = surroundings, buffers, monitor
+        self._common, self._buffers = common, common.buffers
         self._on_rejected, self._on_stored = on_rejected, on_stored
         self._by_name: dict[str, Destination] = {}
         self._running: dict[Destination, asyncio.Task[None]] = {}
         self._tasks: asyncio.TaskGroup | None = None
         self._input_has_ended = False
+        # While a stop or a reload waits for them, no batch lingers and no window stays open.
+        self.hurrying_for: set[str] = set()
 
     def __getitem__(self, name: str) -> Destination:
         return self._by_name[name]
@@ -52,19 +63,36 @@ class Destinations(Mapping[str, Destination]):
     def __len__(self) -> int:
         return len(self._by_name)
 
+    @property
+    def may_be_owed_more(self) -> bool:
+        """After a reload, a buffer may still be giving them what their archives abandoned."""
+        return any(buffer.rereading.unfinished for buffer in self._buffers.values())
+
+    @property
+    def have_only_parked_messages(self) -> bool:
+        return not self._common.budgets.before_routes and all(one.is_drained for one in self.values())
+
     async def run(self) -> None:
         """Until cancelled."""
         async with asyncio.TaskGroup() as self._tasks:
             self._running = {one: self._tasks.create_task(one.run()) for one in self.values()}
             await asyncio.Event().wait()
 
+    @contextlib.contextmanager
+    def hurried(self, reason: str) -> Iterator[None]:
+        self.hurrying_for.add(reason)
+        try:
+            yield
+        finally:
+            self.hurrying_for.remove(reason)
+
     def end_input_of_the_unbuffered(self) -> None:
         self._input_has_ended = True
         for name in self.keys() - self._buffers.keys() - {FAILED}:
             self[name].end_input()
 
-    def replaced_by(self, config: Config) -> dict[str, Destination]:
-        targets = {name: wanted.target for name, wanted in self._wanted(config).items()}
+    def replaced_by(self, built: Built) -> dict[str, Destination]:
+        targets = {name: built[target] for name, target in _targets(built.plan).items()}
         return {name: one for name, one in self.items() if targets.get(name) is not one.target}
 
     def is_behind_a_buffer(self, name: str) -> bool:
@@ -73,7 +101,7 @@ class Destinations(Mapping[str, Destination]):
     async def retire(self, leaving: Mapping[str, Destination]) -> None:
         """They go on taking messages, for `adopt` to move."""
         for one in leaving.values():
-            one.is_held = True
+            one.hold(True)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(_LAST_WRITE_SECONDS):
                 for one in leaving.values():
@@ -83,17 +111,14 @@ class Destinations(Mapping[str, Destination]):
         if tasks:
             await asyncio.wait(tasks)
 
-    def adopt(self, config: Config) -> None:
+    def adopt(self, built: Built) -> None:
         """Those that it replaces must have retired, and those of removed routes must be empty."""
-        self._config, leaving, wanted = config, self.replaced_by(config), self._wanted(config)
+        self._built, leaving = built, self.replaced_by(built)
         staying = {name: one for name, one in self.items() if name not in leaving}
-        self._by_name = {name: staying.get(name) or self._made(name, *wanted[name]) for name in wanted}
+        self._by_name = {name: staying.get(name) or self._made(name, one) for name, one in _targets(built.plan).items()}
         for name, one in self.items():
-            one.follow(wanted[name].schedules)
-            if isinstance(one, StagedDestination):
-                one.finish_soon()
-                for source in self._waiting_for(name):
-                    source.acknowledges_late = True
+            one.follow(self._schedules(name))
+            one.finish_window_soon()
             if name not in staying and self._tasks:
                 self._running[one] = self._tasks.create_task(one.run())
                 one.input_has_ended = leaving[name].input_has_ended if name in leaving else self._input_has_ended
@@ -101,34 +126,42 @@ class Destinations(Mapping[str, Destination]):
         for name in leaving.keys() & self.keys():
             leaving[name].hand_over(self[name])
 
-    def _wanted(self, config: Config) -> dict[str, _Wanted]:
-        is_buffered, retry = AFTER_SOURCE in self._buffers, config.settings.retry
-        of = partial(schedules, outlast_outages=isinstance(config.source, PushSource), is_buffered=is_buffered)
-        return {
-            route.name: _Wanted(route.target, of(route.retry, is_buffered=is_buffered or route.name in self._buffers))
-            for route in config.routes
-        } | {
-            FILTERED: _Wanted(config.filter_target, of(retry)),
-            FAILED: _Wanted(config.failure_target, of(for_failure_target(retry))),
-        }
+    def _schedules(self, name: str) -> Schedules:
+        plan = self._built.plan
+        retry = route.retry if (route := plan.route_named(name)) else plan.settings.retry
+        return schedules(
+            for_failure_target(retry) if name == FAILED else retry,
+            outlast_outages=isinstance(self._built.source, PushSource),
+            is_buffered=self.is_behind_a_buffer(name),
+        )
 
-    def _waiting_for(self, name: str) -> list[Source[Any]]:
-        first = self._buffers.get(AFTER_SOURCE, self._config.source)
-        return [first, *self._buffers.values()] if name == FAILED else [self._buffers.get(name, first)]
+    def _is_awaited(self, name: str) -> bool:
+        first = self._buffers.get(AFTER_SOURCE, self._built.source)
+        sources = [first, *self._buffers.values()] if name == FAILED else [self._buffers.get(name, first)]
+        return bool(self.hurrying_for) or any(source.awaits_acknowledgements for source in sources)
 
-    def _made(self, name: str, target: Target[Any], its_schedules: Schedules) -> Destination:
-        budgets, counters = self._surroundings.budgets, self._monitor.counters
+    def _made(self, name: str, planned: Planned[Target[Any]]) -> Destination:
+        common, target, encoder = self._common, self._built[planned], planned.effects.encoder
+        budgets, counters = common.budgets, common.monitor.counters
         others = {FILTERED: (budgets.filtered, counters.filtered), FAILED: (budgets.failed, counters.failed)}
         budget, writes = others.get(name) or (budgets.routes[name], counters.routes[name])
-        parts: dict[str, Any] = {
-            "schedules": its_schedules,
-            "budget": budget,
-            "writes": writes,
-            "status": self._monitor.new_status(target, name * (name not in others)),
-            "is_awaited": lambda: any(source.awaits_acknowledgements for source in self._waiting_for(name)),
-            "on_rejected": None if name == FAILED else partial(self._on_rejected, name),
-            "on_stored": partial(self._on_stored, name),
-        }
-        if isinstance(target, StagedTarget):
-            return StagedDestination(self._surroundings, target, **parts)
-        return Destination(self._surroundings, target, **parts)
+        connections = Connections(
+            budgets,
+            budget,
+            writes,
+            common.monitor.new_status(target, "" if name in others else name),
+            common.warnings,
+            common.stop,
+            is_awaited=partial(self._is_awaited, name),
+            on_rejected=None if name == FAILED else partial(self._on_rejected, name),
+            on_stored=partial(self._on_stored, name),
+        )
+        calls = EncoderCalls(encoder, planned.settings, common.pool) if encoder else None
+        return Destination(target, calls, self._schedules(name), connections)
+
+
+def _targets(plan: Plan) -> dict[str, Planned[Target[Any]]]:
+    return {route.name: route.target for route in plan.routes} | {
+        FILTERED: plan.filter_target,
+        FAILED: plan.failure_target,
+    }

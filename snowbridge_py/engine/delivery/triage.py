@@ -14,6 +14,7 @@ from snowbridge_py.engine.delivery.parts import M, Part, Waiting
 from snowbridge_py.engine.delivery.retries import Schedules
 from snowbridge_py.plugin import ACCEPTED, Failure, Oversized, Refused, Retry, WriteOutcome
 from snowbridge_py.plugin.outcomes import RetryClass, reason_of
+from snowbridge_py.support.waits import wait_for_a_service
 
 # After this many writes in a row have gone wrong, the target gets one request for each wait, a probe.
 _WRONG_BEFORE_PROBING = 20
@@ -49,9 +50,14 @@ class _Streak:
 
 
 class Triage(Generic[M]):
-    def __init__(self, schedules: Schedules, slots: int, deadline_of: Callable[[Collection[M]], float]) -> None:
-        """`deadline_of` says when the sender of the last of some messages is about to give up."""
-        self.schedules, self._slots, self._deadline_of = schedules, slots, deadline_of
+    def __init__(
+        self, schedules: Schedules, slots: int, deadline_of: Callable[[Collection[M]], float], *, searches: bool = True
+    ) -> None:
+        """`deadline_of` says when the sender of the last of some messages is about to give up.
+
+        Where messages cannot fail, nothing `searches` for a bad one, since it would only keep a write slot.
+        """
+        self.schedules, self._slots, self._deadline_of, self._searches = schedules, slots, deadline_of, searches
         self.evidence, self.waiting, self._streak = Evidence(), Waiting[M](), _Streak()
         self.writing: set[Part[M]] = set()
         self._arrived, self._latest_deadline_met = 0, -math.inf
@@ -207,33 +213,41 @@ class Triage(Generic[M]):
 
     def _settle_alike(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
         outcome = outcomes[0]
-        if isinstance(outcome, Retry) and not outcome.may_be_about_a_message:
-            self._retry_whole(part, [one for one in outcomes if isinstance(one, Retry)], settled, now)
+        if isinstance(outcome, Retry) and not outcome.uses_an_attempt:
+            self.evidence.excuse(part, now)
+            part.waits += 1
+            settled.blames_target = True
+            self._hold(part, now + wait_for_a_service(part.waits))
         elif isinstance(outcome, Retry) or (isinstance(outcome, Refused) and not outcome.is_certain):
-            self._look_for_the_cause(part, outcome, settled, now)
+            if self._searches and outcome.may_be_about_a_message:
+                self._look_for_the_cause(part, outcome, settled, now)
+            else:
+                self._retry_whole(part, outcomes, settled, now)
         elif isinstance(outcome, Refused) and len(part) > 1:
             self.evidence.blame(part, now, is_refusal=True)
             self.waiting.enqueue(*part.split_evenly(2))
         else:
             self._fail(part, outcomes, settled)
 
-    def _retry_whole(self, part: Part[M], retries: list[Retry], settled: Settled[M], now: float) -> None:
+    def _retry_whole(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
         """It keeps its slot, so that a target which is overloaded gets fewer requests."""
-        streak, schedule = self._streak, self.schedules[kind := retries[0].retry_class]
+        retries = [one for one in outcomes if isinstance(one, Retry)]
+        streak, schedule = self._streak, self.schedules[kind := retries[0].retry_class if retries else "transient"]
         self.evidence.excuse(part, now)
         streak.wrong += 1
         # As probes, the batches take turns, and so they share one count.
         count = (streak.attempts if streak.is_probe_under_way else part.attempts).get(kind, 0) + 1
         part.attempts[kind], streak.attempts[kind] = count, max(count, streak.attempts.get(kind, 0))
         settled.blames_target = not self.evidence.has_witness(part) or len(self.waiting.held) + 1 >= self._slots
-        if count >= schedule.writes:
+        if is_spent := count >= schedule.writes:
             settled.spent_writes = count
             settled.must_stop |= not schedule.invalid_after_max
-        if count >= schedule.writes and schedule.invalid_after_max:
-            self._fail(part, retries, settled)
+        if is_spent and schedule.invalid_after_max:
+            self._fail(part, outcomes, settled)
             self._streak = _Streak()
         else:
-            self._hold(part, now + schedule.wait_after(count, max(retry.after_seconds for retry in retries)))
+            asked_seconds = max((retry.after_seconds for retry in retries), default=0)
+            self._hold(part, now + schedule.wait_after(count, asked_seconds))
             streak.probe_at = max(streak.probe_at, part.wake_at)
 
     def _look_for_the_cause(self, part: Part[M], outcome: Retry | Refused, settled: Settled[M], now: float) -> None:

@@ -81,10 +81,6 @@ class Token:
     def root(self) -> "Token":
         return self
 
-    @property
-    def is_finished(self) -> bool:
-        return not self.root.holds
-
     def receipts_of(self, origins: Iterable[int]) -> list[Any]:
         """They must still be held."""
         return list(map(self.root._receipts.__getitem__, origins))
@@ -224,7 +220,7 @@ def release(holds: Iterable[tuple[Token, Origins]]) -> None:
         if receipts:
             all_receipts, finished = released.setdefault(root.acknowledger, ([], []))
             all_receipts += receipts
-            if root.is_finished:
+            if not root.holds:
                 finished.append(root)
     for acknowledger, (receipts, finished) in released.items():
         acknowledger.acknowledge(receipts, finished)

@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.flow.tracking import TrackedBatch
+from snowbridge_py.plan.model import Plan
 from snowbridge_py.support.changes import Changes
 
 # A buffer keeps each message's size and times too.
@@ -64,21 +64,21 @@ class Section:
 
 
 class Budgets:
-    def __init__(self, config: Config) -> None:
-        self.changes, limits = Changes(), config.settings.engine
+    def __init__(self, plan: Plan) -> None:
+        self.changes, limits = Changes(), plan.settings.engine
         self.packed, self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(4))
         self.routes: dict[str, Budget] = {}
         # What waits to be synced to each buffer.
-        self.buffers = {name: Budget(self.changes) for name in config.buffers}
+        self.buffers = {name: Budget(self.changes) for name in plan.buffers}
         self.all: list[Budget] = []
         self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
-        self.adopt(config)
+        self.adopt(plan)
 
-    def adopt(self, config: Config) -> None:
+    def adopt(self, plan: Plan) -> None:
         """A route that the config no longer has must be empty. Monitoring looks at `routes` and `all`, so they stay."""
-        limits, earlier = config.settings.engine, self.routes.copy()
+        limits, earlier = plan.settings.engine, self.routes.copy()
         self.routes.clear()
-        self.routes |= {route.name: earlier.get(route.name) or Budget(self.changes) for route in config.routes}
+        self.routes |= {route.name: earlier.get(route.name) or Budget(self.changes) for route in plan.routes}
         self.all[:] = self.packed, self.chain, self.filtered, self.failed, *self.routes.values(), *self.buffers.values()
         lanes = [self.buffers.get(name, budget) for name, budget in self.routes.items()]
         self.after_chain = Section(limits, [self.filtered, self.failed], lanes)

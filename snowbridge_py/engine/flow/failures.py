@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from snowbridge_py.config.model import Config, Route
 from snowbridge_py.engine.flow.tracking import CHANGED, History, TrackedBatch
+from snowbridge_py.plan.model import Built, Route
 from snowbridge_py.plugin import Failure, Message, Messages, Oversized
 from snowbridge_py.snowplow.failure_records import (
     A_BAD_ROW,
@@ -32,9 +32,9 @@ class Place(NamedTuple):
 
 
 class FailureRecords:
-    def __init__(self, config: Config, warnings: RareWarnings) -> None:
-        self._config, self._warnings = config, warnings
-        self._target = config.failure_target
+    def __init__(self, built: Built, warnings: RareWarnings) -> None:
+        self._plan, self._warnings = built.plan, warnings
+        self._target = built[built.plan.failure_target]
 
     def of(self, single: TrackedBatch, reason: Failure | Oversized, place: Place) -> TrackedBatch:
         """One record, or its parts."""
@@ -62,17 +62,15 @@ class FailureRecords:
             if fits(failed.data):
                 return [failed.data]
             failed = replace(failed, reason=TooLarge(limit, len(failed.data), A_BAD_ROW), route=None, stop=None)
-        return make_records(failed, self._config.settings.failure_parser.format, fits)
+        return make_records(failed, self._plan.settings.failure_parser.format, fits)
 
     def _describe(self, message: Message, history: History, reason: Failure | Oversized, place: Place) -> FailedMessage:
-        left = self._config.resumed_after
+        left = self._plan.resumed_after
         if history.split_by:
-            left = next(
-                (s for s in self._config.stops(place.route, leaving=True) if s.number == history.split_by), None
-            )
-        changed_by = A_PIECE if history.split_by else RESUMED if self._config.resumed_after else AS_READ
+            left = next((s for s in self._plan.stops(place.route, leaving=True) if s.number == history.split_by), None)
+        changed_by = A_PIECE if history.split_by else RESUMED if self._plan.resumed_after else AS_READ
         if history.has_lost_original:
-            left, changed_by = self._config.stops(place.route, leaving=True)[-2], FROM_A_BUFFER
+            left, changed_by = self._plan.stops(place.route, leaving=True)[-2], FROM_A_BUFFER
         return FailedMessage(
             data=message.data,
             reason=Error(reason.type, reason.code, reason.text)
@@ -89,8 +87,8 @@ class FailureRecords:
         )
 
     def _warn(self, reason: Failure | Oversized, place: Place) -> None:
-        goes_to = next(iter(self._target.local_files()), "the failure target")
-        of_route = f" of route {place.route.name}" if place.route and self._config.has_named_routes else ""
+        goes_to = next(iter(self._plan.failure_target.effects.files), "the failure target")
+        of_route = f" of route {place.route.name}" if place.route and self._plan.has_named_routes else ""
         if isinstance(reason, Oversized):
             note = reason.note and f"; {reason.note}"
             self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.cause[1]}{note}")

@@ -29,15 +29,21 @@ class Intake:
         self._reader: Reader | None = None
         self.is_reading = self.has_ended = False
 
+    @property
+    def is_acknowledged(self) -> bool:
+        """Whether all that was read is."""
+        return not self._reads.open
+
     async def open(self, source: Source[Any]) -> None:
         """Raises FatalError."""
         if isinstance(source, PushSource):
             source.flow = self._flow
         await self._plugins.open(source, "source")
+        self._source = source
 
     def read(self, source: Source[Any]) -> None:
         """It is open, and takes the place of the last one."""
-        self._source, self._reader = source, Reader(source, self._outlet, self._reads, self._stop)
+        self._reader = Reader(source, self._outlet, self._reads, self._stop)
         self.is_reading = True
         self._changes.notify()
 
@@ -57,6 +63,7 @@ class Intake:
         self._reader.interrupted.set()
 
     async def close(self) -> None:
+        """Closes the source that was opened last."""
         assert self._reader
         self._reader.acknowledger.source_is_closed = True
         await self._plugins.close_one(self._source)

@@ -4,10 +4,10 @@ import zlib
 from collections import Counter
 from collections.abc import Mapping, Sequence, Set
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.engine.delivery.roster import FILTERED
 from snowbridge_py.engine.flow.acknowledgement import Lane, Token
 from snowbridge_py.engine.flow.tracking import TrackedBatch
+from snowbridge_py.plan.model import Plan
 from snowbridge_py.plugin import Failure, Oversized
 
 # One message, the route on which it failed or None for the source and the shared steps, and why.
@@ -17,12 +17,12 @@ Failed = tuple[TrackedBatch, str | None, Failure | Oversized]
 class Lanes:
     """For one config. The batches that it is given have the token that they were read with."""
 
-    def __init__(self, config: Config) -> None:
+    def __init__(self, plan: Plan) -> None:
         # A route also finishes the messages that it filters. Other steps may keep those, so the name has their digest.
         # What it has stored is noted under its plain name too, which outlasts a change of the steps.
-        self._names = {route.name: f"{route.name}@{route.digest}" for route in config.routes}
-        self._digest = _digest(sorted(route.digest for route in config.routes))
-        if not config.filter_target.discards:
+        self._names = {route.name: f"{route.name}@{route.digest}" for route in plan.routes}
+        self._digest = _digest(sorted(route.digest for route in plan.routes))
+        if not plan.filter_target.plugin_class.discards:
             self._names[FILTERED] = f"{FILTERED}@{self._digest}"
 
     def open(self, token: Token) -> None:
@@ -54,7 +54,8 @@ class Lanes:
         """What that route, or the filter target, must still write of the batch."""
         if not (lane := batch.token.lanes.get(route)):
             return batch
-        before = batch.token.finished_before
+        if not (before := batch.token.finished_before):
+            return batch._replace(token=lane)
         finished = before.get(self._names.get(route, ""), set()) | before.get(route, set())
         return batch._replace(token=lane).without(finished)
 
@@ -65,6 +66,8 @@ class Lanes:
         failures. Of the messages in `split`, other pieces were kept. A step may fail one of those next time, and no
         name could tell that, so their records are written again.
         """
+        if not failed[0][0].token.acknowledger.source.keeps_route_progress:
+            return [single for single, _, _ in failed]
         causes: dict[tuple[int, str | None], list[object]] = {}
         for single, route, reason in failed:
             causes.setdefault((single.origins[0], route), []).append(reason.cause)
@@ -79,8 +82,6 @@ class Lanes:
 
     def _enter_one(self, single: TrackedBatch, route: str | None, name: str, is_certain: bool) -> TrackedBatch | None:
         token, origin = single.token, single.origins[0]
-        if not token.acknowledger.source.keeps_route_progress:
-            return single
         if (lane := token.lanes.get(name)) is None:
             lane = token.lanes[name] = Lane(token.lanes[route] if route else token, name, is_for_failures=True)
         lane.failed.add(origin)

@@ -4,13 +4,13 @@ import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.engine.delivery.retries import BUFFERED_WAIT_SECONDS
 from snowbridge_py.monitoring.status import TargetStatus
-from snowbridge_py.plugin import FatalError, Plugin
+from snowbridge_py.plan.model import Built, Plan
+from snowbridge_py.plugin import FatalError, Plugin, Source
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.waits import wait_after
@@ -19,13 +19,12 @@ from snowbridge_py.support.waits import wait_after
 _CLOSE_SECONDS = 4
 
 
-def feeds_on_its_output(config: Config) -> str | None:
-    """Once its plugins are open."""
-    written = [path for target in config.targets for path in target.local_files() if path.is_file()]
-    for path in config.source.local_files() if written else ():
-        if path.exists() and any(map(path.samefile, written)):
-            return f"The source would read {path}, which this run writes"
-    return None
+def refuse_own_output(source: Source[Any], plan: Plan) -> None:
+    """Raises FatalError. The source must be open."""
+    written = plan.written_files()
+    for path in source.local_files():
+        if written and path.exists() and any(map(path.samefile, written)):
+            raise FatalError(f"The source would read {path}, which this run writes")
 
 
 class OpenPlugins:
@@ -40,6 +39,19 @@ class OpenPlugins:
         except Exception as error:
             raise FatalError(f"Failed to open {name}: {describe_safely(error)}") from error
         self._opened.append((plugin, name))
+
+    async def open_all(self, built: Built, but: Collection[Plugin[Any]]) -> None:
+        """All its targets and steps. Raises FatalError."""
+        plan = built.plan
+        named = [(plan.failure_target, "failure target"), (plan.filter_target, "filter target")]
+        for route in reversed(plan.routes):
+            named.append((route.target, f"target of route {route.name}" if plan.has_named_routes else "target"))
+        for planned, name in [
+            *named,
+            *((step.transform, f"step {step.name}{step.of_route}") for step in plan.all_steps),
+        ]:
+            if (plugin := built.plugins[planned]) not in but:
+                await self.open(plugin, name)
 
     async def keep_trying(self, target: Plugin[Any], status: TargetStatus) -> None:
         """Behind a buffer, a target that is down must not keep the daemon from starting."""

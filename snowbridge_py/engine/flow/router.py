@@ -4,10 +4,8 @@ import time
 from collections.abc import Mapping, Sequence, Set
 from functools import partial
 
-from snowbridge_py.config.model import Config
-from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.delivery.destination import Rejected, Surroundings
-from snowbridge_py.engine.delivery.roster import FAILED, FILTERED, Destinations
+from snowbridge_py.engine.delivery.destination import Rejected
+from snowbridge_py.engine.delivery.roster import FAILED, FILTERED, Common, Destinations
 from snowbridge_py.engine.flow.failures import FailureRecords, Place
 from snowbridge_py.engine.flow.lanes import Lanes
 from snowbridge_py.engine.flow.tapping import Taps
@@ -15,9 +13,8 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.outputs import track_output, without_data
 from snowbridge_py.monitoring.counters import count_causes
-from snowbridge_py.monitoring.monitor import Monitor
+from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import Failure, Oversized
-from snowbridge_py.support.logs import RareWarnings
 
 _Placed = Sequence[tuple[TrackedBatch, Failure | Oversized, Place]]
 
@@ -25,32 +22,24 @@ _Placed = Sequence[tuple[TrackedBatch, Failure | Oversized, Place]]
 class Router:
     """Its methods take their own holds, and leave the caller's to the caller."""
 
-    def __init__(
-        self,
-        config: Config,
-        surroundings: Surroundings,
-        buffers: Mapping[str, Buffer],
-        monitor: Monitor,
-        warnings: RareWarnings,
-        taps: Taps,
-    ) -> None:
-        self._counters, self._buffers, self._warnings, self._taps = monitor.counters, buffers, warnings, taps
-        self.destinations = Destinations(surroundings, buffers, monitor, self._rejected, self._stored)
-        self.adopt(config)
+    def __init__(self, built: Built, common: Common, taps: Taps) -> None:
+        self._counters, self._buffers, self._warnings = common.monitor.counters, common.buffers, common.warnings
+        self._taps = taps
+        self.destinations = Destinations(common, self._rejected, self._stored)
+        self.adopt(built)
 
-    def adopt(self, config: Config) -> None:
-        self._config, self._records = config, FailureRecords(config, self._warnings)
-        self._lanes = Lanes(config)
-        self.destinations.adopt(config)
+    def adopt(self, built: Built) -> None:
+        self._plan, self._records, self._lanes = built.plan, FailureRecords(built, self._warnings), Lanes(built.plan)
+        self.destinations.adopt(built)
 
     def offer(self, batch: TrackedBatch) -> None:
         """For a config without steps."""
         self._lanes.open(batch.token)
-        for name in [route.name for route in self._config.routes] or [FILTERED]:
+        for name in [route.name for route in self._plan.routes] or [FILTERED]:
             self._enter(name, batch)
 
     def end_input(self) -> None:
-        for route in self._config.routes:
+        for route in self._plan.routes:
             if buffer := self._buffers.get(route.name):
                 buffer.end_input()
         self.destinations.end_input_of_the_unbuffered()
@@ -61,15 +50,15 @@ class Router:
 
     def route(self, read: TrackedBatch, result: Result) -> None:
         """Pass on what the chain made of a batch."""
-        config, now = self._config, time.time_ns()
+        plan, now = self._plan, time.time_ns()
         self._lanes.open(read.token)
-        track = partial(track_output, read, keeps_originals=config.keeps_originals)
+        track = partial(track_output, read, keeps_originals=plan.keeps_originals)
         shared = track(result.shared, transformed_ns=now)
         kept = {
             one.name: track(result.routes[index], transformed_ns=now) if index in result.routes else shared
-            for index, one in enumerate(config.routes)
+            for index, one in enumerate(plan.routes)
         }
-        is_unread = config.filter_target.discards and not self._taps.attached
+        is_unread = plan.filter_target.plugin_class.discards and not self._taps.attached
         kept[FILTERED] = track(without_data(result.filtered) if is_unread else result.filtered)
         self._lanes.check_note(read, kept)
         for name, batch in kept.items():
@@ -79,8 +68,8 @@ class Router:
         if failed := track(result.failed):
             placed = []
             for single, (route_index, failure) in zip(one_by_one([failed]), result.failures, strict=True):
-                route = None if route_index is None else config.routes[route_index]
-                stop = next((stop for stop in config.stops(route) if stop.number == failure.step), None)
+                route = None if route_index is None else plan.routes[route_index]
+                stop = next((stop for stop in plan.stops(route) if stop.number == failure.step), None)
                 placed.append((single, failure, Place(route, stop)))
             self._fail_before_targets(placed, _split_among(placed, kept) if read.token.finished_before else set())
 
@@ -103,15 +92,17 @@ class Router:
             self.destinations[FAILED].submit(self._records.of(single, reason, place))
 
     def _rejected(self, name: str, rejected: Rejected) -> None:
-        route = next((route for route in self._config.routes if route.name == name), None)
-        self._fail(rejected, Place(route, self._config.stops(route)[-1]) if route else Place(is_filter_target=True))
+        route = self._plan.route_named(name)
+        self._fail(rejected, Place(route, self._plan.stops(route)[-1]) if route else Place(is_filter_target=True))
 
     def _stored(self, name: str, batch: TrackedBatch) -> None:
         if name == FAILED:
             count_causes(self._counters.record_causes, [(one.cause, 1) for one in batch.histories if one.cause])
             return
-        if self._taps.attached:
-            self._taps.show("filtered" if name == FILTERED else "route", batch.messages, name * (name != FILTERED))
+        if self._taps.attached and name == FILTERED:
+            self._taps.show("filtered", batch.messages)
+        elif self._taps.attached:
+            self._taps.show("route", batch.messages, name)
         if name != FILTERED and (end_to_end := self._counters.end_to_end):
             pairs = zip(batch.histories, batch.messages.data(), strict=True)
             end_to_end.written([history.original or data for history, data in pairs], time.time_ns())

@@ -1,8 +1,9 @@
 """Shares what was read among the workers, and passes their results on in the order of reading."""
 
 import asyncio
+import contextlib
 from collections import deque
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from itertools import islice
 
@@ -13,10 +14,13 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.plugin import MIB
+from snowbridge_py.support.changes import wait_while
 
 _SLICE_BYTES = MIB
 _SLICE_MESSAGES = 2000
 _SLICES_BEYOND_WORKERS = 3
+# Past this, a slice starts again in the next chain, since its step may be waiting for a dead service.
+_LAST_SLICES_SECONDS = 2
 
 
 @dataclass(eq=False)
@@ -26,25 +30,35 @@ class _Slice:
 
 
 class Slices:
-    def __init__(self, pool: Pool | None, router: Router, budgets: Budgets) -> None:
-        """A config without steps has no pool."""
+    def __init__(self, pool: Pool, router: Router, budgets: Budgets) -> None:
         self.pool, self._router, self._budgets = pool, router, budgets
         self._queue: deque[_Slice] = deque()
-        self.is_paused = False  # what has begun is finished, and the rest waits
-        self.is_frozen = False  # not even that is passed on
+        # While it is paused, only the slices that have begun are finished. While it is frozen, none is passed on.
+        self._is_paused = self._is_frozen = False
 
     @property
     def is_running(self) -> bool:
         return any(one.running for one in self._queue)
 
-    def switch_to(self, pool: Pool | None) -> None:
+    @contextlib.asynccontextmanager
+    async def paused(self) -> AsyncIterator[None]:
+        """Inside, no message reaches a route from the chain."""
+        self._is_paused = True
+        try:
+            await wait_while(lambda: self.is_running, _LAST_SLICES_SECONDS)
+            self._is_frozen = True
+            yield
+        finally:
+            self._is_paused = self._is_frozen = False
+            self._budgets.changes.notify()
+
+    def switch_to(self, pool: Pool) -> None:
         """What the old pool has not passed on goes through the new one from the start."""
         for one in self._queue:
             if one.running:
                 one.running.cancel()
                 one.running = None
-        if self.pool:
-            self.pool.close()
+        self.pool.close()
         self.pool = pool
 
     def give_back(self, to: Callable[[TrackedBatch], None]) -> None:
@@ -55,7 +69,7 @@ class Slices:
             self._let_go(one.read)
 
     def submit(self, batch: TrackedBatch) -> None:
-        if not (self.pool or self._queue or self.is_paused):
+        if not (self.pool.has_steps or self._queue or self._is_paused):
             self._router.offer(batch)
             return
         batch.token.hold(batch.origins)
@@ -66,33 +80,33 @@ class Slices:
 
     def wants_more(self) -> bool:
         """Reading far ahead of the workers gains nothing. Left with the source, messages gather into batches."""
-        return (not self.pool or len(self._queue) < self._most_running()) and self._budgets.chain_has_room()
+        return (not self.pool.has_steps or len(self._queue) < self._most_running()) and self._budgets.chain_has_room()
 
     async def run(self) -> None:
         """Until cancelled."""
         changes = self._budgets.changes
         async with asyncio.TaskGroup() as tasks:
             while True:
-                while self._queue and (running := self._queue[0].running) and running.done() and not self.is_frozen:
+                while self._queue and (running := self._queue[0].running) and running.done() and not self._is_frozen:
                     self._pass_on(self._queue.popleft().read, running.result())
-                if self.pool:
-                    self._start_some(self.pool, tasks)
-                elif not self.is_paused:
+                if self.pool.has_steps:
+                    self._start_some(tasks)
+                elif not self._is_paused:
                     self.give_back(self._router.offer)
                 await changes.next()
 
-    def _start_some(self, pool: Pool, tasks: asyncio.TaskGroup) -> None:
+    def _start_some(self, tasks: asyncio.TaskGroup) -> None:
         count = self._most_running()
-        if self.is_paused:  # only those for which a later one waits
+        if self._is_paused:  # A slice that has begun cannot be passed on before the earlier ones.
             count = max((at for at, one in enumerate(self._queue) if one.running), default=0)
         for waiting in islice(self._queue, count):
             # A slice may grow a hundredfold, so none starts while a destination is full.
             if not waiting.running and self._budgets.after_chain.has_room():
-                waiting.running = tasks.create_task(pool.run(waiting.read.messages, may_stop_early=True))
+                waiting.running = tasks.create_task(self.pool.run(waiting.read.messages, may_stop_early=True))
                 waiting.running.add_done_callback(lambda _: self._budgets.changes.notify())
 
     def _most_running(self) -> int:
-        return (self.pool.workers if self.pool else 0) + _SLICES_BEYOND_WORKERS
+        return self.pool.workers + _SLICES_BEYOND_WORKERS
 
     def _pass_on(self, read: TrackedBatch, results: list[Result]) -> None:
         if done := results[0].stopped_after:

@@ -10,8 +10,8 @@ from pathlib import Path
 import msgspec
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.config.model import Config
 from snowbridge_py.engine.flow.tapping import Attached, Sample, Taps, Wish
+from snowbridge_py.plan.model import Plan
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.spelling import did_you_mean
 
@@ -48,8 +48,8 @@ class TapSocket:
         self._server: asyncio.Server | None = None
         self._path: Path | None = None
 
-    async def adopt(self, config: Config) -> None:
-        self._config, settings = config, config.settings.tap
+    async def adopt(self, plan: Plan) -> None:
+        self._plan, settings = plan, plan.settings.tap
         path = socket_folder(settings.folder) / f"{self._name}.tap" if settings.enabled else None
         for one in self._taps.attached:
             if not path or self._refusal(one.wish):
@@ -86,9 +86,9 @@ class TapSocket:
                 writer.transport.abort()
 
     def _refusal(self, wish: Wish) -> str:
-        if wish.is_unmasked and not self._config.settings.tap.allow_unmasked:
+        if wish.is_unmasked and not self._plan.settings.tap.allow_unmasked:
             return "this shows messages unmasked, so the daemon's config must have: tap { allow_unmasked = true }"
-        names = [route.name for route in self._config.routes]
+        names = [route.name for route in self._plan.routes]
         if wish.route and wish.route not in names:
             hint = did_you_mean(wish.route, names) or f"; the routes are {', '.join(names)}"
             return f'there is no route "{wish.route}"{hint}'

@@ -7,12 +7,12 @@ from itertools import accumulate
 
 from msgspec.structs import replace
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.connectors.files.signatures import format_of
 from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.reader import Outlet
 from snowbridge_py.engine.flow.tracking import UNCHANGED, TrackedBatch, one_by_one
+from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
 from snowbridge_py.support.changes import Changes
 
@@ -20,10 +20,11 @@ _FIRST_BYTES = frozenset(b"\x1f\x28")  # of gzip and zstd
 _DAMAGED = "a packed record is damaged"
 
 
-def needs_unpacking(config: Config) -> bool:
-    if not config.source.is_stream or (config.steps and config.steps[0].transform.reads_packed_records):
+def needs_unpacking(built: Built) -> bool:
+    plan = built.plan
+    if not built.source.is_stream or (plan.shared_steps and plan.shared_steps[0].effects.enriches):
         return False
-    return bool(config.all_steps) or not all(route.target.is_stream for route in config.routes)
+    return bool(plan.all_steps) or not all(route.target.plugin_class.is_stream for route in plan.routes)
 
 
 def _may_be_packed(messages: Messages) -> bool:

@@ -4,9 +4,9 @@ import asyncio
 import gc
 from collections.abc import Awaitable, Callable
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log
 
@@ -17,7 +17,7 @@ STAGES = 2
 class Peers:
     """The other pipelines, which must run the same config. This base is for a pipeline that has none."""
 
-    async def agree(self, new: Config) -> None:
+    async def agree(self, new: Built) -> None:
         """Returns when all have come this far. Raises FatalError if one cannot."""
 
     def tell_reloaded(self, problem: str | None) -> None:
@@ -26,10 +26,10 @@ class Peers:
 
 class Reloads:
     def __init__(
-        self, pipeline: Pipeline, path: str | None, peers: Peers, on_reloaded: Callable[[Config], Awaitable[None]]
+        self, pipeline: Pipeline, path: str | None, peers: Peers, on_reloaded: Callable[[Plan], Awaitable[None]]
     ) -> None:
         self._pipeline, self._path, self._peers, self._on_reloaded = pipeline, path, peers, on_reloaded
-        self._files = dict(pipeline.config.files)
+        self._files = dict(pipeline.built.stamps)
         self._wanted, self._tried = asyncio.Event(), asyncio.Event()
 
     def ask(self) -> None:
@@ -44,11 +44,11 @@ class Reloads:
             elif not self._pipeline.stopping.is_set():
                 self._peers.tell_reloaded(await self._reload(self._path))
                 self._tried.set()
-                gc.collect()  # a config is full of cycles, and a quiet daemon seldom looks for them
+                gc.collect()  # A config is full of cycles, and a quiet daemon seldom looks for them.
 
     async def watch(self, ask: Callable[[], None]) -> None:
         """Until cancelled."""
-        from snowbridge_py.engine.reload.loading import until_changed
+        from snowbridge_py.engine.reload.trial_load import until_changed
 
         while True:
             await until_changed(self._files)
@@ -58,21 +58,21 @@ class Reloads:
 
     async def _reload(self, path: str) -> str | None:
         """Returns why it was refused."""
-        from snowbridge_py.engine.reload.loading import reread  # most runs never need them
-        from snowbridge_py.engine.reload.takeover import Reload
+        from snowbridge_py.engine.reload.takeover import Takeover
+        from snowbridge_py.engine.reload.trial_load import reread  # Most runs never need these two.
 
         log.info("Reloading the config")
         try:
-            config = await reread(path, self._files, asks_registries=True)
-            await Reload(self._pipeline, config, self._peers.agree).run()
+            built = await reread(path, self._files, "run", self._pipeline.built.plugins)
+            await Takeover(self._pipeline, built, self._peers.agree).run()
         except (InvalidConfigError, FatalError) as error:
             log.error(problem := f"The reload was refused, and the old config keeps running: {error}")
             self._pipeline.monitor.reloaded(problem)
             return str(error)
         self._files.clear()
-        self._files |= config.files
-        await self._on_reloaded(self._pipeline.config)
-        for warning in config.warnings:
+        self._files |= built.stamps
+        await self._on_reloaded(built.plan)
+        for warning in built.warnings:
             log.warning(warning)
         self._pipeline.monitor.reloaded(None)
         log.info("Reloaded the config")

@@ -4,10 +4,10 @@ import asyncio
 import os
 from collections.abc import Callable
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.engine.reload.scheduling import Peers, Reloads
 from snowbridge_py.engine.supervisor import channel as say
+from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import FatalError
 
 
@@ -45,13 +45,13 @@ class Member(Peers):
         await self._leads.wait()
         await reloads.watch(lambda: self._channel.send(say.Cue.RELOAD))
 
-    async def agree(self, new: Config) -> None:
-        self._channel.send(say.StageDone(_shared_variables(), new.stamp))
+    async def agree(self, new: Built) -> None:
+        self._channel.send(say.StageDone(_shared_variables(), new.digest))
         if problem := (await self._replies.get()).problem:
             raise FatalError(problem)
 
     def tell_reloaded(self, problem: str | None) -> None:
-        settings = self._pipeline.config.settings
+        settings = self._pipeline.plan.settings
         self._channel.send(say.Reloaded(problem, _shared_variables(), settings.log_level, settings.log_format))
 
     async def _tell_opened(self) -> None:

@@ -13,20 +13,20 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from snowbridge_py.config.model import Config
 from snowbridge_py.engine.supervisor import channel as say
 from snowbridge_py.engine.supervisor.child import Child, tell
 from snowbridge_py.engine.supervisor.joint_reload import JointReload
 from snowbridge_py.monitoring.snapshot import Snapshot, Verdict, merged
+from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, restyle_logs
 from snowbridge_py.support.signals import HANDLED_SIGNALS, STOP_SIGNALS
 
 
 class Supervisor:
-    def __init__(self, config: Config, arguments: Sequence[str]) -> None:
+    def __init__(self, built: Built, arguments: Sequence[str]) -> None:
         """Each pipeline is started with `arguments`, which are the arguments of the daemon's own command."""
-        self._settings, self._stamp, self._arguments = config.settings, config.stamp, arguments
+        self._settings, self._stamp, self._arguments = built.plan.settings, built.digest, arguments
         self._children: list[Child] = []
         self._signals: list[int] = []
         self._is_stopping_unasked = False

@@ -8,13 +8,15 @@ from typing import Any, NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from snowbridge_py.engine.workers.calls import Calls
-from snowbridge_py.engine.workers.frames import Output, Request, Result, Traced
-from snowbridge_py.engine.workers.plan import ChainPlan
+from snowbridge_py.engine.workers.calls import Calls, crash_failure
+from snowbridge_py.engine.workers.frames import Output, Request, Result, StepReport, Traced
+from snowbridge_py.engine.workers.recipes import ChainRecipe
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import (
     FILTERED,
     SUPPRESSED,
+    Discoverer,
+    Diverted,
     Ended,
     Failure,
     Message,
@@ -36,18 +38,17 @@ _TOO_MUCH = Failure.in_step("transformation output is too large", f"one message 
 
 
 class Chain:
-    def __init__(self, plan: ChainPlan) -> None:
-        self.plan = plan
-        self.steps = [step.step_class(step.settings) for step in plan.steps]
-        # The indexes of the shared steps, and of the steps of each route that has any.
+    def __init__(self, recipe: ChainRecipe) -> None:
+        self.recipe = recipe
+        self.steps = [step.step_class(step.settings, *step.arguments) for step in recipe.steps]
+        self.discoverers = {at: step for at, step in enumerate(self.steps) if isinstance(step, Discoverer)}
+        # These hold the indexes of the shared steps, of each route that has steps, and of each named output's route.
+        self.shared = [index for index, step in enumerate(recipe.steps) if step.route is None]
         self.routes: dict[int, list[int]] = {}
-        self.shared = [index for index, step in enumerate(plan.steps) if step.route is None]
-        for index, step in enumerate(plan.steps):
+        for index, step in enumerate(recipe.steps):
             if step.route is not None:
                 self.routes.setdefault(step.route, []).append(index)
-        self.of_failed_events = (
-            [] if plan.failed_events_route is None else self.routes.pop(plan.failed_events_route, [])
-        )
+        self.outputs = {route: self.routes.pop(route, []) for route in recipe.outputs.values()}
 
     def run(self, request: Request) -> Pausing[Result]:
         """Raises BatchBrokeError."""
@@ -101,11 +102,11 @@ class _Run:
         # For inputs that were split: the bytes that each has become on the route at hand.
         self._yielded: dict[int, int] = {}
         self._tallies = [Tally() for _ in chain.steps]
-        self._calls = Calls(chain.steps, self._tallies, request)
+        self._calls = Calls(chain.steps, chain.recipe.steps, self._tallies, request)
         self._kept, self._filtered, self._failed = _Leavers(), _Leavers(), _Leavers()
-        routes = (*chain.routes, chain.plan.failed_events_route)
-        self._kept_by_route = {route: _Leavers() for route in routes if route is not None}
-        self._failed_events: set[int] = set()  # their ids
+        self._kept_by_route = {route: _Leavers() for route in (*chain.routes, *chain.outputs)}
+        # By id, the route of the output to which a piece was diverted.
+        self._diverted: dict[int, int] = {}
         self._failures: list[tuple[int | None, Failure]] = []
         # The ids that a step has suppressed; and the inputs for which that was the end.
         self._withheld: list[int] = []
@@ -126,9 +127,9 @@ class _Run:
                 flow = yield from self._step(index, flow, self._filtered)
             self._suppressed += map(self._origin, self._withheld)
             self._withheld.clear()
-            if self._failed_events:
-                flow = yield from self._divert_failed_events(flow)
-            if len(chain.routes) < chain.plan.route_count:
+            if self._diverted:
+                flow = yield from self._without_the_diverted(flow)
+            if len(chain.routes) < chain.recipe.route_count:
                 self._kept.extend(*flow)
             if chain.routes:
                 yield from self._fan_out(flow)
@@ -138,13 +139,16 @@ class _Run:
         result = Result(kept, routes, filtered, failed, self._failures, self._suppressed, stopped_after=stopped_after)
         result.trace = self._trace
         for step, tally in zip(chain.steps, self._tallies, strict=True):
-            result.reports.append((tally, dict(step.counters), step.take_report()))
+            tally.counts = dict(step.counters)
+            result.reports.append(StepReport(tally, sorted(step.warnings_to_log)))
             step.counters.clear()
+            step.warnings_to_log.clear()
+        result.findings = {at: found for at, step in chain.discoverers.items() if (found := step.take_findings())}
         return result
 
     def _slice_ends(self) -> Iterator[int]:
         """From 0 on."""
-        steps, sizes, end = self._chain.steps, self._request.sizes, 0
+        steps, sizes, end = [step.handling for step in self._chain.recipe.steps], self._request.sizes, 0
         at_once = max(step.messages_at_once for step in steps)
         most_bytes = min(filter(None, [step.bytes_at_once for step in steps]), default=None)
         yield end
@@ -152,16 +156,16 @@ class _Run:
             end += max(bisect_right(list(accumulate(next_sizes)), most_bytes), 1) if most_bytes else len(next_sizes)
             yield end
 
-    def _divert_failed_events(self, shared: _Passing) -> Pausing[_Passing]:
-        """Returns the other messages."""
-        others, failed, route = _Passing([], []), _Passing([], []), self._chain.plan.failed_events_route
+    def _without_the_diverted(self, shared: _Passing) -> Pausing[_Passing]:
+        """Those go through the steps of their outputs' routes."""
+        others, by_route = _Passing([], []), {route: _Passing([], []) for route in self._chain.outputs}
         for message, identity in zip(*shared, strict=True):
-            (failed if identity in self._failed_events else others).add(message, identity)
-        for index in self._chain.of_failed_events:
-            failed = yield from self._step(index, failed, _Leavers())
-        assert route is not None
-        self._kept_by_route[route].extend(*failed)
-        self._failed_events.clear()
+            (by_route[self._diverted[identity]] if identity in self._diverted else others).add(message, identity)
+        for route, flow in by_route.items():
+            for index in self._chain.outputs[route]:
+                flow = yield from self._step(index, flow, _Leavers())
+            self._kept_by_route[route].extend(*flow)
+        self._diverted.clear()
         return others
 
     def _fan_out(self, shared: _Passing) -> Pausing[None]:
@@ -174,7 +178,7 @@ class _Run:
             self._kept_by_route[route].extend(*flow)
             reached += flow.ids
         self._yielded, withheld, self._withheld = {}, self._withheld, []
-        if len(self._chain.routes) == self._chain.plan.route_count:
+        if len(self._chain.routes) == self._chain.recipe.route_count:
             taken = self._with_parents(reached + self._failed.ids[failed_before:])
             suppressed = self._with_parents(withheld)
             for message, identity in zip(*shared, strict=True):
@@ -209,7 +213,7 @@ class _Run:
             kept = _Passing(outcomes, given.ids)  # type: ignore[arg-type]
         elif (
             kinds <= _KEPT_OR_MARKED
-            and not self._failed_events
+            and not self._diverted
             and (passed := self._without_filtered(given, outcomes, filtered)) is not None
         ):
             kept = passed
@@ -238,12 +242,11 @@ class _Run:
         return _Passing(messages, list(compress(given.ids, are_kept)))
 
     def _sort_out(self, index: int, given: _Passing, outcomes: list[StepOutcome], filtered: _Leavers) -> _Passing:
-        kept, step = _Passing([], []), self._chain.plan.steps[index]
-        failed_events_route = self._chain.plan.failed_events_route
+        kept, step = _Passing([], []), self._chain.recipe.steps[index]
 
         def end(message: Message, identity: int, outcome: object) -> None:
-            is_failed_event = identity in self._failed_events
-            if is_failed_event and (isinstance(outcome, Mark) or outcome == []):  # its bad row stands for it
+            # The filter target is for the ordinary routes, so it gets no diverted piece.
+            if identity in self._diverted and (isinstance(outcome, Mark) or outcome == []):
                 self._tallies[index].filtered += 1
                 return
             if outcome is FILTERED or outcome == []:
@@ -254,10 +257,10 @@ class _Run:
                 self._withheld.append(identity)
                 return
             if not isinstance(outcome, Failure):
-                outcome = self._chain.steps[index].crash_failure("the step gave no outcome")
+                outcome = crash_failure(step, "the step gave no outcome")
             self._tallies[index].failed += 1
-            # So that a replay cannot send a failed event to the other routes.
-            route = failed_events_route if is_failed_event else step.route
+            # A replay must not send a diverted piece to the other routes.
+            route = self._diverted.get(identity, step.route)
             self._failures.append((route, replace(outcome, step=step.number)))
             self._failed.add(message, identity)
 
@@ -277,14 +280,14 @@ class _Run:
                 for piece in outcome:
                     key = len(self._inputs) + len(self._pieces)
                     self._pieces[key] = _Piece(self._origin(identity), identity, step.number, piece.data)
-                    if identity in self._failed_events:
-                        self._failed_events.add(key)
+                    if identity in self._diverted:
+                        self._diverted[key] = self._diverted[identity]
                     if not isinstance(piece, Ended):
                         kept.add(piece, key)
-                    elif piece.outcome is not Mark.FAILED_EVENT:
+                    elif not isinstance(piece.outcome, Diverted):
                         end(piece.message, key, piece.outcome)
-                    elif failed_events_route is not None:
-                        self._failed_events.add(key)
+                    elif (route := self._chain.recipe.outputs.get(piece.outcome.output)) is not None:
+                        self._diverted[key] = route
                         kept.add(piece.message, key)
         return kept
 
@@ -310,7 +313,7 @@ class _Run:
             output.lines, output.sizes = as_lines(data)
         else:
             output.unchanged = []
-        if self._chain.plan.keeps_originals:
+        if self._chain.recipe.keeps_originals:
             pieces = ((at, self._pieces[one]) for at, one in enumerate(ids) if one in self._pieces)
             output.pieces = {at: (one.step, None if one.data is data[at] else one.data) for at, one in pieces}
         return output

@@ -1,17 +1,14 @@
-"""What the main process and a worker say to each other. Each frame is a length and a body."""
+"""What the main process and a worker say to each other."""
 
-import struct
-from typing import IO, Any
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.plugin import Failure
+from snowbridge_py.plugin import Encoded, Failure
 from snowbridge_py.plugin.columnar import Extras
 from snowbridge_py.snowplow.formats import Format
-
-_LENGTH = struct.Struct("!Q")
 
 # A step's index in the plan, and the number of a message among those that reach that step.
 Call = tuple[int, int]
@@ -28,6 +25,15 @@ class Request(Struct, tag=True):
     fatal_calls: list[tuple[Call, str]] = []
     may_stop_early: bool = False
     traces: bool = False
+
+
+class Encode(Struct, tag=True):
+    # The recipe is a pickle of the encoder's class and settings. A worker keeps what it has built from it.
+    recipe: bytes
+    messages: Request
+    format: Format
+    read_ns: list[int]
+    created_ns: list[int]
 
 
 class Resume(Struct, tag=True):
@@ -57,6 +63,11 @@ class Traced(Struct):
     failures: list[Failure]
 
 
+class StepReport(Struct, array_like=True):
+    tally: Tally
+    warnings: list[str] = []
+
+
 class Result(Struct, tag=True):
     # What the shared steps kept, for the routes that have no steps; and what each of the others kept, by its index.
     shared: Output = msgspec.field(default_factory=Output)
@@ -65,14 +76,19 @@ class Result(Struct, tag=True):
     failed: Output = msgspec.field(default_factory=Output)
     failures: list[tuple[int | None, Failure]] = []  # each with the index of its route
     suppressed: list[int] = []  # the origins of filtered messages that go nowhere
-    # For each step: what it did, its own counters, and its report.
-    reports: list[tuple[Tally, dict[str, int], Any]] = []
+    reports: list[StepReport] = []
+    # The keys are the indexes of the steps that have discovered something.
+    findings: dict[int, Any] = {}
     # If the output grew large, the number of inputs that were done. No step has seen the others.
     stopped_after: int = 0
     trace: list[Traced] = []
 
     def outputs(self) -> list[Output]:
         return [self.shared, *self.routes.values(), self.filtered, self.failed]
+
+
+class EncoderResult(Struct, tag=True):
+    encoded: Encoded
 
 
 class Ready(Struct, tag=True):
@@ -93,24 +109,8 @@ class BatchBroke(Struct, tag=True):
     reason: str
 
 
-Reply = Ready | CannotStart | ServiceDown | BatchBroke | Result
+Reply = Ready | CannotStart | ServiceDown | BatchBroke | Result | EncoderResult
 
 encode = msgspec.msgpack.Encoder().encode
-decode_request = msgspec.msgpack.Decoder(Request | Resume).decode
+decode_request = msgspec.msgpack.Decoder(Request | Encode | Resume).decode
 decode_reply = msgspec.msgpack.Decoder(Reply).decode
-
-
-def send(pipe: IO[bytes], body: bytes) -> None:
-    pipe.write(_LENGTH.pack(len(body)))
-    pipe.write(body)
-    pipe.flush()
-
-
-def receive(pipe: IO[bytes]) -> bytes:
-    """Raises EOFError if the other side is gone."""
-    header = pipe.read(_LENGTH.size)
-    if len(header) == _LENGTH.size:
-        (length,) = _LENGTH.unpack(header)
-        if len(body := pipe.read(length)) == length:
-            return body
-    raise EOFError

@@ -1,37 +1,44 @@
-"""Runs batches through the chain in worker processes, and survives their deaths."""
+"""Runs the chain and the targets' encoders in worker processes, and survives their deaths."""
 
 import asyncio
+import contextlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Callable, Coroutine
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.cpus import usable_cpus
 from snowbridge_py.engine.workers.growth import Growth, Workload
-from snowbridge_py.engine.workers.plan import ChainPlan
+from snowbridge_py.engine.workers.recipes import ChainRecipe
+from snowbridge_py.engine.workers.step_reports import StepReports
 from snowbridge_py.engine.workers.sweeps import Sweeps
 from snowbridge_py.engine.workers.worker import Worker, WorkerDiedError
 from snowbridge_py.monitoring.counters import Counters
-from snowbridge_py.plugin import Failure, FatalError, Messages, Transform
+from snowbridge_py.plan.model import Built
+from snowbridge_py.plugin import Failure, FatalError, Messages
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.outage import outage
 from snowbridge_py.support.share import share
-from snowbridge_py.support.waits import wait_after
+from snowbridge_py.support.waits import wait_for_a_service
 
-NewWorker = Callable[[EngineSettings, list[float]], Worker]
+NewWorker = Callable[[EngineSettings], Worker]
 
 _START_ATTEMPTS = 3
 _DEATHS_TO_FAIL = 2
-_FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS = 0.1, 20
 _LASTING_ATTEMPTS = 7  # about 6 s
 _GROWTH_SECONDS = 0.5
-_note_outage = partial(outage.note, is_of_a_step=True)
+# A daemon waits for a step's service for ever. A person at a terminal is told after this many attempts.
+_REHEARSAL_ATTEMPTS = 5
+_ENCODER_PATIENCE_SECONDS = 1
+
+
+class PoolClosedError(Exception):
+    pass
 
 
 @dataclass(eq=False)
@@ -49,30 +56,30 @@ class _WorkerSlot:
 class Pool:
     def __init__(
         self,
-        plan: ChainPlan,
-        steps: Sequence[Transform[Any]],
-        size: int,
-        limits: EngineSettings,
+        built: Built,
         counters: Counters,
         warnings: RareWarnings,
         *,
-        service_attempts: int | None = None,
+        is_a_rehearsal: bool = False,
         new_worker: NewWorker = Worker,
-        on_outage: Callable[[str], None] = _note_outage,
     ) -> None:
-        """`steps` are the main process's own instances of the plan's steps, which get the workers' reports."""
-        self._plan, self._steps, self._limits = plan, steps, limits
+        """A rehearsal has one worker, and sends its steps' findings nowhere."""
+        plan, steps = built.plan, [built[step.transform] for step in built.plan.all_steps]
+        self._recipe, self._limits, self.has_steps = ChainRecipe.of(plan), plan.settings.engine, bool(steps)
         self._counters, self._warnings = counters, warnings
-        self._service_attempts, self._new_worker, self._on_outage = service_attempts, new_worker, on_outage
-        self._sweeps = Sweeps.of(plan, steps)
+        self._is_a_rehearsal, self._new_worker = is_a_rehearsal, new_worker
+        self._reports = StepReports(built, counters, passes_findings_on=not is_a_rehearsal)
+        self._timeouts = [step.timeout_seconds or self._limits.step_timeout_seconds for step in steps]
+        self._sweeps = Sweeps.of(self._recipe, steps)
         self._cpus = share.of(usable_cpus())
-        self._size = share.of(size) if size > 0 else self._cpus
+        self._size = 1 if is_a_rehearsal else share.of(plan.worker_pool) if plan.worker_pool > 0 else self._cpus
+        self._spare, self._spare_turns = _WorkerSlot(), asyncio.Lock()
         self._slots: list[_WorkerSlot] = []
         # Last in, first out: a light load keeps to one worker.
         self._free: asyncio.LifoQueue[_WorkerSlot] = asyncio.LifoQueue()
         self._turns = asyncio.Lock()
         self._waiting = self._starting = 0
-        self._has_run = False
+        self._has_run = self._is_closed = False
         self._start_error: FatalError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
 
@@ -85,20 +92,35 @@ class Pool:
     ) -> list[frames.Result]:
         """Raises FatalError if no worker can start."""
         if self._sweeps and not traces and (swept := self._sweeps.run(messages)):
-            self._count(swept)
+            self._reports.take(swept)
             return [swept]
         if not self._has_run and self._size > self._cpus:
             self._in_background(self._grow_past_the_cpus())
         self._has_run = True
-        self._waiting += 1
-        self._grow_up_to_the_cpus()
-        async with self._turns:
-            slot = await self._free.get()
-        self._waiting -= 1
+        slot = await self._free_slot()
         try:
             if self._start_error:
                 raise self._start_error
             return await self._run_in(slot, messages, may_stop_early, traces)
+        finally:
+            self._free.put_nowait(slot)
+
+    async def encode(self, request: frames.Encode, seconds: float | None, *, may_hang: bool) -> frames.Reply:
+        """Raises WorkerDiedError, PoolClosedError and FatalError.
+
+        An encoder and the chain must not hold each other up while one of them waits for a service. So a spare worker
+        takes what `may_hang`, and what has waited long for one of the others.
+        """
+        timeouts, slot = [seconds or self._limits.step_timeout_seconds], None
+        if not (may_hang or self._is_closed or (self._spare.worker and not self._spare_turns.locked())):
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_ENCODER_PATIENCE_SECONDS):
+                    slot = await self._free_slot()
+        if not slot:
+            async with self._spare_turns:
+                return await self._exchange(self._spare, request, timeouts)
+        try:
+            return await self._exchange(slot, request, timeouts)
         finally:
             self._free.put_nowait(slot)
 
@@ -109,10 +131,20 @@ class Pool:
         self._free.put_nowait(slot)
 
     def close(self) -> None:
+        self._is_closed = True
         for task in self._tasks:
             task.cancel()
-        for slot in self._slots:
+        for slot in (*self._slots, self._spare):
             slot.empty()
+
+    async def _free_slot(self) -> _WorkerSlot:
+        self._waiting += 1
+        try:
+            self._grow_up_to_the_cpus()
+            async with self._turns:
+                return await self._free.get()
+        finally:
+            self._waiting -= 1
 
     async def _run_in(
         self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool, traces: bool
@@ -147,29 +179,40 @@ class Pool:
 
     async def _ask(self, slot: _WorkerSlot, messages: Messages, **options: Any) -> frames.Result:
         """Raises WorkerDiedError. While a step's service is down, the batch stays in its worker, half done."""
-        worker = slot.worker or await self._start(slot)
         request: frames.Request | frames.Resume = frames.Request(
             messages.lines, messages.sizes, messages.extras, **options
         )
         for attempt in itertools.count(1):
-            try:
-                reply = await worker.run(request)
-            except WorkerDiedError as death:
-                self._dismiss(slot, str(death))
-                raise
-            if isinstance(reply, frames.Result):
+            if not isinstance(reply := await self._exchange(slot, request, self._timeouts), frames.ServiceDown):
                 break
-            if attempt == self._service_attempts:
+            if self._is_a_rehearsal and attempt == _REHEARSAL_ATTEMPTS:
                 raise FatalError(reply.reason)
             self._warnings.warn(f"A step's service is down, so its batch waits: {reply.reason}")
             if attempt >= _LASTING_ATTEMPTS:
-                self._on_outage(f"a step's service is down: {reply.reason}")
-            await asyncio.sleep(wait_after(attempt, _FIRST_SERVICE_WAIT_SECONDS, _LONGEST_SERVICE_WAIT_SECONDS))
+                outage.note(f"a step's service is down: {reply.reason}", is_of_a_step=True)
+            await asyncio.sleep(wait_for_a_service(attempt))
             request = frames.Resume()
         assert isinstance(reply, frames.Result)
-        if worker.killed_for:  # found after its reply, so no message is to blame
+        self._reports.take(reply)
+        return reply
+
+    async def _exchange(
+        self, slot: _WorkerSlot, request: frames.Request | frames.Encode | frames.Resume, timeouts: list[float]
+    ) -> frames.Reply:
+        try:
+            worker = slot.worker or await self._start(slot)
+            reply = await worker.run(request, timeouts)
+        except WorkerDiedError as death:
+            if self._is_closed:
+                raise PoolClosedError from None
+            self._dismiss(slot, str(death))
+            raise
+        except asyncio.CancelledError:  # The worker still uses the shared memory, so it can take nothing else.
+            slot.empty()
+            raise
+        # A worker that was ended after its reply leaves no message to blame.
+        if worker.killed_for and not isinstance(reply, frames.ServiceDown):
             self._dismiss(slot, worker.killed_for)
-        self._count(reply)
         return reply
 
     def _dismiss(self, slot: _WorkerSlot, cause: str) -> None:
@@ -177,26 +220,16 @@ class Pool:
         self._counters.workers_replaced += 1
         slot.empty()
 
-    def _count(self, result: frames.Result) -> None:
-        if any(output.origins for output in (result.shared, *result.routes.values())):
-            self._counters.in_chain.add(int(sum(tally.seconds for tally, _, _ in result.reports) * 10**9))
-        for step, total, (tally, counters, report) in zip(
-            self._steps, self._counters.steps, result.reports, strict=True
-        ):
-            total.add(tally)
-            step.counters.update(counters)
-            if report is not None:
-                step.receive_report(report)
-
     async def _start(self, slot: _WorkerSlot) -> Worker:
-        timeouts = [step.timeout_seconds or self._limits.step_timeout_seconds for step in self._steps]
         seconds = self._limits.start_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
                 for _ in range(_START_ATTEMPTS):
+                    if self._is_closed:
+                        raise PoolClosedError
                     try:
-                        slot.worker = worker = self._new_worker(self._limits, timeouts)
-                        await worker.start(self._plan)
+                        slot.worker = worker = self._new_worker(self._limits)
+                        await worker.start(ChainRecipe([], 0) if slot is self._spare else self._recipe)
                         return worker
                     except (WorkerDiedError, OSError) as error:
                         reason = str(error)

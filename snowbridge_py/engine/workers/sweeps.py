@@ -9,11 +9,10 @@ from itertools import compress
 from operator import not_
 from typing import Any
 
-from snowbridge_py.engine.workers.frames import Output, Result
-from snowbridge_py.engine.workers.plan import ChainPlan
+from snowbridge_py.engine.workers.frames import Output, Result, StepReport
+from snowbridge_py.engine.workers.recipes import ChainRecipe
 from snowbridge_py.monitoring.counters import Tally
-from snowbridge_py.plugin import MIB, Messages, Transform
-from snowbridge_py.plugin.transform import Sweep, SweepingTransform
+from snowbridge_py.plugin import MIB, Messages, Sweep, Sweeper, Transform
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT
 from snowbridge_py.snowplow.formats import native_writer
 
@@ -27,9 +26,9 @@ class Sweeps:
         self._writer = None if self._format == "tsv" else native_writer(self._format)
 
     @classmethod
-    def of(cls, plan: ChainPlan, steps: Sequence[Transform[Any]]) -> "Sweeps | None":
-        sweeps = [sweep for step in steps if isinstance(step, SweepingTransform) and (sweep := step.sweep)]
-        has_only_shared_sweeps = 0 < len(sweeps) == len(steps) and all(step.route is None for step in plan.steps)
+    def of(cls, recipe: ChainRecipe, steps: Sequence[Transform[Any]]) -> "Sweeps | None":
+        sweeps = [sweep for step in steps if isinstance(step, Sweeper) and (sweep := step.sweep())]
+        has_only_shared_sweeps = 0 < len(sweeps) == len(steps) and all(step.route is None for step in recipe.steps)
         changes_early = any(sweep.writes not in (None, "tsv") for sweep in sweeps[:-1])
         return cls(sweeps) if NATIVE_LAYOUT and has_only_shared_sweeps and not changes_early else None
 
@@ -54,7 +53,7 @@ class Sweeps:
                 result.filtered.origins += compress(kept, map(not_, are_kept))
                 kept = list(compress(kept, are_kept))
             tally = Tally(given, len(kept), given - len(kept), seconds=time.perf_counter() - started)
-            result.reports.append((tally, {}, None))
+            result.reports.append(StepReport(tally))
         result.shared.origins, result.shared.format = kept, self._format
         result.filtered.origins.sort()
         for output in (result.shared, result.filtered) if any(read.extras) else ():

@@ -14,9 +14,10 @@ from msgspec import ValidationError
 
 from snowbridge_py.config.top_level import EngineSettings
 from snowbridge_py.engine.workers import frames
-from snowbridge_py.engine.workers.plan import ChainPlan
+from snowbridge_py.engine.workers.recipes import ChainRecipe
 from snowbridge_py.engine.workers.shared_memory import SharedMemory, new_shared_file
 from snowbridge_py.plugin import MIB
+from snowbridge_py.support import framing
 from snowbridge_py.support.pipes import enlarge_pipe
 from snowbridge_py.support.progress import BEATS, MESSAGE, NO_STEP, STEP
 from snowbridge_py.support.signals import HANDLED_SIGNALS
@@ -35,8 +36,8 @@ class WorkerDiedError(Exception):
 
 
 class Worker:
-    def __init__(self, limits: EngineSettings, step_timeouts: list[float]) -> None:
-        self._limits, self._step_timeouts = limits, step_timeouts
+    def __init__(self, limits: EngineSettings) -> None:
+        self._limits = limits
         self.killed_for: str | None = None
         self._memory_checked = time.monotonic()
         self._shared = SharedMemory(shared_file := new_shared_file())
@@ -74,24 +75,23 @@ class Worker:
             return sum(psutil.Process(self._process.pid).cpu_times()[:4])  # with the programs that it ran
         return 0
 
-    async def start(self, plan: ChainPlan) -> None:
+    async def start(self, recipe: ChainRecipe) -> None:
         """Raises WorkerDiedError."""
-        # The plan is pickled apart, since importing its steps needs the path first.
-        if isinstance(reply := await self._ask(pickle.dumps((sys.path, pickle.dumps(plan)))), frames.CannotStart):
+        # The recipe is pickled apart, since importing its steps needs the path first.
+        if isinstance(reply := await self._ask(pickle.dumps((sys.path, pickle.dumps(recipe))), []), frames.CannotStart):
             raise WorkerDiedError(reply.reason)
 
-    async def run(self, request: frames.Request | frames.Resume) -> frames.Result | frames.ServiceDown:
-        """Raises WorkerDiedError."""
-        if isinstance(request, frames.Request):
-            self._shared.put([request])
-        reply = await self._ask(frames.encode(request))
-        if isinstance(reply, frames.BatchBroke):
+    async def run(self, request: frames.Request | frames.Encode | frames.Resume, timeouts: list[float]) -> frames.Reply:
+        """Raises WorkerDiedError. `timeouts` has the seconds for which each step may make no progress."""
+        if not isinstance(request, frames.Resume):
+            self._shared.put([request if isinstance(request, frames.Request) else request.messages])
+        reply = await self._ask(frames.encode(request), timeouts)
+        if isinstance(reply, frames.BatchBroke) and not isinstance(request, frames.Encode):
             raise WorkerDiedError(f"a step's batch ended in {reply.reason}", is_the_batchs_doing=True)
-        assert isinstance(reply, frames.Result | frames.ServiceDown)
         if isinstance(reply, frames.Result):
             self._shared.take(reply.outputs())
-            if time.monotonic() - self._memory_checked > _CHECK_SECONDS:  # a slow leak makes no batch slow
-                self._check_memory()
+        if time.monotonic() - self._memory_checked > _CHECK_SECONDS:  # A slow leak makes no batch slow.
+            self._check_memory()
         return reply
 
     def kill(self) -> None:
@@ -105,7 +105,7 @@ class Worker:
             with contextlib.suppress(OSError):
                 pipe.close()
 
-    async def _ask(self, body: bytes) -> frames.Reply:
+    async def _ask(self, body: bytes, timeouts: list[float]) -> frames.Reply:
         answer = asyncio.get_running_loop().run_in_executor(self._thread, self._exchange, body)
         progress, beats, checks_without_beat = self._shared.progress, self.beats, 0
         try:
@@ -113,9 +113,7 @@ class Worker:
                 self._check_memory()
                 # Checks are counted, and not seconds, so that a machine that was suspended blames no step.
                 beats, checks_without_beat = self.beats, checks_without_beat + 1 if self.beats == beats else 0
-                if (step := progress[STEP]) != NO_STEP and checks_without_beat * _CHECK_SECONDS > self._step_timeouts[
-                    step
-                ]:
+                if (step := progress[STEP]) != NO_STEP and checks_without_beat * _CHECK_SECONDS > timeouts[step]:
                     self._end(TIMED_OUT)
         finally:
             answer.cancel()
@@ -126,8 +124,8 @@ class Worker:
 
     def _exchange(self, body: bytes) -> frames.Reply | None:
         try:
-            frames.send(self._requests, body)
-            reply: frames.Reply = frames.decode_reply(frames.receive(self._replies))
+            framing.send(self._requests, body)
+            reply: frames.Reply = frames.decode_reply(framing.receive(self._replies))
         except (EOFError, OSError, ValidationError) as error:
             if isinstance(error, ValidationError):
                 self.killed_for = "a step gave headers, attributes or a failure that are not text"

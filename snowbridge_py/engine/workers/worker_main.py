@@ -11,8 +11,10 @@ from typing import IO
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.calls import BatchBrokeError
 from snowbridge_py.engine.workers.chain import Chain
+from snowbridge_py.engine.workers.encoding import encode
 from snowbridge_py.engine.workers.shared_memory import SharedMemory
 from snowbridge_py.plugin import ConfigError
+from snowbridge_py.support import framing
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.core_files import forbid_core_files
 from snowbridge_py.support.errors import describe_safely
@@ -24,14 +26,14 @@ _PR_SET_PDEATHSIG = 1
 
 def _serve(requests: IO[bytes], replies: IO[bytes], shared: SharedMemory) -> None:
     def reply(frame: frames.Reply) -> None:
-        frames.send(replies, frames.encode(frame))
+        framing.send(replies, frames.encode(frame))
 
     # A batch makes many short-lived containers and few cycles, so frequent collections are wasted.
     gc.set_threshold(50_000)
     progress.cells = shared.progress
-    sys.path[:], plan = pickle.loads(frames.receive(requests))
+    sys.path[:], recipe = pickle.loads(framing.receive(requests))
     try:
-        chain = Chain(pickle.loads(plan))
+        chain = Chain(pickle.loads(recipe))
     except Exception as error:
         reply(frames.CannotStart(str(error) if isinstance(error, ConfigError) else describe_safely(error)))
         return
@@ -39,7 +41,12 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shared: SharedMemory) -> Non
     keep_freed_memory()
     reply(frames.Ready())
     while True:
-        if isinstance(request := frames.decode_request(frames.receive(requests)), frames.Request):
+        request = frames.decode_request(framing.receive(requests))
+        if isinstance(request, frames.Encode):
+            shared.take([request.messages])
+            reply(encode(request))
+            continue
+        if isinstance(request, frames.Request):
             shared.take([request])
             running = chain.run(request)
         try:

@@ -5,36 +5,34 @@ import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
-from snowbridge_py.config.load import ALL_BUT_STEPS
-from snowbridge_py.config.model import Config, Step
 from snowbridge_py.config.problems import InvalidConfigError
-from snowbridge_py.engine.reload.loading import reread
+from snowbridge_py.engine.reload.trial_load import reread
 from snowbridge_py.engine.workers.frames import Result
-from snowbridge_py.engine.workers.plan import ChainPlan, StepPlan
 from snowbridge_py.engine.workers.pool import Pool
-from snowbridge_py.plugin import FatalError, Messages
-from snowbridge_py.plugin.transform import EnrichingTransform
+from snowbridge_py.plan.model import Built, Step
+from snowbridge_py.plugin import FAILED_EVENTS, FatalError, Messages
 from snowbridge_py.support.inputs import Stamps, recording_inputs, stamps_now
 from snowbridge_py.support.logs import log
 from snowbridge_py.workbench.dev.options import EnrichOptions
-from snowbridge_py.workbench.rehearsal import one_worker, steps_opened
+from snowbridge_py.workbench.rehearsal import TargetPreview, in_one_line, one_worker, steps_opened
 
-FAILED_EVENTS = 1  # their route's index in the results of `enrich`
+# In the results of `enrich`, this is the index of the route of failed events.
+FAILED_ROUTE = 1
 
 
 @dataclass
 class Rest:
     """What a config does with an event once it is enriched."""
 
-    config: Config
-    pool: Pool | None
+    built: Built
+    pool: Pool
+    targets: list[TargetPreview]
 
 
 @dataclass
-class _Built:
-    enrich: EnrichingTransform[Any]
+class _OpenChains:
+    enrich: Step
     pool: Pool
     for_good: Rest | None
     for_failed: Rest | None
@@ -76,35 +74,29 @@ class Chains:
         """Raises FatalError."""
         return await self.built.pool.run(payloads)
 
-    async def _build(self) -> _Built:
+    async def _build(self) -> _OpenChains:
         self._files = await asyncio.to_thread(stamps_now, list(self._files))
         config = await self._read(self.config_path) if self.config_path else None
-        own = _enriching(config.all_steps) if config else None
-        if config and own:
+        if own := _enriching(config.plan.all_steps if config else []):
             self._check_options(own)
-        source = config if config and own else await self._from_options()
-        step = own or source.steps[0]
-        enrich = step.transform
-        assert isinstance(enrich, EnrichingTransform)
-        enrich.tell_raw_events()
-        if not source.routes[-1].takes_failed_events:
-            enrich.make_failed_events(with_values=True)
+        enriching = config if config and own else await self._from_options()
+        enrich, route = own or enriching.plan.shared_steps[0], enriching.plan.routes[0]
+        routes = replace(route, name="good", output=None), replace(route, name="failed", output=FAILED_EVENTS)
         async with contextlib.AsyncExitStack() as opened:
-            for one in [source] if source is config else filter(None, [source, config]):
+            for one in [enriching] if enriching is config else filter(None, [enriching, config]):
                 await opened.enter_async_context(steps_opened(one))
-            plan = ChainPlan([StepPlan(type(enrich), enrich.settings, 1)], failed_events_route=FAILED_EVENTS)
-            pool = opened.enter_context(contextlib.closing(one_worker(source, plan, [enrich])))
+            pool = opened.enter_context(one_worker(in_one_line(enriching, [enrich], *routes)))
             await pool.start_one()
-            good, failed = (_rest(config, own, opened, of_failed_events=is_failed) for is_failed in (False, True))
-            return _Built(enrich, pool, good, failed, opened.pop_all())
+            good, failed = (_rest(config, own, output, opened) if config else None for output in (None, FAILED_EVENTS))
+            return _OpenChains(enrich, pool, good, failed, opened.pop_all())
 
-    async def _read(self, path: str) -> Config:
-        config = await reread(path, self._files, ignoring=ALL_BUT_STEPS, with_preview=True)
-        for warning in config.warnings:
+    async def _read(self, path: str) -> Built:
+        built = await reread(path, self._files, "dev", {})
+        for warning in built.warnings:
             log.warning(self._options.as_the_user_knows_it(warning, self._scratch))
-        return config
+        return built
 
-    async def _from_options(self) -> Config:
+    async def _from_options(self) -> Built:
         try:
             with recording_inputs() as inputs:
                 try:
@@ -116,8 +108,7 @@ class Chains:
             raise InvalidConfigError(self._options.as_the_user_knows_it(str(error), self._scratch)) from None
 
     def _check_options(self, own: Step) -> None:
-        assert isinstance(own.transform, EnrichingTransform)
-        if self._options.offline and any(one.connection.http for one in own.transform.repositories):
+        if self._options.offline and any(one.connection.http for one in own.effects.repositories):
             raise InvalidConfigError("--offline asks no registry, but the config's enrich step names one")
         if replace(self._options, offline=False) != EnrichOptions():
             log.warning(
@@ -126,29 +117,22 @@ class Chains:
 
 
 def _enriching(steps: Sequence[Step]) -> Step | None:
-    return next((step for step in steps if isinstance(step.transform, EnrichingTransform)), None)
+    return next((step for step in steps if step.effects.enriches), None)
 
 
-def _rest(
-    config: Config | None, enrich: Step | None, opened: contextlib.AsyncExitStack, *, of_failed_events: bool
-) -> Rest | None:
-    if not config:
-        return None
-    routes = [route for route in config.routes if route.takes_failed_events == of_failed_events]
-    if enrich and enrich.route:  # the other routes get no enriched event
+def _rest(built: Built, enrich: Step | None, output: str | None, opened: contextlib.AsyncExitStack) -> Rest | None:
+    routes = [route for route in built.plan.routes if route.output == output]
+    if enrich and enrich.route:  # The other routes get no enriched event.
         routes = [route for route in routes if _enriching(route.steps)]
     if not routes:
         return None
 
-    def after_enrich(steps: list[Step]) -> list[Step]:
+    def after_enrich(steps: tuple[Step, ...]) -> tuple[Step, ...]:
         own = _enriching(steps) or enrich
-        return [step for step in steps if not own or step.number > own.number]
+        return tuple(step for step in steps if not own or step.number > own.number)
 
+    own_routes = tuple(replace(route, steps=after_enrich(route.steps), output=None) for route in routes)
     rest = replace(
-        config,
-        steps=after_enrich(config.steps),
-        routes=[replace(route, steps=after_enrich(route.steps), takes_failed_events=False) for route in routes],
+        built, plan=replace(built.plan, shared_steps=after_enrich(built.plan.shared_steps), routes=own_routes)
     )
-    if not (steps := [step.transform for step in rest.all_steps]):
-        return Rest(rest, None)
-    return Rest(rest, opened.enter_context(contextlib.closing(one_worker(rest, ChainPlan.of(rest), steps))))
+    return Rest(rest, opened.enter_context(one_worker(rest)), [TargetPreview(rest, route) for route in routes])

@@ -65,7 +65,7 @@ class MicroApi:
         """With its status."""
         async with self._chains.turn:
             await self._chains.refresh()
-        repositories = list(map(Repository, self._chains.built.enrich.repositories))
+        repositories = list(map(Repository, self._chains.built.enrich.effects.repositories))
         try:
             found = None if uri_problem(f"iglu:{key}") else await asyncio.to_thread(find_schema, repositories, key)
         except RetryLaterError as error:

@@ -12,11 +12,10 @@ import msgspec
 
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.outputs import messages_of
-from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
-from snowbridge_py.plugin.transform import RAW_EVENT
+from snowbridge_py.plugin import MIB, RAW_EVENT, Failure, Message, Messages, Oversized
 from snowbridge_py.snowplow.failure_records import Error, FailedMessage, TooLarge, make_records
 from snowbridge_py.support.logs import RareWarnings
-from snowbridge_py.workbench.dev.chains import FAILED_EVENTS
+from snowbridge_py.workbench.dev.chains import FAILED_ROUTE
 from snowbridge_py.workbench.dev.micro_shapes import flat_event
 
 MOST_EVENTS = 10_000
@@ -77,7 +76,7 @@ def records_of(payloads: Messages, results: list[Result]) -> list[Arrival]:
     for result in results:
         outputs: dict[Status, Any] = {
             "good": result.shared,
-            "failed": result.routes.get(FAILED_EVENTS),
+            "failed": result.routes.get(FAILED_ROUTE),
             "dropped": result.filtered,
         }
         for status, output in outputs.items():

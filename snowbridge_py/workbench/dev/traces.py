@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from snowbridge_py.config.model import Route
 from snowbridge_py.engine.workers.frames import Result, Traced
 from snowbridge_py.engine.workers.outputs import messages_of
 from snowbridge_py.plugin import Message, Messages
 from snowbridge_py.privacy.survey import marks_of
 from snowbridge_py.workbench.dev.chains import Rest
+from snowbridge_py.workbench.rehearsal import TargetPreview
 from snowbridge_py.workbench.views import Aliases, aliases_of, as_event, differences, view_of
 
 _MOST_PIECES = 20
@@ -16,22 +16,22 @@ _MOST_PIECES = 20
 
 async def trace(line: bytes, rest: Rest) -> dict[str, Any]:
     """Raises FatalError."""
-    config, given = rest.config, Messages.of([Message(line)])
-    result = (await rest.pool.run(given, traces=True))[0] if rest.pool else Result()
+    plan, given = rest.built.plan, Messages.of([Message(line)])
+    result = (await rest.pool.run(given, traces=True))[0] if rest.pool.has_steps else Result()
     aliases = aliases_of(event) if (event := as_event(line)) else {}
 
     def steps_of(route: str | None, start: bytes) -> Iterator[dict[str, Any]]:
         for traced in result.trace:
-            if (step := config.all_steps[traced.step]).route == route:
+            if (step := plan.all_steps[traced.step]).route == route:
                 yield {"number": step.number, "name": step.name} | _effect(traced, start, aliases)
                 start = traced.kept[0] if traced.kept else start
 
-    shared = [traced.kept for traced in result.trace if config.all_steps[traced.step].route is None]
+    shared = [traced.kept for traced in result.trace if plan.all_steps[traced.step].route is None]
     after_shared = next(iter(shared[-1]), line) if shared else line
     routes = []
-    for index, route in enumerate(config.routes):
-        kept = list(messages_of(given, result.routes.get(index, result.shared)) if rest.pool else given)
-        written = [_written(route, message, aliases) for message in kept[:_MOST_PIECES]]
+    for index, route in enumerate(plan.routes):
+        kept = list(messages_of(given, result.routes.get(index, result.shared)) if rest.pool.has_steps else given)
+        written = [_written(rest.targets[index], message, aliases) for message in kept[:_MOST_PIECES]]
         routes.append({"name": route.name, "steps": list(steps_of(route.name, after_shared)), "messages": written})
     return _hidden({"steps": list(steps_of(None, line)), "routes": routes}, rest)  # type: ignore[no-any-return]
 
@@ -49,11 +49,11 @@ def _effect(traced: Traced, before: bytes, aliases: Aliases) -> dict[str, Any]:
     }
 
 
-def _written(route: Route, message: Message, aliases: Aliases) -> dict[str, Any]:
+def _written(target: TargetPreview, message: Message, aliases: Aliases) -> dict[str, Any]:
     view = view_of(message.data, aliases) | ({"(partition key)": [message.key]} if message.key else {})
     for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
         view |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
-    refusal = route.target.refusal(message)
+    (refusal,) = target.refusals([message])
     return {
         "fields": [
             {
@@ -64,8 +64,7 @@ def _written(route: Route, message: Message, aliases: Aliases) -> dict[str, Any]
             for name, texts in view.items()
         ],
         "refusal": refusal,
-        "text": (None if refusal else route.target.preview([message]))
-        or message.data.decode(errors="backslashreplace"),
+        "text": (None if refusal else target.request([message])) or message.data.decode(errors="backslashreplace"),
     }
 
 
@@ -76,7 +75,5 @@ def _hidden(value: Any, rest: Rest) -> Any:
     if isinstance(value, list):
         return [_hidden(item, rest) for item in value]
     return (
-        rest.config.hide_variables(value.encode(errors="backslashreplace").decode())
-        if isinstance(value, str)
-        else value
+        rest.built.hide_variables(value.encode(errors="backslashreplace").decode()) if isinstance(value, str) else value
     )

@@ -3,16 +3,14 @@
 import asyncio
 import json
 from collections import Counter
-from dataclasses import replace
 
 import pytest
 
-from snowbridge_py.config.model import Config, Route, Step
 from snowbridge_py.config.top_level import BufferSettings, TopLevel
 from snowbridge_py.engine.buffer.redelivery import give_again
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.plugin import FILTERED, Ended, Failure, NoSettings, StepError, Transform
-from tests.support.simulation import InProcessWorker, ListTarget, QueueSource
+from tests.support.simulation import InProcessWorker, ListTarget, QueueSource, built_of
 
 TEXTS = ["a", "filter", "split", "fail", "b"]
 KEPT = Counter(["a", "one", "two", "b"])
@@ -38,11 +36,9 @@ class Run:
         buffer = BufferSettings(path=str(folder / "spool"))
         top = TopLevel(buffer=buffer if place == "source" else None)
         self.source, self.lake, self.api, self.filtered, self.failed = QueueSource(), *(ListTarget() for _ in range(4))
-        lake = Route("lake", [], self.lake, 2, top.retry, buffer=buffer if place == "route" else None)
-        routes = [lake, replace(lake, name="api", target=self.api, buffer=None)]
-        steps = [Step("word", ByWord(NoSettings()), 1)]
-        config = Config(top, self.source, steps, routes, True, 1, self.filtered, self.failed, None, [], {})
-        self.pipeline = Pipeline(config, lambda *_: InProcessWorker(lambda: False))
+        routes, buffers = {"lake": ([], self.lake), "api": ([], self.api)}, {"lake": buffer} if place == "route" else {}
+        built = built_of(top, self.source, [ByWord(NoSettings())], routes, self.filtered, self.failed, buffers=buffers)
+        self.pipeline = Pipeline(built, lambda *_: InProcessWorker(lambda: False))
         self.holds, self.is_mended, self._budget = [], False, self.pipeline.budgets.routes["lake"]
         self._submit, self.pipeline.destinations["lake"].submit = self.pipeline.destinations["lake"].submit, self._take
         self.task = asyncio.create_task(self.pipeline.run())

@@ -177,8 +177,8 @@ def test_a_step_that_decides_otherwise_after_a_restart_loses_nothing(record, has
 
 
 def with_other_steps(pipeline):
-    routes = [replace(route, digest="other") for route in pipeline.config.routes]
-    pipeline.adopt(replace(pipeline.config, routes=routes), pipeline.slices.pool)
+    routes = tuple(replace(route, digest="other") for route in pipeline.plan.routes)
+    pipeline.adopt(replace(pipeline.built, plan=replace(pipeline.plan, routes=routes)))
 
 
 def test_a_route_whose_steps_have_changed_gets_only_what_it_had_not_stored():

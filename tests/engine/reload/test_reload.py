@@ -281,8 +281,8 @@ def test_what_is_refused_is_told_and_changes_nothing(daemon, receiver):
         "transform {": "config.hcl:",
         chain(HASHING) + DATA_ONLY: "it has no source block",
         source + chain(HASHING): "it has no target block",
-        source + DATA_ONLY: "leaves the shared steps with fewer masking steps",
-        source + chain(picking) + DATA_ONLY: "leaves the shared steps with fewer masking steps",
+        source + DATA_ONLY: "user_id would no longer be masked",
+        source + chain(picking) + DATA_ONLY: "user_id would no longer be masked",
         source + chain(HASHING) + DATA_ONLY + 'buffer { path = "spool" }\n': "it changes a buffer",
         source + chain(HASHING) + file_target("absent/out"): "Failed to open target",
         source + chain(HASHING, step("python", script_path="exits.py")) + DATA_ONLY: "ended the process that tried it",
@@ -298,9 +298,8 @@ def test_what_is_refused_is_told_and_changes_nothing(daemon, receiver):
 
 def test_a_route_cannot_lose_its_masking_under_another_name(daemon):
     running = Running(daemon, route("a", DATA_ONLY, HASHING))
-    assert 'leaves the route "b" with fewer masking steps' in running.reload(route("b", DATA_ONLY))
-    assert "Reloaded" in running.reload(route("a", DATA_ONLY, HASHING, HASHING) + route("raw", file_target("raw")))
-    assert "with fewer masking steps" in running.reload(route("a", DATA_ONLY, HASHING))
+    assert 'on the route "b", user_id would no longer be masked' in running.reload(route("b", DATA_ONLY))
+    assert "Reloaded" in running.reload(route("a", DATA_ONLY, HASHING) + route("raw", file_target("raw")))
 
 
 def test_neither_suppress_nor_one_of_two_masking_enrichments_can_vanish(daemon):
@@ -312,9 +311,9 @@ def test_neither_suppress_nor_one_of_two_masking_enrichments_can_vanish(daemon):
     put_enrichment(folder, "pii_enrichment_config", {"pii": [{"pojo": {"field": "se_label"}}], "strategy": strategy})
     steps = enrich_steps(daemon.folder)
     running = Running(daemon, config := chain(steps, step("suppress", fields=["user_id"], list="erased")) + DATA_ONLY)
-    assert "fewer masking steps" in running.reload(chain(steps) + DATA_ONLY)
+    assert "no longer be suppressed by user_id" in running.reload(chain(steps) + DATA_ONLY)
     (folder / "pii_enrichment_config.json").unlink()
-    assert "fewer masking steps" in running.reload(config)
+    assert "se_label would no longer be masked" in running.reload(config)
 
 
 def test_removing_the_only_route_that_masks_uncovers_no_failure(daemon):
@@ -340,7 +339,8 @@ def test_a_new_worker_runs_the_modules_of_the_running_config(daemon, option):
 def test_a_half_saved_schema_is_named_and_an_empty_template_is_refused(daemon, receiver):
     put_schema(daemon.folder / "iglu", "com.shop/item", {})
     (template := daemon.folder / "body").write_text("{{ . }}")
-    running = Running(daemon, chain(enrich_steps(daemon.folder)) + http_target(receiver.url, template_file="body"))
+    steps = chain(enrich_steps(daemon.folder), step("spEnrichedToJson"))
+    running = Running(daemon, steps + http_target(receiver.url, template_file="body"))
     (daemon.folder / "iglu/schemas/com.shop/item/jsonschema/1-0-0").write_text('{"type": "obj')
     assert "Reloaded" in running.reload()
     assert "com.shop/item/jsonschema/1-0-0 cannot be read as JSON" in running.process.log()
@@ -470,7 +470,7 @@ def test_a_route_is_not_removed_while_a_buffer_gives_it_an_abandoned_backlog(dae
 
 def test_what_a_filter_archive_abandons_and_the_new_steps_keep_reaches_the_target(daemon):
     def config(url, kept):
-        filtered = block("filter_target", "archive", hcl(url=url))
+        filtered = block("filter_target", "archive", hcl(url=url, batching={"flush_period_millis": 1}))
         return 'buffer { path = "spool" }\n' + chain(step("jqFilter", jq_command=kept)) + DATA_ONLY + filtered
 
     running = Running(daemon, config("old", ".n == 1"))

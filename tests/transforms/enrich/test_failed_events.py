@@ -146,7 +146,7 @@ def test_what_refuses_the_start(daemon):
     assert said(masking + failed_events_target(chain(HASHING))) == ""
     erasing = chain(enrich_steps(daemon.folder)) + route("ads", DATA_ONLY, suppressing(daemon, "user_id"))
     assert "or suppress it" in said(erasing + failed_events_target())
-    assert 'failed events come from a step use "enrich"' in said(failed_events_target())
+    assert "failed events come from a step that enriches" in said(failed_events_target())
     assert 'write this block as failed_events_target { use "<name>"' in said("failed_events_target {}\n")
 
 
@@ -173,6 +173,6 @@ def test_a_failed_event_reaches_no_other_route_even_through_a_replay(daemon):
 
 def test_try_shows_the_route(daemon):
     (daemon.folder / "sample").write_bytes(as_lines(post({"vid": "x"}, {}, {}))[0])
-    config = chain(enrich_steps(daemon.folder)) + 'failed_events_target {\n use "http" { url = env.UNSET }\n}'
+    config = chain(enrich_steps(daemon.folder)) + 'failed_events_target {\n use "file" { path = env.UNSET }\n}'
     routes = json.loads(daemon.run(config, b"", "try", "--json", "sample").stdout)["routes"]
     assert {name: route["kept"] for name, route in routes.items()} == {"default": 2, "failed_events": 1}

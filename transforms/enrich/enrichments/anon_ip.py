@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from snowbridge_py.plugin import Field
+from snowbridge_py.plugin import Field, MaskedField
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.masking import anonymize_ip
 from snowbridge_py.snowplow.requests import bare_address
@@ -21,15 +21,13 @@ class _AnonIpParameters(Parameters):
 
 
 class AnonIp(Enrichment):
-    masks_personal_data = True
+    lists_masks = True
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
         given = self.parameters(_AnonIpParameters)
         self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
-
-    def hides(self, field: Field) -> bool:
-        return field.name == "user_ipaddress"
+        self.masks = [MaskedField(Field.from_text("user_ipaddress"), "anonymize_ip", context.options.copies)]
 
     def enrich(self, event: Draft) -> None:
         text = event["user_ipaddress"]

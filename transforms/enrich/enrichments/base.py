@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from snowbridge_py.compat.hocon import convert
-from snowbridge_py.plugin import Field, Rule
+from snowbridge_py.plugin import MaskedField, Rule
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
@@ -54,10 +54,11 @@ class Context:
 class Enrichment:
     """The constructor raises ValueError with a line that names the file."""
 
-    masks_personal_data = False
+    # An enrichment that masks either lists its `masks` or is opaque, as a script is.
+    lists_masks = is_opaque = False
     waits_for_a_service = False
     rules: Sequence[Rule] = ()
-    masked_paths: Sequence[Field] = ()
+    masks: Sequence[MaskedField] = ()
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         self.file, self.context = file, context
@@ -74,9 +75,6 @@ class Enrichment:
     def doubts_about_paths(self, catalog: Catalog) -> Iterable[Doubt]:
         return ()
 
-    def hides(self, field: Field) -> bool:
-        return False
-
     def enrich(self, event: Draft) -> None:
         """Missing input is no error."""
         raise NotImplementedError
@@ -91,7 +89,7 @@ class Enrichment:
                 self.fail(event, self.file.name, describe_safely(error))
 
     def fail(self, event: Draft, identifier: str, error: str) -> None:
-        event.may_lack_masking |= self.masks_personal_data
+        event.may_lack_masking |= self.lists_masks or self.is_opaque
         event.fail({"error": error}, {"schemaKey": self.file.schema, "identifier": identifier})
 
     def derive_pairs(self, event: Draft, schema: str, pairs: Sequence[tuple[str, str | None]]) -> None:

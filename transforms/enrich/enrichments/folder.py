@@ -1,4 +1,4 @@
-"""Reads a folder of Enrich's files, and builds its enrichments in Enrich's order."""
+"""Reads a folder of Enrich's files, and puts its enrichments in Enrich's order."""
 
 import importlib
 import uuid
@@ -9,7 +9,7 @@ from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.spelling import nearest
 
-from .base import Context, Enrichment
+from .base import Enrichment
 
 _SCRIPT = "javascript_script_config"
 # By the name in a file's schema: the newest model, and the module and class, which are imported only if it is enabled.
@@ -96,10 +96,7 @@ def _stem(name: str) -> str:
     return name.removesuffix("_config").removesuffix("_enrichment")
 
 
-def build_enrichments(files: list[EnrichmentFile], context: Context) -> list[Enrichment]:
-    """Raises ValueError."""
-    enrichments = []
-    for file in files:
-        module, name = _IN_ORDER[file.name][1].split(".")
-        enrichments.append(getattr(importlib.import_module(f".{module}", __package__), name)(file, context))
-    return enrichments
+def class_of(file: EnrichmentFile) -> type[Enrichment]:
+    module, name = _IN_ORDER[file.name][1].split(".")
+    found: type[Enrichment] = getattr(importlib.import_module(f".{module}", __package__), name)
+    return found

@@ -12,7 +12,7 @@ from .base import Context, Enrichment
 
 
 class JavaScript(Enrichment):
-    masks_personal_data = True
+    is_opaque = True
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)

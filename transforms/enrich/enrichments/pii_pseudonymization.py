@@ -9,7 +9,7 @@ from jsonpath.segments import JSONPathChildSegment
 from jsonpath.selectors import NameSelector
 
 from snowbridge_py.compat.hocon import convert
-from snowbridge_py.plugin import Field
+from snowbridge_py.plugin import Field, MaskedField, Rule
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
 from snowbridge_py.snowplow.iglu.catalog import Catalog
@@ -55,19 +55,10 @@ class _PiiPseudonymizationParameters(Parameters):
     strategy: _Strategy
 
 
-class _PiiRule:
-    masks = True
-    field = None  # the step's input is a request, not an event
-
-    def __init__(self, column: str, is_optional: bool) -> None:
-        self.column, self.label, self.is_optional = column, f"hash {column}", is_optional
-
-
-class _PathRule(_PiiRule):
+class _PathRule:
     def __init__(self, given: EntityPath, is_optional: bool, file: EnrichmentFile) -> None:
-        super().__init__(given.field, is_optional)
-        self._given = given
-        self.label += f" {given.schema_criterion} {given.json_path}"
+        self._given, self.column, self.is_optional = given, given.field, is_optional
+        self.label = f"hash {given.field} {given.schema_criterion} {given.json_path}"
         self.criterion = Criterion.from_text(given.schema_criterion).pattern
         self.path = JsonPath(given.json_path, file)
 
@@ -98,7 +89,7 @@ def _keys_in(segment: Any) -> list[str]:
 
 
 class PiiPseudonymization(Enrichment):
-    masks_personal_data = True
+    lists_masks = True
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
@@ -112,10 +103,11 @@ class PiiPseudonymization(Enrichment):
         self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
         self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
-        self.rules = [*(_PiiRule(item.pojo.field, item.optional) for item in given.pii if item.pojo), *self._rules]
-        self.masked_paths = [field for rule in self._rules for field in rule.fields()]
-        # So that a rule which never matches shows as 0.
-        context.counters.update({rule.label: 0 for rule in self.rules})
+        # The step's input is a request, so `try` cannot read a rule's field from it.
+        self.rules = [Rule(f"hash {item.pojo.field}", None, True, item.optional) for item in given.pii if item.pojo]
+        self.rules += [Rule(rule.label, None, True, rule.is_optional) for rule in self._rules]
+        fields = [*map(Field.from_text, self._columns), *(field for rule in self._rules for field in rule.fields())]
+        self.masks = [MaskedField(field, "hash", context.options.copies, not self._anonymous_only) for field in fields]
         for column in set(self._columns) & set(() if context.options.copies else _ALSO_IN_THE_URL):
             context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
 
@@ -123,9 +115,6 @@ class PiiPseudonymization(Enrichment):
         for doubt in (doubt for rule in self._rules if not rule.is_optional for doubt in rule.doubts(catalog)):
             advice = 'the item of a field that is yet to come takes "optional": true'
             yield doubt._replace(text=f"{self.file}: {doubt.text} ({advice})")
-
-    def hides(self, field: Field) -> bool:
-        return field.name in self._columns or any(one.overlaps(field) for one in self.masked_paths)
 
     def enrich(self, event: Draft) -> None:
         if self._anonymous_only and not event.request.is_anonymous:

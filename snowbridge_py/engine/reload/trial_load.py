@@ -10,11 +10,12 @@ import os
 import signal
 import sys
 import time
+from collections.abc import Mapping
 from typing import Any
 
-from snowbridge_py.config.load import load_config
-from snowbridge_py.config.model import Config
 from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.plan.loading import Purpose, load_config
+from snowbridge_py.plan.model import Built, Planned
 from snowbridge_py.support.core_files import forbid_core_files
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.inputs import Stamps, recording_inputs, stamps_now
@@ -23,12 +24,12 @@ _LOOK_SECONDS = 0.25
 _STILL_SECONDS = 1
 
 
-async def reread(path: str, files: Stamps, **options: Any) -> Config:
-    """Raises InvalidConfigError. Either way, `files` gains those that were read. The options are `load_config`'s."""
+async def reread(path: str, files: Stamps, purpose: Purpose, running: Mapping[Planned[Any], Any]) -> Built:
+    """Raises InvalidConfigError. Either way, `files` gains those that were read."""
     files |= await asyncio.to_thread(stamps_now, [*files, (path, "")])
     if not await asyncio.to_thread(os.path.isfile, path):
         raise InvalidConfigError(f"{path} is not a file that can be read again")
-    command = [sys.executable, "-P", "-m", __name__, json.dumps([path, options])]
+    command = [sys.executable, "-P", "-m", __name__, json.dumps([path, purpose])]
     trial = await asyncio.create_subprocess_exec(
         *command, stdin=asyncio.subprocess.DEVNULL, stdout=asyncio.subprocess.PIPE, process_group=0, limit=2**26
     )
@@ -36,7 +37,7 @@ async def reread(path: str, files: Stamps, **options: Any) -> Config:
         assert trial.stdout
         report = await trial.stdout.readline()
     finally:
-        with contextlib.suppress(ProcessLookupError):  # with whatever a script has started
+        with contextlib.suppress(ProcessLookupError):  # Its group has whatever a script has started.
             os.killpg(trial.pid, signal.SIGKILL)
     if (status := await trial.wait()) and not report:
         raise InvalidConfigError(f"building its plugins ended the process that tried it, with status {status}")
@@ -44,7 +45,7 @@ async def reread(path: str, files: Stamps, **options: Any) -> Config:
     files |= {(name, pattern): stamp for name, pattern, stamp in stamps}
     if problem:
         raise InvalidConfigError(problem)
-    return await asyncio.to_thread(load_config, path, os.environ, **options)
+    return await asyncio.to_thread(load_config, path, os.environ, purpose, running)
 
 
 async def until_changed(files: Stamps) -> None:
@@ -58,13 +59,13 @@ async def until_changed(files: Stamps) -> None:
             return
 
 
-def _try(path: str, options: dict[str, Any]) -> None:
+def _try(path: str, purpose: Purpose) -> None:
     report = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # a script may print
+    os.dup2(2, 1)  # A script may print.
     problem = ""
     with recording_inputs() as inputs:
         try:
-            load_config(path, os.environ, **options)
+            load_config(path, os.environ, purpose)
         except Exception as error:
             problem = str(error) if isinstance(error, InvalidConfigError) else describe_safely(error)
     print(

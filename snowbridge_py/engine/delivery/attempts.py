@@ -1,0 +1,96 @@
+"""One attempt to write, as the outcomes that it had, whatever the target's code does."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from snowbridge_py.engine.delivery.reports import WriteReports
+from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    EncodingTarget,
+    Failure,
+    FatalError,
+    Messages,
+    Oversized,
+    Refused,
+    Retry,
+    RetryLaterError,
+    Target,
+    Window,
+    WriteOutcome,
+)
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.logs import log
+from snowbridge_py.support.pace import Pace
+
+
+class Prepared:
+    """The messages of one write that its encoder did not stop, with the encoder's data."""
+
+    def __init__(self, given: Messages, encoded: list[Any], stopped: dict[int, WriteOutcome]) -> None:
+        self.messages = given.only([at for at in range(len(given)) if at not in stopped]) if stopped else given
+        self.encoded, self._stopped = encoded, stopped
+
+    def all_outcomes(self, own: Sequence[WriteOutcome]) -> Sequence[WriteOutcome]:
+        """Raises FatalError if the target's own outcomes break the contract."""
+        if len(own) != len(self.messages):
+            raise FatalError(f"it gave {len(own)} outcomes for {len(self.messages)} messages")
+        if own.count(ACCEPTED) < len(own):
+            for outcome in own:
+                if not (outcome is ACCEPTED or isinstance(outcome, Retry | Refused | Failure | Oversized)):
+                    raise FatalError(f"it gave an outcome of type {type(outcome).__name__}")
+        if not self._stopped:
+            return own
+        rest = iter(own)
+        return [self._stopped.get(at) or next(rest) for at in range(len(own) + len(self._stopped))]
+
+
+class Attempts:
+    """Its methods raise FatalError."""
+
+    def __init__(self, target: Target[Any], encoder: EncoderCalls | None, reports: WriteReports) -> None:
+        self._target, self._encoder, self._reports = target, encoder, reports
+        self._pace = Pace(target.settings.max_requests_per_second)
+
+    async def prepare(self, messages: Messages) -> Prepared:
+        try:
+            encoded, failures = await self._encoder.encode(messages) if self._encoder else ([], {})
+        except RetryLaterError as error:
+            waiting = Retry(Failure.at_target(str(error)), uses_an_attempt=False)
+            return Prepared(messages, [], dict.fromkeys(range(len(messages)), waiting))
+        return Prepared(messages, encoded, {**failures})
+
+    async def write(self, prepared: Prepared) -> Sequence[WriteOutcome]:
+        if not (messages := prepared.messages):
+            return prepared.all_outcomes([])
+        await self._pace.turn()
+        try:
+            with self._reports.attempt():
+                if isinstance(self._target, EncodingTarget):
+                    outcomes = await self._target.write_encoded(messages, prepared.encoded)
+                else:
+                    outcomes = await self._target.write(messages)
+        except Exception as error:
+            outcomes = [_retry_after(error)] * len(messages)
+        return prepared.all_outcomes(outcomes)
+
+    async def fill(self, window: Window, prepared: Prepared) -> Sequence[WriteOutcome]:
+        try:
+            outcomes = await window.take(prepared.messages, prepared.encoded)
+        except Exception as error:  # Nobody can say what the window holds now.
+            raise FatalError(describe_safely(error)) from None
+        return prepared.all_outcomes(outcomes)
+
+    async def store(self, window: Window) -> WriteOutcome:
+        try:
+            with self._reports.attempt():
+                return await window.store() or ACCEPTED
+        except Exception as error:
+            return _retry_after(error)
+
+
+def _retry_after(error: Exception) -> Retry:
+    if isinstance(error, FatalError):
+        log.error("Fatal write error detected", extra={"fields": {"error": error}}, exc_info=error)
+        raise error
+    return Retry(Failure.at_target(describe_safely(error)))

@@ -1,0 +1,125 @@
+"""The windows of a staged target. A message's memory is freed when a window takes it, and its token later."""
+
+import asyncio
+import contextlib
+from collections import deque
+from collections.abc import AsyncIterator, Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+from snowbridge_py.engine.flow.acknowledgement import Origins, Token
+from snowbridge_py.engine.flow.budgets import Budget
+from snowbridge_py.engine.flow.tracking import TrackedBatch, length_of
+from snowbridge_py.plugin import StagedTarget, Window
+from snowbridge_py.support.changes import Changes
+
+# A source does not tell anybody when it begins to wait for acknowledgements.
+LOOK_SECONDS = 0.05
+
+_MOST_FINISHED = 2
+# Each message has a receipt in memory, however small it is.
+_MOST_MESSAGES = 500_000
+# In a hurry, messages that are on their way get this long to join the window.
+_STRAGGLER_SECONDS = 1
+
+
+@dataclass(eq=False)
+class Stage:
+    """A window, and what the engine keeps of its messages."""
+
+    window: Window
+    began_at: float
+    holds: list[tuple[Token, Origins]] = field(default_factory=list)
+    messages: int = 0
+    # These hold only the earliest and the latest time.
+    read_ns: list[int] = field(default_factory=list)
+    created_ns: list[int] = field(default_factory=list)
+
+
+class Staging:
+    """One window is open at a time. The destination stores those that are finished."""
+
+    def __init__(
+        self, target: StagedTarget[Any], budget: Budget, changes: Changes, on_finished: Callable[[Stage], None]
+    ) -> None:
+        self._target, self._budget, self._changes, self._on_finished = target, budget, changes, on_finished
+        self._open: Stage | None = None
+        self._finished: deque[Stage] = deque()
+        self._turns = asyncio.Lock()
+
+    @contextlib.asynccontextmanager
+    async def open_window(self) -> AsyncIterator[Window]:
+        """Waits for its turn, and for room. The caller must `hold` what the window takes before it leaves."""
+        async with self._turns:
+            await self._changes.until(lambda: len(self._finished) < _MOST_FINISHED)
+            self._open = stage = self._open or Stage(self._target.new_window(), _now())
+            yield stage.window
+            if stage.window.is_full or stage.messages >= _MOST_MESSAGES:
+                self._finish()
+
+    def hold(self, taken: list[TrackedBatch]) -> None:
+        stage = self._open
+        assert stage
+        for batch in taken:
+            stage.holds.append((batch.token, batch.origins))
+            stage.read_ns = _extremes(stage.read_ns + batch.messages.read_ns)
+            stage.created_ns = _extremes(stage.created_ns + batch.messages.created_ns)
+        stage.messages += length_of(taken)
+        self._budget.staged += length_of(taken)
+        self._budget.remove(taken)
+
+    def forget(self, stored: Stage) -> None:
+        self._finished.remove(stored)
+        self._budget.staged -= stored.messages
+        self._budget.remove([])
+        self._changes.notify()
+
+    def drop_the_finished(self) -> None:
+        """After a fatal error. Their messages stay unacknowledged."""
+        while self._finished:
+            self.forget(self._finished[0])
+
+    def give_up(self) -> list[tuple[Token, Origins]]:
+        """Returns the holds of all its windows, which the caller must not release."""
+        stages = [*self._finished, *filter(None, [self._open])]
+        self._budget.staged -= sum(stage.messages for stage in stages)
+        return [hold for stage in stages for hold in stage.holds]
+
+    def finish_soon(self) -> None:
+        if self._open:
+            self._open.began_at = float("-inf")
+
+    async def finish_in_time(
+        self, is_in_a_hurry: Callable[[], bool], is_more_coming: Callable[[], bool], is_endless: Callable[[], bool]
+    ) -> None:
+        """Until cancelled. At the end of an input, the last window waits for all that is on its way."""
+        calm_at = _now()
+        while True:
+            await asyncio.sleep(LOOK_SECONDS)
+            # A source may be waiting only for a window that is being stored.
+            if not is_in_a_hurry() or self._finished:
+                calm_at = _now()
+            else:
+                self._changes.notify()
+            if is_more_coming():
+                is_wanted = is_endless() and _now() - calm_at > _STRAGGLER_SECONDS
+            else:
+                is_wanted = _now() - calm_at > LOOK_SECONDS / 2
+            if self._open and (is_wanted or _now() - self._open.began_at >= self._target.max_window_seconds):
+                async with self._turns:
+                    self._finish()
+
+    def _finish(self) -> None:
+        if self._open and self._open.messages:
+            self._finished.append(self._open)
+            self._on_finished(self._open)
+        self._open = None
+        self._changes.notify()
+
+
+def _extremes(times: list[int]) -> list[int]:
+    return [min(times), max(times)]
+
+
+def _now() -> float:
+    return asyncio.get_running_loop().time()

@@ -1,0 +1,59 @@
+"""Has the workers run a target's encoder, and finds the message that an encoder cannot survive."""
+
+import contextlib
+import pickle
+import uuid
+from collections.abc import Callable
+from typing import Any
+
+from snowbridge_py.engine.workers import frames
+from snowbridge_py.engine.workers.pool import Pool, PoolClosedError
+from snowbridge_py.engine.workers.worker import WorkerDiedError
+from snowbridge_py.plugin import Encoder, Failure, Messages, RetryLaterError, Settings
+
+_DEATHS_TO_GIVE_UP = 2
+
+
+class EncoderCalls:
+    def __init__(self, encoder: type[Encoder[Any]], settings: Settings, pool: Callable[[], Pool]) -> None:
+        """`pool` gives the current one, since a reload may replace it."""
+        self._seconds, self._pool = encoder.timeout_seconds, pool
+        # A target that is built again gets a new encoder even with the same settings, since its schemas may be new.
+        self._recipe = pickle.dumps((encoder, settings, uuid.uuid4().bytes))
+        self._is_service_down = False
+
+    async def encode(self, messages: Messages) -> tuple[list[Any], dict[int, Failure]]:
+        """The parts of the data, and the failures by position. Raises RetryLaterError and FatalError."""
+        try:
+            return await self._encode_together(messages)
+        except WorkerDiedError as death:
+            if len(messages) == 1:
+                return [], {0: Failure.at_target("the target's encoder crashed", str(death))}
+        parts, failures, start = [], dict[int, Failure](), 0
+        for half in messages.cut([len(messages) // 2, len(messages)]):
+            own_parts, own_failures = await self.encode(half)
+            parts += own_parts
+            failures |= {start + at: failure for at, failure in own_failures.items()}
+            start += len(half)
+        return parts, failures
+
+    async def _encode_together(self, messages: Messages) -> tuple[list[Any], dict[int, Failure]]:
+        deaths = 0
+        while True:
+            given = frames.Request(messages.lines, messages.sizes, messages.extras)
+            request = frames.Encode(self._recipe, given, messages.format, messages.read_ns, messages.created_ns)
+            try:
+                with contextlib.suppress(PoolClosedError):
+                    reply = await self._pool().encode(request, self._seconds, may_hang=self._is_service_down)
+                    break
+            except WorkerDiedError as death:
+                deaths += 1
+                if death.is_the_batchs_doing or deaths == _DEATHS_TO_GIVE_UP:
+                    raise
+        self._is_service_down = isinstance(reply, frames.ServiceDown)
+        if isinstance(reply, frames.ServiceDown):
+            raise RetryLaterError(reply.reason)
+        if isinstance(reply, frames.BatchBroke):
+            raise WorkerDiedError(reply.reason)
+        assert isinstance(reply, frames.EncoderResult)
+        return [] if reply.encoded.data is None else [reply.encoded.data], reply.encoded.failures

@@ -1,0 +1,34 @@
+"""Runs a target's encoder over one write. It lives in a worker."""
+
+import pickle
+from functools import lru_cache
+from typing import Any
+
+from snowbridge_py.engine.workers import frames
+from snowbridge_py.plugin import Encoder, Messages, RetryLaterError
+from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.progress import BEATS, NO_STEP, STEP, progress
+
+
+def encode(request: frames.Encode) -> frames.Reply:
+    given = request.messages
+    messages = Messages(
+        given.lines, given.sizes, request.read_ns, request.created_ns, None, given.extras, request.format
+    )
+    progress.cells[STEP] = 0
+    progress.cells[BEATS] += 1
+    try:
+        return frames.EncoderResult(_built(request.recipe).encode(messages))
+    except RetryLaterError as error:
+        return frames.ServiceDown(str(error))
+    except Exception as error:
+        return frames.BatchBroke(describe_safely(error))
+    finally:
+        progress.cells[STEP] = NO_STEP
+
+
+@lru_cache(maxsize=32)
+def _built(recipe: bytes) -> Encoder[Any]:
+    encoder_class, settings, _ = pickle.loads(recipe)
+    encoder: Encoder[Any] = encoder_class(settings)
+    return encoder

@@ -1,0 +1,39 @@
+"""What a worker needs to build the chain. It is pickled, so it holds none of the rest of the plan."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from snowbridge_py.plugin import Handling, Settings, Transform
+
+if TYPE_CHECKING:
+    from snowbridge_py.plan.model import Plan
+
+
+class StepRecipe(NamedTuple):
+    step_class: type[Transform[Any]]
+    settings: Settings
+    arguments: tuple[Any, ...]
+    handling: Handling
+    number: int
+    # The index of its route, or None for a shared step.
+    route: int | None
+
+
+@dataclass(frozen=True)
+class ChainRecipe:
+    steps: list[StepRecipe]
+    # The count leaves out the routes of named outputs, whose indexes are in `outputs`.
+    route_count: int
+    outputs: Mapping[str, int] = field(default_factory=dict)
+    keeps_originals: bool = False
+
+    @classmethod
+    def of(cls, plan: "Plan") -> "ChainRecipe":
+        indexes: dict[str | None, int] = {route.name: index for index, route in enumerate(plan.routes)}
+        steps = []
+        for step in plan.all_steps:
+            built_from = step.transform.plugin_class, step.transform.settings, step.transform.arguments
+            steps.append(StepRecipe(*built_from, step.effects.handling, step.number, indexes.get(step.route)))
+        outputs = {route.output: indexes[route.name] for route in plan.routes if route.output}
+        return cls(steps, len(indexes) - len(outputs), outputs, plan.keeps_originals)

@@ -1,0 +1,108 @@
+"""What a plugin says that it does, from its settings alone. Every check across plugins reads only this."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from snowbridge_py.snowplow.fields import Field
+
+if TYPE_CHECKING:
+    from snowbridge_py.plugin.encoder import Encoder
+    from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
+
+# An event that a step has written as JSON is still an event to the next step. Other JSON is not.
+Shape = Literal["a collector payload", "an event in TSV", "an event as JSON", "JSON", "base64"]
+PAYLOAD: tuple[Shape, ...] = ("a collector payload",)
+ANY_EVENT: tuple[Shape, ...] = ("an event in TSV", "an event as JSON")
+ANY_JSON: tuple[Shape, ...] = ("an event as JSON", "JSON")
+
+# The output of `enrich` for what is valid of an event that failed.
+FAILED_EVENTS = "failed_events"
+
+
+@dataclass(frozen=True)
+class Rule:
+    """Something that a step does with one field. The step counts its matches under `label`, so `try` can check it."""
+
+    label: str
+    # It is None if the value cannot be read from the step's input.
+    field: Field | None
+    masks: bool
+    is_optional: bool
+
+
+@dataclass(frozen=True)
+class MaskedField:
+    field: Field
+    strategy: Literal["hash", "redact", "anonymize_ip", "remove"]
+    # Whether the field's values are also masked wherever else they stand in the message.
+    with_copies: bool = False
+    in_every_event: bool = True
+
+
+@dataclass(frozen=True)
+class MaskedForm:
+    """A kind of value, such as e-mail addresses, that is masked in all fields but those with a name in `spared`."""
+
+    name: str
+    spared: frozenset[str] = frozenset()
+    # It is false if the step does not say where it looks, so that no check may rely on it.
+    is_described: bool = True
+
+
+@dataclass(frozen=True, kw_only=True)
+class Handling:
+    """How a worker calls a step."""
+
+    # A batch goes through the chain in slices, of the largest size that any step asks for. Small slices stay in the
+    # CPU's cache, which makes parsing a quarter faster.
+    messages_at_once: int = 16
+    # A step whose output can be far larger than its input limits the bytes of a slice with several messages.
+    bytes_at_once: int | None = None
+    # These two word the failure of a message that ends its worker.
+    crash_description: str = "transformation crashed"
+    timeout_cause: str | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Effects:
+    """The defaults describe a plugin that takes anything and changes nothing."""
+
+    # No shapes means that it takes anything.
+    takes: tuple[Shape, ...] = ()
+    gives: Shape | Literal["the same", "anything"] = "the same"
+    # A message fails if one of these fields is empty.
+    needs_filled: tuple[Field, ...] = ()
+    # The names of the outputs that a step has beside its kept messages. See `Diverted`.
+    outputs: tuple[str, ...] = ()
+
+    masks: tuple[MaskedField, ...] = ()
+    masks_forms: tuple[MaskedForm, ...] = ()
+    # All other fields are removed.
+    keeps_only: tuple[Field, ...] | None = None
+    # The step looks for people in these fields, so it needs them unmasked, and lets their events go nowhere.
+    suppresses: tuple[Field, ...] = ()
+    # A script may remove or hide anything, and nobody can say what.
+    is_opaque: bool = False
+    rules: tuple[Rule, ...] = ()
+
+    # A target names the files that it writes, so that a run cannot feed on its own output.
+    files: tuple[Path, ...] = ()
+    # For the same purpose, this is an absolute path or URL below which a source reads or a target writes everything.
+    folder: str | None = None
+    # The events' schemas are in these repositories, as far as this plugin knows.
+    repositories: tuple["RepositoryConfig", ...] = ()
+
+    # A step that only encodes gives the size of its output over that of its input.
+    growth: float | None = None
+    handling: Handling = Handling()
+    encoder: "type[Encoder[Any]] | None" = None
+
+    @property
+    def may_mask(self) -> bool:
+        return self.is_opaque or self.keeps_only is not None or bool(self.masks or self.masks_forms)
+
+    @property
+    def enriches(self) -> bool:
+        """Such a step also unpacks Snowplow's packed records, and `replay` gives it the requests in bad rows."""
+        return self.takes == PAYLOAD

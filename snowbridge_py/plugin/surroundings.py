@@ -1,0 +1,50 @@
+"""What a plugin may know of the rest of its config."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from snowbridge_py.plugin.effects import Effects
+from snowbridge_py.snowplow.fields import Field
+
+if TYPE_CHECKING:
+    from snowbridge_py.snowplow.iglu.catalog import Catalog
+
+Role = Literal["target", "filter target", "failure target"]
+
+# In `dev`, `enrich` gives each piece this attribute, with the piece's number and what it was made from.
+RAW_EVENT = "raw_event"
+
+
+@dataclass(frozen=True)
+class OutputRoute:
+    """The route that takes one of a step's named outputs."""
+
+    # It is false if any route masks or suppresses.
+    may_show_values: bool = True
+    # The steps on the way mask the copies of these fields, and look for suppressed people in those.
+    followed_fields: tuple[Field, ...] = ()
+    suppressed_fields: tuple[Field, ...] = ()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Surroundings:
+    role: Role = "target"
+    # The effects of the steps that a message has passed on its way here, in order.
+    earlier: tuple[Effects, ...] = ()
+    # By name, the outputs that are taken. What a step diverts to any other is dropped.
+    outputs: Mapping[str, OutputRoute] = field(default_factory=dict)
+    # Whether a staged target, such as an archive, makes the source wait minutes for its acknowledgements.
+    acknowledges_late: bool = False
+    # Whether `dev` shows each event beside the request that it came from.
+    is_traced: bool = False
+    # `validate` contacts nothing.
+    asks_registries: bool = False
+
+    def catalog(self, *effects: Effects) -> "Catalog | None":
+        """The schemas that plugins with those effects know, or None if they have no repository."""
+        if not (repositories := [repository for one in effects for repository in one.repositories]):
+            return None
+        from snowbridge_py.snowplow.iglu.catalog import Catalog  # Few configs need it.
+
+        return Catalog(repositories, asks_registries=self.asks_registries)
