@@ -22,13 +22,18 @@ _NEEDS_BUFFER = (
 def surroundings_in(plan: Plan, common: Surroundings) -> dict[Planned[Any], Surroundings]:
     """`common` has what depends on the command."""
     outputs = {route.output: _as_output(plan, route) for route in plan.routes if route.output}
-    if common.is_traced:
-        outputs = {name: OutputRoute() for step in plan.all_steps for name in step.effects.outputs} | outputs
     is_late = any(target.is_a(StagedTarget) for target in plan.unbuffered_targets)
-    common = replace(common, outputs=outputs, acknowledges_late=is_late)
+    common, shared = replace(common, acknowledges_late=is_late), [step.transform for step in plan.shared_steps]
+
+    def after(earlier: Sequence[Step], plugin: Planned[Any]) -> Surroundings:
+        # `dev` shows every output. The daemon takes only those of shared steps.
+        taken = dict.fromkeys(plugin.effects.outputs, OutputRoute()) if common.is_traced else {}
+        taken |= outputs if plugin in shared else {}
+        return replace(common, earlier=tuple(step.effects for step in earlier), outputs=taken)
+
     return {
         plan.source: common,
-        **{one: replace(common, earlier=tuple(step.effects for step in earlier)) for one, earlier in _places(plan)},
+        **{one: after(earlier, one) for one, earlier in _places(plan)},
         plan.filter_target: replace(common, role="filter target"),
         plan.failure_target: replace(common, role="failure target"),
     }

@@ -9,14 +9,19 @@ from snowbridge_py.snowplow.columns import JSON_COLUMNS
 
 
 class Protection:
-    """It does not depend on how the work is divided among the steps, nor on their order."""
+    """It does not depend on how the work is divided among the steps."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
         effects = [step.effects for step in steps]
-        self.masks = [mask for one in effects for mask in one.masks]
+        self.masks: list[MaskedField] = []
+        self._keep_lists: list[tuple[Field, ...]] = []
+        for one in effects:
+            # A rule finds no copies of a value that an earlier step has removed.
+            self.masks += [mask for mask in one.masks if not self._is_unlisted(mask.field)]
+            if one.keeps_only is not None:
+                self._keep_lists.append(one.keeps_only)
         self.forms = [form for one in effects for form in one.masks_forms]
         self.suppressed = [field for one in effects for field in one.suppresses]
-        self._keep_lists = [one.keeps_only for one in effects if one.keeps_only is not None]
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -26,8 +31,8 @@ class Protection:
 
     def removes(self, field: Field) -> bool:
         """Whether nothing is left of the field."""
-        is_emptied = any(mask.strategy == "remove" and _holds(mask.field, field) for mask in self.masks)
-        return is_emptied or any(not any(_meet(kept, field) for kept in listed) for listed in self._keep_lists)
+        emptying = [mask for mask in self.masks if mask.strategy == "remove"]
+        return self._is_unlisted(field) or _covers(emptying, field)
 
     def may_hide(self, field: Field) -> bool:
         """Whether some of the field's values are known to be masked or removed."""
@@ -36,10 +41,11 @@ class Protection:
 
     def lost_since(self, earlier: "Protection") -> Iterator[str]:
         """Each thing that `earlier` kept from leaving, and that would leave now."""
+        followed = [mask for mask in self.masks if mask.with_copies]
         for mask in earlier.masks:
-            if not self._masks_all_of(mask.field, mask):
+            if not (self._is_unlisted(mask.field) or _covers(self.masks, mask.field, mask.limits)):
                 yield f"{mask.field.name} would no longer be masked"
-            elif mask.with_copies and not any(one.with_copies and _holds(one.field, mask.field) for one in self.masks):
+            elif mask.with_copies and not _covers(followed, mask.field, mask.limits):
                 yield f"the copies of {mask.field.name} would no longer be masked"
         yield from self._no_longer_removed(earlier)
         for name in _undescribed(earlier.forms) - _undescribed(self.forms):
@@ -52,18 +58,20 @@ class Protection:
         if earlier.is_opaque and not self.is_opaque:
             yield "no script or program that may mask would be left"
 
-    def _masks_all_of(self, field: Field, like: MaskedField | None = None) -> bool:
-        may_skip_events = like is not None and not like.in_every_event
-        masks = [mask for mask in self.masks if mask.in_every_event or may_skip_events]
-        return self.removes(field) or any(_holds(mask.field, field) for mask in masks)
+    def _is_unlisted(self, field: Field) -> bool:
+        return any(not any(_meet(kept, field) for kept in listed) for listed in self._keep_lists)
 
     def _no_longer_removed(self, earlier: "Protection") -> Iterator[str]:
         if earlier._keep_lists and not self._keep_lists:
             yield "the fields that are not listed would no longer be removed"
         for field in (field for listed in self._keep_lists for field in listed):
             passed_before = all(any(_holds(kept, field) for kept in listed) for listed in earlier._keep_lists)
-            if not (passed_before or self._masks_all_of(field)):
+            if not (passed_before or self._is_unlisted(field) or _covers(self.masks, field)):
                 yield f"{field.name} would no longer be removed"
+
+
+def _covers(masks: list[MaskedField], field: Field, limits: frozenset[str] = frozenset()) -> bool:
+    return any(_holds(mask.field, field) and mask.limits <= limits for mask in masks)
 
 
 def _holds(whole: Field, part: Field) -> bool:

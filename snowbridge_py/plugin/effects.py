@@ -37,7 +37,8 @@ class MaskedField:
     strategy: Literal["hash", "redact", "anonymize_ip", "remove"]
     # Whether the field's values are also masked wherever else they stand in the message.
     with_copies: bool = False
-    in_every_event: bool = True
+    # Each limit names something that narrows the masking, such as a path with wildcards, or a kind of event.
+    limits: frozenset[str] = frozenset()
 
 
 @dataclass(frozen=True)

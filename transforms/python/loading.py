@@ -8,7 +8,6 @@ import sys
 import traceback
 import uuid
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from importlib.machinery import ModuleSpec, SourceFileLoader
 from importlib.util import spec_from_file_location
 from pathlib import Path
@@ -20,20 +19,12 @@ from snowbridge_py.support.inputs import depends_on
 
 from .script_message import ScriptMessage
 
+_SCRIPT_PREFIX = "snowbridge_script_"
 # The names of the user's own modules that this process has imported for a config.
 _imported: set[str] = set()
 
 # By a module's name: its file, and what that held when the config was read.
 Modules = dict[str, tuple[str, bytes]]
-
-
-@dataclass(frozen=True)
-class KeptCode:
-    """The user's modules as they were when the config was read."""
-
-    modules: Modules
-    # A script gets a module name of its own each time, so that two steps never share its globals.
-    name: str = field(compare=False)
 
 
 class _KeptModules:
@@ -58,33 +49,33 @@ def place_of(error: BaseException, file: str) -> str:
     return f"{file}:{lines[-1]}" if lines else file
 
 
-def import_afresh(script: TextFile | None, module_name: str) -> KeptCode:
-    """While a config is read. Raises ConfigError."""
+def modules_of(script: TextFile | None, module_name: str, name: str) -> Modules:
+    """Imports the function afresh, and returns the user's modules that it needs. Raises ConfigError."""
     if bool(script) == bool(module_name):
         raise ConfigError('set exactly one of "script_path" and "module"')
-    code = KeptCode({}, module_name or f"snowbridge_script_{uuid.uuid4().hex}")
-    with _noting(code.modules):
-        _import(script, code.name)
-    return code
+    with _noting(modules := Modules()):
+        _import_function(script, module_name, name)
+    return modules
 
 
-def load_function(script: TextFile | None, name: str, code: KeptCode) -> tuple[Callable[[ScriptMessage], Any], str]:
+def load_function(
+    script: TextFile | None, module_name: str, name: str, modules: Modules
+) -> tuple[Callable[[ScriptMessage], Any], str]:
     """The function, and the file to look for in tracebacks. Raises ConfigError."""
-    with _serving(code.modules):
-        module = sys.modules.get(code.name) or _import(script, code.name)
-    file, function = getattr(module, "__file__", None) or code.name, getattr(module, name, None)
-    if not callable(function) or inspect.iscoroutinefunction(function):
-        raise ConfigError(f'{file} defines no plain function "{name}"', "script_path" if script else "module")
-    return function, file
+    sys.meta_path.insert(0, finder := _KeptModules(modules))
+    try:
+        return _import_function(script, module_name, name)
+    finally:
+        sys.meta_path.remove(finder)
 
 
-def _import(script: TextFile | None, name: str) -> ModuleType:
-    option_name, file = ("script_path", script.path) if script else ("module", name)
+def _import_function(script: TextFile | None, module_name: str, name: str) -> tuple[Any, str]:
+    option_name, file = ("script_path", script.path) if script else ("module", module_name)
     if (folder := os.path.dirname(os.path.abspath(script.path)) if script else os.getcwd()) not in sys.path:
         sys.path.append(folder)  # The folder comes last, so that a stray file cannot replace a library.
     try:
         with contextlib.redirect_stdout(sys.stderr):
-            return _run_script(script, name) if script else importlib.import_module(name)
+            module = _run_script(script) if script else importlib.import_module(module_name)
     except (Exception, SystemExit) as error:
         frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.name == "<module>"]
         for broken in [*(frame.filename for frame in frames), *filter(None, [getattr(error, "filename", None)])]:
@@ -92,15 +83,11 @@ def _import(script: TextFile | None, name: str) -> ModuleType:
         place = place_of(error, frames[0].filename if frames else file)
         reason = error.msg if isinstance(error, SyntaxError) else error
         raise ConfigError(f"{place}: {type(error).__name__}: {reason}", option_name) from None
-
-
-@contextlib.contextmanager
-def _serving(modules: Modules) -> Iterator[None]:
-    sys.meta_path.insert(0, finder := _KeptModules(modules))
-    try:
-        yield
-    finally:
-        sys.meta_path.remove(finder)
+    file = getattr(module, "__file__", None) or file
+    function = getattr(module, name, None)
+    if not callable(function) or inspect.iscoroutinefunction(function):
+        raise ConfigError(f'{file} defines no plain function "{name}"', option_name)
+    return function, file
 
 
 @contextlib.contextmanager
@@ -117,8 +104,9 @@ def _noting(modules: Modules) -> Iterator[None]:
             if _is_the_users(name, file := str(getattr(sys.modules[name], "__dict__", {}).get("__file__"))):
                 _imported.add(name)
                 depends_on(file)
-                with contextlib.suppress(OSError):  # inside a zip file
-                    modules[name] = file, Path(file).read_bytes()
+                if not name.startswith(_SCRIPT_PREFIX):  # The settings hold a script's own text.
+                    with contextlib.suppress(OSError):  # A module may lie inside a zip file.
+                        modules[name] = file, Path(file).read_bytes()
 
 
 def _is_the_users(name: str, file: str) -> bool:
@@ -126,8 +114,8 @@ def _is_the_users(name: str, file: str) -> bool:
     return file.endswith(".py") and not is_known and "-packages" not in file
 
 
-def _run_script(script: TextFile, name: str) -> ModuleType:
-    module = ModuleType(name)
+def _run_script(script: TextFile) -> ModuleType:
+    module = ModuleType(f"{_SCRIPT_PREFIX}{uuid.uuid4().hex}")
     module.__file__ = script.path
     sys.modules[module.__name__] = module  # dataclasses and pickle look it up there
     exec(compile(script.text, script.path, "exec"), module.__dict__)

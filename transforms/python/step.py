@@ -18,9 +18,10 @@ from snowbridge_py.plugin import (
     Transform,
     option,
 )
+from snowbridge_py.support.inputs import is_recording_inputs
 from snowbridge_py.support.time_limit import TIMED_OUT, TimeLimit
 
-from .loading import KeptCode, import_afresh, load_function, place_of
+from .loading import Modules, load_function, modules_of, place_of
 from .script_message import ScriptMessage
 
 _RUN_FAILED = "error running Python function"
@@ -44,9 +45,12 @@ class Python(Transform[PythonSettings]):
     settings_class = PythonSettings
     timeout_seconds = math.inf
 
-    def __init__(self, settings: PythonSettings, code: KeptCode) -> None:
+    def __init__(self, settings: PythonSettings, modules: Modules) -> None:
         super().__init__(settings)
-        self._function, self._file = load_function(settings.script_path, settings.function, code)
+        if not is_recording_inputs():  # While a config is read, `arguments` has just run the script.
+            self._function, self._file = load_function(
+                settings.script_path, settings.module, settings.function, modules
+            )
         thread = threading.get_ident()
         self._limit = TimeLimit(
             settings.timeout_sec, lambda: signal.pthread_kill(thread, signal.SIGUSR1), count_waiting=True
@@ -58,7 +62,7 @@ class Python(Transform[PythonSettings]):
 
     @classmethod
     def arguments(cls, settings: PythonSettings, surroundings: Surroundings) -> tuple[Any, ...]:
-        return (import_afresh(settings.script_path, settings.module),)
+        return (modules_of(settings.script_path, settings.module, settings.function),)
 
     def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
         signal.signal(signal.SIGUSR1, self._interrupt)  # each Python step of the chain has its own limit

@@ -106,8 +106,10 @@ class PiiPseudonymization(Enrichment):
         # The step's input is a request, so `try` cannot read a rule's field from it.
         self.rules = [Rule(f"hash {item.pojo.field}", None, True, item.optional) for item in given.pii if item.pojo]
         self.rules += [Rule(rule.label, None, True, rule.is_optional) for rule in self._rules]
-        fields = [*map(Field.from_text, self._columns), *(field for rule in self._rules for field in rule.fields())]
-        self.masks = [MaskedField(field, "hash", context.options.copies, not self._anonymous_only) for field in fields]
+        copies, limits = context.options.copies, frozenset(["anonymous events"] if self._anonymous_only else [])
+        self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
+        for rule in self._rules:
+            self.masks += [MaskedField(field, "hash", copies, limits | {rule.label}) for field in rule.fields()]
         for column in set(self._columns) & set(() if context.options.copies else _ALSO_IN_THE_URL):
             context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
 

@@ -1,0 +1,181 @@
+"""A reload is refused when a field loses its masking, however the steps are arranged."""
+
+import json
+import signal
+
+import pytest
+
+from snowbridge_py.plan.comparison import reasons_for_a_restart
+from snowbridge_py.plan.loading import load_config
+from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, route, step, wait_until
+from tests.support.events import columns_of, line
+from tests.support.payloads import EXAMPLE_SCHEMAS, put_enrichment
+
+
+def hashing(*names, strategy="hash", **options):
+    fields = {name: {"strategy": strategy} for name in names}
+    return step("opensnowcat", filters={"transform": {"salt": "pepper", "fields": fields}}, **options)
+
+
+def keep(*names):
+    return step("keep", fields=list(names))
+
+
+def scrub(*kinds, **options):
+    return step("scrub", detect=dict.fromkeys(kinds, "redact"), **options)
+
+
+def suppress(*names):
+    return step("suppress", fields=list(names), list="erased")
+
+
+def steps(*given):
+    return chain(*given) + DATA_ONLY
+
+
+USER, EMAIL = "com.acme.user", "com.acme.user.email"
+SCRIPT = step("js", script="const main = (input) => input")
+FILTER_FILE = block("filter_target", "file", 'path = "filtered"')
+
+
+@pytest.fixture
+def reasons(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def plan_of(text):
+        (tmp_path / "config.hcl").write_text(text + FAILURE_FILE)
+        return load_config("config.hcl", {}).plan
+
+    def reasons(old, new, meanwhile=lambda: None):
+        running = plan_of(old)
+        meanwhile()
+        return "; ".join(reasons_for_a_restart(plan_of(new), running))
+
+    return reasons
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (steps(hashing("user_id", "se_label")), steps(hashing("se_label")), "user_id would no longer be masked"),
+        (steps(hashing("user_id")), steps(hashing("se_label"), hashing("se_action")), "user_id would no longer be"),
+        (steps(hashing(USER)), steps(hashing(EMAIL)), f"{USER} would no longer be masked"),
+        (steps(hashing("user_id")), steps(hashing("user_id", copies=False)), "the copies of user_id"),
+        (steps(hashing("user_id")), steps(keep("page_url")), "the copies of user_id"),
+        (steps(hashing("user_id"), keep("page_url")), steps(keep("page_url"), hashing("user_id")), "the copies of"),
+        (steps(hashing("user_id")), steps(SCRIPT), "user_id would no longer be masked"),
+        (steps(hashing(EMAIL, copies=False)), steps(keep("contexts")), f"{EMAIL} would no longer be masked"),
+        (steps(keep("app_id")), steps(keep("app_id", "user_id")), "user_id would no longer be removed"),
+        (steps(keep(EMAIL)), steps(keep(USER)), f"{USER} would no longer be removed"),
+        (steps(keep("app_id")), steps(hashing("user_id")), "not listed would no longer be removed"),
+        (steps(scrub("email", "card")), steps(scrub("email")), "each card would no longer be masked"),
+        (steps(scrub("ip")), steps(scrub("ip", **{"except": ["page_url"]})), "each ip would no longer be masked"),
+        (steps(scrub("phone", phone_regions=["GB"])), steps(scrub("phone")), "of the region GB"),
+        (steps(suppress("user_id", "se_label")), steps(suppress("user_id")), "suppressed by se_label"),
+        (steps(suppress("user_id"), suppress("user_id")), steps(suppress("user_id")), "suppressed by user_id"),
+        (steps(hashing("user_id"), SCRIPT), steps(hashing("user_id")), "no script or program"),
+        (
+            steps(hashing("user_id")),
+            route("default", DATA_ONLY, hashing("user_id")) + route("new", DATA_ONLY),
+            'on the route "new", user_id',
+        ),
+        (
+            steps(hashing("user_id")) + FILTER_FILE,
+            route("default", DATA_ONLY, hashing("user_id")) + FILTER_FILE,
+            "in the filter target, user_id",
+        ),
+    ],
+)
+def test_what_loses_masking_is_refused(reasons, old, new, said):
+    assert said in reasons(old, new)
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        (steps(hashing("user_id"), hashing("se_label")), steps(hashing("se_label", "user_id"))),
+        (steps(hashing("se_label", "user_id")), steps(hashing("user_id"), hashing("se_label"))),
+        (steps(hashing("user_id")), steps(hashing("USER_ID", strategy="redact"))),
+        (steps(hashing(EMAIL)), steps(hashing("com_acme_user.email"))),
+        (steps(hashing(EMAIL)), steps(hashing(USER))),
+        (steps(hashing("user_id", copies=False)), steps(keep("app_id"))),
+        (steps(keep("app_id", "user_id")), steps(keep("app_id"))),
+        (steps(keep("app_id")), steps(hashing("user_id"), keep("app_id", "user_id"))),
+        (steps(scrub("email"), scrub("card")), steps(scrub("card", "email"))),
+        (steps(suppress("user_id"), suppress("se_label")), steps(suppress("se_label", "user_id"))),
+        (steps(hashing("user_id")), route("default", DATA_ONLY, hashing("user_id"))),
+        (route("a", DATA_ONLY, hashing("user_id")), chain(hashing("user_id")) + route("b", DATA_ONLY)),
+    ],
+)
+def test_what_only_rearranges_or_adds_masking_is_taken(reasons, old, new):
+    assert reasons(old, new) == ""
+
+
+def test_an_enrichment_and_a_rule_can_take_each_others_place(reasons, tmp_path):
+    (folder := tmp_path / "enrichments").mkdir()
+    strategy = {"pseudonymize": {"hashFunction": "SHA-256", "salt": "pepper"}}
+    put_enrichment(folder, "pii_enrichment_config", {"pii": [{"pojo": {"field": "user_id"}}], "strategy": strategy})
+    masking = steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments"))
+    by_rule = steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS), hashing("user_id"))
+    assert (reasons(masking, by_rule), reasons(by_rule, masking)) == ("", "")
+
+    def mask_only_anonymous_events():
+        file = json.loads((path := folder / "pii_enrichment_config.json").read_text())
+        path.write_text(json.dumps(file | {"data": file["data"] | {"anonymousOnly": True}}))
+
+    assert reasons(masking, masking, mask_only_anonymous_events) == "user_id would no longer be masked"
+
+
+def test_one_of_two_paths_with_a_wildcard_cannot_vanish(reasons, tmp_path):
+    def put(*keys):
+        entity = {"field": "contexts", "schemaCriterion": "iglu:com.acme/user/jsonschema/1-*-*"}
+        rules = [{"json": entity | {"jsonPath": f"$.*.{key}"}, "optional": True} for key in keys]
+        strategy = {"pseudonymize": {"hashFunction": "SHA-256", "salt": "pepper"}}
+        put_enrichment(tmp_path / "enrichments", "pii_enrichment_config", {"pii": rules, "strategy": strategy})
+
+    (tmp_path / "enrichments").mkdir()
+    config = steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments"))
+    put("email")
+    assert reasons(config, config, lambda: put("email", "phone")) == ""
+    assert reasons(config, config, lambda: put("phone")) == f"{USER} would no longer be masked"
+
+
+def test_a_plan_equals_that_of_the_same_config_until_a_file_changes(tmp_path):
+    (script := tmp_path / "step.py").write_text("def main(message): return message")
+    (path := tmp_path / "config.hcl").write_text(steps(hashing("user_id"), step("python", script_path=str(script))))
+    first = load_config(str(path), {})
+    assert load_config(str(path), {}).plan == first.plan
+    script.write_text("def main(message): return [message]")
+    second = load_config(str(path), {}, "run", first.plugins)
+    assert [one.name for one in second.plan.plugins if second[one] is not first.plugins.get(one)] == ["python"]
+
+
+def reloaded(daemon, process, config):
+    """Returns the line that the reload logs."""
+
+    def outcomes():
+        return [text for text in process.log().splitlines() if "Reloaded the" in text or "was refused" in text]
+
+    count = len(outcomes())
+    (daemon.folder / "config.hcl").write_text(config)
+    process.send_signal(signal.SIGHUP)
+    return wait_until(lambda: outcomes()[count:])[0]
+
+
+def test_no_id_flows_in_the_clear_after_a_reload_that_drops_its_rule(daemon):
+    process = daemon.start(steps(hashing("user_id"), hashing("se_label")))
+    wait_until(lambda: "Starting" in process.log())
+    assert "Reloaded" in reloaded(daemon, process, steps(hashing("user_id", "se_label")))
+    assert "was refused" in reloaded(daemon, process, steps(hashing("se_label")))
+    (event,) = daemon.finish(process, line(user_id="someone")).lines
+    assert len(columns_of(event)["user_id"]) == 64
+
+
+def test_a_source_is_told_of_an_archive_that_a_reload_adds(daemon):
+    config = block("source", "patient") + FAILURE_FILE + route("out", DATA_ONLY)
+    lake = block("target", "archive", hcl(url="lake"))
+    process = daemon.start(config)
+    wait_until(lambda: read_lines(daemon.folder / "openings"))
+    for added in (route("more", DATA_ONLY), route("lake", lake), ""):
+        assert "Reloaded" in reloaded(daemon, process, config + added)
+    assert read_lines(daemon.folder / "openings") == [b"soon", b"late", b"soon"]
