@@ -11,8 +11,6 @@ from tests.support.command import DATA_ONLY, ROOT, block, chain, hcl, route, ste
 from tests.support.events import entity, line, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, resolver_file
 
-pytestmark = pytest.mark.slow
-
 ANN = "ann+1@example.com"
 
 
@@ -193,6 +191,7 @@ def test_the_http_request_hides_secrets(try_, daemon, receiver):
     assert (report["request"][-3:], report["refused_by_target"][0]["first"]) == ("[2]", "in.gz:1")
 
 
+@pytest.mark.slow
 def test_binary_samples_bad_rows_and_a_registry_that_is_down(try_, daemon, receiver):
     sample = [base64.b64encode(post({}, {"p": "fridge"}, {"co": wrap([entity("a/b", 1)])}))]
     report = try_(chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)), sample, "--json", "--base64")
@@ -203,6 +202,7 @@ def test_binary_samples_bad_rows_and_a_registry_that_is_down(try_, daemon, recei
     assert (done.status, "status 503" in done.stderr) == (1, True)
 
 
+@pytest.mark.slow
 def test_colour_only_on_a_terminal_which_no_message_can_steer(try_, daemon):
     config = chain(masking("user_id"))
     assert b"\x1b" not in try_(config, [line(user_id="\x1b[2J")]).stdout
@@ -212,6 +212,7 @@ def test_colour_only_on_a_terminal_which_no_message_can_steer(try_, daemon):
     assert (b"\x1b[31m" in shown, b"\x1b[2J" in shown, rb"\x1b[2J" in shown) == (True, False, True)
 
 
+@pytest.mark.slow
 def test_fields(daemon):
     people = entity(
         "com.acme/order",
@@ -246,6 +247,7 @@ def test_fields(daemon):
 
 
 @pytest.mark.parametrize("output_format", ["json", "enriched_json"])
+@pytest.mark.slow
 def test_fields_reads_our_json_and_gives_names_that_mask(daemon, output_format):
     people = entity("com.acme/userInfo", {"to": ANN})
     event = line(app_id="a", event_name="sign_up", contexts=[people], unstruct_event=entity("a/sign_up", {"by": ANN}))
@@ -260,11 +262,13 @@ def test_fields_reads_our_json_and_gives_names_that_mask(daemon, output_format):
 
 
 @pytest.mark.parametrize("name", ["fields", "try", "validate", "test", "replay"])
+@pytest.mark.slow
 def test_each_help_has_an_example_and_fits_80_columns(daemon, name):
     text = daemon.run(None, b"", name, "--help").stdout.decode()
     assert (f"    snowbridge-py {name} " in text, max(map(len, text.splitlines())) <= 80) == (True, True)
 
 
+@pytest.mark.slow
 def test_the_suggested_config_masks_what_the_trackers_add(daemon):
     added = {
         "client_session": {"userId": "secret-one", "sessionIndex": 4},
