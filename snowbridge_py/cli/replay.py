@@ -17,7 +17,7 @@ from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, start_logging
-from snowbridge_py.workbench.replay import RecordFiles, ReplaySource, Survey
+from snowbridge_py.workbench.replay import RecordFiles, ReplaySource
 from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Choices, Resumption
 from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD
@@ -51,18 +51,17 @@ def command(
     if from_step and (no_transforms or from_step > last_step + 1):
         raise click.UsageError(f"--from-step is at most {last_step + 1} here, and excludes --no-transforms")
     choices = Choices(NO_TRANSFORMS if no_transforms else from_step, skip_as_read)
-    records = RecordFiles(files, built, choices)
     with options.errors_end_the_command():
         _check_files(files, plan)
-        survey = records.survey()
-    left_out = _report(survey, plan, choices)
+        records = RecordFiles(files, built, choices)
+    left_out = _report(records, plan, choices)
     # A plugin is opened only once, so each run has a config of its own.
-    places = sorted(survey.to_send, key=lambda one: one.first_step)
+    places = sorted(records.to_send, key=lambda one: one.first_step)
     runs = [(place, options.load_or_exit("replay") if number else built) for number, place in enumerate(places)]
     level = plan.settings.log_level
-    start_logging("warning" if level == "info" else level, plan.settings.log_format)  # the summary says the rest
+    start_logging("warning" if level == "info" else level, plan.settings.log_format)  # The summary is enough.
     options.print_warnings(built)
-    asyncio.run(_replay(records, survey, runs, left_out))
+    asyncio.run(_replay(records, runs, left_out))
 
 
 def _check_files(files: tuple[str, ...], plan: Plan) -> None:
@@ -79,46 +78,49 @@ def _check_files(files: tuple[str, ...], plan: Plan) -> None:
             raise FatalError(f"this config writes to {path}; move the file, and replay it under its new name")
 
 
-def _report(survey: Survey, plan: Plan, choices: Choices) -> int:
+def _report(records: RecordFiles, plan: Plan, choices: Choices) -> int:
     """Returns the number of records that are left out."""
-    for reason, group in survey.left_out.items():
+    for reason, group in records.left_out.items():
         fate = "ignored" if reason == NOT_A_RECORD else "not sent"
-        advice = ", and add --skip-as-read" if survey.to_send and "--from-step" in reason else ""
+        advice = ", and add --skip-as-read" if records.to_send and "--from-step" in reason else ""
         _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}{advice}", "yellow")
-    if survey.sent_earlier:
-        _tell(f"{counted(survey.sent_earlier, 'record')} skipped, since a run without options sends them")
-    for warning in dict.fromkeys(_masking_warnings(survey, plan) if choices.from_step else ()):
-        _tell(warning, "yellow")
-    left_out = sum(group.count for reason, group in survey.left_out.items() if reason != NOT_A_RECORD)
-    if not (left_out or survey.to_send or survey.sent_earlier):
+    if records.sent_earlier:
+        _tell(f"{counted(records.sent_earlier, 'record')} skipped, since a run without options sends them")
+    if choices.from_step:
+        for warning in dict.fromkeys(_masking_warnings(records, plan)):
+            _tell(warning, "yellow")
+    left_out = sum(group.count for reason, group in records.left_out.items() if reason != NOT_A_RECORD)
+    if not (left_out or records.to_send or records.sent_earlier):
         raise click.ClickException("no failure record was found")
     return left_out
 
 
-def _masking_warnings(survey: Survey, plan: Plan) -> Iterator[str]:
-    for place in (place for place in survey.to_send if place.first_step):
-        for step in (step for step in place.steps(plan) if step.effects.may_mask):
-            effect = "skip it: one that failed before it stays unmasked"
-            if step.number >= place.first_step:
-                effect = "pass through it: one that failed after it is masked twice"
-            yield f"Step {step.number} ({step.name}){step.of_route} may mask, and changed payloads {effect}."
+def _masking_warnings(records: RecordFiles, plan: Plan) -> Iterator[str]:
+    for place in records.to_send:
+        for step in place.steps(plan):
+            if place.first_step and step.effects.may_mask:
+                effect = "skip it: one that failed before it stays unmasked"
+                if step.number >= place.first_step:
+                    effect = "pass through it: one that failed after it is masked twice"
+                yield f"Step {step.number} ({step.name}){step.of_route} may mask, and changed payloads {effect}."
 
 
-async def _replay(records: RecordFiles, survey: Survey, runs: list[tuple[Resumption, Built]], left_out: int) -> None:
+async def _replay(records: RecordFiles, runs: list[tuple[Resumption, Built]], left_out: int) -> None:
     totals: Counter[str] = Counter()
-    wanted, is_well = sum(group.count for group in survey.to_send.values()), True
+    wanted, is_well = records.to_send.total(), True
     bar = tqdm(total=wanted, unit=" records", disable=not sys.stderr.isatty(), dynamic_ncols=True)
     with bar, logging_redirect_tqdm([log]) if sys.stderr.isatty() else contextlib.nullcontext():
         for place, built in runs:
             source = ReplaySource(records.resuming_at(place), on_written=bar.update)
             pipeline = Pipeline(replace(built, plan=place.applied_to(built.plan)).with_source(source))
-            is_well = await serve(pipeline) and pipeline.counters.reads.acknowledged == survey.to_send[place].count
+            is_well = await serve(pipeline) and pipeline.counters.reads.acknowledged == records.to_send[place]
             totals.update(pipeline.counters.totals())
             if not is_well:
                 break
     unsent = left_out + wanted - totals["read"] + totals["unacknowledged"]
     outcomes = f"{totals['kept']:,} written, {totals['filtered']:,} filtered, {totals['failed']:,} failed again"
-    outcomes += ", counted once for each route" * any(len(built.plan.routes) > 1 for _, built in runs)
+    if any(len(built.plan.routes) > 1 for _, built in runs):
+        outcomes += ", counted once for each route"
     _tell(f"{counted(totals['read'] - totals['unacknowledged'], 'record')} replayed: {outcomes}; {unsent:,} not sent")
     if totals["failed"]:
         _name_new_files(records.paths)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict
+from itertools import chain
 from typing import Any
 
 import click
@@ -13,7 +14,7 @@ from snowbridge_py.cli.output import counted, diff, heading, print_json, printab
 from snowbridge_py.plan.model import Built, Step
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.masking_audit import Unmatched
-from snowbridge_py.workbench.samples import LineOfFile, read_lines
+from snowbridge_py.workbench.samples import LineOfFile, SameCause, read_lines
 from snowbridge_py.workbench.trial import Trial, run_trials
 
 _MOST_FIELDS = 12
@@ -47,7 +48,7 @@ def command(
         if not trials[0].read:
             raise FatalError("the sample has no message")
     for trial in trials:
-        trial.allow(name.strip() for names in allow for name in names.split(","))
+        trial.audit.allow(name.strip() for names in allow for name in names.split(","))
         _hide_variables(built, trial)
     if as_json:
         reports = {trial.route.name: _as_json(trial) | {"request": _request(built, trial)} for trial in trials}
@@ -65,8 +66,8 @@ def command(
 def _hide_variables(built: Built, trial: Trial) -> None:
     for group in trial.failures.values():
         group.example = built.hide_variables(group.example)
-    for change in trial.changes:
-        for values in (values for pair in change.fields.values() for values in pair):
+    for _, fields in trial.changes:
+        for values in chain.from_iterable(fields.values()):
             values[:] = map(built.hide_variables, values)
 
 
@@ -84,6 +85,7 @@ def _decoded(lines: Iterable[tuple[LineOfFile, bytes]]) -> Iterator[tuple[LineOf
 
 
 def _as_json(trial: Trial) -> dict[str, Any]:
+    personal, copies = trial.audit.personal.items(), trial.audit.copies.items()
     return {
         "read": trial.read,
         "kept": trial.kept,
@@ -91,29 +93,25 @@ def _as_json(trial: Trial) -> dict[str, Any]:
         "failed": trial.failed,
         "steps": [{"name": step.name, **asdict(tally)} for step, tally in zip(trial.steps, trial.tallies, strict=True)],
         "failures": [
-            {"step": step, "reason": reason, "count": group.count, "first": str(group.first), "cause": group.example}
+            {"step": step, "reason": reason, **_occurrences(group), "cause": group.example}
             for (step, reason), group in trial.failures.items()
         ],
         "changes": [
-            {"at": str(one.place), "fields": {n: {"before": old, "after": new} for n, (old, new) in one.fields.items()}}
-            for one in trial.changes
+            {"at": str(place), "fields": {name: {"before": old, "after": new} for name, (old, new) in fields.items()}}
+            for place, fields in trial.changes
         ],
-        "refused_by_target": [
-            {"reason": why, "count": g.count, "first": str(g.first)} for why, g in trial.refusals.items()
-        ],
+        "refused_by_target": [{"reason": reason, **_occurrences(group)} for reason, group in trial.refusals.items()],
         "target_checked": trial.target.is_checked,
-        "not_searched_for_copies": trial.opaque,
-        "unseen_steps": [step.number for step in trial.unseen_steps],
+        "not_searched_for_copies": trial.audit.opaque,
+        "unseen_steps": [step.number for step in trial.audit.unseen_steps],
         "unmatched_rules": list(map(asdict, trial.unmatched)),
-        "personal_data": [
-            {"field": name, "kind": kind, "count": group.count, "first": str(group.first)}
-            for (name, kind), group in trial.personal.items()
-        ],
-        "copies": [
-            {"masked": masked, "copy": copy, "count": group.count, "first": str(group.first)}
-            for (masked, copy), group in trial.copies.items()
-        ],
+        "personal_data": [{"field": name, "kind": kind, **_occurrences(group)} for (name, kind), group in personal],
+        "copies": [{"masked": masked, "copy": copy, **_occurrences(group)} for (masked, copy), group in copies],
     }
+
+
+def _occurrences(group: SameCause) -> dict[str, Any]:
+    return {"count": group.count, "first": str(group.first)}
 
 
 def _print(trial: Trial, request: str | None) -> None:
@@ -139,36 +137,38 @@ def _print(trial: Trial, request: str | None) -> None:
         say(f"step {rule.step}: {rule.rule}")
         if hint := _hint(rule):
             say(hint, indent=4, dim=True)
-    if trial.copies:
+    if trial.audit.copies:
         heading("Masked values that survive as copies", "red")
-    for (masked, copy), group in trial.copies.items():
+    for (masked, copy), group in trial.audit.copies.items():
         say(copy)
         say(f"holds {masked} in {counted(group.count, 'message')}, first at {group.first}", indent=4, dim=True)
-    if trial.personal:
+    if trial.audit.personal:
         heading("Personal data that leaves", "red" if trial.masks else "yellow")
-    for (name, kind), group in trial.personal.items():
+    for (name, kind), group in trial.audit.personal.items():
         say(f"{name}: {kind} in {counted(group.count, 'message')}, first at {group.first}")
-    if trial.personal and trial.masks:
+    if trial.audit.personal and trial.masks:
         say("Mask it with a rule or a scrub step, or name the field in --allow.", dim=True)
     _print_verdict(trial)
 
 
 def _print_verdict(trial: Trial) -> None:
-    """It claims only what was checked."""
-    if trial.opaque:
-        heading(f"{counted(trial.opaque, 'message')} left as neither TSV nor JSON, which can hide a copy.", "yellow")
-    elif trial.searched_steps and not trial.kept:
+    """The verdict claims only what was checked."""
+    if trial.audit.opaque:
+        heading(
+            f"{counted(trial.audit.opaque, 'message')} left as neither TSV nor JSON, which can hide a copy.", "yellow"
+        )
+    elif trial.audit.searched_steps and not trial.kept:
         heading("No message was kept, so there was nothing to search for copies.", "yellow")
-    elif trial.searched_steps and not (trial.unmatched or trial.copies):
+    elif trial.audit.searched_steps and not (trial.unmatched or trial.audit.copies):
         rules = "Every required rule" if trial.has_idle_optional_rules else "Every rule"
-        if trial.unseen_steps:
-            rules += f" of {_named(trial.searched_steps)}"
-        values = "value masked there" if trial.unseen_steps else "masked value"
+        if trial.audit.unseen_steps:
+            rules += f" of {_named(trial.audit.searched_steps)}"
+        values = "value masked there" if trial.audit.unseen_steps else "masked value"
         heading(f"{rules} matched, and no {values} survives as a copy.", "green")
-    if trial.kept and trial.masks and not trial.personal:
+    if trial.kept and trial.masks and not trial.audit.personal:
         heading("No e-mail address, IP address, card or phone number was found outside allowed fields.", "green")
-    if trial.unseen_steps:
-        heading(f"Not checked: {_named(trial.unseen_steps)}", "yellow")
+    if trial.audit.unseen_steps:
+        heading(f"Not checked: {_named(trial.audit.unseen_steps)}", "yellow")
         say("try cannot see which values such a step removes or hides, so it does not search for their copies.")
 
 
@@ -183,10 +183,10 @@ def _hint(rule: Unmatched) -> str:
 
 
 def _print_changes(trial: Trial) -> None:
-    for change in trial.changes:
-        heading(f"Changes in {change.place}")
+    for place, fields in trial.changes:
+        heading(f"Changes in {place}")
         # A step that picks a few fields removes a hundred, which must not hide the others.
-        ordered = sorted(change.fields.items(), key=lambda item: not item[1][1])
+        ordered = sorted(fields.items(), key=lambda item: not item[1][1])
         for name, (before, after) in ordered[:_MOST_FIELDS]:
             say(name)
             diff(before, after, indent=4)
@@ -215,6 +215,8 @@ def _print_steps(trial: Trial) -> None:
     heading(
         f"{counted(trial.read, 'message')}: {trial.kept:,} kept, {trial.filtered:,} filtered, {trial.failed:,} failed"
     )
-    for number, (name, *cells) in enumerate(rows if trial.steps else []):
+    if not trial.steps:
+        return
+    for number, (name, *cells) in enumerate(rows):
         padded = (cell.rjust(room) for cell, room in zip(cells, widths[1:], strict=True))
         click.secho("  " + "  ".join([name.ljust(widths[0]), *padded]), dim=not number)

@@ -12,7 +12,7 @@ from snowbridge_py.compat.hocon import convert
 from snowbridge_py.config.decode import Decoder
 from snowbridge_py.config.files import read_file
 from snowbridge_py.config.nodes import NOWHERE, Value
-from snowbridge_py.plan.model import Built, Plan, Route
+from snowbridge_py.plan.model import Built, Route
 from snowbridge_py.plugin import BadEventError, ConfigError, Failure, Message, NoSettings, Settings, option
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import make_entity, wrap_entities
@@ -22,7 +22,7 @@ from snowbridge_py.support.spelling import did_you_mean
 from snowbridge_py.workbench.rehearsal import Outcomes, Rehearsal, steps_opened
 from snowbridge_py.workbench.samples import LineOfFile
 from snowbridge_py.workbench.trial import explain
-from snowbridge_py.workbench.views import WHOLE, View, aliases_of, as_event, dotted, leaves, same, view_of
+from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, dotted, leaves, same, view_of
 
 Outcome = Literal["kept", "filtered", "failed"]
 
@@ -69,7 +69,7 @@ class CaseSettings(Settings):
             return Event([""] * len(COLUMNS)).with_texts(texts).to_tsv()
         if self.input_base64 is not None:
             return base64.b64decode("".join(self.input_base64.split()), validate=True)
-        return (self.input or "").removesuffix("\n").removesuffix("\r").encode()  # as a heredoc ends
+        return (self.input or "").removesuffix("\n").removesuffix("\r").encode()  # A heredoc ends with a line break.
 
 
 def _column_text(column: Column, value: Any) -> str:
@@ -116,58 +116,45 @@ def read_cases(path: str) -> list[Case]:
     return cases
 
 
-@dataclass
 class _CaseResult:
-    outcome: Outcome
-    message: Message
-    view: View
-    error: str
+    def __init__(self, outcome: Outcome, message: Message, aliases: Aliases, failure: Failure | None = None) -> None:
+        self.outcome, self.message, self.view = outcome, message, view_of(message.data, aliases)
+        self.error = f"{failure.description}: {explain(message, failure)}".removesuffix(": ") if failure else ""
 
 
 async def run_cases(built: Built, cases: list[Case]) -> list[list[Mismatch]]:
-    """For each case, how it was missed. It is checked on the routes that it names."""
+    """Returns the ways in which each case is missed. A case is checked only on the routes that it names."""
     plan = built.plan
-    names = [route.name for route in plan.routes]
-    misses = [list(_unknown_routes(case, names, _only_route(plan))) for case in cases]
+    ordinary = [route.name for route in plan.routes if not route.output]
+    default = ordinary[0] if len(ordinary) == 1 else ""  # An expectation need not name the only ordinary route.
+    misses = [list(_unknown_routes(case, [route.name for route in plan.routes], default)) for case in cases]
     async with steps_opened(built):
         for route in plan.routes:
-            for found, more in zip(misses, await _run_on(route, built, cases), strict=True):
+            for found, more in zip(misses, await _run_on(route, built, cases, default), strict=True):
                 found += [replace(one, route=route.name) for one in more] if plan.has_named_routes else more
     return misses
 
 
-def _only_route(plan: Plan) -> Route | None:
-    """The one that an expectation need not name."""
-    ordinary = [route for route in plan.routes if not route.output]
-    return ordinary[0] if len(ordinary) == 1 else None
+def _unknown_routes(case: Case, names: list[str], default: str) -> Iterable[Mismatch]:
+    for name in sorted({expectation.route or default for expectation in case.settings.expect} - set(names)):
+        problem = f'there is no route "{name}"' if name else "an expect block names no route"
+        yield Mismatch(f"{problem}; the routes are {', '.join(names)}", [], [])
 
 
-def _unknown_routes(case: Case, names: list[str], only: Route | None) -> Iterable[Mismatch]:
-    for name in sorted({expectation.route for expectation in case.settings.expect} - set(names)):
-        if name or not only:
-            problem = f'there is no route "{name}"' if name else "an expect block names no route"
-            yield Mismatch(f"{problem}; the routes are {', '.join(names)}", [], [])
-
-
-async def _run_on(route: Route, built: Built, cases: list[Case]) -> list[list[Mismatch]]:
-    names = (route.name, "") if route is _only_route(built.plan) else (route.name,)
-    expected = [[one for one in case.settings.expect if one.route in names] for case in cases]
-    results, known = [], set(BY_NAME)
+async def _run_on(route: Route, built: Built, cases: list[Case], default: str) -> list[list[Mismatch]]:
+    checks, known = [], set(BY_NAME)
     with Rehearsal(built, built.plan.way(route), route) as chain:
-        for case, expectations in zip(cases, expected, strict=True):
-            message = Message(data := case.settings.message())
-            done = await chain.run([message]) if expectations else Outcomes()
+        for case in cases:
+            expected = [one for one in case.settings.expect if (one.route or default) == route.name]
+            data = case.settings.message()
+            done = await chain.run([Message(data)]) if expected else Outcomes()
             aliases = aliases_of(event) if (event := as_event(data)) else {}
-            ends: list[tuple[Outcome, Message, Failure | None]] = [("kept", message, None) for message in done.kept]
-            ends += [("filtered", message, None) for message in done.filtered]
-            ends += [("failed", message, failure) for message, failure in done.failed]
-            results.append([_CaseResult(o, m, view_of(m.data, aliases), _error(m, f) if f else "") for o, m, f in ends])
-            known.update(view_of(data, aliases), *(result.view for result in results[-1]))
-    return [_misses(expectations, found, known) for expectations, found in zip(expected, results, strict=True)]
-
-
-def _error(message: Message, failure: Failure) -> str:
-    return f"{failure.description}: {explain(message, failure)}".removesuffix(": ")
+            results = [_CaseResult("kept", message, aliases) for message in done.kept]
+            results += [_CaseResult("filtered", message, aliases) for message in done.filtered]
+            results += [_CaseResult("failed", message, aliases, failure) for message, failure in done.failed]
+            known.update(view_of(data, aliases), *(result.view for result in results))
+            checks.append((expected, results))
+    return [_misses(expected, results, known) for expected, results in checks]
 
 
 def _misses(expected: list[Expectation], results: list[_CaseResult], known: set[str]) -> list[Mismatch]:
@@ -182,7 +169,7 @@ def _misses(expected: list[Expectation], results: list[_CaseResult], known: set[
 
 
 def _compare(expected: Expectation, result: _CaseResult, known: set[str]) -> Iterable[Mismatch]:
-    # An absent field would pass where nothing can be read.
+    # Without this check, a field that must be absent would pass wherever nothing can be read.
     unread = [name for name in (WHOLE, *(column.name for column in JSON_COLUMNS)) if name in result.view]
     if unread and expected.fields.keys() - {WHOLE}:
         yield Mismatch(f"the fields of {unread[0]} cannot be read", [], result.view[unread[0]])
@@ -190,16 +177,12 @@ def _compare(expected: Expectation, result: _CaseResult, known: set[str]) -> Ite
         wanted: View = {}
         for path, text in leaves(value, (name,)):
             wanted.setdefault(dotted(path), []).append(text)
-        # An absent field would pass under any name, a misspelt one too.
+        # Without this check, a field that must be absent would pass under a misspelt name.
         if not wanted and not any(_is_under(other, name) for other in known):
             yield Mismatch(f"{name} is in no case's input or output{did_you_mean(name, known)}", [], [])
         for field in wanted | {other: [] for other in result.view if _is_under(other, name)}:
-            if not same(
-                field,
-                texts := wanted.get(field, []),
-                found := result.view.get(field, []),
-                numbers=not isinstance(value, str),
-            ):
+            texts, found = wanted.get(field, []), result.view.get(field, [])
+            if not same(field, texts, found, numbers=not isinstance(value, str)):
                 yield Mismatch(field + ("" if field in known else did_you_mean(field, known)), texts, found)
     data = result.message.data.decode(errors="backslashreplace")
     if expected.data is not None and data not in (expected.data, expected.data.removesuffix("\n").removesuffix("\r")):

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from snowbridge_py.monitoring.counters import Tally
@@ -16,10 +17,18 @@ from snowbridge_py.support.spelling import nearest
 from snowbridge_py.workbench.inventory import MAX_FIELDS
 from snowbridge_py.workbench.rehearsal import Rehearsal
 from snowbridge_py.workbench.samples import LineOfFile, SameCause
-from snowbridge_py.workbench.views import WHOLE, Aliases, View, aliases_of, as_event, view_of_event
+from snowbridge_py.workbench.views import (
+    TYPED_COLUMNS,
+    WHOLE,
+    Aliases,
+    View,
+    aliases_of,
+    as_event,
+    view_of_event,
+    view_of_extras,
+)
 
 _KEYS = "(a key of an object)"
-_TYPED_COLUMNS = {name for name, column in BY_NAME.items() if column.type != "string" and not column.holds_json}
 
 
 class AsTsv(Transform[NoSettings]):
@@ -42,8 +51,14 @@ class MaskingAudit(contextlib.ExitStack):
     def __init__(self, built: Built, route: Route) -> None:
         super().__init__()
         self._steps = steps = built.plan.way(route)
-        self._audited = [at for at, step in enumerate(steps) if any(rule.field for rule in step.effects.rules)]
-        # The steps before an audited one run a second time, to show what it is given.
+        self._audited = [at for at, step in enumerate(steps) if _names_fields(step)]
+        # A step that finds personal data by its form is in neither list, because what it misses shows in the output.
+        masking = [
+            one for one in steps if one.effects.is_opaque or (one.effects.may_mask and not one.effects.masks_forms)
+        ]
+        self.searched_steps = [step for step in masking if _names_fields(step)]
+        self.unseen_steps = [step for step in masking if not _names_fields(step)]
+        # The steps before an audited step run a second time, to show what the audited step is given.
         as_tsv = Planned("as TSV", AsTsv)
         built = replace(built, plugins={**built.plugins, as_tsv: as_tsv.build()})
         self._before = [
@@ -80,11 +95,10 @@ class MaskingAudit(contextlib.ExitStack):
                         self._masked[place].append((rule.field.name, copies))
 
     def look_at_output(self, message: Message, view: View) -> None:
-        self.opaque += WHOLE in view and bool(self._masked[message.receipt])
+        if WHOLE in view and self._masked[message.receipt]:
+            self.opaque += 1
         keys = [name for name in view if name not in BY_NAME]
-        fields = view | {"(partition key)": [message.key or ""], _KEYS: keys}
-        for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
-            fields |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
+        fields = view | view_of_extras(message) | {_KEYS: keys}
         marks = {(name, mark) for name, values in fields.items() for text in values for mark in marks_of(text, name)}
         for name, mark in sorted(marks):
             self.personal.setdefault((without_values(name), mark), SameCause(message.receipt)).count += 1
@@ -92,7 +106,7 @@ class MaskingAudit(contextlib.ExitStack):
             (masked, name)
             for masked, copies in self._masked[message.receipt]
             for name, values in fields.items()
-            if name not in _TYPED_COLUMNS and _holds_copy(copies, name, values)
+            if name not in TYPED_COLUMNS and _holds_copy(copies, name, values)
         }
         for masked, name in sorted(found):
             self.copies.setdefault((masked, without_values(name)), SameCause(message.receipt)).count += 1
@@ -107,21 +121,20 @@ class MaskingAudit(contextlib.ExitStack):
                     found.append(Unmatched(step.number, rule.label, rule.masks, occurs, hint))
         return found
 
-    def steps_by_sight(self) -> tuple[list[Step], list[Step]]:
-        """Returns the steps whose masked values are searched for, and the steps that may mask without showing how."""
-        # What a step misses that finds personal data by its form shows in the output.
-        masking = [
-            (at, step)
-            for at, step in enumerate(self._steps)
-            if step.effects.is_opaque or (step.effects.may_mask and not step.effects.masks_forms)
-        ]
-        seen = [step for at, step in masking if at in self._audited]
-        return seen, [step for at, step in masking if at not in self._audited]
+    def allow(self, names: Iterable[str]) -> None:
+        """Forgets what was found in the named fields, and in the fields below them."""
+        allowed = tuple(f"{name.casefold()}." for name in names)
+        self.personal = {at: one for at, one in self.personal.items() if not f"{at[0].casefold()}.".startswith(allowed)}
+        self.copies = {at: one for at, one in self.copies.items() if not f"{at[1].casefold()}.".startswith(allowed)}
 
     def aliases_for(self, data: bytes) -> Aliases:
         if len(self.aliases) < MAX_FIELDS and (event := as_event(data)):
             self.aliases |= aliases_of(event)
         return self.aliases
+
+
+def _names_fields(step: Step) -> bool:
+    return any(rule.field for rule in step.effects.rules)
 
 
 def _holds_copy(copies: Copies, name: str, values: list[str]) -> bool:

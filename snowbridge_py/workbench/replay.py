@@ -2,78 +2,62 @@
 
 import asyncio
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 
 from snowbridge_py.plan.model import Built
-from snowbridge_py.plugin import MIB, Batch, LocalSource, Message, NoSettings
+from snowbridge_py.plugin import Batch, LocalSource, Message, NoSettings
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.resumption import Choices, Resumption, resumption_of
-from snowbridge_py.workbench.samples import LineOfFile, SameCause, read_lines
+from snowbridge_py.workbench.samples import LineOfFile, SameCause, in_batches, read_lines
 from snowbridge_py.workbench.stored_records import Replayable, read_record
 
 
-@dataclass
-class Survey:
-    """What the files hold. It is known before anything is sent."""
-
-    to_send: dict[Resumption, SameCause] = field(default_factory=dict)
-    left_out: dict[str, SameCause] = field(default_factory=dict)  # by reason
-    sent_earlier: int = 0
-
-
 class RecordFiles:
+    """The constructor reads the files once, so that their content is known before anything is sent."""
+
     def __init__(self, paths: Sequence[str], built: Built, choices: Choices) -> None:
         self.paths, self._plan, self._choices = paths, built.plan, choices
         self._record_limit = built[built.plan.failure_target].limits.max_message_bytes
-
-    def survey(self) -> Survey:
-        survey = Survey()
+        self.to_send: Counter[Resumption] = Counter()
+        self.left_out: dict[str, SameCause] = {}  # Each key is a reason.
+        self.sent_earlier = 0
         for place, record in self._records():
-            found = record if isinstance(record, str) else resumption_of(record, self._plan, self._choices)
+            found = record if isinstance(record, str) else resumption_of(record, self._plan, choices)
             if isinstance(found, str):
-                survey.left_out.setdefault(found, SameCause(place)).count += 1
+                self.left_out.setdefault(found, SameCause(place)).count += 1
             elif found is None:
-                survey.sent_earlier += 1
+                self.sent_earlier += 1
             else:
-                survey.to_send.setdefault(found, SameCause(place)).count += 1
-        return survey
+                self.to_send[found] += 1
 
-    def resuming_at(self, resumption: Resumption) -> Iterator[Replayable]:
+    def resuming_at(self, resumption: Resumption) -> Iterator[Message]:
         for _, record in self._records():
             if isinstance(record, Replayable) and resumption_of(record, self._plan, self._choices) == resumption:
-                yield record
+                # A step before the failure may have set the key. A whole chain sets the key again.
+                now, key = time.time_ns(), None if record.as_read else record.key
+                yield Message(record.payload, now, now, key=key)
 
     def _records(self) -> Iterator[tuple[LineOfFile, Replayable | str]]:
         limit = self._record_limit
         broken: dict[str, str] = {}
         records = ((place, read_record(line, limit)) for place, line in read_lines(self.paths, broken))
         for place, found in join_parts(records):
-            yield (
-                place,
-                read_record(found.payload, limit) if isinstance(found, Replayable) and found.is_bad_row else found,
-            )
+            if isinstance(found, Replayable) and found.is_bad_row:
+                found = read_record(found.payload, limit)
+            yield place, found
         yield from ((LineOfFile(name, 1), problem) for name, problem in broken.items())
 
 
 class ReplaySource(LocalSource[NoSettings]):
-    is_stream = True  # a payload may be a packed record
+    is_stream = True  # A payload may be a packed record.
 
-    def __init__(self, records: Iterator[Replayable], on_written: Callable[[int], object]) -> None:
+    def __init__(self, messages: Iterator[Message], on_written: Callable[[int], object]) -> None:
         super().__init__(NoSettings())
-        self._records, self._on_written = records, on_written
+        self._batches, self._on_written = map(Batch, in_batches(messages)), on_written
 
     async def read(self) -> Batch | None:
-        return await asyncio.to_thread(self._next_batch)
+        return await asyncio.to_thread(next, self._batches, None)
 
     def ack(self, receipts: list[None]) -> None:
         self._on_written(len(receipts))
-
-    def _next_batch(self) -> Batch | None:
-        messages, size, now = [], 0, time.time_ns()
-        for record in self._records:
-            # A step before the failure may have set the key. A whole chain sets it again.
-            messages.append(Message(record.payload, now, now, key=None if record.as_read else record.key))
-            if (size := size + len(record.payload) + 256) >= MIB:
-                break
-        return Batch(messages) if messages else None

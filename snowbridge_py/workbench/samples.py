@@ -12,10 +12,12 @@ from snowbridge_py.connectors.files.lines import bare
 from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
 from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
-from snowbridge_py.plugin import MIB, FatalError
+from snowbridge_py.plugin import MIB, FatalError, Message
 
 # A failure record can be several times its message.
 MAX_LINE_BYTES = 256 * MIB
+# Each message counts for this much beside its data, so that a batch of tiny messages has an end too.
+_BYTES_PER_MESSAGE = 256
 
 
 class LineOfFile(NamedTuple):
@@ -29,7 +31,7 @@ class LineOfFile(NamedTuple):
 def read_lines(paths: Iterable[str], broken: dict[str, str] | None = None) -> Iterator[tuple[LineOfFile, bytes]]:
     """`-` is stdin, and a folder or a URL stands for all its objects. Raises FatalError.
 
-    With `broken`, it notes there what is wrong with a file, and goes on.
+    If `broken` is given, a damaged file's problem is noted there, and the reading goes on with the next file.
     """
     for name, contents in (one for path in paths for one in _files(path)):
         with contents as stored:
@@ -48,6 +50,18 @@ def _lines_of(name: str, stored: io.RawIOBase) -> Iterator[tuple[LineOfFile, byt
                 raise FatalError(f"{LineOfFile(name, number)} is longer than {MAX_LINE_BYTES // MIB} MiB")
             if (line := bare(raw.removesuffix(b"\n"))).strip():
                 yield LineOfFile(name, number), line
+
+
+def in_batches(messages: Iterable[Message]) -> Iterator[list[Message]]:
+    batch, size = [], 0
+    for message in messages:
+        batch.append(message)
+        size += len(message.data) + _BYTES_PER_MESSAGE
+        if size >= MIB:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
 
 
 def is_archive(path: str) -> bool:
@@ -70,7 +84,7 @@ def added_since_it_was_read(url: str) -> list[str]:
 
 @cache
 def _listed(url: str) -> tuple[ObjectStore, list[StoredObject]]:
-    """Once, since `replay` reads it several times while a daemon may be adding to it."""
+    """A folder is listed only once, since `replay` reads it several times while a daemon may be adding to it."""
     try:
         settings = StoreSettings(url=Location.from_text(url))
     except ValueError as error:
@@ -81,7 +95,7 @@ def _listed(url: str) -> tuple[ObjectStore, list[StoredObject]]:
 
 
 class SameCause:
-    """Things with one cause: how many, and the first."""
+    """Counts the lines that have one cause, and remembers the first of them."""
 
     def __init__(self, first: LineOfFile, example: str = "") -> None:
         self.first, self.example, self.count = first, example, 0

@@ -13,7 +13,7 @@ from snowbridge_py.engine.flow.tap_socket import connect, is_private
 from snowbridge_py.engine.flow.tapping import Sample, Wish
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support import framing
-from snowbridge_py.workbench.views import aliases_of, as_event, view_of
+from snowbridge_py.workbench.views import view_of
 
 
 def attach(folder: Path, pid: int | None) -> list[socket.socket]:
@@ -59,6 +59,5 @@ def has_values(data: bytes, wanted: Mapping[str, str]) -> bool:
     """A wanted name is one that the `fields` command lists, or a dotted path into a JSON message."""
     if not wanted:
         return True
-    view = view_of(data, aliases_of(event) if (event := as_event(data)) else {})
-    by_name = {name.casefold(): values for name, values in view.items()}
+    by_name = {name.casefold(): values for name, values in view_of(data, {}).items()}
     return all(value in by_name.get(name.casefold(), [""]) for name, value in wanted.items())

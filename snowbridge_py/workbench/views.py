@@ -8,7 +8,8 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS
+from snowbridge_py.plugin import Message
+from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS
 from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
@@ -16,12 +17,15 @@ from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.snowplow.values import CONVERTERS
 
 Path = tuple[str | int, ...]
-# Each field's values, without the null and empty ones. A field has several inside arrays or repeated entities.
+# A view lists each field's values, except null and empty ones. Arrays and repeated entities give a field several.
 View = dict[str, list[str]]
-# From the keys under which JSON holds an entity's data to its schema's dotted name.
+# Each field that has changed comes with its values before and after the change.
+Differences = dict[str, tuple[list[str], list[str]]]
+# An alias leads from the keys under which JSON holds an entity's data to the dotted name of the entity's schema.
 Aliases = Mapping[tuple[str, ...], str]
 
 WHOLE = "(data)"
+TYPED_COLUMNS = {column.name: column.type for column in COLUMNS if column.type != "string" and not column.holds_json}
 
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 
@@ -31,7 +35,11 @@ def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
             yield from leaves(item, (*path, key))
     elif value is not None and value != "":
-        yield path, value if isinstance(value, str) else msgspec.json.encode(value).decode()
+        yield path, as_text(value)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
 def dotted(path: Path) -> str:
@@ -51,7 +59,7 @@ def aliases_of(event: Event) -> Aliases:
             for schema in (parse_schema(entity.schema) for entity in event.entities(column)):
                 aliases[(schema.contexts_key,)] = aliases[(schema.unstruct_key,)] = schema.dotted_name
                 aliases[column.name, schema.joined_name, "data"] = schema.dotted_name
-                aliases[column.name, schema.joined_name, "version"] = ""  # it is no field of the event
+                aliases[column.name, schema.joined_name, "version"] = ""  # A version is no field of the event.
     return aliases
 
 
@@ -69,7 +77,7 @@ def view_of_event(event: Event) -> View:
 
 
 def view_of(data: bytes, aliases: Aliases) -> View:
-    """What is neither an event nor a JSON object or array is one field."""
+    """Data that is neither an event nor a JSON object or array is one field."""
     if event := as_event(data):
         return view_of_event(event)
     view: View = {}
@@ -85,20 +93,26 @@ def view_of(data: bytes, aliases: Aliases) -> View:
     return {WHOLE: [data.decode(errors="backslashreplace")]}
 
 
-def differences(before: View, after: View) -> dict[str, tuple[list[str], list[str]]]:
+def view_of_extras(message: Message) -> View:
+    """Returns the key, headers and attributes as fields, since they leave together with the data."""
+    view = {"(partition key)": [message.key]} if message.key else {}
+    for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
+        view |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
+    return view
+
+
+def differences(before: View, after: View) -> Differences:
     pairs = {name: (before.get(name, []), after.get(name, [])) for name in before | after}
     return {name: pair for name, pair in pairs.items() if not same(name, *pair)}
 
 
 def same(name: str, first: list[str], second: list[str], *, numbers: bool = True) -> bool:
     """A column's value is spelt one way in TSV and another in JSON, and a script writes `numbers` its own way."""
-    return first == second or [_typed(name, text, numbers) for text in first] == [
-        _typed(name, text, numbers) for text in second
-    ]
 
+    def typed(text: str) -> object:
+        if name in TYPED_COLUMNS:
+            with contextlib.suppress(ValueError):
+                return CONVERTERS[TYPED_COLUMNS[name]](text)
+        return Decimal(text) if numbers and _JSON_NUMBER.fullmatch(text) else text
 
-def _typed(name: str, text: str, numbers: bool) -> object:
-    if (column := BY_NAME.get(name)) and column.type != "string" and not column.holds_json:
-        with contextlib.suppress(ValueError):
-            return CONVERTERS[column.type](text)
-    return Decimal(text) if numbers and _JSON_NUMBER.fullmatch(text) else text
+    return first == second or list(map(typed, first)) == list(map(typed, second))

@@ -9,7 +9,7 @@ from snowbridge_py.plugin import Message, Messages
 from snowbridge_py.privacy.survey import marks_of
 from snowbridge_py.workbench.dev.chains import Rest
 from snowbridge_py.workbench.rehearsal import TargetPreview
-from snowbridge_py.workbench.views import Aliases, aliases_of, as_event, differences, view_of
+from snowbridge_py.workbench.views import Aliases, aliases_of, as_event, differences, view_of, view_of_extras
 
 _MOST_PIECES = 20
 
@@ -50,19 +50,13 @@ def _effect(traced: Traced, before: bytes, aliases: Aliases) -> dict[str, Any]:
 
 
 def _written(target: TargetPreview, message: Message, aliases: Aliases) -> dict[str, Any]:
-    view = view_of(message.data, aliases) | ({"(partition key)": [message.key]} if message.key else {})
-    for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
-        view |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
+    fields = []
+    for name, texts in (view_of(message.data, aliases) | view_of_extras(message)).items():
+        marks = {mark for text in texts for mark in marks_of(text, name)}
+        fields.append({"field": name, "values": texts, "personal": sorted(marks)})
     (refusal,) = target.refusals([message])
     return {
-        "fields": [
-            {
-                "field": name,
-                "values": texts,
-                "personal": sorted({mark for text in texts for mark in marks_of(text, name)}),
-            }
-            for name, texts in view.items()
-        ],
+        "fields": fields,
         "refusal": refusal,
         "text": (None if refusal else target.request([message])) or message.data.decode(errors="backslashreplace"),
     }
@@ -74,6 +68,6 @@ def _hidden(value: Any, rest: Rest) -> Any:
         return {key: _hidden(item, rest) for key, item in value.items()}
     if isinstance(value, list):
         return [_hidden(item, rest) for item in value]
-    return (
-        rest.built.hide_variables(value.encode(errors="backslashreplace").decode()) if isinstance(value, str) else value
-    )
+    if isinstance(value, str):
+        return rest.built.hide_variables(value.encode(errors="backslashreplace").decode())
+    return value
