@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from snowbridge_py.connectors.http.listener import Listener, ListenerLimits
+from snowbridge_py.connectors.http.listener import Listener
+from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.monitoring.prometheus import metrics_text
 from snowbridge_py.monitoring.snapshot import Snapshot
 from snowbridge_py.plugin import Address
@@ -30,6 +31,7 @@ async def serve_probes(address: Address, snapshot: Callable[[], Awaitable[Snapsh
                 return web.Response(body=metrics_text(await snapshot()), headers={"Content-Type": _METRICS_TYPE})
         raise web.HTTPNotFound
 
-    listener = Listener(answer, "monitoring", ListenerLimits())
-    await listener.start(address)
+    settings = ListenerSettings(url=address, max_connections=64, max_request_line_bytes=8192, max_header_bytes=65_536)
+    listener = Listener(answer, "monitoring", settings)
+    await listener.start()
     return listener

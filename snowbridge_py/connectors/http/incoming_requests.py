@@ -16,7 +16,7 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
-from snowbridge_py.connectors.http.listener import Listener, ListenerLimits
+from snowbridge_py.connectors.http.listener import Listener
 from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.connectors.http.plain_requests import PlainRequest
 from snowbridge_py.plugin import MIB, Batch, Message, Oversized, PushSource
@@ -67,20 +67,10 @@ class ListeningSource(PushSource[SettingsT]):
         self._warnings = RareWarnings()
         self._loop = asyncio.get_running_loop()
         self._timer: asyncio.TimerHandle | None = None
-        settings, tls = self.settings, self.settings.tls
-        limits = ListenerLimits(
-            connections=settings.max_connections,
-            idle_seconds=settings.idle_timeout_seconds,
-            head_seconds=settings.read_timeout_ms / 1000,
-            line_bytes=settings.max_request_line_bytes,
-            header_bytes=settings.max_header_bytes,
-        )
+        tls = self.settings.tls
         short_cut = None if self.other_pages or (tls and tls.redirect) else self.short_cut
-        self._listener = Listener(self._answer_or_redirect, "source", limits, short_cut)
-        if not tls or tls.url:
-            await self._listener.start(settings.url)
-        if tls:
-            await self._listener.start(tls.url or settings.url, tls.context())
+        self._listener = Listener(self._answer_or_redirect, "source", self.settings, short_cut)
+        await self._listener.start()
 
     async def read(self) -> Batch:
         await self._arrived.wait()

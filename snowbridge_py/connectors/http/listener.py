@@ -9,13 +9,13 @@ import ssl
 import time
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable
-from dataclasses import dataclass
 from functools import partial
 from typing import Any, cast
 
 from aiohttp import web
 
 from snowbridge_py.connectors.http.connection import ClientConnection
+from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.connectors.http.plain_requests import ShortCut
 from snowbridge_py.connectors.http.request_heads import RequestHeads
 from snowbridge_py.plugin import MIB, Address, FatalError
@@ -35,29 +35,20 @@ _PAUSE_SECONDS = 0.02
 _shared_addresses: set[Address] = set()
 
 
-@dataclass(frozen=True, kw_only=True)
-class ListenerLimits:
-    connections: int = 64
-    idle_seconds: float = 610
-    head_seconds: float = 10
-    line_bytes: int = 8192
-    header_bytes: int = 65536
-
-
 class Listener:
     def __init__(
         self,
         answer: Callable[[web.BaseRequest], Awaitable[web.Response]],
         name: str,
-        limits: ListenerLimits,
+        settings: ListenerSettings,
         short_cut: ShortCut | None = None,
     ):
         self._short_cut = short_cut
-        self._answer, self._name, self._limits = answer, name, limits
+        self._answer, self._name, self._settings = answer, name, settings
         # The workers, the targets and the buffer need descriptors too.
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-        spare_files = limits.connections if files < 0 else max(files // 2, files - 384)
-        self._most_connections = min(limits.connections, spare_files)
+        spare_files = settings.max_connections if files < 0 else max(files // 2, files - 384)
+        self._most_connections = min(settings.max_connections, spare_files)
         self._connections: OrderedDict[ClientConnection, None] = OrderedDict()  # The idlest comes first.
         self._head_bytes = 0
         self._accepting: list[asyncio.Task[None]] = []
@@ -65,8 +56,15 @@ class Listener:
         self._http = web.Server(self._handle)
         self._sweep_timer: asyncio.TimerHandle | None = None
 
-    async def start(self, address: Address, tls: ssl.SSLContext | None = None) -> None:
-        """A listener may be started on several addresses. Raises FatalError."""
+    async def start(self) -> None:
+        """Raises FatalError."""
+        url, tls = self._settings.url, self._settings.tls
+        if not tls or tls.url:
+            await self._listen(url, None)
+        if tls:
+            await self._listen(tls.url or url, tls.context())
+
+    async def _listen(self, address: Address, tls: ssl.SSLContext | None) -> None:
         loop = asyncio.get_running_loop()
         try:
             # asyncio's server only binds, because it would accept a whole backlog before we could count it.
@@ -116,22 +114,22 @@ class Listener:
                     await asyncio.sleep(0)
 
     def _connect(self, client: socket.socket, tls: ssl.SSLContext | None) -> None:
-        limits = self._limits
+        settings = self._settings
         connection = ClientConnection(
             self._http,
-            RequestHeads(limits.line_bytes, limits.header_bytes),
+            RequestHeads(settings.max_request_line_bytes, settings.max_header_bytes),
             self._on_change,
             self._short_cut,
             keepalive_timeout=_NEVER_SECONDS,  # aiohttp does not see the short cut's requests.
             lingering_time=_LINGER_SECONDS,
             access_log=None,
             auto_decompress=False,
-            max_line_size=3 * limits.line_bytes,  # Percent-encoding can make a line three times as long.
-            max_field_size=limits.header_bytes,
+            max_line_size=3 * settings.max_request_line_bytes,  # Percent-encoding can make a line three times as long.
+            max_field_size=settings.max_header_bytes,
             max_headers=_MOST_HEADERS,
         )
         self._connections[connection] = None
-        handshake_seconds = limits.head_seconds if tls else None
+        handshake_seconds = settings.read_timeout_ms / 1000 if tls else None
         connecting = asyncio.get_running_loop().connect_accepted_socket(
             lambda: connection, client, ssl=tls, ssl_handshake_timeout=handshake_seconds
         )
@@ -162,10 +160,10 @@ class Listener:
         return idlest is not None
 
     def _sweep(self) -> None:
-        now, limits = time.monotonic(), self._limits
+        now, settings = time.monotonic(), self._settings
         for one in list(self._connections):
-            is_late = one.is_in_head and now - one.head_began_at > limits.head_seconds
-            if is_late or (now - one.active_at > limits.idle_seconds and not one.awaits_answer):
+            is_late = one.is_in_head and now - one.head_began_at > settings.read_timeout_ms / 1000
+            if is_late or (now - one.active_at > settings.idle_timeout_seconds and not one.awaits_answer):
                 one.abort()
         self._sweep_timer = asyncio.get_running_loop().call_later(_SWEEP_SECONDS, self._sweep)
 
