@@ -4,29 +4,22 @@ import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Any
 
+from snowbridge_py.support.changes import Changes
 
-class Background:
+
+class Background(Changes):
     """Owns the tasks. The first error in any of them reaches the engine when `read` calls `until_or_raise`."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.error: BaseException | None = None
         self._tasks: set[asyncio.Task[None]] = set()
-        self._changed = asyncio.Event()
 
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(work)
         self._tasks.add(task)
         task.add_done_callback(self._ended)
         return task
-
-    def notify(self) -> None:
-        """Makes each task that waits in `until` test its condition again."""
-        self._changed.set()
-
-    async def until(self, condition: Callable[[], object]) -> None:
-        while not condition():
-            self._changed.clear()
-            await self._changed.wait()
 
     async def until_or_raise(self, condition: Callable[[], object]) -> None:
         await self.until(lambda: self.error or condition())
