@@ -64,30 +64,26 @@ def command(
     Example:
       snowbridge-py dev --schemas ./schemas
     """
-    if output_tsv + output_json > 1 or (destination and not (output_tsv or output_json)):
+    if (output_tsv and output_json) or (destination and not (output_tsv or output_json)):
         raise click.UsageError("choose one of --output-tsv and --output-json; --destination needs one")
     output: OutputFormat = "tsv" if output_tsv else "json" if output_json else None
     start_logging("warning", "text")
     if "MICRO_SSL_CERT_PASSWORD" in os.environ:
         log.warning("MICRO_SSL_CERT_PASSWORD has no effect, since dev serves only plain HTTP")
-    # Not SNOWBRIDGE_CONFIG_FILE, which the image sets.
+    # SNOWBRIDGE_CONFIG_FILE is ignored here, because the image always sets it.
     config_path = config_path or click.get_current_context().find_root().params.get("config_path")
     with tempfile.TemporaryDirectory(prefix="snowbridge-dev-") as scratch, options.errors_end_the_command():
         chains = Chains(EnrichOptions(schemas, enrichments, iglu, offline, yauaa), config_path, Path(scratch))
-        asyncio.run(_serve(ServerOptions(address, allow_host, output, destination, not no_storage), chains))
+        server_options = ServerOptions(address, allow_host, output, destination, not no_storage)
+        asyncio.run(_serve(DevServer(server_options, chains, _say)))
 
 
-async def _serve(server_options: ServerOptions, chains: Chains) -> None:
-    server, task = DevServer(server_options, chains, _say), asyncio.current_task()
-    assert task
+async def _serve(server: DevServer) -> None:
+    serving = asyncio.create_task(server.run())
     for number in HANDLED_SIGNALS:
-        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-    host, port = server_options.address.host or "localhost", server_options.address.port
-    url = f"http://{f'[{host}]' if ':' in host else host}:{port}"
+        asyncio.get_running_loop().add_signal_handler(number, serving.cancel)
     with contextlib.suppress(asyncio.CancelledError):
-        async with server.opened():
-            _say(f"Point your tracker at {url}" + f" and open {url}/micro/ui" * server_options.keeps_events)
-            await server.run()
+        await serving
 
 
 def _say(text: str) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-# So that a message cannot steer the terminal.
+# Control characters are escaped, so that a message cannot steer the terminal.
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in [*range(32), *range(127, 160), *range(0x202A, 0x202F)]}
 _WIDEST = 120
 
@@ -22,7 +22,7 @@ def printable(text: str) -> str:
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def heading(text: str, colour: str | None = None) -> None:
@@ -31,14 +31,14 @@ def heading(text: str, colour: str | None = None) -> None:
 
 
 def say(text: str, indent: int = 2, **style: Any) -> None:
-    """Wrapped between words, so that a name can be copied whole."""
+    """Lines are wrapped only between words, so that a name can be copied whole."""
     margins = {"initial_indent": " " * indent, "subsequent_indent": " " * (indent and indent + 2)}
     lines = textwrap.wrap(printable(text), width(), break_long_words=False, break_on_hyphens=False, **margins)  # type: ignore[arg-type]
     click.secho("\n".join(lines), **style)
 
 
 def diff(before: list[str], after: list[str], indent: int = 6) -> None:
-    """A line for each side that has values, cut to the width around the first place where they differ."""
+    """Prints a line for each side that has values, cut to the width around the place where the sides first differ."""
     texts = [printable(", ".join(values)) for values in (before, after)]
     room = max(width() - indent - 2, 20)
     differ_at = next((at for at, (a, b) in enumerate(zip(*texts, strict=False)) if a != b), min(map(len, texts)))

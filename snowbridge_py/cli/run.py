@@ -82,10 +82,10 @@ def _supervise_and_exit(built: Built, early_hangups: list[object]) -> NoReturn:
 
 
 def _become_a_pipeline(place: str) -> tuple[socket.socket, str]:
-    """Returns its end of the channel to the supervisor, and the stamp of the config that the supervisor has read."""
+    """Returns this process's end of the channel, and the stamp of the config that the supervisor has read."""
     *numbers, stamp = place.split("/")
     share.index, share.count, descriptor = map(int, numbers)
-    ignore_signals()  # the supervisor has blocked them until now
+    ignore_signals()  # The supervisor has blocked the signals until now.
     os.set_inheritable(descriptor, False)
     return socket.socket(fileno=descriptor), stamp
 
@@ -104,14 +104,14 @@ def _start_logs(plan: Plan) -> None:
 
 def _start_sentry(settings: SentrySettings | None) -> None:
     if settings and settings.dsn:
-        from snowbridge_py.monitoring.sentry import SentryHandler  # slow to import
+        from snowbridge_py.monitoring.sentry import SentryHandler  # Sentry's SDK is slow to import.
 
         log.addHandler(SentryHandler(settings))
 
 
 def _report_to_sentry(error: InvalidConfigError) -> None:
-    log.addHandler(logging.NullHandler())  # it is already on stderr
-    with contextlib.suppress(ValueError):  # the DSN is among the mistakes
+    log.addHandler(logging.NullHandler())  # The error is already on stderr.
+    with contextlib.suppress(ValueError):  # The DSN may be among the mistakes.
         _start_sentry(error.sentry)
     log.error(f"Invalid config: {error}", exc_info=error)
 
@@ -141,7 +141,9 @@ async def _serve_and_exit(
     else:
         watching = partial(reloads.watch, reloads.ask)
         asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloads.ask)
-    pipeline.companions += [reloads.run, *[watching] * watch]
+    pipeline.companions.append(reloads.run)
+    if watch:
+        pipeline.companions.append(watching)
     if early_hangups:
         reloads.ask()
     await tap_socket.adopt(built.plan)
@@ -155,13 +157,14 @@ def _log_settings(plan: Plan) -> object:
 
 
 async def serve(pipeline: Pipeline, *, obeys_signals: bool = True) -> bool:
-    """Run it until its input ends or a signal stops it."""
+    """Runs the pipeline until its input ends or a signal stops it."""
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
     keep_freed_memory()
-    on_signal = _stopper(pipeline)
-    for number in STOP_SIGNALS if obeys_signals else ():
-        asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
+    if obeys_signals:
+        on_signal = _stopper(pipeline)
+        for number in STOP_SIGNALS:
+            asyncio.get_running_loop().add_signal_handler(number, on_signal, number)
     return await pipeline.run()
 
 
@@ -173,7 +176,7 @@ def _stopper(pipeline: Pipeline) -> Callable[[int], None]:
         if is_draining:
             log.critical("A second signal ends the drain; messages in flight stay unacknowledged")
             os._exit(1)
-        if number == signal.SIGTERM and not has_given_notice:  # no load balancer waits behind a Ctrl-C
+        if number == signal.SIGTERM and not has_given_notice:  # No load balancer waits behind a Ctrl-C.
             has_given_notice = pipeline.stop_after_notice()
             is_draining = not has_given_notice
         else:
@@ -184,6 +187,6 @@ def _stopper(pipeline: Pipeline) -> Callable[[int], None]:
 
 
 def exit_now(status: int) -> NoReturn:
-    logging.shutdown()  # waits, briefly, for Sentry
+    logging.shutdown()  # The shutdown waits briefly for Sentry.
     # An ordinary exit would wait for threads, and one may be blocked for ever on a pipe that nobody reads.
     os._exit(status)

@@ -27,7 +27,7 @@ _BLOCK = """transform {
 }"""
 _STRATEGIES = {"e-mail": "hash", "IP": "anonymize_ip"}
 _SNOWPLOW = "com.snowplowanalytics.snowplow"
-# What the trackers add by themselves, and no detector can tell by its form.
+# The trackers add these fields by themselves, and no detector can tell their values by their form.
 _IDENTITIES = (
     *IDENTITY_COLUMNS,
     *(f"{_SNOWPLOW}.client_session.{key}" for key in ("userId", "sessionId", "previousSessionId")),
@@ -45,8 +45,9 @@ def suggested_block(fields: list[SampleField]) -> str:
 
 
 def _options(found: SampleField, strategy: str) -> str:
-    """An address gets the hash that `scrub` gives it."""
-    return f'strategy = "{strategy}"' + ", normalize = true" * (strategy == "hash" and "e-mail" in found.looks_like)
+    if strategy == "hash" and "e-mail" in found.looks_like:  # An address must get the hash that `scrub` gives it.
+        return 'strategy = "hash", normalize = true'
+    return f'strategy = "{strategy}"'
 
 
 def _rules(fields: list[SampleField]) -> Iterator[tuple[SampleField, str]]:
@@ -57,7 +58,7 @@ def _rules(fields: list[SampleField]) -> Iterator[tuple[SampleField, str]]:
         elif found.name in _COORDINATES:
             yield found, "redact"
         elif len(found.looks_like) == 1 and not (found.holds_more or found.schema == OTHER_KEYS or "<" in found.name):
-            with contextlib.suppress(ValueError):  # a key that no path can name is left to `scrub`
+            with contextlib.suppress(ValueError):  # A key that no path can name is left to `scrub`.
                 if (field := Field.from_text(found.name)) not in seen:
                     seen.add(field)
                     yield found, _STRATEGIES.get(min(found.looks_like), "redact")

@@ -4,7 +4,7 @@ import socket
 
 from aiohttp.abc import AbstractResolver, ResolveResult
 
-from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient
+from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response
 from snowbridge_py.connectors.http.name_lookups import look_up
 from snowbridge_py.support.network import system_tls
 from snowbridge_py.support.settings import HttpUrl
@@ -21,13 +21,17 @@ class _NameResolver(AbstractResolver):
         pass
 
 
-async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
-    """Returns None for a 2xx status, and otherwise what went wrong, in words that quote nothing of the response."""
+async def post_once(url: HttpUrl, body: bytes, content_type: str, seconds: float) -> Response:
     client = HttpClient(system_tls(), seconds, _NameResolver())
     try:
-        response = await client.post(url, body, {"Content-Type": "application/json"})
+        return await client.post(url, body, {"Content-Type": content_type})
     finally:
         await client.close()
+
+
+async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
+    """Returns None for a 2xx status, and otherwise what went wrong, in words that quote nothing of the response."""
+    response = await post_once(url, body, "application/json", seconds)
     if response.status in SUCCESSES:
         return None
     # The URL is left out, since a webhook's path often holds its secret.

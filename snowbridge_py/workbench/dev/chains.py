@@ -2,28 +2,27 @@
 
 import asyncio
 import contextlib
-from collections.abc import Sequence
+from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.reload.trial_load import reread
-from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.plan.model import Built, Step
-from snowbridge_py.plugin import FAILED_EVENTS, FatalError, Messages
+from snowbridge_py.plugin import FAILED_EVENTS, FatalError
 from snowbridge_py.support.inputs import Stamps, recording_inputs, stamps_now
 from snowbridge_py.support.logs import log
 from snowbridge_py.workbench.dev.options import EnrichOptions
 from snowbridge_py.workbench.rehearsal import TargetPreview, in_one_line, one_worker, steps_opened
 
-# In the results of `enrich`, this is the index of the route of failed events.
+# The route of failed events has this index in the results of `enrich`.
 FAILED_ROUTE = 1
 
 
 @dataclass
 class Rest:
-    """What a config does with an event once it is enriched."""
+    """Holds the steps and targets that a config has after `enrich`."""
 
     built: Built
     pool: Pool
@@ -40,23 +39,28 @@ class _OpenChains:
 
 
 class Chains:
-    """One caller at a time: hold `turn`."""
-
     def __init__(self, options: EnrichOptions, config_path: str | None, scratch: Path) -> None:
         self._options, self.config_path, self._scratch = options, config_path, scratch
         self._files: Stamps = {}
-        self.turn = asyncio.Lock()
-        self.problem = ""  # with the latest edit, which is therefore not in use
+        self._turn = asyncio.Lock()
+        self.problem = ""  # A mistake keeps the latest edit out of use.
         self.version = 0
 
     async def open(self) -> None:
         """Raises InvalidConfigError and FatalError."""
-        self.built = await self._build()
+        self._built = await self._build()
 
     async def close(self) -> None:
-        await self.built.opened.aclose()
+        await self._built.opened.aclose()
 
-    async def refresh(self) -> None:
+    @contextlib.asynccontextmanager
+    async def current(self) -> AsyncIterator[_OpenChains]:
+        """Gives the chains to one caller at a time, so that an edit cannot close them while they are in use."""
+        async with self._turn:
+            await self._refresh()
+            yield self._built
+
+    async def _refresh(self) -> None:
         if await asyncio.to_thread(stamps_now, list(self._files)) == self._files:
             return
         try:
@@ -66,13 +70,9 @@ class Chains:
             log.error(self.problem)
         else:
             await self.close()
-            self.built, self.problem = built, ""
+            self._built, self.problem = built, ""
             log.info("The edited files are in use")
         self.version += 1
-
-    async def enrich(self, payloads: Messages) -> list[Result]:
-        """Raises FatalError."""
-        return await self.built.pool.run(payloads)
 
     async def _build(self) -> _OpenChains:
         self._files = await asyncio.to_thread(stamps_now, list(self._files))
@@ -83,8 +83,9 @@ class Chains:
         enrich, route = own or enriching.plan.shared_steps[0], enriching.plan.routes[0]
         routes = replace(route, name="good", output=None), replace(route, name="failed", output=FAILED_EVENTS)
         async with contextlib.AsyncExitStack() as opened:
-            for one in [enriching] if enriching is config else filter(None, [enriching, config]):
-                await opened.enter_async_context(steps_opened(one))
+            await opened.enter_async_context(steps_opened(enriching))
+            if config and config is not enriching:
+                await opened.enter_async_context(steps_opened(config))
             pool = opened.enter_context(one_worker(in_one_line(enriching, [enrich], *routes)))
             await pool.start_one()
             good, failed = (_rest(config, own, output, opened) if config else None for output in (None, FAILED_EVENTS))
@@ -132,7 +133,6 @@ def _rest(built: Built, enrich: Step | None, output: str | None, opened: context
         return tuple(step for step in steps if not own or step.number > own.number)
 
     own_routes = tuple(replace(route, steps=after_enrich(route.steps), output=None) for route in routes)
-    rest = replace(
-        built, plan=replace(built.plan, shared_steps=after_enrich(built.plan.shared_steps), routes=own_routes)
-    )
+    plan = replace(built.plan, shared_steps=after_enrich(built.plan.shared_steps), routes=own_routes)
+    rest = replace(built, plan=plan)
     return Rest(rest, opened.enter_context(one_worker(rest)), [TargetPreview(rest, route) for route in routes])

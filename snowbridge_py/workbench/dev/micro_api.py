@@ -14,7 +14,7 @@ from snowbridge_py.snowplow.schemas import uri_problem
 from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.workbench.dev.chains import Chains
-from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS, bad_item, good_item
+from snowbridge_py.workbench.dev.micro_shapes import bad_item, good_item
 from snowbridge_py.workbench.dev.queries import PageQuery, TimeRange, columns_in, is_of_an_entity, texts_of, time_of
 from snowbridge_py.workbench.dev.records import Arrival, Arrivals
 
@@ -46,7 +46,7 @@ class _Columns(msgspec.Struct):
 class MicroApi:
     def __init__(self, store: Arrivals, chains: Chains) -> None:
         self._store, self._chains = store, chains
-        # By method and path below /micro/.
+        # Each key is a method and a path below /micro/.
         self.answers: dict[tuple[str, str], Callable[[bytes], Any]] = {
             **{(method, "all"): lambda _: store.counts() for method in ("GET", "POST")},
             **{(method, "reset"): self._reset for method in ("GET", "POST")},
@@ -54,7 +54,7 @@ class MicroApi:
             ("POST", "good"): self._good,
             ("GET", "bad"): lambda _: self._bad(b"{}"),
             ("POST", "bad"): self._bad,
-            ("GET", "events"): lambda _: [NULL_COLUMNS | record.flat for record in self._events()],
+            ("GET", "events"): lambda _: [record.with_nulls for record in self._events()],
             ("POST", "events"): self._page_of_events,
             ("POST", "timeline"): self._timeline,
             ("GET", "columns"): lambda _: columns_in(self._events()),
@@ -62,10 +62,9 @@ class MicroApi:
         }
 
     async def schema(self, key: str) -> tuple[int, Any]:
-        """With its status."""
-        async with self._chains.turn:
-            await self._chains.refresh()
-        repositories = list(map(Repository, self._chains.built.enrich.effects.repositories))
+        """Returns the answer's status and body."""
+        async with self._chains.current() as chains:
+            repositories = list(map(Repository, chains.enrich.effects.repositories))
         try:
             found = None if uri_problem(f"iglu:{key}") else await asyncio.to_thread(find_schema, repositories, key)
         except RetryLaterError as error:
@@ -74,7 +73,7 @@ class MicroApi:
         return (404, {"value": {one.name: miss for one in repositories}}) if found is None else (200, found)
 
     def _events(self) -> list[Arrival]:
-        return [record for record in self._store if record.line and record.status != "dropped"]
+        return [record for record in self._store if record.is_output]
 
     def _reset(self, _: bytes) -> Any:
         self._store.clear()
@@ -107,26 +106,23 @@ class MicroApi:
         query.filters = [one for one in query.filters if not is_of_an_entity(one.column)]
         query.sorting = None if query.sorting and is_of_an_entity(query.sorting.column) else query.sorting
         records, totals = query.page_of(query.found_in(self._events()))
-        return {"events": [NULL_COLUMNS | record.flat for record in records], **totals}
+        return {"events": [record.with_nulls for record in records], **totals}
 
     def _timeline(self, body: bytes) -> Any:
         times, points = [(time_of(record), record.status) for record in self._events()], []
         for bucket in msgspec.json.decode(body, type=_Buckets).buckets:
             statuses = [status for seconds, status in times if bucket.holds(seconds)]
-            points.append(
-                {"validEvents": statuses.count("good"), "failedEvents": statuses.count("failed"), "bucket": bucket}
-            )
+            good, failed = statuses.count("good"), statuses.count("failed")
+            points.append({"validEvents": good, "failedEvents": failed, "bucket": bucket})
         return {"points": points}
 
     def _column_stats(self, body: bytes) -> Any:
-        stats, events = {}, self._events()
+        stats, events = dict[str, Any](), self._events()
         for column in msgspec.json.decode(body, type=_Columns).columns:
             is_sortable = not is_of_an_entity(column)
             is_filterable = is_sortable and not column.endswith("_tstamp")
-            values = sorted({text for record in events for text in texts_of(record, column)}) if is_filterable else None
-            stats[column] = {
-                "sortable": is_sortable,
-                "filterable": is_filterable,
-                "values": values and values[:_MOST_VALUES],
-            }
+            stats[column] = {"sortable": is_sortable, "filterable": is_filterable, "values": None}
+            if is_filterable:
+                values = {text for record in events for text in texts_of(record, column)}
+                stats[column]["values"] = sorted(values)[:_MOST_VALUES]
         return stats

@@ -5,11 +5,11 @@ from typing import Literal
 import click
 import msgspec
 
-from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient
+from snowbridge_py.connectors.http.client import SUCCESSES
+from snowbridge_py.connectors.http.post import post_once
 from snowbridge_py.plugin import HttpUrl
 from snowbridge_py.support.logs import log
-from snowbridge_py.support.network import system_tls
-from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS, schema_of
+from snowbridge_py.workbench.dev.micro_shapes import schema_of
 from snowbridge_py.workbench.dev.reasons import reasons_in
 from snowbridge_py.workbench.dev.records import Arrival
 
@@ -28,18 +28,14 @@ def summary(record: Arrival) -> str:
 
 
 async def put_out(records: list[Arrival], form: OutputFormat, destination: HttpUrl | None) -> None:
-    """Nothing is tried again."""
-    events = [record for record in records if record.line and record.status != "dropped"]
+    """A post that fails is not tried again."""
+    events = [record for record in records if record.is_output]
     if not (form and events):
         return
-    lines = b"\n".join(one.line if form == "tsv" else msgspec.json.encode(NULL_COLUMNS | one.flat) for one in events)
+    lines = b"\n".join(one.line if form == "tsv" else msgspec.json.encode(one.with_nulls) for one in events)
     if not destination:
         click.echo(lines)
         return
-    client = HttpClient(system_tls(), _POST_SECONDS)
-    try:
-        response = await client.post(destination, lines, {"Content-Type": _TYPES[form]})
-    finally:
-        await client.close()
+    response = await post_once(destination, lines, _TYPES[form], _POST_SECONDS)
     if response.status not in SUCCESSES:
         log.warning(f"The destination did not take the events: {response.code if response.status else response.body}")

@@ -1,4 +1,4 @@
-"""What the page asks for."""
+"""Answers the requests of the web page."""
 
 import math
 import time
@@ -31,7 +31,7 @@ class _View(PageQuery, kw_only=True):
 class PageApi:
     def __init__(self, store: Arrivals, chains: Chains) -> None:
         self._store, self._chains = store, chains
-        self.outage = ""  # why the latest request could not be enriched
+        self.outage = ""  # The server says here why the latest request could not be enriched.
         self.answers: dict[tuple[str, str], Callable[[bytes], Any]] = {
             ("GET", "ui/state"): self._state,
             ("GET", "ui/columns"): lambda _: columns_in(store),
@@ -41,58 +41,41 @@ class PageApi:
     async def event(self, number: str) -> dict[str, Any]:
         if not (record := next((record for record in self._store if str(record.number) == number), None)):
             raise web.HTTPNotFound(text="This event is no longer kept.")
-        event = Event.parse(record.line) if record.line else None
         return {
             "number": record.number,
             "status": record.status,
             "title": record.flat.get("event_name") or record.flat.get("event") or "request",
             "reasons": reasons_in(record.bad_row) if record.bad_row else [],
             "columns": {name: texts_of(record, name)[0] for name in record.flat if name in NULL_COLUMNS},
-            # As text, since the browser would round their numbers.
-            "entities": [
-                {"column": column.name, "schema": entity.schema, "json": _indented(bytes(entity.data))}
-                for column in JSON_COLUMNS[::-1]
-                for entity in (event.entities(column) if event else ())
-            ],
+            # Entities go as text, since the browser would round their numbers.
+            "entities": _entities(Event.parse(record.line)) if record.line else [],
             "badRow": _indented(record.bad_row) if record.bad_row else None,
             "json": _indented(msgspec.json.encode(record.flat)),
             "trace": await self._trace(record),
         }
 
     async def _trace(self, record: Arrival) -> dict[str, Any] | None:
-        async with self._chains.turn:
-            await self._chains.refresh()
-            built = self._chains.built
-            rest = {"good": built.for_good, "failed": built.for_failed}.get(record.status)
+        async with self._chains.current() as chains:
+            rest = {"good": chains.for_good, "failed": chains.for_failed}.get(record.status)
             try:
                 return await trace(record.line, rest) if rest and record.line else None
             except FatalError as error:
                 return {"error": str(error)}
 
     def _state(self, _: bytes) -> Any:
-        chains = self._chains
+        chains, events = self._chains, self._store.version
         problems = [text for text in (chains.problem, self.outage) if text]
-        return {
-            "events": self._store.version,
-            "files": chains.version,
-            "problems": problems,
-            "config": chains.config_path,
-        }
+        return {"events": events, "files": chains.version, "problems": problems, "config": chains.config_path}
 
     def _view(self, body: bytes) -> Any:
         view = msgspec.json.decode(body, type=_View)
         words = view.search.casefold().split()
-        span, view.time_range = view.time_range, None
         found = view.found_in(record for record in self._store if all(word in record.searched for word in words))
-        times = list(map(time_of, found))
-        in_span = (
-            [record for record, seconds in zip(found, times, strict=True) if span.holds(seconds)] if span else found
-        )
-        records, totals = view.page_of(in_span)
+        records, totals = view.page_of(found)
         return totals | {
             "counts": self._store.counts(),
             "isEmpty": not any(self._store),
-            "timeline": _timeline(found, times),
+            "timeline": _timeline(found),
             "rows": [
                 {
                     "number": record.number,
@@ -110,8 +93,17 @@ def _indented(json: bytes) -> str:
     return msgspec.json.format(json, indent=2).decode()
 
 
-def _timeline(records: list[Arrival], times: list[float]) -> dict[str, Any]:
-    """It ends with the newest event, in the narrowest bars that reach back to the oldest."""
+def _entities(event: Event) -> list[dict[str, str]]:
+    return [
+        {"column": column.name, "schema": entity.schema, "json": _indented(bytes(entity.data))}
+        for column in reversed(JSON_COLUMNS)
+        for entity in event.entities(column)
+    ]
+
+
+def _timeline(records: list[Arrival]) -> dict[str, Any]:
+    """The timeline ends with the newest event, and has the narrowest bars that reach back to the oldest."""
+    times = list(map(time_of, records))
     last = max(times, default=time.time())
     width = next((one for one in _BAR_SECONDS if last - min(times, default=last) < one * (_BARS - 1)), _BAR_SECONDS[-1])
     start = (math.floor(last / width) - _BARS + 1) * width

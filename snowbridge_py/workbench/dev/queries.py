@@ -1,13 +1,15 @@
 """Filters, sorting and counts over the records, for Micro's API and for the page."""
 
+import math
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 
 from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS
 from snowbridge_py.workbench.dev.records import Arrival
+from snowbridge_py.workbench.views import as_text
 
 Positive = Annotated[int, msgspec.Meta(ge=1)]
 
@@ -15,13 +17,11 @@ Positive = Annotated[int, msgspec.Meta(ge=1)]
 class Filter(msgspec.Struct):
     column: str
     values: list[str] | None = None
-    value: str = ""  # before Micro 4.4
+    value: str = ""  # Clients of Micro before 4.4 send this field in place of `values`.
 
     def passes(self, record: Arrival) -> bool:
-        texts, wanted = (
-            [text.casefold() for text in texts_of(record, self.column)],
-            {one.casefold() for one in self.values or () if one},
-        )
+        texts = [text.casefold() for text in texts_of(record, self.column)]
+        wanted = {one.casefold() for one in self.values or () if one}
         if wanted and wanted.isdisjoint(texts):
             return False
         return not self.value or any(self.value.casefold() in text for text in texts)
@@ -52,8 +52,6 @@ class PageQuery(msgspec.Struct, rename="camel"):
         found = list(records)
         if self.valid_events is not None:
             found = [record for record in found if record.status == ("good" if self.valid_events else "failed")]
-        if span := self.time_range:
-            found = [record for record in found if span.holds(time_of(record))]
         for one in self.filters:
             found = list(filter(one.passes, found))
         if sorting := self.sorting:
@@ -61,7 +59,10 @@ class PageQuery(msgspec.Struct, rename="camel"):
         return found
 
     def page_of(self, found: list[Arrival]) -> tuple[list[Arrival], dict[str, int]]:
-        totals = {"totalPages": max(-(-len(found) // self.page_size), 1), "totalItems": len(found)}
+        """The time range applies only here, because the page's timeline also shows the events outside the range."""
+        if span := self.time_range:
+            found = [record for record in found if span.holds(time_of(record))]
+        totals = {"totalPages": max(math.ceil(len(found) / self.page_size), 1), "totalItems": len(found)}
         return found[(self.page - 1) * self.page_size : self.page * self.page_size], totals
 
 
@@ -85,20 +86,18 @@ def texts_of(record: Arrival, column: str) -> list[str]:
     values = found if isinstance(found, list) and name.startswith("contexts_") else [found]
     if key:
         values = [value.get(key) for value in values if isinstance(value, dict)]
-    return [_text(value) for value in values if value is not None]
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()
+    return [as_text(value) for value in values if value is not None]
 
 
 def columns_in(records: Iterable[Arrival]) -> list[str]:
     names: set[str] = set()
-    keys: dict[str, set[str]] = {}
     for record in records:
+        if record.line and not names:
+            names.update(NULL_COLUMNS)
         for name in record.flat.keys() - NULL_COLUMNS.keys():
+            names.add(name)
             found = record.flat[name]
             for entity in found if isinstance(found, list) else [found]:
-                keys.setdefault(name, set()).update(entity if isinstance(entity, dict) else ())
-        names = names or set(NULL_COLUMNS if record.line else ())
-    return sorted(names | keys.keys() | {f"{name}.{key}" for name, its_keys in keys.items() for key in its_keys})
+                if isinstance(entity, dict):
+                    names.update(f"{name}.{key}" for key in entity)
+    return sorted(names)

@@ -6,7 +6,7 @@ import msgspec
 
 from snowbridge_py.snowplow.failure_records import IN_BASE64
 
-# How the expectation ends when a request has passed one of the limits of `enrich`.
+# An expectation has this ending when a request has passed one of the limits of `enrich`.
 _OF_A_REQUEST = f"; {IN_BASE64}"
 
 
@@ -20,11 +20,8 @@ def reasons_in(bad_row: bytes) -> list[str]:
     if (expectation := failure.get("expectation", "")).endswith(_OF_A_REQUEST):
         return [f"{expectation.removesuffix(_OF_A_REQUEST)}. This stands for the whole request."]
     if "actualSizeBytes" in failure:
-        return [
-            "It is too large: {actualSizeBytes:,} bytes, where the limit is {maximumAllowedSizeBytes:,}.".format(
-                **failure
-            )
-        ]
+        size, limit = failure["actualSizeBytes"], failure["maximumAllowedSizeBytes"]
+        return [f"It is too large: {size:,} bytes, where the limit is {limit:,}."]
     return list(failure["errors"][:1])
 
 

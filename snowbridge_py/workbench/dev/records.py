@@ -1,22 +1,22 @@
-"""The events that have arrived: the newest, up to a limit."""
+"""Keeps the newest events that have arrived, up to a limit."""
 
 import time
 from collections import defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import count
+from itertools import chain, count
 from typing import Any, Literal
 
 import msgspec
 
-from snowbridge_py.engine.workers.frames import Result
+from snowbridge_py.engine.workers.frames import Output, Result
 from snowbridge_py.engine.workers.outputs import messages_of
 from snowbridge_py.plugin import MIB, RAW_EVENT, Failure, Message, Messages, Oversized
 from snowbridge_py.snowplow.failure_records import Error, FailedMessage, TooLarge, make_records
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.workbench.dev.chains import FAILED_ROUTE
-from snowbridge_py.workbench.dev.micro_shapes import flat_event
+from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS, flat_event
 
 MOST_EVENTS = 10_000
 _MOST_BYTES = 200 * MIB
@@ -49,8 +49,16 @@ class Arrival:
 
     @cached_property
     def flat(self) -> dict[str, Any]:
-        """Without its null columns."""
+        """The flat event lacks its null columns, since most columns are null."""
         return flat_event(self.line) if self.line else {}
+
+    @property
+    def with_nulls(self) -> dict[str, Any]:
+        return NULL_COLUMNS | self.flat
+
+    @property
+    def is_output(self) -> bool:
+        return bool(self.line) and self.status != "dropped"
 
     @cached_property
     def searched(self) -> str:
@@ -58,38 +66,32 @@ class Arrival:
 
     @cached_property
     def size(self) -> int:
-        """Roughly. A request counts for each of its failed events, since Micro's API repeats it for each."""
-        texts = 3 * (len(self.line) + len(self.bad_row)) + len(self.payload) * bool(self.bad_row)
+        """The size is rough. A request counts for each of its failed events, since Micro's API repeats it for each."""
+        texts = 3 * (len(self.line) + len(self.bad_row)) + (len(self.payload) if self.bad_row else 0)
         return texts + len(msgspec.json.encode(self.raw)) + _BYTES_PER_OBJECT * self.line.count(b"{")
 
 
 def records_of(payloads: Messages, results: list[Result]) -> list[Arrival]:
-    """In the order of the requests, and of the events in each."""
+    """The records come in the order of the requests, and of the events in each request."""
     found: defaultdict[tuple[int, int], Arrival] = defaultdict(Arrival)
 
-    def record_for(message: Message, origin: int) -> Arrival:
-        position, raw = msgspec.json.decode((message.attributes or {}).get(RAW_EVENT, "[0, null]"))
-        record = found[origin, position]
-        record.raw = raw
-        return record
+    def records_in(output: Output, status: Status) -> Iterator[tuple[Arrival, Message, int]]:
+        for message, origin in zip(messages_of(payloads, output), output.origins, strict=True):
+            position, raw = msgspec.json.decode((message.attributes or {}).get(RAW_EVENT, "[0, null]"))
+            record = found[origin, position]
+            record.raw, record.status = raw, status
+            yield record, message, origin
 
     for result in results:
-        outputs: dict[Status, Any] = {
-            "good": result.shared,
-            "failed": result.routes.get(FAILED_ROUTE),
-            "dropped": result.filtered,
-        }
-        for status, output in outputs.items():
-            for message, origin in zip(messages_of(payloads, output), output.origins, strict=True) if output else ():
-                record = record_for(message, origin)
-                record.status, record.line = status, message.data
-        for message, origin, (_, why) in zip(
-            messages_of(payloads, result.failed), result.failed.origins, result.failures, strict=True
-        ):
-            record = record_for(message, origin)
-            record.status, record.payload = "failed", payloads[origin].data
+        good, dropped = records_in(result.shared, "good"), records_in(result.filtered, "dropped")
+        failed = records_in(result.routes.get(FAILED_ROUTE, Output()), "failed")
+        for record, message, _ in chain(good, failed, dropped):
+            record.line = message.data
+        bad_rows = records_in(result.failed, "failed")
+        for (record, message, origin), (_, why) in zip(bad_rows, result.failures, strict=True):
+            record.payload = payloads[origin].data
             record.bad_row = message.data if why.is_record else Arrival.refused(message.data, why).bad_row
-    return [record for _, record in sorted(found.items(), key=lambda pair: pair[0])]
+    return [found[place] for place in sorted(found)]
 
 
 class Arrivals:
@@ -100,7 +102,7 @@ class Arrivals:
         self.version = 0
 
     def __iter__(self) -> Iterator[Arrival]:
-        """The newest first."""
+        """The newest record comes first."""
         return reversed(self._records)
 
     def add(self, record: Arrival) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Callable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,49 +36,46 @@ class DevServer:
         self._store = Arrivals()
         self._page = PageApi(self._store, chains)
         collector: Any = load_plugin("source", "collector")
-        self._collector: ListeningSource[Any] = collector(
-            collector.settings_class(url=options.address, ack_timeout_ms=15_000)
-        )
+        settings = collector.settings_class(url=options.address, ack_timeout_ms=15_000)
+        self._collector: ListeningSource[Any] = collector(settings)
         hosts = [*options.hosts, options.address.host or ""]
         site = Site(MicroApi(self._store, chains), self._page, hosts, keeps_events=options.keeps_events)
         self._collector.other_pages = site.answer
         self._collector.flow = Flow(lambda _, size: size < _MOST_WAITING_BYTES, lambda: True, lambda: UNLIMITED)
 
-    @contextlib.asynccontextmanager
-    async def opened(self) -> AsyncIterator[None]:
-        """Raises InvalidConfigError and FatalError."""
+    async def run(self) -> None:
+        """Serves until it is cancelled. Raises InvalidConfigError and FatalError."""
         async with contextlib.AsyncExitStack() as opened:
             await self._chains.open()
             opened.push_async_callback(self._chains.close)
             await self._collector.open()
             opened.push_async_callback(self._collector.close)
-            yield
-
-    async def run(self) -> None:
-        """Until cancelled."""
-        try:
-            async with asyncio.TaskGroup() as tasks:
-                tasks.create_task(self._watch())
-                while batch := await self._collector.read():
-                    await self._take(batch)
-        except* BrokenPipeError as closed:  # outside a group, it ends the command quietly
-            raise closed.exceptions[0] from None
+            host, port = self._options.address.host or "localhost", self._options.address.port
+            url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+            page = f" and open {url}/micro/ui" if self._options.keeps_events else ""
+            self._say(f"Point your tracker at {url}{page}")
+            try:
+                async with asyncio.TaskGroup() as tasks:
+                    tasks.create_task(self._watch())
+                    while batch := await self._collector.read():
+                        await self._take(batch)
+            except* BrokenPipeError as closed:  # click ends quietly at a broken pipe, but not at a group of errors.
+                raise closed.exceptions[0] from None
 
     async def _watch(self) -> None:
-        """So that the page shows a mistake in an edit before the next event comes."""
+        """Edits are taken up between events too, so that the page shows a mistake at once."""
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            async with self._chains.turn:
-                await self._chains.refresh()
+            async with self._chains.current():
+                pass
 
     async def _take(self, batch: Batch) -> None:
         payloads = Messages.of(batch.messages)
         try:
-            async with self._chains.turn:
-                await self._chains.refresh()
-                records = records_of(payloads, await self._chains.enrich(payloads)) if batch.messages else []
+            async with self._chains.current() as chains:
+                records = records_of(payloads, await chains.pool.run(payloads)) if batch.messages else []
         except FatalError as error:
-            advice = " If you have no network, start dev with --offline." * ("Iglu" in str(error))
+            advice = " If you have no network, start dev with --offline." if "Iglu" in str(error) else ""
             self._page.outage = f"A request could not be enriched, since {error}.{advice}"
             log.error(self._page.outage)
             self._collector.turn_away([message.receipt for message in batch.messages])
