@@ -11,7 +11,7 @@ from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_
 from snowbridge_py.plugin import ConfigError, option
 
 # isort: split
-# After connectors.pubsub, which quietens gRPC.
+# These imports must follow that of connectors.pubsub, which quietens gRPC.
 from google.api_core.exceptions import GoogleAPICallError
 from google.pubsub_v1 import StreamingPullRequest, StreamingPullResponse, SubscriberAsyncClient
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcAsyncIOTransport
@@ -20,8 +20,8 @@ _DEFAULT_MESSAGES, _MOST_MESSAGES = 1000, 100_000
 _DEFAULT_BYTES, _MOST_BYTES = 10**9, 2**62
 _DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS = 60, 10
 _RESPONSE_BYTES = 10**7
-_HEARTBEAT_SECONDS = 30  # the service closes a stream that is silent for a minute
-# A stream that stayed open this long was accepted. In an outage, one fails as soon as it has a connection, or before.
+_HEARTBEAT_SECONDS = 30  # The service closes a stream that is silent for a minute.
+# A stream that stayed open this long was accepted. In an outage, a stream fails at the latest when it has connected.
 _ACCEPTED_AFTER_SECONDS = 1
 
 
@@ -54,21 +54,17 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
 
     settings_class = PubSubSourceSettings
     is_divisible = True
-    handles_per_call = 1000  # as Google's client does; a request may have 512 KB
+    handles_per_call = 1000  # Google's client sends as many, since a request may have 512 KB.
     renews_on_receipt = True
-
-    @property
-    def awaits_acknowledgements(self) -> bool:
-        return self.is_near(self._most_messages, self._most_bytes)
 
     async def open(self) -> None:
         settings = self.settings
         self._path = f"projects/{settings.project_id}/subscriptions/{settings.subscription_id}"
         self._name = f"the Pub/Sub subscription {self._path}"
         usual = _MOST_MESSAGES if self.acknowledges_late else _DEFAULT_MESSAGES
-        self._most_messages = _limit(settings.max_outstanding_messages, usual, _MOST_MESSAGES)
-        self._most_bytes = _limit(settings.max_outstanding_bytes, _DEFAULT_BYTES, _MOST_BYTES)
-        pulls = min(settings.streaming_pull_goroutines or 1, self._most_messages)
+        self.most_messages = _limit(settings.max_outstanding_messages, usual, _MOST_MESSAGES)
+        self.most_bytes = _limit(settings.max_outstanding_bytes, _DEFAULT_BYTES, _MOST_BYTES)
+        pulls = min(settings.streaming_pull_goroutines or 1, self.most_messages)
         self._channels = await open_channels(self._name, settings.grpc_connection_pool_size or pulls // 50 + 1)
         clients = [SubscriberAsyncClient(transport=SubscriberGrpcAsyncIOTransport(channel=c)) for c in self._channels]
         self._client = clients[0]
@@ -80,13 +76,13 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
             StreamingPullRequest,
             subscription=self._path,
             stream_ack_deadline_seconds=lease_seconds,
-            max_outstanding_messages=self._most_messages // pulls,
-            max_outstanding_bytes=max(self._most_bytes // pulls, 1),
+            max_outstanding_messages=self.most_messages // pulls,
+            max_outstanding_bytes=max(self.most_bytes // pulls, 1),
         )
         self.start_leasing(lease_seconds, map(self._pull, islice(cycle(clients), pulls)))
 
     async def stop(self) -> None:
-        for receiver in self.receivers:  # a stream never ends of itself
+        for receiver in self.receivers:  # A stream never ends of itself.
             receiver.cancel()
         await super().stop()
 
@@ -103,7 +99,7 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
         try:
             refusals = await self._refusals(self._client.acknowledge(request, **CALL_OPTIONS), handles)
         except ServiceError as error:
-            if error.code != "INVALID_ARGUMENT":  # a lapsed lease, which the service did not name
+            if error.code != "INVALID_ARGUMENT":  # This code means a lapsed lease that the service did not name.
                 raise
             refusals = dict.fromkeys(handles, error.code)
         lapsed = {handle for handle, reason in refusals.items() if not reason.startswith("TRANSIENT_")}
@@ -125,24 +121,24 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
         return {}
 
     def _has_room(self) -> bool:
-        return len(self.held) < self._most_messages and self.held_bytes < self._most_bytes
+        return len(self.held) < self.most_messages and self.held_bytes < self.most_bytes
 
     def _is_flooded(self) -> bool:
         """An emulator may ignore the limits."""
-        return len(self.held) > 2 * self._most_messages or self.held_bytes > 2 * (self._most_bytes + _RESPONSE_BYTES)
+        return len(self.held) > 2 * self.most_messages or self.held_bytes > 2 * (self.most_bytes + _RESPONSE_BYTES)
 
     async def _pull(self, client: SubscriberAsyncClient) -> None:
         opening = self._opening(client_id=str(uuid.uuid4()))
         failures = 0
         while True:
-            await self.background.until(self._has_room)  # a new stream gets a whole new allowance
+            await self.background.until(self._has_room)  # A new stream gets a whole new allowance.
             connected_at = float("inf")
             try:
                 with explained(self._name):
                     stream = await client.streaming_pull(_requests(opening), retry=None, timeout=None)
                     connected_at = time.monotonic()
                     try:
-                        # Never paused: a response that waits unread has nobody to renew its leases.
+                        # The stream is never paused, since nobody renews the leases of an unread response.
                         async for response in stream:
                             failures = 0
                             self.hold(
@@ -156,10 +152,8 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
                     finally:
                         stream.cancel()  # type: ignore[attr-defined]
             except ServiceError as error:
-                if not error.may_pass:
-                    raise
                 if error.code in ("OK", "UNAVAILABLE") and time.monotonic() - connected_at > _ACCEPTED_AFTER_SECONDS:
-                    failures = 0  # the service ends healthy streams in this way, as a routine
+                    failures = 0  # The service routinely ends healthy streams in this way.
                 else:
                     failures += 1
                     await back_off(error, failures)

@@ -6,8 +6,8 @@ from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.progress.leases import LeasedSource
 from snowbridge_py.plugin import MIB, ConfigError, option
 
-_WAIT_SECONDS = 1  # short, because a shutdown lets each receive finish
-# A queue allows about 120,000 in flight over all replicas, and each renewal is billed.
+_WAIT_SECONDS = 1  # The wait is short, because a shutdown lets each receive finish.
+# A queue allows about 120,000 messages in flight over all replicas, and each renewal is billed.
 _USUAL_MESSAGES, _LATE_MESSAGES = 1000, 20_000
 _USUAL_SECONDS, _LATE_SECONDS = 10, 300
 _USUAL_BYTES, _LATE_BYTES = 64 * MIB, 256 * MIB
@@ -43,16 +43,12 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
     is_divisible = True
     handles_per_call = 10
 
-    @property
-    def awaits_acknowledgements(self) -> bool:
-        return self.is_near(self._most_messages, self._most_bytes)
-
     async def open(self) -> None:
         self._aws = Aws(self.settings)
         self._queue, self._url = await self._aws.queue(self.settings.queue_name)
         settings, is_late = self.settings, self.acknowledges_late
-        self._most_messages = settings.max_outstanding_messages or (_LATE_MESSAGES if is_late else _USUAL_MESSAGES)
-        self._most_bytes = _LATE_BYTES if is_late else _USUAL_BYTES
+        self.most_messages = settings.max_outstanding_messages or (_LATE_MESSAGES if is_late else _USUAL_MESSAGES)
+        self.most_bytes = _LATE_BYTES if is_late else _USUAL_BYTES
         self._seconds = settings.visibility_timeout_seconds or (_LATE_SECONDS if is_late else _USUAL_SECONDS)
         self._flowing = False
         self._asked_for = 0
@@ -78,9 +74,9 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
         return (await self._queue.once(operation, QueueUrl=self._url, Entries=entries)).get("Failed", [])
 
     def _room(self) -> int:
-        if self.held_bytes >= self._most_bytes:
+        if self.held_bytes >= self.most_bytes:
             return 0
-        return min(self._most_messages - len(self.held) - self._asked_for, self.handles_per_call)
+        return min(self.most_messages - len(self.held) - self._asked_for, self.handles_per_call)
 
     async def _receive(self, *, also_when_empty: bool) -> None:
         while True:

@@ -32,7 +32,10 @@ class LeasedSource(Source[SettingsT]):
     """A lease is renewed from the moment of receipt until the service has confirmed its deletion."""
 
     handles_per_call: ClassVar[int]
-    # A service that pushes messages needs this, because their leases run down in buffers on the way.
+    # A source sets these caps on what it holds before it calls `start_leasing`.
+    most_messages: int
+    most_bytes: int
+    # A service that pushes messages needs a renewal on receipt, because their leases run down in buffers on the way.
     renews_on_receipt: ClassVar[bool] = False
 
     def __init__(self, settings: SettingsT, acknowledges_late: bool) -> None:
@@ -69,10 +72,11 @@ class LeasedSource(Source[SettingsT]):
         for _ in range(_CALLS_AT_ONCE):
             self.background.start(self._delete_acknowledged())
 
-    def is_near(self, most_messages: int, most_bytes: int) -> bool:
-        """Returns whether the unwritten messages nearly fill these caps, since a service may stop a little short."""
+    @property
+    def awaits_acknowledgements(self) -> bool:
+        """Unwritten messages that nearly fill a cap count as filling it, since a service may stop a little short."""
         waiting = len(self.held) - self._undeleted
-        return waiting >= 0.9 * most_messages or (not self._undeleted and self.held_bytes >= 0.9 * most_bytes)
+        return waiting >= 0.9 * self.most_messages or (not self._undeleted and self.held_bytes >= 0.9 * self.most_bytes)
 
     def hold(self, received: Iterable[tuple[str, bytes, int]]) -> None:
         """Takes messages, each as its handle, its data, and its time of creation or 0."""
