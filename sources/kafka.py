@@ -17,7 +17,7 @@ from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalEr
 from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
-# With the record's number and its offset.
+# A receipt holds the partition's claim, the record's number and its offset.
 _Receipt = tuple[Claim, int, int]
 
 _ASSIGNORS = {"range": "range", "roundrobin": "roundrobin", "sticky": "cooperative-sticky"}
@@ -30,7 +30,7 @@ _COMMIT_WAIT_SECONDS = 2.5
 _LEAVE_SECONDS = 1
 _REQUEST_SECONDS = 10
 _PROGRESS_SECONDS = 0.2
-# After the first three, librdkafka would skip the records that it cannot read.
+# After one of the first three errors, librdkafka would skip the records that it cannot read.
 _FATAL = {
     KafkaError._BAD_COMPRESSION,
     KafkaError._BAD_MSG,
@@ -90,7 +90,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         self._thread = ThreadPoolExecutor(1)
         self._connection = KafkaConnection(settings)
         self._claims: dict[tuple[str, int], Claim] = {}
-        self._acknowledged = threading.Condition()  # its lock guards the claims' positions
+        self._acknowledged = threading.Condition()  # The condition's lock guards the claims' positions.
         self._commits = Commits(self._claims, self._acknowledged, settings.commit_seconds)
         self._fetching: asyncio.Future[list[Message]] | None = None
         self._fetched_at = time.monotonic()
@@ -107,7 +107,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
             "enable.auto.commit": False,
             "enable.auto.offset.store": False,
             "on_commit": self._commits.on_answer,
-            # These bound what is prefetched.
+            # The remaining properties bound what is prefetched.
             "queued.max.messages.kbytes": 16 * 1024,
             "fetch.max.bytes": 8 * MIB,
             "receive.message.max.bytes": 100_000_000,
@@ -122,7 +122,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         while True:
             self._fetching = self._in_thread(self._fetch)
             try:
-                await asyncio.wait([self._fetching])  # unlike await, this leaves the fetch to `stop` when cancelled
+                await asyncio.wait([self._fetching])  # Unlike await, a cancelled `wait` leaves the fetch to `stop`.
             finally:
                 self._fetched_at = time.monotonic()
             fetched, self._fetching = self._fetching, None
@@ -151,9 +151,8 @@ class KafkaSource(Source[KafkaSourceSettings]):
             self._closing = True
             self._acknowledged.notify()
         try:
-            problem = await asyncio.wait_for(
-                self._in_thread(self._commits.send_now, self._consumer), _COMMIT_WAIT_SECONDS
-            )
+            async with asyncio.timeout(_COMMIT_WAIT_SECONDS):
+                problem = await self._in_thread(self._commits.send_now, self._consumer)
         except TimeoutError:
             problem = "the brokers do not answer"
         if problem:
@@ -195,7 +194,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
                 return
             if record.error():
                 self._handle(record.error())
-            else:  # from a partition that was assigned during the poll
+            else:  # The record is from a partition that was assigned during the poll.
                 self._consumer.seek(TopicPartition(record.topic(), record.partition(), record.offset()))
         except KafkaException as error:
             self._connection.fatal_error = f"Kafka: {error.args[0].str()}"
@@ -244,7 +243,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
             with contextlib.suppress(KafkaException):  # Without their notes, some records are only written again.
                 for stored in self._consumer.committed(partitions, timeout=_REQUEST_SECONDS):
                     self._claims[stored.topic, stored.partition].resume(stored)
-        self._may_be_paused = True  # a pause outlasts the assignment in which it was made
+        self._may_be_paused = True  # A pause outlasts the assignment in which it was made.
         if self.settings.offsets_initial == -1:
             self._pin_start(partitions)
         log.info("Kafka partitions assigned", extra={"fields": {"partitions": len(self._claims)}})
@@ -259,7 +258,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
             if new:
                 consumer.commit(offsets=new, asynchronous=False)
         except KafkaException as error:
-            if error.args[0].code() != KafkaError.REBALANCE_IN_PROGRESS:  # else the next assignment does it
+            if error.args[0].code() != KafkaError.REBALANCE_IN_PROGRESS:  # After a rebalance, `_claim` tries again.
                 self._connection.fatal_error = f"cannot commit where the group starts: {error.args[0].str()}"
 
     def _hand_over(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
@@ -278,7 +277,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         self._end(consumer, partitions)
 
     def _wait_for(self, claims: list[Claim]) -> bool:
-        """Whether all their records are finished, after at most the time between two commits."""
+        """Waits for at most the time between two commits, and returns whether the claims' records are all finished."""
         with self._acknowledged:
             return self._acknowledged.wait_for(
                 lambda: self._closing or all(claim.all_finished for claim in claims),

@@ -18,7 +18,7 @@ from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplaySource
-from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Choices, Resumption
+from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Resumption
 from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD
 
@@ -50,11 +50,10 @@ def command(
     last_step = max((step.number for step in plan.all_steps), default=0)
     if from_step and (no_transforms or from_step > last_step + 1):
         raise click.UsageError(f"--from-step is at most {last_step + 1} here, and excludes --no-transforms")
-    choices = Choices(NO_TRANSFORMS if no_transforms else from_step, skip_as_read)
     with options.errors_end_the_command():
         _check_files(files, plan)
-        records = RecordFiles(files, built, choices)
-    left_out = _report(records, plan, choices)
+        records = RecordFiles(files, built, NO_TRANSFORMS if no_transforms else from_step, skip_as_read)
+    left_out = _report(records, plan)
     # A plugin is opened only once, so each run has a config of its own.
     places = sorted(records.to_send, key=lambda one: one.first_step)
     runs = [(place, options.load_or_exit("replay") if number else built) for number, place in enumerate(places)]
@@ -78,7 +77,7 @@ def _check_files(files: tuple[str, ...], plan: Plan) -> None:
             raise FatalError(f"this config writes to {path}; move the file, and replay it under its new name")
 
 
-def _report(records: RecordFiles, plan: Plan, choices: Choices) -> int:
+def _report(records: RecordFiles, plan: Plan) -> int:
     """Returns the number of records that are left out."""
     for reason, group in records.left_out.items():
         fate = "ignored" if reason == NOT_A_RECORD else "not sent"
@@ -86,7 +85,7 @@ def _report(records: RecordFiles, plan: Plan, choices: Choices) -> int:
         _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}{advice}", "yellow")
     if records.sent_earlier:
         _tell(f"{counted(records.sent_earlier, 'record')} skipped, since a run without options sends them")
-    if choices.from_step:
+    if records.from_step:
         for warning in dict.fromkeys(_masking_warnings(records, plan)):
             _tell(warning, "yellow")
     left_out = sum(group.count for reason, group in records.left_out.items() if reason != NOT_A_RECORD)

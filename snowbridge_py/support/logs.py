@@ -15,6 +15,7 @@ LogFormat = Literal["text", "json"]
 
 log = logging.getLogger("snowbridge_py")
 
+_QUIET_SECONDS = 10
 _LEVELS = {"fatal": "CRITICAL", "panic": "CRITICAL"}
 _BARE = re.compile(r"[\w./@^+-]+", re.ASCII)
 
@@ -24,7 +25,7 @@ def level_name(record: logging.LogRecord) -> str:
 
 
 class _Formatter(logging.Formatter):
-    """It leaves out `exc_info`, since an exception's text may quote a message."""
+    """The formatter leaves out `exc_info`, since an exception's text may quote a message."""
 
     def __init__(self, log_format: LogFormat) -> None:
         self._as_json = log_format == "json"
@@ -58,14 +59,13 @@ def restyle_logs(level: LogLevel, log_format: LogFormat) -> None:
     handler = log.handlers[0]
     handler.setFormatter(_Formatter(log_format))
     handler.setLevel(_LEVELS.get(level, level.upper()))
-    log.setLevel(min(handler.level, logging.ERROR))  # Sentry gets errors at any level
+    log.setLevel(min(handler.level, logging.ERROR))  # Sentry gets errors at any level.
 
 
 class RareWarnings:
     """Logs each warning at most once a period, with the number of times that it occurred."""
 
-    def __init__(self, period_seconds: float = 10) -> None:
-        self._period = period_seconds
+    def __init__(self) -> None:
         self._quiet_until: dict[str, float] = {}
         self._unlogged: Counter[str] = Counter()
 
@@ -73,7 +73,7 @@ class RareWarnings:
         """`text` must come from a small fixed set; what varies goes in `fields`."""
         self._unlogged[text] += 1
         if (now := time.monotonic()) >= self._quiet_until.get(text, 0):
-            self._quiet_until[text] = now + self._period
+            self._quiet_until[text] = now + _QUIET_SECONDS
             self._log(text, fields)
 
     def flush(self) -> None:

@@ -1,4 +1,4 @@
-"""The proxy and TLS behaviour that both HTTP clients share: `connectors.http_client` and `support.blocking_http`."""
+"""The proxy and TLS behaviour that both HTTP clients share: `connectors.http.client` and `support.blocking_http`."""
 
 import contextlib
 import ipaddress
@@ -14,14 +14,14 @@ USER_AGENT = f"{PRODUCT}/{__version__}"
 
 @cache
 def system_tls() -> ssl.SSLContext:
-    """Trusts the system's certificates, or those in SSL_CERT_FILE and SSL_CERT_DIR. It is shared, so leave it as is."""
+    """The context trusts the system's roots, or SSL_CERT_FILE's and SSL_CERT_DIR's. Callers share it unchanged."""
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.load_default_certs()
     return context
 
 
 def proxy_for(url: str) -> str | None:
-    """By HTTP_PROXY, HTTPS_PROXY and NO_PROXY. The libraries' own support would also send credentials from ~/.netrc."""
+    """Follows HTTP_PROXY, HTTPS_PROXY and NO_PROXY. The libraries' own support would also send ~/.netrc's secrets."""
     parts, proxies = urlsplit(url), getproxies_environment()
     host, port = parts.hostname or "", parts.port or (443 if parts.scheme == "https" else 80)
     proxy = proxies.get(parts.scheme)

@@ -1,28 +1,26 @@
 """Where in a config's routes and steps a failure record's payload goes on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 from snowbridge_py.plan.model import Plan, Route, Step
 from snowbridge_py.workbench.stored_records import Replayable
 
 NO_PLACE = "steps may have changed its payload; say where to resume, with --from-step N or --no-transforms"
-# For `from_step`: past the last step.
+# As a value of `from_step`, this number lies past the last step of any config.
 NO_TRANSFORMS = 10**9
 
 
 class Resumption(NamedTuple):
-    # 0 for a message as it was read.
-    first_step: int = 0
-    # None for all routes.
-    route: str | None = None
+    first_step: int = 0  # A message that is as it was read has 0 here.
+    route: str | None = None  # None stands for all routes.
     at_filter_target: bool = False
 
     def routes(self, plan: Plan) -> list[Route]:
         return [] if self.at_filter_target else [route for route in plan.routes if self.route in (None, route.name)]
 
     def steps(self, plan: Plan) -> list[Step]:
-        """All that are on its way, whether it passes through them or not."""
+        """Returns all the steps on the payload's way, including those that the payload skips."""
         return [*plan.shared_steps, *(step for route in self.routes(plan) for step in route.steps)]
 
     def applied_to(self, plan: Plan) -> Plan:
@@ -42,16 +40,8 @@ class Resumption(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
-class Choices:
-    """The command's options."""
-
-    from_step: int | None = None
-    skip_as_read: bool = False
-
-
-def resumption_of(record: Replayable, plan: Plan, choices: Choices) -> Resumption | str | None:
-    """A text says why it cannot be sent. None is for a record that an earlier run has sent."""
+def resumption_of(record: Replayable, plan: Plan, from_step: int | None, skip_as_read: bool) -> Resumption | str | None:
+    """A text says why the record cannot be sent. None is for a record that an earlier run has sent."""
     route = plan.route_named(record.route)
     if record.route and not route:
         return f'its route "{record.route}" is not in this config'
@@ -59,15 +49,15 @@ def resumption_of(record: Replayable, plan: Plan, choices: Choices) -> Resumptio
         recorded = _at_enrich(plan)
     else:
         recorded = Resumption(0, record.route) if record.as_read else _recorded(record, plan, route)
-    if isinstance(recorded, Resumption) and choices.skip_as_read:
+    if isinstance(recorded, Resumption) and skip_as_read:
         return None
-    if record.as_read or record.is_rebuilt or not choices.from_step:
+    if record.as_read or record.is_rebuilt or not from_step:
         return recorded
     # A record of no route has been through none of their steps, so it may skip only shared ones.
     last = route.target_number if route else len(plan.shared_steps) + 1
-    if last < choices.from_step < NO_TRANSFORMS:
-        return f"its way has no step {choices.from_step} at which it could resume"
-    return Resumption(min(choices.from_step, last), record.route)
+    if last < from_step < NO_TRANSFORMS:
+        return f"its way has no step {from_step} at which it could resume"
+    return Resumption(min(from_step, last), record.route)
 
 
 def _at_enrich(plan: Plan) -> Resumption | str:

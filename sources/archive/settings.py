@@ -10,13 +10,11 @@ from snowbridge_py.plugin import ConfigError, option
 from snowbridge_py.support.share import share
 
 _MONTH_AND_DAY = r"(?:-|/(?:\w+=)?)(0?[1-9]|1[0-2])(?:-|/(?:\w+=)?)([0-3]?[0-9])(?![0-9])"
-# In a folder that is named for a time, or else in the file's name. Other folders may hold an event's values.
-_DATES_IN_KEY = (
-    re.compile(
-        rf"(?:^|/)(?:(?:\w*_)?(?:date|day|dt|run|year|y|yyyy)=)?(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*/", re.IGNORECASE
-    ),
-    re.compile(rf"(?<![0-9])(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*$"),
+# A date counts in a folder that is named for a time, or else in the file's name. Other folders may hold event values.
+_DATE_IN_FOLDER = re.compile(
+    rf"(?:^|/)(?:(?:\w*_)?(?:date|day|dt|run|year|y|yyyy)=)?(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*/", re.IGNORECASE
 )
+_DATE_IN_NAME = re.compile(rf"(?<![0-9])(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*$")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -46,7 +44,7 @@ class Glob:
 
     @property
     def folder(self) -> str:
-        """All that matches is below it."""
+        """Every key that matches lies below this folder, so only this folder is listed."""
         return re.split(r"[*?]", self.text)[0].rpartition("/")[0]
 
     def __str__(self) -> str:
@@ -83,17 +81,15 @@ class ArchiveSourceSettings(StoreSettings):
             return False
         if not (self.from_date or self.to_date):
             return True
-        found = next(filter(None, (pattern.search(stored.key) for pattern in _DATES_IN_KEY)), None)
-        day = (
-            "-".join(part.zfill(2) for part in found.groups())
-            if found
-            else datetime.fromtimestamp(stored.modified, UTC).date().isoformat()
-        )
+        if found := _DATE_IN_FOLDER.search(stored.key) or _DATE_IN_NAME.search(stored.key):
+            day = "-".join(part.zfill(2) for part in found.groups())
+        else:
+            day = datetime.fromtimestamp(stored.modified, UTC).date().isoformat()
         return (self.from_date.text if self.from_date else day) <= day <= (self.to_date.text if self.to_date else day)
 
     @property
     def shard(self) -> tuple[int, int]:
-        """Its index, and the count. A machine's pipelines divide its objects once more."""
+        """Returns the shard's index and the count of shards. A machine's pipelines divide its objects once more."""
         return self.shard_index + self.shard_count * share.index, self.shard_count * share.count
 
     def is_ours(self, stored: StoredObject) -> bool:

@@ -32,7 +32,7 @@ def _typed(column: Column, text: str) -> Any:
 
 
 def flat_event(line: bytes) -> dict[str, Any]:
-    """Without its null columns."""
+    """The result lacks the event's null columns, since most columns are null."""
     flat = _plain_columns(event := Event.parse(line))
     if "geo_latitude" in flat and "geo_longitude" in flat:
         flat["geo_location"] = f"{flat['geo_latitude']},{flat['geo_longitude']}"
@@ -100,6 +100,7 @@ def _collector_payload(data: bytes) -> dict[str, Any] | None:
     except ValueError:
         return None
     vendor, _, version = (payload.path or "").strip("/").partition("/")
+    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=payload.timestamp or 0)
     return {
         "api": {"vendor": vendor, "version": version} if version else _TRACKER,
         "querystring": [f"{name}={value or ''}" for name, value in query_pairs(payload.querystring)],
@@ -107,7 +108,7 @@ def _collector_payload(data: bytes) -> dict[str, Any] | None:
         "body": payload.body,
         "source": {"name": payload.collector, "encoding": payload.encoding, "hostname": payload.hostname},
         "context": {
-            "timestamp": iso_text(payload.timestamp or 0),
+            "timestamp": moment.isoformat(timespec="milliseconds").replace("+00:00", "Z"),
             "ipAddress": payload.ip_address,
             "useragent": payload.user_agent,
             "refererUri": payload.referer_uri,
@@ -115,8 +116,3 @@ def _collector_payload(data: bytes) -> dict[str, Any] | None:
             "userId": payload.network_user_id,
         },
     }
-
-
-def iso_text(milliseconds: int) -> str:
-    moment = datetime.fromtimestamp(0, UTC) + timedelta(milliseconds=milliseconds)
-    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
