@@ -68,14 +68,14 @@ class StdinSource(LocalSource[NoSettings]):
 
 
 def _unpacked(start: bytes) -> Iterator[Batch]:
-    from snowbridge_py.connectors.files.compression import STDIN, open_stored, unpacked  # seldom needed
+    from snowbridge_py.connectors.files.compression import STDIN, open_stored, unpacked  # Packed input is rare.
 
     with open_stored(STDIN) as stored, unpacked("stdin", stored, start) as (stream, is_packed):
         yield from batches_in(stream, is_packed=is_packed)
 
 
 def _has_unread_input() -> bool:
-    with contextlib.suppress(OSError):  # a device that cannot say
+    with contextlib.suppress(OSError):  # Some devices cannot say how much input waits.
         return any(fcntl.ioctl(_STDIN, termios.FIONREAD, bytes(4)))
     return False
 
@@ -86,7 +86,7 @@ async def _readable() -> None:
     ready = asyncio.Event()
     try:
         loop.add_reader(_STDIN, ready.set)
-    except OSError:  # a regular file cannot be polled, and is always ready
+    except OSError:  # A regular file cannot be polled, and is always ready.
         return
     try:
         await ready.wait()

@@ -18,10 +18,10 @@ from snowbridge_py.workbench.views import Path, dotted, leaves
 # An entity may use data as keys.
 MAX_FIELDS = 10_000
 
-# In place of a schema's name, for the keys that a program has added to JSON.
+# The keys that a program has added to JSON are listed under this text, in place of a schema's name.
 OTHER_KEYS = "Other keys of the JSON"
 
-# A schema's name, the option with which a filter selects it, and the data.
+# An entity is its schema's name, the option with which a filter selects it, and its data.
 _Entity = tuple[str, dict[str, str], Any]
 
 
@@ -33,12 +33,12 @@ class _SchemaVersion(msgspec.Struct):
 @dataclass
 class SampleField:
     name: str
-    schema: str = ""  # its dotted name; empty for a column
-    # The options with which a regex filter finds it.
+    schema: str = ""  # A schema is given by its dotted name, and a column has no schema.
+    # A regex filter finds the field with any one of these sets of options.
     filters: list[dict[str, str]] = field(default_factory=list)
     events: int = 0
     looks_like: set[str] = field(default_factory=set)
-    holds_more: bool = False  # than one such value and nothing else, in some event
+    holds_more: bool = False  # In some event, the field held something other than a single personal value.
 
 
 class Inventory:
@@ -51,12 +51,12 @@ class Inventory:
         return len(self._found) >= MAX_FIELDS
 
     def fields(self) -> list[SampleField]:
-        """Columns in their order, then schema paths by name."""
+        """Returns the columns in their order, and then the schema paths by name."""
         columns = [self._found[column.name] for column in COLUMNS if column.name in self._found]
         return columns + sorted((one for one in self._found.values() if one.schema), key=lambda o: (o.schema, o.name))
 
     def add(self, line: bytes) -> None:
-        """An event in any of the output formats. Raises BadEventError."""
+        """Takes an event in any of the output formats. Raises BadEventError."""
         seen: set[str] = set()
         columns, entities = _from_json(line) if _is_json(line) else _from_tsv(line)
         for name, text in columns.items():
@@ -119,7 +119,7 @@ def _from_json(line: bytes) -> tuple[dict[str, str], list[_Entity]]:
 
 
 def _nested_groups(value: Any) -> dict[str, _SchemaVersion]:
-    """Those of a JSON column in `enriched_json`; none if it has another shape."""
+    """Returns the entities of a JSON column in `enriched_json`, or nothing if the value has another shape."""
     with contextlib.suppress(msgspec.ValidationError):
         return msgspec.convert(value, dict[str, _SchemaVersion])
     return {}

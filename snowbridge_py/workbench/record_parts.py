@@ -11,8 +11,8 @@ Found = tuple[LineOfFile, Replayable | str]
 
 
 def join_parts(records: Iterable[Found]) -> Iterator[Found]:
-    """Each payload comes once, when its last part is found. Those that lack a part come at the end, as a reason."""
-    # By what the parts of one failure share, and then by their count, which may differ between two attempts.
+    """Each payload comes once, when its last part is found. A payload that lacks a part comes last, as a reason."""
+    # Parts are grouped by their failure, and then by their count, which may differ between two attempts.
     waiting: dict[object, dict[int, dict[int, bytes]]] = {}
     first_seen: dict[object, LineOfFile] = {}
     for place, record in records:

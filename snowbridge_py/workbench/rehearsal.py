@@ -31,13 +31,13 @@ def one_worker(built: Built, tallies: list[Tally] | None = None) -> contextlib.c
 
 
 def in_one_line(built: Built, steps: Sequence[Step], *routes: Route) -> Built:
-    """The config as if those were its shared steps, and those its only routes, with no steps of their own."""
+    """Returns the config with `steps` as its shared steps, and with only `routes`, which lose their own steps."""
     shared, bare = tuple(replace(step, route=None) for step in steps), tuple(replace(one, steps=()) for one in routes)
     return replace(built, plan=replace(built.plan, shared_steps=shared, routes=bare))
 
 
 class Rehearsal(contextlib.ExitStack):
-    """Gives what those steps, which must be open, pass on to that route."""
+    """Shows what a list of steps passes on to one route. The steps must be open."""
 
     def __init__(self, built: Built, steps: Sequence[Step], route: Route) -> None:
         super().__init__()
@@ -70,7 +70,7 @@ class TargetPreview:
         self._encoder = encoder(route.target.settings) if encoder and self._target else None
 
     def refusals(self, messages: Sequence[Message]) -> list[str | None]:
-        """For each message, why it could not be sent."""
+        """Returns for each message why the target could not send it, or None."""
         try:
             failures = self._encoder.encode(messages).failures if self._encoder and messages else {}
         except RetryLaterError as error:

@@ -38,7 +38,7 @@ _STOP = r"step ([0-9]{1,9}) \((.*)\)(?: of route (\S+))?(?: #(\w+))?"
 _FAILED_AT = re.compile(f"failed at {_STOP}")
 _LEFT = re.compile(f"payload left {_STOP}")
 _PART = re.compile(rf"{TRUNCATED}[0-9]+ bytes into part ([0-9]{{1,9}}) of ([0-9]{{1,9}}), SHA-256 ([0-9a-f]{{64}})")
-# SQS's, which is the lowest default among Snowbridge's failure targets.
+# SQS has the lowest default limit among Snowbridge's failure targets.
 _LOWEST_USUAL_LIMIT = 256 * 1024
 
 
@@ -88,16 +88,16 @@ class RecordPart(NamedTuple):
 @dataclass(frozen=True)
 class Replayable:
     payload: bytes
-    as_read: bool  # else steps may have masked or converted it
-    key: str | None = None  # only a `stdout` line has it
+    as_read: bool  # Steps may have masked or converted a payload that is not as it was read.
+    key: str | None = None  # Only a line of the `stdout` target has a key.
     route: str | None = None
-    # Where a changed payload stood, if the record says: before this stop, after that one, or at the filter target.
+    # A record may say where its changed payload stood: before a stop, after a stop, or at the filter target.
     before: Stop | None = None
     after: Stop | None = None
     at_filter_target: bool = False
     part: RecordPart | None = None
-    is_rebuilt: bool = False  # a request, from a bad row
-    is_bad_row: bool = False  # one that was too large for the failure target
+    is_rebuilt: bool = False  # A rebuilt payload is a request that was made from a bad row.
+    is_bad_row: bool = False  # The payload is itself a bad row, which was too large for the failure target.
 
 
 def read_record(line: bytes, failure_limit: int) -> Replayable | str:
@@ -175,7 +175,7 @@ def _theirs(kind: str, data: _Data, record_bytes: int, failure_limit: int) -> Re
         return "its payload was binary, which Snowbridge does not keep"
     if kind == "size_violation":
         return Replayable(payload, False) if len(payload) == data.failure.actual_size_bytes else _TRUNCATED
-    # It empties latestState before it cuts the payload, and cuts by a tenth at a time.
+    # Snowbridge empties latestState before it cuts the payload, and cuts by a tenth at a time.
     near_a_limit = record_bytes >= 0.8 * min(failure_limit, _LOWEST_USUAL_LIMIT)
     if (near_a_limit if kind == "generic_error" else not data.failure.latest_state) and not _is_whole(payload):
         return "its payload may be truncated"

@@ -38,9 +38,9 @@ class _State(_Version):
     url: str
     done_files: int = 0
     done: list[int] = []
-    # For objects that are begun: how many of their first lines are written.
+    # Each object that is begun has the count of its first lines that are written.
     lines: dict[int, int] = {}
-    notes: dict[int, str] = {}  # format 1 lacks them
+    notes: dict[int, str] = {}  # A checkpoint of format 1 has no notes.
 
 
 def id_of(stored: StoredObject) -> int:
@@ -50,7 +50,7 @@ def id_of(stored: StoredObject) -> int:
 
 
 def _within_limit(notes: dict[int, str]) -> dict[int, str]:
-    """The latest are kept, since the earliest may be of objects that are gone."""
+    """The latest notes are kept, since the earliest may be of objects that are gone."""
     latest_first = list(reversed(notes.items()))
     sizes = accumulate(len(note) for _, note in latest_first)
     kept = [pair for pair, size in zip(latest_first, sizes, strict=True) if pair[1] and size <= _MOST_BYTES_OF_NOTES]
@@ -58,7 +58,7 @@ def _within_limit(notes: dict[int, str]) -> dict[int, str]:
 
 
 class BackfillCheckpoint:
-    """It blocks, and raises FatalError."""
+    """The constructor and `save` block, and raise FatalError."""
 
     def __init__(self, store: ObjectStore, folder: str, url: str) -> None:
         self._store, self._folder = store, folder
@@ -76,7 +76,7 @@ class BackfillCheckpoint:
         return identity in self._done_before
 
     def save(self, done: list[int], begun: Mapping[int, Begun]) -> None:
-        """Adds this progress. If it raises, the next call stores it."""
+        """Adds progress and stores it. Progress that a failed call could not store is stored by the next call."""
         state = self._state
         state.done += done
         state.lines |= {identity: one.lines for identity, one in begun.items() if one.lines}

@@ -36,14 +36,14 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
 
     async def open(self) -> None:
         self._checkpoint: BackfillCheckpoint | None = None
-        self._saver = ThreadPoolExecutor(1)  # so that a save which was cancelled still comes before the last
+        self._saver = ThreadPoolExecutor(1)  # With one thread, a cancelled save still comes before the last save.
         await asyncio.to_thread(self._connect)
         self._begun: deque[ObjectProgress] = deque()
         self.keeps_route_progress = self._checkpoint is not None
         self._is_saved = True
         self.start_reading(None)
         self._saving = asyncio.create_task(self._keep_saving())
-        if not self.bar.disable:  # a long listing must not hold up the start
+        if not self.bar.disable:  # A long listing must not hold up the start.
             threading.Thread(target=self._find_total, daemon=True).start()
 
     def files(self) -> Iterator[LineFile]:
@@ -72,7 +72,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         if settings.checkpoint:
             folder = "shard-{}-of-{}".format(*settings.shard)
             self._checkpoint = BackfillCheckpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
-            self._checkpoint.save([], {})  # so that one which cannot be written stops the start
+            self._checkpoint.save([], {})  # A checkpoint that cannot be written must stop the start.
 
     def _to_read(self) -> Iterator[StoredObject]:
         settings, checkpoint, is_empty = self.settings, self._checkpoint, True
@@ -85,7 +85,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
             raise FatalError(f"no object in {settings.url} matches {settings.glob}{dates}")
 
     def _find_total(self) -> None:
-        with contextlib.suppress(FatalError):  # the reading reports it
+        with contextlib.suppress(FatalError):  # The reading thread meets the same error, and reports it.
             self.bar.total = sum(stored.size for stored in self._to_read())
 
     async def _keep_saving(self) -> None:

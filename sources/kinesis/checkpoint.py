@@ -14,8 +14,8 @@ from .group import ago
 from .stream import Start
 from .tables import Condition, ConditionFailedError, Table, Value, stamp
 
-_LATEST = "LATEST"  # an operator may write it in place of a sequence number
-# Snowbridge lacks it. Without it, a restart before the first commit would skip to a newer "latest".
+_LATEST = "LATEST"  # An operator may write this word in place of a sequence number.
+# Snowbridge lacks this attribute, without which a restart before the first commit would skip to a newer "latest".
 _LATEST_SINCE = "LatestSince"
 # Another program may leave our note in the row when it moves the position.
 _NOTE = "RouteProgress"
@@ -32,11 +32,11 @@ class ShardCheckpoint:
         self._table, self._shard_id, self._client_id, self._lease_seconds = table, shard_id, client_id, lease_seconds
         self._position: str | None = None
         self._written_at = 0.0
-        self._note = ""  # as the row has it
+        self._note = ""  # The note is remembered as the row has it, so that an unchanged note is not written.
         self._takes_notes = True
 
     def noted_progress(self) -> RouteProgress:
-        """After `claim`."""
+        """Returns the progress in the row's note, which `claim` must have read."""
         return RouteProgress(read_note(self._anchor(None), self._note).finished)
 
     @property
@@ -99,7 +99,7 @@ class ShardCheckpoint:
                 await self._write(position, changes | {_NOTE: note or None})
                 self._note = note
                 return
-            except ServiceError as error:  # as when a policy lists the attributes that may be written
+            except ServiceError as error:  # An IAM policy may list the attributes that can be written.
                 log.warning(f"The checkpoint is stored without {_NOTE}, so a restart may repeat more records: {error}")
                 self._takes_notes = False
         await self._write(position, changes)

@@ -32,9 +32,9 @@ class Shared:
     checkpoints: Table
     background: Background
     turn_to_fetch: contextlib.AbstractAsyncContextManager[object]
-    # Returns once the engine has taken the records. If it is cancelled first, they are never handed out.
+    # `offer` returns once the engine has taken the records. The records of a cancelled offer are never handed out.
     offer: Callable[["Shard", list[KinesisRecord]], Awaitable[None]]
-    # Tells every shard what its routes have finished.
+    # `take_progress` tells every shard what its routes have finished.
     take_progress: Callable[[], None]
 
 
@@ -123,18 +123,18 @@ class Shard:
                             await shared.offer(self, page.records)
                             start = page.records[-1].sequence_number
                     iterator = page.next_shard_iterator
-                    del page  # up to 10 MiB
+                    del page  # A page can hold 10 MiB, which must not stay in memory during the pause.
                     await asyncio.sleep(next_read - time.monotonic() if iterator else 0)
                 self._at_end = True
             except ServiceError as error:
                 if error.code in MISSING and self.id not in await shared.stream.parents_by_shard():
                     log.warning("A Kinesis shard expired before its end was read", extra={"fields": {"shard": self.id}})
                     self._at_end = True
-                elif error.code != "ExpiredIteratorException":  # as it does while the target is down
+                elif error.code != "ExpiredIteratorException":  # An iterator expires while the target is down.
                     raise
 
     async def _wait_for_parents(self) -> None:
-        """A key's older records are in them."""
+        """The parents come first, because they hold a key's older records."""
         shared = self._shared
         while True:
             shards = await shared.stream.parents_by_shard()

@@ -9,7 +9,7 @@ from snowbridge_py.connectors.aws.services import Aws, Resource
 from snowbridge_py.connectors.errors import ServiceError, persist
 from snowbridge_py.plugin import FatalError
 
-# After that sequence number, from that time, or from the oldest record.
+# Reading starts after a sequence number, at a time, or else at the oldest record.
 Start = str | datetime | None
 
 
@@ -22,7 +22,7 @@ class KinesisRecord(msgspec.Struct, rename="pascal", gc=False):
 
 class Page(msgspec.Struct, rename="pascal"):
     records: list[KinesisRecord]
-    next_shard_iterator: str | None = None  # None at the end of a closed shard
+    next_shard_iterator: str | None = None  # The end of a closed shard has no next iterator.
 
 
 class Stream:
@@ -39,14 +39,14 @@ class Stream:
         return cls(resource, name)
 
     async def parents_by_shard(self) -> dict[str, list[str]]:
-        """Every shard that has not expired, closed ones too."""
+        """Lists every shard that has not expired, including closed shards."""
         shards: dict[str, list[str]] = {}
         page = {"StreamName": self._name}
         while True:
             try:
                 answer = await self._resource.call("list_shards", **page)
             except ServiceError as error:
-                if error.code != "ExpiredNextTokenException":  # after an outage between two pages
+                if error.code != "ExpiredNextTokenException":  # A token expires in an outage between two pages.
                     raise
                 return await self.parents_by_shard()
             for shard in answer["Shards"]:
@@ -54,7 +54,7 @@ class Stream:
                 shards[shard["ShardId"]] = [parent for parent in parents if parent]
             if not answer.get("NextToken"):
                 return shards
-            page = {"NextToken": answer["NextToken"]}  # with the name too, the service refuses it
+            page = {"NextToken": answer["NextToken"]}  # Kinesis refuses a token together with the stream's name.
 
     async def iterator(self, shard_id: str, start: Start) -> str | None:
         position: dict[str, Any] = {"ShardIteratorType": "TRIM_HORIZON"}
@@ -69,7 +69,7 @@ class Stream:
                     "get_shard_iterator", StreamName=self._name, ShardId=shard_id, **position
                 )
             except ServiceError as error:
-                # It refuses a time that has not yet come by its own clock.
+                # Kinesis refuses a time that has not yet come by its own clock.
                 error.may_pass |= isinstance(start, datetime) and error.code == "InvalidArgumentException"
                 raise
 
@@ -81,7 +81,7 @@ class Stream:
 
 
 def _decode_page(response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object) -> None:
-    """In place of botocore's parser, which takes many times as long for each record."""
+    """Replaces botocore's parser, which takes many times as long for each record."""
     if response_dict["status_code"] == 200:
         customized_response_dict["Page"] = msgspec.json.decode(response_dict["body"], type=Page)
         response_dict["body"] = b"{}"
