@@ -84,9 +84,12 @@ class Attempts:
     async def store(self, window: Window) -> WriteOutcome:
         try:
             with self._reports.attempt():
-                return await window.store() or ACCEPTED
+                retry = await window.store()
         except Exception as error:
             return _retry_after(error)
+        if retry is not None and not isinstance(retry, Retry):
+            raise FatalError(f"its window gave an outcome of type {type(retry).__name__}")
+        return retry or ACCEPTED
 
 
 def _retry_after(error: Exception) -> Retry:

@@ -9,9 +9,7 @@ from typing import Any
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.pool import Pool, PoolClosedError
 from snowbridge_py.engine.workers.worker import WorkerDiedError
-from snowbridge_py.plugin import Encoder, Failure, Messages, RetryLaterError, Settings
-
-_DEATHS_TO_GIVE_UP = 2
+from snowbridge_py.plugin import Encoder, Failure, FatalError, Messages, RetryLaterError, Settings
 
 
 class EncoderCalls:
@@ -38,21 +36,17 @@ class EncoderCalls:
         return parts, failures
 
     async def _encode_together(self, messages: Messages) -> tuple[list[Any], dict[int, Failure]]:
-        deaths = 0
+        times = messages.read_ns, messages.created_ns
+        request = frames.Encode(self._recipe, messages.lines, messages.sizes, *times, messages.extras, messages.format)
         while True:
-            given = frames.Request(messages.lines, messages.sizes, messages.extras)
-            request = frames.Encode(self._recipe, given, messages.format, messages.read_ns, messages.created_ns)
-            try:
-                with contextlib.suppress(PoolClosedError):
-                    reply = await self._pool().encode(request, self._seconds, may_hang=self._is_service_down)
-                    break
-            except WorkerDiedError as death:
-                deaths += 1
-                if death.is_the_batchs_doing or deaths == _DEATHS_TO_GIVE_UP:
-                    raise
+            with contextlib.suppress(PoolClosedError):  # A reload has replaced the pool, so the new pool is asked.
+                reply = await self._pool().encode(request, self._seconds, may_hang=self._is_service_down)
+                break
         self._is_service_down = isinstance(reply, frames.ServiceDown)
         if isinstance(reply, frames.ServiceDown):
             raise RetryLaterError(reply.reason)
+        if isinstance(reply, frames.CannotStart):
+            raise FatalError(f"its encoder cannot be built: {reply.reason}")
         if isinstance(reply, frames.BatchBroke):
             raise WorkerDiedError(reply.reason)
         assert isinstance(reply, frames.EncoderResult)

@@ -11,17 +11,19 @@ from snowbridge_py.support.progress import BEATS, NO_STEP, STEP, progress
 
 
 def encode(request: frames.Encode) -> frames.Reply:
-    given = request.messages
-    messages = Messages(
-        given.lines, given.sizes, request.read_ns, request.created_ns, None, given.extras, request.format
-    )
+    times = request.read_ns, request.created_ns, None
+    messages = Messages(request.lines, request.sizes, *times, request.extras, request.format)
     progress.cells[STEP] = 0
     progress.cells[BEATS] += 1
+    encoder = None
     try:
-        return frames.EncoderResult(_built(request.recipe).encode(messages))
+        encoder = _built(request.recipe)
+        return frames.EncoderResult(encoder.encode(messages))
     except RetryLaterError as error:
         return frames.ServiceDown(str(error))
     except Exception as error:
+        if encoder is None:
+            return frames.CannotStart(describe_safely(error))
         return frames.BatchBroke(describe_safely(error))
     finally:
         progress.cells[STEP] = NO_STEP

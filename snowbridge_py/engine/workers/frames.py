@@ -30,10 +30,12 @@ class Request(Struct, tag=True):
 class Encode(Struct, tag=True):
     # The recipe is a pickle of the encoder's class and settings. A worker keeps what it has built from it.
     recipe: bytes
-    messages: Request
-    format: Format
+    lines: bytes
+    sizes: list[int]
     read_ns: list[int]
     created_ns: list[int]
+    extras: list[Extras | None]
+    format: Format
 
 
 class Resume(Struct, tag=True):

@@ -118,9 +118,9 @@ class Pool:
                     slot = await self._free_slot()
         if not slot:
             async with self._spare_turns:
-                return await self._exchange(self._spare, request, timeouts)
+                return await self._encode_in(self._spare, request, timeouts)
         try:
-            return await self._exchange(slot, request, timeouts)
+            return await self._encode_in(slot, request, timeouts)
         finally:
             self._free.put_nowait(slot)
 
@@ -145,6 +145,17 @@ class Pool:
                 return await self._free.get()
         finally:
             self._waiting -= 1
+
+    async def _encode_in(self, slot: _WorkerSlot, request: frames.Encode, timeouts: list[float]) -> frames.Reply:
+        deaths = 0
+        while True:
+            is_fresh = slot.worker is None
+            try:
+                return await self._exchange(slot, request, timeouts)
+            except WorkerDiedError as death:
+                deaths += is_fresh
+                if death.is_the_batchs_doing or deaths == _DEATHS_TO_FAIL:
+                    raise
 
     async def _run_in(
         self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool, traces: bool

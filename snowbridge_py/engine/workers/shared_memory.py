@@ -4,7 +4,7 @@ import mmap
 import os
 from collections.abc import Iterable
 
-from snowbridge_py.engine.workers.frames import Output, Request
+from snowbridge_py.engine.workers.frames import Encode, Output, Request
 from snowbridge_py.support.progress import PROGRESS_BYTES
 
 # A few batches' worth. Pages that are never touched cost nothing.
@@ -30,7 +30,7 @@ class SharedMemory:
         self._memory = mmap.mmap(descriptor, _BYTES)
         self.progress = memoryview(self._memory)[:PROGRESS_BYTES].cast("q")
 
-    def put(self, holders: Iterable[Request | Output]) -> None:
+    def put(self, holders: Iterable[Request | Encode | Output]) -> None:
         """Moves their lines here. Those that do not fit stay, and so go through the pipe."""
         self._memory.seek(PROGRESS_BYTES)
         for holder in holders:
@@ -38,7 +38,7 @@ class SharedMemory:
                 self._memory.write(holder.lines)
                 holder.lines = b""
 
-    def take(self, holders: Iterable[Request | Output]) -> None:
+    def take(self, holders: Iterable[Request | Encode | Output]) -> None:
         self._memory.seek(PROGRESS_BYTES)
         for holder in holders:
             holder.lines = holder.lines or self._memory.read(sum(holder.sizes) + len(holder.sizes))

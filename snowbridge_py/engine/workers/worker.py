@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import os
 import pickle
 import signal
@@ -84,7 +85,8 @@ class Worker:
     async def run(self, request: frames.Request | frames.Encode | frames.Resume, timeouts: list[float]) -> frames.Reply:
         """Raises WorkerDiedError. `timeouts` has the seconds for which each step may make no progress."""
         if not isinstance(request, frames.Resume):
-            self._shared.put([request if isinstance(request, frames.Request) else request.messages])
+            request = copy.copy(request)  # `put` empties a request, and the caller may send its own again.
+            self._shared.put([request])
         reply = await self._ask(frames.encode(request), timeouts)
         if isinstance(reply, frames.BatchBroke) and not isinstance(request, frames.Encode):
             raise WorkerDiedError(f"a step's batch ended in {reply.reason}", is_the_batchs_doing=True)

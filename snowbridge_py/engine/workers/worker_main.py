@@ -43,7 +43,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shared: SharedMemory) -> Non
     while True:
         request = frames.decode_request(framing.receive(requests))
         if isinstance(request, frames.Encode):
-            shared.take([request.messages])
+            shared.take([request])
             reply(encode(request))
             continue
         if isinstance(request, frames.Request):
