@@ -1,18 +1,38 @@
 """The real engine in this process, on a clock that jumps, with workers and plugins that a test controls."""
 
 import asyncio
+import json
 import random
 import selectors
 
 from snowbridge_py.config.top_level import TopLevel
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.engine.reload.scheduling import Peers
 from snowbridge_py.engine.reload.takeover import Takeover
 from snowbridge_py.engine.workers import frames
 from snowbridge_py.engine.workers.chain import Chain
 from snowbridge_py.engine.workers.encoding import encode
 from snowbridge_py.engine.workers.worker import WorkerDiedError
 from snowbridge_py.plan.model import Built, Plan, Planned, Route, Step
-from snowbridge_py.plugin import ACCEPTED, Batch, Limits, Message, NoSettings, Source, Target, TargetSettings
+from snowbridge_py.plugin import (
+    ACCEPTED,
+    Batch,
+    Effects,
+    Encoded,
+    Encoder,
+    EncodingTarget,
+    Failure,
+    Limits,
+    Message,
+    NoSettings,
+    RetryLaterError,
+    Source,
+    StagedTarget,
+    Target,
+    TargetSettings,
+    Transform,
+    Window,
+)
 from snowbridge_py.plugin.batching import Batching
 from snowbridge_py.support.progress import MESSAGE, STEP, progress
 
@@ -33,7 +53,11 @@ class JumpingLoop(asyncio.SelectorEventLoop):
 
 
 class Crash(BaseException):
-    """What a step raises to end its worker."""
+    """A step or an encoder raises this to end its worker."""
+
+
+# While this set holds a text, the service is down that `Marking` or `Shouting` needs for that text.
+SERVICES_DOWN = set()
 
 
 class InProcessWorker:
@@ -42,7 +66,7 @@ class InProcessWorker:
     killed_for = None
 
     def __init__(self, is_doomed):
-        self._is_doomed = is_doomed
+        self._is_doomed, self._is_killed = is_doomed, False
 
     async def start(self, plan):
         await asyncio.sleep(0.25)
@@ -50,13 +74,13 @@ class InProcessWorker:
 
     async def run(self, request, timeouts):
         await asyncio.sleep(0.01)
-        if self._is_doomed():
+        if self._is_killed or self._is_doomed():
             raise WorkerDiedError("it was killed")
-        if isinstance(request, frames.Encode):
-            return frames.decode_reply(frames.encode(encode(frames.decode_request(frames.encode(request)))))
         if isinstance(request, frames.Request):
             self._running = self._chain.run(frames.decode_request(frames.encode(request)))
         try:
+            if isinstance(request, frames.Encode):
+                return frames.decode_reply(frames.encode(encode(frames.decode_request(frames.encode(request)))))
             return frames.ServiceDown(next(self._running))
         except StopIteration as end:
             return frames.decode_reply(frames.encode(end.value))
@@ -64,7 +88,7 @@ class InProcessWorker:
             raise WorkerDiedError("it crashed", (progress.cells[STEP], progress.cells[MESSAGE])) from None
 
     def kill(self):
-        pass
+        self._is_killed = True
 
 
 class QueueSource(Source):
@@ -116,6 +140,85 @@ class ListTarget(Target):
         return outcomes
 
 
+class Marking(Transform):
+    """Appends "!" to each message, and ends its worker on "step kills"."""
+
+    masks_personal_data = False
+
+    def __init__(self, settings=None):
+        super().__init__(settings or NoSettings())
+
+    def apply(self, message):
+        if message.data == b"step kills":
+            raise Crash
+        if message.data.decode() in SERVICES_DOWN:
+            raise RetryLaterError("no registry")
+        return Message(message.data + b"!")
+
+
+class Shouting(Encoder):
+    """Encodes a text in capitals, unless the text is "invalid", "raises" or "kills"."""
+
+    def encode(self, messages):
+        texts = [message.data.decode() for message in messages]
+        if SERVICES_DOWN.intersection(texts):
+            raise RetryLaterError("no registry")
+        if "raises" in texts:
+            raise KeyError
+        if "kills" in texts:
+            raise Crash
+        failures = {at: Failure.at_target("no such row") for at, text in enumerate(texts) if text == "invalid"}
+        return Encoded([text.upper() for text in texts if text != "invalid"], failures)
+
+
+class EncodingListTarget(EncodingTarget, ListTarget):
+    encoder = Shouting
+
+    @classmethod
+    def describe(cls, settings):
+        return Effects(gives="anything", encoder=cls.encoder)
+
+    async def write_encoded(self, messages, encoded):
+        return await ListTarget.write(self, [Message(text.encode()) for part in encoded for text in part])
+
+
+class ListWindow(Window):
+    def __init__(self, target):
+        self._target, self._texts = target, []
+
+    @property
+    def is_full(self):
+        return False
+
+    async def take(self, messages, encoded):
+        self._texts += [text for part in encoded for text in part]
+        return [ACCEPTED] * len(messages)
+
+    async def store(self):
+        self._target.tried_at.append(asyncio.get_running_loop().time())
+        await asyncio.sleep(self._target.seconds)
+        if not (problem := self._target.problem):
+            self._target.stored += self._texts
+        return problem
+
+
+class StagedListTarget(StagedTarget):
+    """Each attempt to store a window takes `seconds`, and returns `problem`."""
+
+    max_window_seconds = 60
+
+    def __init__(self):
+        super().__init__(_TargetSettings(), "target")
+        self.stored, self.tried_at, self.seconds, self.problem = [], [], 0.01, None
+
+    @classmethod
+    def describe(cls, settings):
+        return Effects(gives="anything", encoder=Shouting)
+
+    def new_window(self):
+        return ListWindow(self)
+
+
 def built_of(top, source, shared, routes, filtered, failed, *, buffers=(), known=None):
     """A plan for plugins that exist already. Those that are `known` from an earlier one count as unchanged."""
     plugins, known = {}, {} if known is None else known
@@ -151,12 +254,12 @@ class Simulation:
         self.pipeline = Pipeline(self._built(routes, shared), lambda *_: InProcessWorker(self._takes_a_doom))
         self.run = self.loop.create_task(self.pipeline.run())
 
-    def reload(self, routes, shared=()):
+    @property
+    def failed_payloads(self):
+        return [json.loads(record)["data"]["payload"] for record in self.failed.stored]
+
+    def reload(self, routes, shared=(), agree=Peers().agree):  # noqa: B008
         """A plugin that the last config had too counts as unchanged. Raises FatalError."""
-
-        async def agree(new):
-            pass
-
         self.loop.run_until_complete(Takeover(self.pipeline, self._built(routes, shared), agree).run())
 
     def _built(self, routes, shared):

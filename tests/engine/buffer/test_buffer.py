@@ -27,8 +27,6 @@ from tests.support.command import (
 from tests.support.journal import Journal, scripted
 from tests.support.reporters import all_reporters, probe
 
-pytestmark = pytest.mark.slow
-
 QUICKLY = "retry {\n transient { delay_ms = 20 }\n setup { delay_ms = 20 }\n}\n"
 PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
 
@@ -139,6 +137,7 @@ def test_too_long_a_line_passes_through_it_to_the_failure_target(daemon):
     assert (done.lines, done.failures[0]["data"]["failure"]["actualSizeBytes"]) == ([b"a", b"b"], 17_000_000)
 
 
+@pytest.mark.slow
 def test_a_listener_is_ready_while_there_is_room_and_refuses_at_once_when_there_is_none(daemon, sink, statsd):
     sink.answer = lambda request: 200 if sink.up or b"iglu:" in request.body else 401
     setup = {"rule": {"type": "setup", "http_codes": [401]}}
@@ -158,6 +157,7 @@ def test_a_listener_is_ready_while_there_is_room_and_refuses_at_once_when_there_
     wait_until(lambda: collector.ask("GET", "/i").status == 200)
 
 
+@pytest.mark.slow
 def test_another_source_waits_for_room(daemon, sink):
     source = only_source([""], source="repeat = 5000\nper_read = 50")
     process = daemon.start(source + buffer(max_bytes=10_000) + to(sink) + QUICKLY)
@@ -176,6 +176,7 @@ def test_a_disk_that_refuses_writes_gives_503_and_then_recovers(daemon):
     wait_until(lambda: collector.ask("GET", "/i").status == 200)
 
 
+@pytest.mark.slow
 def test_a_target_that_cannot_be_opened_does_not_keep_a_listener_from_starting(daemon):
     collector = Collector(daemon, buffer() + block("target", "file", 'path = "later/out"'))
     assert collector.ask("GET", "/i").status == 200
@@ -183,6 +184,7 @@ def test_a_target_that_cannot_be_opened_does_not_keep_a_listener_from_starting(d
     wait_until(lambda: read_lines(daemon.folder / "later" / "out"))
 
 
+@pytest.mark.slow
 def test_space_is_given_back_while_it_runs(daemon, sink):
     process = daemon.start(buffer() + to(sink) + QUICKLY)
     process.stdin.write((b'"' + b"x" * 50_000 + b'"\n') * 1000)
@@ -196,6 +198,7 @@ def test_space_is_given_back_while_it_runs(daemon, sink):
 @pytest.mark.parametrize(
     ("max_bytes", "request_bytes"), [(20_000_000, 8300), (5_000_000, 5500), (40_000_000, 17_000), (20_000_000, 900_000)]
 )
+@pytest.mark.slow
 def test_the_folder_stays_near_its_limit(daemon, sink, max_bytes, request_bytes):
     process = daemon.start(buffer(max_bytes=max_bytes) + to(sink) + block("source", "http", 'url = "127.0.0.1:0"'))
     port, largest = wait_until(lambda: re.search(r"name=source port=(\d+)", process.log()))[1], 0
@@ -209,6 +212,7 @@ def test_the_folder_stays_near_its_limit(daemon, sink, max_bytes, request_bytes)
     assert 0.85 * max_bytes < largest < 1.1 * max_bytes
 
 
+@pytest.mark.slow
 def test_a_file_that_is_over_a_lowered_limit_shrinks_with_its_backlog(daemon, sink):
     process = daemon.start(buffer() + to(sink))
     process.stdin.write((b'"' + b"x" * 50_000 + b'"\n') * 400)
@@ -234,6 +238,7 @@ def test_a_damaged_row_is_set_aside_and_the_rest_flows(daemon, sink, backlog):
 
 
 @pytest.mark.parametrize(("number", "is_cut"), [(0, False), (10, False), (19, False), (19, True)])
+@pytest.mark.slow
 def test_a_damaged_page_costs_only_its_own_rows(daemon, sink, backlog, number, is_cut):
     backlog(20, padding=5000)
     data = bytearray((path := daemon.folder / "spool" / "buffer.sqlite").read_bytes())
@@ -260,6 +265,7 @@ def test_a_folder_that_is_deleted_under_it_is_made_again(daemon, sink):
     assert (daemon.run(buffer() + to(sink)).status, sink.arrived) == (0, [1])
 
 
+@pytest.mark.slow
 def test_folders_that_it_must_not_use(daemon, sink, backlog):
     first = Collector(daemon, buffer())
     assert "another daemon is using spool" in daemon.run(buffer()).cause
