@@ -46,7 +46,7 @@ class Pipeline:
             for name, settings in built.plan.buffers.items()
         }
         self.monitor = monitor = Monitor(built, budgets.all, budgets.routes, self._buffers)
-        self.counters, self.taps, self._plugins = monitor.counters, Taps(), OpenPlugins(self.stop)
+        self.counters, self.taps, self._plugins = monitor.counters, Taps(), OpenPlugins()
         common = Common(budgets, self._buffers, monitor, self._warnings, self._pool, self._stop_for_write_error)
         self._router = Router(built, common, self.taps)
         self.destinations = self._router.destinations
@@ -83,8 +83,8 @@ class Pipeline:
             if pool is not self._pool():
                 pool.close()
             if not self.stopping.is_set():  # At a stop, they are about to be closed anyway.
-                for plugin in {*old.plugins.values(), *new.plugins.values()} - {*self.built.plugins.values()}:
-                    await self._plugins.close_one(plugin)
+                unused = {*old.plugins.values(), *new.plugins.values()} - {*self.built.plugins.values()}
+                await self._plugins.close(unused, log.warning)
 
     def adopt(self, built: Built, pool: Pool | None = None) -> None:
         self.built, self.plan = built, built.plan
@@ -132,10 +132,10 @@ class Pipeline:
             self.stop(describe_safely(error))
         finally:
             self.has_finished = not self.stopping.is_set()
-            await self._plugins.close(only=self.built.source)  # The source closes first, so that it commits.
+            await self._plugins.close([self.built.source], self.stop)  # The source closes first, so that it commits.
             if self.after_the_source_closes:
                 await self.after_the_source_closes(self._error is None)
-            await self._plugins.close()
+            await self._plugins.close(list(reversed(self._plugins.names)), self.stop)
             self._pool().close()
         await self.monitor.close(self._write_error)
         self._log_end()
@@ -148,7 +148,7 @@ class Pipeline:
         can_wait, source = self._targets_that_can_wait(), self.built.source
         await self._plugins.open_all(self.built, but=[self.built[target] for target in can_wait])
         await self.intake.open(source)
-        self.intake.read(source)
+        self.intake.start_reading()
         refuse_own_output(source, self.plan)
         self.monitor.flow_begins()
         await self._flow(can_wait)
@@ -158,15 +158,16 @@ class Pipeline:
     async def _flow(self, unopened: list[Planned[Target[Any]]]) -> None:
         async with asyncio.TaskGroup() as tasks:
             start, statuses = tasks.create_task, {one.target: one.status for one in self.destinations.values()}
-            for target in unopened:
-                self._opening[target] = start(
-                    self._plugins.keep_trying(self.built[target], statuses[self.built[target]])
-                )
+            for planned in unopened:
+                target = self.built[planned]
+                self._opening[planned] = start(self._plugins.keep_trying(target, statuses[target]))
             runs = [self.destinations.run, *(one.run for one in self._buffers.values()), self.slices.run]
             services = [start(run()) for run in [*runs, self._unpacker.run, *self.companions]]
             reading = start(self._read_source())
             draining = [start(self._drain_route_buffer(name)) for name in self._buffers if name != AFTER_SOURCE]
-            ends = [start(self._all_is_written(reading, draining)), start(self._rest_is_buffered(reading))]
+            ends = [start(self._all_is_written(reading, draining))]
+            if self._buffers:
+                ends.append(start(self._rest_is_buffered(reading)))
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             for task in [*services, *draining, *ends, *self._opening.values()]:
                 task.cancel()
@@ -183,10 +184,8 @@ class Pipeline:
         outlet, has_room, status = self._unpacker.as_outlet(), self.budgets.chain_has_room, self.monitor.status
         if buffer := self._buffers.get(AFTER_SOURCE):
             # A listener has asked for room already, and its senders are waiting.
-            is_pushed, has_room = (
-                isinstance(self.built.source, PushSource),
-                self.budgets.before_buffer[AFTER_SOURCE].has_room,
-            )
+            is_pushed = isinstance(self.built.source, PushSource)
+            has_room = self.budgets.before_buffer[AFTER_SOURCE].has_room
             outlet = Outlet(buffer.submit, buffer.submit, lambda: is_pushed or has_room())
         flow = Flow(has_room, lambda: status.verdict(time.monotonic()).is_ready, self._largest_message)
         return Intake(outlet, flow, self.counters.reads, self._plugins, self.taps, self.stop)
@@ -214,9 +213,8 @@ class Pipeline:
         def history() -> History:
             return BUFFERED if self.plan.way(self.plan.route_named(name)) else UNCHANGED
 
-        await self._until_open(
-            [one.target for one in self.plan.routes if one.name == name] + [self.plan.failure_target]
-        )
+        own_target = [route.target for route in self.plan.routes if route.name == name]
+        await self._until_open([*own_target, self.plan.failure_target])
         outlet = Outlet(
             lambda batch: self.destinations[name].submit(batch),
             self._router.refuse,
@@ -227,7 +225,7 @@ class Pipeline:
 
     async def _rest_is_buffered(self, reading: asyncio.Task[None]) -> None:
         """After a stop, what a buffer has stays there."""
-        await (self.stopping if self._buffers else asyncio.Event()).wait()
+        await self.stopping.wait()
         await asyncio.wait([reading])
         budgets, first = self.budgets, self.budgets.before_buffer.get(AFTER_SOURCE)
         is_empty = first.is_empty if first else lambda: budgets.after_chain.is_empty() and not budgets.before_routes
@@ -312,9 +310,7 @@ class Pipeline:
                 log.info(f"Route {name}", extra={"fields": {"kept": writes.accepted, "failed": writes.records}})
         totals = self.counters.totals()
         if self._error is None:
-            log.info(
-                "The pipeline has ended" if share.count > 1 else "App shutdown completed successfully",
-                extra={"fields": totals},
-            )
+            text = "The pipeline has ended" if share.count > 1 else "App shutdown completed successfully"
+            log.info(text, extra={"fields": totals})
         else:
             log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)

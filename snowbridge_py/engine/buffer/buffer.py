@@ -1,6 +1,7 @@
 """To the part before it a buffer is a destination, and to the part after it a source."""
 
 import asyncio
+import math
 import sqlite3
 import time
 from collections import deque
@@ -12,7 +13,7 @@ from typing import TypeVar
 from msgspec import structs
 
 from snowbridge_py.config.top_level import BufferSettings
-from snowbridge_py.connectors.progress.by_route import by_part, look_up, spans_of
+from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
 from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
 from snowbridge_py.engine.buffer.parts import open_part
 from snowbridge_py.engine.buffer.rereading import Rereading
@@ -20,7 +21,6 @@ from snowbridge_py.engine.buffer.rows import OpenRow, Row
 from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import Totals
 from snowbridge_py.engine.buffer.stored_messages import StoredMessages
-from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.budgets import Budget
 from snowbridge_py.engine.flow.reader import Outlet, Reader
 from snowbridge_py.engine.flow.tracking import UNCHANGED, History, TrackedBatch
@@ -60,7 +60,6 @@ class Buffer(Source[BufferSettings]):
         self._disk_is_full, self._write_error = False, ""
         self._queue: deque[tuple[TrackedBatch, Oversized | None]] = deque()
         self._open_rows: set[OpenRow] = set()
-        self._with_unsaved_progress: set[OpenRow] = set()
         self._finished: list[Row] = []
         self._read_up_to = 0
         # The rows of the last commit, which a reader that keeps up need not fetch again.
@@ -93,7 +92,7 @@ class Buffer(Source[BufferSettings]):
         return bool(self.disk_problem) or 2 * open_share * self.bytes > self.max_bytes
 
     def has_room(self, size: int = 0) -> bool:
-        return self.bytes + size < self.max_bytes and not (self._disk_is_full or self._write_error)
+        return self.bytes + size < self.max_bytes and not self.disk_problem
 
     async def open(self) -> None:
         try:
@@ -105,9 +104,8 @@ class Buffer(Source[BufferSettings]):
             log.info(f"The {self.name} has a backlog", extra={"fields": {"messages": self.messages}})
 
     def submit(self, batch: TrackedBatch, too_large: Oversized | None = None) -> None:
-        batch.token.hold(batch.origins)
-        self._budget.add(batch)
-        count = max(batch.messages.data_bytes // _ROW_BYTES, -(-batch.length // _ROW_MESSAGES))
+        self._budget.take(batch)
+        count = max(batch.messages.data_bytes // _ROW_BYTES, math.ceil(batch.length / _ROW_MESSAGES))
         self._queue += zip(batch.in_parts(count), repeat(too_large))
         self._submitted.notify()
 
@@ -152,11 +150,7 @@ class Buffer(Source[BufferSettings]):
         if latest and latest[0][0].id == self._read_up_to + 1:
             self._read_up_to = latest[-1][0].id
             return self._as_batch(latest)
-        try:
-            rows = await self._change(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
-        except _DISK_ERRORS as error:
-            await self._wait_after_read_error(error)
-            return Batch([])
+        rows = await self._keep_reading(lambda: self._store.read(self._read_up_to, _ROW_BYTES // 2))
         self._read_up_to = rows[-1][0].id if rows else last_id
         return self._as_batch(rows)
 
@@ -164,10 +158,9 @@ class Buffer(Source[BufferSettings]):
         for opened, positions in by_part(receipts).items():
             opened.unacknowledged -= len(positions)
             if opened.unacknowledged:
-                self._advance(opened, EVERY_ROUTE, positions)
+                opened.finish_on(EVERY_ROUTE, positions)
             else:
                 self._open_rows.remove(opened)
-                self._with_unsaved_progress.discard(opened)
                 self._finished.append(opened.row)
 
     def finished_before(self, receipts: list[tuple[OpenRow, int]]) -> Mapping[str, Set[int]]:
@@ -192,26 +185,22 @@ class Buffer(Source[BufferSettings]):
         try:
             await self._change(finish)
         except _DISK_ERRORS as error:
-            log.warning(
-                f"The {self.name} keeps messages that were delivered, since it cannot be written: {_cause(error)}"
-            )
+            problem = f"it cannot be written: {_cause(error)}"
+            log.warning(f"The {self.name} keeps messages that were delivered, since {problem}")
         await self._in_thread(self._store.close)
 
     async def _fetch(self, row: Row) -> StoredMessages | None:
-        """A row that has been read before."""
-        while True:
-            try:
-                found = await self._change(lambda: self._store.read(row.id - 1, 1))
-                break
-            except _DISK_ERRORS as error:
-                await self._wait_after_read_error(error)
-        if not (group := next((group for one, group in found if one.id == row.id), None)):
+        if not (group := await self._keep_reading(lambda: self._store.read_again(row))):
             self._report_damage(row)
         return group
 
-    async def _wait_after_read_error(self, error: Exception) -> None:
-        self._warnings.warn(f"The {self.name} cannot be read: {_cause(error)}")
-        await asyncio.sleep(1)
+    async def _keep_reading(self, read: Callable[[], T]) -> T:
+        while True:
+            try:
+                return await self._change(read)
+            except _DISK_ERRORS as error:
+                self._warnings.warn(f"The {self.name} cannot be read: {_cause(error)}")
+                await asyncio.sleep(1)
 
     async def _write(self) -> None:
         batches, groups = self._next_groups()
@@ -225,8 +214,7 @@ class Buffer(Source[BufferSettings]):
         self._write_error, self._latest = "", list(zip(rows, groups, strict=True))
         for _ in batches:
             self._queue.popleft()
-        release([(batch.token, batch.origins) for batch in batches])
-        self._budget.remove(batches)
+        self._budget.let_go(batches)
         self._stored.notify()
 
     def _next_groups(self) -> tuple[list[TrackedBatch], list[StoredMessages]]:
@@ -266,23 +254,16 @@ class Buffer(Source[BufferSettings]):
             return await asyncio.shield(self._change(tidy))
         except _DISK_ERRORS as error:
             self._finished += finished
-            self._with_unsaved_progress |= {one for one in self._open_rows if one.row.id in notes}
+            for one in self._open_rows:
+                one.has_unsaved_progress |= one.row.id in notes
             self._warnings.warn(f"The {self.name} cannot give space back: {_cause(error)}")
             return False
         finally:
             self._room.notify()
 
-    def _advance(self, opened: OpenRow, route: str, positions: list[int]) -> None:
-        opened.progress.add(route, spans_of(positions))
-        self._with_unsaved_progress.add(opened)
-
     def _new_notes(self) -> dict[int, str]:
-        """By the id of each row whose progress has changed."""
-        for route, receipts in self.newly_finished().items():
-            for opened, positions in by_part(receipts).items():
-                self._advance(opened, route, positions)
-        changed, self._with_unsaved_progress = self._with_unsaved_progress, set()
-        return {opened.row.id: opened.note() for opened in changed}
+        finish_on_routes(self.newly_finished())
+        return {opened.row.id: opened.take_note() for opened in self._open_rows if opened.has_unsaved_progress}
 
     def _as_batch(self, rows: list[tuple[Row, StoredMessages | None]]) -> Batch:
         parts, receipts, oversized = [], list[tuple[OpenRow, int]](), []
@@ -290,13 +271,13 @@ class Buffer(Source[BufferSettings]):
             if not group:
                 self._report_damage(row)
                 self._finished.append(row)
+                continue
+            self._open_rows.add(opened := OpenRow(row))
+            if group.too_large:
+                oversized.append((structs.replace(group.messages()[0], receipt=(opened, 0)), group.too_large))
             else:
-                self._open_rows.add(opened := OpenRow(row))
-                if group.too_large:
-                    oversized.append((structs.replace(group.messages()[0], receipt=(opened, 0)), group.too_large))
-                else:
-                    parts.append(group.messages())
-                    receipts += zip(repeat(opened), range(row.messages))
+                parts.append(group.messages())
+                receipts += zip(repeat(opened), range(row.messages))
         return Batch(Messages.joined(parts) if parts else [], oversized, receipts)
 
     def _report_damage(self, row: Row) -> None:

@@ -19,6 +19,7 @@ DAMAGED_FOLDER = "damaged"
 PART = re.compile(r"pipeline-([0-9]+)")
 
 _NEW_FILE_NAME = "new.sqlite"
+_LEFTOVERS = {"lost+found", "ballast", DAMAGED_FOLDER, _NEW_FILE_NAME, f"{_NEW_FILE_NAME}-wal", f"{FILE_NAME}-wal"}
 PAGE_BYTES = 16384
 # In this order: the first two are ignored once WAL is on. A commit is synced only with FULL, and fullfsync on macOS.
 _PRAGMAS = (
@@ -102,9 +103,8 @@ def rebuilt(
 def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> Iterator[Any]:
     while row_id <= last_id:
         try:
-            if not (
-                row := database.execute("SELECT * FROM groups WHERE id >= ? ORDER BY id LIMIT 1", [row_id]).fetchone()
-            ):
+            row = database.execute("SELECT * FROM groups WHERE id >= ? ORDER BY id LIMIT 1", [row_id]).fetchone()
+            if not row:
                 return
             yield row
             row_id = max(row_id, row[0]) + 1
@@ -118,14 +118,7 @@ def make_private(folder: Path) -> None:
     """Its files hold messages unmasked."""
     make_folders(folder, 0o700)
     names = [name for name in os.listdir(folder) if not PART.fullmatch(name)]
-    if FILE_NAME not in names and set(names) - {
-        "lost+found",
-        "ballast",
-        DAMAGED_FOLDER,
-        _NEW_FILE_NAME,
-        f"{_NEW_FILE_NAME}-wal",
-        f"{FILE_NAME}-wal",
-    }:
+    if FILE_NAME not in names and set(names) - _LEFTOVERS:
         raise FatalError(f"{folder} holds other files; name a new or empty folder")
     if folder.stat().st_mode & 0o077:
         folder.chmod(0o700)

@@ -64,8 +64,7 @@ class Rereading(Source[NoSettings]):
         await self._arrivals.until(lambda: self._queue)
         group = await self._fetch(self._queue[0][0].opened.row)
         abandoned = self._queue.popleft()
-        self._budget.staged -= len(abandoned)
-        self._budget.remove([])
+        self._budget.add_staged(-len(abandoned))
         if not group:
             self.ack(abandoned)
             return Batch([])

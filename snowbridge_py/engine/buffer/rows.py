@@ -29,13 +29,19 @@ class Row(NamedTuple):
 class OpenRow:
     """A row that has been read. A message's receipt is this object and the message's position in it."""
 
-    __slots__ = ("progress", "row", "unacknowledged")
+    __slots__ = ("has_unsaved_progress", "progress", "row", "unacknowledged")
 
     def __init__(self, row: Row) -> None:
         self.row, self.unacknowledged = row, row.messages
         self.progress = RouteProgress(row.noted())
+        self.has_unsaved_progress = False
 
-    def note(self) -> str:
+    def finish_on(self, route: str, positions: list[int]) -> None:
+        self.progress.add(route, spans_of(positions))
+        self.has_unsaved_progress = True
+
+    def take_note(self) -> str:
+        self.has_unsaved_progress = False
         return self.row.note_of(self.progress.spans_from(0))
 
     def rest(self) -> tuple[list[int], Spans]:

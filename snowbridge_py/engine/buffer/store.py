@@ -66,7 +66,7 @@ class BufferStore:
             if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
                 raise FatalError(f"another daemon is using {folder}") from None
             is_lost = is_damage(error) or error.sqlite_errorcode == sqlite3.SQLITE_NOTADB
-            advice = "; move the folder away to start with an empty buffer" * is_lost
+            advice = "; move the folder away to start with an empty buffer" if is_lost else ""
             raise FatalError(f"cannot use {folder / FILE_NAME}: {error}{advice}") from None
 
     def with_repair(self, work: Callable[[], T]) -> T:
@@ -106,6 +106,9 @@ class BufferStore:
                     break
         return found
 
+    def read_again(self, row: Row) -> StoredMessages | None:
+        return next((group for found, group in self.read(row.id - 1, 1) if found.id == row.id), None)
+
     def delete(self, rows: Sequence[Row]) -> None:
         last_id, messages, size = self.totals
         totals = Totals(last_id, messages - sum(row.messages for row in rows), size - sum(row.bytes for row in rows))
@@ -126,20 +129,19 @@ class BufferStore:
 
     def keep_only(self, row: Row, positions: Sequence[int]) -> None:
         """The row's note is then no longer valid."""
-        for found, group in self.read(row.id - 1, 1):
-            if group and found.id == row.id:
-                with self._transaction():
-                    size = self.totals.bytes - row.bytes + self._put(row.id, group.only(positions))
-                    totals = Totals(self.totals.last_id, self.totals.messages - row.messages + len(positions), size)
-                    self._save(totals)
-                self.totals = totals
+        if group := self.read_again(row):
+            kept = StoredMessages.of(group.messages().only(positions), group.too_large)
+            with self._transaction():
+                size = self.totals.bytes - row.bytes + self._put(row.id, kept)
+                totals = Totals(self.totals.last_id, self.totals.messages - row.messages + len(positions), size)
+                self._save(totals)
+            self.totals = totals
 
     def counted_bytes(self) -> int:
         """What counts against the buffer's limit."""
         with contextlib.suppress(sqlite3.Error):  # the next write meets the same error, and reports it
-            self._used_pages = self._one(
-                "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
-            )
+            query = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
+            self._used_pages = self._one(query)
         return self._space.counted(max(self.totals.bytes, 0), self._used_pages)
 
     def disk_is_full(self) -> bool:
@@ -185,9 +187,8 @@ class BufferStore:
         self.totals = Totals(*totals)
         if earlier != self._owner:
             if self.totals.messages:
-                raise FatalError(
-                    f"{self._folder} holds messages of the {earlier}; drain it there, or name another folder"
-                )
+                advice = "drain it there, or name another folder"
+                raise FatalError(f"{self._folder} holds messages of the {earlier}; {advice}")
             self._database.execute("UPDATE totals SET owner = ?", [self._owner])
 
     def _load(self) -> None:
@@ -202,10 +203,8 @@ class BufferStore:
         self._database = rebuilt(self._database, self._folder, self._owner, *ids, self._space.log_pages)
         self._load()
         self.repairs += 1
-        lost = {"fields": {"unreadable_messages": messages_before - self.totals.messages}}
-        log.error(
-            f"The file of the {self._owner} {problem}, so what can be read of it goes on in a new one", extra=lost
-        )
+        text = f"The file of the {self._owner} {problem}, so what can be read of it goes on in a new one"
+        log.error(text, extra={"fields": {"unreadable_messages": messages_before - self.totals.messages}})
 
     def _put(self, row_id: int, group: StoredMessages) -> int:
         body = encode_group(group)

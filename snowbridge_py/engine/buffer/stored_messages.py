@@ -1,6 +1,5 @@
 """What one row of a buffer holds. A change to these classes needs a new FORMAT_VERSION in `database`."""
 
-from collections.abc import Sequence
 
 import msgspec
 
@@ -31,9 +30,6 @@ class StoredMessages(msgspec.Struct, array_like=True, gc=False):
         return Messages(
             self.lines, self.sizes, self.read_ns, self.created_ns, self.transformed_ns, self.extras, self.format
         )
-
-    def only(self, positions: Sequence[int]) -> "StoredMessages":
-        return StoredMessages.of(self.messages().only(positions), self.too_large)
 
 
 encode_group = msgspec.msgpack.Encoder().encode

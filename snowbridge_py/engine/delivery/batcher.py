@@ -104,7 +104,7 @@ class Batcher:
         totals, start, ends = list(accumulate(sizes, initial=0)), 0, list[int]()
         while True:
             end = min(bisect_right(totals, totals[start] + most_bytes - size) - 1, start + most_messages - length)
-            end = max(end, start + (not length))  # a message that is larger than a write travels alone
+            end = max(end, start if length else start + 1)  # A message that is larger than a write travels alone.
             if end == len(sizes):
                 return ends, length + end - start, size + totals[end] - totals[start]
             ends.append(end)

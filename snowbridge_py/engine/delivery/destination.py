@@ -26,6 +26,8 @@ from snowbridge_py.support.allocator import give_back_freed_memory
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.logs import RareWarnings
 
+_STRAGGLER_SECONDS = 1
+
 # In these, each batch is a single message.
 Rejected = Sequence[tuple[TrackedBatch, Failure | Oversized]]
 
@@ -115,8 +117,7 @@ class Destination:
         self.changes.notify()
 
     def submit(self, batch: TrackedBatch) -> None:
-        batch.token.hold(batch.origins)
-        self._budget.add(batch)
+        self._budget.take(batch)
         sizes, limit = self._sizes(batch.messages), self.target.limits.max_message_bytes
         if max(sizes) <= limit:
             self._enqueue(batch, sizes)
@@ -132,8 +133,7 @@ class Destination:
         clock = asyncio.get_running_loop().time
         async with asyncio.TaskGroup() as tasks:
             if self.staging:
-                conditions = self._is_in_a_hurry, self._is_more_coming, lambda: not self.input_has_ended
-                tasks.create_task(self.staging.finish_in_time(*conditions))
+                tasks.create_task(self.staging.finish_in_time(self._is_in_a_hurry, self._straggler_seconds))
             while True:
                 now = clock()
                 while not (self.is_held or self.is_broken) and (part := self._next_write(now)):
@@ -143,7 +143,8 @@ class Destination:
                 if self.is_broken or (self.may_hand_back and self._triage.waiting.parked and self.is_drained):
                     self._hand_back()
                 due = min(self._triage.next_time(now), self._next_look(now))
-                due = min(due, self._stages.next_time(now)) if self.staging else due
+                if self.staging:
+                    due = min(due, self._stages.next_time(now))
                 await self.changes.next(due - now if due < math.inf else None)
 
     def give_back_to_the_buffer(self) -> None:
@@ -164,7 +165,7 @@ class Destination:
         self._abandon_writes()
         for batch in (waiting := self._take_waiting()):
             successor.submit(batch)
-        self._let_go(waiting)
+        self._budget.let_go(waiting)
 
     def _next_write(self, now: float) -> Part[TrackedBatch] | None:
         triage, batcher = self._triage, self._batcher
@@ -201,8 +202,11 @@ class Destination:
     def _is_in_a_hurry(self) -> bool:
         return self.input_has_ended or self._run.is_awaited()
 
-    def _is_more_coming(self) -> bool:
-        return bool(self._budget.messages or self._run.budgets.before_routes)
+    def _straggler_seconds(self) -> float:
+        """How long a window stays open in a hurry. The last window of an input waits for all that is on its way."""
+        if not (self._budget.messages or self._run.budgets.before_routes):
+            return LOOK_SECONDS / 2
+        return math.inf if self.input_has_ended else _STRAGGLER_SECONDS
 
     def _sizes(self, messages: Messages) -> list[int]:
         return messages.sizes if type(self.target).size is Target.size else list(map(self.target.size, messages))
@@ -240,11 +244,11 @@ class Destination:
         (stage,), is_first_try = part.messages, not part.first_wrong.begun
         outcome = await self._attempts.store(stage.window)
         settled = self._stages.settle(part, [outcome], asyncio.get_running_loop().time())
+        self._publish_status()
         if outcome is not ACCEPTED:
             self._report(self._stages, [outcome] * stage.messages, settled, is_first_try)
             return
         assert self.staging
-        self._publish_status()
         self._count_as_stored(stage.messages, stage.read_ns, stage.created_ns)
         release(stage.holds)
         self.staging.forget(stage)
@@ -269,7 +273,6 @@ class Destination:
     def _report(
         self, triage: Triage[Any], outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_first_try: bool
     ) -> None:
-        self._publish_status()
         self._reports.not_accepted(outcomes, settled, triage.is_probing, is_first_try)
         if settled.must_stop:
             self._fail(self._reports.why_spent(outcomes, settled.spent_writes))
@@ -292,7 +295,7 @@ class Destination:
             return
         for batch in accepted:
             self._count_as_stored(batch.length, batch.messages.read_ns, batch.messages.created_ns)
-        self._let_go(accepted)
+        self._budget.let_go(accepted)
 
     def _count_as_stored(self, count: int, read_ns: list[int], created_ns: list[int]) -> None:
         self.status.succeeded()
@@ -304,7 +307,7 @@ class Destination:
         singles = [single for single, _ in rejected]
         if self._run.on_rejected:
             self._run.on_rejected(rejected)
-            self._let_go(singles)
+            self._budget.let_go(singles)
         elif rejected:
             self._run.stop(f"the {self.status.name} refused a record: {rejected[0][1].cause[1]}")
             self._budget.remove(singles)
@@ -334,10 +337,6 @@ class Destination:
         while write := self._batcher.take(partial_too=True):
             waiting += write.batches
         return waiting
-
-    def _let_go(self, batches: list[TrackedBatch]) -> None:
-        release([(batch.token, batch.origins) for batch in batches])
-        self._budget.remove(batches)
 
 
 def _deadline_of(messages: Collection[TrackedBatch]) -> float:

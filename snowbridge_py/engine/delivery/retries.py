@@ -35,7 +35,8 @@ class Schedule:
 
     def wait_after(self, failed_writes: int, asked_seconds: float = 0) -> float:
         longest = max(self.longest_seconds, self.delay_seconds)
-        wait = wait_after(failed_writes - self.repeats_first_wait, self.delay_seconds, longest)
+        step = failed_writes - 1 if self.repeats_first_wait else failed_writes
+        wait = wait_after(step, self.delay_seconds, longest)
         return max(wait + random.uniform(0, min(_JITTER_SECONDS, wait)), min(asked_seconds, MAX_WAIT_SECONDS))
 
 

@@ -38,7 +38,7 @@ class Common:
     stop: Callable[[str], None]
 
 
-class Destinations(Mapping[str, Destination]):
+class Destinations(dict[str, Destination]):
     def __init__(
         self,
         common: Common,
@@ -47,21 +47,11 @@ class Destinations(Mapping[str, Destination]):
     ) -> None:
         self._common, self._buffers = common, common.buffers
         self._on_rejected, self._on_stored = on_rejected, on_stored
-        self._by_name: dict[str, Destination] = {}
         self._running: dict[Destination, asyncio.Task[None]] = {}
         self._tasks: asyncio.TaskGroup | None = None
         self._input_has_ended = False
         # While a stop or a reload waits for them, no batch lingers and no window stays open.
         self.hurrying_for: set[str] = set()
-
-    def __getitem__(self, name: str) -> Destination:
-        return self._by_name[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self._by_name)
-
-    def __len__(self) -> int:
-        return len(self._by_name)
 
     @property
     def may_be_owed_more(self) -> bool:
@@ -115,8 +105,9 @@ class Destinations(Mapping[str, Destination]):
         """Those that it replaces must have retired, and those of removed routes must be empty."""
         self._built, leaving = built, self.replaced_by(built)
         staying = {name: one for name, one in self.items() if name not in leaving}
-        self._by_name = {name: staying.get(name) or self._made(name, one) for name, one in _targets(built.plan).items()}
-        for name, one in self.items():
+        self.clear()
+        for name, planned in _targets(built.plan).items():
+            self[name] = one = staying.get(name) or self._made(name, planned)
             one.follow(self._schedules(name))
             one.finish_window_soon()
             if name not in staying and self._tasks:
@@ -161,7 +152,5 @@ class Destinations(Mapping[str, Destination]):
 
 
 def _targets(plan: Plan) -> dict[str, Planned[Target[Any]]]:
-    return {route.name: route.target for route in plan.routes} | {
-        FILTERED: plan.filter_target,
-        FAILED: plan.failure_target,
-    }
+    of_routes = {route.name: route.target for route in plan.routes}
+    return of_routes | {FILTERED: plan.filter_target, FAILED: plan.failure_target}

@@ -19,8 +19,6 @@ LOOK_SECONDS = 0.05
 _MOST_FINISHED = 2
 # Each message has a receipt in memory, however small it is.
 _MOST_MESSAGES = 500_000
-# In a hurry, messages that are on their way get this long to join the window.
-_STRAGGLER_SECONDS = 1
 
 
 @dataclass(eq=False)
@@ -70,8 +68,7 @@ class Staging:
 
     def forget(self, stored: Stage) -> None:
         self._finished.remove(stored)
-        self._budget.staged -= stored.messages
-        self._budget.remove([])
+        self._budget.add_staged(-stored.messages)
         self._changes.notify()
 
     def drop_the_finished(self) -> None:
@@ -81,7 +78,7 @@ class Staging:
 
     def give_up(self) -> list[tuple[Token, Origins]]:
         """Returns the holds of all its windows, which the caller must not release."""
-        stages = [*self._finished, *filter(None, [self._open])]
+        stages = [*self._finished, self._open] if self._open else self._finished
         self._budget.staged -= sum(stage.messages for stage in stages)
         return [hold for stage in stages for hold in stage.holds]
 
@@ -89,10 +86,8 @@ class Staging:
         if self._open:
             self._open.began_at = float("-inf")
 
-    async def finish_in_time(
-        self, is_in_a_hurry: Callable[[], bool], is_more_coming: Callable[[], bool], is_endless: Callable[[], bool]
-    ) -> None:
-        """Until cancelled. At the end of an input, the last window waits for all that is on its way."""
+    async def finish_in_time(self, is_in_a_hurry: Callable[[], bool], straggler_seconds: Callable[[], float]) -> None:
+        """Finish each window that is old or that a hurry has waited for long enough, until cancelled."""
         calm_at = _now()
         while True:
             await asyncio.sleep(LOOK_SECONDS)
@@ -101,10 +96,7 @@ class Staging:
                 calm_at = _now()
             else:
                 self._changes.notify()
-            if is_more_coming():
-                is_wanted = is_endless() and _now() - calm_at > _STRAGGLER_SECONDS
-            else:
-                is_wanted = _now() - calm_at > LOOK_SECONDS / 2
+            is_wanted = _now() - calm_at > straggler_seconds()
             if self._open and (is_wanted or _now() - self._open.began_at >= self._target.max_window_seconds):
                 async with self._turns:
                     self._finish()

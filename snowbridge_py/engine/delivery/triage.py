@@ -120,9 +120,10 @@ class Triage(Generic[M]):
         if accepted := outcomes.count(ACCEPTED):
             self._accept(part, accepted, now)
         alike: dict[object, list[int]] = {}
-        for at, outcome in enumerate(outcomes if accepted < len(outcomes) else ()):
-            if outcome is not ACCEPTED:
-                alike.setdefault(_kind(outcome), []).append(at)
+        if accepted < len(outcomes):
+            for at, outcome in enumerate(outcomes):
+                if outcome is not ACCEPTED:
+                    alike.setdefault(_kind(outcome), []).append(at)
         if not alike:
             part.messages = ()
         elif len(alike) == 1 and not accepted:
@@ -268,7 +269,8 @@ class Triage(Generic[M]):
             is_expected = self._has_witness(part)
         else:
             is_expected = part.needs_only_time and (was_parked or self._is_singled_out(part))
-        self._streak.wrong += not is_expected
+        if not is_expected:
+            self._streak.wrong += 1
         if spent := self._spent_writes(part, was_parked, now):
             settled.spent_writes, settled.must_stop = spent, not schedule.invalid_after_max
         if spent and schedule.invalid_after_max:

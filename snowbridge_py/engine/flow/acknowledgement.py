@@ -205,8 +205,9 @@ def _held_only_by_routes(token: Token) -> set[int]:
     """
     others = dict(token.holds.counts())
     for lane in token.lanes.values():
-        for origin, count in () if lane.is_for_failures else lane.holds.counts().items():
-            others[origin] -= count
+        if not lane.is_for_failures:
+            for origin, count in lane.holds.counts().items():
+                others[origin] -= count
     return {origin for origin, count in others.items() if not count}
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 
 from snowbridge_py.config.top_level import EngineSettings
+from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.plan.model import Plan
 from snowbridge_py.support.changes import Changes
@@ -22,11 +23,21 @@ class Budget:
         # If its messages are on their way to a buffer: whether that has room after so many bytes.
         self.buffer_has_room: Callable[[int], bool] | None = None
 
-    def add(self, batch: TrackedBatch) -> None:
+    def take(self, batch: TrackedBatch) -> None:
+        batch.token.hold(batch.origins)
         self.messages += batch.length
         self.bytes += batch.memory_bytes
 
+    def let_go(self, batches: Sequence[TrackedBatch]) -> None:
+        release([(batch.token, batch.origins) for batch in batches])
+        self.remove(batches)
+
+    def add_staged(self, count: int) -> None:
+        self.staged += count
+        self._changes.notify()
+
     def remove(self, batches: Iterable[TrackedBatch]) -> None:
+        """Free the room of the batches, but keep their holds, so that their source does not acknowledge them."""
         for batch in batches:
             self.messages -= batch.length
             self.bytes -= batch.memory_bytes

@@ -66,9 +66,10 @@ class FailureRecords:
 
     def _describe(self, message: Message, history: History, reason: Failure | Oversized, place: Place) -> FailedMessage:
         left = self._plan.resumed_after
+        changed_by = RESUMED if left else AS_READ
         if history.split_by:
+            changed_by = A_PIECE
             left = next((s for s in self._plan.stops(place.route, leaving=True) if s.number == history.split_by), None)
-        changed_by = A_PIECE if history.split_by else RESUMED if self._plan.resumed_after else AS_READ
         if history.has_lost_original:
             left, changed_by = self._plan.stops(place.route, leaving=True)[-2], FROM_A_BUFFER
         return FailedMessage(
@@ -90,11 +91,10 @@ class FailureRecords:
         goes_to = next(iter(self._plan.failure_target.effects.files), "the failure target")
         of_route = f" of route {place.route.name}" if place.route and self._plan.has_named_routes else ""
         if isinstance(reason, Oversized):
-            note = reason.note and f"; {reason.note}"
+            note = f"; {reason.note}" if reason.note else ""
             self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.cause[1]}{note}")
         elif reason.type == "api":  # without safe mode, each has its own description
-            self._warnings.warn(
-                f"Refused messages{of_route} go to {goes_to}", error=reason.description, code=reason.code
-            )
+            text = f"Refused messages{of_route} go to {goes_to}"
+            self._warnings.warn(text, error=reason.description, code=reason.code)
         else:
             self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.description}")

@@ -12,6 +12,7 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plugin import Flow, PushSource, Source
 from snowbridge_py.support.changes import Changes
+from snowbridge_py.support.logs import log
 
 
 class Intake:
@@ -41,9 +42,9 @@ class Intake:
         await self._plugins.open(source, "source")
         self._source = source
 
-    def read(self, source: Source[Any]) -> None:
-        """It is open, and takes the place of the last one."""
-        self._reader = Reader(source, self._outlet, self._reads, self._stop)
+    def start_reading(self) -> None:
+        """Read the source that was opened last, in place of any earlier source."""
+        self._reader = Reader(self._source, self._outlet, self._reads, self._stop)
         self.is_reading = True
         self._changes.notify()
 
@@ -58,7 +59,7 @@ class Intake:
         self.has_ended = True
 
     def interrupt(self) -> None:
-        """Reading stops. Either `read` or `give_up` must follow."""
+        """Reading stops. Either `start_reading` or `give_up` must follow."""
         assert self._reader
         self._reader.interrupted.set()
 
@@ -66,7 +67,7 @@ class Intake:
         """Closes the source that was opened last."""
         assert self._reader
         self._reader.acknowledger.source_is_closed = True
-        await self._plugins.close_one(self._source)
+        await self._plugins.close([self._source], log.warning)
 
     def give_up(self) -> None:
         self._reader = None

@@ -27,7 +27,9 @@ class Lanes:
 
     def open(self, token: Token) -> None:
         """Every route gets a lane, even one that keeps nothing of this batch."""
-        for route, name in self._names.items() if token.acknowledger.source.keeps_route_progress else ():
+        if not token.acknowledger.source.keeps_route_progress:
+            return
+        for route, name in self._names.items():
             if (lane := token.lanes.get(route)) is None:
                 token.lanes[route] = Lane(token, name, name_if_given=route)
             elif lane.name != name:  # a reload has changed the steps in the middle of this batch
@@ -86,7 +88,8 @@ class Lanes:
             lane = token.lanes[name] = Lane(token.lanes[route] if route else token, name, is_for_failures=True)
         lane.failed.add(origin)
         names = [name] if is_certain else []
-        names += [route, self._names[route]] if route else []
+        if route:
+            names += [route, self._names[route]]
         is_stored = any(origin in token.finished_before.get(one, ()) for one in names)
         return None if is_stored else single._replace(token=lane)
 

@@ -1,15 +1,15 @@
-"""Opens a run's plugins, and closes them in reverse."""
+"""Opens and closes a run's plugins."""
 
 import asyncio
 import contextlib
 import itertools
 import time
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterable
 from typing import Any
 
 from snowbridge_py.engine.delivery.retries import BUFFERED_WAIT_SECONDS
 from snowbridge_py.monitoring.status import TargetStatus
-from snowbridge_py.plan.model import Built, Plan
+from snowbridge_py.plan.model import Built, Plan, Planned
 from snowbridge_py.plugin import FatalError, Plugin, Source
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
@@ -28,9 +28,8 @@ def refuse_own_output(source: Source[Any], plan: Plan) -> None:
 
 
 class OpenPlugins:
-    def __init__(self, stop: Callable[[str], None]) -> None:
-        self._stop = stop
-        self._opened: list[tuple[Plugin[Any], str]] = []
+    def __init__(self) -> None:
+        self.names: dict[Plugin[Any], str] = {}  # The plugins stand in the order of opening.
 
     async def open(self, plugin: Plugin[Any], name: str) -> None:
         """Raises FatalError."""
@@ -38,18 +37,19 @@ class OpenPlugins:
             await plugin.open()
         except Exception as error:
             raise FatalError(f"Failed to open {name}: {describe_safely(error)}") from error
-        self._opened.append((plugin, name))
+        self.names[plugin] = name
 
     async def open_all(self, built: Built, but: Collection[Plugin[Any]]) -> None:
         """All its targets and steps. Raises FatalError."""
         plan = built.plan
-        named = [(plan.failure_target, "failure target"), (plan.filter_target, "filter target")]
+        named: list[tuple[Planned[Any], str]] = [
+            (plan.failure_target, "failure target"),
+            (plan.filter_target, "filter target"),
+        ]
         for route in reversed(plan.routes):
             named.append((route.target, f"target of route {route.name}" if plan.has_named_routes else "target"))
-        for planned, name in [
-            *named,
-            *((step.transform, f"step {step.name}{step.of_route}") for step in plan.all_steps),
-        ]:
+        named += [(step.transform, f"step {step.name}{step.of_route}") for step in plan.all_steps]
+        for planned, name in named:
             if (plugin := built.plugins[planned]) not in but:
                 await self.open(plugin, name)
 
@@ -69,18 +69,10 @@ class OpenPlugins:
         status.is_retrying, status.troubled_since = False, None
         status.answered()
 
-    async def close_one(self, plugin: Plugin[Any]) -> None:
-        """While the run goes on."""
-        for opened in [pair for pair in self._opened if pair[0] is plugin]:
-            self._opened.remove(opened)
-            if problem := await _closed(*opened):
-                log.warning(problem)
-
-    async def close(self, only: Plugin[Any] | None = None) -> None:
-        for plugin, name in [pair for pair in reversed(self._opened) if only in (None, pair[0])]:
-            self._opened.remove((plugin, name))
-            if problem := await _closed(plugin, name):
-                self._stop(problem)
+    async def close(self, plugins: Iterable[Plugin[Any]], on_problem: Callable[[str], None]) -> None:
+        for plugin in plugins:
+            if (name := self.names.pop(plugin, None)) and (problem := await _closed(plugin, name)):
+                on_problem(problem)
 
 
 async def _closed(plugin: Plugin[Any], name: str) -> str | None:

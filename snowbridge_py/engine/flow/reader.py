@@ -5,7 +5,6 @@ import contextlib
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from snowbridge_py.engine.flow.acknowledgement import Acknowledger, release
@@ -63,17 +62,17 @@ class Reader:
 
     def _accept(self, batch: Batch) -> None:
         for message, reason in batch.oversized:
-            self._pass_on(self._track([message], None), partial(self._submit_oversized, reason))
+            self._pass_on(self._track([message], None), reason)
         if batch.messages:
-            self._pass_on(self._track(batch.messages, batch.receipts), self._outlet.submit)
+            self._pass_on(self._track(batch.messages, batch.receipts))
 
-    def _submit_oversized(self, reason: Oversized, single: TrackedBatch) -> None:
-        self._outlet.submit_oversized(single, reason)
-
-    def _pass_on(self, read: TrackedBatch, submit: Callable[[TrackedBatch], None]) -> None:
+    def _pass_on(self, read: TrackedBatch, too_large: Oversized | None = None) -> None:
         """A message that all routes finished in an earlier run is only acknowledged again."""
         if unfinished := read.without(read.token.finished_before.get(EVERY_ROUTE, set())):
-            submit(unfinished)
+            if too_large:
+                self._outlet.submit_oversized(unfinished, too_large)
+            else:
+                self._outlet.submit(unfinished)
         release([(read.token, read.origins)])
 
     def _track(self, read: Sequence[Message], receipts: list[Any] | None) -> TrackedBatch:

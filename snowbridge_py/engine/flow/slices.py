@@ -2,12 +2,12 @@
 
 import asyncio
 import contextlib
+import math
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass
 from itertools import islice
 
-from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.router import Router
 from snowbridge_py.engine.flow.tracking import TrackedBatch
@@ -66,15 +66,14 @@ class Slices:
         waiting, self._queue = self._queue, deque()
         for one in waiting:
             to(one.read)
-            self._let_go(one.read)
+            self._budgets.chain.let_go([one.read])
 
     def submit(self, batch: TrackedBatch) -> None:
         if not (self.pool.has_steps or self._queue or self._is_paused):
             self._router.offer(batch)
             return
-        batch.token.hold(batch.origins)
-        self._budgets.chain.add(batch)
-        count = max(round(batch.messages.data_bytes / _SLICE_BYTES), -(-batch.length // _SLICE_MESSAGES))
+        self._budgets.chain.take(batch)
+        count = max(round(batch.messages.data_bytes / _SLICE_BYTES), math.ceil(batch.length / _SLICE_MESSAGES))
         self._queue += map(_Slice, batch.in_parts(count))
         self._budgets.changes.notify()
 
@@ -114,8 +113,4 @@ class Slices:
             self._queue.appendleft(_Slice(rest))
         for result in results:
             self._router.route(read, result)
-        self._let_go(read)
-
-    def _let_go(self, read: TrackedBatch) -> None:
-        release([(read.token, read.origins)])
-        self._budgets.chain.remove([read])
+        self._budgets.chain.let_go([read])

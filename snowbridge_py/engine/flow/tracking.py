@@ -1,5 +1,6 @@
 """Messages, together with what only the engine knows of them."""
 
+import math
 from collections.abc import Iterable, Sequence, Set
 from itertools import pairwise
 from typing import NamedTuple
@@ -65,7 +66,7 @@ class TrackedBatch(NamedTuple):
 
     def in_parts(self, count: int) -> list["TrackedBatch"]:
         """About that many, of equal length."""
-        length = -(-self.length // count)
+        length = math.ceil(self.length / count)
         return self.cut([*range(length, self.length, length), self.length])
 
 

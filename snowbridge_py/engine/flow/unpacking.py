@@ -8,7 +8,6 @@ from itertools import accumulate
 from msgspec.structs import replace
 
 from snowbridge_py.connectors.files.signatures import format_of
-from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.reader import Outlet
 from snowbridge_py.engine.flow.tracking import UNCHANGED, TrackedBatch, one_by_one
@@ -17,6 +16,7 @@ from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
 from snowbridge_py.support.changes import Changes
 
 _FIRST_BYTES = frozenset(b"\x1f\x28")  # of gzip and zstd
+_BYTES_PER_MESSAGE = 256
 _DAMAGED = "a packed record is damaged"
 
 
@@ -50,16 +50,14 @@ class Unpacker:
         """Until cancelled."""
         while True:
             await self._arrivals.until(lambda: self._queue)
-            await self._pass_on(batch := self._queue[0])
-            release([(batch.token, batch.origins)])
-            self._budgets.packed.remove([self._queue.popleft()])
+            await self._pass_on(self._queue[0])
+            self._budgets.packed.let_go([self._queue.popleft()])
 
     def submit(self, batch: TrackedBatch) -> None:
         if not (self._queue or (self.is_needed and _may_be_packed(batch.messages))):
             self._outlet.submit(batch)
             return
-        batch.token.hold(batch.origins)
-        self._budgets.packed.add(batch)
+        self._budgets.packed.take(batch)
         self._queue.append(batch)
         self._arrivals.notify()
 
@@ -71,12 +69,11 @@ class Unpacker:
             record, payloads = single.messages[0], self._payloads(single)
             messages += [replace(record, data=payload) for payload in payloads]
             origins += [single.origins[0]] * len(payloads)
-            size += sum(map(len, payloads)) + 256 * len(payloads)
+            size += sum(map(len, payloads)) + _BYTES_PER_MESSAGE * len(payloads)
             if messages and (size >= MIB or single is singles[-1]):
                 await self._budgets.changes.until(self._outlet.wants_more)
-                self._outlet.submit(
-                    TrackedBatch(Messages.of(messages), batch.token, origins, [UNCHANGED] * len(origins))
-                )
+                histories = [UNCHANGED] * len(origins)
+                self._outlet.submit(TrackedBatch(Messages.of(messages), batch.token, origins, histories))
                 messages, origins, size = [], [], 0
                 await asyncio.sleep(0)
 

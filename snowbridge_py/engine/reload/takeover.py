@@ -67,17 +67,17 @@ class Takeover:
             raise
 
     async def _agree_with_the_new_source_open(self) -> None:
-        """It reads nothing until it is sure to stay."""
-        if self._changes_the_source:
-            await self._intake.open(self._new.source)
+        """A new source reads nothing until all pipelines have agreed that it stays."""
+        if not self._changes_the_source:
+            await self._agree(self._new)
+            return
+        await self._intake.open(self._new.source)
         try:
             await self._agree(self._new)
         except FatalError:
-            if self._changes_the_source:
-                await self._intake.close()
+            await self._intake.close()
             raise
-        if self._changes_the_source:
-            self._intake.read(self._new.source)
+        self._intake.start_reading()
 
     async def _open_the_old_source_again(self) -> None:
         if not self._pipeline.stopping.is_set():
@@ -86,7 +86,7 @@ class Takeover:
             except FatalError as error:
                 self._pipeline.stop(f"After a reload that failed: {error}")
             else:
-                self._intake.read(again)
+                self._intake.start_reading()
                 self._pipeline.adopt(self._old.with_source(again))
                 return
         self._intake.give_up()

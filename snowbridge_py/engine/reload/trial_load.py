@@ -68,9 +68,8 @@ def _try(path: str, purpose: Purpose) -> None:
             load_config(path, os.environ, purpose)
         except Exception as error:
             problem = str(error) if isinstance(error, InvalidConfigError) else describe_safely(error)
-    print(
-        json.dumps([problem, [(*watched, stamp) for watched, stamp in inputs.stamps.items()]]), file=report, flush=True
-    )
+    stamps = [(*watched, stamp) for watched, stamp in inputs.stamps.items()]
+    print(json.dumps([problem, stamps]), file=report, flush=True)
     os._exit(0)
 
 

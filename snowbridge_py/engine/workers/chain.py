@@ -191,7 +191,9 @@ class _Run:
 
     def _with_parents(self, ids: list[int]) -> set[int]:
         found = set(ids)
-        for identity in ids if self._pieces else ():
+        if not self._pieces:
+            return found
+        for identity in ids:
             while piece := self._pieces.get(identity):
                 found.add(identity := piece.parent)
         return found
@@ -204,18 +206,13 @@ class _Run:
         while RetryLater in (kinds := set(map(type, outcomes))):
             waiting = {at: outcome for at, outcome in enumerate(outcomes) if isinstance(outcome, RetryLater)}
             yield waiting[min(waiting)].reason
-            for at, outcome in zip(
-                waiting, self._calls.apply(index, [given.messages[at] for at in waiting]), strict=True
-            ):
+            again = self._calls.apply(index, [given.messages[at] for at in waiting])
+            for at, outcome in zip(waiting, again, strict=True):
                 outcomes[at] = outcome
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
             kept = _Passing(outcomes, given.ids)  # type: ignore[arg-type]
-        elif (
-            kinds <= _KEPT_OR_MARKED
-            and not self._diverted
-            and (passed := self._without_filtered(given, outcomes, filtered)) is not None
-        ):
+        elif kinds <= _KEPT_OR_MARKED and (passed := self._without_filtered(given, outcomes, filtered)) is not None:
             kept = passed
         else:
             kept = self._sort_out(index, given, outcomes, filtered)
@@ -233,6 +230,8 @@ class _Run:
 
     def _without_filtered(self, given: _Passing, outcomes: list[Any], filtered: _Leavers) -> _Passing | None:
         """The usual case of `_sort_out`, or None if this is another."""
+        if self._diverted:
+            return None
         are_kept = [outcome is not FILTERED for outcome in outcomes]
         messages = list(compress(outcomes, are_kept))
         if Mark in map(type, messages) or not self._are_plain(messages):
@@ -272,9 +271,7 @@ class _Run:
                     end(message, identity, _TOO_MUCH)
             elif not (isinstance(outcome, list) and outcome):
                 end(message, identity, outcome)
-            elif not self._may_become(
-                message, identity, sum([len(one.data) + BYTES_PER_PIECE for one in outcome]), True
-            ):
+            elif not self._may_become(message, identity, _size_of_pieces(outcome), splits=True):
                 end(message, identity, _TOO_MUCH)
             else:
                 for piece in outcome:
@@ -291,7 +288,7 @@ class _Run:
                         kept.add(piece.message, key)
         return kept
 
-    def _may_become(self, message: Message, identity: int, size: int, splits: bool = False) -> bool:
+    def _may_become(self, message: Message, identity: int, size: int, *, splits: bool = False) -> bool:
         origin = self._origin(identity)
         total = self._yielded.get(origin, len(message.data)) - len(message.data) + size
         if total <= MAX_YIELD_BYTES and (splits or origin in self._yielded):
@@ -317,3 +314,7 @@ class _Run:
             pieces = ((at, self._pieces[one]) for at, one in enumerate(ids) if one in self._pieces)
             output.pieces = {at: (one.step, None if one.data is data[at] else one.data) for at, one in pieces}
         return output
+
+
+def _size_of_pieces(pieces: list[Any]) -> int:
+    return sum([len(one.data) + BYTES_PER_PIECE for one in pieces])

@@ -72,7 +72,8 @@ class Pool:
         self._timeouts = [step.timeout_seconds or self._limits.step_timeout_seconds for step in steps]
         self._sweeps = Sweeps.of(self._recipe, steps)
         self._cpus = share.of(usable_cpus())
-        self._size = 1 if is_a_rehearsal else share.of(plan.worker_pool) if plan.worker_pool > 0 else self._cpus
+        usual_size = share.of(plan.worker_pool) if plan.worker_pool > 0 else self._cpus
+        self._size = 1 if is_a_rehearsal else usual_size
         self._spare, self._spare_turns = _WorkerSlot(), asyncio.Lock()
         self._slots: list[_WorkerSlot] = []
         # Last in, first out: a light load keeps to one worker.
@@ -190,9 +191,8 @@ class Pool:
 
     async def _ask(self, slot: _WorkerSlot, messages: Messages, **options: Any) -> frames.Result:
         """Raises WorkerDiedError. While a step's service is down, the batch stays in its worker, half done."""
-        request: frames.Request | frames.Resume = frames.Request(
-            messages.lines, messages.sizes, messages.extras, **options
-        )
+        request: frames.Request | frames.Resume
+        request = frames.Request(messages.lines, messages.sizes, messages.extras, **options)
         for attempt in itertools.count(1):
             if not isinstance(reply := await self._exchange(slot, request, self._timeouts), frames.ServiceDown):
                 break

@@ -37,9 +37,8 @@ class StepReports:
     def _doubt_idle_rules(self, step: Step, total: Tally) -> None:
         for rule in step.effects.rules:
             if rule.masks and rule.field and not (rule.is_optional or total.counts.get(rule.label)):
-                log.warning(
-                    f"The rule {rule.label} has matched nothing in {_EVENTS_BEFORE_DOUBT} events; is it misspelt?"
-                )
+                finding = f"The rule {rule.label} has matched nothing in {_EVENTS_BEFORE_DOUBT} events"
+                log.warning(f"{finding}; is it misspelt?")
 
 
 def _warn(texts: Sequence[str]) -> None:

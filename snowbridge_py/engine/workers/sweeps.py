@@ -9,7 +9,7 @@ from itertools import compress
 from operator import not_
 from typing import Any
 
-from snowbridge_py.engine.workers.frames import Output, Result, StepReport
+from snowbridge_py.engine.workers.frames import Result, StepReport
 from snowbridge_py.engine.workers.recipes import ChainRecipe
 from snowbridge_py.monitoring.counters import Tally
 from snowbridge_py.plugin import MIB, Messages, Sweep, Sweeper, Transform
@@ -56,10 +56,7 @@ class Sweeps:
             result.reports.append(StepReport(tally))
         result.shared.origins, result.shared.format = kept, self._format
         result.filtered.origins.sort()
-        for output in (result.shared, result.filtered) if any(read.extras) else ():
-            _add_extras(output, read)
+        if any(read.extras):
+            for output in (result.shared, result.filtered):
+                output.extras = list(map(read.extras.__getitem__, output.origins))
         return result
-
-
-def _add_extras(output: Output, read: Messages) -> None:
-    output.extras = list(map(read.extras.__getitem__, output.origins))

@@ -114,7 +114,8 @@ class Worker:
             while not (await asyncio.wait([answer], timeout=_CHECK_SECONDS))[0]:
                 self._check_memory()
                 # Checks are counted, and not seconds, so that a machine that was suspended blames no step.
-                beats, checks_without_beat = self.beats, checks_without_beat + 1 if self.beats == beats else 0
+                beats_before, beats = beats, self.beats
+                checks_without_beat = checks_without_beat + 1 if beats == beats_before else 0
                 if (step := progress[STEP]) != NO_STEP and checks_without_beat * _CHECK_SECONDS > timeouts[step]:
                     self._end(TIMED_OUT)
         finally:

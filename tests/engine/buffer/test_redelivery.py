@@ -59,8 +59,7 @@ class Run:
     def abandon(self):
         holds, self.holds = self.holds, []
         give_again(holds)
-        self._budget.staged -= len(holds)
-        self._budget.remove([])
+        self._budget.add_staged(-len(holds))
 
 
 @pytest.mark.parametrize("place", ["source", "route"])
