@@ -1,9 +1,21 @@
-"""A target's encoder in the workers. These tests run on a clock that jumps."""
+"""A target's encoder in the workers. All tests but the one with real workers run on a clock that jumps."""
+
+import asyncio
 
 import pytest
 
-from snowbridge_py.config.top_level import RetryRule, RetrySettings
-from tests.support.simulation import SERVICES_DOWN, EncodingListTarget, ListTarget, Marking, Shouting, StagedListTarget
+from snowbridge_py.config.top_level import RetryRule, RetrySettings, TopLevel
+from snowbridge_py.engine.pipeline import Pipeline
+from tests.support.simulation import (
+    SERVICES_DOWN,
+    EncodingListTarget,
+    ListTarget,
+    Marking,
+    QueueSource,
+    Shouting,
+    StagedListTarget,
+    built_of,
+)
 
 
 @pytest.fixture(params=[EncodingListTarget, StagedListTarget])
@@ -21,6 +33,15 @@ def test_one_message_fails_alone_and_its_record_holds_it_as_it_was(simulate, tar
     assert simulation.finish()
     assert (target.stored, simulation.failed_payloads) == (["A", "B", "C", "D"], [bad])
     assert sorted(simulation.source.acknowledged) == sorted(texts)
+
+
+def test_real_workers_get_the_same_messages_again_after_a_death():
+    source, target, failed = QueueSource(), EncodingListTarget(), ListTarget("failure target")
+    built = built_of(TopLevel(), source, [], {"only": ([], target)}, ListTarget("filter target"), failed)
+    source.put(["kills", "a"])
+    source.put(None)
+    assert asyncio.run(Pipeline(built).run())
+    assert (target.stored, len(failed.stored), sorted(source.acknowledged)) == (["A"], 1, ["a", "kills"])
 
 
 def test_a_write_whose_messages_all_fail_does_not_reach_the_target(simulate, target):
