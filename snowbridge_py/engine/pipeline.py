@@ -1,4 +1,4 @@
-"""One run: open, read, transform, route, drain, close."""
+"""The pipeline connects the parts of one run, which opens, reads, transforms, routes, drains and closes."""
 
 import asyncio
 import contextlib
@@ -30,9 +30,9 @@ from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings, log
 from snowbridge_py.support.share import share
 
-# At a stop, for messages that are safe in a buffer. Finishing their writes only saves duplicates.
+# A stop waits only this long for messages that are safe in a buffer, since writing them only saves duplicates.
 _GRACE_SECONDS = 10
-# No write begins this close to the end of a stop, since one that is cut off may be stored and still come again.
+# No write begins this close to the end of a stop, since a write that is cut off may be stored and still come again.
 _LAST_WRITES_SECONDS = 6
 
 
@@ -56,9 +56,9 @@ class Pipeline:
         self._unpacker.is_needed = needs_unpacking(built)
         self.intake = self._new_intake()
         self._opening: dict[Planned[Target[Any]], asyncio.Task[None]] = {}
-        # Run beside the flow, and cancelled at its end.
+        # Companions run beside the flow, and are cancelled at its end.
         self.companions: list[Callable[[], Coroutine[Any, Any, None]]] = []
-        # It is told whether all went well.
+        # The callback is told whether all went well.
         self.after_the_source_closes: Callable[[bool], Coroutine[Any, Any, None]] | None = None
         self._error: str | None = None
         self._write_error: str | None = None
@@ -66,9 +66,9 @@ class Pipeline:
 
     @contextlib.asynccontextmanager
     async def prepared_for(self, new: Built) -> AsyncIterator[Callable[[], None]]:
-        """Opens all that is new but the source, and yields the switch. Whatever ends up unused is closed afterwards.
+        """Open every new plugin but the source, and yield the switch. Whatever ends up unused is closed afterwards.
 
-        It raises FatalError. Before the switch, the destinations that are replaced must have retired.
+        Raises FatalError. Before the switch, the destinations that are replaced must have retired.
         """
         old = self.built
         pool = self._pool() if has_the_same_workers(new.plan, old.plan) else self._new_pool(new)
@@ -82,7 +82,7 @@ class Pipeline:
         finally:
             if pool is not self._pool():
                 pool.close()
-            if not self.stopping.is_set():  # At a stop, they are about to be closed anyway.
+            if not self.stopping.is_set():  # At a stop, all plugins are about to be closed anyway.
                 unused = {*old.plugins.values(), *new.plugins.values()} - {*self.built.plugins.values()}
                 await self._plugins.close(unused, log.warning)
 
@@ -111,7 +111,10 @@ class Pipeline:
             destination.changes.notify()
 
     def stop_after_notice(self) -> bool:
-        """A listener first goes on for its pre-termination period. Returns whether it has one."""
+        """Stop, but let a listener first go on for its pre-termination period.
+
+        Return whether there is such a period.
+        """
         source, status = self.built.source, self.monitor.status
         if status.phase == "running" and isinstance(source, PushSource) and (seconds := source.announce_stop()):
             log.info(f"Stopping in {seconds} s, so that a load balancer can withdraw this replica")
@@ -122,7 +125,7 @@ class Pipeline:
         return False
 
     async def run(self) -> bool:
-        """True if nothing went wrong, and all that was read is written, buffered or handed back to the source."""
+        """Return True if nothing went wrong, and all that was read is written, buffered or handed back."""
         try:
             async with asyncio.TaskGroup() as tasks:
                 work = tasks.create_task(self._open_and_flow())
@@ -132,7 +135,8 @@ class Pipeline:
             self.stop(describe_safely(error))
         finally:
             self.has_finished = not self.stopping.is_set()
-            await self._plugins.close([self.built.source], self.stop)  # The source closes first, so that it commits.
+            # The source closes first, so that it commits its position.
+            await self._plugins.close([self.built.source], self.stop)
             if self.after_the_source_closes:
                 await self.after_the_source_closes(self._error is None)
             await self._plugins.close(list(reversed(self._plugins.names)), self.stop)
@@ -224,7 +228,7 @@ class Pipeline:
         self.destinations[name].end_input()
 
     async def _rest_is_buffered(self, reading: asyncio.Task[None]) -> None:
-        """After a stop, what a buffer has stays there."""
+        """Return when a stop has nothing left to wait for, since messages in a buffer can stay there."""
         await self.stopping.wait()
         await asyncio.wait([reading])
         budgets, first = self.budgets, self.budgets.before_buffer.get(AFTER_SOURCE)
@@ -239,7 +243,7 @@ class Pipeline:
         return bool(chain_can_finish) or not all(one.is_drained or one.is_failing for one in self.destinations.values())
 
     async def _end_writes(self, seconds: float) -> None:
-        """The writes that are under way may end, and the records of what fails in them are written."""
+        """Let the writes that are under way end, and write the records of the messages that fail in them."""
         failed = self.destinations[FAILED]
         for destination in self.destinations.values():
             destination.hold(destination is not failed)
@@ -264,7 +268,7 @@ class Pipeline:
         return Pool(built, self.counters, self._warnings, new_worker=self._new_worker)
 
     def _largest_message(self) -> int:
-        """The most bytes that a message as read may have, for the targets that get it unchanged or only encoded."""
+        """Return the most bytes that a message may have when read, by the targets that get it unchanged or encoded."""
         limits = [UNLIMITED]
         for route in self.plan.routes:
             if all(growths := [step.effects.growth or 0 for step in self.plan.way(route)]):
@@ -279,7 +283,7 @@ class Pipeline:
             await asyncio.wait(tasks)
 
     def _targets_that_can_wait(self) -> list[Planned[Target[Any]]]:
-        """Those behind a buffer. A one-off job is better told at once that a target cannot be opened."""
+        """Return the targets behind a buffer. A one-off job gets none, so that it fails at once if one cannot open."""
         if isinstance(self.built.source, LocalSource):
             return []
         return [target for target in self.plan.targets if target not in self.plan.unbuffered_targets]

@@ -1,4 +1,4 @@
-"""To the part before it a buffer is a destination, and to the part after it a source."""
+"""A buffer is a destination to the part of the pipeline before it, and a source to the part after it."""
 
 import asyncio
 import math
@@ -40,17 +40,17 @@ _DISK_ERRORS = (sqlite3.Error, OSError)
 
 
 class Buffer(Source[BufferSettings]):
-    """`submit` takes messages, and releases them once they are synced. `read` gives them back in that order."""
+    """`submit` takes messages, and releases them once they are synced. `read` returns them in the same order."""
 
     keeps_route_progress = True
 
     def __init__(self, settings: BufferSettings, route: str, budget: Budget, room: Changes) -> None:
-        """`room` is notified when it may have more."""
+        """`room` is notified when the buffer may have more room."""
         super().__init__(settings)
         self.name = f"buffer of route {route}" if route else "buffer after the source"
         self.max_bytes = share.of(settings.max_bytes)
         self._space = Space(self.max_bytes)
-        self.bytes = 0  # that count against the limit
+        self.bytes = 0  # These bytes count against `max_bytes`.
         self._damaged_rows = self._repairs = 0
         self._budget, self._room = budget, room
         budget.buffer_has_room = self.has_room
@@ -62,7 +62,7 @@ class Buffer(Source[BufferSettings]):
         self._open_rows: set[OpenRow] = set()
         self._finished: list[Row] = []
         self._read_up_to = 0
-        # The rows of the last commit, which a reader that keeps up need not fetch again.
+        # The rows of the last commit are kept, so that a reader that keeps up need not fetch them.
         self._latest: list[tuple[Row, StoredMessages | None]] = []
         self._input_has_ended = False
         self._submitted, self._stored = Changes(), Changes()
@@ -116,19 +116,19 @@ class Buffer(Source[BufferSettings]):
     def reader(
         self, outlet: Outlet, stop: Callable[[str], None], history: Callable[[], History] = lambda: UNCHANGED
     ) -> Reader:
-        """It is called once. Messages that are given again go to the same outlet, even after the reader has ended."""
+        """Make the buffer's only reader. Messages that are given again use the same outlet, even after its end."""
         self._rereaders.put_nowait(Reader(self.rereading, self.rereading.leading_to(outlet), Reads(), stop, history))
         return Reader(self, outlet, Reads(), stop, history)
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Write what is submitted, and deliver again what is abandoned, until cancelled."""
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_writing())
             rereader = await self._rereaders.get()
             await rereader.run(self._room, asyncio.Event(), lambda: None)
 
     async def _keep_writing(self) -> None:
-        """Whatever arrives during one commit shares the next, so no timer is needed."""
+        """Whatever arrives during one commit shares the next commit, so no timer is needed."""
         clock = asyncio.get_running_loop().time
         written_at = tidied_at = clock()
         may_shrink = False
@@ -167,7 +167,7 @@ class Buffer(Source[BufferSettings]):
         return look_up(receipts)
 
     async def close(self) -> None:
-        """Rows lose the messages that were delivered, and note what each route has finished of the others."""
+        """Remove delivered messages from their rows, and note what each route has finished of the other messages."""
         notes = self._new_notes()
         begun = [one for one in self._open_rows if one.unacknowledged < one.row.messages]
 
@@ -233,7 +233,7 @@ class Buffer(Source[BufferSettings]):
         return batches, [StoredMessages.of(Messages.joined(parts), too_large) for parts, too_large in rows]
 
     async def _tidy(self, *, is_idle: bool) -> bool:
-        """Deletes what was delivered, saves notes, and says whether there may be more space to give back."""
+        """Delete what was delivered, save the notes, and return whether there may be more space to give back."""
         finished, self._finished, notes = self._finished, [], self._new_notes()
 
         def tidy() -> bool:
@@ -250,7 +250,7 @@ class Buffer(Source[BufferSettings]):
                 raise
 
         try:
-            # If the run ends now, the work must still be done, since `close` knows nothing of it.
+            # The work is shielded because `close` knows nothing of the rows and notes that were taken above.
             return await asyncio.shield(self._change(tidy))
         except _DISK_ERRORS as error:
             self._finished += finished

@@ -21,7 +21,7 @@ PART = re.compile(r"pipeline-([0-9]+)")
 _NEW_FILE_NAME = "new.sqlite"
 _LEFTOVERS = {"lost+found", "ballast", DAMAGED_FOLDER, _NEW_FILE_NAME, f"{_NEW_FILE_NAME}-wal", f"{FILE_NAME}-wal"}
 PAGE_BYTES = 16384
-# In this order: the first two are ignored once WAL is on. A commit is synced only with FULL, and fullfsync on macOS.
+# The first two pragmas are ignored once WAL is on. A commit is synced only with FULL, and with fullfsync on macOS.
 _PRAGMAS = (
     f"page_size={PAGE_BYTES}",
     "auto_vacuum=INCREMENTAL",
@@ -41,7 +41,7 @@ _TABLES = """
     PRAGMA user_version=1;
     COMMIT;
 """
-# A table of their own lets a note change without its row being written again.
+# Notes have their own table, so that a note can change without its row being written again.
 _NOTES = """
     BEGIN;
     CREATE TABLE IF NOT EXISTS notes (id INTEGER PRIMARY KEY, note TEXT);
@@ -53,7 +53,8 @@ _NOTES = """
 def connect(path: Path, log_pages: int) -> sqlite3.Connection:
     """Raises FatalError and sqlite3.Error."""
     database = sqlite3.connect(path, timeout=0, isolation_level=None)
-    database.execute("PRAGMA writable_schema=ON")  # or a file that has lost its end could not be read at all
+    # Without this pragma, a file that has lost its end could not be read at all.
+    database.execute("PRAGMA writable_schema=ON")
     for pragma in (*_PRAGMAS, f"wal_autocheckpoint={log_pages}", f"journal_size_limit={2 * log_pages * PAGE_BYTES}"):
         database.execute(f"PRAGMA {pragma}")
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
@@ -64,7 +65,7 @@ def connect(path: Path, log_pages: int) -> sqlite3.Connection:
 
 
 def upgrade(database: sqlite3.Connection) -> None:
-    """It stands apart from `connect`, since a damaged file may need its repair first."""
+    """The upgrade stands apart from `connect`, since a damaged file may need its repair first."""
     if database.execute("PRAGMA user_version").fetchone()[0] == 1:
         with database:
             database.executescript(_NOTES)
@@ -77,7 +78,7 @@ def is_damage(error: sqlite3.Error) -> bool:
 def rebuilt(
     old: sqlite3.Connection, folder: Path, owner: str, first_id: int, last_id: int, log_pages: int
 ) -> sqlite3.Connection:
-    """A new file with the readable rows, under their ids but without notes. The old one is kept as damaged."""
+    """Make a new file of the readable rows, with their ids but no notes. The old file is kept as damaged."""
     make_folders(folder, 0o700)
     for leftover in folder.glob(f"{_NEW_FILE_NAME}*"):
         leftover.unlink()
@@ -89,7 +90,8 @@ def rebuilt(
             f"UPDATE totals SET owner = ?, first_id = ?, last_id = ?, (messages, bytes) = {sums}",
             [owner, first_id, last_id],
         )
-        new.execute("PRAGMA wal_checkpoint(TRUNCATE)")  # closing would not tell that the disk is too full for it
+        # Closing the file would not report a disk that is too full for the checkpoint.
+        new.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     if (path := folder / FILE_NAME).exists():
         (folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
         os.link(path, folder / DAMAGED_FOLDER / f"{time.time_ns()}-{FILE_NAME}")
@@ -115,7 +117,7 @@ def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> I
 
 
 def make_private(folder: Path) -> None:
-    """Its files hold messages unmasked."""
+    """Make the folder private, since a buffer's files hold messages unmasked."""
     make_folders(folder, 0o700)
     names = [name for name in os.listdir(folder) if not PART.fullmatch(name)]
     if FILE_NAME not in names and set(names) - _LEFTOVERS:

@@ -1,4 +1,7 @@
-"""Each pipeline has its own part of a buffer. The first has the folder itself, and the others have folders in it."""
+"""Each pipeline has its own part of a buffer.
+
+The first pipeline uses the buffer's folder, and the others subfolders.
+"""
 
 import contextlib
 from pathlib import Path
@@ -14,7 +17,7 @@ _BYTES_AT_ONCE = 8 * MIB
 
 
 def open_part(folder: Path, owner: str, space: Space) -> BufferStore:
-    """Raises FatalError, sqlite3.Error and OSError.
+    """Open this pipeline's part. Raises FatalError, sqlite3.Error and OSError.
 
     The first pipeline opens before the others start. If their number has changed, it divides the backlog anew, since
     each part may hold only its share of the limit.
@@ -47,7 +50,7 @@ def _take_over(place: Path, owner: str, space: Space, stores: list[BufferStore])
         pass
     left.close()
     (place / FILE_NAME).unlink()
-    with contextlib.suppress(OSError):  # it holds damaged rows
+    with contextlib.suppress(OSError):  # A folder that holds damaged rows stays.
         place.rmdir()
 
 
@@ -61,7 +64,7 @@ def _level(stores: list[BufferStore]) -> None:
 
 
 def _move(giver: BufferStore, taker: BufferStore, most_bytes: int) -> bool:
-    """Whether there were rows. A crash in the middle repeats a few of them, and loses none."""
+    """Move some rows, and return whether there were any. A crash in the middle repeats a few rows, and loses none."""
     if not (rows := giver.with_repair(lambda: giver.read(0, most_bytes))):
         return False
     if whole := [(row, group) for row, group in rows if group]:

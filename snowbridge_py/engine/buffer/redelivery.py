@@ -1,4 +1,4 @@
-"""For a staged destination that must abandon messages whose data it no longer has."""
+"""Lets a staged destination abandon messages whose data only a buffer still has."""
 
 from collections.abc import Iterable
 
@@ -8,7 +8,7 @@ from snowbridge_py.engine.flow.acknowledgement import Origins, Token
 
 
 def give_again(holds: Iterable[tuple[Token, Origins]]) -> None:
-    """Takes these holds over, so the caller must not release them. Their messages must come from a buffer.
+    """Take over the holds, which the caller must not release. Their messages must come from a buffer.
 
     The messages come again to the destination that then has the route's name, once it has room, and to no other route.
     From the buffer after the source, they pass the steps again. The run does not end by itself before they are stored,

@@ -22,7 +22,7 @@ from snowbridge_py.support.changes import Changes
 
 
 class Abandoned(NamedTuple):
-    """One message, and its receipt when it is read again. It begins as the buffer's own receipts do."""
+    """An abandoned message is its own receipt when it is read again. The first two fields are the buffer's receipt."""
 
     opened: OpenRow
     position: int
@@ -32,14 +32,17 @@ class Abandoned(NamedTuple):
 
 
 class Rereading(Source[NoSettings]):
-    # It stores no note, but only a source with lanes can have routes left out.
+    # This source stores no note, but only a source with lanes can have routes left out.
     keeps_route_progress = True
 
     def __init__(self, fetch: Callable[[Row], Awaitable[StoredMessages | None]], budget: Budget) -> None:
-        """`fetch` gives None for a row that is lost. `budget` counts what waits as staged, so that the run goes on."""
+        """`fetch` returns None for a lost row.
+
+        Waiting messages count as staged in `budget`, so that the run goes on.
+        """
         super().__init__(NoSettings())
         self._fetch, self._budget = fetch, budget
-        # Each list is of one row and one token.
+        # The messages of each list share one row and one token.
         self._queue: deque[list[Abandoned]] = deque()
         self._arrivals = Changes()
         self.unfinished = 0
@@ -81,13 +84,13 @@ class Rereading(Source[NoSettings]):
 
 
 def _narrow(token: Token) -> None:
-    """As a note would after a restart, it keeps the other routes from getting the messages again."""
+    """Keep the other routes from getting the messages again, as a note would after a restart."""
     abandoned: list[Abandoned] = token.receipts_of(token.whole)
     holder = abandoned[0].token
     own = holder.parent if isinstance(holder, Lane) and holder.is_for_failures else holder
     finished: dict[str, set[int]] = {}
     for lane in holder.root.lanes.values():
-        # What a shared step has failed may pass it now, and then every route must take it.
+        # A message that a shared step has failed may pass that step now, and then every route must take the message.
         if lane in (holder, own) or not (lane.is_for_failures or isinstance(own, Lane)):
             continue
         for at, one in enumerate(abandoned):

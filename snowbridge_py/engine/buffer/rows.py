@@ -13,7 +13,7 @@ class Row(NamedTuple):
     id: int
     messages: int
     bytes: int
-    note: str = ""  # as it was read
+    note: str = ""  # The note is the one that was read with the row.
 
     def noted(self) -> Spans:
         return read_note(self._anchor(), self.note).finished if self.note else {}
@@ -22,7 +22,7 @@ class Row(NamedTuple):
         return write_note(self._anchor(), Note(finished), _MOST_NOTE_BYTES)
 
     def _anchor(self) -> str:
-        """No id is used twice, and a row changes only by losing messages."""
+        """An anchor names one version of a row, since ids are never reused and a row can only lose messages."""
         return f"{self.id} {self.messages}"
 
 
@@ -45,7 +45,7 @@ class OpenRow:
         return self.row.note_of(self.progress.spans_from(0))
 
     def rest(self) -> tuple[list[int], Spans]:
-        """The positions of the messages that some route still needs, and each route's progress among those alone."""
+        """Return the positions of the messages that some route still needs, and each route's progress among them."""
         kept: list[int] = []
         finished: dict[str, list[int]] = {}
         for position in range(self.row.messages):

@@ -1,4 +1,4 @@
-"""A buffer's folder and its SQLite file. It blocks, and one thread owns it.
+"""A buffer's folder and its SQLite file. The store blocks, and one thread owns it.
 
 A row is a group of messages, since `sqlite3` gives up the GIL for every row and can wait long to get it back.
 """
@@ -34,7 +34,7 @@ from snowbridge_py.support.logs import log
 T = TypeVar("T")
 
 _ROWS = "SELECT id, messages, crc, CAST(body AS BLOB), CAST(note AS BLOB) FROM groups LEFT JOIN notes USING (id)"
-# On a disk that is quite full, not even a delete works.
+# Some of the disk is kept in reserve, since not even a delete works on a disk that is quite full.
 _MOST_RESERVE_BYTES, _RESERVE_SHARE = 128 * MIB, 0.1
 _SPARE_PAGES = 16 * MIB // PAGE_BYTES
 
@@ -46,10 +46,10 @@ class Totals(NamedTuple):
 
 
 class BufferStore:
-    """Its methods raise sqlite3.Error or OSError, and then have changed nothing."""
+    """A method that raises sqlite3.Error or OSError has changed nothing."""
 
     def __init__(self, folder: Path, owner: str, space: Space) -> None:
-        """Raises FatalError. `owner` names the buffer's place, since another's messages have had other steps."""
+        """Raises FatalError. `owner` names the buffer's place, since messages of another place have had other steps."""
         self._folder, self._owner, self._space = folder, owner, space
         self.totals, self._first_id = Totals(), 0
         self.oldest_ns: int | None = None
@@ -57,7 +57,7 @@ class BufferStore:
         try:
             make_private(folder)
             self._database = connect(folder / FILE_NAME, space.log_pages)
-            self.drop_ballast()  # one that a crash has left may be for another limit
+            self.drop_ballast()  # Ballast that a crash has left may be sized for another limit.
             self._check_owner()
             self.with_repair(self._load)
         except OSError as error:
@@ -70,7 +70,7 @@ class BufferStore:
             raise FatalError(f"cannot use {folder / FILE_NAME}: {error}{advice}") from None
 
     def with_repair(self, work: Callable[[], T]) -> T:
-        """If the work meets a damaged page, it is done again in a new file."""
+        """Do the work, and do it again in a new file if it meets a damaged page."""
         try:
             return work()
         except sqlite3.DatabaseError as error:
@@ -80,14 +80,14 @@ class BufferStore:
         return work()
 
     def check_file(self) -> None:
-        """SQLite goes on writing to a file that somebody has deleted."""
+        """Rebuild the file if somebody has deleted it, since SQLite would go on writing to the deleted file."""
         with contextlib.suppress(FileNotFoundError):
             if os.path.samestat((self._folder / FILE_NAME).stat(), self._file):
                 return
         self._rebuild("was moved or deleted")
 
     def append(self, groups: Sequence[StoredMessages]) -> list[Row]:
-        """They are on disk when it returns."""
+        """The groups are on disk when this method returns."""
         last_id, messages, size = self.totals
         with self._transaction():
             rows = [Row(at, len(group.sizes), self._put(at, group)) for at, group in enumerate(groups, last_id + 1)]
@@ -97,7 +97,7 @@ class BufferStore:
         return rows
 
     def read(self, after_id: int, most_bytes: int) -> list[tuple[Row, StoredMessages | None]]:
-        """The next rows. One whose checksum fails has no group, and its bytes are set aside."""
+        """Return the next rows. A row whose checksum fails has no group, and its bytes are set aside."""
         found: list[tuple[Row, StoredMessages | None]] = []
         with contextlib.closing(self._database.execute(f"{_ROWS} WHERE id > ? ORDER BY id", [after_id])) as rows:
             for row in rows:
@@ -113,12 +113,13 @@ class BufferStore:
         last_id, messages, size = self.totals
         totals = Totals(last_id, messages - sum(row.messages for row in rows), size - sum(row.bytes for row in rows))
         with self._transaction():
-            # As a parameter, since `sqlite3` keeps the last 128 statements, however long they are.
+            # The ids are a parameter, since `sqlite3` keeps the last 128 statements, however long they are.
             ids = msgspec.json.encode([row.id for row in rows]).decode()
             for table in ("groups", "notes"):
                 self._database.execute(f"DELETE FROM {table} WHERE id IN (SELECT value FROM json_each(?))", [ids])
             first_id, oldest_ns = self._first_row()
-            self._save(totals := totals if oldest_ns else Totals(last_id))  # damage may have spoilt the counts
+            # An empty buffer's totals start again, since damage may have spoilt the counts.
+            self._save(totals := totals if oldest_ns else Totals(last_id))
             self._database.execute("UPDATE totals SET first_id = ?", [first_id])
         self.totals, self._first_id, self.oldest_ns = totals, first_id, oldest_ns
 
@@ -128,7 +129,7 @@ class BufferStore:
             self._database.execute(query, [msgspec.json.encode(by_id).decode()])
 
     def keep_only(self, row: Row, positions: Sequence[int]) -> None:
-        """The row's note is then no longer valid."""
+        """Keep only those messages of the row. The row's note is then no longer valid."""
         if group := self.read_again(row):
             kept = StoredMessages.of(group.messages().only(positions), group.too_large)
             with self._transaction():
@@ -138,8 +139,8 @@ class BufferStore:
             self.totals = totals
 
     def counted_bytes(self) -> int:
-        """What counts against the buffer's limit."""
-        with contextlib.suppress(sqlite3.Error):  # the next write meets the same error, and reports it
+        """Return the bytes that count against the buffer's limit."""
+        with contextlib.suppress(sqlite3.Error):  # The next write meets the same error, and reports it.
             query = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
             self._used_pages = self._one(query)
         return self._space.counted(max(self.totals.bytes, 0), self._used_pages)
@@ -147,15 +148,15 @@ class BufferStore:
     def disk_is_full(self) -> bool:
         try:
             total, _, free = shutil.disk_usage(self._folder)
-        except OSError:  # `check_file` deals with that
+        except OSError:  # `check_file` deals with a folder that is gone.
             return False
         return free < min(_MOST_RESERVE_BYTES, total * _RESERVE_SHARE)
 
     def keep_ballast(self) -> None:
-        """Others can fill the disk too. Giving this file up then lets us delete rows, and so free far more."""
+        """Keep a file to give up when others fill the disk, which makes room to delete rows and so free far more."""
         ballast, size = self._folder / "ballast", self._space.ballast_bytes
         if self.totals.bytes > 2 * size and not self.disk_is_full() and not ballast.exists():
-            ballast.write_bytes(os.urandom(size))  # which no file system can compress
+            ballast.write_bytes(os.urandom(size))  # No file system can compress random bytes.
         elif self.totals.bytes < size:
             self.drop_ballast()
 
@@ -163,22 +164,22 @@ class BufferStore:
         (self._folder / "ballast").unlink(missing_ok=True)
 
     def shrink(self, *, is_urgent: bool) -> bool:
-        """Gives some unused space back, and says whether there may be more."""
+        """Give some unused space back, and return whether there may be more."""
         free, pages = self._one("PRAGMA freelist_count"), self._one("PRAGMA page_count")
-        # A step moves rows from the end of the file, which is wasted while the backlog is large or flowing.
+        # A vacuum moves rows from the end of the file, which is wasted work while the backlog is large or flowing.
         is_mostly_free, is_too_large = free > _SPARE_PAGES and free > 0.75 * pages, self._space.is_exceeded_by(pages)
         if not free or not (is_urgent or is_mostly_free or is_too_large):
             return False
         at_once = self._space.log_pages
-        self._database.executescript(f"PRAGMA incremental_vacuum({at_once})")  # `execute` frees one page
-        if free <= at_once or is_too_large:  # only a checkpoint cuts the file
+        self._database.executescript(f"PRAGMA incremental_vacuum({at_once})")  # `execute` would free only one page.
+        if free <= at_once or is_too_large:  # Only a checkpoint cuts the file.
             self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return True
 
     def close(self) -> None:
         self.drop_ballast()
         if not self.totals.messages:
-            with contextlib.suppress(sqlite3.Error):  # it only saves space
+            with contextlib.suppress(sqlite3.Error):  # The vacuum only saves space, so it may fail.
                 self._database.execute("VACUUM")
         self._database.close()
 
@@ -226,7 +227,7 @@ class BufferStore:
         return Row(row_id, messages if isinstance(messages, int) else 0, len(body)), None
 
     def _first_row(self) -> tuple[int, int | None]:
-        """Its id, and when its first message was read."""
+        """Return the first row's id, and when its first message was read."""
         first = self._database.execute("SELECT id, read_ns FROM groups ORDER BY id LIMIT 1").fetchone()
         if not first:
             return self.totals.last_id, None

@@ -1,6 +1,5 @@
 """What one row of a buffer holds. A change to these classes needs a new FORMAT_VERSION in `database`."""
 
-
 import msgspec
 
 from snowbridge_py.plugin import Messages, Oversized
@@ -18,7 +17,7 @@ class StoredMessages(msgspec.Struct, array_like=True, gc=False):
     transformed_ns: list[int]
     extras: list[Extras | None]
     format: Format
-    # For input that the source found too large, and that goes to the failure target.
+    # `too_large` is set for input that the source found too large, which goes to the failure target.
     too_large: Oversized | None = None
 
     @classmethod

@@ -1,4 +1,4 @@
-"""One attempt to write, as the outcomes that it had, whatever the target's code does."""
+"""Makes one attempt to write, and turns whatever the target's code does into outcomes."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,14 +25,14 @@ from snowbridge_py.support.pace import Pace
 
 
 class Prepared:
-    """The messages of one write that its encoder did not stop, with the encoder's data."""
+    """The messages of one write that the encoder has passed, with the encoder's data."""
 
     def __init__(self, given: Messages, encoded: list[Any], stopped: dict[int, WriteOutcome]) -> None:
         self.messages = given.only([at for at in range(len(given)) if at not in stopped]) if stopped else given
         self.encoded, self._stopped = encoded, stopped
 
     def all_outcomes(self, own: Sequence[WriteOutcome]) -> Sequence[WriteOutcome]:
-        """Raises FatalError if the target's own outcomes break the contract."""
+        """Merge the encoder's outcomes with the target's own. Raises FatalError if the target broke its contract."""
         if len(own) != len(self.messages):
             raise FatalError(f"it gave {len(own)} outcomes for {len(self.messages)} messages")
         if own.count(ACCEPTED) < len(own):
@@ -46,7 +46,7 @@ class Prepared:
 
 
 class Attempts:
-    """Its methods raise FatalError."""
+    """Each method raises FatalError if the run must stop."""
 
     def __init__(self, target: Target[Any], encoder: EncoderCalls | None, reports: WriteReports) -> None:
         self._target, self._encoder, self._reports = target, encoder, reports
@@ -77,7 +77,7 @@ class Attempts:
     async def fill(self, window: Window, prepared: Prepared) -> Sequence[WriteOutcome]:
         try:
             outcomes = await window.take(prepared.messages, prepared.encoded)
-        except Exception as error:  # Nobody can say what the window holds now.
+        except Exception as error:  # A retry is unsafe, since nobody can say what the window holds now.
             raise FatalError(describe_safely(error)) from None
         return prepared.all_outcomes(outcomes)
 

@@ -11,7 +11,7 @@ from snowbridge_py.plugin import Limits
 
 
 class Write(Collection[TrackedBatch]):
-    """The messages of one write, from one or more batches. Cutting them apart is slow, so it is done only on demand."""
+    """The messages of one write. Cutting their batches into single messages is slow, so it is done only on demand."""
 
     def __init__(self, batches: list[TrackedBatch]) -> None:
         self.batches, self._length = batches, length_of(batches)
@@ -33,7 +33,7 @@ def batches_in(messages: Collection[TrackedBatch]) -> list[TrackedBatch]:
 
 
 def by_key(write: Write) -> list[list[TrackedBatch]]:
-    """Messages without a key may be of different people, so each of them is a group."""
+    """Group the messages by key. Messages without a key may be of different people, so each forms its own group."""
     groups: dict[bytes | int, list[TrackedBatch]] = {}
     for at, single in enumerate(write):
         extras = single.messages.extras[0]
@@ -66,7 +66,7 @@ class Batcher:
             self._close_partial()
         ends, length, size = self._ends(sizes)
         *closing, last = batch.cut([end for end in [*ends, len(sizes)] if end])
-        if ends and not ends[0]:  # not even the first message fits beside those that wait
+        if ends and not ends[0]:  # Not even the first message fits beside the waiting messages.
             self._close_partial()
         for part in closing:
             self._partial.append(part)
@@ -77,12 +77,12 @@ class Batcher:
             self.partial_deadline = min(self.partial_deadline, *map(last.token.deadline, last.origins))
         self._partial.append(last)
         self._partial_length, self._partial_bytes = length, size
-        # Full, or with less room than its average message needs.
+        # A write also counts as full when it has less room than its average message needs.
         if length >= self._limits.max_batch_messages or (self._limits.max_batch_bytes - size) * length < size:
             self._close_partial()
 
     def take(self, *, partial_too: bool) -> Write | None:
-        """The oldest write that may leave."""
+        """Return the oldest write that may leave."""
         if partial_too and self._partial and not self._full:
             self._close_partial()
         if not self._full:
@@ -96,7 +96,7 @@ class Batcher:
         return 2 * self._partial_bytes > most_bytes and most_bytes - self._partial_bytes < sum(sizes) <= most_bytes
 
     def _ends(self, sizes: list[int]) -> tuple[list[int], int, int]:
-        """Where writes end among these messages, and the length and bytes of the one that is left open."""
+        """Return where writes end among these messages, and the length and bytes of the write that stays open."""
         most_messages, most_bytes = self._limits.max_batch_messages, self._limits.max_batch_bytes
         length, size = self._partial_length, self._partial_bytes
         if length + len(sizes) <= most_messages and (total := size + sum(sizes)) <= most_bytes:

@@ -28,13 +28,13 @@ from snowbridge_py.support.logs import RareWarnings
 
 _STRAGGLER_SECONDS = 1
 
-# In these, each batch is a single message.
+# Each batch in this sequence is a single message.
 Rejected = Sequence[tuple[TrackedBatch, Failure | Oversized]]
 
 
 @dataclass(frozen=True)
 class Connections:
-    """How one destination is joined to the rest of the run."""
+    """The parts of the run that one destination uses."""
 
     budgets: Budgets
     budget: Budget
@@ -42,17 +42,17 @@ class Connections:
     status: TargetStatus
     warnings: RareWarnings
     stop: Callable[[str], None]
-    # Whether the run is stopping or reloading, or the source waits for acknowledgements.
+    # `is_awaited` says whether the run is stopping or reloading, or the source waits for acknowledgements.
     is_awaited: Callable[[], bool]
-    # Without `on_rejected`, a message has nowhere else to go, so one that is refused stops the run.
+    # Without `on_rejected`, a refused message has nowhere else to go, so it stops the run.
     on_rejected: Callable[[Rejected], None] | None
     on_stored: Callable[[TrackedBatch], None]
 
 
 class Destination:
-    """Each message that it takes is stored, passed to `on_rejected`, or given up when the run stops.
+    """A destination stores each message, passes it to `on_rejected`, or gives it up when the run stops.
 
-    A staged target's batches go into a window, and each finished window is then written as if it were one message.
+    A staged target's batches go into a window, and each finished window is written like a single message.
     """
 
     def __init__(
@@ -60,7 +60,7 @@ class Destination:
     ) -> None:
         self.target, self.status, self.changes = target, connections.status, Changes()
         self.is_broken = self.input_has_ended = self.may_hand_back = False
-        self.is_held = False  # While it is held, it starts no batch.
+        self.is_held = False  # A destination that is held starts no batch.
         self._run, self._budget, self._writes = connections, connections.budget, connections.writes
         self._batcher = Batcher(target.limits)
         self._reports = WriteReports(target.role, self.status, self._writes, connections.warnings)
@@ -83,7 +83,7 @@ class Destination:
 
     @property
     def is_failing(self) -> bool:
-        """Whether it waits to try again. Parked messages do not count, since nothing waits for them."""
+        """Whether the destination waits to retry. Parked messages do not count, since nothing waits for them."""
         return self.status.is_retrying
 
     @property
@@ -92,16 +92,16 @@ class Destination:
 
     @property
     def is_drained(self) -> bool:
-        """Whether it holds nothing but parked messages."""
+        """Whether the destination holds nothing but parked messages."""
         return self._triage.has_only_parked and not (self._batcher.queued or self.is_writing)
 
     @property
     def is_well_supplied(self) -> bool:
-        """Its next write is waiting already. A probe needs the newest messages too."""
+        """Whether a full write is waiting already. That is not enough for a probe, which needs the newest messages."""
         return self._batcher.full_writes > 0 and not self._triage.is_probing
 
     def follow(self, schedules: Schedules) -> None:
-        # A window no longer has its messages, so they cannot go to the failure target.
+        # A window no longer has its messages, so the failure target cannot be given them.
         self._triage.schedules, self._stages.schedules = schedules, failing_nothing(schedules)
 
     def hold(self, is_held: bool) -> None:
@@ -148,7 +148,7 @@ class Destination:
                 await self.changes.next(due - now if due < math.inf else None)
 
     def give_back_to_the_buffer(self) -> None:
-        """Once `run` has ended. Its windows no longer have their messages, but the buffer before it does."""
+        """Have the buffer deliver the windows' messages again, since only it still has them. `run` must have ended."""
         assert self.staging
         self._abandon_writes()
         waiting = self._take_waiting()
@@ -156,12 +156,12 @@ class Destination:
         self._budget.remove(waiting)
 
     def fail_the_parked(self) -> None:
-        """Once `run` has ended, for a destination that was drained and whose messages can go to no other."""
+        """Fail the parked messages of a drained destination that has no successor. `run` must have ended."""
         self._abandon_writes()
         self._reject(self._triage.take_what_went_wrong())
 
     def hand_over(self, successor: "Destination") -> None:
-        """Once `run` has ended."""
+        """Give the successor all messages that are not yet stored. `run` must have ended."""
         self._abandon_writes()
         for batch in (waiting := self._take_waiting()):
             successor.submit(batch)
@@ -179,7 +179,7 @@ class Destination:
         return triage.next_write(now)
 
     def _partial_due_at(self) -> float:
-        """When the batch that is not full may leave."""
+        """Return the time at which the batch that is not full may leave."""
         limits, since = self.target.limits, self._batcher.partial_since
         usual = since if self._wants_partial_batch() else since + limits.flush_period_millis / 1000
         if not limits.linger_millis:
@@ -195,7 +195,7 @@ class Destination:
         return min(due, now + LOOK_SECONDS) if self.target.limits.linger_millis else due
 
     def _wants_partial_batch(self) -> bool:
-        if self.staging:  # The messages would only wait in the window instead, and large batches cost less.
+        if self.staging:  # A partial batch would only wait in the window, and large batches cost less.
             return not self._triage.writing and self._is_in_a_hurry()
         return self._triage.is_probing or not (self.is_writing or self._triage.waiting.held)
 
@@ -203,7 +203,7 @@ class Destination:
         return self.input_has_ended or self._run.is_awaited()
 
     def _straggler_seconds(self) -> float:
-        """How long a window stays open in a hurry. The last window of an input waits for all that is on its way."""
+        """Return how long a window stays open in a hurry. An input's last window waits for all that is coming."""
         if not (self._budget.messages or self._run.budgets.before_routes):
             return LOOK_SECONDS / 2
         return math.inf if self.input_has_ended else _STRAGGLER_SECONDS
@@ -252,7 +252,7 @@ class Destination:
         self._count_as_stored(stage.messages, stage.read_ns, stage.created_ns)
         release(stage.holds)
         self.staging.forget(stage)
-        del stage  # The wait for the next window may be long.
+        del stage  # The window must be freed now, so that its memory can be given back.
         give_back_freed_memory()
 
     def _settle(self, part: Part[TrackedBatch], outcomes: Sequence[WriteOutcome]) -> None:
@@ -318,7 +318,7 @@ class Destination:
         self._run.stop(f"the {self.status.name} failed: {cause}")
 
     def _hand_back(self) -> None:
-        """The messages stay unacknowledged, so that their source delivers them again."""
+        """Drop the waiting messages without acknowledging them, so that their source delivers them again."""
         if not self.is_broken:
             self._reports.handed_back(len(self._triage.waiting.parked))
         elif self.staging and not self._stages.writing:
@@ -332,7 +332,7 @@ class Destination:
             self._triage.abandon(part)
 
     def _take_waiting(self) -> list[TrackedBatch]:
-        """In the order of arrival."""
+        """Remove and return the batches that are not being written, in the order of arrival."""
         waiting = [batch for part in self._triage.take_waiting() for batch in batches_in(part.messages)]
         while write := self._batcher.take(partial_too=True):
             waiting += write.batches

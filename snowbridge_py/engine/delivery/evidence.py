@@ -10,14 +10,14 @@ from typing import Any
 
 from snowbridge_py.engine.delivery.parts import Moment, Part
 
-# Chance is ruled out when it would give that many strikes less often than this.
+# Chance is ruled out when it would give a message's strikes less often than this.
 _NEGLIGIBLE = 1e-9
 _STRIKES_TO_SINGLE_OUT = 4
-# For this long, the last refused message stands for the next: it was accepted after all, or it was bad.
+# For this long, the last refused message is a precedent for the next, whether it proved good or bad.
 _MEMORY_SECONDS = 600
-# Without such a precedent, this many refusals must show that the target does not refuse at random.
+# Without a precedent, this many refusals must show that the target does not refuse at random.
 _REFUSALS_WITHOUT_PRECEDENT = 15
-# Each bad message makes that many more wrong writes in a row plausible, and each accepted write lets that fade.
+# Each bad message makes more wrong writes in a row plausible, and each accepted write lets that allowance fade.
 _WRONG_FOR_EACH_BAD, _FADE = 3, 0.9
 # After a refusal that no message explains, writes shrink at once. They grow again slowly, in case the limit has gone.
 _SHRINK, _GROW = 0.75, 1.002
@@ -29,7 +29,7 @@ class Evidence:
         self._begun = self.accepted = self._newest_accepted = self._fresh_witness = 0
         self._trusts_refusals_from = self._has_precedent_until = -math.inf
         self.plausibly_wrong = 0.0
-        # These are the failed writes whose messages have all been accepted since.
+        # A write failed by chance if all its messages have been accepted since.
         self._failed_by_chance = 0
         self.most_messages = math.inf
 
@@ -39,7 +39,7 @@ class Evidence:
         part.is_second_opinion = self._has_refusal_and_witness(part)
 
     def accept(self, part: Part[Any], count: int, now: float) -> None:
-        """That many messages of the part's write were accepted."""
+        """Note that `count` messages of the part's write were accepted."""
         self.accepted += 1
         self._newest_accepted = max(self._newest_accepted, part.written.begun)
         self._fresh_witness = self._newest_accepted
@@ -53,7 +53,7 @@ class Evidence:
             ancestor = ancestor.parent
 
     def blame(self, part: Part[Any], now: float, *, is_refusal: bool) -> None:
-        """The target's answer may be about one of the part's messages."""
+        """Note an answer of the target that may be about one of the part's messages."""
         if not part.failures_with_parents:
             part.first_wrong = self._moment(now)
         part.failures, part.failures_with_parents = part.failures + 1, part.failures_with_parents + 1
@@ -67,13 +67,13 @@ class Evidence:
             part.suspected_since = min(part.suspected_since, now)
 
     def excuse(self, part: Part[Any], now: float) -> None:
-        """The write went wrong in a way that says nothing of its messages."""
+        """Note a write that went wrong in a way that says nothing of its messages."""
         part.refused_since = None
         if not part.first_wrong.begun:
             part.first_wrong = self._moment(now)
 
     def pause(self) -> None:
-        """A slot begins to wait, and another outage may begin before a refused message gets its turn."""
+        """Forget the latest witness when a slot waits, since an outage may begin before a refused message is tried."""
         self._fresh_witness = 0
 
     def has_witness(self, part: Part[Any]) -> bool:
@@ -83,7 +83,7 @@ class Evidence:
         return part.refused_since is not None and now >= self._trusts_refusals_from
 
     def confirms_refusal(self, part: Part[Any], now: float) -> bool:
-        """Whether a lone message is proved bad by its refusals. If so, it is a precedent for the next."""
+        """Whether a lone message is proved bad by its refusals. A proved message is a precedent for the next."""
         is_steady = now < self._has_precedent_until or part.failures >= _REFUSALS_WITHOUT_PRECEDENT
         if not (part.is_second_opinion and is_steady and self.is_refused_on_trust(part, now)):
             return False
@@ -102,7 +102,7 @@ class Evidence:
         return is_reliable and _strikes(part) >= _STRIKES_TO_SINGLE_OUT
 
     def _has_refusal_and_witness(self, part: Part[Any]) -> bool:
-        """The refusal must be its own, or an outage during a halving would fail the whole batch."""
+        """The refusal must be the message's own, or an outage during a halving would fail the whole batch."""
         for earlier in part.history():
             if earlier.failures and earlier.refused_since is None:
                 return False

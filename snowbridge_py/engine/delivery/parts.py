@@ -33,25 +33,25 @@ class Part(Generic[M]):
     messages: Collection[M]
     places: Sequence[int]
     parent: "Part[M] | None" = None
-    # A piece inherits these four from its parent.
+    # A piece inherits the next four fields from its parent.
     reason: Failure | Oversized | None = None
     first_wrong: Moment = _NOT_YET
     failures_with_parents: int = 0
     accepted_before_last_failure: int = -1
-    # The start of its latest write.
+    # `written` is the moment at which the part's latest write began.
     written: Moment = _NOT_YET
     unaccepted: int = 0
     failures: int = 0
     strikes: int = 0
     failures_since_strike: int = 0
     was_refused: bool = False
-    # While all its writes are refused, this is how many writes had begun at the first refusal.
+    # While all the part's writes are refused, `refused_since` is how many writes had begun at the first refusal.
     refused_since: int | None = None
-    # Whether its latest write began after a refusal of its own and a witness of that.
+    # A second opinion is a write that began after the part's own refusal and after a witness of that refusal.
     is_second_opinion: bool = False
     # The span of a parked message runs from its first failure that had a witness.
     suspected_since: float = math.inf
-    # Whether a parked message has its evidence, so that its further failures are no sign of an outage.
+    # A parked message that has its evidence needs only time, so its further failures are no sign of an outage.
     needs_only_time: bool = False
     # `tries` counts the answered failures that came on the schedule, and `attempts` the unanswered ones.
     tries: int = 0
@@ -71,7 +71,7 @@ class Part(Generic[M]):
         return self.places[0] < other.places[0]
 
     def split(self, pieces: Iterable[Sequence[int]]) -> list["Part[M]"]:
-        """A part for each list of positions. This one lets go of its messages, and lives on as their history."""
+        """Return a part for each list of positions. This part gives up its messages, and remains as their history."""
         messages, self.messages = list(self.messages), ()
         inherited = self, self.reason, self.first_wrong, self.failures_with_parents, self.accepted_before_last_failure
         return [Part([messages[at] for at in piece], [self.places[at] for at in piece], *inherited) for piece in pieces]
@@ -80,7 +80,7 @@ class Part(Generic[M]):
         return self.split(range(len(self) * at // count, len(self) * (at + 1) // count) for at in range(count))
 
     def history(self) -> Iterator["Part[M]"]:
-        """A lone message, and the parts that held it whose other messages have all been accepted since."""
+        """Yield a lone message's part, and each ancestor whose other messages have all been accepted since."""
         part: Part[M] | None = self
         while part and part.unaccepted == 1:
             yield part
@@ -91,7 +91,7 @@ class Waiting(Generic[M]):
     """A part is queued, held in its write slot until a time, resting outside the slots until a time, or parked."""
 
     def __init__(self) -> None:
-        self.queue: list[Part[M]] = []  # It is a heap, with the oldest first.
+        self.queue: list[Part[M]] = []  # The queue is a heap, with the oldest part first.
         self.held: list[Part[M]] = []
         self.resting: set[Part[M]] = set()
         # The two dicts serve as ordered sets. A message stays parked while it is retested.
@@ -125,7 +125,7 @@ class Waiting(Generic[M]):
             if part in self.resting:
                 self.resting.remove(part)
                 self.enqueue(part)
-            elif part.wake_at == time and part in self.parked:  # A witness may have woken it sooner.
+            elif part.wake_at == time and part in self.parked:  # A witness may have woken the part before its alarm.
                 self._retest(part)
 
     def wake_for_a_witness(self) -> None:
@@ -142,7 +142,7 @@ class Waiting(Generic[M]):
         return heapq.heappop(self.queue)
 
     def take_one_queued(self, share: float) -> Part[M]:
-        """The message that lies about that share of the queue before its end."""
+        """Take the message that lies about that share of the queue before the queue's end."""
         self.queue.sort()
         ends = list(accumulate(map(len, self.queue)))
         position = ends[-1] - 1 - int(share * ends[-1])
@@ -164,7 +164,7 @@ class Waiting(Generic[M]):
         return self.retests[0] < self.queue[0]
 
     def take_all(self) -> list[Part[M]]:
-        """In the order of arrival."""
+        """Remove and return all parts, in the order of arrival."""
         parts = sorted([*self.queue, *self.held, *self.resting, *self.parked])
         self.queue, self.held, self.resting, self.parked = [], [], set(), {}
         self._awaiting_witness, self.retests, self._alarms = {}, deque(), []

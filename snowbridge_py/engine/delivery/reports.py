@@ -1,4 +1,4 @@
-"""What the log, the metrics and the probes are told of a destination's writes."""
+"""Tells the log, the metrics and the probes of a destination's writes."""
 
 import contextlib
 import time

@@ -11,7 +11,7 @@ from snowbridge_py.plugin.outcomes import RetryClass
 from snowbridge_py.support.waits import wait_after
 
 MAX_WAIT_SECONDS = 300
-# A backlog grows while we wait, so the end of an outage must be noticed soon.
+# Waits behind a buffer are short, because the backlog grows until a retry notices that the outage has ended.
 BUFFERED_WAIT_SECONDS = 30
 _JITTER_SECONDS = 0.1
 _DEFAULT_DELAY_MS = {"transient": 1000, "throttle": 10_000, "setup": 20_000}
@@ -21,7 +21,7 @@ _DEFAULT_ATTEMPTS = 5
 @dataclass(frozen=True)
 class Schedule:
     delay_seconds: float
-    writes: float  # Infinity is for ever.
+    writes: float  # Infinity means that the retries never end.
     # A job whose input has ended waits for ever for a refused message only if the user asked for that.
     writes_after_the_input: float
     invalid_after_max: bool = False
@@ -30,7 +30,7 @@ class Schedule:
 
     @property
     def span_seconds(self) -> float:
-        """How long the default number of retries takes."""
+        """The span is the time that the default number of retries takes."""
         return self.delay_seconds * ((1 << _DEFAULT_ATTEMPTS) - 1)
 
     def wait_after(self, failed_writes: int, asked_seconds: float = 0) -> float:
@@ -55,7 +55,7 @@ def schedules(settings: RetrySettings, *, outlast_outages: bool = False, is_buff
 
 
 def for_failure_target(settings: RetrySettings) -> RetrySettings:
-    """Its failures have nowhere else to go."""
+    """Ignore `invalid_after_max` altogether, since the failure target's own failures have nowhere to go."""
     rules = {name: replace(getattr(settings, name), invalid_after_max=False) for name in get_args(RetryClass)}
     return replace(settings, **rules)
 

@@ -1,4 +1,4 @@
-"""The destinations of a run. A reload keeps those that are unchanged, and moves the messages of the others."""
+"""The destinations of a run. A reload keeps the unchanged ones, and moves the messages of the others."""
 
 import asyncio
 import contextlib
@@ -19,16 +19,16 @@ from snowbridge_py.plan.model import AFTER_SOURCE, Built, Plan, Planned
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.logs import RareWarnings
 
-# These stand beside the names of the routes, which cannot hold a space.
+# The two names cannot clash with a route's name, which holds no space.
 FILTERED, FAILED = "filter target", "failure target"
 
-# A write that takes longer is cut off, and its messages may reach both the old target and the new one.
+# A reload cuts off a write after this time, so the write's messages may reach both the old and the new target.
 _LAST_WRITE_SECONDS = 3
 
 
 @dataclass(frozen=True)
 class Common:
-    """What all destinations of a run share."""
+    """The parts of a run that all its destinations share."""
 
     budgets: Budgets
     buffers: Mapping[str, Buffer]
@@ -50,12 +50,12 @@ class Destinations(dict[str, Destination]):
         self._running: dict[Destination, asyncio.Task[None]] = {}
         self._tasks: asyncio.TaskGroup | None = None
         self._input_has_ended = False
-        # While a stop or a reload waits for them, no batch lingers and no window stays open.
+        # While this set holds a reason, no batch lingers and no window stays open.
         self.hurrying_for: set[str] = set()
 
     @property
     def may_be_owed_more(self) -> bool:
-        """After a reload, a buffer may still be giving them what their archives abandoned."""
+        """Whether a buffer is still delivering again what a staged target abandoned at a reload."""
         return any(buffer.rereading.unfinished for buffer in self._buffers.values())
 
     @property
@@ -63,7 +63,7 @@ class Destinations(dict[str, Destination]):
         return not self._common.budgets.before_routes and all(one.is_drained for one in self.values())
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Run every destination until cancelled."""
         async with asyncio.TaskGroup() as self._tasks:
             self._running = {one: self._tasks.create_task(one.run()) for one in self.values()}
             await asyncio.Event().wait()
@@ -89,7 +89,7 @@ class Destinations(dict[str, Destination]):
         return name in self._buffers or AFTER_SOURCE in self._buffers
 
     async def retire(self, leaving: Mapping[str, Destination]) -> None:
-        """They go on taking messages, for `adopt` to move."""
+        """End the writes of the leaving destinations. They go on taking messages, which `adopt` then moves."""
         for one in leaving.values():
             one.hold(True)
         with contextlib.suppress(TimeoutError):
@@ -102,7 +102,7 @@ class Destinations(dict[str, Destination]):
             await asyncio.wait(tasks)
 
     def adopt(self, built: Built) -> None:
-        """Those that it replaces must have retired, and those of removed routes must be empty."""
+        """Switch to a new plan. Replaced destinations must have retired, and those of removed routes must be empty."""
         self._built, leaving = built, self.replaced_by(built)
         staying = {name: one for name, one in self.items() if name not in leaving}
         self.clear()

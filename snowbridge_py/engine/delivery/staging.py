@@ -13,11 +13,11 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch, length_of
 from snowbridge_py.plugin import StagedTarget, Window
 from snowbridge_py.support.changes import Changes
 
-# A source does not tell anybody when it begins to wait for acknowledgements.
+# Destinations poll at this pace, since a source does not announce that it waits for acknowledgements.
 LOOK_SECONDS = 0.05
 
 _MOST_FINISHED = 2
-# Each message has a receipt in memory, however small it is.
+# A window's messages are limited because each keeps a receipt in memory, however small the message is.
 _MOST_MESSAGES = 500_000
 
 
@@ -29,13 +29,13 @@ class Stage:
     began_at: float
     holds: list[tuple[Token, Origins]] = field(default_factory=list)
     messages: int = 0
-    # These hold only the earliest and the latest time.
+    # The two lists of times hold only the earliest and the latest time.
     read_ns: list[int] = field(default_factory=list)
     created_ns: list[int] = field(default_factory=list)
 
 
 class Staging:
-    """One window is open at a time. The destination stores those that are finished."""
+    """One window is open at a time. The destination stores the windows that are finished."""
 
     def __init__(
         self, target: StagedTarget[Any], budget: Budget, changes: Changes, on_finished: Callable[[Stage], None]
@@ -47,7 +47,7 @@ class Staging:
 
     @contextlib.asynccontextmanager
     async def open_window(self) -> AsyncIterator[Window]:
-        """Waits for its turn, and for room. The caller must `hold` what the window takes before it leaves."""
+        """Wait for a turn and for room. The caller must `hold` what the window takes before leaving the block."""
         async with self._turns:
             await self._changes.until(lambda: len(self._finished) < _MOST_FINISHED)
             self._open = stage = self._open or Stage(self._target.new_window(), _now())
@@ -72,12 +72,12 @@ class Staging:
         self._changes.notify()
 
     def drop_the_finished(self) -> None:
-        """After a fatal error. Their messages stay unacknowledged."""
+        """Forget the finished windows after a fatal error. Their messages stay unacknowledged."""
         while self._finished:
             self.forget(self._finished[0])
 
     def give_up(self) -> list[tuple[Token, Origins]]:
-        """Returns the holds of all its windows, which the caller must not release."""
+        """Return the holds of all windows. The caller must not release them."""
         stages = [*self._finished, self._open] if self._open else self._finished
         self._budget.staged -= sum(stage.messages for stage in stages)
         return [hold for stage in stages for hold in stage.holds]
@@ -91,7 +91,7 @@ class Staging:
         calm_at = _now()
         while True:
             await asyncio.sleep(LOOK_SECONDS)
-            # A source may be waiting only for a window that is being stored.
+            # A source may be waiting only for a finished window, which is no reason to cut the open window short.
             if not is_in_a_hurry() or self._finished:
                 calm_at = _now()
             else:

@@ -1,6 +1,6 @@
 """Takes the outcomes of a target's writes, and says what to write next, when, and which messages have failed.
 
-It has no I/O and no clock, so a test can run it through many histories. docs/guarantees.md tells its rules to users.
+The triage has no I/O and no clock, so a test can run many histories. docs/guarantees.md tells its rules to users.
 """
 
 import math
@@ -18,19 +18,19 @@ from snowbridge_py.support.waits import wait_for_a_service
 
 # After this many writes in a row have gone wrong, the target gets one request for each wait, a probe.
 _WRONG_BEFORE_PROBING = 20
-# Its multiples fall far apart, so that runs of bad messages cannot take every probe.
+# Multiples of the golden ratio fall far apart, so runs of bad messages cannot take every probe.
 _GOLDEN_RATIO = 0.618
-# If the traffic stops and nothing else goes wrong, these make up for the strikes that a singled-out message lacks.
+# If the traffic stops and nothing else goes wrong, this many failures replace a singled-out message's missing strikes.
 _FAILURES_WITHOUT_TRAFFIC = 30
 _MOST_PARKED_AT_A_QUICK_PACE = 20
 
 
 @dataclass(slots=True)
 class Settled(Generic[M]):
-    """What follows from one write, beside the messages that it stored."""
+    """The consequences of one write, apart from the messages that the write stored."""
 
     failed: list[tuple[M, Failure | Oversized]] = field(default_factory=list)
-    # If attempts are used up, this is how many writes failed.
+    # When the attempts are used up, `spent_writes` is the number of writes that failed.
     spent_writes: int = 0
     must_stop: bool = False
     blames_target: bool = False
@@ -38,7 +38,7 @@ class Settled(Generic[M]):
 
 @dataclass(slots=True)
 class _Streak:
-    """What has gone wrong since a write was last accepted."""
+    """A streak records what has gone wrong since a write was last accepted."""
 
     wrong: int = 0
     failed_probes: int = 0
@@ -55,7 +55,7 @@ class Triage(Generic[M]):
     ) -> None:
         """`deadline_of` says when the sender of the last of some messages is about to give up.
 
-        Where messages cannot fail, nothing `searches` for a bad one, since it would only keep a write slot.
+        Where messages cannot fail, `searches` is false, since a bad message that is found would only keep a write slot.
         """
         self.schedules, self._slots, self._deadline_of, self._searches = schedules, slots, deadline_of, searches
         self.evidence, self.waiting, self._streak = Evidence(), Waiting[M](), _Streak()
@@ -94,7 +94,7 @@ class Triage(Generic[M]):
         self.waiting.enqueue(Part(messages, range(self._arrived - len(messages), self._arrived)))
 
     def end_input(self) -> None:
-        """Nothing more will be added, so no more evidence comes than these messages can give."""
+        """Note that nothing more will be added, so that only the present messages can give more evidence."""
         self._input_has_ended = True
 
     def next_write(self, now: float) -> Part[M] | None:
@@ -110,7 +110,7 @@ class Triage(Generic[M]):
         return None
 
     def next_time(self, now: float) -> float:
-        """When to ask again, if `next_write` gave nothing and no write ends sooner."""
+        """Return when to call `next_write` again, if it gave nothing and no write ends sooner."""
         times = *self.waiting.wake_times(), self._streak.probe_at, self._streak.retest_at
         return min((time for time in times if time > now), default=math.inf)
 
@@ -131,7 +131,7 @@ class Triage(Generic[M]):
         else:
             for piece, positions in zip(part.split(alike.values()), alike.values(), strict=True):
                 piece.written, piece.attempts = part.written, part.attempts.copy()
-                # The other outcomes may explain a refusal, so its messages are first written again as they are.
+                # The other outcomes may explain a refusal, so the refused messages are first written again unsplit.
                 if isinstance(outcomes[positions[0]], Refused):
                     self.waiting.enqueue(piece)
                 else:
@@ -140,17 +140,17 @@ class Triage(Generic[M]):
         return settled
 
     def abandon(self, part: Part[M]) -> None:
-        """Its write has ended without outcomes."""
+        """Queue a part again whose write has ended without outcomes."""
         self.writing.remove(part)
         self.waiting.parked.pop(part, None)
         self.waiting.enqueue(part)
 
     def take_waiting(self) -> list[Part[M]]:
-        """Gives up all that is not being written, in the order of arrival."""
+        """Give up all parts that are not being written, in the order of arrival."""
         return [part for part in self.waiting.take_all() if part not in self.writing]
 
     def take_what_went_wrong(self) -> list[tuple[M, Failure | Oversized]]:
-        """Gives up the waiting messages for which the target has had an answer. Those that were never tried stay."""
+        """Give up the waiting messages for which the target has had an answer. Untried messages stay."""
         parts = self.take_waiting()
         self.waiting.enqueue(*(part for part in parts if not part.reason))
         return [(message, part.reason) for part in parts if part.reason for message in part.messages]
@@ -231,12 +231,12 @@ class Triage(Generic[M]):
             self._fail(part, outcomes, settled)
 
     def _retry_whole(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
-        """It keeps its slot, so that a target which is overloaded gets fewer requests."""
+        """The part keeps its write slot while it waits, so that an overloaded target gets fewer requests."""
         retries = [one for one in outcomes if isinstance(one, Retry)]
         streak, schedule = self._streak, self.schedules[kind := retries[0].retry_class if retries else "transient"]
         self.evidence.excuse(part, now)
         streak.wrong += 1
-        # As probes, the batches take turns, and so they share one count.
+        # Batches take turns as probes, so they share one count of attempts.
         count = (streak.attempts if streak.is_probe_under_way else part.attempts).get(kind, 0) + 1
         part.attempts[kind], streak.attempts[kind] = count, max(count, streak.attempts.get(kind, 0))
         settled.blames_target = not self.evidence.has_witness(part) or len(self.waiting.held) + 1 >= self._slots
@@ -265,7 +265,7 @@ class Triage(Generic[M]):
             return
         settled.blames_target = not self._has_witness(part)
         part.needs_only_time = len(part) == 1 and self._needs_only_time(part, deadline, now)
-        if len(part) > 1:  # A bad message makes each half that holds it go wrong.
+        if len(part) > 1:  # A bad message makes each half that holds it go wrong, which is no sign of an outage.
             is_expected = self._has_witness(part)
         else:
             is_expected = part.needs_only_time and (was_parked or self._is_singled_out(part))
@@ -296,7 +296,7 @@ class Triage(Generic[M]):
         is_refused, has_witness = evidence.is_refused_on_trust(part, now), self._has_witness(part)
         if evidence.confirms_refusal(part, now):
             return True
-        # If all else was accepted just before it, no witness can come, and a sender's repeat would double the rest.
+        # If all other messages were just accepted, no witness can come, and a sender's repeat would double them.
         is_the_only_one = self.has_only_parked and not self.writing and self.waiting.parked.keys() <= {part}
         ends_its_request = is_the_only_one and self._latest_deadline_met >= deadline
         if deadline <= now and (has_witness or ends_its_request):
@@ -309,7 +309,7 @@ class Triage(Generic[M]):
         return (has_witness and self._is_last()) or evidence.is_beyond_chance(part) or is_alone_in_failing
 
     def _is_singled_out(self, part: Part[M]) -> bool:
-        # One wrong write may be its own, from just before it was singled out.
+        # One wrong write may be the message's own, from just before the message was singled out.
         return self._streak.wrong <= 1 and self.evidence.is_singled_out(part)
 
     def _needs_only_time(self, part: Part[M], deadline: float, now: float) -> bool:
@@ -339,7 +339,7 @@ class Triage(Generic[M]):
         evidence, schedule = self.evidence, self.schedules["transient"]
         times = [part.next_try_at, part.suspected_since + schedule.span_seconds, deadline]
         is_proved = evidence.is_beyond_chance(part)
-        # Without traffic, only many failures can rule out chance. Many messages at that pace would be a flood.
+        # Without traffic, only many quick failures can rule out chance. Many messages at that pace are a flood.
         if part.needs_only_time and not is_proved and len(self.waiting.parked) <= _MOST_PARKED_AT_A_QUICK_PACE:
             times.append(now + schedule.delay_seconds)
         is_refused = evidence.is_refused_on_trust(part, now)

@@ -1,4 +1,4 @@
-"""The one place that acknowledges.
+"""This module alone acknowledges messages to their source.
 
 Whatever has messages in its care holds their token, and the next holder takes its hold before the last lets go. A
 source message is acknowledged when its last hold is released. What is given up is never released, so it is read again.
@@ -14,12 +14,12 @@ from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plugin import Source
 from snowbridge_py.support.errors import describe_safely
 
-# For each of some messages, the position in the source's batch of the message that it was made from.
+# A message's origin is the position, in the source's batch, of the message that it was made from.
 Origins = Sequence[int]
 
 
 class _Holds:
-    """How many holds there are on each message of one source batch."""
+    """Counts the holds on each message of one source batch."""
 
     def __init__(self, whole: range) -> None:
         self._whole = whole
@@ -32,7 +32,7 @@ class _Holds:
         return bool(self._common or self._of_each)
 
     def counts(self) -> Mapping[int, int]:
-        """Of the messages that are held."""
+        """Return the count of each message that is held."""
         return dict.fromkeys(self._whole, self._common) if self._common else self._of_each
 
     def add(self, origins: Origins) -> None:
@@ -44,7 +44,7 @@ class _Holds:
             counts[origin] = counts.get(origin, 0) + 1
 
     def remove(self, origins: Origins) -> Origins:
-        """Returns the messages that had their last hold."""
+        """Return the messages that have lost their last hold."""
         if self._common and origins == self._whole:
             self._common -= 1
             return () if self._common else self._whole
@@ -54,7 +54,8 @@ class _Holds:
                 counts[origin] = count - 1
             else:
                 freed.append(origin)
-        if len(counts) < self._compacted_at // 8:  # a dict never shrinks, and one slow message may keep this for long
+        # A dict never shrinks, and one slow message may keep this dict for long.
+        if len(counts) < self._compacted_at // 8:
             self._of_each, self._compacted_at = dict(counts), len(counts)
         return freed
 
@@ -65,7 +66,7 @@ class _Holds:
 
 
 class Token:
-    """Counts the holds on one source batch. It starts with one on each message."""
+    """A token counts the holds on one source batch, and starts with one hold on each message."""
 
     def __init__(self, receipts: list[Any], acknowledger: "Acknowledger") -> None:
         self.acknowledger = acknowledger
@@ -73,7 +74,7 @@ class Token:
         self.holds = _Holds(self.whole)
         self.holds.add(self.whole)
         self.lanes: dict[str, Lane] = {}
-        # By a lane's name in the source's note, the messages that it must not get again.
+        # `finished_before` maps a lane's name in the source's note to the messages that the lane must not get again.
         self.finished_before: Mapping[str, Set[int]] = {}
         self._receipts: list[Any] | dict[int, Any] = receipts
 
@@ -82,18 +83,18 @@ class Token:
         return self
 
     def receipts_of(self, origins: Iterable[int]) -> list[Any]:
-        """They must still be held."""
+        """Return the receipts of messages that are still held."""
         return list(map(self.root._receipts.__getitem__, origins))
 
     def deadline(self, origin: int) -> float:
-        """When the sender of a message that is still held is about to give up."""
+        """Return when the sender of a message that is still held is about to give up."""
         return self.acknowledger.source.deadline(self.root._receipts[origin])
 
     def hold(self, origins: Origins) -> None:
         self.holds.add(origins)
 
     def release(self, origins: Origins) -> list[Any]:
-        """Returns the receipts of the messages that nothing holds any more."""
+        """Return the receipts of the messages that nothing holds any more."""
         if not (freed := self.holds.remove(origins)):
             return []
         if freed is self.whole and isinstance(self._receipts, list):
@@ -105,7 +106,7 @@ class Token:
 
 
 class Lane(Token):
-    """The holds of one route, of the filter target or of one kind of failure record. Each is a hold on `parent` too."""
+    """A lane has the holds of a route, the filter target or a kind of failure record. Each also holds `parent`."""
 
     def __init__(self, parent: Token, name: str, *, name_if_given: str = "", is_for_failures: bool = False) -> None:
         """The source's note lists finished messages under `name`, and those that the lane was given under both names.
@@ -118,7 +119,7 @@ class Lane(Token):
         # A route also finishes the messages that it never gets, but a lane of failure records only those in `failed`.
         self.is_for_failures = is_for_failures
         self.failed: set[int] = set()
-        # Sets would take far more memory, and an archive keeps these for minutes.
+        # Sets would take far more memory than these flags, which an archive keeps for minutes.
         self._was_given, self._is_reported = bytearray(len(self.whole)), bytearray(len(self.whole))
 
     @property
@@ -139,7 +140,7 @@ class Lane(Token):
         return self.parent.release(origins)
 
     def newly_finished(self, routed: Set[int]) -> dict[str, list[int]]:
-        """Of the messages that can bring it nothing more, those that it no longer holds and has not yet reported."""
+        """Return the routed messages that the lane no longer holds and has not yet reported."""
         finished = (routed & self.failed if self.is_for_failures else routed) - self.holds.counts().keys()
         news = [origin for origin in finished if not self._is_reported[origin]]
         for origin in news:
@@ -148,7 +149,7 @@ class Lane(Token):
         return {name: origins for name, origins in by_name.items() if name and origins}
 
     def names_for(self, origin: int) -> list[str]:
-        """Those under which a note would list the message, once the lane has finished it."""
+        """Return the names under which a note would list the message, once the lane has finished it."""
         if self.is_for_failures:
             return [self.name] if origin in self.failed else []
         was_given = self._was_given[origin] or origin in self.root.finished_before.get(self._name_if_given, ())
@@ -156,12 +157,12 @@ class Lane(Token):
 
 
 class Acknowledger:
-    """For one source, which may be a buffer."""
+    """An acknowledger serves one source, which may be a buffer."""
 
     def __init__(self, source: Source[Any], reads: Reads, stop: Callable[[str], None]) -> None:
         self.source, self._reads, self._stop = source, reads, stop
-        self.source_is_closed = False  # and so delivers the rest again
-        # Tokens with lanes that have lost a hold since the source last asked.
+        self.source_is_closed = False  # A closed source gets no acknowledgements, and delivers the rest again.
+        # `changed` has the tokens whose lanes have lost a hold since the source last asked.
         self.changed: set[Token] = set()
         source.newly_finished = self._newly_finished
 
@@ -175,7 +176,7 @@ class Acknowledger:
         for token in finished:
             del self._reads.open[token]
             self.changed.discard(token)
-            token.lanes.clear()  # a token and its lanes are a cycle, which would keep the receipts for long
+            token.lanes.clear()  # A token and its lanes form a cycle, which would keep the receipts for long.
         if self.source_is_closed:
             return
         count = len(receipts)
@@ -186,7 +187,7 @@ class Acknowledger:
             self._stop(f"The source failed to acknowledge: {describe_safely(error)}")
 
     def _newly_finished(self) -> dict[str, list[Any]]:
-        """It is worked out only now, since most tokens are finished before anybody asks."""
+        """The routes' progress is worked out only on demand, since most tokens are finished before the source asks."""
         news: dict[str, list[Any]] = {}
         changed, self.changed = self.changed, set()
         for token in changed:
@@ -198,7 +199,7 @@ class Acknowledger:
 
 
 def _held_only_by_routes(token: Token) -> set[int]:
-    """Any other hold keeps every route from finishing the message.
+    """Return the messages that only routes hold. Any other hold keeps every route from finishing a message.
 
     The chain may still make more of the message. And if a shared step has failed it, the step may pass it in the next
     run, so the routes must take it then unless its failure record is stored.
@@ -212,7 +213,7 @@ def _held_only_by_routes(token: Token) -> set[int]:
 
 
 def release(holds: Iterable[tuple[Token, Origins]]) -> None:
-    """The failure target's writes may mix the messages of several sources."""
+    """Release the holds, and acknowledge by source, since a write of failure records may mix several sources."""
     released: dict[Acknowledger, tuple[list[Any], list[Token]]] = {}
     for token, origins in holds:
         root, receipts = token.root, token.release(origins)

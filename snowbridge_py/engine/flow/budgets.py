@@ -1,4 +1,4 @@
-"""Flow control: how much may be in flight, counted at the size that it has become."""
+"""Budgets limit how much may be in flight. They count each message at the size that it has become."""
 
 from collections.abc import Callable, Iterable, Sequence
 
@@ -8,19 +8,19 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.plan.model import Plan
 from snowbridge_py.support.changes import Changes
 
-# A buffer keeps each message's size and times too.
+# A buffer stores each message's size and times too, in about this many bytes.
 _STORED_BESIDE_DATA = 24
 
 
 class Budget:
-    """What one part of the engine holds. Adding never waits: only the source does, or the flow could deadlock."""
+    """A budget counts what one part of the engine holds. Only sources wait for room, or the flow could deadlock."""
 
     def __init__(self, changes: Changes) -> None:
         self.messages = self.bytes = 0
-        # Messages that a staged target has taken and not yet stored. They take no room.
+        # `staged` counts the messages that a staged target has taken and not yet stored. They take no room.
         self.staged = 0
         self._changes = changes
-        # If its messages are on their way to a buffer: whether that has room after so many bytes.
+        # For messages on their way to a buffer, this says whether the buffer still has room after so many bytes.
         self.buffer_has_room: Callable[[int], bool] | None = None
 
     def take(self, batch: TrackedBatch) -> None:
@@ -45,7 +45,7 @@ class Budget:
 
 
 class Section:
-    """The budgets for which one reader waits: those between it and the next buffers.
+    """A section has the budgets for which one reader waits, which lie between that reader and the next buffers.
 
     Each lane may use the whole limit, less what the shared budgets hold.
     """
@@ -54,7 +54,7 @@ class Section:
         self.limits, self._shared, self._lanes = limits, shared, lanes
 
     def has_room(self, messages: int = 0, size: int = 0) -> bool:
-        """For more, when that much is on its way already."""
+        """Whether there is room for more, when the given messages and bytes are on their way already."""
         shared_messages, shared_bytes = messages, size
         for budget in self._shared:
             shared_messages, shared_bytes = shared_messages + budget.messages, shared_bytes + budget.bytes
@@ -79,14 +79,14 @@ class Budgets:
         self.changes, limits = Changes(), plan.settings.engine
         self.packed, self.chain, self.filtered, self.failed = (Budget(self.changes) for _ in range(4))
         self.routes: dict[str, Budget] = {}
-        # What waits to be synced to each buffer.
+        # Each buffer's budget counts what waits to be synced to it.
         self.buffers = {name: Budget(self.changes) for name in plan.buffers}
         self.all: list[Budget] = []
         self.before_buffer = {name: Section(limits, [], [budget]) for name, budget in self.buffers.items()}
         self.adopt(plan)
 
     def adopt(self, plan: Plan) -> None:
-        """A route that the config no longer has must be empty. Monitoring looks at `routes` and `all`, so they stay."""
+        """A removed route must be empty. `routes` and `all` change in place, since monitoring refers to them."""
         limits, earlier = plan.settings.engine, self.routes.copy()
         self.routes.clear()
         self.routes |= {route.name: earlier.get(route.name) or Budget(self.changes) for route in plan.routes}

@@ -24,7 +24,7 @@ from snowbridge_py.support.logs import RareWarnings
 
 
 class Place(NamedTuple):
-    """Where a message failed. The source and the shared steps are on no route."""
+    """A place says where a message failed. The source and the shared steps are on no route."""
 
     route: Route | None = None
     stop: Stop | None = None
@@ -37,7 +37,7 @@ class FailureRecords:
         self._target = built[built.plan.failure_target]
 
     def of(self, single: TrackedBatch, reason: Failure | Oversized, place: Place) -> TrackedBatch:
-        """One record, or its parts."""
+        """Return the failure record of one message, in parts if the record is too large."""
         self._warn(reason, place)
         # Headers and attributes may be what made the message invalid.
         carrier = structs.replace(single.messages[0], headers=None, attributes=None, format="tsv")
@@ -45,7 +45,7 @@ class FailureRecords:
         is_record = isinstance(reason, Failure) and reason.is_record
         try:
             records = self._records(carrier, failed, is_record=is_record)
-        except ValueError:  # some targets count the key against their limit
+        except ValueError:  # Some targets count the key against their limit.
             carrier = structs.replace(carrier, key=None)
             records = self._records(carrier, failed, is_record=is_record)
         messages = Messages.of([structs.replace(carrier, data=record) for record in records])
@@ -93,7 +93,7 @@ class FailureRecords:
         if isinstance(reason, Oversized):
             note = f"; {reason.note}" if reason.note else ""
             self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.cause[1]}{note}")
-        elif reason.type == "api":  # without safe mode, each has its own description
+        elif reason.type == "api":  # Without safe mode, each refusal has its own description.
             text = f"Refused messages{of_route} go to {goes_to}"
             self._warnings.warn(text, error=reason.description, code=reason.code)
         else:

@@ -1,4 +1,4 @@
-"""The source, and its reader. A reload can put another source in its place."""
+"""The intake has the source and its reader. A reload can replace the source."""
 
 import asyncio
 from collections.abc import Callable
@@ -32,7 +32,7 @@ class Intake:
 
     @property
     def is_acknowledged(self) -> bool:
-        """Whether all that was read is."""
+        """Whether every message that was read has been acknowledged."""
         return not self._reads.open
 
     async def open(self, source: Source[Any]) -> None:
@@ -49,7 +49,7 @@ class Intake:
         self._changes.notify()
 
     async def run(self, room: Changes, stopping: asyncio.Event, on_read: Callable[[], None]) -> None:
-        """Until the input ends or the run is stopping."""
+        """Read until the input ends or the run is stopping."""
         while reader := self._reader:
             await reader.run(room, stopping, on_read)
             self.is_reading = False
@@ -59,12 +59,12 @@ class Intake:
         self.has_ended = True
 
     def interrupt(self) -> None:
-        """Reading stops. Either `start_reading` or `give_up` must follow."""
+        """Stop reading. Either `start_reading` or `give_up` must follow."""
         assert self._reader
         self._reader.interrupted.set()
 
     async def close(self) -> None:
-        """Closes the source that was opened last."""
+        """Close the source that was opened last."""
         assert self._reader
         self._reader.acknowledger.source_is_closed = True
         await self._plugins.close([self._source], log.warning)

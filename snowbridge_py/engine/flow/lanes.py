@@ -10,16 +10,16 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.plan.model import Plan
 from snowbridge_py.plugin import Failure, Oversized
 
-# One message, the route on which it failed or None for the source and the shared steps, and why.
+# A failure is one message, its route, and the reason. The route is None for the source and the shared steps.
 Failed = tuple[TrackedBatch, str | None, Failure | Oversized]
 
 
 class Lanes:
-    """For one config. The batches that it is given have the token that they were read with."""
+    """The lanes of one config. Each batch that is passed in must have the token that it was read with."""
 
     def __init__(self, plan: Plan) -> None:
-        # A route also finishes the messages that it filters. Other steps may keep those, so the name has their digest.
-        # What it has stored is noted under its plain name too, which outlasts a change of the steps.
+        # A route also finishes what it filters, which other steps might keep, so a lane's name has the steps' digest.
+        # What a route has stored is noted under its plain name too, which outlasts a change of the steps.
         self._names = {route.name: f"{route.name}@{route.digest}" for route in plan.routes}
         self._digest = _digest(sorted(route.digest for route in plan.routes))
         if not plan.filter_target.plugin_class.discards:
@@ -32,15 +32,15 @@ class Lanes:
         for route, name in self._names.items():
             if (lane := token.lanes.get(route)) is None:
                 token.lanes[route] = Lane(token, name, name_if_given=route)
-            elif lane.name != name:  # a reload has changed the steps in the middle of this batch
+            elif lane.name != name:  # A reload has changed the steps in the middle of this batch.
                 lane.name = ""
 
     def check_note(self, read: TrackedBatch, kept: Mapping[str, TrackedBatch | None]) -> None:
         """`kept` is what each route and the filter target are about to be given.
 
-        A route that had not finished a message must be given it again. If it is not, a step has decided otherwise this
-        time, and the message could end up nowhere. Each route then skips it only if it has really stored it.
-        That it stored some of a message says nothing of the other pieces that it may be given now.
+        A route that had not finished a message must be given it again. Otherwise a step has decided differently this
+        time, and the message could end up nowhere. Each route then skips the message only if it has really stored it.
+        A stored piece of a message says nothing of the other pieces that the route may be given now.
         """
         if not (before := read.token.finished_before):
             return
@@ -53,7 +53,7 @@ class Lanes:
         read.token.finished_before = {**before, **doubted}
 
     def enter(self, route: str, batch: TrackedBatch) -> TrackedBatch | None:
-        """What that route, or the filter target, must still write of the batch."""
+        """Return what the route, or the filter target, must still write of the batch."""
         if not (lane := batch.token.lanes.get(route)):
             return batch
         if not (before := batch.token.finished_before):
@@ -62,7 +62,7 @@ class Lanes:
         return batch._replace(token=lane).without(finished)
 
     def enter_failed(self, failed: Sequence[Failed], split: Set[int]) -> list[TrackedBatch | None]:
-        """For each, the message whose record must still be written.
+        """Return, for each failure, the message whose record must still be written, or None.
 
         Only the very same failures are skipped, so a lane is named after the steps and the causes of all the message's
         failures. Of the messages in `split`, other pieces were kept. A step may fail one of those next time, and no

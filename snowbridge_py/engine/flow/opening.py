@@ -15,7 +15,7 @@ from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.waits import wait_after
 
-# For each plugin, after the drain.
+# Each plugin gets this long to close.
 _CLOSE_SECONDS = 4
 
 
@@ -40,7 +40,7 @@ class OpenPlugins:
         self.names[plugin] = name
 
     async def open_all(self, built: Built, but: Collection[Plugin[Any]]) -> None:
-        """All its targets and steps. Raises FatalError."""
+        """Open the targets and steps of the plan, except those in `but`. Raises FatalError."""
         plan = built.plan
         named: list[tuple[Planned[Any], str]] = [
             (plan.failure_target, "failure target"),
@@ -63,7 +63,7 @@ class OpenPlugins:
                 log.warning(f"{error}. Its messages wait in the buffer.")
                 status.failed(("", str(error)), setup=False)
                 status.is_retrying, status.troubled_since = True, status.troubled_since or time.monotonic()
-            with contextlib.suppress(Exception):  # it may be half open
+            with contextlib.suppress(Exception):  # The target may be half open.
                 await asyncio.wait_for(target.close(), _CLOSE_SECONDS)
             await asyncio.sleep(wait_after(attempt, 1, BUFFERED_WAIT_SECONDS))
         status.is_retrying, status.troubled_since = False, None

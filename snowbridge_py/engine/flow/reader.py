@@ -18,7 +18,7 @@ from snowbridge_py.support.errors import describe_safely
 
 @dataclass(frozen=True)
 class Outlet:
-    """Where a reader's messages go. It takes its own hold on them."""
+    """An outlet receives a reader's messages, and takes its own hold on them."""
 
     submit: Callable[[TrackedBatch], None]
     submit_oversized: Callable[[TrackedBatch, Oversized], None]
@@ -39,7 +39,7 @@ class Reader:
         self.interrupted = asyncio.Event()
 
     async def run(self, room: Changes, stopping: asyncio.Event, on_read: Callable[[], None]) -> None:
-        """Until the input ends, or it is told to stop. `room` is notified when the outlet may want more."""
+        """Read until the end of the input, a stop or an interruption. `room` is notified when there may be room."""
         async with asyncio.TaskGroup() as tasks:
             racing: list[asyncio.Task[Any]] = [tasks.create_task(self._read(room, stopping, on_read))]
             racing += [tasks.create_task(event.wait()) for event in (stopping, self.interrupted)]
@@ -57,7 +57,7 @@ class Reader:
                 if batch.messages or batch.oversized:
                     on_read()
                 self._accept(batch)
-                await asyncio.sleep(0)  # a source that is always ready must not starve the rest
+                await asyncio.sleep(0)  # A source that is always ready must not starve the other tasks.
                 await room.until(self._outlet.wants_more)
 
     def _accept(self, batch: Batch) -> None:
@@ -85,7 +85,7 @@ class Reader:
 
     @contextlib.contextmanager
     def _errors_stop_the_run(self) -> Iterator[None]:
-        """What was read before the error is still drained."""
+        """Turn an error into a stop, which still drains what was read before the error."""
         try:
             yield
         except Exception as error:

@@ -20,7 +20,7 @@ _Placed = Sequence[tuple[TrackedBatch, Failure | Oversized, Place]]
 
 
 class Router:
-    """Its methods take their own holds, and leave the caller's to the caller."""
+    """The router's methods take their own holds, and the caller must still release its own."""
 
     def __init__(self, built: Built, common: Common, taps: Taps) -> None:
         self._counters, self._buffers, self._warnings = common.monitor.counters, common.buffers, common.warnings
@@ -33,7 +33,7 @@ class Router:
         self.destinations.adopt(built)
 
     def offer(self, batch: TrackedBatch) -> None:
-        """For a config without steps."""
+        """Give a batch to every route, for a config without steps."""
         self._lanes.open(batch.token)
         for name in [route.name for route in self._plan.routes] or [FILTERED]:
             self._enter(name, batch)
@@ -45,7 +45,7 @@ class Router:
         self.destinations.end_input_of_the_unbuffered()
 
     def refuse(self, single: TrackedBatch, reason: Failure | Oversized) -> None:
-        """For input that is too large or damaged."""
+        """Fail a message of the input that is too large or damaged."""
         self._fail_before_targets([(single, reason, Place())], set())
 
     def route(self, read: TrackedBatch, result: Result) -> None:
@@ -109,7 +109,7 @@ class Router:
 
 
 def _split_among(failed: _Placed, kept: Mapping[str, TrackedBatch | None]) -> set[int]:
-    """The failed messages of which another piece went on along the same way."""
+    """Return the failed messages of which another piece went on along the same way."""
     origins = {name: set(batch.origins) for name, batch in kept.items() if batch}
     return {
         single.origins[0]

@@ -19,7 +19,7 @@ from snowbridge_py.support.changes import wait_while
 _SLICE_BYTES = MIB
 _SLICE_MESSAGES = 2000
 _SLICES_BEYOND_WORKERS = 3
-# Past this, a slice starts again in the next chain, since its step may be waiting for a dead service.
+# A reload waits only this long for a slice, whose step may need a dead service. The next chain then starts it again.
 _LAST_SLICES_SECONDS = 2
 
 
@@ -33,7 +33,7 @@ class Slices:
     def __init__(self, pool: Pool, router: Router, budgets: Budgets) -> None:
         self.pool, self._router, self._budgets = pool, router, budgets
         self._queue: deque[_Slice] = deque()
-        # While it is paused, only the slices that have begun are finished. While it is frozen, none is passed on.
+        # A paused chain finishes only the slices that have begun. A frozen chain passes no slice on.
         self._is_paused = self._is_frozen = False
 
     @property
@@ -42,7 +42,7 @@ class Slices:
 
     @contextlib.asynccontextmanager
     async def paused(self) -> AsyncIterator[None]:
-        """Inside, no message reaches a route from the chain."""
+        """Inside the block, no message reaches a route from the chain."""
         self._is_paused = True
         try:
             await wait_while(lambda: self.is_running, _LAST_SLICES_SECONDS)
@@ -53,7 +53,7 @@ class Slices:
             self._budgets.changes.notify()
 
     def switch_to(self, pool: Pool) -> None:
-        """What the old pool has not passed on goes through the new one from the start."""
+        """Each slice that the old pool has not passed on goes through the new pool from the start."""
         for one in self._queue:
             if one.running:
                 one.running.cancel()
@@ -62,7 +62,7 @@ class Slices:
         self.pool = pool
 
     def give_back(self, to: Callable[[TrackedBatch], None]) -> None:
-        """None may be running."""
+        """Pass all waiting slices to `to`. No slice may be running."""
         waiting, self._queue = self._queue, deque()
         for one in waiting:
             to(one.read)
@@ -82,7 +82,7 @@ class Slices:
         return (not self.pool.has_steps or len(self._queue) < self._most_running()) and self._budgets.chain_has_room()
 
     async def run(self) -> None:
-        """Until cancelled."""
+        """Start slices and pass their results on, until cancelled."""
         changes = self._budgets.changes
         async with asyncio.TaskGroup() as tasks:
             while True:
@@ -99,7 +99,7 @@ class Slices:
         if self._is_paused:  # A slice that has begun cannot be passed on before the earlier ones.
             count = max((at for at, one in enumerate(self._queue) if one.running), default=0)
         for waiting in islice(self._queue, count):
-            # A slice may grow a hundredfold, so none starts while a destination is full.
+            # A slice may grow a hundredfold, so no slice starts while a destination is full.
             if not waiting.running and self._budgets.after_chain.has_room():
                 waiting.running = tasks.create_task(self.pool.run(waiting.read.messages, may_stop_early=True))
                 waiting.running.add_done_callback(lambda _: self._budgets.changes.notify())

@@ -13,14 +13,14 @@ from snowbridge_py.plugin.outcomes import Cause
 
 
 class History(Struct, frozen=True, gc=False):
-    """What became of a message between the source and here."""
+    """A history says what has become of a message since it was read."""
 
     is_changed: bool = False
-    # The data as it was read, or as it left the step `split_by`. It is kept only if the config has a use for it.
+    # `original` is the data as read, or as it left the step `split_by`. It is kept only if the config has a use for it.
     original: bytes | None = None
     split_by: int = 0
     has_lost_original: bool = False
-    cause: Cause | None = None  # only a failure record has one
+    cause: Cause | None = None  # Only a failure record has a cause.
 
 
 UNCHANGED, CHANGED = History(), History(is_changed=True)
@@ -47,7 +47,7 @@ class TrackedBatch(NamedTuple):
         return self.messages.data_bytes + originals
 
     def cut(self, ends: Sequence[int]) -> list["TrackedBatch"]:
-        """Consecutive parts. The last of `ends` is the length."""
+        """Return consecutive parts. The last of `ends` must be the batch's length."""
         if len(ends) == 1:
             return [self]
         return [
@@ -56,7 +56,7 @@ class TrackedBatch(NamedTuple):
         ]
 
     def without(self, origins: Set[int]) -> "TrackedBatch | None":
-        """All that was not made from those messages; None if that is nothing."""
+        """Return the messages that have none of those origins, or None if no message is left."""
         if not origins:
             return self
         if not (kept := [at for at, origin in enumerate(self.origins) if origin not in origins]):
@@ -65,7 +65,7 @@ class TrackedBatch(NamedTuple):
         return TrackedBatch(self.messages.only(kept), self.token, own_origins, histories, self.has_originals)
 
     def in_parts(self, count: int) -> list["TrackedBatch"]:
-        """About that many, of equal length."""
+        """Return about `count` parts of equal length."""
         length = math.ceil(self.length / count)
         return self.cut([*range(length, self.length, length), self.length])
 

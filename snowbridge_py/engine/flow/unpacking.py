@@ -1,4 +1,4 @@
-"""Makes a message of each payload in Snowplow's packed records. A record is acknowledged when all of them are done."""
+"""Makes a message of each payload in Snowplow's packed records. A record is acknowledged after all its payloads."""
 
 import asyncio
 from collections import deque
@@ -15,7 +15,7 @@ from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import MIB, Failure, Message, Messages, Oversized
 from snowbridge_py.support.changes import Changes
 
-_FIRST_BYTES = frozenset(b"\x1f\x28")  # of gzip and zstd
+_FIRST_BYTES = frozenset(b"\x1f\x28")  # Data in gzip or zstd begins with one of these bytes.
 _BYTES_PER_MESSAGE = 256
 _DAMAGED = "a packed record is damaged"
 
@@ -33,7 +33,7 @@ def _may_be_packed(messages: Messages) -> bool:
 
 
 class Unpacker:
-    """One read can unpack to gigabytes, so it goes on only while there is room."""
+    """One read can unpack to gigabytes, so the unpacker goes on only while there is room."""
 
     def __init__(
         self, outlet: Outlet, refuse: Callable[[TrackedBatch, Failure | Oversized], None], budgets: Budgets
@@ -47,7 +47,6 @@ class Unpacker:
         return Outlet(self.submit, self._refuse, lambda: not self._queue and self._outlet.wants_more())
 
     async def run(self) -> None:
-        """Until cancelled."""
         while True:
             await self._arrivals.until(lambda: self._queue)
             await self._pass_on(self._queue[0])
@@ -78,10 +77,11 @@ class Unpacker:
                 await asyncio.sleep(0)
 
     def _payloads(self, single: TrackedBatch) -> list[bytes]:
-        """A failure's record holds the whole packed record."""
+        """Return the payloads of one record. If unpacking fails, the failure record holds the whole packed record."""
         if format_of(record := single.messages[0].data) not in ("gzip", "zstd"):
             return [record]
-        from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack  # seldom needed
+        # Most runs never need this module.
+        from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack
 
         try:
             unpacked = unpack(record, any_payload_version=True)

@@ -1,4 +1,4 @@
-"""What becomes of the messages of each destination that a reload replaces or removes."""
+"""Decides what becomes of the messages of each destination that a reload replaces or removes."""
 
 from collections.abc import Awaitable, Callable
 
@@ -12,7 +12,7 @@ _ADVICE = "if it is gone for good, first reload with another target for it and n
 
 
 class Retirement:
-    """Waiting messages go to the successor. A destination first writes its windows, and all that has no successor.
+    """A leaving destination writes its windows and all that has no successor, and hands over its other messages.
 
     `prepare` and `drain` raise FatalError.
     """
@@ -28,7 +28,7 @@ class Retirement:
         self._leaving = destinations.replaced_by(new)
         self._removed = [one.name for one in old.plan.routes if not new.plan.route_named(one.name)]
         self._to_empty = [one for name, one in self._leaving.items() if self._has_no_successor(name)]
-        # Their windows cannot be stored, and their buffer will give those messages to their successors.
+        # An abandoned destination cannot store its windows, so its buffer gives their messages to its successor.
         self._abandoned: list[Destination] = []
 
     @property
@@ -36,14 +36,14 @@ class Retirement:
         return any(one.is_failing for one in self._leaving.values())
 
     async def prepare(self) -> None:
-        """All routes pause for the drain, so it does not begin while it is sure to take long."""
+        """Wait until the drain is likely to be quick, since all routes pause for the drain."""
         await self._try_to_finish_windows_behind_a_buffer()
         self._to_empty = [one for one in self._to_empty if one not in self._abandoned]
         await self._wait_for(lambda: [one for one in (*self._with_windows(), *self._to_empty) if one.may_be_down])
         await self._wait_for(self._removed_routes_that_may_be_owed_more)
 
     async def drain(self) -> None:
-        """The chain must be paused."""
+        """Wait until all that cannot move to a successor is written. The chain must be paused."""
         staged = [one for one in self._with_windows() if one not in self._to_empty]
         for one in staged:
             one.hold(True)
@@ -62,14 +62,14 @@ class Retirement:
             one.fail_the_parked()
 
     def close(self) -> None:
-        """After a reload that is refused, those that were held must write again."""
+        """Let the held destinations write again, which matters after a reload that is refused."""
         for one in self._leaving.values():
             one.hold(False)
 
     def _has_no_successor(self, name: str) -> bool:
-        """A removed route has none, and a target that discards never had the data.
+        """A removed route has no successor, and a target that discards never had the data.
 
-        Nor may a new target get what the old steps made, since the new steps may be there to keep something from it.
+        A new target must not get what the old steps made, since the new steps may be there to keep something from it.
         """
         if name in self._removed or self._leaving[name].target.discards:
             return True
@@ -80,7 +80,7 @@ class Retirement:
         return [one for one in self._leaving.values() if one.staging and one not in self._abandoned]
 
     async def _try_to_finish_windows_behind_a_buffer(self) -> None:
-        """A file that is cut off may be stored and still come again, so each first tries to finish. Nothing pauses."""
+        """Let windows finish, with no pause of the chain, since a file that is cut off may be stored and come again."""
         names = filter(self._destinations.is_behind_a_buffer, self._leaving.keys() - self._removed)
         staged = [one for name in names if (one := self._leaving[name]).staging]
 

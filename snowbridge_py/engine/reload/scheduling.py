@@ -10,15 +10,15 @@ from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.logs import log
 
-# How often a reload waits for its peers: when the new config is built, and when only the switch is left.
+# A reload waits for its peers twice: when the new config is built, and when only the switch is left.
 STAGES = 2
 
 
 class Peers:
-    """The other pipelines, which must run the same config. This base is for a pipeline that has none."""
+    """Peers are the other pipelines, which must run the same config. This base class is for a lone pipeline."""
 
     async def agree(self, new: Built) -> None:
-        """Returns when all have come this far. Raises FatalError if one cannot."""
+        """Return when all pipelines have come this far. Raises FatalError if one cannot."""
 
     def tell_reloaded(self, problem: str | None) -> None:
         pass
@@ -36,7 +36,6 @@ class Reloads:
         self._wanted.set()
 
     async def run(self) -> None:
-        """Until cancelled."""
         while await self._wanted.wait():
             self._wanted.clear()
             if not self._path:
@@ -47,7 +46,6 @@ class Reloads:
                 gc.collect()  # A config is full of cycles, and a quiet daemon seldom looks for them.
 
     async def watch(self, ask: Callable[[], None]) -> None:
-        """Until cancelled."""
         from snowbridge_py.engine.reload.trial_load import until_changed
 
         while True:
@@ -57,9 +55,9 @@ class Reloads:
             await self._tried.wait()
 
     async def _reload(self, path: str) -> str | None:
-        """Returns why it was refused."""
+        """Return why the reload was refused, or None if it succeeded."""
         from snowbridge_py.engine.reload.takeover import Takeover
-        from snowbridge_py.engine.reload.trial_load import reread  # Most runs never need these two.
+        from snowbridge_py.engine.reload.trial_load import reread  # Most runs never need these two modules.
 
         log.info("Reloading the config")
         try:

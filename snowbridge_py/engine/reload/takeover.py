@@ -18,13 +18,13 @@ from snowbridge_py.support.logs import log
 
 class Takeover:
     def __init__(self, pipeline: Pipeline, new: Built, agree: Callable[[Built], Awaitable[None]]) -> None:
-        """`agree` waits for the other pipelines."""
+        """`agree` waits for the other pipelines, and raises FatalError if one of them refuses the plan."""
         self._pipeline, self._old, self._new, self._agree = pipeline, pipeline.built, new, agree
         self._intake, self._destinations = pipeline.intake, pipeline.destinations
         self._changes_the_source = new.source is not self._old.source
 
     async def run(self) -> None:
-        """Raises FatalError, and then the old plan is still running."""
+        """Switch to the new plan. After a FatalError, the old plan is still running."""
         if reasons := list(reasons_for_a_restart(self._new.plan, self._old.plan)):
             raise FatalError(f"{'; '.join(reasons)}. If you mean that, restart the daemon")
         async with self._pipeline.prepared_for(self._new) as switch:
@@ -44,7 +44,7 @@ class Takeover:
 
     @contextlib.asynccontextmanager
     async def _without_the_old_source(self, leaving: Retirement) -> AsyncIterator[None]:
-        """The two may need the same port or leases, so the old one is closed first, and made anew after a failure."""
+        """Close the old source, whose port or leases the new source may need. A failure builds the old one anew."""
         if not self._changes_the_source:
             yield
             return
@@ -59,7 +59,8 @@ class Takeover:
         self._intake.interrupt()
         try:
             with self._destinations.hurried("another source"):
-                await self._until(is_done_or_stuck)  # What is left comes again, perhaps to a target that is mended.
+                # Unacknowledged messages come again, perhaps to a target that is mended.
+                await self._until(is_done_or_stuck)
                 await self._intake.close()
                 yield
         except FatalError:
@@ -92,7 +93,7 @@ class Takeover:
         self._intake.give_up()
 
     async def _until(self, condition: Callable[[], object]) -> bool:
-        """Returns whether it came true within the time for a drain. Raises FatalError."""
+        """Return whether the condition came true within the time for a drain. Raises FatalError at a stop."""
         stopping, seconds = self._pipeline.stopping, self._old.plan.settings.engine.shutdown_timeout_seconds
         is_in_time = await wait_while(lambda: not (condition() or stopping.is_set()), seconds)
         if stopping.is_set():

@@ -1,6 +1,6 @@
 """Reads a config again in a process that must survive it, and notices when its files change.
 
-Building a plugin runs somebody's code, which may hang or crash. So another process tries first: this module's own.
+Building a plugin runs somebody's code, which may hang or crash. So this module first tries in its own process.
 """
 
 import asyncio
@@ -25,7 +25,7 @@ _STILL_SECONDS = 1
 
 
 async def reread(path: str, files: Stamps, purpose: Purpose, running: Mapping[Planned[Any], Any]) -> Built:
-    """Raises InvalidConfigError. Either way, `files` gains those that were read."""
+    """Load the config, or raise InvalidConfigError. Either way, `files` gains the files that were read."""
     files |= await asyncio.to_thread(stamps_now, [*files, (path, "")])
     if not await asyncio.to_thread(os.path.isfile, path):
         raise InvalidConfigError(f"{path} is not a file that can be read again")
@@ -37,7 +37,7 @@ async def reread(path: str, files: Stamps, purpose: Purpose, running: Mapping[Pl
         assert trial.stdout
         report = await trial.stdout.readline()
     finally:
-        with contextlib.suppress(ProcessLookupError):  # Its group has whatever a script has started.
+        with contextlib.suppress(ProcessLookupError):  # The trial's group includes whatever a script has started.
             os.killpg(trial.pid, signal.SIGKILL)
     if (status := await trial.wait()) and not report:
         raise InvalidConfigError(f"building its plugins ended the process that tried it, with status {status}")
@@ -49,7 +49,7 @@ async def reread(path: str, files: Stamps, purpose: Purpose, running: Mapping[Pl
 
 
 async def until_changed(files: Stamps) -> None:
-    """Returns when they differ from their stamps, and have been still for a second."""
+    """Return when the files differ from their stamps, and have been still for a second."""
     last, changed_at = files, 0.0
     while True:
         await asyncio.sleep(_LOOK_SECONDS)
@@ -61,7 +61,7 @@ async def until_changed(files: Stamps) -> None:
 
 def _try(path: str, purpose: Purpose) -> None:
     report = os.fdopen(os.dup(1), "w")
-    os.dup2(2, 1)  # A script may print.
+    os.dup2(2, 1)  # What a script prints must not end up in the report.
     problem = ""
     with recording_inputs() as inputs:
         try:

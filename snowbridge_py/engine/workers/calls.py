@@ -54,7 +54,7 @@ class Calls:
             if len(outcomes := list(step.apply_batch(messages[:]))) != len(messages):
                 raise ValueError
         except RetryLaterError as error:
-            if counted is not None:  # The messages come again, and must not count twice.
+            if counted is not None:  # The step gets the messages again, and must not count them twice.
                 step.counters &= counted
             return [RetryLater(str(error))] * len(messages)
         except Exception as error:

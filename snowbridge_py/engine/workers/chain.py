@@ -1,4 +1,4 @@
-"""Runs the shared steps and each route's steps over one batch. It is synchronous, and lives in a worker."""
+"""Runs the shared steps and each route's steps over one batch, synchronously and inside a worker."""
 
 from bisect import bisect_right
 from collections.abc import Generator, Iterable, Iterator
@@ -29,7 +29,7 @@ from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.progress import NO_STEP, STEP, progress
 
 T = TypeVar("T")
-# Work that stops with a reason whenever a step's service is down, and goes on from there when it is resumed.
+# Pausing work yields a reason whenever a step's service is down, and goes on from there when it is resumed.
 Pausing = Generator[str, None, T]
 
 _ENOUGH_OUTPUT_BYTES = 6 * 1024 * 1024
@@ -42,7 +42,7 @@ class Chain:
         self.recipe = recipe
         self.steps = [step.step_class(step.settings, *step.arguments) for step in recipe.steps]
         self.discoverers = {at: step for at, step in enumerate(self.steps) if isinstance(step, Discoverer)}
-        # These hold the indexes of the shared steps, of each route that has steps, and of each named output's route.
+        # `shared`, `routes` and `outputs` hold the indexes of the steps, the last two by the index of their route.
         self.shared = [index for index, step in enumerate(recipe.steps) if step.route is None]
         self.routes: dict[int, list[int]] = {}
         for index, step in enumerate(recipe.steps):
@@ -56,7 +56,7 @@ class Chain:
 
 
 class _Passing(NamedTuple):
-    """Messages, and beside each its id: the position of an input, or past those, the key of a piece."""
+    """Messages with their ids. An id is the position of an input or, past the last input, the key of a piece."""
 
     messages: list[Message]
     ids: list[int]
@@ -67,7 +67,7 @@ class _Passing(NamedTuple):
 
 
 class _Leavers:
-    """Messages that have left the chain at one place. They are columns, so that their parsed events are freed."""
+    """Messages that have left the chain at one place, kept as columns so that their parsed events are freed."""
 
     def __init__(self) -> None:
         self.ids: list[int] = []
@@ -99,16 +99,16 @@ class _Run:
         self._chain, self._request = chain, request
         self._inputs = split_lines(request.lines, request.sizes)
         self._pieces: dict[int, _Piece] = {}
-        # For inputs that were split: the bytes that each has become on the route at hand.
+        # `_yielded` counts the bytes that each split input has become on the route at hand.
         self._yielded: dict[int, int] = {}
         self._tallies = [Tally() for _ in chain.steps]
         self._calls = Calls(chain.steps, chain.recipe.steps, self._tallies, request)
         self._kept, self._filtered, self._failed = _Leavers(), _Leavers(), _Leavers()
         self._kept_by_route = {route: _Leavers() for route in (*chain.routes, *chain.outputs)}
-        # By id, the route of the output to which a piece was diverted.
+        # `_diverted` maps the id of a diverted piece to the route of its output.
         self._diverted: dict[int, int] = {}
         self._failures: list[tuple[int | None, Failure]] = []
-        # The ids that a step has suppressed; and the inputs for which that was the end.
+        # `_withheld` has the ids that a step has suppressed, and `_suppressed` the inputs that ended that way.
         self._withheld: list[int] = []
         self._suppressed: list[int] = []
         self._trace: list[Traced] = []
@@ -147,7 +147,7 @@ class _Run:
         return result
 
     def _slice_ends(self) -> Iterator[int]:
-        """From 0 on."""
+        """Yield 0, and then the end of each run of inputs that the steps get at once."""
         steps, sizes, end = [step.handling for step in self._chain.recipe.steps], self._request.sizes, 0
         at_once = max(step.messages_at_once for step in steps)
         most_bytes = min(filter(None, [step.bytes_at_once for step in steps]), default=None)
@@ -157,7 +157,7 @@ class _Run:
             yield end
 
     def _without_the_diverted(self, shared: _Passing) -> Pausing[_Passing]:
-        """Those go through the steps of their outputs' routes."""
+        """Run the diverted pieces through their outputs' routes, and return the other messages."""
         others, by_route = _Passing([], []), {route: _Passing([], []) for route in self._chain.outputs}
         for message, identity in zip(*shared, strict=True):
             (by_route[self._diverted[identity]] if identity in self._diverted else others).add(message, identity)
@@ -169,7 +169,7 @@ class _Run:
         return others
 
     def _fan_out(self, shared: _Passing) -> Pausing[None]:
-        """Messages are immutable, so every route starts from the same ones, with whatever they carry parsed."""
+        """Messages are immutable, so all routes start from the same messages and share what is parsed already."""
         failed_before, yielded, reached = len(self._failed.ids), self._yielded, []
         for route, indexes in self._chain.routes.items():
             flow, self._yielded = shared, yielded.copy()
@@ -199,7 +199,7 @@ class _Run:
         return found
 
     def _step(self, index: int, given: _Passing, filtered: _Leavers) -> Pausing[_Passing]:
-        """What goes on to the next step. The others end here, as they were given to this one."""
+        """Return the messages that go on to the next step. The others end as they were given to this step."""
         if not given.ids:
             return given
         outcomes = self._calls.apply(index, given.messages)
@@ -225,11 +225,11 @@ class _Run:
         return kept
 
     def _are_plain(self, messages: list[Any]) -> bool:
-        """Whether they are within the limit of what one input may become, without counting."""
+        """Whether the messages are within the limit of what one input may become, without any counting."""
         return not self._yielded and max([len(one.data) for one in messages], default=0) <= MAX_YIELD_BYTES
 
     def _without_filtered(self, given: _Passing, outcomes: list[Any], filtered: _Leavers) -> _Passing | None:
-        """The usual case of `_sort_out`, or None if this is another."""
+        """Do the work of `_sort_out` quickly if messages were only kept or filtered, and otherwise return None."""
         if self._diverted:
             return None
         are_kept = [outcome is not FILTERED for outcome in outcomes]

@@ -14,14 +14,14 @@ from snowbridge_py.plugin import Encoder, Failure, FatalError, Messages, RetryLa
 
 class EncoderCalls:
     def __init__(self, encoder: type[Encoder[Any]], settings: Settings, pool: Callable[[], Pool]) -> None:
-        """`pool` gives the current one, since a reload may replace it."""
+        """`pool` returns the current pool, since a reload may replace the pool."""
         self._seconds, self._pool = encoder.timeout_seconds, pool
         # A target that is built again gets a new encoder even with the same settings, since its schemas may be new.
         self._recipe = pickle.dumps((encoder, settings, uuid.uuid4().bytes))
         self._is_service_down = False
 
     async def encode(self, messages: Messages) -> tuple[list[Any], dict[int, Failure]]:
-        """The parts of the data, and the failures by position. Raises RetryLaterError and FatalError."""
+        """Return the parts of the data, and the failures by position. Raises RetryLaterError and FatalError."""
         try:
             return await self._encode_together(messages)
         except WorkerDiedError as death:

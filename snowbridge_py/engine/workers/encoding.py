@@ -1,4 +1,4 @@
-"""Runs a target's encoder over one write. It lives in a worker."""
+"""Runs a target's encoder over one write, inside a worker."""
 
 import pickle
 from functools import lru_cache

@@ -1,4 +1,4 @@
-"""What the main process and a worker say to each other."""
+"""The frames that the main process and a worker exchange."""
 
 from typing import Any
 
@@ -10,25 +10,25 @@ from snowbridge_py.plugin import Encoded, Failure
 from snowbridge_py.plugin.columnar import Extras
 from snowbridge_py.snowplow.formats import Format
 
-# A step's index in the plan, and the number of a message among those that reach that step.
+# A call is a step's index in the plan, and the number of a message among those that reach the step.
 Call = tuple[int, int]
 
 
 class Request(Struct, tag=True):
-    # As in `Messages`. Inside a frame it is empty if the data is in shared memory.
+    # The columns are those of `Messages`. Inside a frame, `lines` is empty if the data is in shared memory.
     lines: bytes
     sizes: list[int]
     extras: list[Extras | None]
-    # Give each step one message at a time, so that a crash can be pinned on one.
+    # Steps can be given one message at a time, so that a crash can be pinned on a message.
     one_by_one: bool = False
-    # Calls that crashed earlier workers, with the cause. They fail without being made.
+    # Each of these calls crashed earlier workers, so it fails with the given cause and is not made.
     fatal_calls: list[tuple[Call, str]] = []
     may_stop_early: bool = False
     traces: bool = False
 
 
 class Encode(Struct, tag=True):
-    # The recipe is a pickle of the encoder's class and settings. A worker keeps what it has built from it.
+    # The recipe is a pickle of the encoder's class and settings. A worker keeps each encoder that it has built.
     recipe: bytes
     lines: bytes
     sizes: list[int]
@@ -39,27 +39,28 @@ class Encode(Struct, tag=True):
 
 
 class Resume(Struct, tag=True):
-    """Go on with the batch that got `ServiceDown`."""
+    """This frame tells a worker to go on with the batch that got `ServiceDown`."""
 
 
 class Output(Struct):
     """Messages that left the chain at one place, as columns."""
 
-    origins: list[int] = []  # the position of the input that each was made from
-    # Those whose data is that input's. If all are, `sizes` and `lines` are empty.
+    origins: list[int] = []  # An origin is the position of the input that a message was made from.
+    # These positions have their input's data. If all messages do, this list, `sizes` and `lines` are empty.
     unchanged: list[int] = []
     sizes: list[int] = []
     lines: bytes = b""
-    extras: list[Extras | None] = []  # empty if none has any
+    extras: list[Extras | None] = []  # The list is empty if no message has extras.
     format: Format = "tsv"
-    # By position, if the plan keeps originals: the step that split it off, and its data then if that has changed.
+    # If the plan keeps originals, each piece's position maps to the step that split the piece off. The data that
+    # left that step is included if a later step has changed the piece.
     pieces: dict[int, tuple[int, bytes | None]] = {}
 
 
 class Traced(Struct):
-    """What one step did."""
+    """A trace of what one step did with a batch."""
 
-    step: int  # its index in the plan
+    step: int  # Steps are named by their index in the plan.
     kept: list[bytes]
     filtered: int
     failures: list[Failure]
@@ -71,17 +72,17 @@ class StepReport(Struct, array_like=True):
 
 
 class Result(Struct, tag=True):
-    # What the shared steps kept, for the routes that have no steps; and what each of the others kept, by its index.
+    # Routes without steps get `shared`. Each other route gets the output under its index in `routes`.
     shared: Output = msgspec.field(default_factory=Output)
     routes: dict[int, Output] = {}
     filtered: Output = msgspec.field(default_factory=Output)
     failed: Output = msgspec.field(default_factory=Output)
-    failures: list[tuple[int | None, Failure]] = []  # each with the index of its route
-    suppressed: list[int] = []  # the origins of filtered messages that go nowhere
+    failures: list[tuple[int | None, Failure]] = []  # Each failure has the index of its route.
+    suppressed: list[int] = []  # The list holds the origins of filtered messages that go to no target.
     reports: list[StepReport] = []
     # The keys are the indexes of the steps that have discovered something.
     findings: dict[int, Any] = {}
-    # If the output grew large, the number of inputs that were done. No step has seen the others.
+    # If the output grew large, only this many inputs were done, and no step has seen the others.
     stopped_after: int = 0
     trace: list[Traced] = []
 
@@ -106,7 +107,7 @@ class ServiceDown(Struct, tag=True):
 
 
 class BatchBroke(Struct, tag=True):
-    """A step's own `apply_batch` raised, and nobody can say which messages it had seen."""
+    """An encoder or a step's own `apply_batch` raised, and nobody can say which messages it had seen."""
 
     reason: str
 

@@ -2,15 +2,15 @@
 
 from typing import NamedTuple
 
-# Above this share of the CPUs, the workers are computing, and another would only take from them.
+# Above this share of the CPUs, the workers are computing, and another worker would only take time from them.
 _BUSY_SHARE = 0.6
 _LEAST_GAIN = 1.1
-# A service that was the limit may have changed by then.
+# Growth is tried again after this time, since the service that was the limit may have changed.
 _FORGET_SECONDS = 300
 
 
 class Workload(NamedTuple):
-    """Totals over all workers."""
+    """A workload holds the totals of all workers at one time."""
 
     at: float
     cpu_seconds: float
@@ -23,7 +23,7 @@ class Growth:
         self._rate_before, self._grew_at = 0.0, float("-inf")
 
     def workers_to_add(self, workers: int, start: Workload, end: Workload) -> int:
-        """Batches were waiting for a worker from `start` to `end`."""
+        """Return how many workers to add, given that batches were waiting for a worker from `start` to `end`."""
         seconds = end.at - start.at
         rate = (end.messages - start.messages) / seconds
         is_computing = (end.cpu_seconds - start.cpu_seconds) / seconds > _BUSY_SHARE * self._cpus

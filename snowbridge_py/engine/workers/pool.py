@@ -30,7 +30,7 @@ NewWorker = Callable[[EngineSettings], Worker]
 
 _START_ATTEMPTS = 3
 _DEATHS_TO_FAIL = 2
-_LASTING_ATTEMPTS = 7  # about 6 s
+_LASTING_ATTEMPTS = 7  # A service's outage is reported after this many attempts, which take about 6 s.
 _GROWTH_SECONDS = 0.5
 # A daemon waits for a step's service for ever. A person at a terminal is told after this many attempts.
 _REHEARSAL_ATTEMPTS = 5
@@ -43,7 +43,7 @@ class PoolClosedError(Exception):
 
 @dataclass(eq=False)
 class _WorkerSlot:
-    """Holds a worker, or nothing between one's death and the start of the next."""
+    """A slot holds a worker, or nothing between one worker's death and the start of the next."""
 
     worker: Worker | None = None
 
@@ -76,7 +76,7 @@ class Pool:
         self._size = 1 if is_a_rehearsal else usual_size
         self._spare, self._spare_turns = _WorkerSlot(), asyncio.Lock()
         self._slots: list[_WorkerSlot] = []
-        # Last in, first out: a light load keeps to one worker.
+        # The queue is last in, first out, so that a light load keeps to one worker.
         self._free: asyncio.LifoQueue[_WorkerSlot] = asyncio.LifoQueue()
         self._turns = asyncio.Lock()
         self._waiting = self._starting = 0
@@ -91,7 +91,7 @@ class Pool:
     async def run(
         self, messages: Messages, *, may_stop_early: bool = False, traces: bool = False
     ) -> list[frames.Result]:
-        """Raises FatalError if no worker can start."""
+        """Run the chain over the messages. Raises FatalError if no worker can start."""
         if self._sweeps and not traces and (swept := self._sweeps.run(messages)):
             self._reports.take(swept)
             return [swept]
@@ -107,10 +107,10 @@ class Pool:
             self._free.put_nowait(slot)
 
     async def encode(self, request: frames.Encode, seconds: float | None, *, may_hang: bool) -> frames.Reply:
-        """Raises WorkerDiedError, PoolClosedError and FatalError.
+        """Run an encoder. Raises WorkerDiedError, PoolClosedError and FatalError.
 
         An encoder and the chain must not hold each other up while one of them waits for a service. So a spare worker
-        takes what `may_hang`, and what has waited long for one of the others.
+        takes each request that `may_hang`, and each request that has waited long for another worker.
         """
         timeouts, slot = [seconds or self._limits.step_timeout_seconds], None
         if not (may_hang or self._is_closed or (self._spare.worker and not self._spare_turns.locked())):
@@ -126,7 +126,7 @@ class Pool:
             self._free.put_nowait(slot)
 
     async def start_one(self) -> None:
-        """So that a plan which no worker can build is known at once. Raises FatalError."""
+        """Start a worker now, so that a plan which no worker can build is known at once. Raises FatalError."""
         self._slots.append(slot := _WorkerSlot())
         await self._start(slot)
         self._free.put_nowait(slot)
@@ -161,7 +161,7 @@ class Pool:
     async def _run_in(
         self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool, traces: bool
     ) -> list[frames.Result]:
-        for _ in range(2):  # the first death may have nothing to do with this batch
+        for _ in range(2):  # The first death may have nothing to do with this batch.
             try:
                 return [await self._ask(slot, messages, may_stop_early=may_stop_early, traces=traces)]
             except WorkerDiedError as death:
@@ -184,7 +184,8 @@ class Pool:
                 deaths[death.call] += is_fresh
                 if deaths[death.call] < _DEATHS_TO_FAIL:
                     continue
-                if death.call is None or death.call in dict(fatal_calls):  # outside any step
+                # The worker died outside any step, so no call can be skipped.
+                if death.call is None or death.call in dict(fatal_calls):
                     failure = Failure.in_step("transformation crashed", str(death))
                     return frames.Result(failed=frames.Output([0], extras=single.extras), failures=[(None, failure)])
                 fatal_calls.append((death.call, str(death)))
@@ -218,7 +219,7 @@ class Pool:
                 raise PoolClosedError from None
             self._dismiss(slot, str(death))
             raise
-        except asyncio.CancelledError:  # The worker still uses the shared memory, so it can take nothing else.
+        except asyncio.CancelledError:  # The worker still uses the shared memory, so it can take no other request.
             slot.empty()
             raise
         # A worker that was ended after its reply leaves no message to blame.
@@ -251,7 +252,7 @@ class Pool:
         raise FatalError(f"A worker cannot start: {reason}")
 
     def _grow_up_to_the_cpus(self) -> None:
-        # A start takes a quarter of a second, in which batches pile up that say nothing about the need for more.
+        # Batches pile up during the quarter of a second that a start takes, which shows no need for more workers.
         is_settled = not self._starting or len(self._slots) < 2
         if self._waiting > self._free.qsize() and is_settled and len(self._slots) < min(self._size, self._cpus):
             self._add_worker()
@@ -278,7 +279,7 @@ class Pool:
         self._in_background(self._warm(slot))
 
     async def _warm(self, slot: _WorkerSlot) -> None:
-        """No batch waits for it, if a busy worker is done sooner."""
+        """Start a worker in the background, so that a waiting batch can take a busy worker that is done sooner."""
         try:
             await self._start(slot)
         except Exception as error:
@@ -287,7 +288,7 @@ class Pool:
                 self._slots.remove(slot)
                 self._size -= 1
                 return
-            self._start_error = FatalError(describe_safely(error))  # the batch that gets this slot stops the run
+            self._start_error = FatalError(describe_safely(error))  # The batch that gets this slot stops the run.
         finally:
             self._starting -= 1
         self._free.put_nowait(slot)

@@ -1,4 +1,4 @@
-"""What a worker needs to build the chain. It is pickled, so it holds none of the rest of the plan."""
+"""A recipe is what a worker needs to build the chain. It is pickled, so it holds nothing else of the plan."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -16,7 +16,7 @@ class StepRecipe(NamedTuple):
     arguments: tuple[Any, ...]
     handling: Handling
     number: int
-    # The index of its route, or None for a shared step.
+    # `route` is the index of the step's route, or None for a shared step.
     route: int | None
 
 

@@ -11,7 +11,7 @@ from snowbridge_py.support.logs import log
 
 _EVENTS_BEFORE_DOUBT = 10_000
 _REPEAT_SECONDS = 600
-# Every worker of every pool may report the same warning.
+# The times are global, since every worker of every pool may report the same warning.
 _quiet_until: dict[str, float] = {}
 
 

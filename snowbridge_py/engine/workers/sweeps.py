@@ -16,7 +16,7 @@ from snowbridge_py.plugin import MIB, Messages, Sweep, Sweeper, Transform
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT
 from snowbridge_py.snowplow.formats import native_writer
 
-# A larger batch would hold up the event loop, and one event in it could become more than a message may.
+# A batch past this size would hold up the event loop, and one of its events could grow past a message's limit.
 _MOST_BYTES = 2 * MIB
 
 

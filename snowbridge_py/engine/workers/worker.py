@@ -25,7 +25,7 @@ from snowbridge_py.support.signals import HANDLED_SIGNALS
 from snowbridge_py.support.time_limit import TIMED_OUT
 
 _CHECK_SECONDS = 0.2
-# From the timers of `time_limit`, which end a worker whose program cannot be interrupted.
+# The timers of `time_limit` send these signals to end a worker whose program cannot be interrupted.
 _TIMER_SIGNALS = (signal.SIGPROF, signal.SIGALRM)
 
 
@@ -43,7 +43,7 @@ class Worker:
         self._memory_checked = time.monotonic()
         self._shared = SharedMemory(shared_file := new_shared_file())
         self._shared.progress[STEP] = NO_STEP
-        # Pipes are used from a thread: a few large blocking calls cost less than the event loop's many small ones.
+        # A thread uses the pipes, since a few large blocking calls cost less than the event loop's many small calls.
         self._thread = ThreadPoolExecutor(1)
         their_read, our_write = os.pipe()
         our_read, their_write = os.pipe()
@@ -57,7 +57,7 @@ class Worker:
             self._process = subprocess.Popen(
                 [sys.executable, "-P", "-u", "-m", "snowbridge_py.engine.workers.worker_main", *arguments],
                 stdin=subprocess.DEVNULL,
-                stdout=2,  # a script's prints must not end up among the data
+                stdout=2,  # What a script prints must not end up among the data.
                 pass_fds=theirs,
             )
         finally:
@@ -70,36 +70,38 @@ class Worker:
         return self._shared.progress[BEATS]
 
     def cpu_seconds(self) -> float:
-        import psutil  # a short run never needs it
+        import psutil  # A short run never needs this module.
 
         with contextlib.suppress(psutil.Error):
-            return sum(psutil.Process(self._process.pid).cpu_times()[:4])  # with the programs that it ran
+            # The sum includes the programs that the worker ran.
+            return sum(psutil.Process(self._process.pid).cpu_times()[:4])
         return 0
 
     async def start(self, recipe: ChainRecipe) -> None:
         """Raises WorkerDiedError."""
-        # The recipe is pickled apart, since importing its steps needs the path first.
+        # The recipe is pickled apart, since the worker needs the path before it can import the steps.
         if isinstance(reply := await self._ask(pickle.dumps((sys.path, pickle.dumps(recipe))), []), frames.CannotStart):
             raise WorkerDiedError(reply.reason)
 
     async def run(self, request: frames.Request | frames.Encode | frames.Resume, timeouts: list[float]) -> frames.Reply:
         """Raises WorkerDiedError. `timeouts` has the seconds for which each step may make no progress."""
         if not isinstance(request, frames.Resume):
-            request = copy.copy(request)  # `put` empties a request, and the caller may send its own again.
+            request = copy.copy(request)  # `put` empties the request, which the caller may send again.
             self._shared.put([request])
         reply = await self._ask(frames.encode(request), timeouts)
         if isinstance(reply, frames.BatchBroke) and not isinstance(request, frames.Encode):
             raise WorkerDiedError(f"a step's batch ended in {reply.reason}", is_the_batchs_doing=True)
         if isinstance(reply, frames.Result):
             self._shared.take(reply.outputs())
-        if time.monotonic() - self._memory_checked > _CHECK_SECONDS:  # A slow leak makes no batch slow.
+        # A slow leak makes no batch slow, so the memory is checked between batches too.
+        if time.monotonic() - self._memory_checked > _CHECK_SECONDS:
             self._check_memory()
         return reply
 
     def kill(self) -> None:
         self._process.kill()
         self._process.wait()
-        self._thread.submit(self._close_pipes)  # after any exchange that is still using them
+        self._thread.submit(self._close_pipes)  # The thread first ends any exchange that still uses the pipes.
         self._thread.shutdown(wait=False)
 
     def _close_pipes(self) -> None:
@@ -138,7 +140,7 @@ class Worker:
         return reply
 
     def _check_memory(self) -> None:
-        import psutil  # a short run never needs it
+        import psutil  # A short run never needs this module.
 
         self._memory_checked = time.monotonic()
         with contextlib.suppress(psutil.Error):

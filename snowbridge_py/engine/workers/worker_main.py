@@ -1,4 +1,4 @@
-"""The program of a worker process. Arguments: the pipes to read and write, shared memory, the main process's id."""
+"""The program of a worker. Its arguments are the pipes to read and write, the shared memory and the parent's id."""
 
 import ctypes
 import gc
@@ -59,7 +59,7 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shared: SharedMemory) -> Non
 
 
 def _be_no_worker(*pipes: int) -> None:
-    """In a script's fork, which would otherwise hide our death by holding the pipes open."""
+    """Let go of the pipes in a script's fork, which would otherwise hide the worker's death by holding them open."""
     with open(os.devnull, "wb") as nowhere:
         for pipe in pipes:
             os.dup2(nowhere.fileno(), pipe, inheritable=False)
@@ -71,7 +71,7 @@ def _main() -> None:
     forbid_core_files()
     read_fd, write_fd, shared_fd, main_process = map(int, sys.argv[1:])
     ignore_signals()
-    if sys.platform == "linux":  # a closed pipe ends us too, but not in the middle of a user's endless loop
+    if sys.platform == "linux":  # A closed pipe ends a worker too, but not in the middle of a user's endless loop.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     if os.getppid() != main_process:
         return
@@ -81,7 +81,7 @@ def _main() -> None:
     try:
         _serve(open(read_fd, "rb"), open(write_fd, "wb"), SharedMemory(shared_fd))  # noqa: SIM115
     finally:
-        os._exit(1)  # without a traceback, whose text could quote a message
+        os._exit(1)  # No traceback is printed, since its text could quote a message.
 
 
 if __name__ == "__main__":
