@@ -206,7 +206,7 @@ class Pipeline:
             await self._read(buffer.reader(self._unpacker.as_outlet(), self.stop))
         await asyncio.wait([reading])
         await self.budgets.changes.until(lambda: not self.budgets.before_routes)
-        self._router.end_input()
+        self.destinations.end_input()
         if draining:
             await asyncio.wait(draining)
         await self.budgets.changes.until(lambda: not any(one.messages for one in self.budgets.routes.values()))

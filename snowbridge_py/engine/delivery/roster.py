@@ -76,10 +76,11 @@ class Destinations(dict[str, Destination]):
         finally:
             self.hurrying_for.remove(reason)
 
-    def end_input_of_the_unbuffered(self) -> None:
+    def end_input(self) -> None:
+        """A route's buffer is told in place of its destination, which must still get the backlog."""
         self._input_has_ended = True
-        for name in self.keys() - self._buffers.keys() - {FAILED}:
-            self[name].end_input()
+        for name in self.keys() - {FAILED}:
+            (self._buffers.get(name) or self[name]).end_input()
 
     def replaced_by(self, built: Built) -> dict[str, Destination]:
         targets = {name: built[target] for name, target in _targets(built.plan).items()}

@@ -38,12 +38,6 @@ class Router:
         for name in [route.name for route in self._plan.routes] or [FILTERED]:
             self._enter(name, batch)
 
-    def end_input(self) -> None:
-        for route in self._plan.routes:
-            if buffer := self._buffers.get(route.name):
-                buffer.end_input()
-        self.destinations.end_input_of_the_unbuffered()
-
     def refuse(self, single: TrackedBatch, reason: Failure | Oversized) -> None:
         """Fail a message of the input that is too large or damaged."""
         self._fail_before_targets([(single, reason, Place())], set())
