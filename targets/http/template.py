@@ -1,4 +1,4 @@
-"""Go templates for request bodies, on gotpl."""
+"""Go templates for request bodies, on gotpl. Its version is pinned because this module uses its internals."""
 
 import dataclasses
 import math
@@ -6,23 +6,16 @@ import operator
 import os
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
-from functools import cache
 from typing import Any
 
 import gotpl
 import msgspec
+from gotpl.parse import nodes
+from gotpl.parse.parser import parse_template
+from gotpl.runtime.gofmt import sprintf
 
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.settings import read_text_file
-
-_UNUSABLE = "the installed gotpl package cannot be used, since {}; install gotpl 0.1.0"
-try:
-    from gotpl.parse import nodes
-    from gotpl.parse.parser import parse_template
-    from gotpl.runtime.gofmt import sprintf
-except ImportError as error:
-    raise ImportError(_UNUSABLE.format(f"its internals have moved ({error})")) from None
 
 # gotpl's stand-in for a missing value is the only thing here that is not JSON.
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda _: None).encode
@@ -77,7 +70,7 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "ne": lambda left, right: not _equals(left, right),
     **{name: _ordering(getattr(operator, name)) for name in ("lt", "le", "gt", "ge")},
 }
-# It allows no attribute and no method, so a template reaches nothing of Python.
+# The sandbox allows no attribute and no method, so a template reaches nothing of Python.
 _SANDBOX = gotpl.SandboxPolicy(
     allow_functions=_FUNCTIONS,
     default_budget=gotpl.ExecutionBudget(max_output_chars=64 * MIB, max_iterations=1_000_000),
@@ -97,20 +90,19 @@ class BodyTemplate:
             raise ValueError(f'{path}: "define" and "block" are not supported')
         self._root_names = {"$"}
         uses = list(self._root_uses(parsed.root, dot_is_root=True))
-        # Such a template would drop the rest of a batch.
+        # A template that reads only the first message would drop the rest of a batch.
         self.reads_only_first = bool(uses) and all(uses)
 
     @classmethod
     def from_text(cls, path: str) -> "BodyTemplate | None":
         if not path:
             return None
-        _check_gotpl()
         if not (source := read_text_file(path)).strip():
             raise ValueError(f"{path} is empty, so no message would reach the receiver")
         return cls(path, source)
 
     def without_environment(self) -> "BodyTemplate":
-        """It writes a variable's name in place of its value."""
+        """The copy writes a variable's name in place of its value."""
         return BodyTemplate(self._path, self.source, _FUNCTIONS | {"env": lambda name: f"${{env.{name}}}"})
 
     def __repr__(self) -> str:
@@ -165,49 +157,11 @@ class BodyTemplate:
 
 
 class InlineTemplate(BodyTemplate):
-    """One that is written in the config."""
+    """This template is written in the config, not in a file."""
 
     @classmethod
     def from_text(cls, source: str) -> "InlineTemplate":
-        _check_gotpl()
         if not source.strip():
             raise ValueError("it is empty, so no message would reach the receiver")
         # A file is read with the same line ends, whichever editor saved it.
         return cls("template", source.replace("\r\n", "\n"))
-
-
-def _refusal(source: str) -> str:
-    try:
-        BodyTemplate("probe", source).render([{"text": "a"}])
-    except ValueError as error:
-        return str(error)
-    return ""
-
-
-def _reads_only_first(source: str) -> bool:
-    return BodyTemplate("probe", source).reads_only_first
-
-
-_PROBES: dict[str, Callable[[], bool]] = {
-    "its parse tree has changed": lambda: (
-        _reads_only_first("{{ $all := . }}{{ if . }}{{ with index $all 0 }}{{ . }}{{ end }}{{ end }}{{ len . }}")
-        and not _reads_only_first("{{ index . 0 }}{{ range . }}{{ . }}{{ end }}")
-        and "not supported" in _refusal('{{ define "a" }}b{{ end }}')
-        and "not supported" in _refusal('{{ template "a" }}')
-    ),
-    "its formatting has changed": lambda: (
-        BodyTemplate("probe", '{{ printf "%.1f %q" 1 "a" }} {{ prettyPrint (index . 0).b }}').render([{}])
-        == b'1.0 "a" null'
-    ),
-    "its sandbox has changed": lambda: "no field 'upper'" in _refusal("{{ (index . 0).text.upper }}"),
-}
-
-
-@cache
-def _check_gotpl() -> None:
-    """We use internals that gotpl does not promise. If they changed unseen, a template could drop most of a batch."""
-    for fault, holds in _PROBES.items():
-        with suppress(Exception):
-            if holds():
-                continue
-        raise ValueError(_UNUSABLE.format(fault))

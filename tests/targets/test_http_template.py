@@ -1,7 +1,6 @@
 import pytest
 
 from snowbridge_py.targets.http.template import BodyTemplate, decode_message
-from tests.support.command import block, hcl
 
 MESSAGE = b"""{"s": "h\xc3\xa9 <b>", "n": 1000000, "id": 12345678901234567890123, "f": 1.50, "one": 1.0, "z": null,
                "l": [1, "q", null], "o": {"b": 2, "a": 1}, "t": true, "e": {}, "items": 7}"""
@@ -49,6 +48,7 @@ def test_errors_and_no_way_into_python(text):
         ("\n{{ upper . }}", "t:2.*upper"),
         ("{{ call . }}", "call"),
         ('{{ define "a" }}b{{ end }}', "define"),
+        ('{{ template "a" }}', "not supported"),
         ("{{ if", "t:1"),
     ],
 )
@@ -75,20 +75,6 @@ def test_templates_that_would_drop_the_rest_of_a_batch(text, only_first):
     assert BodyTemplate("t", text).reads_only_first == only_first
 
 
-@pytest.mark.parametrize(
-    ("change", "fault"),
-    [
-        ("del gotpl.runtime.gofmt.sprintf", "its internals have moved"),
-        ("gotpl.parse.nodes.IfNode = type('Other', (), {})", "its parse tree has changed"),
-        ("del gotpl.parse.nodes.WithNode", "its parse tree has changed"),
-        ("gotpl.runtime.gofmt.sprintf = lambda layout, *values: layout", "its formatting has changed"),
-        ("gotpl.SandboxPolicy = lambda **_: None", "its sandbox has changed"),
-    ],
-)
-def test_a_changed_gotpl_stops_the_start(daemon, change, fault):
-    (daemon.folder / "sitecustomize.py").write_text(f"import gotpl.parse.parser, gotpl.runtime.gofmt\n{change}")
-    (daemon.folder / "body.tmpl").write_text("{{ prettyPrint . }}")
-    config = block("target", "http", hcl(url="http://127.0.0.1:1/", template_file="body.tmpl"))
-    done = daemon.run(config, b"", "validate", env={"PYTHONPATH": str(daemon.folder)})
-    assert done.status == 1
-    assert f"the installed gotpl package cannot be used, since {fault}" in done.stderr
+def test_a_field_of_a_text_is_refused_in_the_users_words():
+    with pytest.raises(ValueError, match="no field 'upper'"):
+        render("{{ .s.upper }}")
