@@ -29,7 +29,7 @@ AT_FILTER_TARGET = "failed at the filter target"
 TRUNCATED = "payload truncated from "
 
 MAX_ERROR_BYTES = 4096
-# It holds every note of a part, and leaves room for some of the payload.
+# A record of this size holds every note of a part, and leaves room for some of the payload.
 SMALLEST_RECORD_LIMIT = 1000
 
 _MAX_SIZE_IN_SCHEMA = 2**30
@@ -45,7 +45,7 @@ class Stop(NamedTuple):
 
     number: int
     name: str
-    # Of the steps that a payload here has been through, so that `replay` notices when they are no longer the same.
+    # The digest covers the steps that a payload has been through, so that `replay` notices when they change.
     digest: str = ""
 
     def __str__(self) -> str:
@@ -137,7 +137,7 @@ class _RecordDraft:
     failed: FailedMessage
     payload: _Text
     error: _Text
-    latest_state: _Text | None  # only an `event_forwarding_error` has one
+    latest_state: _Text | None  # Only an `event_forwarding_error` has a latest state.
     part_note: str = ""
 
     @classmethod
@@ -213,19 +213,22 @@ class _RecordDraft:
 
     def _notes(self) -> list[str]:
         failed, state = self.failed, self.latest_state
-        notes = [f"format {FORMAT_VERSION}", _place(failed), self.part_note, IN_BASE64 * self.payload.is_binary]
+        notes = [f"format {FORMAT_VERSION}", _place(failed), self.part_note]
+        if self.payload.is_binary:
+            notes.append(IN_BASE64)
         if isinstance(failed.reason, TooLarge) and failed.reason.is_cut:
             notes.append(f"{TRUNCATED}{failed.reason.actual_bytes} bytes")
-        elif not state:
-            notes.append(AS_READ * (failed.history == AS_READ and not failed.is_changed))
-        else:
-            notes.append(f"latestState truncated from {len(state.whole)} bytes" * (state.end < len(state.whole)))
-            notes.append("latestState is base64" * state.is_binary)
+        elif state:
+            if state.end < len(state.whole):
+                notes.append(f"latestState truncated from {len(state.whole)} bytes")
+            if state.is_binary:
+                notes.append("latestState is base64")
             if failed.history != AS_READ:
-                notes += [
-                    failed.history,
-                    f"payload left {failed.original_left.as_note()}" if failed.original_left else "",
-                ]
+                notes.append(failed.history)
+                if failed.original_left:
+                    notes.append(f"payload left {failed.original_left.as_note()}")
+        elif failed.history == AS_READ and not failed.is_changed:
+            notes.append(AS_READ)
         return [note for note in notes if note]
 
 

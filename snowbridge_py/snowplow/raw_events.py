@@ -78,7 +78,7 @@ def rebuild_payload(fields: dict[str, Any], event_id: str | None, *, is_ours: bo
     """A request that gives this one event. Raises IncompleteError, and ValueError for a row of the wrong shape."""
     pairs = msgspec.convert(fields, _Raw).parameters or []
     uncut = _Uncut({}, {})
-    if is_ours:  # Enrich cuts nothing
+    if is_ours:  # Enrich cuts nothing from its own rows.
         pairs, uncut = _take_uncut(pairs)
         whole = {name[:LONGEST_PARAMETER] for name in uncut.parameters}
         pairs = [pair for pair in pairs if pair.name not in whole]
@@ -91,7 +91,7 @@ def rebuild_payload(fields: dict[str, Any], event_id: str | None, *, is_ours: bo
         raise IncompleteError("its time" if parameters else "its parameters")
     payload = Payload(
         schema=SCHEMA,
-        path="/i",  # whatever adapter made the parameters has done its work
+        path="/i",  # The adapter that made the parameters has already done its work.
         querystring=_query(({"eid": event_id} if event_id else {}) | parameters),
         timestamp=(raw.timestamp - _EPOCH) // timedelta(milliseconds=1),
         ip_address=raw.ip_address,
@@ -129,4 +129,6 @@ def _is_at_limit(name: str, value: str) -> bool:
 
 def _at_their_limits(fields: Mapping[str, Any]) -> list[str]:
     keys = [key for key, limit in _LIMITS.items() if isinstance(text := fields.get(key), str) and len(text) >= limit]
-    return keys + ["headers"] * any(len(header) >= _LONGEST_HEADER for header in fields.get("headers") or ())
+    if any(len(header) >= _LONGEST_HEADER for header in fields.get("headers") or ()):
+        keys.append("headers")
+    return keys

@@ -45,16 +45,16 @@ from .reading import read_record
 from .settings import EnrichSettings
 from .yields import Yield
 
-# They cross into JavaScript together.
+# This many events cross into JavaScript together.
 _EVENTS_AT_ONCE = 200
-_MOST_UNKNOWN_SCHEMAS = 100  # each is a request to a registry
+_MOST_UNKNOWN_SCHEMAS = 100  # Each unknown schema costs a request to a registry.
 
 
 class Enrich(Transform[EnrichSettings]):
     """Makes an enriched TSV event, or a bad row, of each event in a Thrift collector payload."""
 
     settings_class = EnrichSettings
-    timeout_seconds = math.inf  # Its scripts and its requests have their own limits.
+    timeout_seconds = math.inf  # The step's scripts and requests have their own limits.
 
     def __init__(self, settings: EnrichSettings, failed_events: OutputRoute | None, is_traced: bool) -> None:
         super().__init__(settings)
@@ -152,19 +152,17 @@ class Enrich(Transform[EnrichSettings]):
             event.entities |= valid
             owner.add(self._as_message(owner.message, event))
             return
-        owner.add_row(event)  # with its invalid entities and columns
+        owner.add_row(event)  # The bad row keeps the invalid entities and columns.
         if route := self._failed_events:
-            with contextlib.suppress(BadEventError):  # what cannot be read cannot be masked
-                if isinstance(
-                    line := self._failed_event(owner.message, event, route, remove_invalid(event, valid, too_long)),
-                    Message,
-                ):
+            with contextlib.suppress(BadEventError):  # An event that cannot be read cannot be masked.
+                line = self._failed_event(owner.message, event, route, remove_invalid(event, valid, too_long))
+                if isinstance(line, Message):
                     owner.add_failed_event(line)
 
     def _failed_event(
         self, request: Message, event: Draft, route: OutputRoute, removed: Event
     ) -> Message | Ended | None:
-        """None if it might leak. Its bad row stands for it."""
+        """Returns None if the event might leak, and then only its bad row is written."""
         if (event.may_lack_masking and not route.may_show_values) or lost(route.suppressed_fields, removed, event):
             return None
         redacted = lost(route.followed_fields, removed, event)
@@ -192,9 +190,8 @@ class Enrich(Transform[EnrichSettings]):
             derived = valid.get("derived_contexts", event.entities["derived_contexts"])
             valid["derived_contexts"] = with_notes(derived, event.notes)
         texts = event.texts
-        if not any(map(gt, map(len, filter(None, texts)), compress(self._most_characters, texts))) and _are_narrow(
-            texts
-        ):
+        has_long_text = any(map(gt, map(len, filter(None, texts)), compress(self._most_characters, texts)))
+        if not has_long_text and _are_narrow(texts):
             return valid, []
         too_long = [
             (COLUMNS[index].name, f"is longer than {limit} characters")
@@ -223,7 +220,7 @@ def _built(files: list[EnrichmentFile], context: Context) -> list[Enrichment]:
 
 
 def _masking_enrichments(settings: EnrichSettings) -> list[Enrichment]:
-    """Unlike some others, these take no time to build."""
+    """The enrichments that list their masks take no time to build, unlike some others."""
     return _built([file for file in settings.files if class_of(file).lists_masks], _context(settings, Counter(), set()))
 
 

@@ -72,12 +72,11 @@ class ApiRequest(LookupEnrichment):
         self._outputs = [(one.schema, JsonPath(one.json.json_path, file)) for one in given.outputs]
         self._method, self._uri, self._needed = http.method, http.uri.strip(), _PLACEHOLDER.findall(http.uri)
         names = list(dict(self._inputs))
-        # Those on which the answer depends, so that no other spoils the cache.
+        # A key holds only the inputs on which the answer depends, so that no other input spoils the cache.
         self._names = [name for name in names if name in self._needed or http.method != "GET"]
         self._segments = [part for part in self._uri.partition("?")[0].split("/")[3:] if _PLACEHOLDER.search(part)]
-        self._never_asks = not set(self._needed) <= set(names) or bool(
-            re.search("[{}]", _PLACEHOLDER.sub("", http.uri))
-        )
+        has_stray_brace = bool(re.search("[{}]", _PLACEHOLDER.sub("", http.uri)))
+        self._never_asks = has_stray_brace or not set(self._needed) <= set(names)
         if self._never_asks:
             context.warnings.add(f"{file} asks nothing, since its uri has a brace that no input fills")
         try:
@@ -89,7 +88,8 @@ class ApiRequest(LookupEnrichment):
             for at, part in enumerate(re.split(r"(\{\{.*?\}\})", self._uri))
         )
         headers = {"Content-Type": "application/json"}
-        headers |= {"Authorization": basic_credentials(basic.username, basic.password)} if basic else {}
+        if basic:
+            headers["Authorization"] = basic_credentials(basic.username, basic.password)
         self._client = JsonClient(http.timeout / 1000, headers)
         self.set_up(given, context.options.max_api_requests, only_reads=http.method == "GET")
 
@@ -123,10 +123,6 @@ def _fill(template: str, texts: dict[str, str]) -> str:
 def _as_text(value: Any) -> str:
     if isinstance(value, list):
         return ",".join(map(_as_text, value))
-    return (
-        f"{value:f}"
-        if isinstance(value, Decimal)
-        else value
-        if isinstance(value, str)
-        else msgspec.json.encode(value).decode()
-    )
+    if isinstance(value, Decimal):
+        return f"{value:f}"
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

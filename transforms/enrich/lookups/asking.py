@@ -23,11 +23,11 @@ Key = tuple[Any, ...]
 # A service that fails at random refuses a good key several times in a row.
 _STRIKES, _SECONDS_BETWEEN_STRIKES = 10, 0.02
 _STRIKES_IF_UNSTEADY, _UNSTEADY_SECONDS = 20, 1800
-# Each timeout holds up the batch, so fewer are enough, and more witnesses make up for that.
+# Each timeout holds up the batch, so silence needs fewer strikes, and more witnesses for each.
 _STRIKES_OF_SILENCE, _WITNESSES_OF_SILENCE = 3, 8
-# Once a witness has been answered, so many may fail in a row before that is taken for an outage.
+# Once a witness has been answered, this many witnesses may fail in a row before that is taken for an outage.
 _PATIENCE = 5
-# After so many keys in a row without any answer, the others are not tried.
+# After this many keys in a row without any answer, the others are not tried.
 _SILENCES_OF_AN_OUTAGE = 16
 _PAUSE_SECONDS = 5
 _MOST_WITH_STRIKES = 10_000
@@ -74,7 +74,7 @@ class Lookups(Generic[T]):
         self._ask, self._policy, self._made_up = ask, policy, made_up
         self._cache: OrderedDict[Key, tuple[T | KeyFailedError, float]] = OrderedDict()
         self._witnesses: deque[Key] = deque(maxlen=4)
-        # They last until the key is answered, or a failed witness would start each trial again.
+        # Strikes last until the key is answered, or a failed witness would start each trial again.
         self._strikes: Counter[Key] = Counter()
         self._recoveries: deque[float] = deque([-math.inf] * 2, maxlen=2)
         self._silences, self._paused_until = 0, 0.0
@@ -84,7 +84,7 @@ class Lookups(Generic[T]):
         return asyncio.new_event_loop()
 
     def results(self, keys: Iterable[Key]) -> dict[Key, T | KeyFailedError]:
-        """It blocks. Raises RetryLaterError."""
+        """The call blocks until every key has a result. Raises RetryLaterError."""
         found: dict[Key, T | KeyFailedError] = {}
         unknown, now = [], time.monotonic()
         for key in dict.fromkeys(keys):
@@ -102,7 +102,8 @@ class Lookups(Generic[T]):
             doubtful = {}
             for key, answer in (await self._ask_all(keys)).items():
                 if not isinstance(answer, UnansweredError):
-                    self._recoveries.extend([time.monotonic()] * bool(self._strikes.pop(key, 0)))
+                    if self._strikes.pop(key, 0):
+                        self._recoveries.append(time.monotonic())
                 elif not (self._policy.ignores_errors or self._has_old_result(key)):
                     doubtful[key] = answer
                     continue
@@ -117,8 +118,9 @@ class Lookups(Generic[T]):
             elif patience and not is_throttle:
                 patience -= 1
             else:
-                for key in doubtful if is_throttle else ():  # under a limit, strikes count only in a row
-                    self._strikes.pop(key, None)
+                if is_throttle:  # Under a rate limit, strikes count only in a row.
+                    for key in doubtful:
+                        self._strikes.pop(key, None)
                 raise RetryLaterError(f"{self._policy.name}: {next(iter(doubtful.values()))}")
             if not (keys := [key for key in doubtful if key not in found]):
                 return found
@@ -149,7 +151,7 @@ class Lookups(Generic[T]):
             self._strikes[key] += 1
             usual = _STRIKES_OF_SILENCE if error.is_silence else _STRIKES
             if self._strikes[key] >= (usual if is_steady else _STRIKES_IF_UNSTEADY):
-                self._strikes[key] = _STRIKES_IF_UNSTEADY  # so that one more is enough next time
+                self._strikes[key] = _STRIKES_IF_UNSTEADY  # One more strike is then enough next time.
                 convicted[key] = self._remember(key, KeyFailedError(f"{error}, while other keys are answered"))
         return convicted
 
@@ -189,7 +191,7 @@ class Lookups(Generic[T]):
         try:
             await self._ask(key)
         except KeyFailedError:
-            if witness is not None:  # it had a result before, so the service is not itself
+            if witness is not None:  # The witness had a result before, so the service is faulty.
                 self._witnesses.remove(witness)
                 return False
         except UnansweredError:

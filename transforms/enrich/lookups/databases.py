@@ -39,7 +39,7 @@ class DatabaseServer(Parameters):
 class Database(ABC):
     extra: ClassVar[str]
     library: ClassVar[str]
-    # Finds each `?`, and skips over the quotes and comments in which one is only a character.
+    # The pattern finds each `?`, and skips over the quotes and comments in which one is only a character.
     tokens: ClassVar[re.Pattern[str]]
 
     def __init__(self, server: DatabaseServer, sql: str, options: EnrichmentOptions) -> None:
@@ -56,7 +56,7 @@ class Database(ABC):
             try:
                 return await self._query(connection, values)
             except UnansweredError as error:
-                if connection and not error.is_silence:  # the server may have closed it while it was idle
+                if connection and not error.is_silence:  # The server may have closed an idle connection.
                     continue
                 # A server may allow fewer connections than we would open.
                 while error.is_throttle and self._busy and not self._idle:  # noqa: ASYNC110
@@ -71,18 +71,18 @@ class Database(ABC):
             async with asyncio.timeout(seconds):
                 connection = connection or await self._connect()
                 rows = await self._execute(connection, values)
-        except Exception as error:  # their texts may quote the values or the password
+        except Exception as error:  # A driver's error text may quote the values or the password.
             if connection:
                 await self._hang_up(connection)
             if isinstance(error, TimeoutError):
                 raise UnansweredError(f"no answer in {seconds} s", is_silence=True) from None
-            if not connection:  # which says nothing about this key
+            if not connection:  # A failure to connect says nothing about this key.
                 raise UnansweredError(f"cannot connect: {_why_not_connected(error)}", is_throttle=True) from None
             state = getattr(error, "sqlstate", None)
-            text = f"{type(error).__name__}" + f", SQLSTATE {state}" * bool(state)
+            text = f"{type(error).__name__}, SQLSTATE {state}" if state else type(error).__name__
             raise (UnansweredError if self._is_the_servers(error) else KeyFailedError)(text) from None
         else:
-            if len(rows[1]) > MOST_ROWS:  # the server may still be sending the rest
+            if len(rows[1]) > MOST_ROWS:  # The server may still be sending the other rows.
                 await self._hang_up(connection)
             else:
                 self._idle.append(connection)
@@ -136,7 +136,7 @@ class PostgreSql(Database):
         from psycopg.types.json import set_json_loads
         from psycopg.types.string import TextLoader
 
-        logging.getLogger("psycopg").disabled = True  # its warnings would stand bare among our log lines
+        logging.getLogger("psycopg").disabled = True  # psycopg's warnings would stand bare among our log lines.
         server, tls = self._server, dict[str, Any](sslmode="require" if self._server.ssl_mode else "prefer")
         if server.ssl_mode and not self._options.sql_skip_verify_tls:
             roots = self._options.sql_ca_file or ssl.get_default_verify_paths().cafile or "system"
@@ -154,7 +154,7 @@ class PostgreSql(Database):
             cursor_factory=psycopg.AsyncRawCursor,
             **tls,
         )
-        set_json_loads(_as_bytes, connection)  # so that numbers keep their digits
+        set_json_loads(_as_bytes, connection)  # Numbers keep their digits while JSON stays bytes.
         connection.adapters.register_loader("interval", TextLoader)
         return connection
 
@@ -206,21 +206,22 @@ class MySql(Database):
     async def _execute(self, connection: Any, values: Key) -> Rows:
         from .mysql_connection import skip_further_results
 
-        # Not through a cursor, which would rewrite a `%s` inside quotes.
+        # A cursor would rewrite a `%s` inside quotes.
         statement = await connection.cmd_stmt_prepare(self._sql.encode())
         _, columns, _ = await connection.cmd_stmt_execute(statement["statement_id"], values, statement["parameters"])
         connection.unread_result = True
         rows, end = list[Any](), None
-        while not end and len(rows) <= MOST_ROWS:  # singly, since `get_rows` takes an error after a row for that row
+        while not end and len(rows) <= MOST_ROWS:  # `get_rows` would take an error after a row for that row.
             row, end = await connection.get_row(binary=True, columns=columns)
-            rows += [] if end else [row]
+            if not end:
+                rows.append(row)
         if end:
             await skip_further_results(connection)
             await connection.cmd_stmt_close(statement["statement_id"])
         return [column[0] for column in columns], [list(map(_as_jdbc_gives_it, row, columns)) for row in rows]
 
     def _is_the_servers(self, error: Exception) -> bool:
-        # Its classes follow the SQLSTATE, and most failures of the server itself share the general one.
+        # The library's error classes follow the SQLSTATE, and most failures of the server itself share the general one.
         state = getattr(error, "sqlstate", None)
         is_the_values = isinstance(error, ValueError) or getattr(error, "errno", None) in _MYSQL_BAD_VALUES
         return not is_the_values and (not state or state[:2] in ("08", "40", "70", "HY"))
@@ -237,5 +238,6 @@ def _as_jdbc_gives_it(value: Any, column: tuple[Any, ...]) -> Any:
         return next((one for one in shorter if struct.pack("f", one) == struct.pack("f", value)), value)
     if isinstance(value, timedelta):
         minutes, seconds = divmod(int(abs(value).total_seconds()), 60)
-        return "-" * (value.days < 0) + f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
+        sign = "-" if value.days < 0 else ""
+        return f"{sign}{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"
     return _as_bytes(value) if kind == _MYSQL_JSON else value
