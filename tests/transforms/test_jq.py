@@ -159,6 +159,12 @@ def test_a_runaway_program_fails_only_its_message(daemon, runaway):
     assert (done.objects, done.errors) == ([1, 2], ["jq output is an error: context deadline exceeded"])
 
 
+def test_a_filter_gets_its_own_timeout_and_not_the_engines(daemon):
+    slow = step("jqFilter", jq_command="(now + 3) as $done | until(now > $done; .) | true", timeout_ms=20_000)
+    done = daemon.transform(slow, [b'{"n":1}'], "engine { step_timeout_seconds = 1 }")
+    assert (done.objects, done.errors) == ([{"n": 1}], [])
+
+
 def test_an_errors_text_goes_to_the_record_alone(daemon):
     done = daemon.transform(jq(".a | error"), [b'{"a":"private"}'])
     assert done.errors == ["jq output is an error: private"]

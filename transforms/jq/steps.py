@@ -29,7 +29,7 @@ from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, w
 from snowbridge_py.support.time_limit import TimeLimit
 
 _RUN_FAILED = "jq output is an error"
-_TIMED_OUT = "context deadline exceeded"  # Snowbridge words this differently for jq
+_TIMED_OUT = "context deadline exceeded"  # Snowbridge words a timeout differently for jq.
 _CANNOT_ENCODE = "error encoding jq query output data"
 
 
@@ -39,7 +39,7 @@ class JqSettings(Settings):
     snowplow_mode: bool = option("The input is the flattened event, not the data as a JSON object.", default=False)
 
     def check(self) -> Iterable[ConfigError]:
-        # Here it runs once, as the config is read, and not in each worker.
+        # Here the check runs once, as the config is read, and not in each worker.
         if fault := libjq_fault():
             yield ConfigError(unusable(fault))
 
@@ -53,6 +53,7 @@ SettingsT = TypeVar("SettingsT", bound=JqSettings)
 
 class _JqStep(Transform[SettingsT]):
     _bad_event_description = "failed to prepare expected JQ input"
+    timeout_seconds = math.inf  # `timeout_ms` is the only limit.
 
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
@@ -97,7 +98,6 @@ class _JqStep(Transform[SettingsT]):
 class Jq(_JqStep[JqOutputSettings]):
     """Replaces the data with a jq program's output, with sorted keys and by default without nulls."""
 
-    timeout_seconds = math.inf
     settings_class = JqOutputSettings
 
     @classmethod
