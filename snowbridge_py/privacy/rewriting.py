@@ -112,15 +112,12 @@ class Rewriter(ABC):
     def _object(self, members: dict[str, Any], path: str) -> dict[str, Any]:
         rewritten: dict[str, Any] = {}
         for key, item in members.items():
-            is_entity = not path and FLAT_KEY.fullmatch(key)
-            inner = (
-                flat_name_in(key)
-                if is_entity
-                else f"{path[:LONGEST_PATH]}.{key.casefold()}"
-                if path
-                else key.casefold()
-            )
-            new = key if is_entity else self.rewrite(key, "")
+            if path:
+                inner, new = f"{path[:LONGEST_PATH]}.{key.casefold()}", self.rewrite(key, "")
+            elif FLAT_KEY.fullmatch(key):
+                inner, new = flat_name_in(key), key
+            else:
+                inner, new = key.casefold(), self.rewrite(key, "")
             if new != key and (new in rewritten or new in members):
                 new = f"{new}~{len(rewritten)}"
             rewritten[new] = self._value(item, inner)

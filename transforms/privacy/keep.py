@@ -37,6 +37,7 @@ class Keep(Transform[KeepSettings]):
         super().__init__(settings)
         self._columns = {field.column for field in settings.fields if field.column}
         self._paths = [field.folded_name for field in settings.fields if not field.column]
+        self._partly_kept = [column for column in JSON_COLUMNS if self._paths and column not in self._columns]
         self._paths_inside = memoized(4096)(self._find_paths)
 
     @classmethod
@@ -45,8 +46,8 @@ class Keep(Transform[KeepSettings]):
 
     def apply(self, message: Message) -> StepOutcome:
         event, texts = message.event(), [""] * len(COLUMNS)
-        for column in JSON_COLUMNS if self._paths else ():
-            texts[column.index] = "" if column in self._columns else self._entities(event, column)
+        for column in self._partly_kept:
+            texts[column.index] = self._entities(event, column)
         for column in self._columns:
             texts[column.index] = event.text(column)
         return message.with_event(Event(texts), message.format).with_key(None).with_headers({}).with_attributes({})

@@ -110,14 +110,17 @@ class _Scrubber(Rewriter):
         starts: set[int] = set()
         # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
         for layer in layers_of(text):
-            for edit in map(layer.original_edit, self._parameters.edits(layer.text) if self._parameters else ()):
-                if edit.start not in starts:
-                    starts.add(edit.start)
-                    yield "URL parameter", edit
+            if self._parameters:
+                for edit in map(layer.original_edit, self._parameters.edits(layer.text)):
+                    if edit.start not in starts:
+                        starts.add(edit.start)
+                        yield "URL parameter", edit
         for pattern, hide in self._patterns:
             for found in (one for one in pattern.finditer(layer.text) if one[0]):
                 yield "pattern", layer.original_edit(Edit(found.start(), found.end(), hide(found[0])))
-        for kind, detect, hide in self._detectors if _SIGN_OF_A_FORM.search(layer.text) else ():
+        if not _SIGN_OF_A_FORM.search(layer.text):
+            return
+        for kind, detect, hide in self._detectors:
             for match in detect(layer.text):
                 if not (holds_versions and is_version(kind, match)):
                     yield kind, layer.original_edit(Edit(match.start, match.end, hide(match.value)))

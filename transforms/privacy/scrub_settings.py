@@ -36,11 +36,8 @@ class ScrubSettings(Settings):
                 yield ConfigError(f"detect takes {', '.join(LABELS)}{did_you_mean(kind, LABELS)}", "detect", kind)
             elif strategy == "anonymize_ip" and kind != "ip":
                 yield ConfigError('only ip can have the strategy "anonymize_ip"', "detect", kind)
-        if self.salt is None and "hash" in [
-            *self.detect.values(),
-            *self.url_parameters.values(),
-            *self.patterns.values(),
-        ]:
+        strategies = [*self.detect.values(), *self.url_parameters.values(), *self.patterns.values()]
+        if self.salt is None and "hash" in strategies:
             yield ConfigError("a list of likely values reverses a hash without a salt; add salt = env.PII_SALT")
         if "" in [*self.url_parameters, *self.except_]:
             yield ConfigError("a name in url_parameters or except is empty")

@@ -12,14 +12,16 @@ _AND = re.compile("&(?:amp;)?")
 
 class UrlParameters:
     def __init__(self, strategies: Mapping[str, Callable[[str], str] | None]) -> None:
-        """None removes the parameter."""
+        """A strategy of None removes the parameter."""
         self._strategies = list(strategies.values())
         names = "|".join(f"({re.escape(name)})" for name in strategies)
         self._parameter = re.compile(rf'(?<![^?&#;"])(?i:{names})=(?P<value>{_VALUE})')
 
     def edits(self, text: str) -> Iterator[Edit]:
+        if "=" not in text:
+            return
         removed: list[list[int]] = []
-        for found in self._parameter.finditer(text) if "=" in text else ():
+        for found in self._parameter.finditer(text):
             hide = next(one for one, name in zip(self._strategies, found.groups(), strict=False) if name)
             if hide and found["value"]:
                 value = decoded(found["value"])
@@ -32,6 +34,5 @@ class UrlParameters:
             if following := _AND.match(text, end):
                 yield Edit(start, following.end(), "")
             else:
-                yield Edit(
-                    start - next((len(one) for one in ("&amp;", "&") if text.endswith(one, 0, start)), 0), end, ""
-                )
+                preceding = next((one for one in ("&amp;", "&") if text.endswith(one, 0, start)), "")
+                yield Edit(start - len(preceding), end, "")
