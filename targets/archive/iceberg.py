@@ -1,4 +1,4 @@
-"""Commits files to an Iceberg table. It blocks."""
+"""Commits files to an Iceberg table, with calls that block."""
 
 import contextlib
 import random
@@ -24,7 +24,7 @@ from snowbridge_py.support.folders import sync_folder
 from .settings import ArchiveSettings, IcebergSettings
 
 _WINDOW_PROPERTY = f"{PRODUCT}.window"
-# When another replica has committed first. That is no outage, so it uses up none of the engine's attempts.
+# A race that another replica wins is no outage, so it uses up none of the engine's attempts.
 _ATTEMPTS_IN_A_RACE = 20
 _REQUEST_SECONDS = 60
 _RACES = (exceptions.CommitFailedException, exceptions.TableAlreadyExistsError)
@@ -51,7 +51,7 @@ rest.Session = _ImpatientSession  # type: ignore[attr-defined]
 
 
 class IcebergTable:
-    """Its methods raise ServiceError."""
+    """The methods raise ServiceError."""
 
     def __init__(self, settings: ArchiveSettings, iceberg: IcebergSettings) -> None:
         self._settings, self._iceberg = settings, iceberg
@@ -102,16 +102,12 @@ class IcebergTable:
 
     def _check_partitions(self, table: Table) -> None:
         """Each file has one load_tstamp and one event_name."""
-        if others := {table.schema().find_column_name(field.source_id) for field in table.spec().fields} - {
-            LOAD_TSTAMP,
-            "event_name",
-        }:
-            raise FatalError(
-                f"{self._name} is partitioned by {min(map(str, others))}; only load_tstamp and event_name can be"
-            )
+        sources = [(field, table.schema().find_column_name(field.source_id)) for field in table.spec().fields]
+        if others := [str(name) for _, name in sources if name not in (LOAD_TSTAMP, "event_name")]:
+            raise FatalError(f"{self._name} is partitioned by {min(others)}; only load_tstamp and event_name can be")
         # PyIceberg takes a file's partition from its least and greatest values, and else makes it null.
-        for field in table.spec().fields:
-            name, prefix = table.schema().find_column_name(field.source_id), "write.metadata.metrics"
+        prefix = "write.metadata.metrics"
+        for field, name in sources:
             mode = table.properties.get(f"{prefix}.column.{name}") or table.properties.get(f"{prefix}.default")
             if str(mode).strip().lower() in ("counts", "none"):
                 raise FatalError(f'{self._name} needs the property {prefix}.column.{name} set to "full"')
@@ -128,7 +124,7 @@ class IcebergTable:
             update.commit()
 
     def _catalog(self) -> Catalog:
-        """A new one each time, with credentials that have not expired."""
+        """Each call makes a new catalog, so that its credentials have not expired."""
         properties: dict[str, Any] = {}
         if self._aws:
             from snowbridge_py.connectors.object_stores.cloud import aws_endpoint
@@ -160,9 +156,9 @@ class IcebergTable:
 
 
 def _sync_new_metadata(table: Table, since: float) -> None:
-    """On a local disk. PyIceberg syncs nothing."""
+    """PyIceberg syncs nothing that it writes to a local disk."""
     if (folder := Path(table.metadata_location.removeprefix("file://")).parent).is_absolute():
         for path in [*folder.iterdir(), folder]:
-            with contextlib.suppress(FileNotFoundError):  # another writer has cleaned up
+            with contextlib.suppress(FileNotFoundError):  # Another writer may have cleaned up.
                 if path.stat().st_mtime >= since:
                     sync_folder(path)

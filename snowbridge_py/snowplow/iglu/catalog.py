@@ -11,15 +11,17 @@ from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, Unre
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.snowplow.schemas import Schema, parse_schema, uri_problem
 
-# For all the questions of one step, so that a slow registry does not hold up the start.
+# All the questions of one step share this time, so that a slow registry does not hold up the start.
 _REGISTRY_SECONDS = 10
 
 
 class Catalog:
-    """Schemas go by `vendor/name`. It blocks."""
+    """Schemas go by `vendor/name`. The methods block."""
 
     def __init__(self, repositories: Sequence[RepositoryConfig], *, asks_registries: bool) -> None:
-        self._folders = [one for one in repositories if one.connection.embedded]
+        self._folders = [
+            (Path(place.path, "schemas"), one) for one in repositories if (place := one.connection.embedded)
+        ]
         registries = [Repository(one) for one in repositories if one.connection.http]
         self._registries = registries if asks_registries else []
         # Whether every repository has answered, so that what was not found does not exist.
@@ -30,8 +32,8 @@ class Catalog:
 
     @cached_property
     def listed(self) -> dict[str, Schema]:
-        """Those in folders. A registry cannot be listed."""
-        names = {"/".join(path.parts[-3:-1]) for root in self._roots() for path in root.glob("*/*/jsonschema")}
+        """Only the schemas in folders are listed, since a registry cannot be listed."""
+        names = {"/".join(path.parts[-3:-1]) for root, _ in self._folders for path in root.glob("*/*/jsonschema")}
         uris = {name: f"iglu:{name}/jsonschema/1-0-0" for name in sorted(names)}
         return {name: parse_schema(uri) for name, uri in uris.items() if not uri_problem(uri)}
 
@@ -45,17 +47,15 @@ class Catalog:
                 except UnreachableError as error:
                     self._registries.remove(registry)
                     self.is_complete, self.outage = False, str(error)
-            found.update(self._in_folders(name))
+            if name in self.listed:
+                found.update(self._in_folders(name))
         return self._versions[name]
 
-    def _roots(self) -> list[Path]:
-        return [Path(embedded.path, "schemas") for one in self._folders if (embedded := one.connection.embedded)]
-
     def _in_folders(self, name: str) -> Iterator[tuple[str, Any]]:
-        for config, root in zip(self._folders, self._roots(), strict=True) if name in self.listed else ():
+        for root, config in self._folders:
             for path in (root / name / "jsonschema").glob("*"):
                 if not uri_problem(f"iglu:{(key := f'{name}/jsonschema/{path.name}')}"):
-                    schema = {}  # a file that cannot be read may hold anything
+                    schema = {}  # A file that cannot be read may hold anything.
                     with contextlib.suppress(MissError, UnreachableError):
                         schema = Repository(config).fetch(key)
                     yield f"iglu:{key}", schema
@@ -71,5 +71,7 @@ class Catalog:
                 key = f"{name}/jsonschema/{model}-{revision}-{addition}"
                 yield f"iglu:{key}", registry.fetch(key)
                 to_ask.append((model, revision, addition + 1))
-                to_ask += [(model, revision + 1, 0)] * (not addition)
-                to_ask += [(model + 1, 0, 0)] * (not (revision or addition))
+                if not addition:
+                    to_ask.append((model, revision + 1, 0))
+                if not (revision or addition):
+                    to_ask.append((model + 1, 0, 0))

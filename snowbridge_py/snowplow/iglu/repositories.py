@@ -45,14 +45,14 @@ class _HiddenError(_DoubtfulError):
 
 
 class _ServerError(OSError):
-    """It may be down, or fail for this name alone."""
+    """The registry may be down, or fail for this name alone."""
 
 
 def _not_found() -> MissError:
     return MissError({"error": "NotFound"})
 
 
-def _client_failure(cause: Exception) -> MissError:
+def _client_failure(cause: Exception | str) -> MissError:
     return MissError({"error": "ClientFailure", "message": str(cause)})
 
 
@@ -61,13 +61,13 @@ class Repository:
         self.name = config.name
         self._config = config
         self._failures, self._paused_until, self._cause = 0, 0.0, ""
-        # Names that it has served. Several, since one may be deleted.
+        # Several names that the repository has served are kept, since one may be deleted.
         self._witnesses: deque[str] = deque(maxlen=4)
-        # They last until the name gets a proper answer, so a name that was at fault needs only one more.
+        # Strikes last until the name gets a proper answer, so a name that was at fault needs only one more.
         self._strikes: dict[str, int] = {}
 
     def rank(self, vendor: str) -> tuple[bool, bool, float]:
-        """Prefixes only sort."""
+        """Vendor prefixes only sort the repositories, and exclude none."""
         config = self._config
         return not vendor.startswith(tuple(config.vendor_prefixes)), bool(config.connection.http), config.priority
 
@@ -108,7 +108,7 @@ class Repository:
                     raise
                 raise _client_failure(doubt) from None
             except _ServerError as error:
-                # Twice in a row now and then, since a balancer with one broken server fails every second request.
+                # Every third error is retried at once, since one broken server of two fails every second request.
                 if (errors := errors + 1) % 3 == 0:
                     continue
                 if self._is_well(connection.http, key, error):
@@ -130,8 +130,10 @@ class Repository:
     def _is_well(self, connection: HttpConnection, key: str, doubt: Exception) -> bool:
         """Whether another request gets a proper answer. Raises OSError if the registry is plainly down."""
         if isinstance(doubt, _HiddenError) and not (self._witnesses or connection.apikey):
-            return True  # there is no key to be wrong, and nothing to compare with
-        others = self._witnesses or [_ORDINARY_KEY] * isinstance(doubt, _BadRequestError | _ServerError)
+            return True  # There is no key to be wrong, and nothing to compare with.
+        others = list(self._witnesses)
+        if not others and isinstance(doubt, _BadRequestError | _ServerError):
+            others = [_ORDINARY_KEY]
         if not (other := next((one for one in others if one != key), None)):
             return False
         try:
@@ -169,9 +171,7 @@ def _read(folder: Path, key: str) -> Any:
             raise _not_found() from None
         raise
     except ValueError as error:
-        raise MissError(
-            {"error": "ClientFailure", "message": f"the file is not JSON in UTF-8: {error}"[:256]}
-        ) from None
+        raise _client_failure(f"the file is not JSON in UTF-8: {error}"[:256]) from None
 
 
 def _get(connection: HttpConnection, key: str) -> Any:
@@ -186,10 +186,10 @@ def _get(connection: HttpConnection, key: str) -> Any:
             Session(secret_headers=headers) as session,
             session.get(url, headers=headers, stream=True, timeout=_TIMEOUT_SECONDS) as response,
         ):
-            status = response.status_code
-            for chunk in body_of(response, _BODY_SECONDS) if status < 300 else ():
-                if len(body := body + chunk) > MAX_SCHEMA_BYTES:
-                    break
+            if (status := response.status_code) < 300:
+                for chunk in body_of(response, _BODY_SECONDS):
+                    if len(body := body + chunk) > MAX_SCHEMA_BYTES:
+                        break
     except (OSError, ValueError) as error:
         raise OSError(explain(error)) from None
     if status >= 300:

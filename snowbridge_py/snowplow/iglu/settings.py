@@ -86,10 +86,8 @@ class SchemaFolder(Settings):
 
     @property
     def repositories(self) -> list[RepositoryConfig]:
-        own = RepositoryConfig(
-            "schemas_path", float("-inf"), [""], RepositoryConnection(embedded=Embedded(self.schemas_path))
-        )
-        return [own] if self.schemas_path else []
+        folder = RepositoryConnection(embedded=Embedded(self.schemas_path))
+        return [RepositoryConfig("schemas_path", float("-inf"), [""], folder)] if self.schemas_path else []
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
@@ -113,7 +111,8 @@ class IgluSettings(SchemaFolder):
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
-        for repository in self.resolver_path.config.repositories if self.resolver_path else ():
-            # Only a warning, since Enrich's own is inside its jar.
-            if (embedded := repository.connection.embedded) and not Path(embedded.path, "schemas").is_dir():
-                yield ConfigWarning(f"{embedded.path} has no folder schemas/", "resolver_path")
+        if self.resolver_path:
+            for repository in self.resolver_path.config.repositories:
+                # A missing folder is only a warning, since Enrich's own embedded repository is inside its jar.
+                if (embedded := repository.connection.embedded) and not Path(embedded.path, "schemas").is_dir():
+                    yield ConfigWarning(f"{embedded.path} has no folder schemas/", "resolver_path")

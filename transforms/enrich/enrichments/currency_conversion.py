@@ -53,9 +53,8 @@ class CurrencyConversion(Enrichment):
         if given.base_currency not in _DECIMALS:
             raise ValueError(f"{file}: baseCurrency is not an ISO 4217 code in capitals, such as EUR")
         self._base, self._unit = given.base_currency, Decimal(1).scaleb(-(_DECIMALS[given.base_currency] or 0))
-        self._query = urlencode(
-            {"app_id": given.api_key} | ({} if given.account_type == "DEVELOPER" else {"base": self._base})
-        )
+        base = {} if given.account_type == "DEVELOPER" else {"base": self._base}
+        self._query = urlencode({"app_id": given.api_key, **base})
         self._client = JsonClient(_TIMEOUT_SECONDS, {})
         policy = Policy(_IDENTIFIER, most_at_once=4, cache_size=1000, ttl_seconds=math.inf)
         self._lookups = Lookups(self._ask, policy, made_up=lambda _: (_FIRST_DAY,))
@@ -68,7 +67,7 @@ class CurrencyConversion(Enrichment):
         except msgspec.DecodeError:
             raise KeyFailedError("the answer has no rates") from None
         usable = {code: rate for code, rate in rates.items() if rate and _is_plausible(rate)}
-        if self._base not in usable:  # as a result, it would stay in the cache for good
+        if self._base not in usable:  # Such an answer would otherwise stay in the cache for good.
             raise KeyFailedError("the answer has no rate for the base currency")
         return usable
 
@@ -87,14 +86,15 @@ class CurrencyConversion(Enrichment):
         for event, amounts, day in selling:
             found = rates.get(day, KeyFailedError("there are no rates for a day before 1999, or in the future"))
             converted = {f"{amount}_base": self._convert(event, amount, found) for amount in amounts}
-            for column, text in converted.items() if all(converted.values()) else ():
-                event[column] = text
+            if all(converted.values()):
+                for column, text in converted.items():
+                    event[column] = text
 
     def _needs_rates(self, code: str) -> bool:
         return code in _DECIMALS and code != self._base
 
     def _convert(self, event: Draft, amount: str, rates: _Rates | KeyFailedError) -> str:
-        """Empty, if it fails the event."""
+        """Returns the empty text after failing the event."""
         code, rate = event[field := _CURRENCY_OF[amount]], Decimal(1)
         if code not in _DECIMALS:
             message = {"field": field, "value": code, "expectation": "an ISO 4217 currency code in capitals"}
@@ -102,9 +102,8 @@ class CurrencyConversion(Enrichment):
             return ""
         if code != self._base:
             if isinstance(rates, KeyFailedError) or code not in rates:
-                self.fail(
-                    event, _IDENTIFIER, str(rates) if isinstance(rates, KeyFailedError) else f"no rate for {field}"
-                )
+                cause = str(rates) if isinstance(rates, KeyFailedError) else f"no rate for {field}"
+                self.fail(event, _IDENTIFIER, cause)
                 return ""
             rate = _EXACT.divide(rates[self._base], rates[code])
         return f"{_EXACT.plus(_EXACT.quantize(_EXACT.multiply(Decimal(event[amount]), rate), self._unit)):f}"

@@ -51,7 +51,7 @@ class _IpLookupsParameters(Parameters):
     domain: DataFileLocation | None = None
     connection_type: DataFileLocation | None = None
     asn: DataFileLocation | None = None
-    # Only in version 1.
+    # Only version 1 has the next two databases.
     organization: DataFileLocation | None = None
     netspeed: DataFileLocation | None = None
 
@@ -63,13 +63,14 @@ class IpLookups(Enrichment):
         self._files = {kind: self._open(place) for kind in _COLUMNS if (place := getattr(given, kind))}
 
     def _open(self, place: DataFileLocation) -> DataFile[maxminddb.Reader]:
-        name = _SUCCESSORS.get(place.database, place.database)
-        note = f"MaxMind has retired {place.database}, so {name} is read in its place" * (name != place.database)
-        self.context.warnings.update([note] if note else [])
+        name, note = _SUCCESSORS.get(place.database, place.database), ""
+        if name != place.database:
+            note = f"MaxMind has retired {place.database}, so {name} is read in its place"
+            self.context.warnings.add(note)
         try:
             return self.context.downloads.data_file(place.uri, name, maxminddb.open_database)
         except ValueError as error:
-            raise ValueError("; ".join(filter(None, [note, str(error)]))) from None
+            raise ValueError(f"{note}; {error}" if note else str(error)) from None
 
     def enrich(self, event: Draft) -> None:
         if not (address := bare_address(event["user_ipaddress"])):
@@ -78,13 +79,13 @@ class IpLookups(Enrichment):
         for kind, file in self._files.items():
             try:
                 record = file.get().get(address)
-            except ValueError:  # IPv6, in a database of IPv4
+            except ValueError:  # A database of IPv4 refuses an IPv6 address.
                 continue
             for column, path in _COLUMNS[kind].items():
                 if (value := _at(record, *path)) is not None:
                     event[column] = clean(value) if isinstance(value, str) else _coordinate(value)
             number = _at(record, "autonomous_system_number") if kind in ("isp", "asn") else None
-            if not system and number is not None and number < 2**31:  # the schema's limit
+            if not system and number is not None and number < 2**31:  # The entity's schema allows no greater number.
                 organization = _at(record, "autonomous_system_organization")
                 system = {"number": number} | ({"organization": organization} if organization else {})
         if system:

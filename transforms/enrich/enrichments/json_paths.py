@@ -40,16 +40,17 @@ class JsonPath:
     def find(self, json: bytes | msgspec.Raw) -> Iterator[tuple[Keys, Any]]:
         """The keys that lead to each match, and its value, in which fractions are floats."""
         data = _decode(json)
-        if isinstance(data, str):  # the library would read it as JSON text
-            yield from [((), data)] * (str(self.compiled) == "$")
+        if isinstance(data, str):  # The library would read a string as JSON text.
+            if str(self.compiled) == "$":
+                yield (), data
             return
         for match in self.compiled.finditer(data):
             keys: list[Any] = []
             value = data
             for part in match.parts:
-                if not isinstance(value, dict | list):  # it slices strings too
+                if not isinstance(value, dict | list):  # The library slices strings too.
                     break
-                keys.append(str(part) if isinstance(value, dict) else part)  # and finds the key "0" for [0]
+                keys.append(str(part) if isinstance(value, dict) else part)  # [0] also finds the key "0".
                 value = value[keys[-1]]
             yield tuple(keys), value
 

@@ -61,10 +61,11 @@ class _PathRule:
         self.label = f"hash {given.field} {given.schema_criterion} {given.json_path}"
         self.criterion = Criterion.from_text(given.schema_criterion).pattern
         self.path = JsonPath(given.json_path, file)
+        self._vendor_and_name = given.schema_criterion.removeprefix("iglu:").split("/")[:2]
 
     def doubts(self, catalog: Catalog) -> Iterator[Doubt]:
-        """Of the path's keys, as far as it names them one by one."""
-        name = "/".join(self._given.schema_criterion.removeprefix("iglu:").split("/")[:2])
+        """The path's keys are checked as far as the path names them one by one."""
+        name = "/".join(self._vendor_and_name)
         name = next((listed for listed in catalog.listed if listed.lower() == name.lower()), name)
         shapes = [Shape(schema) for uri, schema in catalog.versions(name).items() if self.criterion.fullmatch(uri)]
         for keys in self._named_keys():
@@ -73,14 +74,12 @@ class _PathRule:
                 yield doubt
 
     def fields(self) -> list[Field]:
-        schema = self._given.schema_criterion.removeprefix("iglu:").split("/")[:2]
-        names = [".".join([*schema, *keys]) for keys in self._named_keys()]
+        names = [".".join([*self._vendor_and_name, *keys]) for keys in self._named_keys()]
         return [Field(name, None, name.casefold()) for name in names]
 
     def _named_keys(self) -> Iterator[tuple[str, ...]]:
-        return islice(
-            product(*takewhile(bool, map(_keys_in, getattr(self.path.compiled, "segments", ())))), _MOST_PATHS
-        )
+        keys_by_segment = map(_keys_in, getattr(self.path.compiled, "segments", ()))
+        return islice(product(*takewhile(bool, keys_by_segment)), _MOST_PATHS)
 
 
 def _keys_in(segment: Any) -> list[str]:
@@ -110,8 +109,9 @@ class PiiPseudonymization(Enrichment):
         self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
         for rule in self._rules:
             self.masks += [MaskedField(field, "hash", copies, limits | {rule.label}) for field in rule.fields()]
-        for column in set(self._columns) & set(() if context.options.copies else _ALSO_IN_THE_URL):
-            context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
+        if not context.options.copies:
+            for column in set(self._columns).intersection(_ALSO_IN_THE_URL):
+                context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
 
     def doubts_about_paths(self, catalog: Catalog) -> Iterator[Doubt]:
         for doubt in (doubt for rule in self._rules if not rule.is_optional for doubt in rule.doubts(catalog)):
@@ -152,7 +152,8 @@ class PiiPseudonymization(Enrichment):
         if not found:
             return entity
         self.context.counters[rule.label] += 1
-        digests = {keys: self._hash(str(value), event) for keys, value in found.items()}  # for a number's copies too
+        # A number is hashed too, so that its copies are replaced.
+        digests = {keys: self._hash(str(value), event) for keys, value in found.items()}
         numbers += [keys for keys, value in found.items() if not isinstance(value, str)]
         return _with_values(entity, {keys: digests[keys] for keys, value in found.items() if isinstance(value, str)})
 
@@ -167,7 +168,7 @@ def _identifiers(keys: Keys, value: Any) -> Iterator[tuple[Keys, str | float]]:
 
 
 def _with_values(entity: Entity, values: Mapping[Keys, str | None]) -> Entity:
-    root = [decode_exactly(entity.data)]  # its other numbers keep their digits
+    root = [decode_exactly(entity.data)]  # The entity's other numbers keep their digits.
     for keys, value in values.items():
         *steps, last = (0, *keys)
         reduce(getitem, steps, root)[last] = value
