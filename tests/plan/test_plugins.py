@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, step
+from tests.support.command import DATA_ONLY, FAILURE_FILE, HASHING, block, chain, hcl, read_lines, step
+from tests.support.events import line
 
 
 def tried(daemon, config, sample):
@@ -44,3 +45,10 @@ def test_a_named_output_has_a_target_block_of_its_name(daemon):
 def test_a_steps_flags_may_be_properties(daemon, masks):
     done = daemon.run(block("source", "patient") + chain(step("flagged", masks=masks)), b"", "validate")
     assert ("this step may mask personal data" in done.stderr, done.status) == (masks, int(masks))
+
+
+def test_a_step_that_makes_new_messages_hides_no_copy_from_suppress(daemon):
+    (daemon.folder / "erased").write_text("user-4711\n")
+    steps = HASHING.replace('""', '"pepper"') + step("rebuilder") + step("suppress", fields=["se_label"], list="erased")
+    done = daemon.transform(steps, [line(user_id=name, se_label=name) for name in ("user-4711", "user-4712")])
+    assert (done.totals["kept"], done.totals["filtered"]) == (1, 1)

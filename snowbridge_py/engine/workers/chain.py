@@ -209,6 +209,8 @@ class _Run:
             again = self._calls.apply(index, [given.messages[at] for at in waiting])
             for at, outcome in zip(waiting, again, strict=True):
                 outcomes[at] = outcome
+        if index and any([message.copy_maskings for message in given.messages]):
+            outcomes = list(map(_with_copy_maskings, given.messages, outcomes))
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
             kept = _Passing(outcomes, given.ids)  # type: ignore[arg-type]
@@ -283,8 +285,8 @@ class _Run:
                         kept.add(piece, key)
                     elif not isinstance(piece.outcome, Diverted):
                         end(piece.message, key, piece.outcome)
-                    elif (route := self._chain.recipe.outputs.get(piece.outcome.output)) is not None:
-                        self._diverted[key] = route
+                    elif step.route is None and piece.outcome.output in self._chain.recipe.outputs:
+                        self._diverted[key] = self._chain.recipe.outputs[piece.outcome.output]
                         kept.add(piece.message, key)
         return kept
 
@@ -318,3 +320,14 @@ class _Run:
 
 def _size_of_pieces(pieces: list[Any]) -> int:
     return sum([len(one.data) + BYTES_PER_PIECE for one in pieces])
+
+
+def _with_copy_maskings(given: Message, outcome: Any) -> Any:
+    """A step that makes a new `Message` must not hide from `suppress` what earlier steps have masked."""
+    if isinstance(outcome, list):
+        return [_with_copy_maskings(given, piece) for piece in outcome]
+    if isinstance(outcome, Ended):
+        return replace(outcome, message=_with_copy_maskings(given, outcome.message))
+    if isinstance(outcome, Message) and not outcome.copy_maskings:
+        return replace(outcome, copy_maskings=given.copy_maskings)
+    return outcome

@@ -13,6 +13,7 @@ from snowbridge_py.plugin import (
     EncodingTarget,
     Ended,
     Failure,
+    Message,
     Settings,
     Source,
     Target,
@@ -48,6 +49,11 @@ class Sorter(Transform):
 
     def apply(self, message):
         return [Ended(message, Diverted("odd"))] if int(message.data) % 2 else message
+
+
+class Rebuilder(Transform):
+    def apply(self, message):
+        return [Message(message.data)]
 
 
 class FlagSettings(Settings):
