@@ -24,8 +24,10 @@ _SHORTEST = DIGITS.fewest_in_phone + 1
 
 def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
     """Finds numbers with a country code, and numbers that are written as one of the regions writes its own."""
+    if len(text) < _SHORTEST:
+        return
     done, text = 0, with_plain_separators(text)
-    for found in _CANDIDATE.finditer(text) if len(text) >= _SHORTEST else ():
+    for found in _CANDIDATE.finditer(text):
         if (start := found.start()) < done or len(found[1]) < _SHORTEST or (found[1].isdigit() and found[1][0] != "0"):
             continue
         for end in reversed([group.end() for group in _DIGITS.finditer(text, start, found.end(1))]):
@@ -47,7 +49,7 @@ def _number(written: str, regions: tuple[str, ...], *, is_whole: bool) -> str | 
     is_international = written.lstrip("(").startswith("+")
     for region in [None] if is_international else regions:
         try:
-            number = phonenumbers.parse("+" * is_international + digits, region)
+            number = phonenumbers.parse(f"+{digits}" if is_international else digits, region)
         except phonenumbers.NumberParseException:
             continue
         if phonenumbers.is_valid_number(number) and (
@@ -72,10 +74,7 @@ def _is_usual(written: str, number: phonenumbers.PhoneNumber, *, is_whole: bool)
     if groups[0].startswith("00") or (groups[0] == "011" and "".join(groups).startswith(dialled)):
         return len(groups) > 1 and "".join(groups).startswith(dialled)
     # The start of a longer run of groups, such as an order number, can look like an area code and the rest.
-    if written.startswith(f"({usual[0]})") or (
-        is_whole and groups[0] == usual[0] and _AREA_AND_REST.fullmatch(written)
-    ):
-        return "".join(groups) == "".join(usual)
-    if groups[0].startswith("0"):
+    has_area_code = is_whole and groups[0] == usual[0] and _AREA_AND_REST.fullmatch(written)
+    if has_area_code or written.startswith(f"({usual[0]})") or groups[0].startswith("0"):
         return "".join(groups) == "".join(usual)
     return len(usual) > 1 and groups in (usual, [str(number.country_code), *usual])

@@ -95,8 +95,10 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
             yield ConfigWarning("partition_time has no effect unless partition holds a time", "partition_time")
         if not re.fullmatch(r"([A-Za-z0-9][\w.-]{0,99})?", self.filename_prefix, re.ASCII):
             yield ConfigError("filename_prefix has letters, digits and _.-, and starts with no sign", "filename_prefix")
-        yield from self._check_parquet() if self.is_parquet else ()
-        for name in () if self.is_parquet else _ONLY_FOR_PARQUET:
+        if self.is_parquet:
+            yield from self._check_parquet()
+            return
+        for name in _ONLY_FOR_PARQUET:
             if getattr(self, name):
                 yield ConfigError(f'{name} needs format = "parquet"', name)
 

@@ -9,21 +9,20 @@ from typing import Any
 
 from msgspec import Raw
 
+from snowbridge_py.compat.go_time import MONTHS, WEEKDAYS
+
 from .arguments import need_strings
 
 _EPOCH = datetime(1970, 1, 1)
 _SECOND = timedelta(seconds=1)
 _DAY = 86400
-_CYCLE = 146097 * _DAY  # the calendar repeats after 400 years, which is how years that `datetime` lacks are reached
-_MONTHS = ["January", "February", "March", "April", "May", "June"]
-_MONTHS += ["July", "August", "September", "October", "November", "December"]
-_WEEKDAYS = ["Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday"]
+_CYCLE = 146097 * _DAY  # The calendar repeats after 400 years, so a cycle reaches years that `datetime` lacks.
 _SHORTHANDS = {"c": "%a %b %e %T %Y", "+": "%a %b %e %T %Z %Y", "v": "%e-%b-%Y", "r": "%I:%M:%S %p", "F": "%Y-%m-%d"}
 _SHORTHANDS |= {"D": "%m/%d/%y", "x": "%m/%d/%y", "T": "%H:%M:%S", "X": "%H:%M:%S", "R": "%H:%M"}
 
 
 def _seconds(year: int, month: int, day: int, hour: int = 0, minute: int = 0, second: int = 0) -> int:
-    """Since 1970. The month counts from 0, and a part that is out of range carries over."""
+    """The seconds count from 1970. The month counts from 0, and a part that is out of range carries over."""
     cycles, months = divmod((year - 2000) * 12 + month, 4800)
     first = (datetime(2000 + months // 12, months % 12 + 1, 1) - _EPOCH) // _SECOND
     return first + cycles * _CYCLE + (day - 1) * _DAY + hour * 3600 + minute * 60 + second
@@ -90,7 +89,7 @@ def strftime(value: Any, layout: str, local: bool) -> str:
         "H": (at.hour, 2), "k": (at.hour, 2), "I": (hour12, 2), "l": (hour12, 2), "M": (at.minute, 2),
         "S": (at.second, 2), "s": (wall - offset, 1), "f": (nanos // 1000, 6),
     }  # fmt: skip
-    month, day, half = _MONTHS[at.month - 1], _WEEKDAYS[weekday], "AM" if at.hour < 12 else "PM"
+    month, day, half = MONTHS[at.month - 1], WEEKDAYS[weekday], "AM" if at.hour < 12 else "PM"
     words = {"B": month, "b": month[:3], "h": month[:3], "A": day, "a": day[:3], "p": half, "P": half.lower()}
     words |= {"Z": zone, "t": "\t", "n": "\n", "%": "%"}
 
@@ -126,7 +125,7 @@ def _offset_text(offset: int, colons: int) -> str:
 _RANGES = {"y": (0, 99), "g": (0, 99), "C": (0, 99), "m": (1, 12), "d": (1, 31), "j": (1, 366), "w": (0, 6)}
 _RANGES |= {"u": (1, 7), "V": (1, 53), "U": (0, 53), "W": (0, 53), "H": (0, 23), "I": (1, 12), "M": (0, 59)}
 _RANGES |= {"S": (0, 60), "f": (0, 999999)}
-_NAMES = {"B": _MONTHS, "b": [name[:3] for name in _MONTHS], "A": _WEEKDAYS, "a": [name[:3] for name in _WEEKDAYS]}
+_NAMES = {"B": MONTHS, "b": [name[:3] for name in MONTHS], "A": WEEKDAYS, "a": [name[:3] for name in WEEKDAYS]}
 _NAMES |= {"p": ["AM", "PM"]}
 _SYNONYMS = {"e": "d", "k": "H", "l": "I", "h": "b", "P": "p", "n": "t"}
 _HOURS, _SIXTY = "[+-](?:[01][0-9]|2[0-3])", "[0-5][0-9]"
@@ -150,7 +149,8 @@ def _reader(layout: str) -> tuple[re.Pattern[str], list[str]]:
         if (letter := _SYNONYMS.get(written, written)) not in _PATTERNS:
             raise ValueError(f"the layout has the unknown directive %{written}")
         letters.append(letter.lstrip(":"))
-        return " ?" * (written in "ekl") + f"((?>{_PATTERNS[letter]}))"
+        padding = " ?" if written in "ekl" else ""
+        return f"{padding}((?>{_PATTERNS[letter]}))"
 
     pieces = re.compile(r"%(:{1,3}z|.?)|[^%]+", re.DOTALL)
     return re.compile(pieces.sub(pattern, layout), re.ASCII), letters
@@ -200,7 +200,7 @@ def _month_and_day(year: int, read: dict[str, int]) -> tuple[int, int]:
     if letter == "j":
         return 0, read["j"]
     week_start = 0 if letter == "U" else 1
-    latest = 4 if letter == "V" else 7  # the day of January that week 1 always holds
+    latest = 4 if letter == "V" else 7  # Week 1 always holds this day of January.
     first = latest - (_calendar(_seconds(year, 0, latest))[0].isoweekday() - week_start) % 7
     return 0, first + (read[letter] - 1) * 7 + (read.get("w", week_start) - week_start) % 7
 

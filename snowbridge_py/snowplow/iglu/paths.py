@@ -11,7 +11,7 @@ _DEEPEST_NAMES = 8
 
 class Fit(enum.IntEnum):
     IMPOSSIBLE = 0
-    UNDECLARED = 1  # the schema is open to properties that it does not name
+    UNDECLARED = 1  # The schema is open to properties that it does not name.
     DECLARED = 2
 
 
@@ -34,7 +34,7 @@ class Shape:
         if not isinstance(schema := self._resolved(schema), dict):
             return Fit.UNDECLARED
         if (key := (id(schema), path)) not in self._fits:
-            self._fits[key] = Fit.IMPOSSIBLE  # for a reference that leads back here
+            self._fits[key] = Fit.IMPOSSIBLE  # A reference that leads back here finds this answer.
             fits = [self._own_fit(schema, path)]
             for keyword in _BRANCHES:
                 branches = [self._fit(branch, path) for branch in _listed(schema.get(keyword))]
@@ -54,7 +54,8 @@ class Shape:
                     fits.append(self._fit(inner, path[len(folded) + 1 :]))
             is_open = schema.get("additionalProperties") is not False or schema.get("patternProperties")
             is_named = any(self._fold(key) == path.partition(".")[0] for key, _ in _properties(schema))
-            fits += [Fit.UNDECLARED] * bool(is_open and not is_named)
+            if is_open and not is_named:
+                fits.append(Fit.UNDECLARED)
         return max(fits)
 
     def _names(self, schema: Any, keys: tuple[str, ...], seen: set[int]) -> Iterator[str]:
@@ -67,7 +68,7 @@ class Shape:
                 yield from self._names(inner, keys, seen)
 
     def _resolved(self, schema: Any) -> Any:
-        """None for a reference to another document, which accepts anything."""
+        """Returns None for a reference to another document, which accepts anything."""
         if not (isinstance(schema, dict) and isinstance(reference := schema.get("$ref"), str)):
             return schema
         start, *steps = unquote(reference).split("/")
