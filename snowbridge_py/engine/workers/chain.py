@@ -209,7 +209,7 @@ class _Run:
             again = self._calls.apply(index, [given.messages[at] for at in waiting])
             for at, outcome in zip(waiting, again, strict=True):
                 outcomes[at] = outcome
-        if index and any([message.copy_maskings for message in given.messages]):
+        if index and any(message.copy_maskings for message in given.messages):
             outcomes = list(map(_with_copy_maskings, given.messages, outcomes))
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
