@@ -1,5 +1,6 @@
 """Finds plugins by their entry points. One is imported only when a config names it."""
 
+import inspect
 from functools import cache
 from importlib.metadata import EntryPoints, entry_points
 from typing import Any, Literal
@@ -31,6 +32,9 @@ def load_plugin(kind: Kind, name: str) -> type[Plugin[Any]]:
         plugin_class: type[Plugin[Any]] = _installed(kind)[name].load()
     except ImportError as error:
         raise LookupError(f'the {kind} "{name}" cannot be loaded: {error}') from None
+    for method in ("describe", "check_in", "arguments"):
+        if not inspect.ismethod(getattr(plugin_class, method)):
+            raise LookupError(f'the {kind} "{name}" has a member {method}, whose name is kept for a class method')
     if kind == "target" and not issubclass(plugin_class.settings_class, TargetSettings):
         raise LookupError(f'the target "{name}" needs a settings_class that extends TargetSettings')
     return plugin_class

@@ -85,8 +85,10 @@ def _against_earlier(plugin: Planned[Any], source: Planned[Any], earlier: Sequen
         )
     for field in filter(Protection(earlier).may_hide, effects.suppresses):
         yield ConfigError(f"an earlier step masks {field.name}, so it would never match; put {plugin.name} first")
-    # A script may fill a field again.
-    since_a_script = takewhile(lambda step: not step.effects.is_opaque, reversed(earlier))
+    # A script or a plugin that does not describe itself may fill a field again.
+    since_a_script = takewhile(
+        lambda step: not step.effects.is_opaque and step.effects.gives != "anything", reversed(earlier)
+    )
     if removed := [field.name for field in filter(Protection(since_a_script).removes, effects.needs_filled)]:
         yield ConfigError(f"this needs {', '.join(removed)}, which an earlier step removes, so every event would fail")
 

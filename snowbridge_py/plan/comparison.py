@@ -1,10 +1,11 @@
 """What may change between the plan that is running and one that is to take over."""
 
+from collections import Counter
 from collections.abc import Iterator
 
 from snowbridge_py.plan.model import Plan, Route, Step
 from snowbridge_py.plan.protection import Protection
-from snowbridge_py.plugin import LocalSource
+from snowbridge_py.plugin import Field, LocalSource
 
 
 def reasons_for_a_restart(new: Plan, running: Plan) -> Iterator[str]:
@@ -51,12 +52,26 @@ def _lost_masking(new: Plan, running: Plan) -> Iterator[str]:
         yield from _losses(place, new.way(route), *_earlier_ways(route, new, running))
     if not new.filter_target.plugin_class.discards:
         yield from _losses("in the filter target, ", new.shared_steps, running.shared_steps)
+        before = _steps_before_suppression(running)
+        for field, names in _steps_before_suppression(new).items():
+            if names - before.get(field, names):
+                yield f"another step would come before people are suppressed by {field.name}, and could filter them"
     # What these two show depends on whether any route masks.
     now, then = Protection(new.all_steps), Protection(running.all_steps)
     if "failure_target" in new.defaults and then.may_mask and not now.may_mask:
         yield "it has no masking step left, so failure records would go to stdout"
     if any(route.output for route in new.routes) and then.guards_people and not now.guards_people:
         yield "it has no masking step left, so failed events would quote their values"
+
+
+def _steps_before_suppression(plan: Plan) -> dict[Field, Counter[str]]:
+    """For each field, the shared steps that could give a suppressed person's event to the filter target."""
+    found, names = dict[Field, Counter[str]](), Counter[str]()
+    for step in plan.shared_steps:
+        found = {field: names.copy() for field in step.effects.suppresses} | found
+        if not step.effects.suppresses:
+            names[step.name] += 1
+    return found
 
 
 def _earlier_ways(route: Route, new: Plan, running: Plan) -> list[tuple[Step, ...]]:

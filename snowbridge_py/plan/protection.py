@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
@@ -14,14 +15,24 @@ class Protection:
     def __init__(self, steps: Iterable[Step]) -> None:
         effects = [step.effects for step in steps]
         self.masks: list[MaskedField] = []
+        self.forms: list[MaskedForm] = []
         self._keep_lists: list[tuple[Field, ...]] = []
+        self._followed: list[MaskedField] = []
         for one in effects:
-            # A rule finds no copies of a value that an earlier step has removed.
-            self.masks += [mask for mask in one.masks if not self._is_unlisted(mask.field)]
+            masks = [mask for mask in one.masks if not self._is_unlisted(mask.field)]
+            # A rule finds the copies of only as much of a value as the earlier steps have left.
+            self._followed += [
+                replace(mask, limits=mask.limits | self._changes_to(mask.field)) for mask in masks if mask.with_copies
+            ]
+            self.masks += masks
+            self.forms += one.masks_forms
             if one.keeps_only is not None:
                 self._keep_lists.append(one.keeps_only)
-        self.forms = [form for one in effects for form in one.masks_forms]
         self.suppressed = [field for one in effects for field in one.suppresses]
+        # A field may be looked up in several lists, and each counts.
+        self._lookups = Counter(
+            field for field, _ in {(field, one.files) for one in effects for field in one.suppresses}
+        )
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -36,38 +47,56 @@ class Protection:
 
     def may_hide(self, field: Field) -> bool:
         """Whether some of the field's values are known to be masked or removed."""
-        is_searched = any(form.is_described and field.folded_name not in form.spared for form in self.forms)
-        return is_searched or self.removes(field) or any(mask.field.overlaps(field) for mask in self.masks)
+        return self._is_unlisted(field) or not self._changes_to(field) <= {"listed in part"}
 
     def lost_since(self, earlier: "Protection") -> Iterator[str]:
         """Each thing that `earlier` kept from leaving, and that would leave now."""
-        followed = [mask for mask in self.masks if mask.with_copies]
         for mask in earlier.masks:
             if not (self._is_unlisted(mask.field) or _covers(self.masks, mask.field, mask.limits)):
-                yield f"{mask.field.name} would no longer be masked"
-            elif mask.with_copies and not _covers(followed, mask.field, mask.limits):
-                yield f"the copies of {mask.field.name} would no longer be masked"
+                yield f"{mask.field.name} would no longer be masked as fully"
+        for mask in earlier._followed:
+            if not _covers(self._followed, mask.field, mask.limits):
+                yield f"the copies of {mask.field.name} would no longer be masked as fully"
         yield from self._no_longer_removed(earlier)
         for name in _undescribed(earlier.forms) - _undescribed(self.forms):
             yield f"{name} would no longer be masked"
         for form in earlier.forms:
             if form.is_described and not any(one.name == form.name and one.spared <= form.spared for one in self.forms):
                 yield f"{form.name} would no longer be masked in all the same fields"
-        for field in Counter(earlier.suppressed) - Counter(self.suppressed):
+        for field in earlier._lookups - self._lookups:
             yield f"people would no longer be suppressed by {field.name}"
         if earlier.is_opaque and not self.is_opaque:
             yield "no script or program that may mask would be left"
+
+    def _changes_to(self, field: Field) -> set[str]:
+        changes = {
+            "masked": any(mask.field.overlaps(field) for mask in self.masks),
+            "searched": any(form.is_described and field.folded_name not in form.spared for form in self.forms),
+            "listed in part": not all(_lists(listed, field) for listed in self._keep_lists),
+        }
+        return {name for name, is_made in changes.items() if is_made}
 
     def _is_unlisted(self, field: Field) -> bool:
         return any(not any(_meet(kept, field) for kept in listed) for listed in self._keep_lists)
 
     def _no_longer_removed(self, earlier: "Protection") -> Iterator[str]:
-        if earlier._keep_lists and not self._keep_lists:
-            yield "the fields that are not listed would no longer be removed"
-        for field in (field for listed in self._keep_lists for field in listed):
-            passed_before = all(any(_holds(kept, field) for kept in listed) for listed in earlier._keep_lists)
-            if not (passed_before or self._is_unlisted(field) or _covers(self.masks, field)):
+        """For each earlier list, some list must now let nothing more pass unmasked."""
+        for old in earlier._keep_lists:
+            additions = [
+                [field for field in listed if not (_lists(old, field) or self._hides_all_of(field))]
+                for listed in self._keep_lists
+            ]
+            if not additions:
+                yield "the fields that are not listed would no longer be removed"
+            for field in min(additions, key=len, default=[]):
                 yield f"{field.name} would no longer be removed"
+
+    def _hides_all_of(self, field: Field) -> bool:
+        return self._is_unlisted(field) or _covers(self.masks, field)
+
+
+def _lists(listed: tuple[Field, ...], field: Field) -> bool:
+    return any(_holds(kept, field) for kept in listed)
 
 
 def _covers(masks: list[MaskedField], field: Field, limits: frozenset[str] = frozenset()) -> bool:
@@ -75,8 +104,12 @@ def _covers(masks: list[MaskedField], field: Field, limits: frozenset[str] = fro
 
 
 def _holds(whole: Field, part: Field) -> bool:
-    """A path may name an entity in any of the three JSON columns, so no one column holds it."""
-    return whole.overlaps(part) and _letters(whole) <= _letters(part)
+    """Whether it surely does. A path may name an entity in any of the three JSON columns, so no one column holds it."""
+    if whole.column or part.column:
+        return whole.column is part.column
+    pairs = [(one, f"{part.folded_name}.") for one in _spellings(whole)]
+    pairs += [(f"{whole.folded_name}.", one) for one in _spellings(part)]
+    return any(longer.startswith(shorter) for shorter, longer in pairs)
 
 
 def _meet(kept: Field, field: Field) -> bool:
@@ -84,8 +117,9 @@ def _meet(kept: Field, field: Field) -> bool:
     return kept.overlaps(field) or (None in columns and not columns.isdisjoint(JSON_COLUMNS))
 
 
-def _letters(field: Field) -> int:
-    return len(field.folded_name.replace(".", "").replace("_", ""))
+def _spellings(path: Field) -> list[str]:
+    """The parts of a schema's name may be joined by `_`, and nothing says where that name ends."""
+    return [f"{path.folded_name.replace('.', '_', count)}." for count in range(path.folded_name.count(".") + 1)]
 
 
 def _undescribed(forms: list[MaskedForm]) -> Counter[str]:

@@ -37,7 +37,7 @@ class MaskedField:
     strategy: Literal["hash", "redact", "anonymize_ip", "remove"]
     # Whether the field's values are also masked wherever else they stand in the message.
     with_copies: bool = False
-    # Each limit names something that narrows the masking, such as a path with wildcards, or a kind of event.
+    # Each limit names something that narrows the masking, such as a path with wildcards, or a part that is spared.
     limits: frozenset[str] = frozenset()
 
 
@@ -87,9 +87,9 @@ class Effects:
     is_opaque: bool = False
     rules: tuple[Rule, ...] = ()
 
-    # A target names the files that it writes, so that a run cannot feed on its own output.
+    # A target names the files that it writes, so that a run cannot feed on its own output. A step names its lists.
     files: tuple[Path, ...] = ()
-    # For the same purpose, this is an absolute path or URL below which a source reads or a target writes everything.
+    # This is an absolute path or URL below which a source reads or a target writes everything.
     folder: str | None = None
     # The events' schemas are in these repositories, as far as this plugin knows.
     repositories: tuple["RepositoryConfig", ...] = ()

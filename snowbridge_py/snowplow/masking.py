@@ -34,5 +34,10 @@ def anonymize_ip(address: str, octets: int, segments: int) -> str:
     return _hide_last(groups, segments, ":") if segments else address
 
 
+def spared_groups(octets: int, segments: int) -> frozenset[str]:
+    """The names of the groups of an address that `anonymize_ip` leaves as they are."""
+    return frozenset([*(f"octet {at}" for at in range(4 - octets)), *(f"segment {at}" for at in range(8 - segments))])
+
+
 def _hide_last(groups: list[str], count: int, separator: str) -> str:
     return separator.join(groups[:-count] + ["x"] * count)

@@ -13,6 +13,7 @@ from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.counters import Counters, Tally
 from snowbridge_py.plan.model import Built, Route, Step
 from snowbridge_py.plugin import Failure, Message, Messages, Oversized, RetryLaterError, Target
+from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings
 
 
@@ -75,6 +76,10 @@ class TargetPreview:
             failures = self._encoder.encode(messages).failures if self._encoder and messages else {}
         except RetryLaterError as error:
             return [str(error)] * len(messages)
+        except Exception as error:
+            if len(messages) == 1:
+                return [f"the target's encoder crashed: {describe_safely(error)}"]
+            return [reason for message in messages for reason in self.refusals([message])]
         return [failures[at].text if at in failures else self._refusal(one) for at, one in enumerate(messages)]
 
     def request(self, messages: Sequence[Message]) -> str | None:

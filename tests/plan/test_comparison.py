@@ -4,6 +4,7 @@ import json
 import signal
 
 import pytest
+from hypothesis import given, settings, strategies
 
 from snowbridge_py.plan.comparison import reasons_for_a_restart
 from snowbridge_py.plan.loading import load_config
@@ -25,16 +26,22 @@ def scrub(*kinds, **options):
     return step("scrub", detect=dict.fromkeys(kinds, "redact"), **options)
 
 
-def suppress(*names):
-    return step("suppress", fields=list(names), list="erased")
+def anonymizing(octets):
+    rule = {"strategy": "anonymize_ip", "anon_octets": octets}
+    return step("opensnowcat", filters={"transform": {"fields": {"user_ipaddress": rule}}})
 
 
-def steps(*given):
-    return chain(*given) + DATA_ONLY
+def suppress(*names, path="erased"):
+    return step("suppress", fields=list(names), list=path)
+
+
+def steps(*uses):
+    return chain(*uses) + DATA_ONLY
 
 
 USER, EMAIL = "com.acme.user", "com.acme.user.email"
 SCRIPT = step("js", script="const main = (input) => input")
+DROP = step("spEnrichedFilter", atomic_field="app_id", regex="qa", filter_action="drop")
 FILTER_FILE = block("filter_target", "file", 'path = "filtered"')
 
 
@@ -63,6 +70,16 @@ def reasons(tmp_path, monkeypatch):
         (steps(hashing("user_id")), steps(hashing("user_id", copies=False)), "the copies of user_id"),
         (steps(hashing("user_id")), steps(keep("page_url")), "the copies of user_id"),
         (steps(hashing("user_id"), keep("page_url")), steps(keep("page_url"), hashing("user_id")), "the copies of"),
+        (steps(hashing(f"{USER}.first_name")), steps(hashing(f"{USER}.firstname")), "first_name would no longer be"),
+        (steps(keep(f"{USER}.firstName")), steps(keep(f"{USER}.first_name")), "first_name would no longer be removed"),
+        (steps(hashing(USER), keep("page_url", EMAIL)), steps(keep("page_url", EMAIL), hashing(USER)), "the copies"),
+        (steps(hashing(EMAIL), keep("contexts")), steps(keep("contexts"), hashing(EMAIL)), "the copies"),
+        (steps(hashing("user_id")), steps(hashing("user_id", copies=False), hashing("user_id")), "the copies"),
+        (steps(hashing("user_id"), scrub("card")), steps(scrub("card"), hashing("user_id")), "the copies"),
+        (steps(anonymizing(2)), steps(anonymizing(1)), "user_ipaddress would no longer be masked"),
+        (steps(hashing("user_ipaddress")), steps(anonymizing(2)), "user_ipaddress would no longer be masked"),
+        (steps(scrub("ip")), steps(step("scrub", detect={"ip": "anonymize_ip"})), "the start of each ip"),
+        (steps(suppress("user_id"), DROP) + FILTER_FILE, steps(DROP, suppress("user_id")) + FILTER_FILE, "filter them"),
         (steps(hashing("user_id")), steps(SCRIPT), "user_id would no longer be masked"),
         (steps(hashing(EMAIL, copies=False)), steps(keep("contexts")), f"{EMAIL} would no longer be masked"),
         (steps(keep("app_id")), steps(keep("app_id", "user_id")), "user_id would no longer be removed"),
@@ -72,7 +89,11 @@ def reasons(tmp_path, monkeypatch):
         (steps(scrub("ip")), steps(scrub("ip", **{"except": ["page_url"]})), "each ip would no longer be masked"),
         (steps(scrub("phone", phone_regions=["GB"])), steps(scrub("phone")), "of the region GB"),
         (steps(suppress("user_id", "se_label")), steps(suppress("user_id")), "suppressed by se_label"),
-        (steps(suppress("user_id"), suppress("user_id")), steps(suppress("user_id")), "suppressed by user_id"),
+        (
+            steps(suppress("user_id"), suppress("user_id", path="more")),
+            steps(suppress("user_id")),
+            "suppressed by user_id",
+        ),
         (steps(hashing("user_id"), SCRIPT), steps(hashing("user_id")), "no script or program"),
         (
             steps(hashing("user_id")),
@@ -98,6 +119,12 @@ def test_what_loses_masking_is_refused(reasons, old, new, said):
         (steps(hashing("user_id")), steps(hashing("USER_ID", strategy="redact"))),
         (steps(hashing(EMAIL)), steps(hashing("com_acme_user.email"))),
         (steps(hashing(EMAIL)), steps(hashing(USER))),
+        (steps(hashing("com_acme_user.email")), steps(hashing(USER))),
+        (steps(keep(USER), keep(EMAIL)), steps(keep(EMAIL), keep(USER))),
+        (steps(anonymizing(1)), steps(anonymizing(2))),
+        (steps(scrub("card"), hashing("user_id")), steps(scrub("card", "email"), hashing("user_id", "se_label"))),
+        (steps(suppress("user_id"), suppress("user_id", "se_label")), steps(suppress("user_id", "se_label"))),
+        (steps(suppress("user_id"), DROP), steps(DROP, suppress("user_id"))),
         (steps(hashing("user_id", copies=False)), steps(keep("app_id"))),
         (steps(keep("app_id", "user_id")), steps(keep("app_id"))),
         (steps(keep("app_id")), steps(hashing("user_id"), keep("app_id", "user_id"))),
@@ -109,6 +136,24 @@ def test_what_loses_masking_is_refused(reasons, old, new, said):
 )
 def test_what_only_rearranges_or_adds_masking_is_taken(reasons, old, new):
     assert reasons(old, new) == ""
+
+
+NAMES = strategies.lists(
+    strategies.sampled_from(["user_id", "page_url", "contexts", USER, EMAIL, "com_acme_user.id"]),
+    min_size=1,
+    unique=True,
+)
+MASKING_STEPS = strategies.one_of(
+    NAMES.map(lambda names: keep(*names)),
+    NAMES.map(lambda names: hashing(*(name for name in names if name != "contexts"))),
+    strategies.sampled_from([scrub("ip"), anonymizing(1), SCRIPT]),
+)
+
+
+@given(chosen=strategies.lists(MASKING_STEPS, min_size=1, max_size=4), last=MASKING_STEPS)
+@settings(max_examples=60)
+def test_a_step_can_always_be_added_at_the_end(reasons, chosen, last):
+    assert reasons(steps(*chosen), steps(*chosen, last)) == ""
 
 
 def test_an_enrichment_and_a_rule_can_take_each_others_place(reasons, tmp_path):
@@ -123,7 +168,7 @@ def test_an_enrichment_and_a_rule_can_take_each_others_place(reasons, tmp_path):
         file = json.loads((path := folder / "pii_enrichment_config.json").read_text())
         path.write_text(json.dumps(file | {"data": file["data"] | {"anonymousOnly": True}}))
 
-    assert reasons(masking, masking, mask_only_anonymous_events) == "user_id would no longer be masked"
+    assert reasons(masking, masking, mask_only_anonymous_events).startswith("user_id would no longer be masked")
 
 
 def test_one_of_two_paths_with_a_wildcard_cannot_vanish(reasons, tmp_path):
@@ -137,7 +182,7 @@ def test_one_of_two_paths_with_a_wildcard_cannot_vanish(reasons, tmp_path):
     config = steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments"))
     put("email")
     assert reasons(config, config, lambda: put("email", "phone")) == ""
-    assert reasons(config, config, lambda: put("phone")) == f"{USER} would no longer be masked"
+    assert reasons(config, config, lambda: put("phone")).startswith(f"{USER} would no longer be masked")
 
 
 def test_a_plan_equals_that_of_the_same_config_until_a_file_changes(tmp_path):

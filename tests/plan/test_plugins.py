@@ -52,3 +52,17 @@ def test_a_step_that_makes_new_messages_hides_no_copy_from_suppress(daemon):
     steps = HASHING.replace('""', '"pepper"') + step("rebuilder") + step("suppress", fields=["se_label"], list="erased")
     done = daemon.transform(steps, [line(user_id=name, se_label=name) for name in ("user-4711", "user-4712")])
     assert (done.totals["kept"], done.totals["filtered"]) == (1, 1)
+
+
+def test_try_survives_an_encoder_that_raises(daemon):
+    (refusal,) = tried(daemon, block("target", "table"), b"1\nbug\n2\n")["refused_by_target"]
+    assert (refusal["first"], refusal["count"], "encoder crashed" in refusal["reason"]) == ("sample:2", 1, True)
+
+
+def test_a_step_that_does_not_describe_itself_may_fill_a_field_again(daemon):
+    steps = step("keep", fields=["event"]), step("flagged", masks=False), step("spEnrichedSetPk", atomic_field="app_id")
+    assert daemon.run(chain(*steps), b"", "validate").status == 0
+
+
+def test_a_member_with_the_name_of_a_class_method_is_named(daemon):
+    assert "has a member describe" in daemon.run(chain(step("namesake")), b"", "validate").stderr

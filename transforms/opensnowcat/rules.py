@@ -10,7 +10,7 @@ import msgspec
 from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII, SHORTEST_COPY, can_have_copies
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
 from snowbridge_py.snowplow.fields import Field, path_inside
-from snowbridge_py.snowplow.masking import anonymize_ip
+from snowbridge_py.snowplow.masking import anonymize_ip, spared_groups
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
 
@@ -49,6 +49,9 @@ class Mask(_RunnableRule):
         super().__init__(rule.strategy, field, is_optional=rule.optional)
         self.apply = _strategy(field, rule, shared)
         self.strategy: Final = "remove" if rule.strategy == "redact" and not self.apply("") else rule.strategy
+        self.limits = (
+            spared_groups(rule.anon_octets, rule.anon_segments) if self.strategy == "anonymize_ip" else frozenset()
+        )
         self.follows_copies = follows_copies and can_have_copies(field)
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:

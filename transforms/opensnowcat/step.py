@@ -52,7 +52,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         return Effects(
             takes=ANY_EVENT,
             gives="an event in TSV" if settings.output_format == "tsv" else "an event as JSON",
-            masks=tuple(MaskedField(mask.field, mask.strategy, settings.copies) for mask in masks),
+            masks=tuple(MaskedField(mask.field, mask.strategy, settings.copies, mask.limits) for mask in masks),
             rules=tuple(Rule(one.label, one.field, one.masks, one.is_optional) for one in (*drops, *masks)),
             repositories=tuple(settings.repositories),
         )

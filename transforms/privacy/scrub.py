@@ -49,6 +49,8 @@ class Scrub(Transform[ScrubSettings]):
         names += [f"the URL parameter {name.casefold()}" for name in settings.url_parameters]
         # A pattern may hold personal data, and these names may be logged.
         names += [f"the pattern with the digest {_digest(one.pattern)}" for one in settings.patterns]
+        if settings.detect.get("ip") in ("hash", "redact"):
+            names.append("the start of each ip")
         if "phone" in settings.detect:
             names += [f"each phone number of the region {region}" for region in settings.phone_regions]
         forms = tuple(MaskedForm(name, settings.spared_paths()) for name in names)

@@ -4,6 +4,7 @@ import math
 import os
 import time
 from collections.abc import Iterable
+from pathlib import Path
 
 from snowbridge_py.plugin import (
     ANY_EVENT,
@@ -51,7 +52,7 @@ class Suppress(Transform[SuppressSettings]):
 
     @classmethod
     def describe(cls, settings: SuppressSettings) -> Effects:
-        return Effects(takes=ANY_EVENT, suppresses=tuple(settings.fields))
+        return Effects(takes=ANY_EVENT, suppresses=tuple(settings.fields), files=(Path(settings.list),))
 
     async def open(self) -> None:
         try:

@@ -56,6 +56,11 @@ class Rebuilder(Transform):
         return [Message(message.data)]
 
 
+class Namesake(Rebuilder):
+    def describe(self):
+        return "a helper of its own"
+
+
 class FlagSettings(Settings):
     masks: bool = option("Whether it says that it masks.")
 
@@ -85,6 +90,7 @@ class PickyTarget(Target):
 
 class Squares(Encoder):
     def encode(self, messages):
+        assert all(message.data != b"bug" for message in messages)
         numbers = {at: int(one.data) for at, one in enumerate(messages) if one.data.isdigit()}
         failures = {at: Failure.at_target("it is no number") for at in range(len(messages)) if at not in numbers}
         return Encoded([[number, number**2] for number in numbers.values()], failures)

@@ -6,7 +6,7 @@ import msgspec
 
 from snowbridge_py.plugin import Field, MaskedField
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
-from snowbridge_py.snowplow.masking import anonymize_ip
+from snowbridge_py.snowplow.masking import anonymize_ip, spared_groups
 from snowbridge_py.snowplow.requests import bare_address
 
 from ..draft import Draft
@@ -27,7 +27,8 @@ class AnonIp(Enrichment):
         super().__init__(file, context)
         given = self.parameters(_AnonIpParameters)
         self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
-        self.masks = [MaskedField(Field.from_text("user_ipaddress"), "anonymize_ip", context.options.copies)]
+        limits = spared_groups(self._octets, self._segments)
+        self.masks = [MaskedField(Field.from_text("user_ipaddress"), "anonymize_ip", context.options.copies, limits)]
 
     def enrich(self, event: Draft) -> None:
         text = event["user_ipaddress"]
