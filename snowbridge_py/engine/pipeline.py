@@ -178,7 +178,7 @@ class Pipeline:
 
     def _wants_more(self) -> bool:
         """With a local input and no worker to keep busy, reading ahead only pushes the data out of the CPU's cache."""
-        if isinstance(self.built.source, LocalSource) and not self._pool().workers:
+        if isinstance(self.built.source, LocalSource) and not (self._pool().has_steps and self._pool().workers):
             routes = self.plan.routes
             if routes and all(self.destinations[one.name].is_well_supplied and not one.buffer for one in routes):
                 return False

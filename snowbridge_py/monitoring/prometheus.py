@@ -92,7 +92,7 @@ def _add_routes_and_buffers(families: _Families, snapshot: Snapshot) -> None:
         add("route_messages_in_flight", "Messages that wait for the route's target.", route.messages_in_flight, labels)
         add("route_bytes_in_flight", "Bytes that wait for the route's target.", route.bytes_in_flight, labels)
         add("route_suspects", "Messages that are parked, and not yet failed.", route.parked, labels)
-        add("route_stuck", "1 if the route fails readiness.", route.is_stuck, labels)
+        add("route_stuck", "1 if the route is stuck.", route.is_stuck, labels)
     for name, buffer in snapshot.buffers.items():
         labels = {"route": name}
         add("buffer_messages", "Messages on disk.", buffer.messages, labels)

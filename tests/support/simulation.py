@@ -73,7 +73,7 @@ class InProcessWorker:
         self._chain = Chain(plan)
 
     async def run(self, request, timeouts):
-        await asyncio.sleep(0.01)
+        await asyncio.sleep(100 if isinstance(request, frames.Encode) and b"slow" in request.lines else 0.01)
         if self._is_killed or self._is_doomed():
             raise WorkerDiedError("it was killed")
         if isinstance(request, frames.Request):
@@ -219,7 +219,7 @@ class StagedListTarget(StagedTarget):
         return ListWindow(self)
 
 
-def built_of(top, source, shared, routes, filtered, failed, *, buffers=(), known=None):
+def built_of(top, source, shared, routes, filtered, failed, *, buffers=(), known=None, workers=1):
     """A plan for plugins that exist already. Those that are `known` from an earlier one count as unchanged."""
     plugins, known = {}, {} if known is None else known
 
@@ -237,20 +237,20 @@ def built_of(top, source, shared, routes, filtered, failed, *, buffers=(), known
         Route(name, steps(own, first, name), planned(target), first + len(own), top.retry, buffer=buffers.get(name))
         for name, (own, target) in routes.items()
     )
-    plan = Plan(top, planned(source), steps(shared, 1), own_routes, planned(filtered), planned(failed), True, 1)
+    plan = Plan(top, planned(source), steps(shared, 1), own_routes, planned(filtered), planned(failed), True, workers)
     return Built(plan, plugins)
 
 
 class Simulation:
     """`routes` has a list of transforms and a target for each name."""
 
-    def __init__(self, routes, shared=(), source=None, **settings):
+    def __init__(self, routes, shared=(), source=None, workers=1, **settings):
         random.seed(0)  # the jitter of retries decides the order of writes
         self.loop = JumpingLoop()
         self.source = source or QueueSource()
         self.filtered, self.failed = ListTarget("filter target"), ListTarget("failure target", max_message_bytes=1200)
         self.doomed_workers = 0
-        self._known, self._top = {}, TopLevel(**settings)
+        self._known, self._top, self._workers = {}, TopLevel(**settings), workers
         self.pipeline = Pipeline(self._built(routes, shared), lambda *_: InProcessWorker(self._takes_a_doom))
         self.run = self.loop.create_task(self.pipeline.run())
 
@@ -263,7 +263,9 @@ class Simulation:
         self.loop.run_until_complete(Takeover(self.pipeline, self._built(routes, shared), agree).run())
 
     def _built(self, routes, shared):
-        return built_of(self._top, self.source, shared, routes, self.filtered, self.failed, known=self._known)
+        return built_of(
+            self._top, self.source, shared, routes, self.filtered, self.failed, known=self._known, workers=self._workers
+        )
 
     def wait(self, seconds):
         """Returns sooner if the run ends."""

@@ -53,8 +53,11 @@ class Attempts:
         self._pace = Pace(target.settings.max_requests_per_second)
 
     async def prepare(self, messages: Messages) -> Prepared:
+        if not self._encoder:
+            return Prepared(messages, [], {})
         try:
-            encoded, failures = await self._encoder.encode(messages) if self._encoder else ([], {})
+            with self._reports.attempt(is_a_request=False):
+                encoded, failures = await self._encoder.encode(messages)
         except RetryLaterError as error:
             waiting = Retry(Failure.at_target(str(error)), uses_an_attempt=False)
             return Prepared(messages, [], dict.fromkeys(range(len(messages)), waiting))

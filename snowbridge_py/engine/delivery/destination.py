@@ -64,7 +64,7 @@ class Destination:
         self._run, self._budget, self._writes = connections, connections.budget, connections.writes
         self._batcher = Batcher(target.limits)
         self._reports = WriteReports(target.role, self.status, self._writes, connections.warnings)
-        self._attempts = Attempts(target, encoder, self._reports)
+        self._encoder, self._attempts = encoder, Attempts(target, encoder, self._reports)
         slots, searches = target.limits.max_concurrent_batches, connections.on_rejected is not None
         self._triage = Triage[TrackedBatch](schedules, slots, _deadline_of, searches=searches)
         self._stages = Triage[Stage](schedules, 1, lambda _: math.inf, searches=False)
@@ -130,6 +130,13 @@ class Destination:
 
     async def run(self) -> None:
         """Write until cancelled."""
+        try:
+            await self._keep_writing()
+        finally:
+            if self._encoder:
+                self._encoder.close()
+
+    async def _keep_writing(self) -> None:
         clock = asyncio.get_running_loop().time
         async with asyncio.TaskGroup() as tasks:
             if self.staging:

@@ -24,13 +24,14 @@ class WriteReports:
         self._place = {"role": role} | ({"route": status.route} if status.route else {})
 
     @contextlib.contextmanager
-    def attempt(self) -> Iterator[None]:
+    def attempt(self, *, is_a_request: bool = True) -> Iterator[None]:
         self._status.writes_began.append(began := time.monotonic())
         try:
             yield
         finally:
             self._status.writes_began.remove(began)
-            self._writes.attempted(int((time.monotonic() - began) * 10**9))
+            if is_a_request:
+                self._writes.attempted(int((time.monotonic() - began) * 10**9))
 
     def not_accepted(
         self, outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_probing: bool, is_first_try: bool

@@ -39,7 +39,7 @@ class Retirement:
         """Wait until the drain is likely to be quick, since all routes pause for the drain."""
         await self._try_to_finish_windows_behind_a_buffer()
         self._to_empty = [one for one in self._to_empty if one not in self._abandoned]
-        await self._wait_for(lambda: [one for one in (*self._with_windows(), *self._to_empty) if one.may_be_down])
+        await self._wait_for(self._in_trouble)
         await self._wait_for(self._removed_routes_that_may_be_owed_more)
 
     async def drain(self) -> None:
@@ -75,6 +75,12 @@ class Retirement:
             return True
         route = self._old.route_named(name)
         return route is not None and not route.buffer and not has_the_same_steps(self._new, self._old, name)
+
+    def _in_trouble(self) -> list[Destination]:
+        """A staged target that holds no window need not be well, since all its messages can move."""
+        for one in (staged := [one for one in self._with_windows() if one.may_be_down]):
+            one.finish_window_soon()
+        return [one for one in staged if one.is_writing] + [one for one in self._to_empty if one.may_be_down]
 
     def _with_windows(self) -> list[Destination]:
         return [one for one in self._leaving.values() if one.staging and one not in self._abandoned]
@@ -112,4 +118,6 @@ def _why_not_drained(destination: Destination, when: str) -> str:
     text = f"the {destination.status.name} did not drain {when}"
     if destination.is_drained and destination.status.parked:
         text += ", since it has accepted nothing after a message that is parked; reload again when it has"
+    if destination.staging and destination.is_writing:
+        return f"{text}; only it has the messages of its open files, so mend it, or restart to read them again"
     return f"{text}; {_ADVICE}"

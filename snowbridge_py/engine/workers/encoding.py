@@ -29,7 +29,7 @@ def encode(request: frames.Encode) -> frames.Reply:
         progress.cells[STEP] = NO_STEP
 
 
-@lru_cache(maxsize=32)
+@lru_cache(maxsize=8)
 def _built(recipe: bytes) -> Encoder[Any]:
     encoder_class, settings, _ = pickle.loads(recipe)
     encoder: Encoder[Any] = encoder_class(settings)

@@ -1,7 +1,6 @@
 """Runs the chain and the targets' encoders in worker processes, and survives their deaths."""
 
 import asyncio
-import contextlib
 import itertools
 import time
 from collections import Counter
@@ -34,7 +33,6 @@ _LASTING_ATTEMPTS = 7  # A service's outage is reported after this many attempts
 _GROWTH_SECONDS = 0.5
 # A daemon waits for a step's service for ever. A person at a terminal is told after this many attempts.
 _REHEARSAL_ATTEMPTS = 5
-_ENCODER_PATIENCE_SECONDS = 1
 
 
 class PoolClosedError(Exception):
@@ -42,7 +40,7 @@ class PoolClosedError(Exception):
 
 
 @dataclass(eq=False)
-class _WorkerSlot:
+class WorkerSlot:
     """A slot holds a worker, or nothing between one worker's death and the start of the next."""
 
     worker: Worker | None = None
@@ -74,12 +72,11 @@ class Pool:
         self._cpus = share.of(usable_cpus())
         usual_size = share.of(plan.worker_pool) if plan.worker_pool > 0 else self._cpus
         self._size = 1 if is_a_rehearsal else usual_size
-        self._spare, self._spare_turns = _WorkerSlot(), asyncio.Lock()
-        self._slots: list[_WorkerSlot] = []
+        self._slots: list[WorkerSlot] = []
         # The queue is last in, first out, so that a light load keeps to one worker.
-        self._free: asyncio.LifoQueue[_WorkerSlot] = asyncio.LifoQueue()
+        self._free: asyncio.LifoQueue[WorkerSlot] = asyncio.LifoQueue()
         self._turns = asyncio.Lock()
-        self._waiting = self._starting = 0
+        self._waiting = self._starting = self._lent = 0
         self._has_run = self._is_closed = False
         self._start_error: FatalError | None = None
         self._tasks: set[asyncio.Task[None]] = set()
@@ -106,28 +103,37 @@ class Pool:
         finally:
             self._free.put_nowait(slot)
 
-    async def encode(self, request: frames.Encode, seconds: float | None, *, may_hang: bool) -> frames.Reply:
-        """Run an encoder. Raises WorkerDiedError, PoolClosedError and FatalError.
+    def lend(self) -> WorkerSlot | None:
+        """Return an idle slot for an encoder. The last slot stays with the chain, since an encoder may be slow."""
+        most = min(self._size, self._cpus)
+        if self._waiting or self._lent + 1 >= max(most, len(self._slots)):
+            return None
+        if self._free.empty():
+            if len(self._slots) < most and not self._starting:
+                self._add_worker()
+            return None
+        self._lent += 1
+        return self._free.get_nowait()
 
-        An encoder and the chain must not hold each other up while one of them waits for a service. So a spare worker
-        takes each request that `may_hang`, and each request that has waited long for another worker.
-        """
-        timeouts, slot = [seconds or self._limits.step_timeout_seconds], None
-        if not (may_hang or self._is_closed or (self._spare.worker and not self._spare_turns.locked())):
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_ENCODER_PATIENCE_SECONDS):
-                    slot = await self._free_slot()
-        if not slot:
-            async with self._spare_turns:
-                return await self._encode_in(self._spare, request, timeouts)
-        try:
-            return await self._encode_in(slot, request, timeouts)
-        finally:
-            self._free.put_nowait(slot)
+    def take_back(self, slot: WorkerSlot) -> None:
+        self._lent -= 1
+        self._free.put_nowait(slot)
+
+    async def encode(self, slot: WorkerSlot, request: frames.Encode, seconds: float | None) -> frames.Reply:
+        """Raises WorkerDiedError, PoolClosedError and FatalError."""
+        deaths = 0
+        while True:
+            is_fresh = slot.worker is None
+            try:
+                return await self._exchange(slot, request, [seconds or self._limits.step_timeout_seconds])
+            except WorkerDiedError as death:
+                deaths += is_fresh
+                if death.is_the_batchs_doing or deaths == _DEATHS_TO_FAIL:
+                    raise
 
     async def start_one(self) -> None:
         """Start a worker now, so that a plan which no worker can build is known at once. Raises FatalError."""
-        self._slots.append(slot := _WorkerSlot())
+        self._slots.append(slot := WorkerSlot())
         await self._start(slot)
         self._free.put_nowait(slot)
 
@@ -135,10 +141,10 @@ class Pool:
         self._is_closed = True
         for task in self._tasks:
             task.cancel()
-        for slot in (*self._slots, self._spare):
+        for slot in self._slots:
             slot.empty()
 
-    async def _free_slot(self) -> _WorkerSlot:
+    async def _free_slot(self) -> WorkerSlot:
         self._waiting += 1
         try:
             self._grow_up_to_the_cpus()
@@ -147,19 +153,8 @@ class Pool:
         finally:
             self._waiting -= 1
 
-    async def _encode_in(self, slot: _WorkerSlot, request: frames.Encode, timeouts: list[float]) -> frames.Reply:
-        deaths = 0
-        while True:
-            is_fresh = slot.worker is None
-            try:
-                return await self._exchange(slot, request, timeouts)
-            except WorkerDiedError as death:
-                deaths += is_fresh
-                if death.is_the_batchs_doing or deaths == _DEATHS_TO_FAIL:
-                    raise
-
     async def _run_in(
-        self, slot: _WorkerSlot, messages: Messages, may_stop_early: bool, traces: bool
+        self, slot: WorkerSlot, messages: Messages, may_stop_early: bool, traces: bool
     ) -> list[frames.Result]:
         for _ in range(2):  # The first death may have nothing to do with this batch.
             try:
@@ -173,7 +168,7 @@ class Pool:
                 output.origins = [position] * len(output.origins)
         return results
 
-    async def _run_alone(self, slot: _WorkerSlot, single: Messages, traces: bool) -> frames.Result:
+    async def _run_alone(self, slot: WorkerSlot, single: Messages, traces: bool) -> frames.Result:
         deaths: Counter[frames.Call | None] = Counter()
         fatal_calls: list[tuple[frames.Call, str]] = []
         while True:
@@ -190,7 +185,7 @@ class Pool:
                     return frames.Result(failed=frames.Output([0], extras=single.extras), failures=[(None, failure)])
                 fatal_calls.append((death.call, str(death)))
 
-    async def _ask(self, slot: _WorkerSlot, messages: Messages, **options: Any) -> frames.Result:
+    async def _ask(self, slot: WorkerSlot, messages: Messages, **options: Any) -> frames.Result:
         """Raises WorkerDiedError. While a step's service is down, the batch stays in its worker, half done."""
         request: frames.Request | frames.Resume
         request = frames.Request(messages.lines, messages.sizes, messages.extras, **options)
@@ -209,7 +204,7 @@ class Pool:
         return reply
 
     async def _exchange(
-        self, slot: _WorkerSlot, request: frames.Request | frames.Encode | frames.Resume, timeouts: list[float]
+        self, slot: WorkerSlot, request: frames.Request | frames.Encode | frames.Resume, timeouts: list[float]
     ) -> frames.Reply:
         try:
             worker = slot.worker or await self._start(slot)
@@ -227,12 +222,12 @@ class Pool:
             self._dismiss(slot, worker.killed_for)
         return reply
 
-    def _dismiss(self, slot: _WorkerSlot, cause: str) -> None:
+    def _dismiss(self, slot: WorkerSlot, cause: str) -> None:
         self._warnings.warn(f"Replacing a worker: {cause}")
         self._counters.workers_replaced += 1
         slot.empty()
 
-    async def _start(self, slot: _WorkerSlot) -> Worker:
+    async def _start(self, slot: WorkerSlot) -> Worker:
         seconds = self._limits.start_timeout_seconds
         try:
             async with asyncio.timeout(seconds):
@@ -241,7 +236,7 @@ class Pool:
                         raise PoolClosedError
                     try:
                         slot.worker = worker = self._new_worker(self._limits)
-                        await worker.start(ChainRecipe([], 0) if slot is self._spare else self._recipe)
+                        await worker.start(self._recipe if slot in self._slots else ChainRecipe([], 0))
                         return worker
                     except (WorkerDiedError, OSError) as error:
                         reason = str(error)
@@ -274,11 +269,11 @@ class Pool:
         return Workload(time.monotonic(), sum(one.cpu_seconds() for one in workers), sum(one.beats for one in workers))
 
     def _add_worker(self) -> None:
-        self._slots.append(slot := _WorkerSlot())
+        self._slots.append(slot := WorkerSlot())
         self._starting += 1
         self._in_background(self._warm(slot))
 
-    async def _warm(self, slot: _WorkerSlot) -> None:
+    async def _warm(self, slot: WorkerSlot) -> None:
         """Start a worker in the background, so that a waiting batch can take a busy worker that is done sooner."""
         try:
             await self._start(slot)

@@ -6,6 +6,7 @@ import pytest
 
 from snowbridge_py.config.top_level import RetryRule, RetrySettings, TopLevel
 from snowbridge_py.engine.pipeline import Pipeline
+from snowbridge_py.plugin import NoSettings, Transform
 from tests.support.simulation import (
     SERVICES_DOWN,
     EncodingListTarget,
@@ -81,6 +82,26 @@ def test_an_encoder_waits_for_its_service_without_using_attempts_or_holding_up_o
     assert (sorted(target.stored), simulation.failed_payloads) == (["A!", "B!"], [])
 
 
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_slow_encoder_holds_up_neither_the_steps_nor_another_encoder(simulate, workers):
+    slow, other = EncodingListTarget(max_batch_messages=1), EncodingListTarget()
+    simulation = simulate({"slow": ([Slowing(NoSettings())], slow), "other": ([], other)}, workers=workers)
+    for number in range(10):
+        simulation.source.put([f"m{number}"])
+        simulation.wait(1)
+        assert len(other.stored) == number + 1
+    assert (len(slow.stored), simulation.finish(), len(slow.stored)) == (0, True, 10)
+
+
+def test_a_reload_mends_the_service_of_an_encoder_whose_target_has_no_window(simulate):
+    SERVICES_DOWN.add("a")
+    simulation = simulate({"only": ([], StagedListTarget())})
+    simulation.source.put(["a"])
+    simulation.wait(100)
+    simulation.reload({"only": ([], new := ListTarget())})
+    assert (simulation.finish(), new.stored) == (True, ["a"])
+
+
 def test_a_step_whose_service_is_down_does_not_stall_an_encoder(simulate, target):
     SERVICES_DOWN.add("b")
     simulation = simulate({"only": ([], target)}, [Marking()])
@@ -107,6 +128,11 @@ def test_a_reload_that_replaces_the_workers_during_an_encoding_loses_nothing(sim
     assert simulation.finish()
     assert (target.stored, simulation.failed_payloads) == ([text.upper() for text in first + texts], [])
     assert (simulation.source.acknowledged, simulation.pipeline.counters.workers_replaced) == (first + texts, 0)
+
+
+class Slowing(Transform):
+    def apply(self, message):
+        return message.with_data(message.data + b" slow")
 
 
 class Unbuildable(Shouting):
