@@ -12,6 +12,7 @@ from typing import Protocol
 import msgspec
 
 from snowbridge_py.monitoring.snapshot import WRITE_SECONDS_BUCKETS, WriteCounts, merged
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import Messages
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.snowplow.values import timestamp
@@ -104,25 +105,6 @@ class Writes(WriteCounts):
     def not_written(self, causes: list[Cause]) -> None:
         self.failed += len(causes)
         count_causes(self.failed_causes, Counter(causes).items())
-
-
-@dataclass
-class Tally:
-    """The counts of one step. When a step splits a message, `kept` counts each piece."""
-
-    given: int = 0
-    kept: int = 0
-    filtered: int = 0
-    failed: int = 0
-    seconds: float = 0
-    # These are the step's own counters.
-    counts: dict[str, int] = field(default_factory=dict)
-
-    def add(self, other: "Tally") -> None:
-        for name in ("given", "kept", "filtered", "failed", "seconds"):
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-        for name, count in other.counts.items():
-            self.counts[name] = self.counts.get(name, 0) + count
 
 
 class Backlog(Protocol):

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import msgspec
 
-from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, EndToEnd, Tally, Writes
+from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, EndToEnd, Writes
 from snowbridge_py.monitoring.periods import Periods
 from snowbridge_py.monitoring.snapshot import BufferSnapshot, RouteSnapshot, Snapshot, StepSnapshot, WriteCounts, merged
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Plan, Step
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.errors import describe_safely

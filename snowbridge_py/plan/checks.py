@@ -1,10 +1,11 @@
 """The checks across plugins, and what each plugin may know of the others. All are functions of the plan."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import replace
 
 from snowbridge_py.plan.model import Plan, Planned, Route, Step
 from snowbridge_py.plan.protection import Protection

@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm

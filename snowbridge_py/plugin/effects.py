@@ -1,8 +1,9 @@
 """What a plugin says that it does, from its settings alone. Every check across plugins reads only this."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
 
 from snowbridge_py.snowplow.fields import Field
 
@@ -20,8 +21,7 @@ ANY_JSON: tuple[Shape, ...] = ("an event as JSON", "JSON")
 FAILED_EVENTS = "failed_events"
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     """Something that a step does with one field. The step counts its matches under `label`, so `try` can check it."""
 
     label: str
@@ -31,8 +31,7 @@ class Rule:
     is_optional: bool
 
 
-@dataclass(frozen=True)
-class MaskedField:
+class MaskedField(Struct, frozen=True):
     field: Field
     strategy: Literal["hash", "redact", "anonymize_ip", "remove"]
     # Whether the field's values are also masked wherever else they stand in the message.
@@ -41,8 +40,7 @@ class MaskedField:
     limits: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class MaskedForm:
+class MaskedForm(Struct, frozen=True):
     """A kind of value, such as e-mail addresses, that is masked in all fields but those with a name in `spared`."""
 
     name: str
@@ -51,8 +49,7 @@ class MaskedForm:
     is_described: bool = True
 
 
-@dataclass(frozen=True, kw_only=True)
-class Handling:
+class Handling(Struct, frozen=True, kw_only=True):
     """How a worker calls a step."""
 
     # A batch goes through the chain in slices, of the largest size that any step asks for. Small slices stay in the
@@ -65,8 +62,7 @@ class Handling:
     timeout_cause: str | None = None
 
 
-@dataclass(frozen=True, kw_only=True)
-class Effects:
+class Effects(Struct, frozen=True, kw_only=True):
     """The defaults describe a plugin that takes anything and changes nothing."""
 
     # No shapes means that it takes anything.

@@ -1,8 +1,9 @@
 """What a plugin may know of the rest of its config."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from snowbridge_py.plugin.effects import Effects
 from snowbridge_py.snowplow.fields import Field
@@ -16,8 +17,7 @@ Role = Literal["target", "filter target", "failure target"]
 RAW_EVENT = "raw_event"
 
 
-@dataclass(frozen=True)
-class OutputRoute:
+class OutputRoute(Struct, frozen=True):
     """The route that takes one of a step's named outputs."""
 
     # It is false if any route masks or suppresses.
@@ -27,13 +27,12 @@ class OutputRoute:
     suppressed_fields: tuple[Field, ...] = ()
 
 
-@dataclass(frozen=True, kw_only=True)
-class Surroundings:
+class Surroundings(Struct, frozen=True, kw_only=True):
     role: Role = "target"
     # The effects of the steps that a message has passed on its way here, in order.
     earlier: tuple[Effects, ...] = ()
     # By name, the outputs that are taken. What a step diverts to any other is dropped.
-    outputs: Mapping[str, OutputRoute] = field(default_factory=dict)
+    outputs: Mapping[str, OutputRoute] = {}
     # Whether a staged target, such as an archive, makes the source wait minutes for its acknowledgements.
     acknowledges_late: bool = False
     # Whether `dev` shows each event beside the request that it came from.

@@ -70,5 +70,5 @@ class Transform(Plugin[SettingsT]):
             except RetryLaterError as error:
                 return outcomes + [RetryLater(str(error))] * (len(messages) - len(outcomes))
             except Exception as error:
-                outcomes.append(Failure.in_step(Handling.crash_description, describe_safely(error)))
+                outcomes.append(Failure.in_step(Handling().crash_description, describe_safely(error)))
         return outcomes

@@ -3,9 +3,11 @@
 The length and the body are written separately, because joining them would copy the body.
 """
 
-import asyncio
 import struct
-from typing import IO
+from typing import IO, TYPE_CHECKING
+
+if TYPE_CHECKING:  # A worker has no event loop, and starts sooner without this import.
+    import asyncio
 
 _LENGTH = struct.Struct("!Q")
 
@@ -33,14 +35,14 @@ def _read_exactly(pipe: IO[bytes], size: int) -> bytes:
     return b"".join(pieces)  # A buffered file gives a single piece, which `join` returns without a copy.
 
 
-def send_to_stream(stream: asyncio.StreamWriter, body: bytes) -> None:
+def send_to_stream(stream: "asyncio.StreamWriter", body: bytes) -> None:
     """Queue a frame without waiting for the reader. A stream that is closing drops the frame."""
     if not stream.is_closing():
         stream.write(_LENGTH.pack(len(body)))
         stream.write(body)
 
 
-async def receive_from_stream(stream: asyncio.StreamReader) -> bytes:
+async def receive_from_stream(stream: "asyncio.StreamReader") -> bytes:
     """Raises EOFError or ConnectionError if the other side is gone."""
     (length,) = _LENGTH.unpack(await stream.readexactly(_LENGTH.size))
     return await stream.readexactly(length)

@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Planned, Route, Step
 from snowbridge_py.plugin import BadEventError, Message, NoSettings, Transform
 from snowbridge_py.privacy.copies import Copies, can_have_copies

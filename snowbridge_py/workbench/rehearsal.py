@@ -10,7 +10,8 @@ from msgspec import structs
 from snowbridge_py.engine.workers.frames import Output
 from snowbridge_py.engine.workers.outputs import messages_of
 from snowbridge_py.engine.workers.pool import Pool
-from snowbridge_py.monitoring.counters import Counters, Tally
+from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Route, Step
 from snowbridge_py.plugin import Failure, Message, Messages, Oversized, RetryLaterError, Target
 from snowbridge_py.support.errors import describe_safely

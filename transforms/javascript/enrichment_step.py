@@ -1,8 +1,8 @@
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from snowbridge_py.plugin import (
     ANY_EVENT,

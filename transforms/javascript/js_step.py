@@ -1,8 +1,8 @@
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 
 import msgspec
 from msgspec import Raw
+from msgspec.structs import asdict, replace
 
 from snowbridge_py.plugin import (
     ANY_EVENT,
@@ -69,8 +69,7 @@ def _wrap(script: str) -> str:
     return f'(function () {{ "use strict";\n{script}\n;return typeof main === "function" ? main : undefined; }})'
 
 
-@dataclass(frozen=True, kw_only=True)
-class _JsEffects(Effects):
+class _JsEffects(Effects, frozen=True, kw_only=True):
     mode: str
 
 
@@ -95,7 +94,7 @@ class Js(ScriptStep[JsSettings]):
     @classmethod
     def describe(cls, settings: JsSettings) -> Effects:
         takes = {"json_mode": ANY_JSON, "snowplow_mode": ANY_EVENT, "plain": ()}[settings.mode]
-        return replace(_JsEffects(**vars(super().describe(settings)), mode=settings.mode), takes=takes)
+        return replace(_JsEffects(**asdict(super().describe(settings)), mode=settings.mode), takes=takes)
 
     @classmethod
     def check_in(cls, settings: JsSettings, surroundings: Surroundings) -> Iterable[ConfigError]:

@@ -1,7 +1,8 @@
 import math
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from snowbridge_py.compat.jq import go_json
 from snowbridge_py.compat.jq.libjq import NotFiniteError, RunError, unusable

@@ -7,7 +7,7 @@ from typing import Any
 
 from snowbridge_py.engine.workers.frames import Request
 from snowbridge_py.engine.workers.recipes import StepRecipe
-from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import Failure, Message, RetryLater, StepOutcome, Transform
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 from snowbridge_py.support.progress import BEATS, MESSAGE, STEP, progress

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from snowbridge_py.engine.workers.calls import Calls, crash_failure
 from snowbridge_py.engine.workers.frames import Output, Request, Result, StepReport, Traced
 from snowbridge_py.engine.workers.recipes import ChainRecipe
-from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import (
     FILTERED,
     SUPPRESSED,

@@ -5,7 +5,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import Encoded, Failure
 from snowbridge_py.plugin.columnar import Extras
 from snowbridge_py.snowplow.formats import Format

@@ -1,7 +1,6 @@
 """A recipe is what a worker needs to build the chain. It is pickled, so it holds nothing else of the plan."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from snowbridge_py.plugin import Handling, Settings, Transform
@@ -20,12 +19,11 @@ class StepRecipe(NamedTuple):
     route: int | None
 
 
-@dataclass(frozen=True)
-class ChainRecipe:
+class ChainRecipe(NamedTuple):
     steps: list[StepRecipe]
     # The count leaves out the routes of named outputs, whose indexes are in `outputs`.
     route_count: int
-    outputs: Mapping[str, int] = field(default_factory=dict)
+    outputs: Mapping[str, int] = {}
     keeps_originals: bool = False
 
     @classmethod

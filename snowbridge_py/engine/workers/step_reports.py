@@ -4,7 +4,8 @@ import time
 from collections.abc import Sequence
 
 from snowbridge_py.engine.workers.frames import Result
-from snowbridge_py.monitoring.counters import Counters, Tally
+from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Step
 from snowbridge_py.plugin import Discoverer
 from snowbridge_py.support.logs import log

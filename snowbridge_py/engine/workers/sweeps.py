@@ -11,7 +11,7 @@ from typing import Any
 
 from snowbridge_py.engine.workers.frames import Result, StepReport
 from snowbridge_py.engine.workers.recipes import ChainRecipe
-from snowbridge_py.monitoring.counters import Tally
+from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import MIB, Messages, Sweep, Sweeper, Transform
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT
 from snowbridge_py.snowplow.formats import native_writer
