@@ -59,7 +59,8 @@ class EngineSettings(Settings):
 
 class ChainSettings(Settings):
     worker_pool: int = option(
-        "Most worker processes; 0 or less is one for each usable CPU. More start only while they add throughput.",
+        "Most worker processes for the steps; 0 or less is one for each usable CPU. More start only while they add "
+        "throughput. Each Parquet target has one more.",
         default=0,
         maximum=4096,
     )

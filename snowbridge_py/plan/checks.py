@@ -85,7 +85,7 @@ def _against_earlier(plugin: Planned[Any], source: Planned[Any], earlier: Sequen
             "so every message would fail"
         )
     for field in filter(Protection(earlier).may_hide, effects.suppresses):
-        yield ConfigError(f"an earlier step masks {field.name}, so it would never match; put {plugin.name} first")
+        yield ConfigError(f"an earlier step masks {field.name}, so it might never match; put {plugin.name} first")
     # A script or a plugin that does not describe itself may fill a field again.
     since_a_script = takewhile(
         lambda step: not step.effects.is_opaque and step.effects.gives != "anything", reversed(earlier)

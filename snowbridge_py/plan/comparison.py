@@ -52,10 +52,11 @@ def _lost_masking(new: Plan, running: Plan) -> Iterator[str]:
         yield from _losses(place, new.way(route), *_earlier_ways(route, new, running))
     if not new.filter_target.plugin_class.discards:
         yield from _losses("in the filter target, ", new.shared_steps, running.shared_steps)
-        before = _steps_before_suppression(running)
-        for field, names in _steps_before_suppression(new).items():
-            if names - before.get(field, names):
-                yield f"another step would come before people are suppressed by {field.name}, and could filter them"
+        for route in new.routes:
+            now_before = _steps_before_suppression(new.way(route))
+            for before in map(_steps_before_suppression, _earlier_ways(route, new, running)):
+                if field := next((one for one in before if now_before.get(one, Counter()) - before[one]), None):
+                    yield f"another step would come before people are suppressed by {field.name}, and could filter them"
     # What these two show depends on whether any route masks.
     now, then = Protection(new.all_steps), Protection(running.all_steps)
     if "failure_target" in new.defaults and then.may_mask and not now.may_mask:
@@ -64,10 +65,10 @@ def _lost_masking(new: Plan, running: Plan) -> Iterator[str]:
         yield "it has no masking step left, so failed events would quote their values"
 
 
-def _steps_before_suppression(plan: Plan) -> dict[Field, Counter[str]]:
-    """For each field, the shared steps that could give a suppressed person's event to the filter target."""
+def _steps_before_suppression(way: tuple[Step, ...]) -> dict[Field, Counter[str]]:
+    """For each field, the steps that could give a suppressed person's event to the filter target."""
     found, names = dict[Field, Counter[str]](), Counter[str]()
-    for step in plan.shared_steps:
+    for step in way:
         found = {field: names.copy() for field in step.effects.suppresses} | found
         if not step.effects.suppresses:
             names[step.name] += 1

@@ -20,20 +20,19 @@ class Protection:
         self._keep_lists: list[tuple[Field, ...]] = []
         self._followed: list[MaskedField] = []
         for one in effects:
-            masks = [mask for mask in one.masks if not self._is_unlisted(mask.field)]
-            # A rule finds the copies of only as much of a value as the earlier steps have left.
-            self._followed += [
-                replace(mask, limits=mask.limits | self._changes_to(mask.field)) for mask in masks if mask.with_copies
-            ]
-            self.masks += masks
+            for mask in one.masks:
+                if self._is_unlisted(mask.field):
+                    continue
+                if mask.with_copies:  # A rule finds the copies of only as much of a value as is left for it.
+                    self._followed.append(replace(mask, limits=mask.limits | self._changes_to(mask.field)))
+                self.masks.append(mask)
             self.forms += one.masks_forms
             if one.keeps_only is not None:
                 self._keep_lists.append(one.keeps_only)
         self.suppressed = [field for one in effects for field in one.suppresses]
         # A field may be looked up in several lists, and each counts.
-        self._lookups = Counter(
-            field for field, _ in {(field, one.files) for one in effects for field in one.suppresses}
-        )
+        lookups = {(field, one.suppression_list) for one in effects for field in one.suppresses}
+        self._lookups = Counter(field for field, _ in lookups)
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -48,7 +47,7 @@ class Protection:
 
     def may_hide(self, field: Field) -> bool:
         """Whether some of the field's values are known to be masked or removed."""
-        return self._is_unlisted(field) or not self._changes_to(field) <= {"listed in part"}
+        return bool(self._changes_to(field)) or any(_meet(mask.field, field) for mask in self.masks)
 
     def lost_since(self, earlier: "Protection") -> Iterator[str]:
         """Each thing that `earlier` kept from leaving, and that would leave now."""
@@ -70,8 +69,12 @@ class Protection:
             yield "no script or program that may mask would be left"
 
     def _changes_to(self, field: Field) -> set[str]:
+        """An earlier rule that has followed the copies of the same values is not among these changes."""
         changes = {
-            "masked": any(mask.field.overlaps(field) for mask in self.masks),
+            "masked": any(
+                _meet(mask.field, field) and not (mask.with_copies and mask.field.overlaps(field))
+                for mask in self.masks
+            ),
             "searched": any(form.is_described and field.folded_name not in form.spared for form in self.forms),
             "listed in part": not all(_lists(listed, field) for listed in self._keep_lists),
         }
@@ -97,7 +100,8 @@ class Protection:
 
 
 def _lists(listed: tuple[Field, ...], field: Field) -> bool:
-    return any(_holds(kept, field) for kept in listed)
+    has_all_entities = not field.column and {kept.column for kept in listed}.issuperset(JSON_COLUMNS)
+    return has_all_entities or any(_holds(kept, field) for kept in listed)
 
 
 def _covers(masks: list[MaskedField], field: Field, limits: frozenset[str] = frozenset()) -> bool:

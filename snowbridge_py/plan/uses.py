@@ -13,6 +13,7 @@ from snowbridge_py.config.registry import Kind, load_plugin
 from snowbridge_py.plan.digests import block_digest, digest_of
 from snowbridge_py.plan.model import Planned, hide_variables
 from snowbridge_py.plugin import ConfigError, Source, Surroundings, Target, Transform
+from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.inputs import Inputs, recording_inputs
 from snowbridge_py.support.time_limit import exit_after
 
@@ -69,6 +70,11 @@ class Uses:
     def built(self, planned: Planned[Any]) -> Any:
         """None after a mistake."""
         with self._calling(*self._blocks[planned]):
+            if encoder := planned.effects.encoder:  # A reload must fail now, and not at the first message.
+                try:
+                    encoder(planned.settings)
+                except Exception as error:
+                    raise ConfigError(f"its encoder cannot be built: {describe_safely(error)}") from None
             return planned.build()
 
     def report(self, planned: Planned[Any], error: ConfigError) -> None:

@@ -79,11 +79,13 @@ class Effects(Struct, frozen=True, kw_only=True):
     keeps_only: tuple[Field, ...] | None = None
     # The step looks for people in these fields, so it needs them unmasked, and lets their events go nowhere.
     suppresses: tuple[Field, ...] = ()
+    # This tells the list in which it looks from other lists.
+    suppression_list: tuple[str, ...] = ()
     # A script may remove or hide anything, and nobody can say what.
     is_opaque: bool = False
     rules: tuple[Rule, ...] = ()
 
-    # A target names the files that it writes, so that a run cannot feed on its own output. A step names its lists.
+    # A target names the files that it writes, so that a run cannot feed on its own output.
     files: tuple[Path, ...] = ()
     # This is an absolute path or URL below which a source reads or a target writes everything.
     folder: str | None = None

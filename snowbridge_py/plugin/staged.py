@@ -29,7 +29,8 @@ class Window(ABC):
 
 
 class StagedTarget(Target[TargetSettingsT]):
-    max_window_seconds: float
+    # A window is stored when it is full, or at the latest this long after its first message.
+    max_window_seconds: float = 60
 
     @abstractmethod
     def new_window(self) -> Window: ...

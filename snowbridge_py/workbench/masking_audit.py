@@ -53,9 +53,7 @@ class MaskingAudit(contextlib.ExitStack):
         self._steps = steps = built.plan.way(route)
         self._audited = [at for at, step in enumerate(steps) if _names_fields(step)]
         # A step that finds personal data by its form is in neither list, because what it misses shows in the output.
-        masking = [
-            one for one in steps if one.effects.is_opaque or (one.effects.may_mask and not one.effects.masks_forms)
-        ]
+        masking = [one for one in steps if one.effects.is_opaque or one.effects.masks or one.effects.keeps_only]
         self.searched_steps = [step for step in masking if _names_fields(step)]
         self.unseen_steps = [step for step in masking if not _names_fields(step)]
         # The steps before an audited step run a second time, to show what the audited step is given.

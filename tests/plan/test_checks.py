@@ -48,6 +48,7 @@ def mistakes(tmp_path, monkeypatch):
         (chain(JQ, step("keep", fields=["app_id"])), '"jq" before it gives JSON'),
         (chain(ENRICH) + HTTP, '"enrich" before it gives an event in TSV'),
         (COLLECTOR + chain(TO_JSON), '"collector" before it gives a collector payload'),
+        (chain(step("keep", fields=["contexts"]), step("suppress", fields=["com.a.b.c"], list="x")), "never match"),
         (chain(ENRICH, ENRICH), "this takes a collector payload"),
     ],
 )

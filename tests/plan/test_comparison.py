@@ -31,8 +31,8 @@ def anonymizing(octets):
     return step("opensnowcat", filters={"transform": {"fields": {"user_ipaddress": rule}}})
 
 
-def suppress(*names, path="erased"):
-    return step("suppress", fields=list(names), list=path)
+def suppress(*names, path="erased", column=""):
+    return step("suppress", fields=list(names), list=path, column=column)
 
 
 def steps(*uses):
@@ -42,6 +42,8 @@ def steps(*uses):
 USER, EMAIL = "com.acme.user", "com.acme.user.email"
 SCRIPT = step("js", script="const main = (input) => input")
 DROP = step("spEnrichedFilter", atomic_field="app_id", regex="qa", filter_action="drop")
+EMPTYING = {"contexts": {"strategy": "redact", "redact_value": ""}}
+NO_CONTEXTS = step("opensnowcat", filters={"transform": {"fields": EMPTYING}})
 FILTER_FILE = block("filter_target", "file", 'path = "filtered"')
 
 
@@ -80,6 +82,13 @@ def reasons(tmp_path, monkeypatch):
         (steps(hashing("user_ipaddress")), steps(anonymizing(2)), "user_ipaddress would no longer be masked"),
         (steps(scrub("ip")), steps(step("scrub", detect={"ip": "anonymize_ip"})), "the start of each ip"),
         (steps(suppress("user_id"), DROP) + FILTER_FILE, steps(DROP, suppress("user_id")) + FILTER_FILE, "filter them"),
+        (steps(suppress("user_id"), suppress("user_id", column="old")), steps(suppress("user_id")), "suppressed by"),
+        (steps(hashing(EMAIL)), steps(NO_CONTEXTS, hashing(EMAIL)), "the copies"),
+        (
+            route("a", DATA_ONLY, suppress("user_id"), DROP) + FILTER_FILE,
+            route("a", DATA_ONLY, DROP, suppress("user_id")) + FILTER_FILE,
+            "filter them",
+        ),
         (steps(hashing("user_id")), steps(SCRIPT), "user_id would no longer be masked"),
         (steps(hashing(EMAIL, copies=False)), steps(keep("contexts")), f"{EMAIL} would no longer be masked"),
         (steps(keep("app_id")), steps(keep("app_id", "user_id")), "user_id would no longer be removed"),
@@ -183,6 +192,27 @@ def test_one_of_two_paths_with_a_wildcard_cannot_vanish(reasons, tmp_path):
     put("email")
     assert reasons(config, config, lambda: put("email", "phone")) == ""
     assert reasons(config, config, lambda: put("phone")).startswith(f"{USER} would no longer be masked")
+
+
+def test_a_path_of_the_pii_enrichment_may_be_widened_but_not_narrowed(reasons, tmp_path):
+    def put(version, path):
+        entity = {"field": "contexts", "schemaCriterion": f"iglu:com.acme/user/jsonschema/{version}", "jsonPath": path}
+        strategy = {"pseudonymize": {"hashFunction": "SHA-256", "salt": "pepper"}}
+        parameters = {"pii": [{"json": entity, "optional": True}], "strategy": strategy}
+        put_enrichment(tmp_path / "enrichments", "pii_enrichment_config", parameters)
+
+    (tmp_path / "enrichments").mkdir()
+    config = steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments"))
+    put("1-0-0", "$.email")
+    assert reasons(config, config, lambda: put("1-*-*", "$.['email','plan']")) == ""
+    assert EMAIL in reasons(config, config, lambda: put("1-0-*", "$.['email','plan']"))
+
+
+def test_a_rule_cannot_replace_anon_ip_which_also_masks_the_senders_address(reasons, tmp_path):
+    (tmp_path / "enrichments").mkdir()
+    put_enrichment(tmp_path / "enrichments", "anon_ip", {"anonOctets": 2})
+    old = steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments"))
+    assert "sender's address" in reasons(old, steps(step("enrich", schemas_path=EXAMPLE_SCHEMAS), anonymizing(4)))
 
 
 def test_a_plan_equals_that_of_the_same_config_until_a_file_changes(tmp_path):

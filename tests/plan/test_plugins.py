@@ -66,3 +66,8 @@ def test_a_step_that_does_not_describe_itself_may_fill_a_field_again(daemon):
 
 def test_a_member_with_the_name_of_a_class_method_is_named(daemon):
     assert "has a member describe" in daemon.run(chain(step("namesake")), b"", "validate").stderr
+
+
+def test_an_encoder_that_cannot_be_built_is_a_mistake_in_the_config(daemon):
+    done = daemon.run(block("target", "table", "max_requests_per_second = 1"), b"", "validate")
+    assert (done.status, "its encoder cannot be built" in done.stderr) == (1, True)

@@ -107,4 +107,4 @@ def test_it_is_refused_where_it_could_never_match(daemon, earlier, is_refused):
     event = line(user_id="ann@example.com", contexts=[entity("com.acme/user", {"email": "ann@example.com"})])
     steps = earlier + step("spEnrichedToJson") + suppress(fields=["com.acme.user.email"])
     done = daemon.run(chain(steps) + FAILURE_FILE, event)
-    assert (done.stdout, "would never match" in done.stderr, done.status) == (b"", is_refused, is_refused)
+    assert (done.stdout, "might never match" in done.stderr, done.status) == (b"", is_refused, is_refused)

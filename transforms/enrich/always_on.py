@@ -82,6 +82,7 @@ def map_event(request: TrackerRequest, shared: list[str], parameters: Parameters
                 checked = resolver.check(sent := read(text))
             except InputError as error:
                 event.early_violations.append(Fault(error.args[0], column.removesuffix("_event"), text))
+                event.has_unreadable_json = True
                 continue
             event.entities[column] = checked.valid
             event.notes += checked.notes

@@ -93,6 +93,7 @@ class Draft(msgspec.Struct, eq=False):
     data_after_validation: dict[bytes, msgspec.Raw] = field(default_factory=dict)
     # An enrichment that may mask has failed.
     may_lack_masking: bool = False
+    has_unreadable_json: bool = False
     dropped: bool = False
     _page_query: dict[str, str] | None = None
 

@@ -77,6 +77,7 @@ class Enrich(Transform[EnrichSettings]):
             gives="an event in TSV",
             outputs=(FAILED_EVENTS,),
             masks=tuple(mask for one in masking for mask in one.masks),
+            masks_forms=tuple(form for one in masking for form in one.forms),
             is_opaque=any(one.is_opaque for one in classes),
             rules=tuple(rule for one in masking for rule in one.rules),
             repositories=tuple(settings.repositories),
@@ -164,6 +165,11 @@ class Enrich(Transform[EnrichSettings]):
     ) -> Message | Ended | None:
         """Returns None if the event might leak, and then only its bad row is written."""
         if (event.may_lack_masking and not route.may_show_values) or lost(route.suppressed_fields, removed, event):
+            return None
+        # An entity in JSON that cannot be read may name a suppressed person, or hold a value that has copies.
+        if event.has_unreadable_json and not all(
+            one.column for one in (*route.suppressed_fields, *route.followed_fields)
+        ):
             return None
         redacted = lost(route.followed_fields, removed, event)
         event.derive(failure_entities(event, self._resolver, with_values=route.may_show_values))

@@ -4,7 +4,6 @@ import math
 import os
 import time
 from collections.abc import Iterable
-from pathlib import Path
 
 from snowbridge_py.plugin import (
     ANY_EVENT,
@@ -52,7 +51,9 @@ class Suppress(Transform[SuppressSettings]):
 
     @classmethod
     def describe(cls, settings: SuppressSettings) -> Effects:
-        return Effects(takes=ANY_EVENT, suppresses=tuple(settings.fields), files=(Path(settings.list),))
+        return Effects(
+            takes=ANY_EVENT, suppresses=tuple(settings.fields), suppression_list=(settings.list, settings.column)
+        )
 
     async def open(self) -> None:
         try:

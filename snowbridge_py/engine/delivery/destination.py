@@ -75,7 +75,8 @@ class Destination:
 
     @property
     def is_writing(self) -> bool:
-        return bool(self._triage.writing or self._budget.staged)
+        """A batch that is only being encoded for a window does not count, since it can still go elsewhere."""
+        return bool(self._budget.staged or self.staging.is_filling) if self.staging else bool(self._triage.writing)
 
     @property
     def has_write_under_way(self) -> bool:
@@ -242,7 +243,7 @@ class Destination:
             self._settle(part, await self._attempts.write(prepared))
             return
         async with self.staging.open_window() as window:
-            if self.is_broken:
+            if self.is_broken or self.is_held:
                 self._triage.abandon(part)
             else:
                 self._settle(part, await self._attempts.fill(window, prepared))

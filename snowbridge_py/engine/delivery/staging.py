@@ -45,6 +45,10 @@ class Staging:
         self._finished: deque[Stage] = deque()
         self._turns = asyncio.Lock()
 
+    @property
+    def is_filling(self) -> bool:
+        return self._turns.locked()
+
     @contextlib.asynccontextmanager
     async def open_window(self) -> AsyncIterator[Window]:
         """Wait for a turn and for room. The caller must `hold` what the window takes before leaving the block."""

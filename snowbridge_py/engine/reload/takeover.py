@@ -25,7 +25,7 @@ class Takeover:
 
     async def run(self) -> None:
         """Switch to the new plan. After a FatalError, the old plan is still running."""
-        if reasons := list(reasons_for_a_restart(self._new.plan, self._old.plan)):
+        if reasons := dict.fromkeys(reasons_for_a_restart(self._new.plan, self._old.plan)):
             raise FatalError(f"{'; '.join(reasons)}. If you mean that, restart the daemon")
         async with self._pipeline.prepared_for(self._new) as switch:
             with contextlib.closing(Retirement(self._destinations, self._old, self._new, self._until)) as leaving:

@@ -211,6 +211,7 @@ class Pool:
             reply = await worker.run(request, timeouts)
         except WorkerDiedError as death:
             if self._is_closed:
+                slot.empty()
                 raise PoolClosedError from None
             self._dismiss(slot, str(death))
             raise

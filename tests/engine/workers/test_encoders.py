@@ -102,6 +102,14 @@ def test_a_reload_mends_the_service_of_an_encoder_whose_target_has_no_window(sim
     assert (simulation.finish(), new.stored) == (True, ["a"])
 
 
+def test_a_reload_does_not_wait_for_a_slow_encoding_of_a_staged_target(simulate):
+    simulation = simulate({"only": ([], old := StagedListTarget())})
+    simulation.source.put(["slow"])
+    simulation.wait(5)
+    simulation.reload({"only": ([], new := ListTarget())})
+    assert (simulation.finish(), old.stored, new.stored) == (True, [], ["slow"])
+
+
 def test_a_step_whose_service_is_down_does_not_stall_an_encoder(simulate, target):
     SERVICES_DOWN.add("b")
     simulation = simulate({"only": ([], target)}, [Marking()])

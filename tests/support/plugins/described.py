@@ -89,6 +89,9 @@ class PickyTarget(Target):
 
 
 class Squares(Encoder):
+    def __init__(self, settings):
+        assert not settings.max_requests_per_second
+
     def encode(self, messages):
         assert all(message.data != b"bug" for message in messages)
         numbers = {at: int(one.data) for at, one in enumerate(messages) if one.data.isdigit()}

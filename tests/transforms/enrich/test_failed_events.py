@@ -131,10 +131,19 @@ def suppressing(daemon, *fields):
 
 def test_somebody_who_is_suppressed_by_an_invalid_entity_gets_no_line(daemon):
     steps = enrich_steps(daemon.folder) + suppressing(daemon, "com.shop.item.sku", "user_id")
-    items = [{"co": wrap([TOO_LONG])}, {"uid": "ann@example.com", "vid": "x"}, {"co": "ann@example.com", "uid": "bob"}]
+    items = [{"co": wrap([TOO_LONG])}, {"uid": "ann@example.com", "vid": "x"}, {"vid": "x", "uid": "bob"}]
     done = daemon.transform(steps, as_lines(post(*items)), failed_events_target())
     (event,) = failed_events(daemon)
     assert (event["user_id"], "ann" in str(event), len(done.failures)) == ("bob", False, 3)
+
+
+@pytest.mark.parametrize("co", ["ann@example.com", wrap([entity("com.shop/item", {"sku": "ann@example.com"}), None])])
+@pytest.mark.parametrize(("guard", "lines"), [("suppress", 0), ("hash", 0), ("only a column", 1)])
+def test_entities_that_cannot_be_read_leave_no_line_if_a_path_is_guarded(daemon, co, guard, lines):
+    guards = {"suppress": suppressing(daemon, "com.shop.item.sku"), "hash": hashing("com.shop.item.sku")}
+    steps = enrich_steps(daemon.folder) + guards.get(guard, hashing("user_id"))
+    done = daemon.transform(steps, as_lines(post({"co": co, "page": "ann@example.com"})), failed_events_target())
+    assert (len(failed_events(daemon)), len(done.failures)) == (lines, 1)
 
 
 def test_what_refuses_the_start(daemon):

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from snowbridge_py.plugin import Field, MaskedField
+from snowbridge_py.plugin import Field, MaskedField, MaskedForm
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.masking import anonymize_ip, spared_groups
 from snowbridge_py.snowplow.requests import bare_address
@@ -22,6 +22,7 @@ class _AnonIpParameters(Parameters):
 
 class AnonIp(Enrichment):
     lists_masks = True
+    forms = (MaskedForm("the sender's address in headers", is_described=False),)
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from snowbridge_py.compat.hocon import convert
-from snowbridge_py.plugin import MaskedField, Rule
+from snowbridge_py.plugin import MaskedField, MaskedForm, Rule
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
@@ -59,6 +59,7 @@ class Enrichment:
     waits_for_a_service = False
     rules: Sequence[Rule] = ()
     masks: Sequence[MaskedField] = ()
+    forms: Sequence[MaskedForm] = ()
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         self.file, self.context = file, context

@@ -77,6 +77,13 @@ class _PathRule:
         names = [".".join([*self._vendor_and_name, *keys]) for keys in self._named_keys()]
         return [Field(name, None, name.casefold()) for name in names]
 
+    def limits(self) -> set[str]:
+        """What makes the rule narrower than its `fields`."""
+        version = self._given.schema_criterion.rpartition("/")[2].split("-")
+        limits = {self.column, *(f"version part {at} is {part}" for at, part in enumerate(version) if part != "*")}
+        segments = getattr(self.path.compiled, "segments", None)
+        return limits if segments is not None and all(map(_keys_in, segments)) else {*limits, self._given.json_path}
+
     def _named_keys(self) -> Iterator[tuple[str, ...]]:
         keys_by_segment = map(_keys_in, getattr(self.path.compiled, "segments", ()))
         return islice(product(*takewhile(bool, keys_by_segment)), _MOST_PATHS)
@@ -108,7 +115,7 @@ class PiiPseudonymization(Enrichment):
         copies, limits = context.options.copies, frozenset(["anonymous events"] if self._anonymous_only else [])
         self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
         for rule in self._rules:
-            self.masks += [MaskedField(field, "hash", copies, limits | {rule.label}) for field in rule.fields()]
+            self.masks += [MaskedField(field, "hash", copies, limits | rule.limits()) for field in rule.fields()]
         if not context.options.copies:
             for column in set(self._columns).intersection(_ALSO_IN_THE_URL):
                 context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
