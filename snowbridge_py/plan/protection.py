@@ -30,9 +30,7 @@ class Protection:
             if one.keeps_only is not None:
                 self._keep_lists.append(one.keeps_only)
         self.suppressed = [field for one in effects for field in one.suppresses]
-        # A field may be looked up in several lists, and each counts.
-        lookups = {(field, one.suppression_list) for one in effects for field in one.suppresses}
-        self._lookups = Counter(field for field, _ in lookups)
+        self._lookups = {(field, one.suppression_list) for one in effects for field in one.suppresses}
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -63,8 +61,8 @@ class Protection:
         for form in earlier.forms:
             if form.is_described and not any(one.name == form.name and one.spared <= form.spared for one in self.forms):
                 yield f"{form.name} would no longer be masked in all the same fields"
-        for field in earlier._lookups - self._lookups:
-            yield f"people would no longer be suppressed by {field.name}"
+        for field, _ in earlier._lookups - self._lookups:
+            yield f"the people of a list would no longer be suppressed by {field.name}"
         if earlier.is_opaque and not self.is_opaque:
             yield "no script or program that may mask would be left"
 

@@ -83,6 +83,7 @@ def reasons(tmp_path, monkeypatch):
         (steps(scrub("ip")), steps(step("scrub", detect={"ip": "anonymize_ip"})), "the start of each ip"),
         (steps(suppress("user_id"), DROP) + FILTER_FILE, steps(DROP, suppress("user_id")) + FILTER_FILE, "filter them"),
         (steps(suppress("user_id"), suppress("user_id", column="old")), steps(suppress("user_id")), "suppressed by"),
+        (steps(suppress("user_id", column="id")), steps(suppress("user_id", column="name")), "suppressed by"),
         (steps(hashing(EMAIL)), steps(NO_CONTEXTS, hashing(EMAIL)), "the copies"),
         (
             route("a", DATA_ONLY, suppress("user_id"), DROP) + FILTER_FILE,
@@ -206,6 +207,11 @@ def test_a_path_of_the_pii_enrichment_may_be_widened_but_not_narrowed(reasons, t
     put("1-0-0", "$.email")
     assert reasons(config, config, lambda: put("1-*-*", "$.['email','plan']")) == ""
     assert EMAIL in reasons(config, config, lambda: put("1-0-*", "$.['email','plan']"))
+    assert EMAIL in reasons(config, config, lambda: put("1-0-*", "$.['Email','plan']"))
+    put("1-*-*", "$.address.zip")
+    assert reasons(config, config, lambda: put("1-*-*", "$.address")) == ""
+    put("1-*-*", "$.address.zip")
+    assert "address.zip" in reasons(config, config, lambda: put("1-*-*", "$['address.zip']"))
 
 
 def test_a_rule_cannot_replace_anon_ip_which_also_masks_the_senders_address(reasons, tmp_path):

@@ -73,16 +73,20 @@ class _PathRule:
             if doubt := doubt_about_paths(written, dict.fromkeys(shapes, ("$", ".".join(keys))), catalog):
                 yield doubt
 
-    def fields(self) -> list[Field]:
-        names = [".".join([*self._vendor_and_name, *keys]) for keys in self._named_keys()]
-        return [Field(name, None, name.casefold()) for name in names]
-
-    def limits(self) -> set[str]:
-        """What makes the rule narrower than its `fields`."""
-        version = self._given.schema_criterion.rpartition("/")[2].split("-")
-        limits = {self.column, *(f"version part {at} is {part}" for at, part in enumerate(version) if part != "*")}
+    def fields(self) -> Iterator[tuple[Field, set[str]]]:
+        """Each comes with what makes the rule narrower than that field, such as a version or a key's letter case."""
+        name, _, version = self._given.schema_criterion.rpartition("/")
+        limits = {
+            self.column,
+            name,
+            *(f"version {at} {part}" for at, part in enumerate(version.split("-")) if part != "*"),
+        }
         segments = getattr(self.path.compiled, "segments", None)
-        return limits if segments is not None and all(map(_keys_in, segments)) else {*limits, self._given.json_path}
+        if segments is None or not all(map(_keys_in, segments)):
+            limits.add(self._given.json_path)
+        for keys in self._named_keys():
+            path = ".".join([*self._vendor_and_name, *keys])
+            yield Field(path, None, path.casefold()), limits | {f"key {at} {key}" for at, key in enumerate(keys)}
 
     def _named_keys(self) -> Iterator[tuple[str, ...]]:
         keys_by_segment = map(_keys_in, getattr(self.path.compiled, "segments", ()))
@@ -115,7 +119,7 @@ class PiiPseudonymization(Enrichment):
         copies, limits = context.options.copies, frozenset(["anonymous events"] if self._anonymous_only else [])
         self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
         for rule in self._rules:
-            self.masks += [MaskedField(field, "hash", copies, limits | rule.limits()) for field in rule.fields()]
+            self.masks += [MaskedField(field, "hash", copies, limits | own) for field, own in rule.fields()]
         if not context.options.copies:
             for column in set(self._columns).intersection(_ALSO_IN_THE_URL):
                 context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
