@@ -68,15 +68,13 @@ class Protection:
 
     def _changes_to(self, field: Field) -> set[str]:
         """An earlier rule that has followed the copies of the same values is not among these changes."""
-        changes = {
-            "masked": any(
-                _meet(mask.field, field) and not (mask.with_copies and mask.field.overlaps(field))
-                for mask in self.masks
-            ),
-            "searched": any(form.is_described and field.folded_name not in form.spared for form in self.forms),
-            "listed in part": not all(_lists(listed, field) for listed in self._keep_lists),
-        }
-        return {name for name, is_made in changes.items() if is_made}
+        masks = [mask for mask in self.masks if not (mask.with_copies and mask.field.overlaps(field))]
+        changes = {f"a rule on {mask.field.folded_name}" for mask in masks if _meet(mask.field, field)}
+        changes |= {form.name for form in self.forms if form.is_described and field.folded_name not in form.spared}
+        for listed in self._keep_lists:
+            if not _lists(listed, field):
+                changes.add(f"only {sorted(kept.folded_name for kept in listed if _meet(kept, field))} are kept")
+        return changes
 
     def _is_unlisted(self, field: Field) -> bool:
         return any(not any(_meet(kept, field) for kept in listed) for listed in self._keep_lists)
@@ -103,11 +101,12 @@ def _lists(listed: tuple[Field, ...], field: Field) -> bool:
 
 
 def _covers(masks: list[MaskedField], field: Field, limits: frozenset[str] = frozenset()) -> bool:
-    return any(_holds(mask.field, field) and mask.limits <= limits for mask in masks)
+    """Only the same name counts, since another spelling or a shorter path may name no schema at all."""
+    return any(mask.field == field and mask.limits <= limits for mask in masks)
 
 
 def _holds(whole: Field, part: Field) -> bool:
-    """Whether it surely does. A path may name an entity in any of the three JSON columns, so no one column holds it."""
+    """A path may name an entity in any of the three JSON columns, so no one column holds it."""
     if whole.column or part.column:
         return whole.column is part.column
     pairs = [(one, f"{part.folded_name}.") for one in _spellings(whole)]

@@ -84,6 +84,10 @@ def reasons(tmp_path, monkeypatch):
         (steps(suppress("user_id"), DROP) + FILTER_FILE, steps(DROP, suppress("user_id")) + FILTER_FILE, "filter them"),
         (steps(suppress("user_id"), suppress("user_id", column="old")), steps(suppress("user_id")), "suppressed by"),
         (steps(suppress("user_id", column="id")), steps(suppress("user_id", column="name")), "suppressed by"),
+        (steps(hashing(EMAIL)), steps(hashing("com_acme.user.email")), f"{EMAIL} would no longer be masked"),
+        (steps(hashing("com.acme.shop.user.id")), steps(hashing("com.acme.shop")), "user.id would no longer be masked"),
+        (steps(keep(EMAIL, f"{USER}.plan"), hashing(USER)), steps(keep(f"{USER}.plan"), hashing(USER)), "the copies"),
+        (steps(scrub("card"), hashing(EMAIL)), steps(scrub("card", "email"), hashing(EMAIL)), "the copies"),
         (steps(hashing(EMAIL)), steps(NO_CONTEXTS, hashing(EMAIL)), "the copies"),
         (
             route("a", DATA_ONLY, suppress("user_id"), DROP) + FILTER_FILE,
@@ -127,12 +131,10 @@ def test_what_loses_masking_is_refused(reasons, old, new, said):
         (steps(hashing("user_id"), hashing("se_label")), steps(hashing("se_label", "user_id"))),
         (steps(hashing("se_label", "user_id")), steps(hashing("user_id"), hashing("se_label"))),
         (steps(hashing("user_id")), steps(hashing("USER_ID", strategy="redact"))),
-        (steps(hashing(EMAIL)), steps(hashing("com_acme_user.email"))),
-        (steps(hashing(EMAIL)), steps(hashing(USER))),
-        (steps(hashing("com_acme_user.email")), steps(hashing(USER))),
+        (steps(hashing(EMAIL)), steps(hashing(EMAIL, USER))),
         (steps(keep(USER), keep(EMAIL)), steps(keep(EMAIL), keep(USER))),
         (steps(anonymizing(1)), steps(anonymizing(2))),
-        (steps(scrub("card"), hashing("user_id")), steps(scrub("card", "email"), hashing("user_id", "se_label"))),
+        (steps(scrub("card"), hashing("user_id")), steps(scrub("card"), hashing("user_id", "se_label"))),
         (steps(suppress("user_id"), suppress("user_id", "se_label")), steps(suppress("user_id", "se_label"))),
         (steps(suppress("user_id"), DROP), steps(DROP, suppress("user_id"))),
         (steps(hashing("user_id", copies=False)), steps(keep("app_id"))),
@@ -208,8 +210,6 @@ def test_a_path_of_the_pii_enrichment_may_be_widened_but_not_narrowed(reasons, t
     assert reasons(config, config, lambda: put("1-*-*", "$.['email','plan']")) == ""
     assert EMAIL in reasons(config, config, lambda: put("1-0-*", "$.['email','plan']"))
     assert EMAIL in reasons(config, config, lambda: put("1-0-*", "$.['Email','plan']"))
-    put("1-*-*", "$.address.zip")
-    assert reasons(config, config, lambda: put("1-*-*", "$.address")) == ""
     put("1-*-*", "$.address.zip")
     assert "address.zip" in reasons(config, config, lambda: put("1-*-*", "$['address.zip']"))
 
