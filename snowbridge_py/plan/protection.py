@@ -70,7 +70,9 @@ class Protection:
         """An earlier rule that has followed the copies of the same values is not among these changes."""
         masks = [mask for mask in self.masks if not (mask.with_copies and mask.field.overlaps(field))]
         changes = {f"a rule on {mask.field.folded_name}" for mask in masks if _meet(mask.field, field)}
-        changes |= {form.name for form in self.forms if form.is_described and field.folded_name not in form.spared}
+        for form in self.forms:
+            if form.is_described and field.folded_name not in form.spared:
+                changes.add(f"{form.name} outside {sorted(form.spared)}")
         for listed in self._keep_lists:
             if not _lists(listed, field):
                 changes.add(f"only {sorted(kept.folded_name for kept in listed if _meet(kept, field))} are kept")

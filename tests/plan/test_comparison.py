@@ -88,6 +88,7 @@ def reasons(tmp_path, monkeypatch):
         (steps(hashing("com.acme.shop.user.id")), steps(hashing("com.acme.shop")), "user.id would no longer be masked"),
         (steps(keep(EMAIL, f"{USER}.plan"), hashing(USER)), steps(keep(f"{USER}.plan"), hashing(USER)), "the copies"),
         (steps(scrub("card"), hashing(EMAIL)), steps(scrub("card", "email"), hashing(EMAIL)), "the copies"),
+        (steps(scrub("email", **{"except": [USER]}), hashing(EMAIL)), steps(scrub("email"), hashing(EMAIL)), "copies"),
         (steps(hashing(EMAIL)), steps(NO_CONTEXTS, hashing(EMAIL)), "the copies"),
         (
             route("a", DATA_ONLY, suppress("user_id"), DROP) + FILTER_FILE,
