@@ -119,7 +119,7 @@ def test_ten_bad_messages_in_a_batch_of_a_thousand_fail_alone(post, receiver, ru
     done = post(range(1000), *rules, batching=THOUSAND_AT_ONCE)
     assert (done.status, sorted(stored), failed(done)) == (0, GOOD, list(BAD))
     assert all(r["data"]["failure"]["errors"][0].endswith(f"event {r['data']['payload']}") for r in done.failures)
-    assert len(receiver.requests) < 200
+    assert len(receiver.requests) < 300  # Halving takes about 150, and the number of retests depends on timing.
 
 
 def naming(stored, status, most=None):
