@@ -13,6 +13,12 @@ def marks_of(text: str, path: str = "") -> set[str]:
     return {edit.text for edit in (_found(text, True) if names_a_version(path) else _remembered(text))[1]}
 
 
+def found_in(text: str, path: str = "", beside: str = "") -> list[tuple[str, str]]:
+    """Returns each piece of personal data inside the text, as its mark and its decoded value."""
+    plain, found = _found(text, True) if names_a_version(path) else _remembered(text)
+    return [(edit.text, plain[edit.start : edit.end]) for edit in found]
+
+
 def is_one_value(text: str, mark: str) -> bool:
     plain, found = _found(text, False)
     return Edit(0, len(plain), mark) in found

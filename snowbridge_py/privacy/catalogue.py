@@ -1,0 +1,70 @@
+"""Says whether a field is personal, from two model-labelled tables: one of known fields, and one of key names."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+from typing import Literal, NamedTuple, cast
+
+from snowbridge_py.support.memo import memoized
+
+Category = Literal["identifier", "contact", "location", "secret", "free text", "safe"]
+
+_SEPARATORS = re.compile("[._-]")
+
+
+class Verdict(NamedTuple):
+    category: Category
+    # This strategy masks the field and keeps it valid. Free text has one only if a person has typed it.
+    strategy: str = ""
+    redact_value: str = ""
+
+    @property
+    def is_personal(self) -> bool:
+        return bool(self.strategy)
+
+    @classmethod
+    def from_cells(cls, category: str, rule: str) -> "Verdict":
+        strategy, _, redact_value = rule.strip("-").partition("=")
+        return cls(cast(Category, category), strategy, redact_value)
+
+
+class Entry(NamedTuple):
+    schema: str  # A schema is given by its dotted name, and a column has no schema.
+    path: str
+    verdict: Verdict
+
+    @property
+    def name(self) -> str:
+        return ".".join(filter(None, (self.schema, self.path)))
+
+
+def rows_of(table: str) -> Iterator[list[str]]:
+    lines = Path(__file__).with_name(table).read_text(encoding="utf-8").splitlines()
+    return (line.split("\t") for line in lines if line and not line.startswith("#"))
+
+
+def entries() -> Iterator[Entry]:
+    for schema, category, rule, paths in rows_of("catalogue.tsv"):
+        verdict = Verdict.from_cells(category, rule)
+        yield from (Entry(schema.strip("-"), path, verdict) for path in paths.split("|"))
+
+
+@memoized(4096)
+def catalogued(name: str) -> Verdict | None:
+    """Takes a column, or a schema path in any spelling. An entry also covers what lies below it, unless it is safe."""
+    if verdict := _verdicts().get(_squashed(name)):
+        return verdict
+    while name := name.rpartition(".")[0]:
+        if verdict := _verdicts().get(_squashed(name)):
+            return None if verdict.category == "safe" else verdict
+    return None
+
+
+@cache
+def _verdicts() -> dict[str, Verdict]:
+    return {_squashed(entry.name): entry.verdict for entry in entries()}
+
+
+def _squashed(name: str) -> str:
+    return _SEPARATORS.sub("", name).casefold()

@@ -1,0 +1,119 @@
+"""Reads what a name, such as `billingFirstName` or `X-Api-Key`, says about the value that it stands for."""
+
+import re
+from collections.abc import Mapping
+from functools import cache
+from typing import Any, NamedTuple
+
+from snowbridge_py.privacy.catalogue import Verdict, catalogued, rows_of
+from snowbridge_py.support.memo import memoized
+
+# An object with one of these keys, such as a form element, a cookie or a header, names it with another of its keys.
+VALUE_KEYS = ("value", "values")
+_NAME_KEYS = ("name", "key", "elementId", "id", "field", "label", "type")
+LONGEST_NAME = 100
+
+_WORD = re.compile(r"[A-Z]+(?![a-zß-ÿ])|[A-Z]?[a-zß-ÿ]+")
+# These words at the end of a name add nothing, as in `email_input`.
+_FILLERS = frozenset(("value", "values", "input", "field", "text", "raw", "list", "confirm", "confirmation", "repeat"))
+_MOST_WORDS = 5
+# Such a value is a setting, or says that there is no value.
+_NO_VALUE = re.compile(
+    r"\W*(?:|[01]|true|false|yes|no|on|off|null|nil|none|n/a|undefined|unknown|not[ _]?(?:set|provided)|empty|redacted"
+    r"|hidden|required|optional|(?:in)?valid|missing|expired|(?:en|dis)abled|anonymous|guest|[0-]+)\W*",
+    re.IGNORECASE,
+)
+_LOOKS = {
+    "text": r".+",
+    "id": r"(?=.*[0-9]).{3,}|\S{12,}",
+    "digits": r"(?=.*[0-9]).{3,40}",
+    "card": r"(?:[0-9][ .+-]{0,3}){12,19}",
+    "ip": r"(?=.*[0-9])[0-9a-fA-F]*(?:[.:][0-9a-fA-F]*){3,8}",
+    "email": r".+(?:@|\Wat\W).+",
+    "phone": r"[ +(]*(?:[0-9][ ()+./-]{0,3}){7,15}(?:(?:x|ext\.?) ?[0-9]{1,6})?",
+    "name": r"[^\W\d_a-z][^\W\d_]+(?:[ +'.-]{1,2}[^\W\d_]+){1,3}",
+    "date": r"(?=.*[0-9]).{4,40}",
+    "street": r"(?=.*[0-9])(?=.*[^\W\d_]{2}).+[ +].+",
+    "coordinate": r"[ +-]?[0-9]{1,3}\.[0-9]{2,}(?:, ?-?[0-9]{1,3}\.[0-9]+)?",
+    # A code that is a secret has random characters, unlike `SUMMER20`, `E_TIMEOUT` or `404`.
+    "opaque": r"[0-9]{6}|(?=.*[0-9])(?=.*[a-z])[^\s]{6,}|(?=(?:.*?[0-9][A-Z]){2})\S{8,}|(?=(?:.*?[a-z][A-Z]){4})\S+",
+}
+_LONGEST_LOOK = 200
+
+
+class KeyName(NamedTuple):
+    verdict: Verdict
+    holds: str
+    place: str
+
+    def fits(self, text: str) -> bool:
+        """A key named `mobile` may hold `iOS`, so a personal name counts only with a value of the right look."""
+        start = text[:_LONGEST_LOOK]
+        return self.verdict.is_personal and not _NO_VALUE.fullmatch(text) and bool(_look(self.holds).fullmatch(start))
+
+
+def verdict_on(path: str, text: str, beside: str = "") -> Verdict | None:
+    """Judges one value of a field, by the catalogue and then by its names. None means that neither can say."""
+    known = catalogued(path)
+    if (found := name_of(path, beside)) and found.fits(text) and (beside or not (known and known.is_personal)):
+        return found.verdict
+    return known
+
+
+def name_of(path: str, beside: str = "") -> KeyName | None:
+    """A field that the catalogue calls safe is not personal, whatever its name."""
+    return (beside and name_beside(beside[-LONGEST_NAME:])) or _name_of_field(path)
+
+
+def name_in(members: Mapping[str, Any]) -> str:
+    """Returns the name that an object gives to its own `value`, if the table knows that name."""
+    names = (name for key in _NAME_KEYS if isinstance(name := members.get(key), str))
+    return next((name for name in names if name_beside(name[-LONGEST_NAME:])), "")
+
+
+@memoized(4096)
+def name_beside(name: str) -> KeyName | None:
+    """Judges the name of a parameter, a form field, a cookie or a header."""
+    return _looked_up([], _words(name), ("end", "whole", "beside"))
+
+
+@memoized(4096)
+def _name_of_field(path: str) -> KeyName | None:
+    keys = [words for key in path[-2 * LONGEST_NAME :].split(".") if (words := _words(key))]
+    found = _looked_up(keys[-2] if len(keys) > 1 else [], keys[-1], ("end", "whole")) if keys else None
+    is_safe = (known := catalogued(path)) and known.category == "safe"
+    return None if found and found.verdict.is_personal and is_safe else found
+
+
+def _looked_up(parent: list[str], key: list[str], places: tuple[str, ...]) -> KeyName | None:
+    """The longest name wins, so `user.id` is an identifier although `id` says nothing."""
+    words, table = [*parent, *key], _table()
+    for start in range(max(len(words) - _MOST_WORDS, 0), len(words)):
+        joined = "".join(words[start:])
+        found = table.get(joined) or table.get(joined.removesuffix("s"))
+        if found and found.place in (places if start == len(parent) else ("end",)):
+            owner = table.get(words[start - 1]) if start else None
+            is_of_a_thing = owner and owner.place == "before" and found.verdict.category in ("contact", "location")
+            return None if is_of_a_thing else found
+    return None
+
+
+def _words(name: str) -> list[str]:
+    words = [word.lower() for word in _WORD.findall(name)]
+    while words and words[-1] in _FILLERS:
+        words.pop()
+    return words
+
+
+@cache
+def _table() -> dict[str, KeyName]:
+    return {
+        name: KeyName(Verdict.from_cells(category, rule), holds, place)
+        for category, rule, holds, place, names in rows_of("key_names.tsv")
+        for name in names.split()
+    }
+
+
+@cache
+def _look(holds: str) -> re.Pattern[str]:
+    return re.compile(_LOOKS[holds], re.DOTALL)
