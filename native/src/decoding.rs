@@ -53,3 +53,28 @@ fn escape_at<'a>(text: &[u8], at: usize, room: &'a mut [u8; 4]) -> Option<(usize
     room[0] = byte;
     Some((length, &room[..1]))
 }
+
+/// Whether some run of base64, or its part after a `/` or a `+`, starts as the encoding of a text does.
+pub fn may_be_base64(text: &[u8], shortest: usize) -> bool {
+    let starts_a_run =
+        |at: usize| at == 0 || matches!(text[at - 1], b'/' | b'+') || digit_of_base64(text[at - 1]).is_none();
+    let decodes = |digits: &[u8]| {
+        let bits = digits.iter().try_fold(0u128, |bits, &byte| Some(bits << 6 | digit_of_base64(byte)?))?;
+        let bytes = &(bits << (128 - 6 * digits.len())).to_be_bytes()[..digits.len() * 6 / 8];
+        let is_control = |byte: &u8| byte.is_ascii_control() && !matches!(byte, b'\t' | b'\n' | b'\r');
+        let is_utf8 = std::str::from_utf8(bytes).map_or_else(|error| error.error_len().is_none(), |_| true);
+        Some(is_utf8 && !bytes.iter().any(is_control))
+    };
+    text.windows(shortest.min(20)).enumerate().any(|(at, digits)| starts_a_run(at) && decodes(digits) == Some(true))
+}
+
+fn digit_of_base64(byte: u8) -> Option<u128> {
+    Some(u128::from(match byte {
+        b'A'..=b'Z' => byte - b'A',
+        b'a'..=b'z' => byte - b'a' + 26,
+        b'0'..=b'9' => byte - b'0' + 52,
+        b'+' | b'-' => 62,
+        b'/' | b'_' => 63,
+        _ => return None,
+    }))
+}

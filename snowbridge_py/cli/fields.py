@@ -18,8 +18,8 @@ from snowbridge_py.workbench.suggestion import suggested_block
 def command(files: tuple[str, ...], suggest: bool, as_json: bool) -> None:
     """List the fields in a sample of enriched events, as TSV or as JSON.
 
-    Shows how often each column and schema path is filled, spelt as opensnowcat and the filters want it, and marks
-    those that hold e-mail addresses, IP addresses, card or phone numbers.
+    Shows how often each column and schema path is filled, spelt as opensnowcat and the filters want it, says which
+    fields are personal and which nothing could judge, and marks what the detectors found in them.
     It prints no value and needs no config.
 
     \b
@@ -60,6 +60,7 @@ def _as_json(found: SampleField) -> dict[str, Any]:
     return {
         "name": found.name,
         "events": found.events,
+        "category": found.verdict.category if found.verdict else None,
         "looks_like": sorted(found.looks_like),
         "filters": found.filters,
     }
@@ -72,6 +73,13 @@ def _print_group(schema: str, fields: list[SampleField], events: int) -> None:
     for found in fields:
         share = "100%" if found.events == events else f"{found.events * 100 // events or '<1'}%"
         marks = click.style("".join(f"  [{mark}]" for mark in sorted(found.looks_like)), fg="yellow", bold=True)
-        click.echo(f"  {share:>4}  {printable(found.name)}{marks}")
+        click.echo(f"  {share:>4}  {printable(found.name)}{marks}{_category(found)}")
         if found.filters and "[" in (path := found.filters[0].get("custom_field_path", "")):
             say(f'custom_field_path = "{path}"', indent=10, dim=True)
+
+
+def _category(found: SampleField) -> str:
+    if not (verdict := found.verdict):
+        return click.style("  (not judged)", dim=True)
+    text = "" if verdict.category == "safe" else f"  ({verdict.category})"
+    return click.style(text, fg="yellow" if verdict.is_personal else None) if text else ""

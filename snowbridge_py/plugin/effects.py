@@ -47,6 +47,8 @@ class MaskedForm(Struct, frozen=True):
     spared: frozenset[str] = frozenset()
     # It is false if the step does not say where it looks, so that no check may rely on it.
     is_described: bool = True
+    # If there are names here, it is masked only in the fields that have one of them.
+    only: frozenset[str] = frozenset()
 
 
 class Handling(Struct, frozen=True, kw_only=True):

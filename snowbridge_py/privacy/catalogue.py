@@ -1,6 +1,5 @@
 """Says whether a field is personal, from two model-labelled tables: one of known fields, and one of key names."""
 
-import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
@@ -9,8 +8,6 @@ from typing import Literal, NamedTuple, cast
 from snowbridge_py.support.memo import memoized
 
 Category = Literal["identifier", "contact", "location", "secret", "free text", "safe"]
-
-_SEPARATORS = re.compile("[._-]")
 
 
 class Verdict(NamedTuple):
@@ -51,20 +48,32 @@ def entries() -> Iterator[Entry]:
 
 
 @memoized(4096)
-def catalogued(name: str) -> Verdict | None:
+def entry_of(name: str) -> Entry | None:
     """Takes a column, or a schema path in any spelling. An entry also covers what lies below it, unless it is safe."""
-    if verdict := _verdicts().get(_squashed(name)):
-        return verdict
+    if entry := _entries().get(_squashed(name)):
+        return entry
     while name := name.rpartition(".")[0]:
-        if verdict := _verdicts().get(_squashed(name)):
-            return None if verdict.category == "safe" else verdict
+        if entry := _entries().get(_squashed(name)):
+            return None if entry.verdict.category == "safe" else entry
     return None
 
 
+def catalogued(name: str) -> Verdict | None:
+    return entry.verdict if (entry := entry_of(name)) else None
+
+
+def categories_in(name: str) -> set[Category]:
+    """Returns the field's own category, or else those of all the known fields below it."""
+    if verdict := catalogued(name):
+        return {verdict.category}
+    start = _squashed(name)
+    return {one.verdict.category for known, one in _entries().items() if "." in name and known.startswith(start)}
+
+
 @cache
-def _verdicts() -> dict[str, Verdict]:
-    return {_squashed(entry.name): entry.verdict for entry in entries()}
+def _entries() -> dict[str, Entry]:
+    return {_squashed(entry.name): entry for entry in entries()}
 
 
 def _squashed(name: str) -> str:
-    return _SEPARATORS.sub("", name).casefold()
+    return name.replace(".", "").replace("_", "").replace("-", "").casefold()

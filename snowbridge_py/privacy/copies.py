@@ -1,14 +1,18 @@
 """Defines a copy of a masked value, for masking and for `try`, and gives each copy the value's own replacement."""
 
+import base64
 import contextlib
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 
 from snowbridge_py.plugin import BadEventError, Field, Message
-from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of
+from snowbridge_py.privacy.catalogue import catalogued
+from snowbridge_py.privacy.encodings import Edit, decoded, edited, from_base64, layers_of
+from snowbridge_py.privacy.identities import SHORTEST_COPY, SHORTEST_IN_TEXT, identifies, standing_of
+from snowbridge_py.privacy.key_names import name_of
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.formats import Format
@@ -16,26 +20,16 @@ from snowbridge_py.snowplow.go_text import column_value, go_text
 from snowbridge_py.snowplow.requests import UUID
 
 MAX_VALUES = 1000
-# A value in one of these columns names a person, a device or a visit, even if it has no digit.
-IDENTITY_COLUMNS = (
-    "user_id", "user_ipaddress", "user_fingerprint", "domain_userid", "network_userid", "domain_sessionid",
-    "refr_domain_userid",
-)  # fmt: skip
-# A shorter value turns up in other texts by chance.
-SHORTEST_COPY = 6
+# A tracker puts the user's id into this parameter in base64, as the fourth of its parts.
+LINK_PARAMETER = "_sp="
 # `_folded` turns these characters, and no others, into different ASCII ones, apart from changing A-Z to a-z.
 FOLDED_INTO_ASCII = {"+": " ", "\u0130": "i", "\u212a": "k"}
 
 _STRUCTURE = frozenset(("event_id", "event", "platform", "event_vendor", "event_name", "event_format", "event_version"))
-_SIGN_OF_IDENTITY = re.compile(r"[0-9@]")
-# Dates, times, fractions, versions and fillers such as the nil UUID identify nobody.
-_COMMONPLACE = re.compile(r"\d{4}-\d\d-\d\d(?:[t ][\d:. z-]*)?|\d\d:\d\d:\d\d|-?\d{1,7}\.\d+(?:\.\d+)?|[0-]+|\d0+")
-_PLACEHOLDER = re.compile(
-    r"\W*(?:(?:not?|un)\W?_?)?(?:set|user|id|known|defined|available|provided|(?:logged|signed)[\W_]?(?:in|out)"
-    r"|(?:anonymous|guest|unknown)[\W_]?(?:user|id)?|object object|redacted)\W*"
-)
+_USER_IN_LINK = re.compile(rf"{LINK_PARAMETER}(?:[^.&#]{{0,200}}+\.){{3}}([A-Za-z0-9_-]++=*)")
+_BEFORE_A_SEGMENT, _AFTER_A_SEGMENT = '/="', '/?&#;" '
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
-_PLAIN = re.compile(r"[\w.:@-]*", re.ASCII)
+_PLAIN = re.compile(r"[\w.:@=-]*", re.ASCII)
 _FOLDED_LETTERS = [(old.encode(), new.encode()) for old, new in FOLDED_INTO_ASCII.items() if old.isalpha()]
 _PERCENT, _BACKSLASH = b"%\\"  # `in` finds a number in bytes many times faster than it finds bytes.
 
@@ -53,44 +47,62 @@ class CopyMasking:
 class Copies(Rewriter):
     """Replaces the copies of some masked values. `replaced` maps each copy, and each text with one, to its result."""
 
-    spared = _STRUCTURE
-
     def __init__(self, masked: Sequence[Masked]) -> None:
         found: dict[str, str] = {}
-        changes = [(old, new, column) for old, new, column in masked if old != new]
-        for old, new, column in changes:
-            if len(old) >= SHORTEST_COPY and _identifies(value := _folded(decoded(old)).strip(), column):
+        self._changes = {old: new for old, new, *_ in reversed(masked) if old != new}
+        for old, new, name, is_vouched_for in masked:
+            standing = "identity" if is_vouched_for else standing_of(name)
+            if old != new and identifies(value := _folded(decoded(old)).strip(), standing):
                 found.setdefault(value, new)
-        # A value that two rules cover is masked twice, and so are its copies.
-        self.replacements = {value: found.get(new, new) for value, new in found.items()}
-        self._results = {new for _, new, _ in changes} - {old for old, _, _ in changes}
+        # A value that two rules cover is masked twice, and so are its copies. Digits can be another id by chance.
+        self.replacements = {value: new if new.isdigit() else found.get(new, new) for value, new in found.items()}
+        self._results = {new for _, new, *_ in masked} - self._changes.keys()
+        self._results_by_key = {(_last_key(name), new) for _, new, name, _ in masked}
         self.replaced: dict[str, str] = {}
 
     def may_change(self, json: str) -> bool:
-        return any(map(_folded(decoded(json)).__contains__, self.replacements))
+        folded = _folded(decoded(json))
+        return any(map(folded.__contains__, self.replacements)) or LINK_PARAMETER in folded
 
-    def rewrite(self, text: str, path: str = "") -> str:
-        if len(text) < SHORTEST_COPY or path in self.spared or text in self._results or not self.may_change(text):
+    def rewrite(self, text: str, path: str = "", beside: str = "") -> str:
+        if len(text) < SHORTEST_COPY or path in _STRUCTURE or text in self._results or not self.may_change(text):
+            return text
+        if (_last_key(path), text) in self._results_by_key:
             return text
         *_, layer = layers_of(text)
-        if (new := edited(text, map(layer.original_edit, self._edits(layer.text)))) != text:
+        edits = [*self._edits(layer.text, path), *self._edits_in_links(layer.text)]
+        if (new := edited(text, map(layer.original_edit, edits))) != text:
             self.replaced[text] = new
         return new
 
-    def _edits(self, text: str) -> Iterator[Edit]:
+    def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
+        """Many numbers are short, so such a one is a copy only if its name says that it is an id."""
+        is_candidate = len(digits) >= SHORTEST_IN_TEXT or ((name := name_of(path, beside)) and name.holds == "id")
+        return self.rewrite(digits, path) if is_candidate and digits.lstrip("-").isdigit() else digits
+
+    def _edits(self, text: str, path: str) -> Iterator[Edit]:
         folded = _folded(text)
         for value, new in self.replacements.items():
             start = folded.find(value)
             while start >= 0:
-                if _is_whole_token(folded, start, end := start + len(value)):
+                end = start + len(value)
+                if _is_whole_token(folded, start, end) and (
+                    len(value) >= SHORTEST_IN_TEXT or _is_whole_segment(folded, start, end, path)
+                ):
                     self.replaced[value] = self.replaced[text[start:end]] = new
                     yield Edit(start, end, new)
                 start = folded.find(value, end)
 
+    def _edits_in_links(self, text: str) -> Iterator[Edit]:
+        for found in _USER_IN_LINK.finditer(text):
+            if (old := from_base64(found[1]) or "") in self._changes:
+                self.replaced[old] = new = self.replacements.get(_folded(old), self._changes[old])
+                yield Edit(*found.span(1), base64.urlsafe_b64encode(new.encode()).decode().rstrip("="))
 
-def can_have_copies(field: Field) -> bool:
-    """A column of numbers, times or JSON names nobody, so texts that equal its value are not copies."""
-    return not field.column or field.column.type == "string"
+
+def results_in(message: Message) -> Container[str]:
+    """Returns the replacements that may stand in the message in place of copies."""
+    return {one.new for one in message.copy_maskings[-1].masked} if message.copy_maskings else ()
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
@@ -100,7 +112,7 @@ def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked],
     """
     message, earlier = message.with_event(event, output_format), message.copy_maskings
     if earlier:
-        shown = [(_as_shown(old, message), new, column) for old, new, column in masked]
+        shown = [one._replace(old=_as_shown(one.old, message)) for one in masked]
         masked = list(dict.fromkeys([*earlier[-1].masked, *masked, *shown]))
     if not masked:
         return message
@@ -111,7 +123,7 @@ def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked],
     if len(copies.replacements) > MAX_VALUES:
         raise BadEventError(f"the copies of more than {MAX_VALUES} masked values cannot be followed")
     message = copies.extras(message)
-    after = copies.event(event) if must_search and copies.replacements else event
+    after = copies.event(event) if must_search else event
     if not (earlier or copies.replaced):
         return message
     message = replace(message, copy_maskings=(*earlier, CopyMasking(event, after, masked, copies.replaced)))
@@ -135,13 +147,11 @@ def _as_shown(text: str, message: Message) -> str:
     masked = message.copy_maskings[-1].masked
     shown = Copies(masked).rewrite(text)
     # A bare replacement also stands in the field that was masked first, which must keep its pseudonym.
-    return text if any(shown == new for _, new, _ in masked) else shown
+    return text if any(shown == one.new for one in masked) else shown
 
 
-def _identifies(value: str, column: str) -> bool:
-    if len(value) < SHORTEST_COPY or _COMMONPLACE.fullmatch(value) or _PLACEHOLDER.fullmatch(value):
-        return False
-    return not value.isalpha() if column in IDENTITY_COLUMNS else bool(_SIGN_OF_IDENTITY.search(value))
+def _last_key(path: str) -> str:
+    return path.rpartition(".")[2].lower()
 
 
 def _folded(text: str) -> str:
@@ -154,9 +164,9 @@ def _folded(text: str) -> str:
 def _may_hold_copies(message: Message, masked: Sequence[Masked]) -> bool:
     """Most events hold no copy, and one search of the whole message proves that faster than one of each field."""
     data = message.data
-    values = {old for old, _, _ in masked if len(old) >= SHORTEST_COPY}
-    if not 0 < len(values) <= MAX_VALUES:
-        return bool(values)
+    values = {LINK_PARAMETER, *(one.old for one in masked if len(one.old) >= SHORTEST_COPY)}
+    if len(values) > MAX_VALUES:
+        return True
     if _PERCENT in data or _BACKSLASH in data:
         data += decoded(
             b"\t".join(_encoded_fields(data, b"\t" if message.format == "tsv" else b',"')).decode()
@@ -189,6 +199,12 @@ def _is_whole_token(text: str, start: int, end: int) -> bool:
         return False
     around = UUID.finditer(text, max(start - 35, 0), end + 35) if end - start < 36 else ()
     return not any(uuid.start() <= start and end <= uuid.end() for uuid in around)
+
+
+def _is_whole_segment(text: str, start: int, end: int, path: str) -> bool:
+    """A field that the catalogue calls safe, such as a product's id, equals a short id only by chance."""
+    is_safe = (known := catalogued(path)) and known.category == "safe"
+    return not is_safe and text[start - 1 : start] in _BEFORE_A_SEGMENT and text[end : end + 1] in _AFTER_A_SEGMENT
 
 
 def _joins(neighbour: str, edge: str) -> bool:

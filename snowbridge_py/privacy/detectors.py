@@ -1,4 +1,4 @@
-"""Finds e-mail addresses, IP addresses and card numbers in decoded text, in linear time."""
+"""Finds e-mail addresses, IP addresses, card numbers, IBANs and secrets in decoded text, in linear time."""
 
 import re
 import socket
@@ -13,13 +13,16 @@ class Match(NamedTuple):
     start: int
     end: int
     value: str  # The value is normalised, so that every spelling gets the same hash.
+    # A "version" or a "code" has this form too, so a name nearby can speak against the match.
+    could_be: str = ""
 
 
 class Digits(NamedTuple):
     """The accelerator gets these limits too, and hides from the detectors every number that is outside them."""
 
     fewest_in_phone: int = 8
-    in_card: range = range(14, 17)
+    fewest_if_named: int = 7
+    in_card: range = range(14, 20)
     first_in_card: str = "23456"
 
 
@@ -31,7 +34,12 @@ _FOREIGN = (
     "\U00010000-\U0001cfff\U00020000-\U0003ffff"
 )
 _LOCAL = f"[a-zA-Z0-9_.+'\u2019{_FOREIGN}-]"
-_FILE_ENDING = "(?i:png|jpe?g|gif|webp|avif|svg|ico|css|m?js|json|html?|pdf|txt|csv|woff2?|mp[34]|webm|min)(?![a-zA-Z])"
+_FILE_ENDING = (
+    "(?i:png|jpe?g|gif|webp|avif|svg|ico|css|[cm]?js|json|html?|pdf|txt|csv|woff2?|mp[34]|webm|min"
+    "|(?:js)?bundle|[jt]sx|ts|vue|dart|swift|kt|php|wasm)(?![a-zA-Z])"
+)
+# A stack trace has `function@file:line:column`.
+_REST_OF_A_FRAME = re.compile(r"[\w.]{0,20}:[0-9]+:[0-9]|\.(?:js)?bundle\b")
 _EMAIL = re.compile(
     rf"(?<!{_LOCAL})({_LOCAL}++)@(?![0-9]+(?:x\.|\.[0-9]))"  # `logo@2x.png` and `lib@1.2` are not addresses.
     rf"(?:[a-zA-Z0-9{_FOREIGN}-]++\.)+(?!{_FILE_ENDING})(?:xn--[a-z0-9-]++|[a-zA-Z]{{2,}}+|[{_FOREIGN}]{{2,}}+)"
@@ -47,16 +55,47 @@ _IPV6 = re.compile(
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"
 )
 _PRODUCT = r"(?:\A|(?<=[ (;\[]))(?=[\w.-]*[A-Z])[A-Za-z][\w.-]*"
-_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|(?i:(?<!con)version|\b(?:ver|rv|build))[\"':= .]{{1,4}})\Z")
+_BEFORE_VERSION = re.compile(rf"{_PRODUCT}/\Z")
+# Java writes a host as `name/address:port`, and a version has no port.
+_PROGRAM_AND_VERSION = re.compile(r"(?<![^ (;\[])(?![\w.-]*(?:ip|addr|address|host|client)s?/)[a-z][\w.-]*/\Z")
+_VERSIONED_FILE = re.compile(r"[a-z][_-][0-9.]+(?<=\.)(?:jar|exe|msi|dmg|apk|ipa|zip|tar|nupkg|dll|bin)\b")
 _BEFORE_VERSION_IN_WORDS = re.compile(rf"(?:{_PRODUCT} |[a-z][/-])\Z")
 
 _CARD = re.compile(
     rf"(?<![0-9A-Za-z])(?<![0-9]\.)(?=([{DIGITS.first_in_card}][0-9]{{3}}"
     rf"(?:[0-9]{{{min(DIGITS.in_card) - 4},{max(DIGITS.in_card) - 4}}}|( - |[ +.-])"
-    r"(?:[0-9]{4}\2[0-9]{4}\2[0-9]{4}|[0-9]{6}\2[0-9]{4,5})))(?![0-9A-Za-z]|\.[0-9]))"
+    r"(?:[0-9]{4}\2[0-9]{4}\2[0-9]{4}(?:\2[0-9]{3})?|[0-9]{6}\2[0-9]{4,5})))(?![0-9A-Za-z]|\.[0-9]))"
 )
+_MAESTRO = "50(?:18|20|38)|5893|6304|6759|676[1-3]"
 _ISSUED = re.compile(
-    r"(?:4...|5[1-5]..|222[1-9]|22[3-9].|2[3-6]..|27[01].|2720|35[2-8].|6011|62..|6[45]..).{12}|3[47].{13}|3[068].{12}"
+    r"(?:4...|220[0-4]|35[2-8].|6011|62..|6[45]..).{12}(?:...)?|(?:5[1-5]..|222[1-9]|22[3-9].|2[3-6]..|27[01].|2720).{12}"
+    rf"|3[47].{{13}}|3[068].{{12}}|(?:{_MAESTRO}).{{10,15}}"
+)
+_COUNTRIES_BY_IBAN_LENGTH = {
+    15: "NO", 16: "BE", 18: "DK FI FK FO GL NL SD", 19: "MK SI", 20: "AT BA EE KZ LT LU MN XK", 21: "CH HR LI LV",
+    22: "BG BH CR DE GB GE IE ME RS VA", 23: "AE GI IL IQ OM SO TL", 24: "AD CZ ES MD PK RO SA SE SK TN VG",
+    25: "LY PT ST", 26: "IS TR", 27: "BI DJ FR GR IT MC MR SM", 28: "AL AZ BY CY DO GT HN HU LB NI PL SV",
+    29: "BR EG PS QA UA", 30: "JO KW MU YE", 31: "MT SC", 32: "LC", 33: "RU",
+}  # fmt: skip
+SHORTEST_IBAN = min(_COUNTRIES_BY_IBAN_LENGTH)
+_IBAN = re.compile(
+    r"(?<![0-9A-Z])(?=[A-Z]{2}[0-9]{2})(?=((?:%s)(?![0-9A-Z])))"
+    % "|".join(
+        f"(?:{countries.replace(' ', '|')})(?:[ +-]?[0-9A-Z]){{{length - 2}}}"
+        for length, countries in _COUNTRIES_BY_IBAN_LENGTH.items()
+    ),
+    re.IGNORECASE | re.ASCII,
+)
+# Each service starts its keys in its own way, so that they can be recognised.
+_KEY_PREFIXES = ("sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA")
+# A secret that has no name holds one of these texts.
+SIGNS_OF_A_SECRET = ("eyJ", "earer", "@", *_KEY_PREFIXES)
+_SECRET = re.compile(
+    r"(?<![\w-])(eyJ[\w-]{7,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)"  # This is a JWT, signed or encrypted.
+    r"|\b[Bb]earer[ +]((?=[A-Za-z._~-]{0,99}[0-9])[\w.~+/-]{8,}+=*)"
+    r'|://[^\s/:@"]*+:([^\s/@"]++)@'
+    rf"|(?<![\w-])((?:{'|'.join(_KEY_PREFIXES)})[\w-]{{16,}})",
+    re.ASCII,
 )
 _PLAIN_SEPARATORS = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013\u2014\u2212", "    ------")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
@@ -67,7 +106,8 @@ def emails(text: str) -> Iterator[Match]:
     while found:
         prefix = _NOT_OF_THE_ADDRESS.match(found[1])
         start = found.start() + (prefix.end() if prefix else 0)
-        if start < found.end(1) and not _BEFORE_URL_USER.search(_before(text, start)):
+        is_other = _BEFORE_URL_USER.search(_before(text, start)) or _REST_OF_A_FRAME.match(text, found.end())
+        if start < found.end(1) and not is_other and text[start : found.end(1)] != "git":
             yield Match(start, found.end(), unicodedata.normalize("NFC", text[start : found.end()]).lower())
         # A form encodes a space as `+`, so the next address may follow with nothing else in between.
         found = _REST_OF_EMAIL.match(text, found.end()) or _EMAIL.search(text, found.end())
@@ -79,20 +119,46 @@ def ip_addresses(text: str) -> Iterator[Match]:
         if found.start() >= end and any(map(str.isdigit, found[1])) and (address := _ipv6(found[1])):
             yield Match(found.start(), end := found.end(1), address)
     for found in _IPV4.finditer(text) if text.count(".") >= 3 else ():
-        if found[0].endswith(".0.0.0"):  # Browsers have such versions, and nobody has such an address.
-            continue
-        before = _before(text, found.start())
-        is_likely_version = found[0].endswith(".0.0") or text.startswith("Mozilla/")
-        if not (_BEFORE_VERSION.search(before) or (is_likely_version and _BEFORE_VERSION_IN_WORDS.search(before))):
-            yield Match(*found.span(), found[0])
+        if not _is_version(text, found):
+            yield Match(*found.span(), found[0], "version")
+
+
+def _is_version(text: str, found: re.Match[str]) -> bool:
+    before, has_port = _before(text, found.start()), text.startswith(":", found.end())
+    is_likely = found[0].endswith(".0.0") or text.startswith("Mozilla/")
+    return bool(
+        found[0].endswith(".0.0.0")  # Browsers have such versions, and nobody has such an address.
+        or _BEFORE_VERSION.search(before)
+        or (is_likely and _BEFORE_VERSION_IN_WORDS.search(before))
+        or (not has_port and found[0].index(".") < 3 and _PROGRAM_AND_VERSION.search(before))
+        or _VERSIONED_FILE.match(text, max(found.start() - 2, 0))
+    )
 
 
 def cards(text: str) -> Iterator[Match]:
     for found in _CARD.finditer(with_plain_separators(text)) if len(text) >= DIGITS.in_card.start else ():
-        digits = found[1].replace(found[2] or " ", "")
-        checksum = sum(map(int, digits[::-2])) + sum(_DOUBLED[int(digit)] for digit in digits[-2::-2])
-        if _ISSUED.fullmatch(digits) and not checksum % 10:
-            yield Match(found.start(), found.end(1), digits)
+        # Three more digits after four groups are the end of a long number, or else its security code.
+        for written in dict.fromkeys([found[1], found[1].removesuffix(f"{found[2]}{found[1][-3:]}")]):
+            digits = written.replace(found[2] or " ", "")
+            if _ISSUED.fullmatch(digits) and has_card_checksum(digits):
+                yield Match(found.start(), found.start() + len(written), digits, "code")
+                break
+
+
+def has_card_checksum(digits: str) -> bool:
+    return not (sum(map(int, digits[::-2])) + sum(_DOUBLED[int(digit)] for digit in digits[-2::-2])) % 10
+
+
+def ibans(text: str) -> Iterator[Match]:
+    for found in _IBAN.finditer(with_plain_separators(text)) if len(text) >= SHORTEST_IBAN else ():
+        plain = re.sub("[ +-]", "", found[1]).upper()
+        if int("".join(str(int(character, 36)) for character in plain[4:] + plain[:4])) % 97 == 1:
+            yield Match(*found.span(1), plain)
+
+
+def secrets(text: str) -> Iterator[Match]:
+    for found in _SECRET.finditer(text) if any(map(text.__contains__, SIGNS_OF_A_SECRET)) else ():
+        yield Match(*found.span(group := found.lastindex or 0), found[group])
 
 
 def with_plain_separators(text: str) -> str:

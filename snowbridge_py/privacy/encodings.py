@@ -1,5 +1,7 @@
-"""Sees through percent-encoding and JSON escapes, however they are nested, and replaces what was found beneath them."""
+"""Sees through percent-encoding, JSON escapes and base64, however they are nested, and replaces what lies beneath."""
 
+import base64
+import contextlib
 import json
 import re
 from bisect import bisect_right
@@ -10,6 +12,7 @@ from urllib.parse import quote, unquote
 from snowbridge_py.snowplow.errors import BadEventError
 
 MAX_LAYERS = 16
+SHORTEST_BASE64 = 12
 
 _MORE = "%[89ab][0-9a-f]"
 # One character each. A byte that is not UTF-8 is read as Latin-1, which older pages write.
@@ -23,6 +26,11 @@ _BEFORE_JSON_NUMBER = re.compile(r'(?:"\s*:|\[(?:(?:[^"]|"[^"]*")*,)?)\s*\Z')
 _AFTER_JSON_NUMBER = re.compile(r"\s{0,9}[,\]}]")
 _TOKEN_IN_URL = re.compile(r'[^\s"/=%]*[/=%]')  # on reversed text
 _CONTEXT = 200
+_BASE64 = re.compile(rf"[A-Za-z0-9+/_-]{{{SHORTEST_BASE64},}}+={{0,2}}")
+# In a URL, `/` is a digit of base64 or the end of a segment.
+_BASE64_SEGMENT = re.compile(_BASE64.pattern.replace("/", ""))
+_CONTROL = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]")
+JSON_NUMBER = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _PUNCTUATION_IN_PROSE = " !#$%&'()*+,/:;<=>?@[]^`{|}"
 
 
@@ -43,7 +51,7 @@ class Layer:
     def original_edit(self, edit: Edit) -> Edit:
         """The same edit, for the undecoded text."""
         start, end, text = edit
-        if _is_json_number(self.text, start, end):
+        if _is_json_number(self.text, start, end) and not JSON_NUMBER.fullmatch(text):
             text = "null"
         return Edit(self._original_position(start), self._original_position(end), text)
 
@@ -77,6 +85,36 @@ def decoded(text: str) -> str:
     return [*layers_of(text)][-1].text if "%" in text or "\\" in text else text
 
 
+class InBase64(NamedTuple):
+    found: re.Match[str]
+    text: str
+
+    def replaced_by(self, text: str) -> Edit:
+        """The new text is encoded as the old one was, so that whatever read the old one can read it."""
+        old = self.found[0]
+        is_for_urls = "-" in old or "_" in old or len(old) % 4
+        new = base64.b64encode(text.encode(), b"-_" if is_for_urls else None).decode()
+        return Edit(*self.found.span(), new.rstrip("=") if is_for_urls and "=" not in old else new)
+
+
+def texts_in_base64(text: str) -> Iterator[InBase64]:
+    for run in _BASE64.finditer(text):
+        if inner := from_base64(run[0]):
+            yield InBase64(run, inner)
+        elif "/" in run[0]:
+            segments = _BASE64_SEGMENT.finditer(text, *run.span())
+            yield from (InBase64(one, inner) for one in segments if (inner := from_base64(one[0])))
+
+
+def from_base64(run: str) -> str | None:
+    """Returns None unless the result is text. A column's limit may have left one digit too many."""
+    digits = run.rstrip("=")
+    with contextlib.suppress(ValueError):
+        text = base64.urlsafe_b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==").decode()
+        return None if _CONTROL.search(text) else text
+    return None
+
+
 def edited(text: str, edits: Iterable[Edit]) -> str:
     """Of edits that overlap, the first replaces all that they cover."""
     pieces, done = list[str](), 0
@@ -103,7 +141,7 @@ def _character(escape: re.Match[str]) -> str:
 
 def _is_json_number(text: str, start: int, end: int) -> bool:
     return bool(
-        text[start:end].isdigit()
+        JSON_NUMBER.fullmatch(text, start, end)
         and _AFTER_JSON_NUMBER.match(text, end)
         and _BEFORE_JSON_NUMBER.search(text[max(start - _CONTEXT, 0) : start])
     )

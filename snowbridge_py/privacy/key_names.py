@@ -10,8 +10,8 @@ from snowbridge_py.support.memo import memoized
 
 # An object with one of these keys, such as a form element, a cookie or a header, names it with another of its keys.
 VALUE_KEYS = ("value", "values")
-_NAME_KEYS = ("name", "key", "elementId", "id", "field", "label", "type")
-LONGEST_NAME = 100
+NAME_KEYS = ("name", "key", "elementId", "id", "field", "label", "type")
+_LONGEST_NAME = 100
 
 _WORD = re.compile(r"[A-Z]+(?![a-zß-ÿ])|[A-Z]?[a-zß-ÿ]+")
 # These words at the end of a name add nothing, as in `email_input`.
@@ -19,8 +19,8 @@ _FILLERS = frozenset(("value", "values", "input", "field", "text", "raw", "list"
 _MOST_WORDS = 5
 # Such a value is a setting, or says that there is no value.
 _NO_VALUE = re.compile(
-    r"\W*(?:|[01]|true|false|yes|no|on|off|null|nil|none|n/a|undefined|unknown|not[ _]?(?:set|provided)|empty|redacted"
-    r"|hidden|required|optional|(?:in)?valid|missing|expired|(?:en|dis)abled|anonymous|guest|[0-]+)\W*",
+    r"\W*+(?:|[01]|true|false|yes|no|on|off|null|nil|none|n/a|undefined|unknown|not[ _]?(?:set|provided)|empty|redacted"
+    r"|hidden|required|optional|(?:in)?valid|missing|expired|(?:en|dis)abled|anonymous|guest|[0-]++)\W*+",
     re.IGNORECASE,
 )
 _LOOKS = {
@@ -38,7 +38,7 @@ _LOOKS = {
     # A code that is a secret has random characters, unlike `SUMMER20`, `E_TIMEOUT` or `404`.
     "opaque": r"[0-9]{6}|(?=.*[0-9])(?=.*[a-z])[^\s]{6,}|(?=(?:.*?[0-9][A-Z]){2})\S{8,}|(?=(?:.*?[a-z][A-Z]){4})\S+",
 }
-_LONGEST_LOOK = 200
+LONGEST_LOOK = 200
 
 
 class KeyName(NamedTuple):
@@ -48,8 +48,8 @@ class KeyName(NamedTuple):
 
     def fits(self, text: str) -> bool:
         """A key named `mobile` may hold `iOS`, so a personal name counts only with a value of the right look."""
-        start = text[:_LONGEST_LOOK]
-        return self.verdict.is_personal and not _NO_VALUE.fullmatch(text) and bool(_look(self.holds).fullmatch(start))
+        start = text[:LONGEST_LOOK]
+        return self.verdict.is_personal and not _NO_VALUE.fullmatch(start) and bool(_look(self.holds).fullmatch(start))
 
 
 def verdict_on(path: str, text: str, beside: str = "") -> Verdict | None:
@@ -62,24 +62,29 @@ def verdict_on(path: str, text: str, beside: str = "") -> Verdict | None:
 
 def name_of(path: str, beside: str = "") -> KeyName | None:
     """A field that the catalogue calls safe is not personal, whatever its name."""
-    return (beside and name_beside(beside[-LONGEST_NAME:])) or _name_of_field(path)
+    return (beside and name_beside(beside)) or _name_of_field(path[-3 * _LONGEST_NAME :])
 
 
 def name_in(members: Mapping[str, Any]) -> str:
-    """Returns the name that an object gives to its own `value`, if the table knows that name."""
-    names = (name for key in _NAME_KEYS if isinstance(name := members.get(key), str))
-    return next((name for name in names if name_beside(name[-LONGEST_NAME:])), "")
+    """Returns the name that an object gives to its own `value`. A personal one wins over any other."""
+    names = [name for key in NAME_KEYS if isinstance(name := members.get(key), str)]
+    known = {name: found for name in names if (found := name_beside(name))}
+    return max(known, key=lambda name: known[name].verdict.is_personal, default="")
+
+
+def name_beside(name: str) -> KeyName | None:
+    """Judges the name of a parameter, a form field, a cookie or a header."""
+    return _name_beside(name[-_LONGEST_NAME:])
 
 
 @memoized(4096)
-def name_beside(name: str) -> KeyName | None:
-    """Judges the name of a parameter, a form field, a cookie or a header."""
+def _name_beside(name: str) -> KeyName | None:
     return _looked_up([], _words(name), ("end", "whole", "beside"))
 
 
 @memoized(4096)
 def _name_of_field(path: str) -> KeyName | None:
-    keys = [words for key in path[-2 * LONGEST_NAME :].split(".") if (words := _words(key))]
+    keys = [words for key in path.split(".") if (words := _words(key))]
     found = _looked_up(keys[-2] if len(keys) > 1 else [], keys[-1], ("end", "whole")) if keys else None
     is_safe = (known := catalogued(path)) and known.category == "safe"
     return None if found and found.verdict.is_personal and is_safe else found

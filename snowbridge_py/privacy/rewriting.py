@@ -1,13 +1,14 @@
 """Passes every text of a message through one function, and keeps the message's structure."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Mapping
-from itertools import accumulate
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
 
 from snowbridge_py.plugin import Message
+from snowbridge_py.privacy.encodings import JSON_NUMBER
+from snowbridge_py.privacy.key_names import VALUE_KEYS, name_in
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.entities import check_depth, decode_exactly, without_half_pairs
 from snowbridge_py.snowplow.errors import BadEventError
@@ -18,18 +19,30 @@ from snowbridge_py.snowplow.schemas import FLAT_KEY, URI, flat_name_in, parse_sc
 # A path is cut at this length, because its cost would otherwise grow with the square of the depth.
 LONGEST_PATH = 500
 
-_TEXT_COLUMNS = [(column.index, column.name) for column in COLUMNS if column.type == "string"]
 _NUMBER_AS_TEXT = BY_NAME["se_value"].index
 
 
 class Rewriter(ABC):
-    """A number that would change becomes null, since text would not fit its type. Methods raise BadEventError."""
+    """A number that does not stay a number becomes null, to fit its type. Methods raise BadEventError.
 
-    # The rewriter leaves these paths alone. They are in lower case, and spell a schema's name as flattened JSON does.
-    spared: Container[str] = ()
+    A path is a column's name, or keys with dots between them, after a schema's name as flattened JSON spells it.
+    """
+
+    columns: Sequence[Column] = [column for column in COLUMNS if column.type == "string"]
 
     @abstractmethod
-    def rewrite(self, text: str, path: str) -> str: ...
+    def rewrite(self, text: str, path: str, beside: str = "") -> str:
+        """`beside` is the name that a form element, a cookie or the like gives to this value."""
+
+    def rewrite_key(self, key: str, path: str) -> str:
+        """The path is that of the key's object."""
+        return self.rewrite(key, "")
+
+    def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
+        return self.rewrite(digits, path, beside)
+
+    def spares(self, path: str) -> bool:
+        return False
 
     def may_change(self, json: str) -> bool:
         return True
@@ -37,11 +50,11 @@ class Rewriter(ABC):
     def event(self, event: Event) -> Event:
         """Returns the same object if nothing changes, so that the caller need not write the event again."""
         texts, changes = event.plain_texts(), {}
-        for index, name in _TEXT_COLUMNS:
-            if (text := texts[index]) and name not in self.spared and (new := self.new_column(text, index)) is not None:
+        for column in self.columns:
+            if (text := texts[index := column.index]) and (new := self.new_column(text, index)) is not None:
                 changes[index] = new
         for column in JSON_COLUMNS:
-            if (text := event.text(column)) and column.name not in self.spared and self.may_change(text):
+            if (text := event.text(column)) and not self.spares(column.name) and self.may_change(text):
                 event.entities(column)  # Parsing refuses a column whose envelopes are malformed.
                 if (new := self._json(text, column)) != text:
                     changes[column.index] = new
@@ -49,13 +62,21 @@ class Rewriter(ABC):
 
     def new_column(self, text: str, index: int) -> str | None:
         """Returns None if the column keeps its text."""
-        new = self.rewrite(text, COLUMNS[index].name)
-        return None if new == text else "" if index == _NUMBER_AS_TEXT else new
+        column = COLUMNS[index]
+        if (new := self.rewrite(text, column.name)) == text:
+            return None
+        is_numeric = column.type != "string" or index == _NUMBER_AS_TEXT
+        return "" if is_numeric and not JSON_NUMBER.fullmatch(new) else new
 
-    def new_property(self, text: str, path: str) -> str | None:
-        """Returns None if this scalar of an entity keeps its text."""
-        is_spared = self.spared and any(map(self.spared.__contains__, accumulate(path.split("."), "{}.{}".format)))
-        return None if is_spared or (new := self.rewrite(text, path)) == text else new
+    def new_property(self, text: str, path: str, is_number: bool) -> str | None:
+        """Returns None if this scalar of an entity keeps its text. For a number, the result is JSON."""
+        if (new := (self.rewrite_number if is_number else self.rewrite)(text, path)) == text:
+            return None
+        return _as_number(new) if is_number else new
+
+    def new_data(self, json: str, flat_name: str) -> str:
+        """Rewrites all the data of one entity."""
+        return msgspec.json.encode(self._value(decode_exactly(json), flat_name)).decode()
 
     def json(self, data: bytes) -> bytes:
         try:
@@ -98,27 +119,37 @@ class Rewriter(ABC):
         ordered = {key: data if key == "data" else schema for key in envelope if key not in others}
         return ordered | self._value(others, "?") if others else ordered
 
-    def _value(self, value: Any, path: str) -> Any:
-        if path in self.spared:
-            return value
+    def _value(self, value: Any, path: str, beside: str = "") -> Any:
         if type(value) is str:
-            return value if value.startswith("iglu:") and URI.fullmatch(value) else self.rewrite(value, path)
-        if type(value) is int:
-            return value if self.rewrite(digits := str(value), path) == digits else None
+            is_uri = value.startswith("iglu:") and URI.fullmatch(value)
+            return value if is_uri else self.rewrite(value, path, beside)
+        if type(value) is int or type(value) is msgspec.Raw:
+            digits = str(value) if type(value) is int else bytes(value).decode()
+            new = self.rewrite_number(digits, path, beside)
+            return value if new == digits else msgspec.Raw(_as_number(new))
         if type(value) is list:
-            return [self._value(item, path) for item in value]
+            return [self._value(item, path, beside) for item in value]
         return self._object(value, path) if type(value) is dict else value
 
     def _object(self, members: dict[str, Any], path: str) -> dict[str, Any]:
         rewritten: dict[str, Any] = {}
         for key, item in members.items():
             if path:
-                inner, new = f"{path[:LONGEST_PATH]}.{key.casefold()}", self.rewrite(key, "")
+                inner, new = f"{_shortened(path)}.{key}", self.rewrite_key(key, path)
             elif FLAT_KEY.fullmatch(key):
                 inner, new = flat_name_in(key), key
             else:
-                inner, new = key.casefold(), self.rewrite(key, "")
+                inner, new = key, self.rewrite_key(key, key)
             if new != key and (new in rewritten or new in members):
                 new = f"{new}~{len(rewritten)}"
-            rewritten[new] = self._value(item, inner)
+            rewritten[new] = self._value(item, inner, name_in(members) if key in VALUE_KEYS else "")
         return rewritten
+
+
+def _as_number(text: str) -> str:
+    return text if JSON_NUMBER.fullmatch(text) else "null"
+
+
+def _shortened(path: str) -> str:
+    """The start of a path says whether it is spared, and the end says what it is named."""
+    return path if len(path) <= LONGEST_PATH else f"{path[: LONGEST_PATH // 2]}{path[-LONGEST_PATH // 2 :]}"

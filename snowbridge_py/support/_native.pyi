@@ -42,12 +42,11 @@ class Scrubber:
     def __init__(
         self,
         layout: Layout,
-        columns: list[int],
+        columns: list[tuple[int, bool]],
         parse_schema: Callable[[str], object],
-        with_url_parameters: bool,
-        digits: object,
+        is_named: Callable[[str], bool],
+        sieve: object,
+        value_keys: Sequence[str],
         longest_path: int,
     ) -> None: ...
-    def one(
-        self, line: bytes, of_column: Callable[[str, int], str | None], of_entity: Callable[[str, str], str | None]
-    ) -> bytes | None: ...
+    def one(self, line: bytes, rewriter: object) -> bytes | None: ...

@@ -1,13 +1,16 @@
 """Which fields a sample of events has, and which of them look personal."""
 
 import contextlib
+import re
+from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from snowbridge_py.privacy.forms import LABELS
-from snowbridge_py.privacy.survey import is_one_value, marks_of
+from snowbridge_py.privacy.catalogue import Verdict, catalogued
+from snowbridge_py.privacy.key_names import verdict_on
+from snowbridge_py.privacy.survey import mark_of_whole, marks_of
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.event import Event, has_all_columns
@@ -20,6 +23,8 @@ MAX_FIELDS = 10_000
 
 # The keys that a program has added to JSON are listed under this text, in place of a schema's name.
 OTHER_KEYS = "Other keys of the JSON"
+
+_MARK_IN_NAME = re.compile(r"(?<=[.</])(e-mail|IP|card|phone|IBAN|secret)(?=[/>])")
 
 # An entity is its schema's name, the option with which a filter selects it, and its data.
 _Entity = tuple[str, dict[str, str], Any]
@@ -39,6 +44,13 @@ class SampleField:
     events: int = 0
     looks_like: set[str] = field(default_factory=set)
     holds_more: bool = False  # In some event, the field held something other than a single personal value.
+    verdicts: Counter[Verdict | None] = field(default_factory=Counter)
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """A name counts for the whole field if it fits most of the values."""
+        known = catalogued(self.name)
+        return known if known and known.is_personal else self.verdicts.most_common(1)[0][0]
 
 
 class Inventory:
@@ -78,8 +90,9 @@ class Inventory:
         if options and options not in found.filters:
             found.filters.append(options)
         marks = marks_of(text, name)
-        found.looks_like.update(marks, (mark for mark in LABELS.values() if f"<{mark}>" in name))
-        found.holds_more = found.holds_more or not any(is_one_value(text, mark) for mark in marks)
+        found.looks_like.update(marks, _MARK_IN_NAME.findall(name))
+        found.holds_more = found.holds_more or not (marks and mark_of_whole(text))
+        found.verdicts[verdict_on(name, text)] += 1
 
 
 def _is_json(line: bytes) -> bool:

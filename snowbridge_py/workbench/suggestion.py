@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from snowbridge_py.plugin import Field
-from snowbridge_py.privacy.copies import IDENTITY_COLUMNS
+from snowbridge_py.privacy.catalogue import Verdict, entries, entry_of
 from snowbridge_py.workbench.inventory import OTHER_KEYS, SampleField
 
 _BLOCK = """transform {
@@ -21,47 +21,63 @@ _BLOCK = """transform {
   }
 
   use "scrub" {
-    salt   = env.PII_SALT
-    detect = { email = "hash", ip = "anonymize_ip", card = "redact", phone = "redact" }
+    salt = env.PII_SALT
+    detect = {
+      email   = "pseudonymize"
+      ip      = "anonymize_ip"
+      card    = "redact"
+      phone   = "redact"
+      iban    = "redact"
+      secret  = "redact"
+      by_name = "pseudonymize"
+    }
   }
 }"""
-_STRATEGIES = {"e-mail": "hash", "IP": "anonymize_ip"}
-_SNOWPLOW = "com.snowplowanalytics.snowplow"
-# The trackers add these fields by themselves, and no detector can tell their values by their form.
-_IDENTITIES = (
-    *IDENTITY_COLUMNS,
-    *(f"{_SNOWPLOW}.client_session.{key}" for key in ("userId", "sessionId", "previousSessionId")),
-    *(f"{_SNOWPLOW}.mobile_context.{key}" for key in ("appleIdfa", "appleIdfv", "androidIdfa", "openIdfa", "appSetId")),
-)
-_COORDINATES = [
-    f"{start}{key}" for start in ("geo_", f"{_SNOWPLOW}.geolocation_context.") for key in ("latitude", "longitude")
-]
+_INDENT = " " * 10
+_BY_MARK = {"e-mail": Verdict("contact", "pseudonymize"), "IP": Verdict("identifier", "anonymize_ip")}
+_OTHER_MARKS = Verdict("identifier", "redact")
+# Any tracker may start to send these schemas, while a webhook's come only if it is set up.
+_VENDORS_OF_TRACKERS = ("com.snowplowanalytics.", "org.ietf.")
 
 
 def suggested_block(fields: list[SampleField]) -> str:
-    rules = {_as_key(found.name): _options(found, strategy) for found, strategy in _rules(fields)}
-    width = max(map(len, rules), default=0)
-    return _BLOCK % "\n".join(f"          {key:{width}} = {{ {options} }}" for key, options in rules.items())
+    found = dict(_rules_for(fields))
+    schemas = {"", *(entry.schema for one in fields if (entry := entry_of(one.name)))}
+    absent = {
+        entry.name: entry.verdict
+        for entry in entries()
+        if entry.verdict.is_personal and (entry.schema in schemas or entry.schema.startswith(_VENDORS_OF_TRACKERS))
+        if entry.name not in found
+    }
+    lines = [*_lines(found, ""), "", f"{_INDENT}# The sample lacks these.", *_lines(absent, ", optional = true")]
+    return _BLOCK % "\n".join(lines)
 
 
-def _options(found: SampleField, strategy: str) -> str:
-    if strategy == "hash" and "e-mail" in found.looks_like:  # An address must get the hash that `scrub` gives it.
-        return 'strategy = "hash", normalize = true'
-    return f'strategy = "{strategy}"'
-
-
-def _rules(fields: list[SampleField]) -> Iterator[tuple[SampleField, str]]:
+def _rules_for(fields: list[SampleField]) -> Iterator[tuple[str, Verdict]]:
     seen = set()
     for found in fields:
-        if found.name in _IDENTITIES:
-            yield found, "anonymize_ip" if found.name == "user_ipaddress" else "hash"
-        elif found.name in _COORDINATES:
-            yield found, "redact"
-        elif len(found.looks_like) == 1 and not (found.holds_more or found.schema == OTHER_KEYS or "<" in found.name):
+        if (entry := entry_of(found.name)) and entry.verdict.is_personal:
+            yield entry.name, entry.verdict
+        elif (verdict := _own_verdict(found)) and found.schema not in ("", OTHER_KEYS) and "<" not in found.name:
             with contextlib.suppress(ValueError):  # A key that no path can name is left to `scrub`.
                 if (field := Field.from_text(found.name)) not in seen:
                     seen.add(field)
-                    yield found, _STRATEGIES.get(min(found.looks_like), "redact")
+                    yield found.name, verdict
+
+
+def _own_verdict(found: SampleField) -> Verdict | None:
+    """Judges a field that is not in the catalogue by its name, or else by what it always holds."""
+    if found.verdict and found.verdict.is_personal:
+        return found.verdict
+    is_one_kind = len(found.looks_like) == 1 and not found.holds_more and not found.verdict
+    return _BY_MARK.get(min(found.looks_like), _OTHER_MARKS) if is_one_kind else None
+
+
+def _lines(rules: dict[str, Verdict], ending: str) -> Iterator[str]:
+    width = max(map(len, map(_as_key, rules)), default=0)
+    for name, verdict in rules.items():
+        value = f', redact_value = "{verdict.redact_value}"' if verdict.redact_value else ""
+        yield f'{_INDENT}{_as_key(name):{width}} = {{ strategy = "{verdict.strategy}"{value}{ending} }}'
 
 
 def _as_key(name: str) -> str:

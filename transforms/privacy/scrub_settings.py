@@ -3,48 +3,72 @@ from typing import Literal
 
 from snowbridge_py.compat.patterns import Regex
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Settings, option
-from snowbridge_py.privacy.forms import LABELS, USUAL_REGIONS
-from snowbridge_py.snowplow.columns import JSON_COLUMNS
+from snowbridge_py.privacy.finding import KINDS, USUAL_REGIONS
+from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS
 from snowbridge_py.snowplow.schemas import snake_case
 from snowbridge_py.support.spelling import did_you_mean
 
 
 class ScrubSettings(Settings):
     salt: str | None = option(
-        "Appended to each value before hashing.", default=None, secret=True, refuse_unset_env=True
+        "The secret of `pseudonymize`, which `hash` appends to each value.",
+        default=None,
+        secret=True,
+        refuse_unset_env=True,
     )
-    detect: dict[str, Literal["hash", "redact", "anonymize_ip"]] = option(
-        "What to do with each of `email`, `ip`, `card` and `phone`.", factory=dict
+    detect: dict[str, Literal["pseudonymize", "hash", "redact", "anonymize_ip"]] = option(
+        "What to do with each of `email`, `ip`, `card`, `phone`, `iban`, `secret` and `by_name`.", factory=dict
     )
-    url_parameters: dict[str, Literal["hash", "redact", "remove"]] = option(
+    url_parameters: dict[str, Literal["pseudonymize", "hash", "redact", "remove", "keep"]] = option(
         "What to do with the URL parameters of these names, in any letter case.", factory=dict
     )
-    patterns: dict[Regex, Literal["hash", "redact"]] = option(
+    keep_url_parameters: list[str] | None = option(
+        "Remove all URL parameters but these and those in `url_parameters`. `*` stands for any text.", default=None
+    )
+    patterns: dict[Regex, Literal["pseudonymize", "hash", "redact"]] = option(
         "What to do with matches of these RE2 patterns.", factory=dict
     )
+    only: list[str] | None = option("Search only these columns, schema paths or dotted paths into JSON.", default=None)
     except_: list[str] = option("Columns, schema paths or dotted paths into JSON to leave alone.", factory=list)
     phone_regions: list[str] = option(
         'Countries whose phone numbers are found without a country code too. Default: `["US"]`.',
         factory=lambda: list(USUAL_REGIONS),
     )
 
+    @property
+    def changed_parameters(self) -> dict[str, str]:
+        return {name: strategy for name, strategy in self.url_parameters.items() if strategy != "keep"}
+
+    @property
+    def harmless_parameters(self) -> frozenset[str]:
+        kept = self.url_parameters.keys() - self.changed_parameters.keys()
+        return frozenset(map(str.lower, [*kept, *(self.keep_url_parameters or ())]))
+
     def check(self) -> Iterable[ConfigError]:
-        if not (self.detect or self.url_parameters or self.patterns):
+        if not (self.detect or self.changed_parameters or self.patterns) and self.keep_url_parameters is None:
             yield ConfigError('scrub has nothing to look for; write, for example, detect = { email = "redact" }')
         for kind, strategy in self.detect.items():
-            if kind not in LABELS:
-                yield ConfigError(f"detect takes {', '.join(LABELS)}{did_you_mean(kind, LABELS)}", "detect", kind)
+            if kind not in KINDS:
+                yield ConfigError(f"detect takes {', '.join(KINDS)}{did_you_mean(kind, KINDS)}", "detect", kind)
             elif strategy == "anonymize_ip" and kind != "ip":
                 yield ConfigError('only ip can have the strategy "anonymize_ip"', "detect", kind)
         strategies = [*self.detect.values(), *self.url_parameters.values(), *self.patterns.values()]
         if self.salt is None and "hash" in strategies:
             yield ConfigError("a list of likely values reverses a hash without a salt; add salt = env.PII_SALT")
-        if "" in [*self.url_parameters, *self.except_]:
-            yield ConfigError("a name in url_parameters or except is empty")
+        if "" in [*self.url_parameters, *self.except_, *(self.only or ()), *(self.keep_url_parameters or ())]:
+            yield ConfigError("a name in url_parameters, keep_url_parameters, only or except is empty")
+        yield from self._check_only()
         yield from self._check_regions()
 
-    def spared_paths(self) -> frozenset[str]:
-        return frozenset(path.casefold() for name in self.except_ for path in _spellings(name))
+    def _check_only(self) -> Iterable[ConfigError]:
+        if self.only == []:
+            yield ConfigError("only needs at least one name; leave it out to search everything", "only")
+        for name in self.only or ():
+            if (column := BY_NAME.get(name.lower())) in JSON_COLUMNS:
+                yield ConfigError(f'only takes entities such as "com.acme.user", and not all of {name}', "only")
+            elif not column and "." not in name and (hint := did_you_mean(name, BY_NAME)):
+                # A misspelt column would pass unmasked, but other JSON than an event may have any key.
+                yield ConfigWarning(f'"{name}" is no column of an event{hint}', "only")
 
     def _check_regions(self) -> Iterable[ConfigError]:
         if "phone" in self.detect:
@@ -54,6 +78,11 @@ class ScrubSettings(Settings):
                 yield ConfigError('expected two-letter country codes, such as "GB"', "phone_regions")
         elif self.phone_regions != list(USUAL_REGIONS):
             yield ConfigWarning("phone_regions has no effect unless detect has phone", "phone_regions")
+
+
+def paths_named(names: Iterable[str]) -> frozenset[str]:
+    """Returns each way in which a rewriter may spell these fields, in lower case."""
+    return frozenset(path.casefold() for name in names for path in _spellings(name))
 
 
 def _spellings(name: str) -> Iterator[str]:

@@ -1,0 +1,102 @@
+"""Finds personal data in one text, by its form and by the names that stand near it."""
+
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
+from typing import Literal, NamedTuple
+
+from snowbridge_py.privacy.detectors import Match, cards, emails, has_card_checksum, ibans, ip_addresses, secrets
+from snowbridge_py.privacy.encodings import Edit, Layer
+from snowbridge_py.privacy.key_names import KeyName, name_beside
+from snowbridge_py.privacy.named_values import named_values
+from snowbridge_py.privacy.pseudonyms import is_pseudonymous_address
+
+Kind = Literal["email", "ip", "card", "phone", "iban", "secret", "by_name"]
+Detector = Callable[[str], Iterator[Match]]
+
+KINDS: tuple[Kind, ...] = ("email", "ip", "iban", "card", "phone", "secret", "by_name")
+# A secret is told by its name or by its form, and the others only by their form.
+FORMS_OF_CONTACT: tuple[Kind, ...] = KINDS[:5]
+USUAL_REGIONS = ("US",)
+
+_SIGN_OF_A_FORM = re.compile(r"[0-9@]")
+_NOT_A_DIGIT = re.compile("[^0-9]")
+_WORDS_BEFORE = re.compile(r"""[\s"':=#./_-]{0,4}((?:[A-Za-z][ _-]?){1,40})""")  # This one reads reversed text.
+_PREFIX_OF_A_CODE = re.compile(r"(?<![a-z])[A-Z]{2}[-_/]\Z")
+
+
+class Finding(NamedTuple):
+    kind: Kind
+    layer: Layer
+    match: Match
+    # The name is set if the value was found by it.
+    name: KeyName | None = None
+
+    def replaced_by(self, text: str) -> Edit:
+        return self.layer.original_edit(Edit(self.match.start, self.match.end, text))
+
+
+class Finder:
+    def __init__(
+        self, kinds: Collection[str], phone_regions: Sequence[str] = USUAL_REGIONS, harmless: Collection[str] = ()
+    ) -> None:
+        """The URL parameters that are named in `harmless`, in lower case, are not judged by their names."""
+        self._kinds, self._harmless = kinds, harmless
+        self._detectors = [(kind, _detector(kind, phone_regions)) for kind in KINDS[:-1] if kind in kinds]
+
+    def find(self, layers: Sequence[Layer], name: KeyName | None) -> list[Finding]:
+        """Takes a text's layers and the name of its field. Findings may overlap. Raises BadEventError."""
+        last, found = layers[-1], list[Finding]()
+        for kind, detect in self._detectors if _SIGN_OF_A_FORM.search(last.text) else self._detectors[-1:]:
+            matches = (one for one in detect(last.text) if not (one.could_be and _is_excused(last.text, one, name)))
+            found += [Finding(kind, last, match) for match in matches]
+        if named := list(self._named(layers, name)):
+            # A detector's value is normalised, so it wins. A parameter is the same one in each layer.
+            spans, starts = {one.replaced_by("")[:2] for one in found}, set[int]()
+            for one in named:
+                if (span := one.replaced_by("")[:2]) not in spans and span[0] not in starts:
+                    starts.add(span[0])
+                    found.append(one)
+        return [one for one in found if not is_pseudonymous_address(one.match.value)]
+
+    def kind_named(self, name: KeyName | None) -> Kind | None:
+        """Returns the kind as which a value with that name would be found, if any."""
+        if not (name and name.verdict.is_personal):
+            return None
+        own = "secret" if name.verdict.category == "secret" else name.holds
+        return next((kind for kind in KINDS if kind in (own, "by_name") and kind in self._kinds), None)
+
+    def _named(self, layers: Sequence[Layer], name: KeyName | None) -> Iterator[Finding]:
+        text = layers[-1].text
+        candidates = [(layers[-1], name, Match(0, len(text), text))] if name and name.fits(text) else []
+        # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
+        candidates += [(layer, *named) for layer in layers for named in named_values(layer.text, self._harmless)]
+        for layer, known, match in candidates:
+            kind, value = self.kind_named(known), match.value
+            if kind in ("card", "phone"):
+                value = "+" * value.startswith("+") + _NOT_A_DIGIT.sub("", value)
+            # Such a value may be a gift card's number, or a list of addresses.
+            if kind == "email" or (kind == "card" and not has_card_checksum(value)):
+                kind = "by_name" if "by_name" in self._kinds and not any(emails(value)) else None
+            if kind:
+                yield Finding(kind, layer, match._replace(value=value), known)
+
+
+def _detector(kind: Kind, phone_regions: Sequence[str]) -> Detector:
+    if kind != "phone":
+        return {"email": emails, "ip": ip_addresses, "card": cards, "iban": ibans, "secret": secrets}[kind]
+    from snowbridge_py.privacy.phones import phones  # The library is slow to import.
+
+    return partial(phones, regions=tuple(phone_regions))
+
+
+def _is_excused(text: str, match: Match, of_field: KeyName | None) -> bool:
+    """The nearest name decides, so `firmware` has a version and `ORD-219-508-3867` is the code of an order."""
+    before = text[max(match.start - 60, 0) : match.start]
+    words = _WORDS_BEFORE.match(before[::-1])
+    if name := (words and name_beside(words[1][::-1])) or of_field:
+        if name.holds == match.could_be:
+            return True
+        if name.verdict.is_personal:
+            return False
+    return match.could_be == "code" and bool(_PREFIX_OF_A_CODE.search(before))

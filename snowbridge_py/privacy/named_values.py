@@ -1,0 +1,77 @@
+"""Finds the values that have a personal name inside a text: in URLs, cookies, JSON and log lines. Time is linear."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from snowbridge_py.privacy.detectors import Match
+from snowbridge_py.privacy.encodings import decoded
+from snowbridge_py.privacy.key_names import LONGEST_LOOK, NAME_KEYS, VALUE_KEYS, KeyName, name_beside, name_of
+
+Named = tuple[KeyName, Match]
+
+# A text without one of these characters has no name in it.
+SEPARATORS = "=:/"
+# A value also ends where JSON around the URL has an escaped quote or `&`.
+PARAMETER_VALUE = r'(?:[^&#"\s<>\\\']|\'(?![\s>)]|\Z)|\\++(?!"|u0026))*+'
+
+_NAME = r"[^\W\d][\w.\[\]-]{0,99}+"
+_PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
+# Outside a URL, a comma or a semicolon before a space parts one value from the next.
+_VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
+_QUOTED_VALUE = re.compile(r"""(?<=")[^"]*+|(?<=')[^']*+""")
+# In prose, a word and a colon may stand before anything, so the value needs quotes or a digit.
+_LABEL = re.compile(
+    r"""(?<![\w-])((?:[A-Za-z][\w-]{0,30}+ ){0,2}[A-Za-z][\w-]{0,40}+)(?:'|): ?"""
+    r"""(?=(?:'([^']{1,200})'|([+(]?[0-9][0-9 ()./-]{0,40}[0-9](?!\w)|(?=[^\s"]{0,200}?[0-9])[^\s"/][^\s"]{0,999}(?<![.,;)]))))"""
+)
+_SEGMENT = re.compile(r"/([A-Za-z_-]{3,30})/(?=((?=(?:[A-Za-z_.-]*+[0-9]){3}|[A-Za-z0-9]{16})[\w.~=-]++))")
+_JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
+
+
+def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterator[Named]:
+    """Each value is decoded, and has the look that its name announces. Raises BadEventError."""
+    if "=" in text:
+        yield from _parameters(text, harmless_parameters)
+    if '":' in text:
+        yield from _members(text)
+    for found in _LABEL.finditer(text) if ":" in text else ():
+        yield from _if_it_fits(name_of(found[1]), found, found.lastindex or 0)
+    for found in _SEGMENT.finditer(text) if "/" in text else ():
+        # `/users/48213` names a person, but `/phone/4821300` is a page about a product.
+        if (name := name_beside(found[1])) and name.verdict.category in ("identifier", "secret"):
+            yield from _if_it_fits(name, found, 2)
+
+
+def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
+    done = 0
+    for found in _PARAMETER.finditer(text):
+        if found.start() >= done and (name := name_beside(found[1])) and found[1].lower() not in harmless:
+            pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
+            # The whole value is read only if its start fits, since it may hold many more parameters.
+            if any(_if_it_fits(name, pattern.match(text, start, start + LONGEST_LOOK), 0)):
+                for named in _if_it_fits(name, pattern.match(text, start), 0):
+                    done = named[1].end
+                    yield named
+
+
+def _members(text: str) -> Iterator[Named]:
+    """Reads JSON wherever it starts, even if it is cut off."""
+    keys, names_beside = [""], [""]
+    for token in _JSON_TOKEN.finditer(text, max(text.find("{"), 0)):
+        if token[0] == "{":
+            keys.append("")
+            names_beside.append("")
+        elif token[0] == "}":
+            del keys[max(len(keys) - 1, 1) :], names_beside[len(keys) :]
+        elif token[2]:
+            keys[-1] = token[1]
+        else:
+            beside = names_beside[-1] if keys[-1] in VALUE_KEYS else ""
+            yield from _if_it_fits(name_of(".".join(keys[-2:]), beside), token, token.lastindex or 0)
+            if keys[-1] in NAME_KEYS and not names_beside[-1] and name_beside(token[1] or ""):
+                names_beside[-1] = token[1]
+
+
+def _if_it_fits(name: KeyName | None, found: re.Match[str] | None, group: int) -> Iterator[Named]:
+    if name and found and name.verdict.is_personal and name.fits(value := decoded(found[group])):
+        yield name, Match(*found.span(group), value)

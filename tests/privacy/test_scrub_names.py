@@ -1,0 +1,223 @@
+import base64
+import json
+from urllib.parse import quote
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from snowbridge_py.plugin import Message
+from snowbridge_py.privacy.encodings import edited, texts_in_base64
+from snowbridge_py.privacy.pseudonyms import Pseudonyms
+from tests.support.command import chain, step
+from tests.support.events import columns_of, entities_of, entity, line
+
+SECRET = "sixteen bytes or more"
+ALL = dict.fromkeys(("email", "ip", "card", "phone", "iban", "secret", "by_name"), "redact")
+JWT = "eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiI0MiJ9.c2lnbmF0dXJlLWJ5dGVz"
+pseudonym = Pseudonyms(SECRET).of
+
+
+def b64(text):
+    return base64.b64encode(text.encode()).decode()
+
+
+@pytest.fixture
+def scrubbed(daemon):
+    """Gives each value its own event, which the accelerator takes, and its own JSON message, which Python takes."""
+
+    def run(values, **options):
+        scrub = step("scrub", **{"salt": SECRET, "detect": ALL} | options)
+        events = [line(contexts=[entity("com.acme/any", value)]) for value in values]
+        done = daemon.transform(scrub, [*events, *(json.dumps(value).encode() for value in values)]).lines
+        results = [entities_of(one)[0]["data"] for one in done[: len(values)]]
+        assert results == list(map(json.loads, done[len(values) :]))
+        return results
+
+    return run
+
+
+# Each `{}` stands for the value, which must go.
+IN_TEXT = [
+    ("sent {} twice", JWT),
+    ("Authorization: Bearer {}", "abc123def456"),
+    ("https://app:{}@db.internal/shop", "hunter2"),
+    ("key {} failed", "sk_live_" + "abcdefghijklmnopqrstuvwx"),
+    ("/cb?state=x&code={}&next=1", "4%2F0AX4XfWh7"),
+    ("/cb#access_token={}&expires_in=3600", "a1b2c3d4"),
+    ("/login?password={}", "correct+horse"),
+    ("/reset-password/{}?lang=de", "9f8e7d6c5b4a3210"),
+    ("/users/{}/orders", "48213"),
+    ("/?next=%2Fform%3Ffirst_name%3D{}%26step%3D2", "Mary%2520Ann"),
+    ("/?user%5Bdob%5D={}", "1990-02-03"),
+    ("/?gclid={}", "Cj0KCQiA7"),
+    ("lang=de; _ga={}; theme=dark", "GA1.2.1234.5678"),
+    ('body {{"user":{{"id":"{}"}},"plan":"pro"}} was refused', "c-77"),
+    ('[{{"name":"last_name","value":"{}"}}]', "O\\u0027Neil"),
+    ("User(firstName='{}', plan='pro')", "Mary Ann"),
+    ("{{'password': '{}'}}", "open sesame"),
+    ("no match for SSN: {}.", "078-05-1120"),
+    ("Telefon: {} (abends)", "030 12345678"),
+    ("pay to {} today", "DE89 3704 0044 0532 0130 00"),
+    ("pay to {}", "gb82west12345698765432"),
+    ("Maestro {}", "6759649826438453"),
+    ("Mir {}", "2200 0000 0000 0004"),
+    ("Visa {}", "4111111111111111110"),
+    ("Visa {}", "4111 1111 1111 1111 110"),
+    ("Visa {} 123", "4111 1111 1111 1111"),
+    ("client/{}", "20.14.1.7"),
+    ("api.example.com/{}:443", "20.14.1.7"),
+    ("TEL-{}", "219-508-3867"),
+]
+LOOK_ALIKES = [
+    "onPress@index.android.bundle:459:333",
+    "render@app.chunk.abc:12:5",
+    "git@github.com:acme/shop.git",
+    "shop-app/2.14.1.7",
+    "firmware 2.14.1.7",
+    "setup-2.14.1.7.exe",
+    "ORD-219-508-3867",
+    "Order #219-508-3867",
+    "/track?order_id=4111111111111111",
+    "/cart?code=SUMMER20&page_token=a1b2c3d4&email=weekly&mobile=1",
+    "Error code: 0x80070005, password: required",
+    "/account/password/change",
+    "/phone/4821300",
+    "DE89 3704 0044 0532 0130 01",
+    b64("nothing to see here"),
+    f"{'0' * 32}@pseudonym.invalid",
+]
+
+
+def test_values_inside_a_text(scrubbed):
+    results = scrubbed([{"v": text.format(value)} for text, value in IN_TEXT])
+    shown = [one["v"].replace(quote("[REDACTED]"), "[REDACTED]") for one in results]
+    assert shown == [text.format("[REDACTED]") for text, _ in IN_TEXT]
+
+
+def test_look_alikes_stay(scrubbed):
+    values = [{"v": text} for text in LOOK_ALIKES]
+    values += [
+        {"firmware": "2.14.1.7", "orderId": "219-508-3867", "productId": 4111111111111111},
+        {"mobile": "iOS", "email": "weekly", "hotel": "12345678", "has_password": True, "token": "none"},
+        {"name": "Trail Shoes", "store": {"city": "Bonn"}, "code": "E_TIMEOUT", "address": "0x7ffe"},
+        {"name": "theme", "value": "dark"},
+    ]
+    assert scrubbed(values) == values
+
+
+def test_a_key_or_a_name_beside_it_makes_a_value_personal(scrubbed):
+    gone = "[REDACTED]"
+    cases = [
+        ({"billingFirstName": "Jo", "plan": "pro"}, {"billingFirstName": gone, "plan": "pro"}),
+        ({"customer": {"id": 48213, "name": "Jo"}}, {"customer": {"id": None, "name": gone}}),
+        ({"pos": {"lat": 52.52001, "zoom": 1.25}}, {"pos": {"lat": None, "zoom": 1.25}}),
+        ({"phones": ["030 12345678"], "X-Api-Key": "k"}, {"phones": [gone], "X-Api-Key": gone}),
+        ({"form": [{"value": "1 Elm St", "name": "street"}]}, {"form": [{"value": gone, "name": "street"}]}),
+        ({"elementId": "f1", "type": "password", "value": "x"}, {"elementId": "f1", "type": "password", "value": gone}),
+    ]
+    assert scrubbed([given for given, _ in cases]) == [expected for _, expected in cases]
+
+
+def test_a_name_helps_the_kind_that_it_names_and_no_other(scrubbed):
+    given = {"phone": "030 12345678", "card_number": "5018 0000 0009", "street": "Elm St", "password": "x"}
+    (result,) = scrubbed([given], detect={"phone": "redact", "card": "redact"})
+    assert result == given | {"phone": "[REDACTED]", "card_number": "[REDACTED]"}
+
+
+def test_base64_is_searched_and_stays_base64(scrubbed):
+    def wrapped(address):
+        inner = json.dumps({"to": address, "n": 1})
+        bare = base64.urlsafe_b64encode(address.encode()).decode().rstrip("=")
+        return {"whole": b64(inner), "twice": b64(b64(inner)), "path": f"https://a.example/u/{bare}/edit"}
+
+    (result,) = scrubbed([wrapped("ann@example.com.")], detect={"email": "pseudonymize"})
+    masked = f"{pseudonym('ann@example.com')}."
+    assert json.loads(base64.b64decode(result["whole"])) == {"to": masked, "n": 1}
+    assert json.loads(base64.b64decode(base64.b64decode(result["twice"])))["to"] == masked
+    assert result["path"] == wrapped(masked)["path"]
+
+
+@given(*[st.text(st.characters(codec="utf-8", min_codepoint=128), min_size=5)] * 2, st.sampled_from([None, b"-_"]))
+def test_base64_round_trip(old, new, alphabet):
+    text = f"a {base64.b64encode(old.encode(), alphabet).decode()} b"
+    (inner,) = texts_in_base64(text)
+    assert (inner.text, [one.text for one in texts_in_base64(edited(text, [inner.replaced_by(new)]))]) == (old, [new])
+
+
+def test_scrub_and_a_rule_give_one_pseudonym_and_neither_repeats_the_other(daemon):
+    rules = {"user_id": {"strategy": "pseudonymize"}, "com.acme.user.lat": {"strategy": "round", "decimals": 2}}
+    steps = step("opensnowcat", filters={"transform": {"salt": SECRET, "fields": rules}})
+    steps += step("scrub", salt=SECRET, detect={"email": "pseudonymize", "by_name": "pseudonymize"})
+    user = entity("com.acme/user", {"id": 48213, "lat": 52.52501})
+    events = [
+        line(user_id="48213", page_url="/users/48213?uid=48213", contexts=[user]),
+        line(page_url="/users/48213?uid=48213", contexts=[user]),
+        line(user_id="Ann@Example.com"),
+        line(page_title="ann@example.com"),
+    ]
+    *numbered, by_rule, by_form = daemon.transform(steps, events).lines
+    number = pseudonym("48213")
+    assert [columns_of(one)["page_url"] for one in numbered] == [f"/users/{number}?uid={number}"] * 2
+    assert [entities_of(one)[0]["data"] for one in numbered] == [{"id": int(number), "lat": 52.53}] * 2
+    assert columns_of(numbered[0])["user_id"] == number
+    assert columns_of(by_rule)["user_id"] == columns_of(by_form)["page_title"] == pseudonym("ann@example.com")
+
+
+def test_a_field_that_a_script_may_have_filled_is_searched_again(daemon):
+    rule = step("opensnowcat", filters={"transform": {"fields": {"user_id": {"strategy": "redact"}}}})
+    (masked,) = daemon.transform(
+        rule + step("jq", jq_command="{user_id: .se_label}", snowplow_mode=True) + step("scrub", detect=ALL),
+        [line(user_id="u", se_label="ann@example.com")],
+    ).lines
+    assert json.loads(masked) == {"user_id": "[REDACTED]"}
+
+
+def test_only(daemon):
+    address = "ann@example.com"
+    data = {"note": {address: address}, address: address}
+    event = line(page_title=address, se_label=address, contexts=[entity("com.acme/call", data)])
+    scrub = step("scrub", detect=ALL, only=["page_title", "com.acme.call.note"])
+    (masked,) = daemon.transform(scrub, [event]).lines
+    assert [columns_of(masked)[name] for name in ("page_title", "se_label")] == ["[REDACTED]", address]
+    assert entities_of(masked)[0]["data"] == {"note": {"[REDACTED]": "[REDACTED]"}, address: address}
+
+
+@pytest.mark.parametrize(
+    ("options", "said"),
+    [
+        ({"only": ["page_ulr"]}, 'did you mean "page_url"'),
+        ({"only": ["contexts"]}, "only takes entities"),
+        ({"only": []}, "only needs at least one name"),
+        ({"detect": {"email": "pseudonymize"}, "salt": "short"}, "at least 16 bytes"),
+    ],
+)
+def test_mistakes(daemon, options, said):
+    done = daemon.run(chain(step("scrub", **{"detect": ALL} | options)), b"", "validate")
+    assert said in done.stdout.decode() + done.stderr
+
+
+def test_url_parameters_to_keep(daemon):
+    query = "x=1&utm_source=news&y=2&code=abc123&q=ann%40example.com&uid=u-1&z="
+    kept = "utm_source=news&code=abc123&q=%5BREDACTED%5D&uid=%5BREDACTED%5D"
+    scrub = step("scrub", detect=ALL, keep_url_parameters=["UTM_*", "code", "q"], url_parameters={"uid": "redact"})
+    event = line(page_url=f"https://a.example/?{query}#t=9", page_urlquery=query, page_title="a=b")
+    (masked,) = daemon.transform(scrub, [event]).lines
+    assert [columns_of(masked)[name] for name in ("page_url", "page_urlquery", "page_title")] == [
+        f"https://a.example/?{kept}#",
+        kept,
+        "a=b",
+    ]
+
+
+def test_a_parameter_can_be_called_harmless(apply):
+    scrub = step("scrub", detect=ALL, url_parameters={"code": "keep"})
+    assert apply(scrub, Message(b'["/?code=abc123&token=abc123"]')).data == b'["/?code=abc123&token=%5BREDACTED%5D"]'
+
+
+def test_long_runs_are_searched_without_running_out_of_time(daemon):
+    runs = ["?code=", "?a=", "token: ", "a b c:", '{"', '\\"', '"a":', "/users/", "/users/1", "eyJ", "eyJaaaaaaaa."]
+    runs += ["Bearer ", "://a:", "DE89", "YWFh", "YWFh/", "-", "x='", "password=-", "1.2.3.4 ", "ip=1&", "219-508-3867 "]
+    scrub = step("scrub", detect=ALL, keep_url_parameters=["a*"])
+    texts = [(run * 300_000)[:300_000] + '@":=' for run in runs]
+    assert len(daemon.transform(scrub, [line(page_url=text) for text in texts]).lines) == len(runs)

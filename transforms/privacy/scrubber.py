@@ -1,0 +1,146 @@
+"""Decides what becomes of each text that `scrub` sees."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Container, Iterator
+from functools import cache, partial
+from itertools import accumulate
+from typing import NamedTuple
+
+from snowbridge_py.compat.patterns import compile_pattern
+from snowbridge_py.plugin import ConfigError
+from snowbridge_py.privacy.encodings import Edit, edited, layers_of, texts_in_base64
+from snowbridge_py.privacy.finding import Finder
+from snowbridge_py.privacy.key_names import KeyName, name_of
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough
+from snowbridge_py.privacy.rewriting import Rewriter
+from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS, anonymize_ip
+from snowbridge_py.snowplow.requests import UUID
+from snowbridge_py.support.memo import memoized, memoized_if_short
+
+from .scrub_settings import ScrubSettings, paths_named
+from .url_parameters import UrlParameters
+
+_QUERIES = ("page_urlquery", "page_urlfragment", "refr_urlquery", "refr_urlfragment")
+
+# The new text comes with a label for each thing that was found.
+_Scrubbed = tuple[str, tuple[str, ...]]
+
+
+class _Place(NamedTuple):
+    name: KeyName | None = None
+    is_query: bool = False
+
+
+class Scrubber(Rewriter):
+    def __init__(self, settings: ScrubSettings, masked_fields: tuple[str, ...]) -> None:
+        """The values of `masked_fields` are the results of earlier rules, which must keep their pseudonyms."""
+        self.counters = Counter[str]()
+        # These are the replacements that earlier steps have put into the current message, as copies.
+        self.earlier_results: Container[str] = ()
+        self._except, self._only = paths_named(settings.except_), paths_named(settings.only or ())
+        # A rule takes a schema's name with dots or with underscores, and matches nothing if it mixes them.
+        self._masked = frozenset(
+            path
+            for name in masked_fields
+            for path in ([name.casefold()] if "_" in name.partition(".")[0] else paths_named([name]))
+        )
+        # The user has said what becomes of these parameters, so their names say nothing more.
+        decided = settings.harmless_parameters | set(map(str.lower, settings.url_parameters))
+        self._finder = Finder(settings.detect, settings.phone_regions, decided)
+        strategy = partial(_strategy, settings.salt or "")
+        self._hide = {kind: strategy(name) for kind, name in settings.detect.items()}
+        self._patterns = [(compile_pattern(one.pattern), strategy(name)) for one, name in settings.patterns.items()]
+        self._parameters = _url_parameters(settings)
+        self._place_of, self._is_searched = memoized(4096)(self._find_place), memoized(4096)(self._find_if_searched)
+        self._remembered = cache(lambda place: memoized_if_short(4096, partial(self._scrubbed, place)))
+        self.columns = [
+            one
+            for one in COLUMNS
+            if self._place_of(one.name) and (one.type == "string" or (one.type == "float" and self.is_named(one.name)))
+        ]
+
+    def is_named(self, path: str) -> bool:
+        """Whether a value of any form can be found there."""
+        return bool((place := self._place_of(path)) and self._finder.kind_named(place.name))
+
+    def spares(self, path: str) -> bool:
+        return path in self._except
+
+    def rewrite(self, text: str, path: str, beside: str = "") -> str:
+        if not (place := self._place_of(path)) or (path == "event_id" and UUID.fullmatch(text)):
+            return text
+        if beside:
+            place = _Place(name_of(path, beside))
+        new, labels = self._remembered(place)(text) if not self.earlier_results else self._scrubbed(place, text)
+        if labels:
+            self.counters.update(labels)
+        return new
+
+    def rewrite_key(self, key: str, path: str) -> str:
+        return self.rewrite(key, "") if self._is_searched(path) else key
+
+    def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
+        """No form is a fraction, so only its name can make one personal."""
+        is_candidate = digits.lstrip("-").isdigit() or beside or self.is_named(path)
+        return self.rewrite(digits, path, beside) if is_candidate else digits
+
+    def _find_if_searched(self, path: str) -> bool:
+        """A message's key, headers and attributes have no path, and are always searched."""
+        is_listed = not (self._only and path) or _is_below(path, self._only)
+        return is_listed and not _is_below(path, self._except)
+
+    def _find_place(self, path: str) -> _Place | None:
+        if self._is_searched(path) and not _is_below(path, self._masked):
+            return _Place(name_of(path), path in _QUERIES)
+        return None
+
+    def _scrubbed(self, place: _Place, text: str) -> _Scrubbed:
+        found = list(self._edits(place, text))
+        return edited(text, [edit for _, edit in found]) if found else text, tuple(label for label, _ in found)
+
+    def _edits(self, place: _Place, text: str) -> Iterator[tuple[str, Edit]]:
+        layers, starts = list(layers_of(text)), set[int]()
+        last = layers[-1]
+        # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
+        for layer in layers:
+            edits = self._parameters.edits(layer.text, is_query=place.is_query) if self._parameters else ()
+            for edit in map(layer.original_edit, edits):
+                if edit.start not in starts:
+                    starts.add(edit.start)
+                    yield "URL parameter", edit
+        for pattern, hide in self._patterns:
+            for found in (one for one in pattern.finditer(last.text) if one[0]):
+                yield "pattern", last.original_edit(Edit(found.start(), found.end(), hide(found[0])))
+        for one in self._finder.find(layers, place.name):
+            if one.match.value not in self.earlier_results:
+                yield one.kind, one.replaced_by(self._hide[one.kind](one.match.value))
+        for inner in texts_in_base64(last.text):
+            new, labels = self._scrubbed(_Place(), inner.text)
+            edit = last.original_edit(inner.replaced_by(new))
+            yield from ((label, edit) for label in labels)
+
+
+def _is_below(path: str, paths: frozenset[str]) -> bool:
+    return bool(paths) and not paths.isdisjoint(accumulate(path.casefold().split("."), "{}.{}".format))
+
+
+def _strategy(salt: str, name: str) -> Callable[[str], str]:
+    if name == "pseudonymize":
+        if not is_long_enough(salt):
+            raise ConfigError(f"pseudonymize needs a salt of at least {SHORTEST_SECRET} bytes; add salt = env.PII_SALT")
+        return Pseudonyms(salt).of
+    if name == "hash":
+        return lambda text: hashlib.sha256((text + salt).encode()).hexdigest()
+    if name == "anonymize_ip":
+        return partial(anonymize_ip, octets=USUAL_OCTETS, segments=USUAL_SEGMENTS)
+    return lambda _: REDACTED
+
+
+def _url_parameters(settings: ScrubSettings) -> UrlParameters | None:
+    changed, kept = settings.changed_parameters, settings.keep_url_parameters
+    if not changed and kept is None:
+        return None
+    hide = {name: None if how == "remove" else _strategy(settings.salt or "", how) for name, how in changed.items()}
+    return UrlParameters(hide, None if kept is None else [*kept, *settings.url_parameters])
