@@ -35,7 +35,9 @@ def checkout(tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", examples("hcl"))
 def test_config_examples(checkout, text):
     (checkout / "config.hcl").write_text(text)
-    assert load_config("config.hcl", dict.fromkeys(re.findall(r"env\.(\w+)", text), "value")).warnings == []
+    assert (
+        load_config("config.hcl", dict.fromkeys(re.findall(r"env\.(\w+)", text), "a-value-of-19-bytes")).warnings == []
+    )
 
 
 @pytest.mark.parametrize("text", examples("console"))

@@ -19,8 +19,12 @@ impl Edits {
         self.0.push((span, json));
     }
 
+    pub fn set_json(&mut self, span: Range<usize>, json: &str) {
+        self.0.push((span, json.into()));
+    }
+
     pub fn set_null(&mut self, span: Range<usize>) {
-        self.0.push((span, b"null".into()));
+        self.set_json(span, "null");
     }
 
     /// Two edits of one value are declined, since the second would have to see the first.

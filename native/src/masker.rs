@@ -1,8 +1,5 @@
 //! Finds the values that `opensnowcat`'s rules name. Python functions say what becomes of each.
 
-use std::borrow::Cow;
-use std::ops::Range;
-
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyBytes;
@@ -11,7 +8,7 @@ use crate::copies::{holds_no_copy, Folds};
 use crate::edits::Edits;
 use crate::entities::{Entity, Schemas};
 use crate::event::{Event, Layout};
-use crate::walk::{are_simple, walk, Scalar};
+use crate::walk::{are_simple, walk, Leaf, Scalar};
 
 /// Each value costs one search of the line, so an event with more of them is left to Python.
 const MOST_VALUES: usize = 100;
@@ -26,6 +23,8 @@ struct Rule {
     masks: bool,
     follows_copies: bool,
     apply: Py<PyAny>,
+    /// It takes a number or a boolean and what `apply` made of it, and returns the JSON to write.
+    as_json: Py<PyAny>,
 }
 
 #[pyclass(frozen)]
@@ -52,7 +51,7 @@ impl Masker {
         let entities = self.schemas.entities(py, &event, &self.layout, columns)?;
         let (mut edits, mut matched, mut hidden) = (Edits::default(), Vec::new(), Vec::new());
         for (number, rule) in self.rules.iter().enumerate() {
-            for (span, text) in values(&event, &entities, rule.column_index, number)? {
+            for Leaf { kind, span, text } in values(&event, &entities, rule.column_index, number)? {
                 let answer = rule.apply.bind(py).call1((&*text,)).ok()?;
                 if !rule.masks {
                     if answer.is_truthy().ok()? {
@@ -63,7 +62,11 @@ impl Masker {
                 let new: PyBackedStr = answer.extract().ok()?;
                 match rule.column_index {
                     Some(_) => edits.set_column(span, &new)?,
-                    None => edits.set_string(span, &new),
+                    None if kind == Scalar::Text => edits.set_string(span, &new),
+                    None => {
+                        let json: PyBackedStr = rule.as_json.bind(py).call1((&*text, &*new)).ok()?.extract().ok()?;
+                        edits.set_json(span, &json);
+                    }
                 }
                 if matched.last() != Some(&number) {
                     matched.push(number);
@@ -90,10 +93,10 @@ fn values<'a>(
     entities: &[Entity<Paths>],
     column: Option<usize>,
     rule: usize,
-) -> Option<Vec<(Range<usize>, Cow<'a, str>)>> {
+) -> Option<Vec<Leaf<'a>>> {
     let mut found = Vec::new();
     if let Some(index) = column {
-        found.push((event.span(index), event.text(index).into()));
+        found.push(Leaf { kind: Scalar::Text, span: event.span(index), text: event.text(index).into() });
     }
     for entity in entities {
         let Some(path) = entity.schema.get(rule)? else { continue };
@@ -105,11 +108,11 @@ fn values<'a>(
             if path.is_empty()
                 || path.split('.').all(|name| keys.next().is_some_and(|key| key.eq_ignore_ascii_case(name)))
             {
-                found.push((leaf.span, leaf.text));
+                found.push(leaf);
             }
             Some(())
         })?;
     }
-    found.retain(|(_, text)| !text.is_empty());
+    found.retain(|leaf| !leaf.text.is_empty());
     Some(found)
 }

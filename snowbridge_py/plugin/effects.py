@@ -33,11 +33,13 @@ class Rule(Struct, frozen=True):
 
 class MaskedField(Struct, frozen=True):
     field: Field
-    strategy: Literal["hash", "redact", "anonymize_ip", "remove"]
+    strategy: Literal["hash", "pseudonymize", "redact", "anonymize_ip", "round", "remove"]
     # Whether the field's values are also masked wherever else they stand in the message.
     with_copies: bool = False
     # Each limit names something that narrows the masking, such as a path with wildcards, or a part that is spared.
     limits: frozenset[str] = frozenset()
+    # The text that takes the place of every text, if it is always the same.
+    replacement: str | None = None
 
 
 class MaskedForm(Struct, frozen=True):

@@ -16,6 +16,8 @@ from snowbridge_py.snowplow.schemas import Schema, parse_schema
 from snowbridge_py.support.memo import memoized
 
 Rewrite = Callable[[str], str]
+# It takes the JSON of a number or a boolean and what `Rewrite` made of that, and returns the JSON to write.
+AsJson = Callable[[str, str], str]
 
 _PATH = re.compile(r"([A-Za-z0-9-]+\.[\w-]+|[\w-]*_[\w-]+)(\.[^.]+)+", re.ASCII)
 # Spellings from other tools. As a path they would match nothing, and a masking rule would leak in silence.
@@ -25,6 +27,10 @@ _FOREIGN = re.compile(
     | \[\d*\] | \* | \s$""",
     re.VERBOSE | re.IGNORECASE,
 )
+
+
+def as_string(_: str, new: str) -> str:
+    return msgspec.json.encode(new).decode()
 
 
 @dataclass(frozen=True)
@@ -59,10 +65,10 @@ class Field:
             return text
 
         for column, _, entity, path in self._matches(event):
-            _rewrite(read_data(column, entity), path, collect)
+            _rewrite(read_data(column, entity), path, collect, as_string)
         return found
 
-    def rewrite(self, event: Event, rewrite: Rewrite) -> Event:
+    def rewrite(self, event: Event, rewrite: Rewrite, as_json: AsJson = as_string) -> Event:
         """The event with each of the field's values passed through `rewrite`; the same object if it has none."""
         if self.column:
             text = event.text(self.column)
@@ -77,7 +83,7 @@ class Field:
         edits: dict[int, dict[int, Raw]] = {}
         for column, position, entity, path in self._matches(event):
             touched = False
-            data = _rewrite(read_data(column, entity), path, note_and_rewrite)
+            data = _rewrite(read_data(column, entity), path, note_and_rewrite, as_json)
             json = msgspec.json.encode(data)
             # Of a key written twice only the last value was seen, so the first must not stay.
             if touched or quotes_in(json) < quotes_in(bytes(entity.data)):
@@ -124,17 +130,20 @@ def quotes_in(json: bytes) -> int:
     return json.count(b'"') + json.count(b"\\u0022")
 
 
-def _rewrite(value: Any, path: str, rewrite: Rewrite) -> Any:
+def _rewrite(value: Any, path: str, rewrite: Rewrite, as_json: AsJson) -> Any:
     """Rewrite each scalar at or below `path`. Objects are changed in place."""
     if isinstance(value, dict):
         for key in value:
             if not path or path == (folded := key.casefold()):
-                value[key] = _rewrite(value[key], "", rewrite)
+                value[key] = _rewrite(value[key], "", rewrite, as_json)
             elif path.startswith(f"{folded}."):  # a key may itself hold dots
-                value[key] = _rewrite(value[key], path[len(folded) + 1 :], rewrite)
+                value[key] = _rewrite(value[key], path[len(folded) + 1 :], rewrite, as_json)
         return value
     if isinstance(value, list):
-        return [_rewrite(item, path, rewrite) for item in value]
+        return [_rewrite(item, path, rewrite, as_json) for item in value]
     if path or value is None or value == "":
         return value
-    return rewrite(value if isinstance(value, str) else msgspec.json.encode(value).decode())
+    if isinstance(value, str):
+        return rewrite(value)
+    json = msgspec.json.encode(value).decode()
+    return Raw(as_json(json, rewrite(json)))

@@ -38,6 +38,23 @@ MASKING = """
       }
     }
 """
+KEEPING_SHAPES = """
+    filters {
+      transform {
+        salt = "0123456789abcdef"
+        fields = {
+          user_id                 = { strategy = "pseudonymize" }
+          txn_id                  = { strategy = "pseudonymize" }
+          geo_latitude            = { strategy = "round" }
+          se_value                = { strategy = "round", decimals = 0 }
+          "com.acme.user.email"   = { strategy = "pseudonymize" }
+          "com.acme.user.zip"     = { strategy = "pseudonymize" }
+          "com.acme.user.address" = { strategy = "round", decimals = 0 }
+          "com.acme.card"         = { strategy = "round", decimals = 2 }
+        }
+      }
+    }
+"""
 SCRUBBING = """
     salt = "s"
     detect = { email = "hash", ip = "anonymize_ip", card = "redact", phone = "redact" }
@@ -47,6 +64,7 @@ STEPS = {
     "mask": use("opensnowcat", MASKING.replace('"com.acme.user.address.zip"', "# ")),
     "usual masking": use("opensnowcat", jobs.MASKING),
     "mask twice": use("opensnowcat", MASKING + "copies = false"),
+    "keep shapes": use("opensnowcat", KEEPING_SHAPES),
     "scrub": use("scrub", SCRUBBING),
     "scrub some": use(
         "scrub", SCRUBBING + 'url_parameters = { q = "remove" }\nexcept = ["user_id", "com.acme.user.address"]'

@@ -261,3 +261,15 @@ def test_a_source_is_told_of_an_archive_that_a_reload_adds(daemon):
     for added in (route("more", DATA_ONLY), route("lake", lake), ""):
         assert "Reloaded" in reloaded(daemon, process, config + added)
     assert read_lines(daemon.folder / "openings") == [b"soon", b"late", b"soon"]
+
+
+def test_more_decimals_mask_less(reasons):
+    def latitude(**rule):
+        return steps(step("opensnowcat", filters={"transform": {"fields": {"geo_latitude": rule}}}))
+
+    whole, tenths = (latitude(strategy="round", decimals=count) for count in (0, 1))
+    emptied = latitude(strategy="redact")
+    assert not reasons(tenths, whole)
+    assert not reasons(whole, emptied)
+    assert reasons(whole, tenths)
+    assert reasons(emptied, whole)

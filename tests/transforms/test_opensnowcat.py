@@ -6,11 +6,15 @@ import pytest
 
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message
+from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import ROOT, block, chain, step, use, wait_until
 from tests.support.configs import first_step
 from tests.support.events import columns_of, entities_of, entity, line, shared, shop_events, wrap
 
 BARE_HASH = {"strategy": "hash", "salt": ""}
+SECRET = "0123456789abcdef"
+PSEUDONYMIZE, ROUND = {"strategy": "pseudonymize"}, {"strategy": "round"}
+BOTH_PATHS = pytest.mark.parametrize("env", [{}, {"SNOWBRIDGE_PY_ACCELERATOR": "off"}], ids=["native", "python"])
 
 
 def snowcat(**options):
@@ -106,6 +110,58 @@ def test_schema_rules_cover_every_entity_and_keep_the_rest(daemon):
     assert second == line(derived_contexts=odd.replace(" ", "").replace("true", f'"{digest("true")}"'))
 
 
+def masked_values(daemon, rule, values, env):
+    event = line(contexts=[entity("com.acme/user", {"a": values})])
+    done = daemon.transform(masking({"com.acme.user.a": rule}, salt=SECRET), [event], env=env)
+    return json.dumps(entities_of(done.lines[0])[0]["data"]["a"])
+
+
+@BOTH_PATHS
+def test_redact_writes_null_for_a_number_or_a_boolean(daemon, env):
+    masked = masked_values(daemon, {"strategy": "redact"}, [52.52, 7, False, "7", "", None], env)
+    assert masked == '[null, null, null, "[REDACTED]", "", null]'
+
+
+@BOTH_PATHS
+def test_a_pseudonym_keeps_its_type(daemon, env):
+    of = Pseudonyms(SECRET).of
+    masked = masked_values(daemon, PSEUDONYMIZE, [48213, "48213", -7, 1.5, True, "Ada@Example.com", ""], env)
+    expected = [int(of("48213")), of("48213"), int(of("-7")), None, None, of("ada@example.com"), ""]
+    assert masked == json.dumps(expected)
+
+
+@BOTH_PATHS
+def test_round(daemon, env):
+    values = [52.55, -0.04, 13, 1e-07, True, "52.5200", "52.52, -13.46", "52,520008", "Berlin", "1e999999999"]
+    assert masked_values(daemon, ROUND, values, env) == json.dumps(
+        [52.6, 0.0, 13, 0.0, None, "52.5", "52.5, -13.5", *["[REDACTED]"] * 3]
+    )
+
+
+@BOTH_PATHS
+def test_columns_of_numbers_stay_numbers(daemon, env):
+    own = "another secret, of the rule"
+    fields = {"txn_id": PSEUDONYMIZE | {"salt": own}, "geo_latitude": ROUND | {"decimals": 2}, "geo_longitude": ROUND}
+    events = [line(txn_id="+0482130", geo_latitude="52.5251", geo_longitude="13"), line(txn_id="a", geo_latitude="N")]
+    assert daemon.transform(masking(fields, "json", salt=SECRET), events, env=env).objects == [
+        {"txn_id": int(Pseudonyms(own).of("482130")), "geo_latitude": 52.53, "geo_longitude": 13},
+        {},
+    ]
+
+
+def test_a_rounded_value_has_no_copies(daemon):
+    event = line(se_label="52.5200,13.4050", page_title="52.5200,13.4050")
+    (found,) = daemon.transform(masking({"se_label": ROUND}), [event]).lines
+    assert columns_of(found) == {"se_label": "52.5,13.4", "page_title": "52.5200,13.4050"}
+
+
+def test_rules_for_schemas_that_an_event_lacks_are_not_run(build):
+    fields = {f"com.acme.other{number}.id": BARE_HASH for number in range(80)}
+    built = build(masking(fields | {"com.acme.user.id": BARE_HASH, "user_id": BARE_HASH}))
+    event = Message(line(contexts=[entity("com.acme/user", {})])).event()
+    assert [mask.field.name for mask in built._index.masks_for(event)] == ["com.acme.user.id", "user_id"]
+
+
 def test_an_event_whose_json_cannot_be_read_never_passes_unmasked(daemon):
     broken = line(derived_contexts=wrap([entity("com.acme/user", {"email": "ann@example.com"})])[:-1])
     done = daemon.transform(masking({"com.acme.user.email": {"strategy": "redact"}}), [broken])
@@ -191,6 +247,10 @@ def test_the_key_and_metadata_are_masked(tmp_path):
         (masking({"user_id": {"strategy": "anonymize_ip", "anon_octets": 5}}), "at most 4"),
         (masking({"user_id": {"strategy": "hash"}, "USER_ID": {"strategy": "hash"}}), "already set"),
         (masking({"geo_latitude": {"strategy": "hash"}}), 'must be "redact"'),
+        (masking({"geo_latitude": PSEUDONYMIZE}, salt=SECRET), 'empties it, or "round"'),
+        (masking({"txn_id": ROUND}), 'empties it, or "pseudonymize"'),
+        (masking({"user_id": PSEUDONYMIZE}), "a secret of at least 16 bytes"),
+        (masking({"user_id": PSEUDONYMIZE | {"salt": SECRET[1:]}}, salt=SECRET), "a secret of at least 16 bytes"),
         (snowcat(filters={"drop": {"app_id": {"contains": [""]}}}), "would drop every event"),
         (use("opensnowcat", 'filters = { transform = { salt = "x${env("NONE")}" } }'), "NONE is not set"),
     ],

@@ -1,20 +1,22 @@
 """Runs drop rules and masking rules. The accelerator reads the attributes that `Rule` in `masker.rs` names."""
 
-import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Final
 
 import msgspec
 
+from snowbridge_py.plugin import MaskedField
 from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII, SHORTEST_COPY, can_have_copies
+from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
-from snowbridge_py.snowplow.fields import Field, path_inside
-from snowbridge_py.snowplow.masking import anonymize_ip, spared_groups
+from snowbridge_py.snowplow.fields import Field, as_string, path_inside
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
+from snowbridge_py.support.memo import memoized
 
 from .settings import DropRule, MaskingSettings, MaskRule
+from .strategies import strategy_of
 
 
 class _RunnableRule:
@@ -23,6 +25,7 @@ class _RunnableRule:
     def __init__(self, action: str, field: Field, *, is_optional: bool) -> None:
         self.label, self.field, self.is_optional = f"{action} {field.name}", field, is_optional
         self.column_index = field.column.index if field.column else None
+        self.as_json = as_string
 
 
 class Drop(_RunnableRule):
@@ -47,12 +50,12 @@ class Mask(_RunnableRule):
 
     def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings, *, follows_copies: bool) -> None:
         super().__init__(rule.strategy, field, is_optional=rule.optional)
-        self.apply = _strategy(field, rule, shared)
-        self.strategy: Final = "remove" if rule.strategy == "redact" and not self.apply("") else rule.strategy
-        self.limits = (
-            spared_groups(rule.anon_octets, rule.anon_segments) if self.strategy == "anonymize_ip" else frozenset()
-        )
-        self.follows_copies = follows_copies and can_have_copies(field)
+        self.apply, self.as_json, limits, replacement = strategy_of(field, rule, shared)
+        # A measurement names nobody, so a text that equals it is no copy.
+        with_copies = follows_copies and rule.strategy != "round"
+        self.follows_copies = with_copies and can_have_copies(field)
+        strategy: Final = "remove" if replacement == "" else rule.strategy
+        self.effect = MaskedField(field, strategy, with_copies, limits, replacement)
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:
         """Returns the same object if the event has no such value. Values with copies to follow go into `replaced`."""
@@ -63,7 +66,26 @@ class Mask(_RunnableRule):
                 replaced.append((text, new, self.field.name))
             return new
 
-        return self.field.rewrite(event, hide)
+        return self.field.rewrite(event, hide, self.as_json)
+
+
+class MaskIndex:
+    """Finds the rules that can match an event, so that a rule for a schema which the event lacks costs nothing."""
+
+    def __init__(self, masks: Sequence[Mask]) -> None:
+        self._masks = masks
+        self._on_columns = {number for number, mask in enumerate(masks) if mask.field.column}
+        self._on_schema = memoized(4096)(self._find)
+
+    def masks_for(self, event: Event) -> Sequence[Mask]:
+        """They come in the order of the file. Raises BadEventError."""
+        if len(self._on_columns) == len(self._masks):
+            return self._masks
+        on_entities = [self._on_schema(entity.schema) for column in JSON_COLUMNS for entity in event.entities(column)]
+        return [self._masks[number] for number in sorted(self._on_columns.union(*on_entities))]
+
+    def _find(self, uri: str) -> list[int]:
+        return [number for number, path in enumerate(_paths_in(self._masks, uri)) if path is not None]
 
 
 def native_masker(rules: Sequence[Drop | Mask]) -> "native.Masker | None":
@@ -71,25 +93,10 @@ def native_masker(rules: Sequence[Drop | Mask]) -> "native.Masker | None":
     columns = [(column, rule.masks) for rule in rules if (column := rule.field.column)]
     if not NATIVE_LAYOUT or any(one.holds_json or (one.type != "string" and not masks) for one, masks in columns):
         return None
-
-    def paths_in(uri: str) -> list[str | None]:
-        schema = parse_schema(uri)
-        return [None if rule.field.column else path_inside(schema, rule.field.folded_name) for rule in rules]
-
+    paths_in = partial(_paths_in, rules)
     return native.Masker(NATIVE_LAYOUT, rules, paths_in, SHORTEST_COPY, list(FOLDED_INTO_ASCII.items()))
 
 
-def _strategy(field: Field, rule: MaskRule, shared: MaskingSettings) -> Callable[[str], str]:
-    if rule.strategy == "anonymize_ip":
-        return partial(anonymize_ip, octets=rule.anon_octets, segments=rule.anon_segments)
-    if rule.strategy == "redact":
-        replacement = "" if field.column and field.column.type != "string" else rule.redact_value
-        return lambda _: replacement
-    digest = getattr(hashlib, (rule.hash_algo or shared.hash_algo).name.replace("-", "").lower())
-    salt = shared.salt or "" if rule.salt is None else rule.salt
-
-    def hashed(text: str) -> str:
-        return digest((text + salt).encode()).hexdigest() if text else ""
-
-    normalizes = shared.normalize if rule.normalize is None else rule.normalize
-    return (lambda text: hashed(text.strip().lower())) if normalizes else hashed
+def _paths_in(rules: Sequence[Drop | Mask], uri: str) -> list[str | None]:
+    schema = parse_schema(uri)
+    return [None if rule.field.column else path_inside(schema, rule.field.folded_name) for rule in rules]

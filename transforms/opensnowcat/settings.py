@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, is_long_enough
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
@@ -14,14 +15,17 @@ from snowbridge_py.support.spelling import did_you_mean
 SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
 
 _ALGORITHMS = ("MD5", "SHA-1", "SHA-256", "SHA-384", "SHA-512")
-_STRATEGY_OF_OPTION = {
-    "hash_algo": "hash",
-    "salt": "hash",
-    "normalize": "hash",
-    "redact_value": "redact",
-    "anon_octets": "anonymize_ip",
-    "anon_segments": "anonymize_ip",
+_STRATEGIES_OF_OPTION = {
+    "hash_algo": ["hash"],
+    "salt": ["hash", "pseudonymize"],
+    "normalize": ["hash"],
+    "redact_value": ["redact"],
+    "anon_octets": ["anonymize_ip"],
+    "anon_segments": ["anonymize_ip"],
+    "decimals": ["round"],
 }
+# Every column takes "redact", and a text column takes any strategy.
+_STRATEGY_OF_TYPE = {"integer": "pseudonymize", "float": "round"}
 
 
 @dataclass(frozen=True)
@@ -53,30 +57,35 @@ class DropRule(FieldRule):
 
 
 class MaskRule(FieldRule):
-    strategy: Literal["hash", "redact", "anonymize_ip"] = option("How the field is masked.")
+    strategy: Literal["pseudonymize", "hash", "redact", "anonymize_ip", "round"] = option("How the field is masked.")
     hash_algo: HashAlgorithm | None = option("For `hash`; wins over the shared one.", default=None)
-    salt: str | None = option("For `hash`; wins over the shared one.", default=None, secret=True, refuse_unset_env=True)
+    salt: str | None = option(
+        "For `pseudonymize` and `hash`; wins over the shared one.", default=None, secret=True, refuse_unset_env=True
+    )
     normalize: bool | None = option("For `hash`; wins over the shared one.", default=None)
-    redact_value: str = option("For `redact`: the text that replaces the value.", default=REDACTED)
+    redact_value: str = option("For `redact`: what replaces a text.", default=REDACTED)
     anon_octets: int = option("For `anonymize_ip`: IPv4 groups to hide.", default=USUAL_OCTETS, minimum=0, maximum=4)
     anon_segments: int = option(
         "For `anonymize_ip`: IPv6 groups to hide.", default=USUAL_SEGMENTS, minimum=0, maximum=8
     )
+    decimals: int = option("For `round`: digits to keep after the point.", default=1, minimum=0, maximum=10)
 
     def check(self) -> Iterable[ConfigError]:
         if set(self.redact_value) & set("\t\r\n"):
             yield ConfigError("redact_value cannot hold a tab or a line break", "redact_value")
         defaults = MaskRule(strategy=self.strategy)
-        for name, strategy in _STRATEGY_OF_OPTION.items():
-            if strategy != self.strategy and getattr(self, name) != getattr(defaults, name):
-                yield ConfigWarning(f'{name} has no effect unless strategy is "{strategy}"', name)
+        for name, strategies in _STRATEGIES_OF_OPTION.items():
+            if self.strategy not in strategies and getattr(self, name) != getattr(defaults, name):
+                quoted = " or ".join(f'"{one}"' for one in strategies)
+                yield ConfigWarning(f"{name} has no effect unless strategy is {quoted}", name)
         if self.strategy == "anonymize_ip" and self.anon_octets == self.anon_segments == 0:
             yield ConfigWarning("with anon_octets and anon_segments both 0, no address is masked")
 
 
 class MaskingSettings(Settings):
     salt: str | None = option(
-        'Appended to each value before hashing. A `hash` rule needs this or its own, and `""` is allowed.',
+        f"The secret of `pseudonymize`, of at least {SHORTEST_SECRET} bytes. `hash` appends it to each value, and "
+        'allows `""`. A rule with either strategy needs this or its own.',
         default=None,
         secret=True,
         refuse_unset_env=True,
@@ -85,10 +94,20 @@ class MaskingSettings(Settings):
     hash_algo: HashAlgorithm = option(f"One of {', '.join(_ALGORITHMS)}.", default=HashAlgorithm("SHA-256"))
     fields: dict[Field, MaskRule] = option("A rule for each column or schema path.", factory=dict)
 
+    def salt_of(self, rule: MaskRule) -> str:
+        return (self.salt or "") if rule.salt is None else rule.salt
+
     def check(self) -> Iterable[ConfigError]:
         for field, rule in self.fields.items():
-            if field.column and field.column.type != "string" and rule.strategy != "redact":
+            kind = field.column.type if field.column else "string"
+            if kind != "string" and rule.strategy not in ("redact", other := _STRATEGY_OF_TYPE.get(kind)):
                 text = f'{field.name} is not a text column, so its strategy must be "redact", which empties it'
+                yield ConfigError(f'{text}, or "{other}"' if other else text, "fields", field.name)
+            elif rule.strategy == "pseudonymize" and not is_long_enough(self.salt_of(rule)):
+                text = (
+                    f"{field.name} is pseudonymized, which needs a secret of at least {SHORTEST_SECRET} bytes. "
+                    "Make one with `openssl rand -hex 32`, keep it, and write salt = env.PII_SALT"
+                )
                 yield ConfigError(text, "fields", field.name)
             elif rule.strategy == "hash" and rule.salt is None and self.salt is None:
                 text = (

@@ -7,7 +7,6 @@ from snowbridge_py.plugin import (
     ConfigError,
     ConfigWarning,
     Effects,
-    MaskedField,
     Message,
     Rule,
     StepOutcome,
@@ -22,7 +21,7 @@ from snowbridge_py.snowplow.entities import refuse_hidden_data
 from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 
-from .rules import Drop, Mask, native_masker
+from .rules import Drop, Mask, MaskIndex, native_masker
 from .schema_uris import schemas_in
 from .settings import OpenSnowcatSettings
 
@@ -40,6 +39,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         super().__init__(settings)
         self._drops, self._masks = _rules_of(settings)
         self._rules = [*self._drops, *self._masks]
+        self._index = MaskIndex(self._masks)
         self._json_to_mask = JSON_COLUMNS if any(mask.field.column is None for mask in self._masks) else ()
         self._has_only_rules = not (settings.schema_discovery.enabled or settings.set_metadata)
         self._native = native_masker([*self._drops, *self._masks])
@@ -52,7 +52,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         return Effects(
             takes=ANY_EVENT,
             gives="an event in TSV" if settings.output_format == "tsv" else "an event as JSON",
-            masks=tuple(MaskedField(mask.field, mask.strategy, settings.copies, mask.limits) for mask in masks),
+            masks=tuple(mask.effect for mask in masks),
             rules=tuple(Rule(one.label, one.field, one.masks, one.is_optional) for one in (*drops, *masks)),
             repositories=tuple(settings.repositories),
         )
@@ -97,7 +97,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
                 return FILTERED
         for column in self._json_to_mask:
             refuse_hidden_data(column, event.text(column), event.entities(column))
-        for mask in self._masks:
+        for mask in self._index.masks_for(event):
             if (masked := mask.masked(event, replaced)) is not event:
                 self.counters[mask.label] += 1
                 if message.key:
