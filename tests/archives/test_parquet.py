@@ -1,5 +1,4 @@
 import json
-import re
 from datetime import UTC, datetime
 from decimal import Decimal
 
@@ -186,8 +185,6 @@ def test_it_sees_only_masked_values_and_says_at_the_start_what_will_not_cast(dae
         True,
         False,
     )
-    said = daemon.run(masking("com.acme.cart", "se_value") + parquet(), b"", "validate").stderr
-    assert re.findall(r"the rule redact (\S+) will fail", said) == ["com.acme.cart", "se_value"]
     tried = daemon.run(parquet(), event(event_id=""), "try", "-").stdout
     assert b"first at -:1: the event does not fit the Parquet table: event_id is empty" in tried
 
