@@ -73,6 +73,7 @@ def some_event(rng):
     columns = {
         name: some_text(rng) for name in rng.sample(["app_id", "user_id", "user_ipaddress", "page_url", "se_value"], 2)
     }
+    columns["event_fingerprint"] = rng.choice(["", "a" * 32])
     for column in rng.sample(COLUMNS, 2):
         columns[column.name] = rng.choice(TYPED[column.type]) if column.type in TYPED else some_text(rng)
     for name in rng.sample(["contexts", "derived_contexts", "unstruct_event"], rng.randrange(3)):

@@ -273,3 +273,9 @@ def test_more_decimals_mask_less(reasons):
     assert not reasons(whole, emptied)
     assert reasons(whole, tenths)
     assert reasons(emptied, whole)
+
+
+def test_the_fingerprint_cannot_lose_its_protection(reasons):
+    protected, bare = steps(hashing("user_id")), steps(hashing("user_id", protect_fingerprint=False))
+    assert "event_fingerprint" in str(reasons(protected, bare))
+    assert not reasons(bare, protected)

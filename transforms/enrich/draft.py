@@ -9,6 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import field
 
+from snowbridge_py.plugin import Message
+from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
 from snowbridge_py.snowplow.event import Masked
@@ -91,6 +93,8 @@ class Draft(msgspec.Struct, eq=False):
     masked: list[Masked] = field(default_factory=list)
     # Masking that a schema might refuse: for the data of an entity, what takes its place.
     data_after_validation: dict[bytes, msgspec.Raw] = field(default_factory=dict)
+    # An enrichment that masks sets this. The fingerprint is replaced last, when the copies have been masked too.
+    fingerprints: Fingerprints | None = None
     # An enrichment that may mask has failed.
     may_lack_masking: bool = False
     has_unreadable_json: bool = False
@@ -131,6 +135,9 @@ class Draft(msgspec.Struct, eq=False):
         if final := self.data_after_validation:
             for entities in self.entities.values():
                 entities[:] = [Entity(one.schema, final.get(bytes(one.data), one.data)) for one in entities]
+
+    def with_fingerprint_protected(self, finished: Message) -> Message:
+        return self.fingerprints.protect(finished) if self.fingerprints and self["event_fingerprint"] else finished
 
     def all_texts(self) -> list[str]:
         texts = self.texts.copy()

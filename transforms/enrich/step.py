@@ -180,7 +180,7 @@ class Enrich(Transform[EnrichSettings]):
         item.finish_masking()
         event, masked = Event(item.all_texts()), item.masked if self.settings.copies else ()
         try:
-            return with_copies_masked(request, event, [*masked, *redacted], "tsv")
+            return item.with_fingerprint_protected(with_copies_masked(request, event, [*masked, *redacted], "tsv"))
         except BadEventError as error:
             return Ended(request.with_event(event, "tsv"), Failure.in_step("failed to mask copies", str(error)))
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
+from snowbridge_py.privacy.fingerprints import FINGERPRINT, FingerprintOption
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, is_long_enough
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
@@ -94,6 +95,12 @@ class MaskingSettings(Settings):
     hash_algo: HashAlgorithm = option(f"One of {', '.join(_ALGORITHMS)}.", default=HashAlgorithm("SHA-256"))
     fields: dict[Field, MaskRule] = option("A rule for each column or schema path.", factory=dict)
 
+    @property
+    def secret(self) -> str | None:
+        """The shared salt comes first, so that a new rule does not change the fingerprints."""
+        salts = [self.salt, *(rule.salt for rule in self.fields.values())]
+        return next((salt for salt in salts if salt and is_long_enough(salt)), None)
+
     def salt_of(self, rule: MaskRule) -> str:
         return (self.salt or "") if rule.salt is None else rule.salt
 
@@ -137,7 +144,7 @@ class SchemaDiscovery(Settings):
             yield ConfigError(f"template must hold {SCHEMAS_PLACEHOLDER}", "template")
 
 
-class OpenSnowcatSettings(SchemaFolder):
+class OpenSnowcatSettings(FingerprintOption, SchemaFolder):
     output_format: Format = option("The shape in which events are written.", default="tsv")
     filters: Filters = option("Drop and masking rules.", factory=Filters)
     copies: bool = option("Give the copies of a masked value the same replacement.", default=True)
@@ -145,3 +152,9 @@ class OpenSnowcatSettings(SchemaFolder):
     set_metadata: dict[str, Field] = option(
         "Message attributes, each set to a field's first value after masking.", factory=dict
     )
+
+    @property
+    def replaces_fingerprint(self) -> bool:
+        """A rule on the column wins, and a step that masks nothing has nothing to protect."""
+        fields = self.filters.transform.fields
+        return self.protect_fingerprint and bool(fields) and FINGERPRINT not in fields

@@ -15,6 +15,7 @@ from snowbridge_py.plugin import (
     Transform,
 )
 from snowbridge_py.privacy.copies import with_copies_masked, with_key_masked
+from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
@@ -43,16 +44,18 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         self._json_to_mask = JSON_COLUMNS if any(mask.field.column is None for mask in self._masks) else ()
         self._has_only_rules = not (settings.schema_discovery.enabled or settings.set_metadata)
         self._native = native_masker([*self._drops, *self._masks])
+        self._fingerprints = Fingerprints(settings.filters.transform.secret) if settings.replaces_fingerprint else None
         self._seen_schemas: set[str] = set()
         self._reporter: SchemaReporter | None = None
 
     @classmethod
     def describe(cls, settings: OpenSnowcatSettings) -> Effects:
         drops, masks = _rules_of(settings)
+        fingerprint = settings.fingerprint_masks if settings.replaces_fingerprint else ()
         return Effects(
             takes=ANY_EVENT,
             gives="an event in TSV" if settings.output_format == "tsv" else "an event as JSON",
-            masks=tuple(mask.effect for mask in masks),
+            masks=(*(mask.effect for mask in masks), *fingerprint),
             rules=tuple(Rule(one.label, one.field, one.masks, one.is_optional) for one in (*drops, *masks)),
             repositories=tuple(settings.repositories),
         )
@@ -85,7 +88,8 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             self.counters[self._rules[number].label] += 1
         if line is None:
             return FILTERED
-        return message.with_event(Event([], line), self.settings.output_format)
+        masked = self._fingerprints.of_event(Event([], line)) if self._fingerprints else Event([], line)
+        return message.with_event(masked, self.settings.output_format)
 
     def _apply_rules(self, message: Message) -> StepOutcome:
         event, replaced = original_event(message), list[Masked]()
@@ -103,12 +107,21 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
                 if message.key:
                     message = with_key_masked(message, event, mask.field, mask.apply)
                 event = masked
-        message = with_copies_masked(message, event, replaced, self.settings.output_format)
+        message = self._written(message, event, replaced)
         if metadata := self.settings.set_metadata:
             event = message.event()
             found = {name: texts[0] for name, field in metadata.items() if (texts := field.texts(event))}
             message = message.with_attributes({**(message.attributes or {}), **found})
         return message
+
+    def _written(self, message: Message, event: Event, replaced: list[Masked]) -> Message:
+        """The fingerprint comes last, since one that is made anew must not cover a copy."""
+        output_format = self.settings.output_format
+        if not self._fingerprints:
+            return with_copies_masked(message, event, replaced, output_format)
+        # TSV costs little to write, so the event is written as JSON only once.
+        message = self._fingerprints.protect(with_copies_masked(message, event, replaced, "tsv"))
+        return message if output_format == "tsv" else message.with_event(message.event(), output_format)
 
     def take_findings(self) -> list[str]:
         schemas, self._seen_schemas = list(self._seen_schemas), set()

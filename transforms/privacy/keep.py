@@ -7,11 +7,11 @@ from snowbridge_py.plugin import (
     Effects,
     Field,
     Message,
-    Settings,
     StepOutcome,
     Transform,
     option,
 )
+from snowbridge_py.privacy.fingerprints import FINGERPRINT, FingerprintOption, Fingerprints
 from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS, Column
 from snowbridge_py.snowplow.entities import make_entity, read_data, wrap_entities
 from snowbridge_py.snowplow.event import Event
@@ -20,7 +20,7 @@ from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.memo import memoized
 
 
-class KeepSettings(Settings):
+class KeepSettings(FingerprintOption):
     fields: list[Field] = option("The columns, entities and schema paths that pass.")
 
     def check(self) -> Iterable[ConfigError]:
@@ -39,10 +39,12 @@ class Keep(Transform[KeepSettings]):
         self._paths = [field.folded_name for field in settings.fields if not field.column]
         self._partly_kept = [column for column in JSON_COLUMNS if self._paths and column not in self._columns]
         self._paths_inside = memoized(4096)(self._find_paths)
+        self._fingerprints = Fingerprints() if settings.protect_fingerprint else None
 
     @classmethod
     def describe(cls, settings: KeepSettings) -> Effects:
-        return Effects(takes=ANY_EVENT, keeps_only=tuple(settings.fields))
+        masks = settings.fingerprint_masks if FINGERPRINT in settings.fields else ()
+        return Effects(takes=ANY_EVENT, masks=masks, keeps_only=tuple(settings.fields))
 
     def apply(self, message: Message) -> StepOutcome:
         event, texts = message.event(), [""] * len(COLUMNS)
@@ -50,7 +52,8 @@ class Keep(Transform[KeepSettings]):
             texts[column.index] = self._entities(event, column)
         for column in self._columns:
             texts[column.index] = event.text(column)
-        return message.with_event(Event(texts), message.format).with_key(None).with_headers({}).with_attributes({})
+        kept = self._fingerprints.of_event(Event(texts)) if self._fingerprints else Event(texts)
+        return message.with_event(kept, message.format).with_key(None).with_headers({}).with_attributes({})
 
     def _entities(self, event: Event, column: Column) -> str:
         kept = [

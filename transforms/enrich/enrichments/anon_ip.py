@@ -5,6 +5,7 @@ from typing import Annotated
 import msgspec
 
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
+from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.masking import anonymize_ip, spared_groups
 from snowbridge_py.snowplow.requests import bare_address
@@ -30,8 +31,11 @@ class AnonIp(Enrichment):
         self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
         limits = spared_groups(self._octets, self._segments)
         self.masks = [MaskedField(Field.from_text("user_ipaddress"), "anonymize_ip", context.options.copies, limits)]
+        self.masks += context.options.fingerprint_masks
+        self._fingerprints = Fingerprints() if context.options.protect_fingerprint else None
 
     def enrich(self, event: Draft) -> None:
+        event.fingerprints = self._fingerprints
         text = event["user_ipaddress"]
         if address := bare_address(text):
             masked = anonymize_ip(address, self._octets, self._segments)

@@ -1,7 +1,8 @@
-from snowbridge_py.plugin import HttpUrl, Settings, option
+from snowbridge_py.plugin import HttpUrl, option
+from snowbridge_py.privacy.fingerprints import FingerprintOption
 
 
-class EnrichmentOptions(Settings):
+class EnrichmentOptions(FingerprintOption):
     """What enrichments need, and Enrich's own files cannot say."""
 
     copies: bool = option("Give the copies of a value that an enrichment masks the same replacement.", default=True)

@@ -10,6 +10,7 @@ from jsonpath.selectors import NameSelector
 
 from snowbridge_py.compat.hocon import convert
 from snowbridge_py.plugin import Field, MaskedField, Rule
+from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
 from snowbridge_py.snowplow.iglu.catalog import Catalog
@@ -120,6 +121,8 @@ class PiiPseudonymization(Enrichment):
         self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
         for rule in self._rules:
             self.masks += [MaskedField(field, "hash", copies, limits | own) for field, own in rule.fields()]
+        self.masks += context.options.fingerprint_masks
+        self._fingerprints = Fingerprints(self._salt) if context.options.protect_fingerprint else None
         if not context.options.copies:
             for column in set(self._columns).intersection(_ALSO_IN_THE_URL):
                 context.warnings.add(f"{column} is hashed, but its original stays in page_url and page_urlquery")
@@ -132,6 +135,7 @@ class PiiPseudonymization(Enrichment):
     def enrich(self, event: Draft) -> None:
         if self._anonymous_only and not event.request.is_anonymous:
             return
+        event.fingerprints = self._fingerprints
         for column in self._columns:
             if event[column]:
                 event[column] = self._hash(event[column], event, column)

@@ -1,0 +1,112 @@
+"""Keeps `event_fingerprint` from giving masked values away.
+
+Enrich makes it as a bare digest of the tracker's raw parameters, so it confirms a guess at any one of them. Every step
+that masks therefore replaces it, after all its other masking.
+"""
+
+import hashlib
+from collections.abc import Callable, Mapping
+from operator import itemgetter
+
+import msgspec
+from msgspec.structs import replace
+
+from snowbridge_py.plugin import Field, MaskedField, Message, Settings, option
+from snowbridge_py.privacy.keyed import KeyedDigest, utf8
+from snowbridge_py.privacy.pseudonyms import is_long_enough
+from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS
+from snowbridge_py.snowplow.event import Event, has_all_columns
+from snowbridge_py.snowplow.masking import REDACTED
+
+FINGERPRINT = Field.from_text("event_fingerprint")
+
+_COLUMN = BY_NAME["event_fingerprint"]
+# A keyed fingerprint ends in these digits, so that no later step, replay or daemon replaces it again. One bare digest
+# in 10^12 ends so by chance, and the shortest, MD5, has 88 bits left.
+_KEYED = "5afe5afe00"
+_SHORTEST_MARKED = 32
+
+# Two deliveries of one event can differ in the columns whose names start so. The collector, the request's headers, the
+# time of sending or a database that changes sets them. Enrich's usual settings leave `event_id` out too.
+_VARYING = (
+    "event_id", "event_fingerprint", "etl_", "collector_tstamp", "dvce_sent_tstamp", "derived_", "v_collector", "v_etl",
+    "user_ipaddress", "network_userid", "geo_", "ip_", "useragent", "br_name", "br_family", "br_version", "br_type",
+    "br_renderengine", "os_name", "os_family", "os_manufacturer", "dvce_type", "dvce_ismobile", "refr_medium",
+    "refr_source", "refr_term", "tr_total_base", "tr_tax_base", "tr_shipping_base", "ti_price_base", "base_currency",
+)  # fmt: skip
+_steady_columns = itemgetter(*(column.index for column in COLUMNS if not column.name.startswith(_VARYING)))
+_decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
+
+
+class FingerprintOption(Settings):
+    """The settings of each step that masks inherit this."""
+
+    protect_fingerprint: bool = option(
+        "Replace `event_fingerprint`, from which masked values could be guessed.", default=True
+    )
+
+    @property
+    def fingerprint_masks(self) -> tuple[MaskedField, ...]:
+        """A step that masks adds these to its `Effects.masks`, so that a reload cannot turn the protection off."""
+        return (MaskedField(FINGERPRINT, "hash"),) if self.protect_fingerprint else ()
+
+
+class Fingerprints:
+    """With a secret, a fingerprint is keyed. Without one, it is made anew from what masking has left of the event."""
+
+    def __init__(self, secret: str | None = None) -> None:
+        # A short salt could be guessed along with the value.
+        self._key = KeyedDigest(secret, "event fingerprint") if secret and is_long_enough(secret) else None
+
+    def protect(self, message: Message) -> Message:
+        """Takes a masked message, which is an event or any JSON. Raises BadEventError."""
+        if isinstance(message.carried, Event) or has_all_columns(message.data):
+            given = message.event(split=False)
+            if (event := self.of_event(given)) is given:
+                return message
+            return _replaced_in_extras(
+                message.with_event(event, message.format), given.text(_COLUMN), event.text(_COLUMN)
+            )
+        return self._protect_json(message) if b'"event_fingerprint"' in message.data else message
+
+    def of_event(self, event: Event) -> Event:
+        """Serves a message without a key, headers or attributes. Returns the same object if nothing changes."""
+        old = event.text(_COLUMN)
+        new = self._replacement(old, lambda: b"\t".join(_steady_columns(event.to_tsv().split(b"\t"))))
+        return event if new == old else event.with_texts({_COLUMN.index: new})
+
+    def _protect_json(self, message: Message) -> Message:
+        try:
+            members = _decode_object(message.data)
+            old = msgspec.json.decode(members[_COLUMN.name], type=str)
+        except (msgspec.DecodeError, KeyError):
+            return message
+        steady = {name: members[name] for name in sorted(members) if not name.startswith(_VARYING)}
+        if (new := self._replacement(old, lambda: msgspec.json.encode(steady))) == old:
+            return message
+        data = msgspec.json.encode({**members, _COLUMN.name: new})
+        return _replaced_in_extras(replace(message, data=data, carried=None), old, new)
+
+    def _replacement(self, old: str, what_is_left: Callable[[], bytes]) -> str:
+        if not old or old == REDACTED or old.endswith(_KEYED):
+            return old
+        if not self._key:
+            return _in_hex(hashlib.sha256(what_is_left()).digest(), len(old))
+        mark = _KEYED if len(old) >= _SHORTEST_MARKED else ""
+        return _in_hex(self._key.of(utf8(old)), len(old) - len(mark)) + mark
+
+
+def _replaced_in_extras(message: Message, old: str, new: str) -> Message:
+    """An earlier step may have copied the fingerprint to the key, a header or an attribute."""
+
+    def in_values(pairs: Mapping[str, str] | None) -> Mapping[str, str] | None:
+        return pairs and {name: value.replace(old, new) for name, value in pairs.items()}
+
+    key = message.key and message.key.replace(old, new)
+    return replace(message, key=key, headers=in_values(message.headers), attributes=in_values(message.attributes))
+
+
+def _in_hex(digest: bytes, length: int) -> str:
+    if length > 2 * len(digest):
+        digest = hashlib.shake_256(digest).digest(length)
+    return digest.hex()[:length]
