@@ -9,7 +9,8 @@ from snowbridge_py.snowplow.requests import OCTET
 from snowbridge_py.snowplow.values import MAX_NUMBER_LENGTH
 
 REDACTED = "[REDACTED]"
-USUAL_OCTETS, USUAL_SEGMENTS = 2, 4
+# Five hidden groups leave 48 bits of an IPv6 address. A home's own prefix has 56 or 64.
+USUAL_OCTETS, USUAL_SEGMENTS = 2, 5
 
 _OCTET = f"(?:{OCTET}|x)"
 _IPV4 = re.compile(rf"(::ffff:)?({_OCTET}(?:\.{_OCTET}){{3}})", re.IGNORECASE)

@@ -47,7 +47,7 @@ HARMLESS = [
     "hero@mobile.webm vue@next.min.js",
     "00:1a:2b:3c:4d:5e",
     "std::bad Feed::add",
-    "203.0.x.x ::ffff:203.0.x.x 2001:db8:0:0:x:x:x:x",
+    "203.0.x.x ::ffff:203.0.x.x 2001:db8:0:x:x:x:x:x",
 ]
 
 
@@ -159,7 +159,7 @@ def test_only_the_match_changes_and_one_address_has_one_hash(daemon):
         r'{"a": "\"ann+x\u0040example.com\"", "n": 4111111111111111}': rf'{{"a": "\"{ann}\"", "n": null}}',
         "请联系ann+x@example.com谢谢": f"请联系{ann}谢谢",
         "/u/ann+x@example.com.png": f"/u/{ann}.png",
-        "[2001:db8::1]:80, ip:10.1.2.3": "[2001:db8:0:0:x:x:x:x]:80, ip:10.1.x.x",
+        "[2001:db8::1]:80, ip:10.1.2.3": "[2001:db8:0:x:x:x:x:x]:80, ip:10.1.x.x",
         "Call +44 20 7946 0958 020 7946 0958 or (+1 415 555 2671)": "Call [REDACTED] [REDACTED] or ([REDACTED])",
         "/?TOKEN=a%26b&email=x&email=y&z=1&email=": "/?TOKEN=%5BREDACTED%5D&z=1",
         "/?next=%2F%3Femail%3Dx%26token%3Dy&a=1": "/?next=%2F%3Ftoken%3D%5BREDACTED%5D&a=1",

@@ -149,6 +149,13 @@ def test_columns_of_numbers_stay_numbers(daemon, env):
     ]
 
 
+def test_anonymize_ip_keeps_48_bits_of_ipv6_by_default(daemon):
+    steps = masking({"user_ipaddress": {"strategy": "anonymize_ip"}})
+    assert daemon.transform(steps, [line(user_ipaddress="2001:db8:1:2::6")]).lines == [
+        line(user_ipaddress="2001:db8:1:x:x:x:x:x")
+    ]
+
+
 def test_a_rounded_value_has_no_copies(daemon):
     event = line(se_label="52.5200,13.4050", page_title="52.5200,13.4050")
     (found,) = daemon.transform(masking({"se_label": ROUND}), [event]).lines

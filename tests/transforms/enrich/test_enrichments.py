@@ -178,8 +178,13 @@ def test_ip_lookups(put, enricher, tmp_path):
     ],
 )
 def test_anon_ip(put, enricher, address, count, masked):
-    put("anon_ip", {"anonOctets": count} if count < 5 else {"anonOctets": 1, "anonSegments": count})
+    put("anon_ip", {"anonOctets": min(count, 4), "anonSegments": count})
     assert enricher()(post({"ip": address}))[0]["user_ipaddress"] == masked
+
+
+def test_anon_ip_keeps_48_bits_of_ipv6_unless_told_otherwise(put, enricher):
+    put("anon_ip", {"anonOctets": 2})
+    assert enricher()(post({"ip": "2001:db8:1:2:3:4:5:6"}))[0]["user_ipaddress"] == "2001:db8:1:x:x:x:x:x"
 
 
 def test_anon_ip_masks_the_senders_address_in_any_spelling(put, enricher):

@@ -7,7 +7,7 @@ import msgspec
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
-from snowbridge_py.snowplow.masking import anonymize_ip, spared_groups
+from snowbridge_py.snowplow.masking import USUAL_SEGMENTS, anonymize_ip, spared_groups
 from snowbridge_py.snowplow.requests import bare_address
 
 from ..draft import Draft
@@ -28,7 +28,7 @@ class AnonIp(Enrichment):
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
         given = self.parameters(_AnonIpParameters)
-        self._octets, self._segments = given.anon_octets, given.anon_segments or given.anon_octets
+        self._octets, self._segments = given.anon_octets, given.anon_segments or USUAL_SEGMENTS
         limits = spared_groups(self._octets, self._segments)
         self.masks = [MaskedField(Field.from_text("user_ipaddress"), "anonymize_ip", context.options.copies, limits)]
         self.masks += context.options.fingerprint_masks
