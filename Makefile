@@ -7,8 +7,10 @@ FLOORS := .cache/floors
 
 .PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos soak fuzz docs pins
 
+# Unless PII_SALT is set, each run makes a salt of its own, so that no public one can find its way into production.
 demo: $(DEMO)/installed
-	@ACCEPT_LIMITED_USE_LICENSE=yes $(DEMO)/bin/snowbridge-py --config config.hcl.example < examples/events.tsv
+	@PII_SALT="$${PII_SALT:-$$($(DEMO)/bin/python -c 'import secrets; print(secrets.token_hex(32))')}" \
+		ACCEPT_LIMITED_USE_LICENSE=yes $(DEMO)/bin/snowbridge-py --config config.hcl.example < examples/events.tsv
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "not integration and not slow"

@@ -1,4 +1,4 @@
-# snowbridge-py test --config config.hcl.example examples/cases.hcl
+# PII_SALT=$(openssl rand -hex 32) snowbridge-py test --config config.hcl.example examples/cases.hcl
 
 case "addresses are masked" {
   columns = {

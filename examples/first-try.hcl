@@ -5,7 +5,7 @@ transform {
     output_format = "json"
     filters {
       transform {
-        salt = "only-for-the-demo"
+        salt = env.PII_SALT
         fields = {
           user_id               = { strategy = "hash" }
           "com.acme.user.emial" = { strategy = "hash" }

@@ -190,7 +190,7 @@ SEEDS = {
         b'log_level = <<-E\n  ${[for x in [{a = 1}][*].a : x if !false][0] > 0 ? env("A") : 2 / 1}\n  E\n',
     ],
     configs: [
-        (ROOT / "config.hcl.example").read_bytes(),
+        (ROOT / "config.hcl.example").read_bytes().replace(b"env.PII_SALT", b'"pepper"'),
         b'retry {\n transient { delay_ms = 5 }\n}\ntarget {\n use "file" { batching = { max_batch_bytes = "1" } }\n}',
     ],
     events: [_EVENT, *shop_events(2)],

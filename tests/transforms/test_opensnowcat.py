@@ -270,13 +270,18 @@ def test_config_errors(build, step, error):
 
 def test_the_example_config_leaks_nothing_and_accounts_for_everything(daemon):
     events = [event[:-40] if number % 50 == 0 else event for number, event in enumerate(shop_events(2000))]
-    done = daemon.run((ROOT / "config.hcl.example").read_text(), b"\n".join(events))
+    done = daemon.run((ROOT / "config.hcl.example").read_text(), b"\n".join(events), env={"PII_SALT": SECRET})
     personal = rb"@example\.com|(192\.0\.2|198\.51\.100|203\.0\.113)\.\d|2001:db8:\w+::"
     assert all(re.search(personal, event) for event in events)
     assert not re.search(personal, done.stdout + done.stderr.encode())
     assert (done.totals["failed"], len(done.failures)) == (40, 40)
     assert done.totals["filtered"] > 0
     assert len(done.objects) + done.totals["filtered"] + 40 == done.totals["read"] == 2000
+
+
+def test_the_example_config_has_no_salt_of_its_own(daemon):
+    done = daemon.run((ROOT / "config.hcl.example").read_text(), line(user_id="ann"))
+    assert (done.status, done.stdout, "PII_SALT" in done.stderr) == (1, b"", True)
 
 
 def discovery(receiver, **options):
