@@ -1,5 +1,6 @@
 //! Finds the values that `opensnowcat`'s rules name. Python functions say what becomes of each.
 
+use memchr::memchr_iter;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyBytes;
@@ -27,6 +28,39 @@ struct Rule {
     as_json: Py<PyAny>,
 }
 
+/// `replacement` takes the old fingerprint and the input columns, joined by tabs, and returns the new one.
+#[derive(FromPyObject)]
+struct Fingerprints {
+    column_index: usize,
+    input_columns: Vec<usize>,
+    replacement: Py<PyAny>,
+}
+
+impl Fingerprints {
+    fn protect(&self, py: Python<'_>, line: &mut Vec<u8>) -> Option<()> {
+        let ends: Vec<usize> = memchr_iter(b'\t', line).chain([line.len()]).collect();
+        let span = |index: usize| {
+            let start = if index == 0 { 0 } else { ends.get(index - 1)? + 1 };
+            Some(start..*ends.get(index)?)
+        };
+        let place = span(self.column_index)?;
+        if place.is_empty() {
+            return Some(());
+        }
+        let mut inputs = Vec::with_capacity(line.len());
+        for &index in &self.input_columns {
+            inputs.extend_from_slice(&line[span(index)?]);
+            inputs.push(b'\t');
+        }
+        inputs.pop();
+        let old = std::str::from_utf8(&line[place.clone()]).ok()?;
+        let new: PyBackedStr =
+            self.replacement.bind(py).call1((old, PyBytes::new(py, &inputs))).ok()?.extract().ok()?;
+        line.splice(place, new.bytes());
+        Some(())
+    }
+}
+
 #[pyclass(frozen)]
 pub struct Masker {
     layout: Layout,
@@ -34,13 +68,21 @@ pub struct Masker {
     schemas: Schemas<Paths>,
     shortest_copy: usize,
     folds: Folds,
+    fingerprints: Option<Fingerprints>,
 }
 
 #[pymethods]
 impl Masker {
     #[new]
-    fn new(layout: &Layout, rules: Vec<Rule>, paths_in: Py<PyAny>, shortest_copy: usize, folds: Folds) -> Self {
-        Self { layout: layout.clone(), rules, schemas: Schemas::new(paths_in), shortest_copy, folds }
+    fn new(
+        layout: &Layout,
+        rules: Vec<Rule>,
+        paths_in: Py<PyAny>,
+        shortest_copy: usize,
+        folds: Folds,
+        fingerprints: Option<Fingerprints>,
+    ) -> Self {
+        Self { layout: layout.clone(), rules, schemas: Schemas::new(paths_in), shortest_copy, folds, fingerprints }
     }
 
     /// Returns the masked line, or none for a dropped event, and the numbers of the rules that matched.
@@ -76,12 +118,15 @@ impl Masker {
                 }
             }
         }
-        let masked = edits.applied_to(line)?;
+        let mut masked = edits.applied_to(line)?;
         if hidden.len() > MOST_VALUES {
             return None;
         }
         if !hidden.is_empty() {
             holds_no_copy(&masked, &hidden, &self.folds)?;
+        }
+        if let Some(fingerprints) = &self.fingerprints {
+            fingerprints.protect(py, &mut masked)?;
         }
         Some((Some(PyBytes::new(py, &masked)), matched))
     }

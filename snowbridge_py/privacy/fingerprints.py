@@ -5,7 +5,7 @@ that masks therefore replaces it, after all its other masking.
 """
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from operator import itemgetter
 
 import msgspec
@@ -34,7 +34,8 @@ _VARYING = (
     "br_renderengine", "os_name", "os_family", "os_manufacturer", "dvce_type", "dvce_ismobile", "refr_medium",
     "refr_source", "refr_term", "tr_total_base", "tr_tax_base", "tr_shipping_base", "ti_price_base", "base_currency",
 )  # fmt: skip
-_steady_columns = itemgetter(*(column.index for column in COLUMNS if not column.name.startswith(_VARYING)))
+_STEADY = [column.index for column in COLUMNS if not column.name.startswith(_VARYING)]
+_steady_columns = itemgetter(*_STEADY)
 _decode_object = msgspec.json.Decoder(dict[str, msgspec.Raw]).decode
 
 
@@ -52,11 +53,17 @@ class FingerprintOption(Settings):
 
 
 class Fingerprints:
-    """With a secret, a fingerprint is keyed. Without one, it is made anew from what masking has left of the event."""
+    """With a secret, a fingerprint is keyed. Without one, it is made anew from what masking has left of the event.
+
+    The accelerator reads the attributes that `Fingerprints` in `masker.rs` names.
+    """
+
+    column_index = _COLUMN.index
 
     def __init__(self, secret: str | None = None) -> None:
         # A short salt could be guessed along with the value.
         self._key = KeyedDigest(secret, "event fingerprint") if secret and is_long_enough(secret) else None
+        self.input_columns = [] if self._key else _STEADY
 
     def protect(self, message: Message) -> Message:
         """Takes a masked message, which is an event or any JSON. Raises BadEventError."""
@@ -72,7 +79,8 @@ class Fingerprints:
     def of_event(self, event: Event) -> Event:
         """Serves a message without a key, headers or attributes. Returns the same object if nothing changes."""
         old = event.text(_COLUMN)
-        new = self._replacement(old, lambda: b"\t".join(_steady_columns(event.to_tsv().split(b"\t"))))
+        inputs = _steady_columns(event.to_tsv().split(b"\t")) if old and self.input_columns else ()
+        new = self.replacement(old, b"\t".join(inputs))
         return event if new == old else event.with_texts({_COLUMN.index: new})
 
     def _protect_json(self, message: Message) -> Message:
@@ -82,16 +90,17 @@ class Fingerprints:
         except (msgspec.DecodeError, KeyError):
             return message
         steady = {name: members[name] for name in sorted(members) if not name.startswith(_VARYING)}
-        if (new := self._replacement(old, lambda: msgspec.json.encode(steady))) == old:
+        if (new := self.replacement(old, msgspec.json.encode(steady))) == old:
             return message
         data = msgspec.json.encode({**members, _COLUMN.name: new})
         return _replaced_in_extras(replace(message, data=data, carried=None), old, new)
 
-    def _replacement(self, old: str, what_is_left: Callable[[], bytes]) -> str:
+    def replacement(self, old: str, what_is_left: bytes) -> str:
+        """The result has the length of `old`."""
         if not old or old == REDACTED or old.endswith(_KEYED):
             return old
         if not self._key:
-            return _in_hex(hashlib.sha256(what_is_left()).digest(), len(old))
+            return _in_hex(hashlib.sha256(what_is_left).digest(), len(old))
         mark = _KEYED if len(old) >= _SHORTEST_MARKED else ""
         return _in_hex(self._key.of(utf8(old)), len(old) - len(mark)) + mark
 

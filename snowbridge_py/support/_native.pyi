@@ -35,6 +35,7 @@ class Masker:
         paths_in: Callable[[str], list[str | None]],
         shortest_copy: int,
         folds: list[tuple[str, str]],
+        fingerprints: object | None,
     ) -> None: ...
     def one(self, line: bytes) -> tuple[bytes | None, list[int]] | None: ...
 

@@ -8,9 +8,10 @@ import msgspec
 
 from snowbridge_py.plugin import MaskedField
 from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII, SHORTEST_COPY, can_have_copies
+from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
-from snowbridge_py.snowplow.fields import Field, as_string, path_inside
+from snowbridge_py.snowplow.fields import AsJson, Field, as_string, path_inside
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
 from snowbridge_py.support.memo import memoized
@@ -25,7 +26,7 @@ class _RunnableRule:
     def __init__(self, action: str, field: Field, *, is_optional: bool) -> None:
         self.label, self.field, self.is_optional = f"{action} {field.name}", field, is_optional
         self.column_index = field.column.index if field.column else None
-        self.as_json = as_string
+        self.as_json: AsJson = as_string
 
 
 class Drop(_RunnableRule):
@@ -88,13 +89,13 @@ class MaskIndex:
         return [number for number, path in enumerate(_paths_in(self._masks, uri)) if path is not None]
 
 
-def native_masker(rules: Sequence[Drop | Mask]) -> "native.Masker | None":
+def native_masker(rules: Sequence[Drop | Mask], fingerprints: Fingerprints | None) -> "native.Masker | None":
     """Returns None if a rule needs more than the text of a plain column or of a property."""
     columns = [(column, rule.masks) for rule in rules if (column := rule.field.column)]
     if not NATIVE_LAYOUT or any(one.holds_json or (one.type != "string" and not masks) for one, masks in columns):
         return None
     paths_in = partial(_paths_in, rules)
-    return native.Masker(NATIVE_LAYOUT, rules, paths_in, SHORTEST_COPY, list(FOLDED_INTO_ASCII.items()))
+    return native.Masker(NATIVE_LAYOUT, rules, paths_in, SHORTEST_COPY, list(FOLDED_INTO_ASCII.items()), fingerprints)
 
 
 def _paths_in(rules: Sequence[Drop | Mask], uri: str) -> list[str | None]:

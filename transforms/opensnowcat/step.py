@@ -39,12 +39,12 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
     def __init__(self, settings: OpenSnowcatSettings) -> None:
         super().__init__(settings)
         self._drops, self._masks = _rules_of(settings)
-        self._rules = [*self._drops, *self._masks]
+        self._rules: list[Drop | Mask] = [*self._drops, *self._masks]
         self._index = MaskIndex(self._masks)
         self._json_to_mask = JSON_COLUMNS if any(mask.field.column is None for mask in self._masks) else ()
         self._has_only_rules = not (settings.schema_discovery.enabled or settings.set_metadata)
-        self._native = native_masker([*self._drops, *self._masks])
         self._fingerprints = Fingerprints(settings.filters.transform.secret) if settings.replaces_fingerprint else None
+        self._native = native_masker(self._rules, self._fingerprints)
         self._seen_schemas: set[str] = set()
         self._reporter: SchemaReporter | None = None
 
@@ -88,8 +88,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             self.counters[self._rules[number].label] += 1
         if line is None:
             return FILTERED
-        masked = self._fingerprints.of_event(Event([], line)) if self._fingerprints else Event([], line)
-        return message.with_event(masked, self.settings.output_format)
+        return message.with_event(Event([], line), self.settings.output_format)
 
     def _apply_rules(self, message: Message) -> StepOutcome:
         event, replaced = original_event(message), list[Masked]()

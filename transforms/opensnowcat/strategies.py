@@ -18,7 +18,7 @@ _INTEGER = re.compile(r"-?[0-9]+")
 _pseudonyms = lru_cache(maxsize=16)(Pseudonyms)
 
 
-class Strategy(NamedTuple):
+class Hiding(NamedTuple):
     apply: Rewrite
     as_json: AsJson = as_string
     # These two are as in `MaskedField`.
@@ -26,24 +26,24 @@ class Strategy(NamedTuple):
     replacement: str | None = None
 
 
-def strategy_of(field: Field, rule: MaskRule, shared: MaskingSettings) -> Strategy:
+def strategy_of(field: Field, rule: MaskRule, shared: MaskingSettings) -> Hiding:
     # A column that is not text can be empty, but cannot hold a word.
     is_typed = field.column is not None and field.column.type != "string"
     match rule.strategy:
         case "hash":
-            return Strategy(_hasher(rule, shared))
+            return Hiding(_hasher(rule, shared))
         case "pseudonymize":
             of = partial(_pseudonym, shared.salt_of(rule))
-            return Strategy(partial(_of_integer_column, of) if is_typed else of, _integer_or_null)
+            return Hiding(partial(_of_integer_column, of) if is_typed else of, _integer_or_null)
         case "redact":
             replacement = "" if is_typed else rule.redact_value
-            return Strategy(lambda _: replacement, lambda _old, _new: "null", replacement=replacement)
+            return Hiding(lambda _: replacement, lambda _old, _new: "null", replacement=replacement)
         case "anonymize_ip":
             hide = partial(anonymize_ip, octets=rule.anon_octets, segments=rule.anon_segments)
-            return Strategy(hide, limits=spared_groups(rule.anon_octets, rule.anon_segments))
+            return Hiding(hide, limits=spared_groups(rule.anon_octets, rule.anon_segments))
         case "round":
             decimals, otherwise = rule.decimals, "" if is_typed else REDACTED
-            return Strategy(lambda text: rounded(text, decimals) or otherwise, _number_or_null, spared_digits(decimals))
+            return Hiding(lambda text: rounded(text, decimals) or otherwise, _number_or_null, spared_digits(decimals))
 
 
 def _hasher(rule: MaskRule, shared: MaskingSettings) -> Rewrite:

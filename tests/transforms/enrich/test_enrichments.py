@@ -193,7 +193,7 @@ def test_anon_ip_masks_the_senders_address_in_any_spelling(put, enricher):
     spellings = ["2001:db8::6", "2001:db8:0:0:0:0:0:6:443", "2001:0db8:0000:0000:0000:0000:0000:0006"]
     headers = [f"{name}: {text}" for name, text in zip(("X-Forwarded-For", "X-A", "X-B"), spellings, strict=True)]
     for event in enricher()(post({}, {"ip": "192.0.2.55"}, headers=headers)):
-        assert {one["value"].removesuffix(":443") for one in derived(event)} == {"2001:db8:0:0:0:0:x:x"}
+        assert {one["value"].removesuffix(":443") for one in derived(event)} == {"2001:db8:0:x:x:x:x:x"}
 
 
 def test_pseudonymization(put, enricher, tmp_path):
