@@ -1,5 +1,6 @@
 """An earlier commit of this project, as a contender."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -22,7 +23,6 @@ def install_commit(commit: str, cache: Path) -> str:
             subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, environment], check=True)
             subprocess.run([*uv, "pip", "install", "--compile-bytecode", "--python", environment, folder], check=True)
         # The first parse builds a cache, which must not be measured.
-        subprocess.run(
-            [executable, "validate", "--config", ROOT / "examples" / "first-try.hcl"], capture_output=True, check=True
-        )
+        command = [executable, "validate", "--config", ROOT / "examples" / "first-try.hcl"]
+        subprocess.run(command, env=os.environ | {"PII_SALT": "pepper"}, capture_output=True, check=True)
     return str(executable)
