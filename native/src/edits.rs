@@ -23,10 +23,6 @@ impl Edits {
         self.0.push((span, json.into()));
     }
 
-    pub fn set_null(&mut self, span: Range<usize>) {
-        self.set_json(span, "null");
-    }
-
     /// Two edits of one value are declined, since the second would have to see the first.
     pub fn applied_to(mut self, line: &[u8]) -> Option<Vec<u8>> {
         self.0.sort_by_key(|(span, _)| span.start);

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyBytes;
 
-use crate::copies::{holds_no_copy, Folds};
+use crate::copies::{holds_no_copy, CopySigns};
 use crate::edits::Edits;
 use crate::entities::{Entity, Schemas};
 use crate::event::{Event, Layout};
@@ -24,6 +24,7 @@ struct Rule {
     masks: bool,
     follows_copies: bool,
     apply: Py<PyAny>,
+    is_followed: Py<PyAny>,
     /// It takes a number or a boolean and what `apply` made of it, and returns the JSON to write.
     as_json: Py<PyAny>,
 }
@@ -66,8 +67,7 @@ pub struct Masker {
     layout: Layout,
     rules: Vec<Rule>,
     schemas: Schemas<Paths>,
-    shortest_copy: usize,
-    folds: Folds,
+    copy_signs: CopySigns,
     fingerprints: Option<Fingerprints>,
 }
 
@@ -78,11 +78,10 @@ impl Masker {
         layout: &Layout,
         rules: Vec<Rule>,
         paths_in: Py<PyAny>,
-        shortest_copy: usize,
-        folds: Folds,
+        copy_signs: CopySigns,
         fingerprints: Option<Fingerprints>,
     ) -> Self {
-        Self { layout: layout.clone(), rules, schemas: Schemas::new(paths_in), shortest_copy, folds, fingerprints }
+        Self { layout: layout.clone(), rules, schemas: Schemas::new(paths_in), copy_signs, fingerprints }
     }
 
     /// Returns the masked line, or none for a dropped event, and the numbers of the rules that matched.
@@ -113,8 +112,8 @@ impl Masker {
                 if matched.last() != Some(&number) {
                     matched.push(number);
                 }
-                if rule.follows_copies && text.len() >= self.shortest_copy {
-                    hidden.push(text);
+                if rule.follows_copies {
+                    hidden.push((text, rule));
                 }
             }
         }
@@ -123,7 +122,11 @@ impl Masker {
             return None;
         }
         if !hidden.is_empty() {
-            holds_no_copy(&masked, &hidden, &self.folds)?;
+            let is_followed = |at: usize| {
+                let (text, rule) = &hidden[at];
+                rule.is_followed.bind(py).call1((&**text,)).ok()?.extract().ok()
+            };
+            holds_no_copy(&masked, hidden.iter().map(|(text, _)| &**text), &self.copy_signs, is_followed)?;
         }
         if let Some(fingerprints) = &self.fingerprints {
             fingerprints.protect(py, &mut masked)?;

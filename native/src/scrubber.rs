@@ -73,7 +73,7 @@ impl Scrubber {
                 Suspect::Scalar(leaf, path) => {
                     let is_number = leaf.kind != Scalar::Text;
                     match changed(rewriter.call_method1(intern!(py, "new_property"), (&*leaf.text, path, is_number)))? {
-                        Some(json) if is_number => edits.set_column(leaf.span, &json)?,
+                        Some(json) if is_number => edits.set_json(leaf.span, &json),
                         Some(new) => edits.set_string(leaf.span, &new),
                         None => (),
                     }
@@ -81,7 +81,7 @@ impl Scrubber {
                 Suspect::Whole(entity) => {
                     let arguments = (&event.line[entity.data.clone()], &entity.schema.flat_name);
                     let json = changed(rewriter.call_method1(intern!(py, "new_data"), arguments))??;
-                    edits.set_column(entity.data, &json)?;
+                    edits.set_json(entity.data, &json);
                 }
             }
         }

@@ -40,6 +40,8 @@ class MaskedField(Struct, frozen=True):
     limits: frozenset[str] = frozenset()
     # The text that takes the place of every text, if it is always the same.
     replacement: str | None = None
+    # The user wants the copies followed even if the field is not known to name a person.
+    is_vouched_for: bool = False
 
 
 class MaskedForm(Struct, frozen=True):

@@ -5,6 +5,7 @@ import contextlib
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -34,6 +35,17 @@ _FOLDED_LETTERS = [(old.encode(), new.encode()) for old, new in FOLDED_INTO_ASCI
 _PERCENT, _BACKSLASH = b"%\\"  # `in` finds a number in bytes many times faster than it finds bytes.
 
 
+class CopySigns(NamedTuple):
+    """The accelerator leaves to Python each event that might hold a copy by these signs."""
+
+    shortest: int = SHORTEST_COPY
+    folds: Sequence[tuple[str, str]] = tuple(FOLDED_INTO_ASCII.items())
+    link_parameter: str = LINK_PARAMETER
+
+
+COPY_SIGNS = CopySigns()
+
+
 @dataclass(frozen=True, repr=False)
 class CopyMasking:
     """What one step changed by masking copies. It holds personal data, so only `privacy/` reads it."""
@@ -49,15 +61,14 @@ class Copies(Rewriter):
 
     def __init__(self, masked: Sequence[Masked]) -> None:
         found: dict[str, str] = {}
-        self._changes = {old: new for old, new, *_ in reversed(masked) if old != new}
-        for old, new, name, is_vouched_for in masked:
-            standing = "identity" if is_vouched_for else standing_of(name)
-            if old != new and identifies(value := _folded(decoded(old)).strip(), standing):
-                found.setdefault(value, new)
+        self._changes = {one.old: one.new for one in reversed(masked) if one.old != one.new}
+        for one in masked:
+            if one.old != one.new and is_followed(one):
+                found.setdefault(_searched_form(one.old), one.new)
         # A value that two rules cover is masked twice, and so are its copies. Digits can be another id by chance.
         self.replacements = {value: new if new.isdigit() else found.get(new, new) for value, new in found.items()}
-        self._results = {new for _, new, *_ in masked} - self._changes.keys()
-        self._results_by_key = {(_last_key(name), new) for _, new, name, _ in masked}
+        self._results = {one.new for one in masked} - self._changes.keys()
+        self._results_by_key = {(_last_key(one.field_name), one.new) for one in masked}
         self.replaced: dict[str, str] = {}
 
     def may_change(self, json: str) -> bool:
@@ -98,6 +109,13 @@ class Copies(Rewriter):
             if (old := from_base64(found[1]) or "") in self._changes:
                 self.replaced[old] = new = self.replacements.get(_folded(old), self._changes[old])
                 yield Edit(*found.span(1), base64.urlsafe_b64encode(new.encode()).decode().rstrip("="))
+
+
+def is_followed(masked: Masked) -> bool:
+    """Raises BadEventError."""
+    return identifies(
+        _searched_form(masked.old), "identity" if masked.is_vouched_for else standing_of(masked.field_name)
+    )
 
 
 def results_in(message: Message) -> Container[str]:
@@ -150,6 +168,10 @@ def _as_shown(text: str, message: Message) -> str:
     return text if any(shown == one.new for one in masked) else shown
 
 
+def _searched_form(value: str) -> str:
+    return _folded(decoded(value)).strip()
+
+
 def _last_key(path: str) -> str:
     return path.rpartition(".")[2].lower()
 
@@ -178,7 +200,7 @@ def _may_hold_copies(message: Message, masked: Sequence[Masked]) -> bool:
         whole = data.lower().decode("latin-1")
         return any([value.lower() in whole for value in values])  # noqa: C419
     whole = _folded(data.decode())
-    return any(_folded(decoded(value)).strip() in whole for value in values)
+    return any(_searched_form(value) in whole for value in values)
 
 
 def _encoded_fields(data: bytes, separator: bytes) -> Iterator[bytes]:

@@ -1,6 +1,7 @@
 """An enriched event is split only once, and its JSON columns are parsed only when they are read."""
 
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from msgspec import Raw
 
@@ -22,8 +23,15 @@ NATIVE_LAYOUT = (
     else None
 )
 
-# A rule notes each value that it masks as the old text, the new text, and the name of the field.
-Masked = tuple[str, str, str]
+
+class Masked(NamedTuple):
+    """A rule notes each value that it masks, so that its copies can get the same replacement."""
+
+    old: str
+    new: str
+    field_name: str
+    # The user has said that the field names a person, whatever the catalogue says.
+    is_vouched_for: bool = False
 
 
 class Event:

@@ -33,8 +33,7 @@ class Masker:
         layout: Layout,
         rules: Sequence[object],
         paths_in: Callable[[str], list[str | None]],
-        shortest_copy: int,
-        folds: list[tuple[str, str]],
+        copy_signs: object,
         fingerprints: object | None,
     ) -> None: ...
     def one(self, line: bytes) -> tuple[bytes | None, list[int]] | None: ...

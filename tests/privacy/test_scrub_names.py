@@ -217,7 +217,19 @@ def test_a_parameter_can_be_called_harmless(apply):
 
 def test_long_runs_are_searched_without_running_out_of_time(daemon):
     runs = ["?code=", "?a=", "token: ", "a b c:", '{"', '\\"', '"a":', "/users/", "/users/1", "eyJ", "eyJaaaaaaaa."]
-    runs += ["Bearer ", "://a:", "DE89", "YWFh", "YWFh/", "-", "x='", "password=-", "1.2.3.4 ", "ip=1&", "219-508-3867 "]
+    runs += [
+        "Bearer ",
+        "://a:",
+        "DE89",
+        "YWFh",
+        "YWFh/",
+        "-",
+        "x='",
+        "password=-",
+        "1.2.3.4 ",
+        "ip=1&",
+        "219-508-3867 ",
+    ]
     scrub = step("scrub", detect=ALL, keep_url_parameters=["a*"])
     texts = [(run * 300_000)[:300_000] + '@":=' for run in runs]
     assert len(daemon.transform(scrub, [line(page_url=text) for text in texts]).lines) == len(runs)

@@ -44,7 +44,7 @@ def lost(fields: Sequence[Field], removed: Event, event: Draft) -> list[Masked]:
         return []
     kept = Event(event.all_texts())
     return [
-        (value, REDACTED, field.column.name if field.column else "")
+        Masked(value, REDACTED, field.name)
         for field, values in found
         for value in sorted(values.difference(field.texts(kept)))
     ]

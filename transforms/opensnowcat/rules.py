@@ -7,8 +7,9 @@ from typing import Final
 import msgspec
 
 from snowbridge_py.plugin import MaskedField
-from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII, SHORTEST_COPY, can_have_copies
+from snowbridge_py.privacy.copies import COPY_SIGNS, is_followed
 from snowbridge_py.privacy.fingerprints import Fingerprints
+from snowbridge_py.privacy.identities import can_have_copies
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
 from snowbridge_py.snowplow.fields import AsJson, Field, as_string, path_inside
@@ -27,6 +28,9 @@ class _RunnableRule:
         self.label, self.field, self.is_optional = f"{action} {field.name}", field, is_optional
         self.column_index = field.column.index if field.column else None
         self.as_json: AsJson = as_string
+
+    def is_followed(self, text: str) -> bool:
+        return False
 
 
 class Drop(_RunnableRule):
@@ -53,10 +57,13 @@ class Mask(_RunnableRule):
         super().__init__(rule.strategy, field, is_optional=rule.optional)
         self.apply, self.as_json, limits, replacement = strategy_of(field, rule, shared)
         # A measurement names nobody, so a text that equals it is no copy.
-        with_copies = follows_copies and rule.strategy != "round"
+        with_copies = (follows_copies if rule.copies is None else rule.copies) and rule.strategy != "round"
         self.follows_copies = with_copies and can_have_copies(field)
         strategy: Final = "remove" if replacement == "" else rule.strategy
-        self.effect = MaskedField(field, strategy, with_copies, limits, replacement)
+        self.effect = MaskedField(field, strategy, with_copies, limits, replacement, is_vouched_for=bool(rule.copies))
+
+    def is_followed(self, text: str) -> bool:
+        return is_followed(Masked(text, "", self.field.name, self.effect.is_vouched_for))
 
     def masked(self, event: Event, replaced: list[Masked]) -> Event:
         """Returns the same object if the event has no such value. Values with copies to follow go into `replaced`."""
@@ -64,7 +71,7 @@ class Mask(_RunnableRule):
         def hide(text: str) -> str:
             new = self.apply(text)
             if self.follows_copies:
-                replaced.append((text, new, self.field.name))
+                replaced.append(Masked(text, new, self.field.name, self.effect.is_vouched_for))
             return new
 
         return self.field.rewrite(event, hide, self.as_json)
@@ -95,7 +102,7 @@ def native_masker(rules: Sequence[Drop | Mask], fingerprints: Fingerprints | Non
     if not NATIVE_LAYOUT or any(one.holds_json or (one.type != "string" and not masks) for one, masks in columns):
         return None
     paths_in = partial(_paths_in, rules)
-    return native.Masker(NATIVE_LAYOUT, rules, paths_in, SHORTEST_COPY, list(FOLDED_INTO_ASCII.items()), fingerprints)
+    return native.Masker(NATIVE_LAYOUT, rules, paths_in, COPY_SIGNS, fingerprints)
 
 
 def _paths_in(rules: Sequence[Drop | Mask], uri: str) -> list[str | None]:

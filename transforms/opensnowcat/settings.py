@@ -24,6 +24,7 @@ _STRATEGIES_OF_OPTION = {
     "anon_octets": ["anonymize_ip"],
     "anon_segments": ["anonymize_ip"],
     "decimals": ["round"],
+    "copies": ["pseudonymize", "hash", "redact", "anonymize_ip"],
 }
 # Every column takes "redact", and a text column takes any strategy.
 _STRATEGY_OF_TYPE = {"integer": "pseudonymize", "float": "round"}
@@ -68,6 +69,10 @@ class MaskRule(FieldRule):
     anon_octets: int = option("For `anonymize_ip`: IPv4 groups to hide.", default=USUAL_OCTETS, minimum=0, maximum=4)
     anon_segments: int = option(
         "For `anonymize_ip`: IPv6 groups to hide.", default=USUAL_SEGMENTS, minimum=0, maximum=8
+    )
+    copies: bool | None = option(
+        "Whether this field's copies are masked too. By default, those of identifiers and contact data are.",
+        default=None,
     )
     decimals: int = option("For `round`: digits to keep after the point.", default=1, minimum=0, maximum=10)
 
@@ -147,7 +152,9 @@ class SchemaDiscovery(Settings):
 class OpenSnowcatSettings(FingerprintOption, SchemaFolder):
     output_format: Format = option("The shape in which events are written.", default="tsv")
     filters: Filters = option("Drop and masking rules.", factory=Filters)
-    copies: bool = option("Give the copies of a masked value the same replacement.", default=True)
+    copies: bool = option(
+        "Give the copies of a masked identifier the same replacement. A rule's own `copies` wins.", default=True
+    )
     schema_discovery: SchemaDiscovery = option("Reports which schemas occur.", factory=SchemaDiscovery)
     set_metadata: dict[str, Field] = option(
         "Message attributes, each set to a field's first value after masking.", factory=dict

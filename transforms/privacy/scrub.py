@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from snowbridge_py.plugin import ANY_EVENT, Effects, MaskedForm, Message, StepOutcome, Surroundings, Transform
 from snowbridge_py.privacy.copies import results_in
+from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.event import Event, has_all_columns
 
 from .scrub_settings import ScrubSettings, paths_named
@@ -23,6 +24,7 @@ class Scrub(Transform[ScrubSettings]):
         super().__init__(settings)
         self._scrubber = Scrubber(settings, masked_fields)
         self._native = native_scrubber(settings, self._scrubber)
+        self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
 
     @classmethod
     def describe(cls, settings: ScrubSettings) -> Effects:
@@ -41,7 +43,7 @@ class Scrub(Transform[ScrubSettings]):
         parameters = {f"?{name}" for name in settings.harmless_parameters}
         forms = [MaskedForm(name, spared, only=only) for name in names]
         forms += [MaskedForm(name, spared | parameters, only=only) for name in sparing]
-        return Effects(takes=(*ANY_EVENT, "JSON"), masks_forms=tuple(forms))
+        return Effects(takes=(*ANY_EVENT, "JSON"), masks=settings.fingerprint_masks, masks_forms=tuple(forms))
 
     @classmethod
     def arguments(cls, settings: ScrubSettings, surroundings: Surroundings) -> tuple[Any, ...]:
@@ -62,7 +64,8 @@ class Scrub(Transform[ScrubSettings]):
                 message = message.with_event(event, message.format)
         elif (data := scrubber.json(message.data)) != message.data:
             message = replace(message, data=data, carried=None)
-        return scrubber.extras(message)
+        message = scrubber.extras(message)
+        return self._fingerprints.protect(message) if self._fingerprints else message
 
 
 def _digest(text: str) -> str:

@@ -2,14 +2,15 @@ from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from snowbridge_py.compat.patterns import Regex
-from snowbridge_py.plugin import ConfigError, ConfigWarning, Settings, option
+from snowbridge_py.plugin import ConfigError, ConfigWarning, option
 from snowbridge_py.privacy.finding import KINDS, USUAL_REGIONS
+from snowbridge_py.privacy.fingerprints import FingerprintOption
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS
 from snowbridge_py.snowplow.schemas import snake_case
 from snowbridge_py.support.spelling import did_you_mean
 
 
-class ScrubSettings(Settings):
+class ScrubSettings(FingerprintOption):
     salt: str | None = option(
         "The secret of `pseudonymize`, which `hash` appends to each value.",
         default=None,

@@ -7,6 +7,7 @@ import msgspec
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+from snowbridge_py.snowplow.event import Masked
 from snowbridge_py.snowplow.masking import USUAL_SEGMENTS, anonymize_ip, spared_groups
 from snowbridge_py.snowplow.requests import bare_address
 
@@ -46,7 +47,7 @@ class AnonIp(Enrichment):
         elif ":" in text:
             text = _keep_first(re.sub(r"[^:]*\..*", "x", text), ":", 8, self._segments)
         event.masked += [
-            (old, text, "user_ipaddress") for old in {event["user_ipaddress"], *_spellings(address)} if old
+            Masked(old, text, "user_ipaddress") for old in {event["user_ipaddress"], *_spellings(address)} if old
         ]
         # The parameter `ip` takes the column, but the sender's own address still stands in the request's headers.
         if "ip" in event.parameters:
@@ -54,7 +55,7 @@ class AnonIp(Enrichment):
                 None, {event.request.forwarded_address(), bare_address(event.request.payload.ip_address or "")}
             ):
                 masked = anonymize_ip(own, self._octets, self._segments)
-                event.masked += [(old, masked, "user_ipaddress") for old in _spellings(own)]
+                event.masked += [Masked(old, masked, "user_ipaddress") for old in _spellings(own)]
         event["user_ipaddress"] = text
 
 

@@ -13,6 +13,7 @@ from snowbridge_py.plugin import Field, MaskedField, Rule
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
+from snowbridge_py.snowplow.event import Masked
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import Doubt, doubt_about_paths
 from snowbridge_py.snowplow.iglu.paths import Shape
@@ -89,6 +90,9 @@ class _PathRule:
             path = ".".join([*self._vendor_and_name, *keys])
             yield Field(path, None, path.casefold()), limits | {f"key {at} {key}" for at, key in enumerate(keys)}
 
+    def name_at(self, keys: Keys) -> str:
+        return ".".join([*self._vendor_and_name, *(key for key in keys if isinstance(key, str))])
+
     def _named_keys(self) -> Iterator[tuple[str, ...]]:
         keys_by_segment = map(_keys_in, getattr(self.path.compiled, "segments", ()))
         return islice(product(*takewhile(bool, keys_by_segment)), _MOST_PATHS)
@@ -156,9 +160,9 @@ class PiiPseudonymization(Enrichment):
                 entity = event.entities[name][at]
                 event.data_after_validation[bytes(entity.data)] = _with_values(entity, dict.fromkeys(places)).data
 
-    def _hash(self, text: str, event: Draft, column: str = "") -> str:
+    def _hash(self, text: str, event: Draft, field_name: str) -> str:
         digest: str = self._digest((text + self._salt).encode()).hexdigest()
-        event.masked.append((text, digest, column))
+        event.masked.append(Masked(text, digest, field_name))
         return digest
 
     def _hashed(self, entity: Entity, rule: _PathRule, event: Draft, numbers: list[Keys]) -> Entity:
@@ -168,7 +172,7 @@ class PiiPseudonymization(Enrichment):
             return entity
         self.context.counters[rule.label] += 1
         # A number is hashed too, so that its copies are replaced.
-        digests = {keys: self._hash(str(value), event) for keys, value in found.items()}
+        digests = {keys: self._hash(str(value), event, rule.name_at(keys)) for keys, value in found.items()}
         numbers += [keys for keys, value in found.items() if not isinstance(value, str)]
         return _with_values(entity, {keys: digests[keys] for keys, value in found.items() if isinstance(value, str)})
 
