@@ -1,5 +1,6 @@
 """What a plugin says that it does, from its settings alone. Every check across plugins reads only this."""
 
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -9,6 +10,7 @@ from snowbridge_py.snowplow.fields import Field
 
 if TYPE_CHECKING:
     from snowbridge_py.plugin.encoder import Encoder
+    from snowbridge_py.snowplow.event import Event
     from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 
 # An event that a step has written as JSON is still an event to the next step. Other JSON is not.
@@ -55,6 +57,15 @@ class MaskedForm(Struct, frozen=True):
     only: frozenset[str] = frozenset()
 
 
+class FilteredField(Struct, frozen=True):
+    """A field by which a step filters, in the step's own spelling. `try` checks that it ever has a value."""
+
+    name: str
+    # This function of the settings reads the field exactly as the step does. It may raise BadEventError.
+    values_in: "Callable[[Event], Sequence[Any]]"
+    is_optional: bool = False
+
+
 class Handling(Struct, frozen=True, kw_only=True):
     """How a worker calls a step."""
 
@@ -90,6 +101,9 @@ class Effects(Struct, frozen=True, kw_only=True):
     # A script may remove or hide anything, and nobody can say what.
     is_opaque: bool = False
     rules: tuple[Rule, ...] = ()
+    filters_on: tuple[FilteredField, ...] = ()
+    # The step hashes with salts of these sizes, in bytes. The salts themselves stay in its settings.
+    salt_sizes: tuple[int, ...] = ()
 
     # A target names the files that it writes, so that a run cannot feed on its own output.
     files: tuple[Path, ...] = ()

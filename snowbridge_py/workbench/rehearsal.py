@@ -38,13 +38,27 @@ def in_one_line(built: Built, steps: Sequence[Step], *routes: Route) -> Built:
     return replace(built, plan=replace(built.plan, shared_steps=shared, routes=bare))
 
 
+def steps_before_output(steps: Sequence[Step], route: Route) -> int:
+    """Returns how many steps it takes to divert a message to the route, or 0 for an ordinary route."""
+    diverting = (at for at, step in enumerate(steps, 1) if route.output in step.effects.outputs and not step.route)
+    return max(diverting, default=0)
+
+
+def _way_to(built: Built, steps: Sequence[Step], route: Route) -> Built:
+    """The steps after a diversion become the route's own, so that they get only the diverted messages."""
+    if not (shared := steps_before_output(steps, route)):
+        return in_one_line(built, steps, route)
+    own = replace(route, steps=tuple(replace(step, route=route.name) for step in steps[shared:]))
+    return replace(built, plan=replace(built.plan, shared_steps=tuple(steps[:shared]), routes=(own,)))
+
+
 class Rehearsal(contextlib.ExitStack):
     """Shows what a list of steps passes on to one route. The steps must be open."""
 
     def __init__(self, built: Built, steps: Sequence[Step], route: Route) -> None:
         super().__init__()
         self.tallies = [Tally() for _ in steps]
-        self._pool = self.enter_context(one_worker(in_one_line(built, steps, route), self.tallies))
+        self._pool = self.enter_context(one_worker(_way_to(built, steps, route), self.tallies))
 
     async def run(self, messages: list[Message]) -> Outcomes:
         """Raises FatalError."""

@@ -2,32 +2,50 @@
 
 import contextlib
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
 
-from snowbridge_py.plan.model import Built, Route
+from snowbridge_py.monitoring.tally import Tally
+from snowbridge_py.plan.model import Built, Route, Step
 from snowbridge_py.plan.protection import Protection
 from snowbridge_py.plugin import Failure, Message
-from snowbridge_py.workbench.masking_audit import MaskingAudit, Unmatched
-from snowbridge_py.workbench.rehearsal import Rehearsal, TargetPreview, steps_opened
+from snowbridge_py.snowplow.iglu.settings import SchemaFolder
+from snowbridge_py.workbench.audit.idle_rules import IdleRules, Unmatched
+from snowbridge_py.workbench.audit.masking import MaskingAudit
+from snowbridge_py.workbench.audit.names import is_allowed
+from snowbridge_py.workbench.audit.probes import ProbedRehearsal
+from snowbridge_py.workbench.rehearsal import TargetPreview, steps_before_output, steps_opened
 from snowbridge_py.workbench.samples import LineOfFile, SameCause, in_batches
 from snowbridge_py.workbench.views import Differences, differences, view_of
 
+SHORTEST_SALT = 16
+HIDDEN = "<hidden>"
 _LONGEST_EXAMPLE = 1000
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrialOptions:
+    # The changes of this many messages are listed.
+    shown: int
+    shows_values: bool
+    allowed: Sequence[str] = ()
+    schemas_path: str = ""
 
 
 class Trial(contextlib.ExitStack):
     """Follows sample messages to one route's target. The steps must be open."""
 
-    def __init__(self, built: Built, route: Route, shown: int) -> None:
+    def __init__(self, built: Built, route: Route, options: TrialOptions) -> None:
         super().__init__()
-        self.route, self.steps, self._shown = route, built.plan.way(route), shown
+        self.route, self.steps, self.options = route, built.plan.way(route), options
         self.target = TargetPreview(built, route)
-        self._chain = self.enter_context(Rehearsal(built, self.steps, route))
-        self.audit = self.enter_context(MaskingAudit(built, route))
-        self.tallies = self._chain.tallies
+        repositories = SchemaFolder(schemas_path=options.schemas_path).repositories
+        repositories += [one for plugin in built.plan.plugins for one in plugin.effects.repositories]
+        self.audit, self._rules = MaskingAudit(self.steps, repositories), IdleRules(self.steps)
+        self._chain = self.enter_context(ProbedRehearsal(built, route, self.audit.places | self._rules.places))
         self.masks = Protection(self.steps).may_mask
         self.read = self.kept = self.filtered = self.failed = 0
         self.failures: dict[tuple[int, str], SameCause] = {}  # Each key is a step's number and a description.
@@ -36,59 +54,97 @@ class Trial(contextlib.ExitStack):
         self.first_kept: list[Message] = []
 
     async def run(self, messages: list[Message]) -> None:
-        await self.audit.look_at_input(messages)
-        done = await self._chain.run(messages)
+        passages, failed = await self._chain.run_and_watch(messages)
+        kept = [message for passage in passages for message in passage.kept]
         self.read += len(messages)
-        self.kept += len(done.kept)
-        self.filtered += len(done.filtered)
-        self.failed += len(done.failed)
-        for message, failure in done.failed:
+        self.kept += len(kept)
+        self.filtered = sum(tally.filtered for tally in self._chain.step_tallies)
+        self.failed += len(failed)
+        for message, failure in failed:
             if (key := (failure.step, failure.description)) not in self.failures:
-                self.failures[key] = SameCause(message.receipt, explain(message, failure)[:_LONGEST_EXAMPLE])
+                self.failures[key] = SameCause(message.receipt, self._cause(message, failure))
             self.failures[key].count += 1
-        inputs = {message.receipt: message.data for message in messages}
-        for message, refusal in zip(done.kept, self.target.refusals(done.kept), strict=True):
+        for message, refusal in zip(kept, self.target.refusals(kept), strict=True):
             if refusal:
                 self.refusals.setdefault(refusal, SameCause(message.receipt)).count += 1
-            elif len(self.first_kept) < max(self._shown, 1):
+            elif len(self.first_kept) < max(self.options.shown, 1):
                 self.first_kept.append(message)
-            self._inspect(message, inputs[message.receipt])
+        for given, sightings, made in passages:
+            self._rules.look_at(sightings)
+            if made:
+                self.audit.look_at(given.receipt, sightings, made)
+            for message in made:
+                if len(self.changes) < self.options.shown and message.data != given.data:
+                    self._note_changes(given, message)
 
-    def _inspect(self, kept: Message, original: bytes) -> None:
-        aliases = self.audit.aliases_for(original)
-        after = view_of(kept.data, aliases)
-        self.audit.look_at_output(kept, after)
-        is_wanted = len(self.changes) < self._shown and kept.data != original
-        if is_wanted and (changed := differences(view_of(original, aliases), after)):
+    def _cause(self, message: Message, failure: Failure) -> str:
+        """Our own error texts hold no data, but a bad row quotes the event, and a script may throw anything."""
+        may_quote = failure.is_record or any(one.number == failure.step and one.effects.is_opaque for one in self.steps)
+        cause = explain(message, failure)[:_LONGEST_EXAMPLE]
+        return HIDDEN if cause and may_quote and not self.options.shows_values else cause
+
+    def _note_changes(self, given: Message, kept: Message) -> None:
+        changed = differences(view_of(given.data, self.audit.aliases), view_of(kept.data, self.audit.aliases))
+        if not self.options.shows_values:
+            origin = self.audit.origin_of(given.data)
+            changed = {
+                self.audit.shown(name, origin): ([HIDDEN] * len(old), [HIDDEN] * len(new))
+                for name, (old, new) in changed.items()
+            }
+        if changed:
             self.changes.append((kept.receipt, changed))
 
     @cached_property
+    def tallies(self) -> list[Tally]:
+        """A step that diverts messages to this route counts as having kept only those."""
+        tallies = self._chain.step_tallies.copy()
+        if shared := steps_before_output(self.steps, self.route):
+            diverted = tallies[shared].given if shared < len(tallies) else self.kept
+            tallies[shared - 1] = replace(tallies[shared - 1], kept=diverted)
+        return tallies
+
+    @cached_property
     def unmatched(self) -> list[Unmatched]:
-        """A route of failed events that got nothing is not blamed, because a sample need not have a failed event."""
-        return [] if self.route.output and not self.kept else self.audit.unmatched(self.tallies)
+        rules = [rule for rule in self._rules.unmatched(self.tallies) if self._answers_for(rule)]
+        return [one for one in rules if one.masks or not is_allowed(one.field or "", self.options.allowed)]
+
+    def _answers_for(self, rule: Unmatched) -> bool:
+        """A sample need not have failed events of every kind, so their route answers only for its own steps."""
+        is_own = any(step.number == rule.step for step in self.route.steps)
+        return not self.route.output or (is_own and self.kept > 0)
 
     @property
-    def has_idle_optional_rules(self) -> bool:
-        counted = zip(self.steps, self.tallies, strict=True)
-        return any(
-            one.is_optional and not tally.counts.get(one.label) for step, tally in counted for one in step.effects.rules
-        )
+    def has_excused_rules(self) -> bool:
+        """Whether a rule did nothing and is not reported, because it is optional or allowed."""
+        idle = [*self._rules.unmatched(self.tallies), *self._rules.unmatched(self.tallies, optional=True)]
+        return len(idle) > len(self.unmatched)
+
+    @property
+    def short_salts(self) -> list[tuple[Step, bool]]:
+        """Each step comes with whether its salt is empty, which only a deliberate `salt = ""` makes it."""
+        return [
+            (step, is_empty)
+            for step in self.steps
+            for is_empty in sorted({not size for size in step.effects.salt_sizes if size < SHORTEST_SALT})
+        ]
 
     @property
     def has_leak(self) -> bool:
-        misses_a_field = any(rule.masks for rule in self.unmatched)
-        return bool(misses_a_field or self.audit.copies or (self.audit.personal and self.masks))
+        is_blind = any(rule.is_blind for rule in self.unmatched)
+        return bool(is_blind or self.audit.copies or (self.audit.personal and self.masks))
 
 
-async def run_trials(built: Built, lines: Iterable[tuple[LineOfFile, bytes]], shown: int) -> list[Trial]:
+async def run_trials(built: Built, lines: Iterable[tuple[LineOfFile, bytes]], options: TrialOptions) -> list[Trial]:
     """Returns a trial for each route. The shared steps run anew for each route."""
     now = time.time_ns()
     async with steps_opened(built):
         with contextlib.ExitStack() as opened:
-            trials = [opened.enter_context(Trial(built, route, shown)) for route in built.plan.routes]
+            trials = [opened.enter_context(Trial(built, route, options)) for route in built.plan.routes]
             for messages in in_batches(Message(data, now, now, place) for place, data in lines):
                 for trial in trials:
                     await trial.run(messages)
+    for trial in trials:
+        trial.audit.allow(options.allowed)
     return trials
 
 

@@ -2,13 +2,14 @@
 
 import contextlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from typing import Any
 
 import msgspec
 
 from snowbridge_py.plugin import Message
+from snowbridge_py.privacy.key_names import VALUE_KEYS, name_in
 from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS
 from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.errors import BadEventError
@@ -17,6 +18,8 @@ from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.snowplow.values import CONVERTERS
 
 Path = tuple[str | int, ...]
+# A value is a field's name, a text, and the name that stands beside the text in a form element, a cookie or a header.
+Value = tuple[str, str, str]
 # A view lists each field's values, except null and empty ones. Arrays and repeated entities give a field several.
 View = dict[str, list[str]]
 # Each field that has changed comes with its values before and after the change.
@@ -27,6 +30,7 @@ Aliases = Mapping[tuple[str, ...], str]
 WHOLE = "(data)"
 TYPED_COLUMNS = {column.name: column.type for column in COLUMNS if column.type != "string" and not column.holds_json}
 
+_PLAIN_COLUMNS = [(column.name, column.index) for column in COLUMNS if not column.holds_json]
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 
 
@@ -63,42 +67,73 @@ def aliases_of(event: Event) -> Aliases:
     return aliases
 
 
-def view_of_event(event: Event) -> View:
+def values_of_event(event: Event) -> list[Value]:
     """A JSON column that cannot be read is one field."""
-    view = {column.name: [text] for column in COLUMNS if not column.holds_json and (text := event.text(column))}
+    texts = event.plain_texts()
+    values = [(name, texts[index], "") for name, index in _PLAIN_COLUMNS if texts[index]]
     for column in JSON_COLUMNS:
         try:
             for entity in event.entities(column):
-                for path, text in leaves(read_data(column, entity), (parse_schema(entity.schema).dotted_name,)):
-                    view.setdefault(dotted(path), []).append(text)
+                _collect(read_data(column, entity), parse_schema(entity.schema).dotted_name, "", values)
         except BadEventError:
-            view[column.name] = [event.text(column)]
+            values.append((column.name, event.text(column), ""))
+    return values
+
+
+def values_of(data: bytes, aliases: Aliases) -> list[Value]:
+    """Data that is neither an event nor a JSON object or array is one field."""
+    if event := as_event(data):
+        return values_of_event(event)
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(value := decode_exactly(data), dict | list):
+            _collect(value, "", "", values := list[Value]())
+            return [(known, text, beside) for name, text, beside in values if (known := _aliased(name, aliases))]
+    return [(WHOLE, data.decode(errors="backslashreplace"), "")]
+
+
+def values_of_extras(message: Message) -> list[Value]:
+    """Returns the key, headers and attributes as fields, since they leave together with the data."""
+    values = [("(partition key)", message.key, "")] if message.key else []
+    for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
+        values += [(f"({kind} {name})", value, name) for name, value in (extras or {}).items()]
+    return values
+
+
+def _collect(value: Any, name: str, beside: str, values: list[Value]) -> None:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            _collect(item, f"{name}.{key}" if name else key, name_in(value) if key in VALUE_KEYS else "", values)
+    elif isinstance(value, list):
+        for item in value:
+            _collect(item, name, beside, values)
+    elif value is not None and value != "":
+        values.append((name, as_text(value), beside))
+
+
+def _aliased(name: str, aliases: Aliases) -> str:
+    """Returns nothing for what is no field of the event."""
+    if "." not in name:
+        return aliases.get((name,), name or WHOLE)
+    keys = tuple(name.split(".", 3))
+    for length in (1, 3):
+        if (alias := aliases.get(keys[:length])) is not None:
+            return alias and ".".join((alias, *keys[length:]))
+    return name
+
+
+def as_view(values: Iterable[Value]) -> View:
+    view: View = {}
+    for name, text, _ in values:
+        view.setdefault(name, []).append(text)
     return view
+
+
+def view_of_event(event: Event) -> View:
+    return as_view(values_of_event(event))
 
 
 def view_of(data: bytes, aliases: Aliases) -> View:
-    """Data that is neither an event nor a JSON object or array is one field."""
-    if event := as_event(data):
-        return view_of_event(event)
-    view: View = {}
-    with contextlib.suppress(ValueError, RecursionError):
-        if isinstance(value := decode_exactly(data), dict | list):
-            for path, text in leaves(value):
-                keys = tuple(step for step in path if isinstance(step, str))
-                length = next((length for length in (1, 3) if keys[:length] in aliases), 0)
-                if not length or aliases[keys[:length]]:
-                    name = dotted((aliases[keys[:length]], *keys[length:]) if length else keys)
-                    view.setdefault(name or WHOLE, []).append(text)
-            return view
-    return {WHOLE: [data.decode(errors="backslashreplace")]}
-
-
-def view_of_extras(message: Message) -> View:
-    """Returns the key, headers and attributes as fields, since they leave together with the data."""
-    view = {"(partition key)": [message.key]} if message.key else {}
-    for kind, extras in (("header", message.headers), ("attribute", message.attributes)):
-        view |= {f"({kind} {name})": [value] for name, value in (extras or {}).items()}
-    return view
+    return as_view(values_of(data, aliases))
 
 
 def differences(before: View, after: View) -> Differences:

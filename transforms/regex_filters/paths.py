@@ -17,6 +17,10 @@ class PropertyPath:
             raise ValueError("a [ or ] has no partner")
         return cls(tuple(int(index) if index else key for index, key in _STEP.findall(text)))
 
+    def __str__(self) -> str:
+        """Each key has a dot before it, so that the path can follow the entity's name."""
+        return "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in self.steps)
+
     @property
     def looks_like_jsonpath(self) -> bool:
         return any(isinstance(step, str) and (step in ("$", "*") or step.startswith("[")) for step in self.steps)

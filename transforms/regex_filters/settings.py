@@ -12,6 +12,7 @@ from .paths import PropertyPath
 class FilterSettings(Settings):
     regex: Regex = option("RE2; found anywhere in any value. With no value, the empty string is tested.")
     filter_action: Literal["keep", "drop"] = option("What happens to events that match.")
+    optional: bool = option("The field is yet to come, so it need not be in the sample of `try`.", default=False)
 
 
 class ColumnFilterSettings(FilterSettings):

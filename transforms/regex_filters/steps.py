@@ -1,5 +1,6 @@
 from abc import abstractmethod
 from collections.abc import Callable
+from functools import partial
 from typing import Any, TypeVar
 
 from snowbridge_py.compat.patterns import Regex, compile_pattern
@@ -8,13 +9,14 @@ from snowbridge_py.plugin import (
     FILTERED,
     BadEventError,
     Effects,
+    FilteredField,
     Message,
     StepError,
     StepOutcome,
     Sweep,
     Transform,
 )
-from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT
+from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
 from snowbridge_py.snowplow.go_text import column_value, entity_value, go_text
@@ -23,6 +25,7 @@ from snowbridge_py.support.memo import memoized_if_short
 from .settings import ColumnFilterSettings, ContextFilterSettings, FilterSettings, UnstructEventFilterSettings
 
 SettingsT = TypeVar("SettingsT", bound=FilterSettings)
+Reader = Callable[[Event], list[Any]]
 
 
 def _searcher(regex: Regex) -> Callable[[str], bool]:
@@ -41,14 +44,21 @@ class _RegexFilter(Transform[SettingsT]):
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
         self._search = _searcher(settings.regex)
+        self._values = self._reader(settings)
         self._keeps_matches = settings.filter_action == "keep"
 
     @classmethod
     def describe(cls, settings: SettingsT) -> Effects:
-        return Effects(takes=ANY_EVENT)
+        field = FilteredField(cls._field_name(settings), cls._reader(settings), settings.optional)
+        return Effects(takes=ANY_EVENT, filters_on=(field,))
 
+    @staticmethod
     @abstractmethod
-    def _values(self, event: Event) -> list[Any]: ...
+    def _field_name(settings: SettingsT) -> str: ...
+
+    @staticmethod
+    @abstractmethod
+    def _reader(settings: SettingsT) -> Reader: ...
 
     def apply(self, message: Message) -> StepOutcome:
         event = message.event(split=self._reads_json)
@@ -78,9 +88,13 @@ class ColumnFilter(_RegexFilter[ColumnFilterSettings]):
         keeps = search if self._keeps_matches else lambda text: not search(text)
         return Sweep(column, keeps) if column.type == "string" else None
 
-    def _values(self, event: Event) -> list[Any]:
-        column = self.settings.atomic_field
-        return [event.text(column) if column.type == "string" else column_value(event, column)]
+    @staticmethod
+    def _field_name(settings: ColumnFilterSettings) -> str:
+        return settings.atomic_field.name
+
+    @staticmethod
+    def _reader(settings: ColumnFilterSettings) -> Reader:
+        return partial(_column_values, settings.atomic_field)
 
 
 class ContextFilter(_RegexFilter[ContextFilterSettings]):
@@ -89,10 +103,13 @@ class ContextFilter(_RegexFilter[ContextFilterSettings]):
     settings_class = ContextFilterSettings
     _reads_json = True
 
-    def _values(self, event: Event) -> list[Any]:
-        named = entities_named(event, self.settings.context_full_name)
-        find = self.settings.custom_field_path.find
-        return [value for column, entity in named for value in find(entity_value(column, entity.data))]
+    @staticmethod
+    def _field_name(settings: ContextFilterSettings) -> str:
+        return f"{settings.context_full_name}{settings.custom_field_path}"
+
+    @staticmethod
+    def _reader(settings: ContextFilterSettings) -> Reader:
+        return partial(_context_values, settings)
 
 
 class UnstructEventFilter(_RegexFilter[UnstructEventFilterSettings]):
@@ -100,17 +117,31 @@ class UnstructEventFilter(_RegexFilter[UnstructEventFilterSettings]):
 
     settings_class = UnstructEventFilterSettings
 
-    def __init__(self, settings: UnstructEventFilterSettings) -> None:
-        super().__init__(settings)
-        self._version_matches = _searcher(settings.unstruct_event_version_regex)
+    @staticmethod
+    def _field_name(settings: UnstructEventFilterSettings) -> str:
+        return f"{settings.unstruct_event_name}{settings.custom_field_path}"
 
-    def _values(self, event: Event) -> list[Any]:
-        if _filled(event, "event_name") != self.settings.unstruct_event_name:
-            return []
-        if not self._version_matches(_filled(event, "event_version")):
-            return []
-        data = [entity_value(UNSTRUCT_EVENT, entity.data) for entity in event.entities(UNSTRUCT_EVENT)]
-        return self.settings.custom_field_path.find(data[0]) if data else []
+    @staticmethod
+    def _reader(settings: UnstructEventFilterSettings) -> Reader:
+        return partial(_unstruct_values, settings, _searcher(settings.unstruct_event_version_regex))
+
+
+def _column_values(column: Column, event: Event) -> list[Any]:
+    return [event.text(column) if column.type == "string" else column_value(event, column)]
+
+
+def _context_values(settings: ContextFilterSettings, event: Event) -> list[Any]:
+    named, find = entities_named(event, settings.context_full_name), settings.custom_field_path.find
+    return [value for column, entity in named for value in find(entity_value(column, entity.data))]
+
+
+def _unstruct_values(
+    settings: UnstructEventFilterSettings, is_wanted: Callable[[str], bool], event: Event
+) -> list[Any]:
+    if _filled(event, "event_name") != settings.unstruct_event_name or not is_wanted(_filled(event, "event_version")):
+        return []
+    data = [entity_value(UNSTRUCT_EVENT, entity.data) for entity in event.entities(UNSTRUCT_EVENT)]
+    return settings.custom_field_path.find(data[0]) if data else []
 
 
 def _filled(event: Event, name: str) -> str:

@@ -58,7 +58,7 @@ class PageApi:
         async with self._chains.current() as chains:
             rest = {"good": chains.for_good, "failed": chains.for_failed}.get(record.status)
             try:
-                return await trace(record.line, rest) if rest and record.line else None
+                return await trace(record.line, chains.enrich, rest) if rest and record.line else None
             except FatalError as error:
                 return {"error": str(error)}
 

@@ -1,21 +1,33 @@
 """What each step of a config does to one event, and what each destination would get."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from snowbridge_py.engine.workers.frames import Result, Traced
 from snowbridge_py.engine.workers.outputs import messages_of
+from snowbridge_py.plan.model import Step
 from snowbridge_py.plugin import Message, Messages
-from snowbridge_py.privacy.survey import marks_of
+from snowbridge_py.workbench.audit.following import MaskedValues, may_hide_unseen
+from snowbridge_py.workbench.audit.judging import Judge, Judgement, worst
+from snowbridge_py.workbench.audit.probes import Sighting
 from snowbridge_py.workbench.dev.chains import Rest
 from snowbridge_py.workbench.rehearsal import TargetPreview
-from snowbridge_py.workbench.views import Aliases, aliases_of, as_event, differences, view_of, view_of_extras
+from snowbridge_py.workbench.views import (
+    Aliases,
+    aliases_of,
+    as_event,
+    as_view,
+    differences,
+    values_of,
+    values_of_extras,
+    view_of,
+)
 
 _MOST_PIECES = 20
 
 
-async def trace(line: bytes, rest: Rest) -> dict[str, Any]:
-    """Raises FatalError."""
+async def trace(line: bytes, enrich: Step, rest: Rest) -> dict[str, Any]:
+    """Takes a line that `enrich` has made. Raises FatalError."""
     plan, given = rest.built.plan, Messages.of([Message(line)])
     result = (await rest.pool.run(given, traces=True))[0] if rest.pool.has_steps else Result()
     aliases = aliases_of(event) if (event := as_event(line)) else {}
@@ -31,7 +43,8 @@ async def trace(line: bytes, rest: Rest) -> dict[str, Any]:
     routes = []
     for index, route in enumerate(plan.routes):
         kept = list(messages_of(given, result.routes.get(index, result.shared)) if rest.pool.has_steps else given)
-        written = [_written(rest.targets[index], message, aliases) for message in kept[:_MOST_PIECES]]
+        way, target = [enrich, *plan.way(route)], rest.targets[index]
+        written = [_written(target, one) | _judged(way, line, one, aliases) for one in kept[:_MOST_PIECES]]
         routes.append({"name": route.name, "steps": list(steps_of(route.name, after_shared)), "messages": written})
     return _hidden({"steps": list(steps_of(None, line)), "routes": routes}, rest)  # type: ignore[no-any-return]
 
@@ -49,14 +62,39 @@ def _effect(traced: Traced, before: bytes, aliases: Aliases) -> dict[str, Any]:
     }
 
 
-def _written(target: TargetPreview, message: Message, aliases: Aliases) -> dict[str, Any]:
-    fields = []
-    for name, texts in (view_of(message.data, aliases) | view_of_extras(message)).items():
-        marks = {mark for text in texts for mark in marks_of(text, name)}
-        fields.append({"field": name, "values": texts, "personal": sorted(marks)})
+def _judged(way: Sequence[Step], line: bytes, message: Message, aliases: Aliases) -> dict[str, Any]:
+    judge, given, masked = Judge(way), Sighting(line), MaskedValues()
+    origin = judge.origin([given], aliases)
+    for step in way:
+        if given.event:
+            masked.add(step, given.event)
+    values = [*values_of(message.data, aliases), *values_of_extras(message)]
+    judgements: dict[str, list[Judgement]] = {}
+    leaving = set()
+    for value in values:
+        name, text, _ = value
+        judgement = judge.judge(value, origin)
+        if copied := masked.copied_in(name, text):
+            judgement = Judgement("personal", (*judgement.kinds, *(f"copy of {source}" for source in copied)))
+        judgements.setdefault(name, []).append(judgement)
+        if judgement.kinds:
+            leaving.add(text)
+    fields = [
+        {
+            "field": name,
+            "values": texts,
+            "sort": worst(one.sort for one in judgements[name]),
+            "personal": sorted({kind for one in judgements[name] for kind in one.kinds}),
+        }
+        for name, texts in as_view(values).items()
+    ]
+    unfollowed = masked.unfollowed(origin, leaving if may_hide_unseen(way[1:]) else None)
+    return {"fields": fields, "unfollowed": unfollowed.total()}
+
+
+def _written(target: TargetPreview, message: Message) -> dict[str, Any]:
     (refusal,) = target.refusals([message])
     return {
-        "fields": fields,
         "refusal": refusal,
         "text": (None if refusal else target.request([message])) or message.data.decode(errors="backslashreplace"),
     }

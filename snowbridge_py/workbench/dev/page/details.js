@@ -79,15 +79,26 @@ function describeStep(step) {
 function describeMessage(message) {
   const row = ({ field, values, personal }) =>
     pair(field, values.join(", "), personal.map((kind) => make("mark", {}, kind)));
-  const personal = message.fields.filter((one) => one.personal.length);
-  const said = personal.length ? `personal data remains in ${counted(personal.length, "field")}` : "no personal data was found";
+  const [personal, notJudged, masked, safe] = ["personal", "not_judged", "masked", "safe"].map((sort) =>
+    message.fields.filter((one) => one.sort === sort),
+  );
+  const group = (fields, words) =>
+    fields.length > 0 && folded(`${counted(fields.length, "field")} ${words}`, pairs(fields.map(row)));
+  const said = [
+    personal.length > 0 && `personal data remains in ${counted(personal.length, "field")}`,
+    notJudged.length > 0 && `${counted(notJudged.length, "field")} not judged`,
+  ].filter(Boolean);
   return make(
     "div",
     { className: "destination" },
-    make("p", { className: "step" }, "The destination gets", make("small", {}, said)),
+    make("p", { className: "step" }, "The destination gets", make("small", {}, said.join(", ") || "only masked and safe fields")),
     message.refusal && make("p", { className: "error" }, `It could not send this: ${message.refusal}`),
     personal.length > 0 && pairs(personal.map(row)),
-    folded(`All ${counted(message.fields.length, "field")}`, pairs(message.fields.map(row))),
+    group(notJudged, "not judged"),
+    group(masked, "masked"),
+    group(safe, "known to be safe"),
+    message.unfollowed > 0 &&
+      make("p", { className: "quiet" }, `The copies of ${counted(message.unfollowed, "masked value")} were not searched for.`),
     folded("As it is sent", block(message.text), message.text.length < 400),
   );
 }

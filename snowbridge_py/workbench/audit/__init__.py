@@ -1,0 +1,1 @@
+"""What `try` and `dev` can say about the masking on a route."""

@@ -1,0 +1,51 @@
+"""Which of a way's masking rules covers a field of the output."""
+
+import contextlib
+from collections.abc import Iterable, Iterator
+
+from snowbridge_py.plan.model import Step
+from snowbridge_py.plan.protection import Protection
+from snowbridge_py.plugin import Field
+from snowbridge_py.snowplow.fields import path_inside
+from snowbridge_py.snowplow.schemas import Schema, parse_schema
+from snowbridge_py.support.memo import memoized
+from snowbridge_py.workbench.audit.looks import DIGEST
+
+_MOST_PARTS_IN_A_SCHEMAS_NAME = 12
+
+
+class Coverage:
+    def __init__(self, steps: Iterable[Step]) -> None:
+        # An IP rule may hide nothing of an address, and what it does hide shows in the value.
+        self._masks = [mask for mask in Protection(steps).masks if mask.strategy != "anonymize_ip"]
+        self._limits_of = memoized(4096)(self._find_limits)
+
+    def __bool__(self) -> bool:
+        return bool(self._masks)
+
+    def covers(self, name: str, text: str) -> bool:
+        """A rule with limits, such as one schema version, may have passed the value by, unless that is a digest."""
+        limits = self._limits_of(name)
+        return bool(limits) and (not all(limits) or bool(DIGEST.fullmatch(text)))
+
+    def _find_limits(self, name: str) -> list[frozenset[str]]:
+        return [mask.limits for mask in self._masks if _holds(mask.field, name)]
+
+
+def _holds(field: Field, name: str) -> bool:
+    """Only a spelling that the rule itself would match counts."""
+    if field.column:
+        return name == field.column.name
+    for schema, path in _readings(name):
+        inside = path_inside(schema, field.folded_name)
+        if inside is not None and (not inside or f"{path.casefold()}.".startswith(f"{inside}.")):
+            return True
+    return False
+
+
+def _readings(name: str) -> Iterator[tuple[Schema, str]]:
+    """Nothing says where the schema's name ends, so every place is tried."""
+    parts = name.split(".", _MOST_PARTS_IN_A_SCHEMAS_NAME)
+    for at in range(1, len(parts)):
+        with contextlib.suppress(ValueError):
+            yield parse_schema(f"iglu:{'.'.join(parts[:at])}/{parts[at]}/jsonschema/1-0-0"), ".".join(parts[at + 1 :])

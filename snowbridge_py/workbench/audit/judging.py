@@ -1,0 +1,91 @@
+"""Sorts each value that leaves on a route into personal, not judged, masked and safe."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from snowbridge_py.plan.model import Step
+from snowbridge_py.workbench.audit.coverage import Coverage
+from snowbridge_py.workbench.audit.looks import is_like_a_pseudonym, look_of
+from snowbridge_py.workbench.audit.origin import Origin
+from snowbridge_py.workbench.audit.probes import Sighting
+from snowbridge_py.workbench.views import Aliases, Value
+
+Sort = Literal["personal", "not_judged", "masked", "safe"]
+# A field whose values differ takes the first of their sorts.
+SORTS: tuple[Sort, ...] = ("personal", "not_judged", "masked", "safe")
+
+
+class Judgement(NamedTuple):
+    sort: Sort
+    # A personal value has kinds, such as "e-mail" or "identifier".
+    kinds: tuple[str, ...] = ()
+
+
+_NOT_JUDGED, _MASKED, _SAFE = Judgement("not_judged"), Judgement("masked"), Judgement("safe")
+_MOST_REMEMBERED, _LONGEST_REMEMBERED = 50_000, 1000
+
+
+class Judge:
+    def __init__(self, steps: Sequence[Step]) -> None:
+        effects = [step.effects for step in steps]
+        enriched = max((at + 1 for at, one in enumerate(effects) if one.enriches), default=0)
+        # The origin is what has passed this many steps: the last unmasked message, or else the first that is an event.
+        self.start = max(next((at for at, one in enumerate(effects) if one.may_mask), 0), enriched)
+        scripts = [at for at, one in enumerate(effects) if one.is_opaque and at >= self.start]
+        self._has_script = bool(scripts)
+        self._makes_digits = any(one.masks or one.masks_forms for one in effects)
+        self._masked_earlier, self._masked = Coverage(steps[: self.start]), Coverage(steps)
+        self._masked_for_good = Coverage(steps[scripts[-1] + 1 :] if scripts else steps)
+        # These values are not personal in any event, unless a script has moved them.
+        self._harmless: set[Value] = set()
+
+    def origin(self, messages: Sequence[Sighting], aliases: Aliases) -> Origin:
+        return Origin([one.original for one in messages], aliases, self._masked_earlier)
+
+    def news_in(self, values: set[Value], origin: Origin) -> Iterator[tuple[Value, Judgement]]:
+        """Leaves out each value that an earlier call has yielded, if it cannot be judged otherwise this time."""
+        if len(self._harmless) > _MOST_REMEMBERED:
+            self._harmless.clear()
+        known = self._harmless & values
+        for value in values - (known & origin.values if self._has_script else known):
+            yield value, (judgement := self.judge(value, origin))
+            is_unmoved = value in origin.values if self._has_script else not _is_extra(value)
+            if judgement.sort in ("safe", "not_judged") and is_unmoved and len(value[1]) <= _LONGEST_REMEMBERED:
+                look = look_of(value)
+                if not (look.category or look.findings):
+                    self._harmless.add(value)
+
+    def judge(self, value: Value, origin: Origin) -> Judgement:
+        name, text, _ = value
+        if self._masked_for_good.covers(name, text):
+            return _MASKED
+        look = look_of(value)
+        if look.is_masked:
+            return _MASKED
+        if look.findings and (marks := {mark for mark, one in look.findings if not self._is_pseudonym(one, origin)}):
+            return Judgement("personal", tuple(sorted(marks)))
+        # Only a script moves a value to another field, but many steps set the key, the headers and the attributes.
+        if (self._has_script or _is_extra(value)) and (kind := origin.kind_if_moved(value)):
+            return Judgement("personal", (kind,))
+        if self._has_script and self._masked.covers(name, text):
+            return _MASKED
+        if look.is_safe:
+            return _SAFE
+        if look.is_like_a_pseudonym and self._is_pseudonym(text, origin):
+            return _MASKED
+        if not look.category or (self._has_script and origin.lacks(text)):
+            return _NOT_JUDGED
+        return Judgement("personal", (look.category,))
+
+    def _is_pseudonym(self, text: str, origin: Origin) -> bool:
+        """New digits prove nothing on a route where only scripts could have made them."""
+        is_number = len(text) < 32 and text.removeprefix("-").isdigit()
+        return is_like_a_pseudonym(text) and (self._makes_digits or not is_number) and origin.lacks_even_inside(text)
+
+
+def _is_extra(value: Value) -> bool:
+    return value[0].startswith("(")
+
+
+def worst(sorts: Iterable[Sort]) -> Sort:
+    return min(sorts, key=SORTS.index)
