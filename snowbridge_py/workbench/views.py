@@ -31,6 +31,7 @@ WHOLE = "(data)"
 TYPED_COLUMNS = {column.name: column.type for column in COLUMNS if column.type != "string" and not column.holds_json}
 
 _PLAIN_COLUMNS = [(column.name, column.index) for column in COLUMNS if not column.holds_json]
+_JSON_COLUMN_NAMES = frozenset(column.name for column in JSON_COLUMNS)
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 
 
@@ -86,8 +87,7 @@ def values_of(data: bytes, aliases: Aliases) -> list[Value]:
         return values_of_event(event)
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(value := decode_exactly(data), dict | list):
-            _collect(value, "", "", values := list[Value]())
-            return [(known, text, beside) for name, text, beside in values if (known := _aliased(name, aliases))]
+            return _values_of_json(value, aliases)
     return [(WHOLE, data.decode(errors="backslashreplace"), "")]
 
 
@@ -110,15 +110,30 @@ def _collect(value: Any, name: str, beside: str, values: list[Value]) -> None:
         values.append((name, as_text(value), beside))
 
 
+def _values_of_json(value: dict[str, Any] | list[Any], aliases: Aliases) -> list[Value]:
+    values: list[Value] = []
+    if isinstance(value, list):
+        for item in value:
+            if isinstance(item, dict | list):
+                values += _values_of_json(item, aliases)
+            else:
+                _collect(item, WHOLE, "", values)
+        return values
+    for key, item in value.items():
+        start = len(values)
+        _collect(item, aliases.get((key,), key or WHOLE), name_in(value) if key in VALUE_KEYS else "", values)
+        if key in _JSON_COLUMN_NAMES:
+            values[start:] = [
+                (known, text, beside) for name, text, beside in values[start:] if (known := _aliased(name, aliases))
+            ]
+    return values
+
+
 def _aliased(name: str, aliases: Aliases) -> str:
     """Returns nothing for what is no field of the event."""
-    if "." not in name:
-        return aliases.get((name,), name or WHOLE)
     keys = tuple(name.split(".", 3))
-    for length in (1, 3):
-        if (alias := aliases.get(keys[:length])) is not None:
-            return alias and ".".join((alias, *keys[length:]))
-    return name
+    alias = aliases.get(keys[:3])
+    return name if alias is None else alias and ".".join((alias, *keys[3:]))
 
 
 def as_view(values: Iterable[Value]) -> View:

@@ -222,9 +222,19 @@ def test_a_configs_steps_and_routes(daemon):
     assert (change["field"], change["before"]) == ("com.acme.user.email", ["ann@example.com"])
     ads, lake = view["routes"]
     assert f'"user":"{change["after"][0]}"' in ads["messages"][0]["text"]
-    assert {one["field"]: one["personal"] for one in lake["messages"][0]["fields"] if one["personal"]} == {
-        "user_ipaddress": ["IP"]
-    }
+    fields = {one["field"]: (one["sort"], *one["personal"]) for one in lake["messages"][0]["fields"]}
+    assert [
+        fields[name] for name in ("user_ipaddress", "network_userid", "page_url", "com.acme.user.email", "event")
+    ] == [
+        ("personal", "IP"),
+        ("personal", "identifier"),
+        ("not_judged",),
+        ("masked",),
+        ("safe",),
+    ]
+    # The script has renamed the digest, and has dropped identifiers whose copies nobody looked for.
+    assert {one["field"]: one["sort"] for one in ads["messages"][0]["fields"]}["user"] == "masked"
+    assert (ads["messages"][0]["unfollowed"] > 0, lake["messages"][0]["unfollowed"]) == (True, 0)
     assert ([one["filtered"] for one in struct["routes"][0]["steps"]], struct["routes"][0]["messages"]) == ([1], [])
     assert not (daemon.folder / "events.tsv").exists()
 

@@ -55,7 +55,7 @@ def test_steps_and_failures_with_no_connector_touched_or_set(try_, daemon, recei
         line(app_id="x"),
         b"more junk",
     ]
-    report = try_(steps + others, lines, "--json")
+    report = try_(steps + others, lines, "--json", "--show", "3")
     counts = [[found[name] for name in ("given", "kept", "filtered", "failed")] for found in report["steps"]]
     assert counts == [[5, 3, 0, 2], [3, 2, 1, 0], [2, 1, 0, 1]]
     assert [(f["step"], f["count"], f["first"], f["cause"]) for f in report["failures"]] == [
@@ -167,7 +167,7 @@ def test_the_http_request_has_one_key_and_hides_the_secrets_of_an_inline_templat
     options = f'url = "http://127.0.0.1:1"\ngroup_by_key = true\ntemplate = <<T\n{template}\nT'
     steps = chain(step("spEnrichedSetPk", atomic_field="user_id"), step("spEnrichedToJson"))
     lines = [line(app_id=app, user_id=user) for app, user in ("1a", "2b", "3a")]
-    report = try_(steps + block("target", "http", options), lines, "--json", env={"KEY": "zq-secret"})
+    report = try_(steps + block("target", "http", options), lines, "--json", "--show", "3", env={"KEY": "zq-secret"})
     assert report["request"].endswith("\n\n${env.KEY} ${env.KEY} 13\n")
 
 
@@ -176,7 +176,7 @@ def test_the_http_request_hides_secrets(try_, daemon, receiver):
     options += f'url = "{receiver.url}/${{env.HOOK}}?key=zq2"\n'
     options += 'headers = { X-A = "zq3", X-B = env.UNSET }\nca_file = "absent"'
     environment = {"HOOK": "zq-path", "SINK_KEY": "zq4"}
-    text = try_(block("target", "http", options), [b'{"a": 1}', b"2"], env=environment).stdout.decode()
+    text = try_(block("target", "http", options), [b'{"a": 1}', b"2"], "--show", "3", env=environment).stdout.decode()
     for shown in (
         "/${env.HOOK}?<hidden>",
         "X-A: <hidden>",
@@ -186,15 +186,15 @@ def test_the_http_request_hides_secrets(try_, daemon, receiver):
         assert shown in text
     assert ("zq" in text, receiver.requests) == (False, [])
     unset = block("target", "http", 'url = env("URL")\nbatching { max_batch_messages = env.N }')
-    assert try_(unset, [b"1"], "--json")["request"].endswith("\n\n[1]")
-    report = try_(unset, [b"text", b"2"], "--json")
+    assert try_(unset, [b"1"], "--json", "--show", "3")["request"].endswith("\n\n[1]")
+    report = try_(unset, [b"text", b"2"], "--json", "--show", "3")
     assert (report["request"][-3:], report["refused_by_target"][0]["first"]) == ("[2]", "in.gz:1")
 
 
 @pytest.mark.slow
 def test_binary_samples_bad_rows_and_a_registry_that_is_down(try_, daemon, receiver):
     sample = [base64.b64encode(post({}, {"p": "fridge"}, {"co": wrap([entity("a/b", 1)])}))]
-    report = try_(chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)), sample, "--json", "--base64")
+    report = try_(chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)), sample, "--json", "--base64", "--show", "1")
     assert (report["kept"], report["failed"], "is not one of web" in report["failures"][0]["cause"]) == (1, 2, True)
     receiver.answer = lambda _: 503
     (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
@@ -205,7 +205,7 @@ def test_binary_samples_bad_rows_and_a_registry_that_is_down(try_, daemon, recei
 @pytest.mark.slow
 def test_colour_only_on_a_terminal_which_no_message_can_steer(try_, daemon):
     config = chain(masking("user_id"))
-    assert b"\x1b" not in try_(config, [line(user_id="\x1b[2J")]).stdout
+    assert b"\x1b" not in try_(config, [line(user_id="\x1b[2J")], "--show", "1").stdout
     ours, theirs = pty.openpty()
     assert daemon.start(config, "try", "in.gz", stdout=theirs).wait() == 0
     shown = os.read(ours, 65536)

@@ -40,7 +40,7 @@ class Judge:
         self._harmless: set[Value] = set()
 
     def origin(self, messages: Sequence[Sighting], aliases: Aliases) -> Origin:
-        return Origin([one.original for one in messages], aliases, self._masked_earlier)
+        return Origin([one.original for one in messages], aliases, self._masked_earlier, self._harmless)
 
     def news_in(self, values: set[Value], origin: Origin) -> Iterator[tuple[Value, Judgement]]:
         """Leaves out each value that an earlier call has yielded, if it cannot be judged otherwise this time."""

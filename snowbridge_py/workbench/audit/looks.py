@@ -19,7 +19,8 @@ _ANONYMISED_IP = r"(?:::ffff:)?(?:(?:[0-9]{1,3}|x)\.){3}x|(?:(?:[0-9a-fA-F]{1,4}
 _EVIDENTLY_MASKED = re.compile(rf"{re.escape(REDACTED)}|{_ANONYMISED_IP}|[0-9a-f]+@pseudonym\.invalid")
 _LIKE_A_PSEUDONYM = re.compile(f"{DIGEST.pattern}|{UUID.pattern}|-?[0-9]+")
 _IN_NESTED_JSON = re.compile(rf"(?:{'|'.join(column.name for column in JSON_COLUMNS)})\.([^.]+)\.data(\..*)")
-_TIME = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}[ T][0-9:]{8}(?:\.[0-9]{1,9})?Z?")
+# Safe times, counts and ids are most of a sample's distinct texts, and have no room for anything else.
+_ALWAYS_NEW = re.compile(rf"[0-9]{{1,13}}|{UUID.pattern}|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[ T][0-9:.]{{8,18}}Z?")
 _LONGEST_REMEMBERED = 1000
 
 
@@ -47,12 +48,12 @@ def _look_of(value: Value) -> Look:
         return Look(is_masked=True)
     path = _as_schema_path(name)
     verdict = verdict_on(path, text, beside)
-    # Nearly every time is a new text, which is not worth a search.
-    findings = [] if _TIME.fullmatch(text) else found_in(text, path, beside)
+    is_safe = verdict.category == "safe" if verdict else text in ("true", "false")
+    findings = [] if is_safe and _ALWAYS_NEW.fullmatch(text) else found_in(text, path, beside)
     return Look(
         verdict.category if verdict and verdict.is_personal else "",
         tuple(one for one in findings if not _EVIDENTLY_MASKED.fullmatch(one[1])) if findings else (),
-        verdict.category == "safe" if verdict else text in ("true", "false"),
+        is_safe,
         False,
         is_like_a_pseudonym(text),
     )

@@ -2,7 +2,7 @@
 
 import contextlib
 import re
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import cached_property
 
 from snowbridge_py.privacy.encodings import decoded
@@ -19,9 +19,12 @@ _FRACTION = re.compile(r"-?[0-9]+\.[0-9]+")
 class Origin:
     """Everything is worked out when it is first asked for, since most values are judged without it."""
 
-    def __init__(self, messages: Sequence[Sighting], aliases: Aliases, masked_earlier: Coverage) -> None:
+    def __init__(
+        self, messages: Sequence[Sighting], aliases: Aliases, masked_earlier: Coverage, harmless: Set[Value]
+    ) -> None:
         """`masked_earlier` has the rules of the step that made the events, whose input cannot be read."""
         self._messages, self._aliases, self._masked_earlier = messages, aliases, masked_earlier
+        self._harmless = harmless  # These values are known not to be personal, which spares a look at them.
 
     @cached_property
     def values(self) -> set[Value]:
@@ -40,7 +43,7 @@ class Origin:
     def personal(self) -> dict[str, dict[str, str]]:
         """Maps each personal value, as `plain` spells it, to the fields that hold it and its kind in each."""
         found: dict[str, dict[str, str]] = {}
-        for value in self.values - self.already_masked:
+        for value in self.values - self._harmless - self.already_masked:
             look = look_of(value)
             if look.category or look.findings:
                 whole = [(look.category, value[1])] if look.category else []
