@@ -102,7 +102,12 @@ def values_of_extras(message: Message) -> list[Value]:
 def _collect(value: Any, name: str, beside: str, values: list[Value]) -> None:
     if isinstance(value, dict):
         for key, item in value.items():
-            _collect(item, f"{name}.{key}" if name else key, name_in(value) if key in VALUE_KEYS else "", values)
+            if key in VALUE_KEYS:
+                _collect(item, f"{name}.{key}", name_in(value), values)
+            elif type(item) is int or (type(item) is str and item):  # Most members are such, and a call is slow.
+                values.append((f"{name}.{key}", str(item), ""))
+            else:
+                _collect(item, f"{name}.{key}", "", values)
     elif isinstance(value, list):
         for item in value:
             _collect(item, name, beside, values)

@@ -259,10 +259,10 @@ def test_a_route_of_failed_events_counts_only_those(try_, daemon):
     put_schema(daemon.folder / "iglu", "a/b", {})
     shared = chain(step("enrich", schemas_path="iglu"), rules({"se_label": REDACT}))
     own = step("spEnrichedFilter", atomic_field="app_id", regex="qa", filter_action="drop")
-    failed = route("bad", block("target", "stdout"), own).replace("{", '{\nevents = "failed"\n', 1)
+    failed = f'failed_events_target {{\n use "stdout" {{}}\n{chain(own)}}}\n'
     items = {"vid": "x", "aid": "a"}, {"vid": "x", "aid": "qa"}, {"e": "se", "se_la": "l", "aid": "qa"}, {}, {}
     config = shared + route("good", block("target", "stdout")) + failed
-    report = try_(config, [base64.b64encode(post(*items))], "--json", "--base64")["routes"]["bad"]
+    report = try_(config, [base64.b64encode(post(*items))], "--json", "--base64")["routes"]["failed_events"]
     assert [(one["given"], one["kept"], one["filtered"]) for one in report["steps"]] == [
         (1, 2, 0),
         (2, 2, 0),

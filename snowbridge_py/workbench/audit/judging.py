@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 from snowbridge_py.plan.model import Step
 from snowbridge_py.workbench.audit.coverage import Coverage
-from snowbridge_py.workbench.audit.looks import is_like_a_pseudonym, look_of
+from snowbridge_py.workbench.audit.looks import Look, is_like_a_pseudonym, look_of
 from snowbridge_py.workbench.audit.origin import Origin
 from snowbridge_py.workbench.audit.probes import Sighting
 from snowbridge_py.workbench.views import Aliases, Value
@@ -48,19 +48,19 @@ class Judge:
             self._harmless.clear()
         known = self._harmless & values
         for value in values - (known & origin.values if self._has_script else known):
-            yield value, (judgement := self.judge(value, origin))
+            look = look_of(value)
+            yield value, (judgement := self._judge(value, look, origin))
+            is_plain = not (look.category or look.findings) and len(value[1]) <= _LONGEST_REMEMBERED
             is_unmoved = value in origin.values if self._has_script else not _is_extra(value)
-            if judgement.sort in ("safe", "not_judged") and is_unmoved and len(value[1]) <= _LONGEST_REMEMBERED:
-                look = look_of(value)
-                if not (look.category or look.findings):
-                    self._harmless.add(value)
+            if is_plain and is_unmoved and judgement.sort in ("safe", "not_judged"):
+                self._harmless.add(value)
 
     def judge(self, value: Value, origin: Origin) -> Judgement:
+        return self._judge(value, look_of(value), origin)
+
+    def _judge(self, value: Value, look: Look, origin: Origin) -> Judgement:
         name, text, _ = value
-        if self._masked_for_good.covers(name, text):
-            return _MASKED
-        look = look_of(value)
-        if look.is_masked:
+        if look.is_masked or self._masked_for_good.covers(name, text):
             return _MASKED
         if look.findings and (marks := {mark for mark, one in look.findings if not self._is_pseudonym(one, origin)}):
             return Judgement("personal", tuple(sorted(marks)))

@@ -4,6 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
+from snowbridge_py.privacy.catalogue import catalogued
 from snowbridge_py.privacy.key_names import verdict_on
 from snowbridge_py.privacy.survey import found_in
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
@@ -34,8 +35,14 @@ class Look(NamedTuple):
     is_like_a_pseudonym: bool = False
 
 
+_SAFE = Look(is_safe=True)
+
+
 def look_of(value: Value) -> Look:
-    return _remembered(value) if len(value[1]) <= _LONGEST_REMEMBERED else _look_of(value)
+    name, text, beside = value
+    if _is_safe_field(name) and not beside and _ALWAYS_NEW.fullmatch(text):
+        return _SAFE
+    return _remembered(value) if len(text) <= _LONGEST_REMEMBERED else _look_of(value)
 
 
 def is_like_a_pseudonym(text: str) -> bool:
@@ -47,19 +54,22 @@ def _look_of(value: Value) -> Look:
     if _EVIDENTLY_MASKED.fullmatch(text):
         return Look(is_masked=True)
     path = _as_schema_path(name)
-    verdict = verdict_on(path, text, beside)
-    is_safe = verdict.category == "safe" if verdict else text in ("true", "false")
-    findings = [] if is_safe and _ALWAYS_NEW.fullmatch(text) else found_in(text, path, beside)
+    verdict, findings = verdict_on(path, text, beside), found_in(text, path, beside)
     return Look(
         verdict.category if verdict and verdict.is_personal else "",
         tuple(one for one in findings if not _EVIDENTLY_MASKED.fullmatch(one[1])) if findings else (),
-        is_safe,
+        verdict.category == "safe" if verdict else text in ("true", "false"),
         False,
         is_like_a_pseudonym(text),
     )
 
 
 _remembered = lru_cache(maxsize=32_768)(_look_of)
+
+
+@memoized(4096)
+def _is_safe_field(name: str) -> bool:
+    return (verdict := catalogued(_as_schema_path(name))) is not None and verdict.category == "safe"
 
 
 @memoized(4096)

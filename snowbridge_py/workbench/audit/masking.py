@@ -77,12 +77,13 @@ class MaskingAudit:
         if masked and WHOLE in names:
             self.opaque += 1
         keys = names - BY_NAME.keys()
-        personal = {(_KEYS, mark) for key in keys for mark in self._marks_in_key(key)}
+        personal = {(_KEYS, mark) for marks in filter(None, map(self._marks_in_key, keys)) for mark in marks}
         if personal:
             self._sorts.add((_KEYS, "personal"))
         texts = []
         for (name, text, _), (sort, kinds) in self._judge.news_in(values, origin):
-            self._sorts.add((shown := self.shown(name, origin), sort))
+            shown = self._shown_names.get(name) or self.shown(name, origin)
+            self._sorts.add((shown, sort))
             if kinds:
                 personal.update((shown, kind) for kind in kinds)
                 texts.append(text)
