@@ -11,7 +11,8 @@ from snowbridge_py.plan.model import Step
 from snowbridge_py.workbench.audit.idle_rules import Unmatched
 from snowbridge_py.workbench.audit.masking import MaskingAudit
 from snowbridge_py.workbench.samples import SameCause
-from snowbridge_py.workbench.trial import SHORTEST_SALT, Trial
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
+from snowbridge_py.workbench.trial import Trial
 
 _MOST_FIELDS = 12
 _MOST_BODY_LINES = 12
@@ -65,7 +66,7 @@ def _print_salts(trial: Trial) -> None:
             heading(f"No salt in {_named([step])}")
             say("That suits a receiver that needs bare digests. Anyone can test a guess against them.")
         else:
-            heading(f"A salt of under {SHORTEST_SALT} bytes in {_named([step])}", "yellow")
+            heading(f"A salt of under {SHORTEST_SECRET} bytes in {_named([step])}", "yellow")
             say("A short salt can be guessed, and then so can the values. `openssl rand -hex 32` makes a good one.")
 
 

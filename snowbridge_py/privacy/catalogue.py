@@ -10,7 +10,7 @@ from snowbridge_py.support.memo import memoized
 Category = Literal["identifier", "contact", "location", "secret", "free text", "safe"]
 
 
-class Verdict(NamedTuple):
+class FieldVerdict(NamedTuple):
     category: Category
     # This strategy masks the field and keeps it valid. Free text has one only if a person has typed it.
     strategy: str = ""
@@ -21,15 +21,15 @@ class Verdict(NamedTuple):
         return bool(self.strategy)
 
     @classmethod
-    def from_cells(cls, category: str, rule: str) -> "Verdict":
+    def from_cells(cls, category: str, rule: str) -> "FieldVerdict":
         strategy, _, redact_value = rule.strip("-").partition("=")
         return cls(cast(Category, category), strategy, redact_value)
 
 
-class Entry(NamedTuple):
+class CatalogueEntry(NamedTuple):
     schema: str  # A schema is given by its dotted name, and a column has no schema.
     path: str
-    verdict: Verdict
+    verdict: FieldVerdict
 
     @property
     def name(self) -> str:
@@ -41,14 +41,14 @@ def rows_of(table: str) -> Iterator[list[str]]:
     return (line.split("\t") for line in lines if line and not line.startswith("#"))
 
 
-def entries() -> Iterator[Entry]:
+def entries() -> Iterator[CatalogueEntry]:
     for schema, category, rule, paths in rows_of("catalogue.tsv"):
-        verdict = Verdict.from_cells(category, rule)
-        yield from (Entry(schema.strip("-"), path, verdict) for path in paths.split("|"))
+        verdict = FieldVerdict.from_cells(category, rule)
+        yield from (CatalogueEntry(schema.strip("-"), path, verdict) for path in paths.split("|"))
 
 
 @memoized(4096)
-def entry_of(name: str) -> Entry | None:
+def entry_of(name: str) -> CatalogueEntry | None:
     """Takes a column, or a schema path in any spelling. An entry also covers what lies below it, unless it is safe."""
     if entry := _entries().get(_squashed(name)):
         return entry
@@ -58,7 +58,7 @@ def entry_of(name: str) -> Entry | None:
     return None
 
 
-def catalogued(name: str) -> Verdict | None:
+def catalogued(name: str) -> FieldVerdict | None:
     return entry.verdict if (entry := entry_of(name)) else None
 
 
@@ -71,7 +71,7 @@ def categories_in(name: str) -> set[Category]:
 
 
 @cache
-def _entries() -> dict[str, Entry]:
+def _entries() -> dict[str, CatalogueEntry]:
     return {_squashed(entry.name): entry for entry in entries()}
 
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from snowbridge_py.privacy.catalogue import Verdict, catalogued, rows_of
+from snowbridge_py.privacy.catalogue import FieldVerdict, catalogued, rows_of
 from snowbridge_py.support.memo import memoized
 
 # An object with one of these keys, such as a form element, a cookie or a header, names it with another of its keys.
@@ -42,7 +42,7 @@ LONGEST_LOOK = 200
 
 
 class KeyName(NamedTuple):
-    verdict: Verdict
+    verdict: FieldVerdict
     holds: str
     place: str
 
@@ -52,7 +52,7 @@ class KeyName(NamedTuple):
         return self.verdict.is_personal and not _NO_VALUE.fullmatch(start) and bool(_look(self.holds).fullmatch(start))
 
 
-def verdict_on(path: str, text: str, beside: str = "") -> Verdict | None:
+def verdict_on(path: str, text: str, beside: str = "") -> FieldVerdict | None:
     """Judges one value of a field, by the catalogue and then by its names. None means that neither can say."""
     known = catalogued(path)
     if (found := name_of(path, beside)) and found.fits(text) and (beside or not (known and known.is_personal)):
@@ -113,7 +113,7 @@ def _words(name: str) -> list[str]:
 @cache
 def _table() -> dict[str, KeyName]:
     return {
-        name: KeyName(Verdict.from_cells(category, rule), holds, place)
+        name: KeyName(FieldVerdict.from_cells(category, rule), holds, place)
         for category, rule, holds, place, names in rows_of("key_names.tsv")
         for name in names.split()
     }

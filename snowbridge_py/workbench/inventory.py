@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.privacy.catalogue import Verdict, catalogued
+from snowbridge_py.privacy.catalogue import FieldVerdict, catalogued
 from snowbridge_py.privacy.key_names import verdict_on
 from snowbridge_py.privacy.survey import mark_of_whole, marks_of
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, JSON_COLUMNS, UNSTRUCT_EVENT
@@ -44,10 +44,10 @@ class SampleField:
     events: int = 0
     looks_like: set[str] = field(default_factory=set)
     holds_more: bool = False  # In some event, the field held something other than a single personal value.
-    verdicts: Counter[Verdict | None] = field(default_factory=Counter)
+    verdicts: Counter[FieldVerdict | None] = field(default_factory=Counter)
 
     @property
-    def verdict(self) -> Verdict | None:
+    def verdict(self) -> FieldVerdict | None:
         """A name counts for the whole field if it fits most of the values."""
         known = catalogued(self.name)
         return known if known and known.is_personal else self.verdicts.most_common(1)[0][0]

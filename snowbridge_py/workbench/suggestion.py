@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from snowbridge_py.plugin import Field
-from snowbridge_py.privacy.catalogue import Verdict, entries, entry_of
+from snowbridge_py.privacy.catalogue import FieldVerdict, entries, entry_of
 from snowbridge_py.workbench.inventory import OTHER_KEYS, SampleField
 
 _BLOCK = """transform {
@@ -34,8 +34,8 @@ _BLOCK = """transform {
   }
 }"""
 _INDENT = " " * 10
-_BY_MARK = {"e-mail": Verdict("contact", "pseudonymize"), "IP": Verdict("identifier", "anonymize_ip")}
-_OTHER_MARKS = Verdict("identifier", "redact")
+_BY_MARK = {"e-mail": FieldVerdict("contact", "pseudonymize"), "IP": FieldVerdict("identifier", "anonymize_ip")}
+_OTHER_MARKS = FieldVerdict("identifier", "redact")
 # Any tracker may start to send these schemas, while a webhook's come only if it is set up.
 _VENDORS_OF_TRACKERS = ("com.snowplowanalytics.", "org.ietf.")
 
@@ -53,7 +53,7 @@ def suggested_block(fields: list[SampleField]) -> str:
     return _BLOCK % "\n".join(lines)
 
 
-def _rules_for(fields: list[SampleField]) -> Iterator[tuple[str, Verdict]]:
+def _rules_for(fields: list[SampleField]) -> Iterator[tuple[str, FieldVerdict]]:
     seen = set()
     for found in fields:
         if (entry := entry_of(found.name)) and entry.verdict.is_personal:
@@ -65,7 +65,7 @@ def _rules_for(fields: list[SampleField]) -> Iterator[tuple[str, Verdict]]:
                     yield found.name, verdict
 
 
-def _own_verdict(found: SampleField) -> Verdict | None:
+def _own_verdict(found: SampleField) -> FieldVerdict | None:
     """Judges a field that is not in the catalogue by its name, or else by what it always holds."""
     if found.verdict and found.verdict.is_personal:
         return found.verdict
@@ -73,7 +73,7 @@ def _own_verdict(found: SampleField) -> Verdict | None:
     return _BY_MARK.get(min(found.looks_like), _OTHER_MARKS) if is_one_kind else None
 
 
-def _lines(rules: dict[str, Verdict], ending: str) -> Iterator[str]:
+def _lines(rules: dict[str, FieldVerdict], ending: str) -> Iterator[str]:
     width = max(map(len, map(_as_key, rules)), default=0)
     for name, verdict in rules.items():
         value = f', redact_value = "{verdict.redact_value}"' if verdict.redact_value else ""

@@ -12,6 +12,7 @@ from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Route, Step
 from snowbridge_py.plan.protection import Protection
 from snowbridge_py.plugin import Failure, Message
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 from snowbridge_py.workbench.audit.idle_rules import IdleRules, Unmatched
 from snowbridge_py.workbench.audit.masking import MaskingAudit
@@ -21,7 +22,6 @@ from snowbridge_py.workbench.rehearsal import TargetPreview, steps_before_output
 from snowbridge_py.workbench.samples import LineOfFile, SameCause, in_batches
 from snowbridge_py.workbench.views import Differences, differences, view_of
 
-SHORTEST_SALT = 16
 HIDDEN = "<hidden>"
 _LONGEST_EXAMPLE = 1000
 
@@ -125,7 +125,7 @@ class Trial(contextlib.ExitStack):
         return [
             (step, is_empty)
             for step in self.steps
-            for is_empty in sorted({not size for size in step.effects.salt_sizes if size < SHORTEST_SALT})
+            for is_empty in sorted({not size for size in step.effects.salt_sizes if size < SHORTEST_SECRET})
         ]
 
     @property

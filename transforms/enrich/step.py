@@ -80,6 +80,7 @@ class Enrich(Transform[EnrichSettings]):
             masks_forms=tuple(form for one in masking for form in one.forms),
             is_opaque=any(one.is_opaque for one in classes),
             rules=tuple(rule for one in masking for rule in one.rules),
+            salt_sizes=tuple(size for one in masking for size in one.salt_sizes),
             repositories=tuple(settings.repositories),
             handling=handling,
         )

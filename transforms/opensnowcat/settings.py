@@ -6,6 +6,7 @@ from typing import Literal
 
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
 from snowbridge_py.privacy.fingerprints import FINGERPRINT, FingerprintOption
+from snowbridge_py.privacy.keyed import utf8
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, is_long_enough
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
@@ -105,6 +106,10 @@ class MaskingSettings(Settings):
         """The shared salt comes first, so that a new rule does not change the fingerprints."""
         salts = [self.salt, *(rule.salt for rule in self.fields.values())]
         return next((salt for salt in salts if salt and is_long_enough(salt)), None)
+
+    @property
+    def salt_sizes(self) -> tuple[int, ...]:
+        return tuple(len(utf8(self.salt_of(rule))) for rule in self.fields.values() if rule.strategy == "hash")
 
     def salt_of(self, rule: MaskRule) -> str:
         return (self.salt or "") if rule.salt is None else rule.salt

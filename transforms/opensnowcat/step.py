@@ -58,6 +58,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             masks=(*(mask.effect for mask in masks), *fingerprint),
             rules=tuple(Rule(one.label, one.field, one.masks, one.is_optional) for one in (*drops, *masks)),
             repositories=tuple(settings.repositories),
+            salt_sizes=settings.filters.transform.salt_sizes,
         )
 
     @classmethod

@@ -5,6 +5,7 @@ from snowbridge_py.compat.patterns import Regex
 from snowbridge_py.plugin import ConfigError, ConfigWarning, option
 from snowbridge_py.privacy.finding import KINDS, USUAL_REGIONS
 from snowbridge_py.privacy.fingerprints import FingerprintOption
+from snowbridge_py.privacy.keyed import utf8
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS
 from snowbridge_py.snowplow.schemas import snake_case
 from snowbridge_py.support.spelling import did_you_mean
@@ -45,6 +46,13 @@ class ScrubSettings(FingerprintOption):
         kept = self.url_parameters.keys() - self.changed_parameters.keys()
         return frozenset(map(str.lower, [*kept, *(self.keep_url_parameters or ())]))
 
+    @property
+    def salt_sizes(self) -> tuple[int, ...]:
+        return (len(utf8(self.salt or "")),) if "hash" in self._strategies() else ()
+
+    def _strategies(self) -> list[str]:
+        return [*self.detect.values(), *self.url_parameters.values(), *self.patterns.values()]
+
     def check(self) -> Iterable[ConfigError]:
         if not (self.detect or self.changed_parameters or self.patterns) and self.keep_url_parameters is None:
             yield ConfigError('scrub has nothing to look for; write, for example, detect = { email = "redact" }')
@@ -53,8 +61,7 @@ class ScrubSettings(FingerprintOption):
                 yield ConfigError(f"detect takes {', '.join(KINDS)}{did_you_mean(kind, KINDS)}", "detect", kind)
             elif strategy == "anonymize_ip" and kind != "ip":
                 yield ConfigError('only ip can have the strategy "anonymize_ip"', "detect", kind)
-        strategies = [*self.detect.values(), *self.url_parameters.values(), *self.patterns.values()]
-        if self.salt is None and "hash" in strategies:
+        if self.salt is None and "hash" in self._strategies():
             yield ConfigError("a list of likely values reverses a hash without a salt; add salt = env.PII_SALT")
         if "" in [*self.url_parameters, *self.except_, *(self.only or ()), *(self.keep_url_parameters or ())]:
             yield ConfigError("a name in url_parameters, keep_url_parameters, only or except is empty")

@@ -1,35 +1,39 @@
 """Which of a way's masking rules covers a field of the output."""
 
 import contextlib
+import re
 from collections.abc import Iterable, Iterator
 
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plan.protection import Protection
-from snowbridge_py.plugin import Field
+from snowbridge_py.plugin import Field, MaskedField
 from snowbridge_py.snowplow.fields import path_inside
 from snowbridge_py.snowplow.schemas import Schema, parse_schema
 from snowbridge_py.support.memo import memoized
 from snowbridge_py.workbench.audit.looks import DIGEST
 
 _MOST_PARTS_IN_A_SCHEMAS_NAME = 12
+_FINER_THAN_A_KILOMETRE = re.compile(r"\.[0-9]{2}0*[1-9]")
 
 
 class Coverage:
     def __init__(self, steps: Iterable[Step]) -> None:
         # An IP rule may hide nothing of an address, and what it does hide shows in the value.
         self._masks = [mask for mask in Protection(steps).masks if mask.strategy != "anonymize_ip"]
-        self._limits_of = memoized(4096)(self._find_limits)
+        self._masks_of = memoized(4096)(lambda name: [mask for mask in self._masks if _holds(mask.field, name)])
 
     def __bool__(self) -> bool:
         return bool(self._masks)
 
     def covers(self, name: str, text: str) -> bool:
-        """A rule with limits, such as one schema version, may have passed the value by, unless that is a digest."""
-        limits = self._limits_of(name)
-        return bool(limits) and (not all(limits) or bool(DIGEST.fullmatch(text)))
+        return bool(masks := self._masks_of(name)) and any(_has_masked(mask, text) for mask in masks)
 
-    def _find_limits(self, name: str) -> list[frozenset[str]]:
-        return [mask.limits for mask in self._masks if _holds(mask.field, name)]
+
+def _has_masked(mask: MaskedField, text: str) -> bool:
+    """A rule with limits, such as one schema version, may have passed the value by, unless that is a digest."""
+    if mask.strategy == "round":
+        return not _FINER_THAN_A_KILOMETRE.search(text)
+    return not mask.limits or bool(DIGEST.fullmatch(text))
 
 
 def _holds(field: Field, name: str) -> bool:

@@ -6,9 +6,11 @@ from collections.abc import Iterable, Iterator, Sequence, Set
 from functools import cached_property, lru_cache
 
 from snowbridge_py.plan.model import Step
-from snowbridge_py.privacy.copies import Copies, can_have_copies
+from snowbridge_py.privacy.copies import Copies
+from snowbridge_py.privacy.fingerprints import FINGERPRINT
+from snowbridge_py.privacy.identities import can_have_copies
 from snowbridge_py.snowplow.errors import BadEventError
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.workbench.audit.origin import Origin, plain
 from snowbridge_py.workbench.audit.probes import Sighting
 from snowbridge_py.workbench.views import TYPED_COLUMNS, differences, view_of_event
@@ -18,33 +20,34 @@ class MaskedValues:
     """The values that the rules of a way have masked in one input."""
 
     def __init__(self) -> None:
-        # Each item is a field's name and one of its values.
-        self._followed: set[tuple[str, str]] = set()
-        self._unfollowed: set[tuple[str, str]] = set()
+        self._followed: set[Masked] = set()
+        self._unfollowed: set[Masked] = set()
 
     def __bool__(self) -> bool:
         return bool(self._followed or self._unfollowed)
 
     def add(self, step: Step, event: Event) -> None:
         """Takes an event as the step's rules get it."""
+        vouched_for = [mask.field for mask in step.effects.masks if mask.is_vouched_for]
         for field in (rule.field for rule in step.effects.rules if rule.masks and rule.field):
             with contextlib.suppress(BadEventError):  # The step itself fails an event that cannot be read.
                 for text in field.texts(event):
-                    is_followed = can_have_copies(field) and _copies_of(field.name, text).replacements
-                    (self._followed if is_followed else self._unfollowed).add((field.name, text))
+                    masked = Masked(text, "", field.name, field in vouched_for)
+                    is_followed = can_have_copies(field) and _copies_of(masked).replacements
+                    (self._followed if is_followed else self._unfollowed).add(masked)
 
     def copied_in(self, name: str, text: str) -> list[str]:
         """Returns the masked fields whose values the text holds."""
         if not self._followed or name in TYPED_COLUMNS or not _holds(self._all, name, text):
             return []
-        return [field for field, value in self._followed if _holds(_copies_of(field, value), name, text)]
+        return [one.field_name for one in self._followed if _holds(_copies_of(one), name, text)]
 
     def unfollowed(self, origin: Origin, leaving: Set[str] | None) -> Counter[str]:
         """Counts by field. `leaving` has the personal texts of the output, if an unseen step may have hidden others."""
-        counts = Counter(name for name, _ in self._unfollowed)
+        counts = Counter(one.field_name for one in self._unfollowed)
         counts.update(name for name, _, _ in origin.already_masked)
         if leaving is not None:
-            known = {plain(text) for _, text in self._followed | self._unfollowed}
+            known = {plain(one.old) for one in self._followed | self._unfollowed}
             left = "\n".join(map(plain, leaving))
             counts.update(min(fields) for one, fields in origin.personal.items() if not (one in known or one in left))
         return counts
@@ -59,7 +62,7 @@ class MaskedValues:
     @cached_property
     def _all(self) -> Copies:
         """Most texts hold no copy at all, which one search for every value proves."""
-        return Copies([(text, "", name) for name, text in self._followed])
+        return Copies(list(self._followed))
 
 
 def names_masked_fields(step: Step) -> bool:
@@ -68,7 +71,11 @@ def names_masked_fields(step: Step) -> bool:
 
 def unseen_steps(steps: Sequence[Step]) -> list[Step]:
     """A step that finds personal data by its form is not among them, because what it misses shows in the output."""
-    masking = [one for one in steps if one.effects.is_opaque or one.effects.masks or one.effects.keeps_only]
+    masking = [
+        step
+        for step in steps
+        if may_hide_unseen([step]) or any(mask.field != FINGERPRINT for mask in step.effects.masks)
+    ]
     return [step for step in masking if not names_masked_fields(step)]
 
 
@@ -78,8 +85,8 @@ def may_hide_unseen(steps: Sequence[Step]) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _copies_of(name: str, text: str) -> Copies:
-    return Copies([(text, "", name)])
+def _copies_of(masked: Masked) -> Copies:
+    return Copies([masked])
 
 
 def _holds(copies: Copies, name: str, text: str) -> bool:

@@ -61,6 +61,8 @@ class Enrichment:
     masks: Sequence[MaskedField] = ()
     forms: Sequence[MaskedForm] = ()
 
+    salt_sizes: tuple[int, ...] = ()
+
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         self.file, self.context = file, context
 

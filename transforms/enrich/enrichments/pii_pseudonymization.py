@@ -115,6 +115,7 @@ class PiiPseudonymization(Enrichment):
         if given.strategy.pseudonymize.salt is None and file.version != _BEFORE_SALTS:
             raise ValueError(f"{file}: pseudonymize needs a salt")
         self._salt = given.strategy.pseudonymize.salt or ""
+        self.salt_sizes = (len(self._salt.encode()),)
         self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
         self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
