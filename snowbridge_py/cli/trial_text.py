@@ -8,10 +8,10 @@ import click
 
 from snowbridge_py.cli.output import counted, diff, heading, printable, say, width
 from snowbridge_py.plan.model import Step
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
 from snowbridge_py.workbench.audit.idle_rules import Unmatched
 from snowbridge_py.workbench.audit.masking import MaskingAudit
 from snowbridge_py.workbench.samples import SameCause
-from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
 from snowbridge_py.workbench.trial import Trial
 
 _MOST_FIELDS = 12

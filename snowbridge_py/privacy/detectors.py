@@ -78,14 +78,11 @@ _COUNTRIES_BY_IBAN_LENGTH = {
     29: "BR EG PS QA UA", 30: "JO KW MU YE", 31: "MT SC", 32: "LC", 33: "RU",
 }  # fmt: skip
 SHORTEST_IBAN = min(_COUNTRIES_BY_IBAN_LENGTH)
-_IBAN = re.compile(
-    r"(?<![0-9A-Z])(?=[A-Z]{2}[0-9]{2})(?=((?:%s)(?![0-9A-Z])))"
-    % "|".join(
-        f"(?:{countries.replace(' ', '|')})(?:[ +-]?[0-9A-Z]){{{length - 2}}}"
-        for length, countries in _COUNTRIES_BY_IBAN_LENGTH.items()
-    ),
-    re.IGNORECASE | re.ASCII,
+_IBAN_OF_A_COUNTRY = "|".join(
+    f"(?:{countries.replace(' ', '|')})(?:[ +-]?[0-9A-Z]){{{length - 2}}}"
+    for length, countries in _COUNTRIES_BY_IBAN_LENGTH.items()
 )
+_IBAN = re.compile(rf"(?ai)(?<![0-9A-Z])(?=[A-Z][A-Z][0-9][0-9])(?=((?:{_IBAN_OF_A_COUNTRY})(?![0-9A-Z])))")
 # Each service starts its keys in its own way, so that they can be recognised.
 _KEY_PREFIXES = ("sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA")
 # A secret that has no name holds one of these texts.

@@ -19,10 +19,13 @@ _PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
 # Outside a URL, a comma or a semicolon before a space parts one value from the next.
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
 _QUOTED_VALUE = re.compile(r"""(?<=")[^"]*+|(?<=')[^']*+""")
+_IN_QUOTES = "'([^']{1,200})'"
+_GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
+_WORD_WITH_A_DIGIT = r'(?=[^\s"]{0,200}?[0-9])([^\s"/][^\s"]{0,999})(?<![.,;)])'
 # In prose, a word and a colon may stand before anything, so the value needs quotes or a digit.
 _LABEL = re.compile(
-    r"""(?<![\w-])((?:[A-Za-z][\w-]{0,30}+ ){0,2}[A-Za-z][\w-]{0,40}+)(?:'|): ?"""
-    r"""(?=(?:'([^']{1,200})'|([+(]?[0-9][0-9 ()./-]{0,40}[0-9](?!\w)|(?=[^\s"]{0,200}?[0-9])[^\s"/][^\s"]{0,999}(?<![.,;)]))))"""
+    r"(?<![\w-])((?:[A-Za-z][\w-]{0,30}+ ){0,2}[A-Za-z][\w-]{0,40}+)'?: ?"
+    f"(?={_IN_QUOTES}|{_GROUPS_OF_DIGITS}|{_WORD_WITH_A_DIGIT})"
 )
 _SEGMENT = re.compile(r"/([A-Za-z_-]{3,30})/(?=((?=(?:[A-Za-z_.-]*+[0-9]){3}|[A-Za-z0-9]{16})[\w.~=-]++))")
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)

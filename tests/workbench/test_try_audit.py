@@ -134,8 +134,11 @@ def test_a_finding_inside_a_text_is_masked_only_if_it_is_new(try_):
 
 
 def test_a_key_made_of_a_personal_field_and_a_sample_in_json(try_):
-    keyed = chain(step("spEnrichedSetPk", atomic_field="geo_city"), jq("{app_id}"))
-    assert try_(keyed, [line(app_id="a", geo_city="Bonn")], "--json")["fields"]["personal"] == ["(partition key)"]
+    keyed = chain(step("spEnrichedSetPk", atomic_field="geo_city"))
+    assert try_(keyed, [line(app_id="a", geo_city="Bonn")], "--json")["fields"]["personal"] == [
+        "(partition key)",
+        "geo_city",
+    ]
     key = "unstruct_event_com_snowplowanalytics_snowplow_submit_form_1"
     sample = json.dumps({key: {"elements": [{"name": "q1", "value": "Ann"}]}}).encode()
     report = try_(chain(step("scrub", detect={"email": "redact"})), [sample], "--json")

@@ -43,7 +43,12 @@ class Scrub(Transform[ScrubSettings]):
         parameters = {f"?{name}" for name in settings.harmless_parameters}
         forms = [MaskedForm(name, spared, only=only) for name in names]
         forms += [MaskedForm(name, spared | parameters, only=only) for name in sparing]
-        return Effects(takes=(*ANY_EVENT, "JSON"), masks=settings.fingerprint_masks, masks_forms=tuple(forms), salt_sizes=settings.salt_sizes)
+        return Effects(
+            takes=(*ANY_EVENT, "JSON"),
+            masks=settings.fingerprint_masks,
+            masks_forms=tuple(forms),
+            salt_sizes=settings.salt_sizes,
+        )
 
     @classmethod
     def arguments(cls, settings: ScrubSettings, surroundings: Surroundings) -> tuple[Any, ...]:

@@ -10,16 +10,16 @@ from snowbridge_py.plugin import Field, MaskedField
 from snowbridge_py.snowplow.fields import path_inside
 from snowbridge_py.snowplow.schemas import Schema, parse_schema
 from snowbridge_py.support.memo import memoized
-from snowbridge_py.workbench.audit.looks import DIGEST
+from snowbridge_py.workbench.audit.looks import ANONYMISED_IP, DIGEST
 
+_RESULT = re.compile(f"{DIGEST}|{ANONYMISED_IP}")
 _MOST_PARTS_IN_A_SCHEMAS_NAME = 12
 _FINER_THAN_A_KILOMETRE = re.compile(r"\.[0-9]{2}0*[1-9]")
 
 
 class Coverage:
     def __init__(self, steps: Iterable[Step]) -> None:
-        # An IP rule may hide nothing of an address, and what it does hide shows in the value.
-        self._masks = [mask for mask in Protection(steps).masks if mask.strategy != "anonymize_ip"]
+        self._masks = Protection(steps).masks
         self._masks_of = memoized(4096)(lambda name: [mask for mask in self._masks if _holds(mask.field, name)])
 
     def __bool__(self) -> bool:
@@ -30,10 +30,10 @@ class Coverage:
 
 
 def _has_masked(mask: MaskedField, text: str) -> bool:
-    """A rule with limits, such as one schema version, may have passed the value by, unless that is a digest."""
+    """A rule with limits, such as one schema version, may have passed the value by, so its work must show."""
     if mask.strategy == "round":
         return not _FINER_THAN_A_KILOMETRE.search(text)
-    return not mask.limits or bool(DIGEST.fullmatch(text))
+    return not mask.limits or bool(_RESULT.fullmatch(text))
 
 
 def _holds(field: Field, name: str) -> bool:

@@ -14,11 +14,11 @@ from snowbridge_py.snowplow.schemas import FLAT_KEY, flat_name_in
 from snowbridge_py.support.memo import memoized
 from snowbridge_py.workbench.views import Value
 
-DIGEST = re.compile("[0-9a-fA-F]{32,}")
+DIGEST = "[0-9a-fA-F]{32,}"
+ANONYMISED_IP = r"(?:::ffff:)?(?:(?:[0-9]{1,3}|x)\.){3}x|(?:(?:[0-9a-fA-F]{1,4}|x):){7}x"
 
-_ANONYMISED_IP = r"(?:::ffff:)?(?:(?:[0-9]{1,3}|x)\.){3}x|(?:(?:[0-9a-fA-F]{1,4}|x):){7}x"
-_EVIDENTLY_MASKED = re.compile(rf"{re.escape(REDACTED)}|{_ANONYMISED_IP}|[0-9a-f]+@pseudonym\.invalid")
-_LIKE_A_PSEUDONYM = re.compile(f"{DIGEST.pattern}|{UUID.pattern}|-?[0-9]+")
+_EVIDENTLY_MASKED = re.compile(rf"{re.escape(REDACTED)}|{ANONYMISED_IP}|[0-9a-f]+@pseudonym\.invalid")
+_LIKE_A_PSEUDONYM = re.compile(f"{DIGEST}|{UUID.pattern}|-?[0-9]+")
 _IN_NESTED_JSON = re.compile(rf"(?:{'|'.join(column.name for column in JSON_COLUMNS)})\.([^.]+)\.data(\..*)")
 # Safe times, counts and ids are most of a sample's distinct texts, and have no room for anything else.
 _ALWAYS_NEW = re.compile(rf"[0-9]{{1,13}}|{UUID.pattern}|[0-9]{{4}}-[0-9]{{2}}-[0-9]{{2}}[ T][0-9:.]{{8,18}}Z?")
