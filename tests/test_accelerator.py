@@ -22,6 +22,9 @@ PIECES = [
     *("4111111111111111", "4111 1111 1111 1111", "4111\u00a01111\u00a01111\u00a01111", "378282246310005"),
     *("(415) 555-2671", "+442079460958", "02079460958", "02079460-9581-ABCD-1111-111111111111", "030 901820"),
     *("é", "🎉", "\u212a", "\x7f", "\x01", '"', "\\", "/", " ", "+", "%", "%25", "-", ".", ":", "0", "7", "a", "iglu:"),
+    *("YW5uQGV4YW1wbGUuY29t", "eyJhIjoiYkBjLmRlIn0", "eyJhbGciOiJ9.e30.x", "Bearer abc12345", "AKIA" + "BCDEFGHI" * 2),
+    *("DE89370400440532013000", "?token=", "phone: ", "3012345", "/users/", '{"street":"x"}', "48213", "/48213"),
+    *("?_sp=a.1.b.NDgyMTM", "6759649826438453", "4111111111111111110"),
     *("DROP", "true", "52.55", "-0.04,13.45"),
 ]
 TYPED = {
@@ -46,6 +49,7 @@ TYPED = {
     ],
 }
 KEYS = ["email", "Email", "address", "zip", "plan", "a.b", "address.zip", "", "é", "app_version", "ann@example.com"]
+KEYS += ["id", "phone", "lat", "name", "value", "firstName"]
 NUMBERS = [0, -1, 1.5, 4111111111111111, 10**19, -4111111111111111, 1768450047120, True, None, -0.049, 1e-07, 48213]
 DAMAGE = [b"\t", b'"', b"\\", b",", b"}", b"]", b" ", b"\r", b"\xff", b"\0", b"-0", b"\\/", b"\\ud83d", b"1e999", b"00"]
 DAMAGE += [b'"email":"b@c.de",', b"\\ud83c\\udf89", b"[" * 120 + b"]" * 120, b""]
@@ -59,7 +63,7 @@ def some_text(rng):
 def some_value(rng, depth=0):
     kind = rng.random() if depth else 0
     if kind < 0.25 and depth < 3:
-        keys = rng.choices(KEYS, [9, 2, 5, 5, 3, 0.2, 0.2, 0.2, 0.2, 2, 0.2], k=rng.randrange(3))
+        keys = rng.choices(KEYS, [9, 2, 5, 5, 3, 0.2, 0.2, 0.2, 0.2, 2, 0.2, *[1] * 6], k=rng.randrange(3))
         return {key: some_value(rng, depth + 1) for key in keys}
     if kind < 0.35 and depth < 3:
         return [some_value(rng, depth + 1) for _ in range(rng.randrange(3))]

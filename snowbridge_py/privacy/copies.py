@@ -61,10 +61,10 @@ class Copies(Rewriter):
 
     def __init__(self, masked: Sequence[Masked]) -> None:
         found: dict[str, str] = {}
-        self._changes = {one.old: one.new for one in reversed(masked) if one.old != one.new}
-        for one in masked:
-            if one.old != one.new and is_followed(one):
-                found.setdefault(_searched_form(one.old), one.new)
+        masked = [one for one in masked if one.old != one.new]
+        self._changes = {one.old: one.new for one in reversed(masked)}
+        for one in filter(is_followed, masked):
+            found.setdefault(_searched_form(one.old), one.new)
         # A value that two rules cover is masked twice, and so are its copies. Digits can be another id by chance.
         self.replacements = {value: new if new.isdigit() else found.get(new, new) for value, new in found.items()}
         self._results = {one.new for one in masked} - self._changes.keys()

@@ -60,12 +60,18 @@ SCRUBBING = """
     detect = { email = "hash", ip = "anonymize_ip", card = "redact", phone = "redact" }
     phone_regions = ["US", "GB", "DE"]
 """
+EVERYTHING = """
+    salt = "sixteen bytes or more"
+    detect = { email = "pseudonymize", ip = "hash", iban = "redact", secret = "redact", by_name = "pseudonymize" }
+    keep_url_parameters = ["q", "token"]
+"""
 STEPS = {
     "mask": use("opensnowcat", MASKING.replace('"com.acme.user.address.zip"', "# ")),
     "usual masking": use("opensnowcat", jobs.MASKING),
     "mask twice": use("opensnowcat", MASKING + "copies = false"),
     "keep shapes": use("opensnowcat", KEEPING_SHAPES),
     "scrub": use("scrub", SCRUBBING),
+    "scrub everything": use("scrub", EVERYTHING),
     "scrub some": use(
         "scrub", SCRUBBING + 'url_parameters = { q = "remove" }\nexcept = ["user_id", "com.acme.user.address"]'
     ),
@@ -88,8 +94,8 @@ def _members(text):
 @cache
 def _steps(name):
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder, "config.hcl")).write_text(chain(STEPS[name], STEPS[name]))
-        fast, plain = steps_of(load_config(str(path), {}))
+        (path := Path(folder, "config.hcl")).write_text(chain(STEPS[name]))
+        (fast,), (plain,) = (steps_of(load_config(str(path), {})) for _ in range(2))
     fast._native, plain._native = _Counting(name, fast._native), None
     return fast, plain
 

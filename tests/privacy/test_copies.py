@@ -6,8 +6,9 @@ from urllib.parse import quote
 import pytest
 
 from snowbridge_py.privacy.copies import FOLDED_INTO_ASCII
+from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import FAILURE_FILE, chain, step
-from tests.support.events import columns_of, entities_of, entity, line
+from tests.support.events import columns_of, entities_of, entity, line, shared
 from tests.support.payloads import PAGE_VIEW, payload, put_enrichment, put_schema
 
 
@@ -107,3 +108,76 @@ def test_enrichments_are_followed_too(daemon, copies):
     steps = step("base64Decode") + step("enrich", schemas_path="iglu", enrichments_path="e", copies=copies)
     (masked,) = daemon.transform(steps, [base64.b64encode(request)]).lines
     assert columns_of(masked)["page_urlquery"] == (f"u={hashed('cust-884213')}&i=203.0.x.x" if copies else url[18:])
+
+
+ID = "cust-884213"
+SNOWPLOW = "com.snowplowanalytics.snowplow"
+FORM = entity(
+    f"{SNOWPLOW}/submit_form",
+    {"elements": [{"name": "promo", "value": "summer2024"}, {"name": "f2", "value": "ann@example.com"}]},
+)
+
+
+def test_redacting_the_referrer_leaves_the_page_alone(daemon):
+    events = shared("corpus/real/media.tsv").read_bytes().splitlines()
+    done = daemon.transform(masking("page_referrer", strategy="redact"), events).lines
+    assert [columns_of(one)["page_url"] for one in done] == [columns_of(one)["page_url"] for one in events]
+
+
+@pytest.mark.parametrize("path", ["submit_form", "submit_form.elements", "submit_form.elements.value"])
+def test_of_a_forms_values_only_contact_data_is_followed(daemon, path):
+    event = line(unstruct_event=FORM, mkt_campaign="summer2024", page_title="for ann@example.com")
+    (masked,) = daemon.transform(masking(f"{SNOWPLOW}.{path}", strategy="redact"), [event]).lines
+    assert [columns_of(masked)[name] for name in ("mkt_campaign", "page_title")] == ["summer2024", "for [REDACTED]"]
+
+
+@pytest.mark.parametrize("of_step", [True, False])
+def test_a_rules_own_copies_wins(daemon, of_step):
+    rules = {"se_label": {"strategy": "hash", "copies": True}, "user_id": {"strategy": "hash", "copies": False}}
+    steps = step("opensnowcat", copies=of_step, filters={"transform": {"salt": "s", "fields": rules}})
+    (masked,) = daemon.transform(steps, [line(se_label="Ann Lee", user_id=ID, page_title=f"Ann Lee, {ID}")]).lines
+    assert columns_of(masked)["page_title"] == f"{hashed('Ann Lee')}, {ID}"
+
+
+def test_a_part_of_the_url_and_a_token_are_followed(daemon):
+    event = line(
+        mkt_term="flat 12b",
+        contexts=[entity("com.acme/login", {"token": "a1b2c3d4e5f6a7b8", "password": "summer2024"})],
+        page_url="/summer2024?utm_term=flat+12b&t=a1b2c3d4e5f6a7b8",
+    )
+    (masked,) = daemon.transform(masking("mkt_term", "com.acme.login.token", "com.acme.login.password"), [event]).lines
+    assert columns_of(masked)["page_url"] == f"/summer2024?utm_term={hashed('flat 12b')}&t={hashed('a1b2c3d4e5f6a7b8')}"
+
+
+def test_a_short_id_is_followed_as_a_whole_segment_parameter_or_field(daemon):
+    url = "/users/{0}/orders/48213-b?uid={0}&w=48213px"
+    data = {"buyer": "48213", "customerId": 48213, "millis": 48213, "text": "won 48213 points"}
+    event = line(user_id="48213", page_url=url.format("48213"), ti_sku="48213", contexts=[entity("com.acme/any", data)])
+    (masked,) = daemon.transform(masking("user_id"), [event]).lines
+    assert [columns_of(masked)[name] for name in ("page_url", "ti_sku")] == [url.format(hashed("48213")), "48213"]
+    assert entities_of(masked)[0]["data"] == data | {"buyer": hashed("48213"), "customerId": None}
+
+
+@pytest.mark.parametrize("user", ["48213", "bob", "Jörg@example.com"])
+def test_an_id_is_followed_into_a_link_between_domains(daemon, user):
+    def link(text):
+        return f"/?_sp=d.1700000000000.s.{base64.urlsafe_b64encode(text.encode()).decode().rstrip('=')}.YXBw.web."
+
+    event = line(user_id=user, page_url=link(user), contexts=[entity("com.acme/any", {"to": link(user)})])
+    (masked,) = daemon.transform(masking("user_id"), [event]).lines
+    assert columns_of(masked)["page_url"] == entities_of(masked)[0]["data"]["to"] == link(hashed(user))
+
+
+def test_a_pseudonym_that_equals_another_id_of_the_event_is_not_masked_again(daemon):
+    secret = "sixteen bytes or more"
+    second = Pseudonyms(secret).of("4821")
+    third = Pseudonyms(secret).of(second)
+    event = line(user_id="4821", domain_userid=second, page_url=f"/4821/{second}")
+    (masked,) = daemon.transform(
+        masking("user_id", "domain_userid", strategy="pseudonymize", salt=secret), [event]
+    ).lines
+    assert [columns_of(masked)[name] for name in ("user_id", "domain_userid", "page_url")] == [
+        second,
+        third,
+        f"/{second}/{third}",
+    ]

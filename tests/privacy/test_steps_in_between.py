@@ -173,7 +173,8 @@ def test_a_key_that_was_masked_as_a_copy_hides_no_value_from_a_later_rule(daemon
 @pytest.mark.parametrize("copies", [True, False])
 def test_a_text_with_a_masked_copy_in_it_is_still_followed(daemon, copies):
     steps = masking("user_id") + step("spEnrichedSetPk", atomic_field="page_url") + python("from_key")
-    config = chain(steps + masking("page_url", copies=copies)) + FAILURE_FILE
+    rule = {"page_url": {"strategy": "hash", "copies": copies}}
+    config = chain(steps + step("opensnowcat", filters={"transform": {"salt": "s", "fields": rule}})) + FAILURE_FILE
     output = daemon.run(config, line(user_id=LISTED, page_url=f"/{LISTED}/secret")).stdout
     assert output.count(b"secret") == (0 if copies else 1)
     assert f"PartitionKey:{hashed(f'/{LISTED}/secret')},".encode() in output
