@@ -109,7 +109,7 @@ def test_an_ad_platform(daemon, mock_kafka, topic, receiver):
 
 def test_a_lake_and_the_replay_of_a_day(daemon, receiver, tmp_path):
     port, user = free_port(), entity("com.acme/user", {"email": "ann@example.com"})
-    daemon.environment["PII_SALT"] = "pepper"
+    daemon.environment["PII_SALT"] = "sixteen bytes or more"
     texts = {key: {"type": "string", "format": "uuid"} for key in ("userId", "sessionId", "previousSessionId")}
     put_schema(tmp_path / "examples/collector/iglu", f"{SP}/client_session", {"properties": texts})
     process = daemon.start(config := recipe("Fill a lake", **listening_on(port)))

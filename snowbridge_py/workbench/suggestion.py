@@ -34,6 +34,7 @@ _BLOCK = """transform {
   }
 }"""
 _INDENT = " " * 10
+_WIDEST_ALIGNED = 40
 _BY_MARK = {"e-mail": FieldVerdict("contact", "pseudonymize"), "IP": FieldVerdict("identifier", "anonymize_ip")}
 _OTHER_MARKS = FieldVerdict("identifier", "redact")
 # Any tracker may start to send these schemas, while a webhook's come only if it is set up.
@@ -74,7 +75,7 @@ def _own_verdict(found: SampleField) -> FieldVerdict | None:
 
 
 def _lines(rules: dict[str, FieldVerdict], ending: str) -> Iterator[str]:
-    width = max(map(len, map(_as_key, rules)), default=0)
+    width = max((len(key) for key in map(_as_key, rules) if len(key) <= _WIDEST_ALIGNED), default=0)
     for name, verdict in rules.items():
         value = f', redact_value = "{verdict.redact_value}"' if verdict.redact_value else ""
         yield f'{_INDENT}{_as_key(name):{width}} = {{ strategy = "{verdict.strategy}"{value}{ending} }}'

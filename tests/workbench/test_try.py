@@ -278,7 +278,7 @@ def test_the_suggested_config_masks_what_the_trackers_add(daemon):
     entities = [entity(f"com.snowplowanalytics.snowplow/{name}", data) for name, data in added.items()]
     event = line(refr_domain_userid="secret-three", contexts=wrap(entities))
     suggested = daemon.run(None, event, "fields", "--suggest", "-").stdout.decode()
-    (masked,) = daemon.run(suggested + DATA_ONLY, event, env={"PII_SALT": "pepper"}).lines
-    assert [text for text in (b"secret", b"51.5", b"0.12", b'"sessionIndex":4') if text in masked] == [
+    (masked,) = daemon.run(suggested + DATA_ONLY, event, env={"PII_SALT": "sixteen bytes or more"}).lines
+    assert [text for text in (b"secret", b"51.50", b"0.12", b'"sessionIndex":4') if text in masked] == [
         b'"sessionIndex":4'
     ]

@@ -28,7 +28,7 @@ _QUERIES = ("page_urlquery", "page_urlfragment", "refr_urlquery", "refr_urlfragm
 _Scrubbed = tuple[str, tuple[str, ...]]
 
 
-class _Context(NamedTuple):
+class _TextPlace(NamedTuple):
     name: KeyName | None = None
     is_query: bool = False
 
@@ -53,28 +53,27 @@ class Scrubber(Rewriter):
         self._hide = {kind: strategy(name) for kind, name in settings.detect.items()}
         self._patterns = [(compile_pattern(one.pattern), strategy(name)) for one, name in settings.patterns.items()]
         self._parameters = _url_parameters(settings)
-        self._context_of, self._is_searched = memoized(4096)(self._find_context), memoized(4096)(self._find_if_searched)
-        self._remembered = cache(lambda context: memoized_if_short(4096, partial(self._scrubbed, context)))
+        self._place_of, self._is_searched = memoized(4096)(self._find_place), memoized(4096)(self._find_if_searched)
+        self._remembered = cache(lambda place: memoized_if_short(4096, partial(self._scrubbed, place)))
         self.columns = [
             one
             for one in COLUMNS
-            if self._context_of(one.name)
-            and (one.type == "string" or (one.type == "float" and self.is_named(one.name)))
+            if self._place_of(one.name) and (one.type == "string" or (one.type == "float" and self.is_named(one.name)))
         ]
 
     def is_named(self, path: str) -> bool:
         """Whether a value of any form can be found there."""
-        return bool((context := self._context_of(path)) and self._finder.kind_named(context.name))
+        return bool((place := self._place_of(path)) and self._finder.kind_named(place.name))
 
     def spares(self, path: str) -> bool:
         return path in self._except
 
     def rewrite(self, text: str, path: str, beside: str = "") -> str:
-        if not (context := self._context_of(path)) or (path == "event_id" and UUID.fullmatch(text)):
+        if not (place := self._place_of(path)) or (path == "event_id" and UUID.fullmatch(text)):
             return text
         if beside:
-            context = _Context(name_of(path, beside))
-        new, labels = self._remembered(context)(text) if not self.earlier_results else self._scrubbed(context, text)
+            place = _TextPlace(name_of(path, beside))
+        new, labels = self._remembered(place)(text) if not self.earlier_results else self._scrubbed(place, text)
         if labels:
             self.counters.update(labels)
         return new
@@ -92,21 +91,21 @@ class Scrubber(Rewriter):
         is_listed = not (self._only and path) or _is_below(path, self._only)
         return is_listed and not _is_below(path, self._except)
 
-    def _find_context(self, path: str) -> _Context | None:
+    def _find_place(self, path: str) -> _TextPlace | None:
         if self._is_searched(path) and not _is_below(path, self._masked):
-            return _Context(name_of(path), path in _QUERIES)
+            return _TextPlace(name_of(path), path in _QUERIES)
         return None
 
-    def _scrubbed(self, context: _Context, text: str) -> _Scrubbed:
-        found = list(self._edits(context, text))
+    def _scrubbed(self, place: _TextPlace, text: str) -> _Scrubbed:
+        found = list(self._edits(place, text))
         return edited(text, [edit for _, edit in found]) if found else text, tuple(label for label, _ in found)
 
-    def _edits(self, context: _Context, text: str) -> Iterator[tuple[str, Edit]]:
+    def _edits(self, place: _TextPlace, text: str) -> Iterator[tuple[str, Edit]]:
         layers, starts = list(layers_of(text)), set[int]()
         last = layers[-1]
         # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
         for layer in layers:
-            edits = self._parameters.edits(layer.text, is_query=context.is_query) if self._parameters else ()
+            edits = self._parameters.edits(layer.text, is_query=place.is_query) if self._parameters else ()
             for edit in map(layer.original_edit, edits):
                 if edit.start not in starts:
                     starts.add(edit.start)
@@ -114,11 +113,11 @@ class Scrubber(Rewriter):
         for pattern, hide in self._patterns:
             for found in (one for one in pattern.finditer(last.text) if one[0]):
                 yield "pattern", last.original_edit(Edit(found.start(), found.end(), hide(found[0])))
-        for one in self._finder.find(layers, context.name):
+        for one in self._finder.find(layers, place.name):
             if one.match.value not in self.earlier_results:
                 yield one.kind, one.replaced_by(self._hide[one.kind](one.match.value))
         for inner in texts_in_base64(last.text):
-            new, labels = self._scrubbed(_Context(), inner.text)
+            new, labels = self._scrubbed(_TextPlace(), inner.text)
             edit = last.original_edit(inner.replaced_by(new))
             yield from ((label, edit) for label in labels)
 
