@@ -22,6 +22,8 @@ pub struct Sieve {
     separators: String,
     digits: Digits,
     shortest_base64: usize,
+    pub value_keys: Vec<String>,
+    pub longest_path: usize,
 }
 
 impl Sieve {

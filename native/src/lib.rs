@@ -7,6 +7,7 @@ mod decoding;
 mod edits;
 mod entities;
 mod event;
+mod fingerprints;
 mod forms;
 mod json;
 mod lines;

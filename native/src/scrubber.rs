@@ -8,6 +8,7 @@ use pyo3::types::PyBytes;
 use crate::edits::Edits;
 use crate::entities::{envelope_head, Entity, Schemas};
 use crate::event::{Event, Layout};
+use crate::fingerprints::Fingerprints;
 use crate::forms::Sieve;
 use crate::walk::{are_simple, walk, Leaf, Scalar};
 
@@ -32,8 +33,7 @@ pub struct Scrubber {
     schemas: Schemas<Names>,
     named_paths: Schemas<bool>,
     sieve: Sieve,
-    value_keys: Vec<String>,
-    longest_path: usize,
+    fingerprints: Option<Fingerprints>,
 }
 
 #[pymethods]
@@ -45,17 +45,21 @@ impl Scrubber {
         parse_schema: Py<PyAny>,
         is_named: Py<PyAny>,
         sieve: Sieve,
-        value_keys: Vec<String>,
-        longest_path: usize,
+        fingerprints: Option<Fingerprints>,
     ) -> Self {
         let (json, text_columns): (Vec<_>, _) = columns.iter().partition(|(at, _)| layout.json_columns.contains(at));
         let json_columns = json.iter().map(|(index, _)| *index).collect();
         let (layout, schemas, named_paths) = (layout.clone(), Schemas::new(parse_schema), Schemas::new(is_named));
-        Self { layout, text_columns, json_columns, schemas, named_paths, sieve, value_keys, longest_path }
+        Self { layout, text_columns, json_columns, schemas, named_paths, sieve, fingerprints }
     }
 
     /// The methods of Python's `Rewriter` count what they find, so none is called while the event could be declined.
-    fn one<'py>(&self, line: &[u8], rewriter: &Bound<'py, PyAny>) -> Option<Bound<'py, PyBytes>> {
+    fn one<'py>(
+        &self,
+        line: &[u8],
+        rewriter: &Bound<'py, PyAny>,
+        with_fingerprint: bool,
+    ) -> Option<Bound<'py, PyBytes>> {
         let (py, event) = (rewriter.py(), Event::parse(line, &self.layout)?);
         let suspects = self.suspects(py, &event)?;
         let changed = |answer: PyResult<Bound<'py, PyAny>>| answer.ok()?.extract::<Option<PyBackedStr>>().ok();
@@ -85,7 +89,11 @@ impl Scrubber {
                 }
             }
         }
-        Some(PyBytes::new(py, &edits.applied_to(line)?))
+        let mut scrubbed = edits.applied_to(line)?;
+        if let Some(fingerprints) = self.fingerprints.as_ref().filter(|_| with_fingerprint) {
+            fingerprints.protect(py, &mut scrubbed)?;
+        }
+        Some(PyBytes::new(py, &scrubbed))
     }
 }
 
@@ -101,11 +109,13 @@ impl Scrubber {
             let (earlier, mut is_whole) = (suspects.len(), false);
             walk(event.line, entity.data.start, &mut |leaf, keys| {
                 if leaf.kind == Scalar::Key {
-                    is_whole |= self.value_keys.iter().any(|key| *key == leaf.text) || self.sieve.keeps(&leaf.text);
+                    is_whole |=
+                        self.sieve.value_keys.iter().any(|key| *key == leaf.text) || self.sieve.keeps(&leaf.text);
                 } else if leaf.kind == Scalar::Text || !matches!(&*leaf.text, "true" | "false") {
                     path.clone_from(&entity.schema.flat_name);
                     keys.iter().for_each(|key| path.extend([".", key]));
-                    is_whole |= !are_simple(keys) || path.len() > self.longest_path || leaf.text.starts_with("iglu:");
+                    is_whole |=
+                        !are_simple(keys) || path.len() > self.sieve.longest_path || leaf.text.starts_with("iglu:");
                     let has_a_form = || leaf.kind != Scalar::Other && self.sieve.keeps(&leaf.text);
                     if !is_whole && (has_a_form() || *self.named_paths.get(py, &path)?) {
                         suspects.push(Suspect::Scalar(leaf, path.clone()));

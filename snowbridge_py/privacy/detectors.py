@@ -87,6 +87,7 @@ _IBAN = re.compile(rf"(?ai)(?<![0-9A-Z])(?=[A-Z][A-Z][0-9][0-9])(?=((?:{_IBAN_OF
 _KEY_PREFIXES = ("sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA")
 # A secret that has no name holds one of these texts.
 SIGNS_OF_A_SECRET = ("eyJ", "earer", "@", *_KEY_PREFIXES)
+_SIGN_OF_A_SECRET = re.compile("|".join(SIGNS_OF_A_SECRET))
 _SECRET = re.compile(
     r"(?<![\w-])(eyJ[\w-]{7,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)"  # This is a JWT, signed or encrypted.
     r"|\b[Bb]earer[ +]((?=[A-Za-z._~-]{0,99}[0-9])[\w.~+/-]{8,}+=*)"
@@ -154,7 +155,7 @@ def ibans(text: str) -> Iterator[Match]:
 
 
 def secrets(text: str) -> Iterator[Match]:
-    for found in _SECRET.finditer(text) if any(map(text.__contains__, SIGNS_OF_A_SECRET)) else ():
+    for found in _SECRET.finditer(text) if _SIGN_OF_A_SECRET.search(text) else ():
         yield Match(*found.span(group := found.lastindex or 0), found[group])
 
 

@@ -1,7 +1,6 @@
 """Sees through percent-encoding, JSON escapes and base64, however they are nested, and replaces what lies beneath."""
 
 import base64
-import contextlib
 import json
 import re
 from bisect import bisect_right
@@ -109,10 +108,11 @@ def texts_in_base64(text: str) -> Iterator[InBase64]:
 def from_base64(run: str) -> str | None:
     """Returns None unless the result is text. A column's limit may have left one digit too many."""
     digits = run.rstrip("=")
-    with contextlib.suppress(ValueError):
+    try:
         text = base64.urlsafe_b64decode(digits[: len(digits) - (len(digits) % 4 == 1)] + "==").decode()
-        return None if _CONTROL.search(text) else text
-    return None
+    except ValueError:
+        return None
+    return None if _CONTROL.search(text) else text
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:

@@ -5,7 +5,16 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import partial
 from typing import Literal, NamedTuple
 
-from snowbridge_py.privacy.detectors import Match, cards, emails, has_card_checksum, ibans, ip_addresses, secrets
+from snowbridge_py.privacy.detectors import (
+    DIGITS,
+    Match,
+    cards,
+    emails,
+    has_card_checksum,
+    ibans,
+    ip_addresses,
+    secrets,
+)
 from snowbridge_py.privacy.encodings import Edit, Layer
 from snowbridge_py.privacy.key_names import KeyName, name_beside
 from snowbridge_py.privacy.named_values import named_values
@@ -15,12 +24,13 @@ Kind = Literal["email", "ip", "card", "phone", "iban", "secret", "by_name"]
 Detector = Callable[[str], Iterator[Match]]
 
 KINDS: tuple[Kind, ...] = ("email", "ip", "iban", "card", "phone", "secret", "by_name")
-# A secret is told by its name or by its form, and the others only by their form.
-FORMS_OF_CONTACT: tuple[Kind, ...] = KINDS[:5]
 USUAL_REGIONS = ("US",)
 
-_SIGN_OF_A_FORM = re.compile(r"[0-9@]")
-_NOT_A_DIGIT = re.compile("[^0-9]")
+# These kinds have a form. A text with fewer digits cannot hold one.
+_FEWEST_DIGITS: dict[Kind, int] = {
+    "email": 0, "ip": 1, "iban": 6, "card": DIGITS.in_card.start, "phone": DIGITS.fewest_in_phone, "secret": 0
+}  # fmt: skip
+_NOT_A_DIGIT = re.compile("[^0-9]+")
 _WORDS_BEFORE = re.compile(r"""[\s"':=#./_-]{0,4}((?:[A-Za-z][ _-]?){1,40})""")  # This one reads reversed text.
 _PREFIX_OF_A_CODE = re.compile(r"(?<![a-z])[A-Z]{2}[-_/]\Z")
 
@@ -42,14 +52,22 @@ class Finder:
     ) -> None:
         """The URL parameters that are named in `harmless`, in lower case, are not judged by their names."""
         self._kinds, self._harmless = kinds, harmless
-        self._detectors = [(kind, _detector(kind, phone_regions)) for kind in KINDS[:-1] if kind in kinds]
+        self._detectors = [
+            (kind, _detector(kind, phone_regions), digits) for kind, digits in _FEWEST_DIGITS.items() if kind in kinds
+        ]
 
     def find(self, layers: Sequence[Layer], name: KeyName | None) -> list[Finding]:
         """Takes a text's layers and the name of its field. Findings may overlap. Raises BadEventError."""
         last, found = layers[-1], list[Finding]()
-        for kind, detect in self._detectors if _SIGN_OF_A_FORM.search(last.text) else self._detectors[-1:]:
-            matches = (one for one in detect(last.text) if not (one.could_be and _is_excused(last.text, one, name)))
-            found += [Finding(kind, last, match) for match in matches]
+        if is_pseudonymous_address(last.text):
+            return found
+        text, digits = last.text, len(_NOT_A_DIGIT.sub("", last.text))
+        for kind, detect, fewest_digits in self._detectors:
+            for match in detect(text) if digits >= fewest_digits else ():
+                if not (match.could_be and _is_excused(text, match, name)):
+                    found.append(Finding(kind, last, match))
+                    if match.end - match.start == len(text):
+                        return found[-1:]
         if named := list(self._named(layers, name)):
             # A detector's value is normalised, so it wins. A parameter is the same one in each layer.
             spans, starts = {one.replaced_by("")[:2] for one in found}, set[int]()

@@ -55,7 +55,7 @@ class FingerprintOption(Settings):
 class Fingerprints:
     """With a secret, a fingerprint is keyed. Without one, it is made anew from what masking has left of the event.
 
-    The accelerator reads the attributes that `Fingerprints` in `masker.rs` names.
+    The accelerator reads the attributes that `fingerprints.rs` names.
     """
 
     column_index = _COLUMN.index

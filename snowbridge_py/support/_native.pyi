@@ -46,7 +46,6 @@ class Scrubber:
         parse_schema: Callable[[str], object],
         is_named: Callable[[str], bool],
         sieve: object,
-        value_keys: Sequence[str],
-        longest_path: int,
+        fingerprints: object,
     ) -> None: ...
-    def one(self, line: bytes, rewriter: object) -> bytes | None: ...
+    def one(self, line: bytes, rewriter: object, with_fingerprint: bool) -> bytes | None: ...

@@ -23,8 +23,8 @@ class Scrub(Transform[ScrubSettings]):
     def __init__(self, settings: ScrubSettings, masked_fields: tuple[str, ...] = ()) -> None:
         super().__init__(settings)
         self._scrubber = Scrubber(settings, masked_fields)
-        self._native = native_scrubber(settings, self._scrubber)
         self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
+        self._native = native_scrubber(settings, self._scrubber, self._fingerprints)
 
     @classmethod
     def describe(cls, settings: ScrubSettings) -> Effects:
@@ -61,9 +61,12 @@ class Scrub(Transform[ScrubSettings]):
         scrubber = self._scrubber
         scrubber.counters, scrubber.earlier_results = self.counters, results_in(message)
         line = message.carried.known_line if isinstance(message.carried, Event) else message.data
-        if self._native and (scrubbed := self._native.one(line, scrubber)):
+        is_bare = not (message.key or message.headers or message.attributes)
+        if self._native and (scrubbed := self._native.one(line, scrubber, is_bare)):
             if scrubbed != line:
                 message = message.with_event(Event([], scrubbed), message.format)
+            if is_bare:
+                return message
         elif isinstance(message.carried, Event) or has_all_columns(message.data):
             if (event := scrubber.event(given := message.event())) is not given:
                 message = message.with_event(event, message.format)
