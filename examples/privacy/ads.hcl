@@ -10,13 +10,8 @@ transform {
 
 route "ads" {
   transform {
-    # "keep" also removes every event that lacks the entity.
-    use "spEnrichedFilterContext" {
-      context_full_name = "contexts_com_snowplowanalytics_snowplow_gdpr_1"
-      custom_field_path = "basisForProcessing"
-      regex             = "^consent$"
-      filter_action     = "keep"
-    }
+    # An event passes only if its GDPR entity has the basis "consent", and its browser has not sent Sec-GPC.
+    use "consent" {}
 
     use "keep" { fields = ["event_name", "derived_tstamp", "user_id", "com.acme.product.sku"] }
 

@@ -15,9 +15,9 @@ from snowbridge_py.cli.output import counted, printable
 from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.plan.model import Built, Plan
-from snowbridge_py.plugin import FatalError
+from snowbridge_py.plugin import FatalError, RetryLaterError
 from snowbridge_py.support.logs import log, start_logging
-from snowbridge_py.workbench.replay import RecordFiles, ReplaySource
+from snowbridge_py.workbench.replay import RecordFiles, ReplayOptions, ReplaySource
 from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Resumption
 from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
 from snowbridge_py.workbench.stored_records import NOT_A_RECORD
@@ -29,8 +29,14 @@ from snowbridge_py.workbench.stored_records import NOT_A_RECORD
 @click.option("--from-step", type=click.IntRange(1), metavar="N", help="Resume changed payloads at this step, from 1.")
 @click.option("--no-transforms", is_flag=True, help="Send changed payloads straight to the target.")
 @click.option("--skip-as-read", is_flag=True, help="Leave out what an earlier run without options has sent.")
+@click.option("--nobody-listed-since", is_flag=True, help="Send what suppress can no longer check, too.")
 def command(
-    files: tuple[str, ...], config_path: str | None, from_step: int | None, no_transforms: bool, skip_as_read: bool
+    files: tuple[str, ...],
+    config_path: str | None,
+    from_step: int | None,
+    no_transforms: bool,
+    skip_as_read: bool,
+    nobody_listed_since: bool,
 ) -> None:
     """Send failed messages again, each to the route on which it failed.
 
@@ -52,7 +58,11 @@ def command(
         raise click.UsageError(f"--from-step is at most {last_step + 1} here, and excludes --no-transforms")
     with options.errors_end_the_command():
         _check_files(files, plan)
-        records = RecordFiles(files, built, NO_TRANSFORMS if no_transforms else from_step, skip_as_read)
+        wanted = ReplayOptions(NO_TRANSFORMS if no_transforms else from_step, skip_as_read, nobody_listed_since)
+        try:
+            records = RecordFiles(files, built, wanted)
+        except RetryLaterError as error:  # The list to suppress cannot be read.
+            raise FatalError(str(error)) from None
     left_out = _report(records, plan)
     # A plugin is opened only once, so each run has a config of its own.
     places = sorted(records.to_send, key=lambda one: one.first_step)
@@ -85,11 +95,13 @@ def _report(records: RecordFiles, plan: Plan) -> int:
         _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}{advice}", "yellow")
     if records.sent_earlier:
         _tell(f"{counted(records.sent_earlier, 'record')} skipped, since a run without options sends them")
+    if records.suppressed:
+        _tell(f"{counted(records.suppressed, 'record')} suppressed, since today's list has their person")
     if records.from_step:
         for warning in dict.fromkeys(_masking_warnings(records, plan)):
             _tell(warning, "yellow")
     left_out = sum(group.count for reason, group in records.left_out.items() if reason != NOT_A_RECORD)
-    if not (left_out or records.to_send or records.sent_earlier):
+    if not (left_out or records.to_send or records.sent_earlier or records.suppressed):
         raise click.ClickException("no failure record was found")
     return left_out
 

@@ -13,7 +13,6 @@ import msgspec
 
 from snowbridge_py.monitoring.snapshot import WRITE_SECONDS_BUCKETS, WriteCounts, merged
 from snowbridge_py.monitoring.tally import Tally
-from snowbridge_py.plugin import Messages
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.snowplow.values import timestamp
 
@@ -55,10 +54,6 @@ class Latencies:
     request: Span = field(default_factory=Span)
     since_read: Span = field(default_factory=Span)
     since_created: Span = field(default_factory=Span)
-
-    def written(self, messages: Messages, now_ns: int) -> None:
-        self.since_read.add_since(messages.read_ns, now_ns)
-        self.since_created.add_since(messages.created_ns, now_ns)
 
 
 @dataclass

@@ -86,6 +86,10 @@ def _against_earlier(plugin: Planned[Any], source: Planned[Any], earlier: Sequen
         )
     for field in filter(Protection(earlier).may_hide, effects.suppresses):
         yield ConfigError(f"an earlier step masks {field.name}, so it might never match; put {plugin.name} first")
+    for field in filter(Protection(earlier).has_rule_on, effects.needs_unmasked):
+        yield ConfigError(
+            f"an earlier step masks or removes {field.name}, by which {plugin.name} decides; put it first"
+        )
     # A script or a plugin that does not describe itself may fill a field again.
     since_a_script = takewhile(
         lambda step: not step.effects.is_opaque and step.effects.gives != "anything", reversed(earlier)

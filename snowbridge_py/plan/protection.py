@@ -11,7 +11,7 @@ from snowbridge_py.snowplow.columns import JSON_COLUMNS
 
 
 class Protection:
-    """It does not depend on how the work is divided among the steps."""
+    """It does not depend on how the work is divided among the steps, but their order can matter."""
 
     def __init__(self, steps: Iterable[Step]) -> None:
         effects = [step.effects for step in steps]
@@ -24,28 +24,36 @@ class Protection:
                 if self._is_unlisted(mask.field):
                     continue
                 if mask.with_copies:  # A rule finds the copies of only as much of a value as is left for it.
-                    self._followed.append(replace(mask, limits=mask.limits | self._changes_to(mask.field)))
+                    own = () if mask.is_vouched_for else ("as the catalogue says",)
+                    self._followed.append(replace(mask, limits=mask.limits.union(own, self._changes_to(mask.field))))
                 self.masks.append(mask)
             self.forms += one.masks_forms
             if one.keeps_only is not None:
                 self._keep_lists.append(one.keeps_only)
         self.suppressed = [field for one in effects for field in one.suppresses]
         self._lookups = {(field, one.suppression_list) for one in effects for field in one.suppresses}
+        self._conditions = {condition for one in effects for condition in one.conditions}
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
     @property
     def guards_people(self) -> bool:
-        return self.may_mask or bool(self.suppressed)
+        return self.may_mask or bool(self.suppressed or self._conditions)
 
     def removes(self, field: Field) -> bool:
         """Whether nothing is left of the field."""
         emptying = [mask for mask in self.masks if mask.strategy == "remove"]
         return self._is_unlisted(field) or _covers(emptying, field)
 
+    def has_rule_on(self, field: Field) -> bool:
+        """Whether a rule or a list of fields to keep takes anything of the field."""
+        return any(_meet(mask.field, field) for mask in self.masks) or not all(
+            _lists(listed, field) for listed in self._keep_lists
+        )
+
     def may_hide(self, field: Field) -> bool:
         """Whether some of the field's values are known to be masked or removed."""
-        return bool(self._changes_to(field)) or any(_meet(mask.field, field) for mask in self.masks)
+        return self.has_rule_on(field) or any(_reaches(form, field) for form in self.forms)
 
     def lost_since(self, earlier: "Protection") -> Iterator[str]:
         """Each thing that `earlier` kept from leaving, and that would leave now."""
@@ -59,10 +67,12 @@ class Protection:
         for name in _undescribed(earlier.forms) - _undescribed(self.forms):
             yield f"{name} would no longer be masked"
         for form in earlier.forms:
-            if form.is_described and not any(one.name == form.name and one.spared <= form.spared for one in self.forms):
+            if form.is_described and not any(_is_as_wide(one, form) for one in self.forms):
                 yield f"{form.name} would no longer be masked in all the same fields"
         for field, _ in earlier._lookups - self._lookups:
             yield f"the people of a list would no longer be suppressed by {field.name}"
+        for condition in sorted(earlier._conditions - self._conditions):
+            yield f"events would no longer need {condition}"
         if earlier.is_opaque and not self.is_opaque:
             yield "no script or program that may mask would be left"
 
@@ -71,8 +81,8 @@ class Protection:
         masks = [mask for mask in self.masks if not (mask.with_copies and mask.field.overlaps(field))]
         changes = {f"a rule on {mask.field.folded_name}" for mask in masks if _meet(mask.field, field)}
         for form in self.forms:
-            if form.is_described and field.folded_name not in form.spared:
-                changes.add(f"{form.name} outside {sorted(form.spared)}")
+            if _reaches(form, field):
+                changes.add(f"{form.name} in {sorted(form.only)} and outside {sorted(form.spared)}")
         for listed in self._keep_lists:
             if not _lists(listed, field):
                 changes.add(f"only {sorted(kept.folded_name for kept in listed if _meet(kept, field))} are kept")
@@ -95,6 +105,17 @@ class Protection:
 
     def _hides_all_of(self, field: Field) -> bool:
         return self._is_unlisted(field) or _covers(self.masks, field)
+
+
+def _reaches(form: MaskedForm, field: Field) -> bool:
+    """`only` has every spelling of its paths, and one of them may lie above or below the field."""
+    paths = (Field(name, None, name) for name in form.only)
+    is_listed = field.folded_name in form.only if field.column else any(map(field.overlaps, paths))
+    return form.is_described and field.folded_name not in form.spared and (is_listed or not form.only)
+
+
+def _is_as_wide(new: MaskedForm, old: MaskedForm) -> bool:
+    return new.name == old.name and new.spared <= old.spared and (not new.only or frozenset() < old.only <= new.only)
 
 
 def _lists(listed: tuple[Field, ...], field: Field) -> bool:

@@ -33,3 +33,14 @@ class Discoverer(Protocol):
 
     def receive_findings(self, findings: Any) -> None:
         """Called in the main process, on the event loop."""
+
+
+@runtime_checkable
+class Suppressor(Protocol):
+    """A step with `Effects.suppresses` that can be asked again about a message which passed it some time ago."""
+
+    def renewed_ns(self) -> int:
+        """A message that left the steps before this time may have been checked against an older list."""
+
+    def lists(self, value: str) -> bool:
+        """Called in the main process, in any thread. Raises RetryLaterError."""

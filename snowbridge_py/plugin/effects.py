@@ -87,6 +87,8 @@ class Effects(Struct, frozen=True, kw_only=True):
     gives: Shape | Literal["the same", "anything"] = "the same"
     # A message fails if one of these fields is empty.
     needs_filled: tuple[Field, ...] = ()
+    # The step decides by these fields, so no earlier rule may mask or remove them.
+    needs_unmasked: tuple[Field, ...] = ()
     # The names of the outputs that a step has beside its kept messages. See `Diverted`.
     outputs: tuple[str, ...] = ()
 
@@ -98,6 +100,10 @@ class Effects(Struct, frozen=True, kw_only=True):
     suppresses: tuple[Field, ...] = ()
     # This tells the list in which it looks from other lists.
     suppression_list: tuple[str, ...] = ()
+    # Each text names something without which the step passes no event, such as consent. A reload may take none away.
+    conditions: tuple[str, ...] = ()
+    # The step puts a request's `Sec-GPC` header into its events.
+    extracts_gpc: bool = False
     # A script may remove or hide anything, and nobody can say what.
     is_opaque: bool = False
     rules: tuple[Rule, ...] = ()

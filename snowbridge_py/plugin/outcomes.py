@@ -1,11 +1,13 @@
 """What can become of a message at a step or a target, and the errors with which a plugin steers the engine."""
 
 import enum
+from collections.abc import Callable, Sequence
 from typing import Final, Literal
 
 from msgspec import Struct
 
 from snowbridge_py.plugin.message import Message
+from snowbridge_py.snowplow.event import Event
 
 # An error's code and its safe description.
 Cause = tuple[str, str]
@@ -113,7 +115,9 @@ class Ended(Struct, frozen=True):
     """A piece of a split message that does not go on to the ordinary routes."""
 
     message: Message
-    outcome: Literal[Mark.FILTERED] | Diverted | Failure
+    outcome: Literal[Mark.FILTERED, Mark.SUPPRESSED] | Diverted | Failure
+    # It returns the events that the piece tells of. If later steps suppress them all, the piece is stored nowhere.
+    about: Callable[[], Sequence[Event]] | None = None
 
     @property
     def data(self) -> bytes:

@@ -1,7 +1,7 @@
 """Names for a column, or for a property of every entity of a schema."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -12,7 +12,7 @@ from msgspec import Raw
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, Column
 from snowbridge_py.snowplow.entities import Entity, read_data
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.snowplow.schemas import Schema, parse_schema
+from snowbridge_py.snowplow.schemas import FLAT_KEY, Schema, flat_name_in, parse_schema
 from snowbridge_py.support.memo import memoized
 
 Rewrite = Callable[[str], str]
@@ -58,15 +58,26 @@ class Field:
         if self.column:
             text = event.text(self.column)
             return [text] if text else []
-        found: list[str] = []
+        return [text for texts in self.texts_by_entity(event) for text in texts]
 
-        def collect(text: str) -> str:
-            found.append(text)
-            return text
+    def texts_by_entity(self, event: Event) -> list[list[str]]:
+        """Returns a list for each entity of the field's schema, or one for a column."""
+        if self.column:
+            return [self.texts(event)]
+        return [_texts_at(read_data(column, entity), path) for column, _, entity, path in self._matches(event)]
 
-        for column, _, entity, path in self._matches(event):
-            _rewrite(read_data(column, entity), path, collect, as_string)
-        return found
+    def texts_in_json(self, members: Mapping[str, Any]) -> list[str]:
+        """Reads an event in either shape of JSON. Neither shows where the parts of a schema's name end."""
+        if self.column:
+            return _texts_at(members.get(self.column.name), "")
+        entities = [(flat_name_in(key), data) for key, data in members.items() if FLAT_KEY.fullmatch(key)]
+        for column in (members.get(one.name) for one in JSON_COLUMNS):
+            groups = column.items() if isinstance(column, dict) else ()
+            entities += [(name, group.get("data")) for name, group in groups if isinstance(group, dict)]
+        keys = self.folded_name.split(".")
+        paths = {re.sub("[._]", "", "".join(keys[:at])): ".".join(keys[at:]) for at in range(1, len(keys) + 1)}
+        found = [(data, paths.get(name.replace("_", "").lower())) for name, data in entities]
+        return [text for data, path in found if path is not None for text in _texts_at(data, path)]
 
     def rewrite(self, event: Event, rewrite: Rewrite, as_json: AsJson = as_string) -> Event:
         """The event with each of the field's values passed through `rewrite`; the same object if it has none."""
@@ -128,6 +139,17 @@ def _property_finder(folded_name: str) -> Callable[[str], str | None]:
 
 def quotes_in(json: bytes) -> int:
     return json.count(b'"') + json.count(b"\\u0022")
+
+
+def _texts_at(value: Any, path: str) -> list[str]:
+    found: list[str] = []
+
+    def collect(text: str) -> str:
+        found.append(text)
+        return text
+
+    _rewrite(value, path, collect, as_string)
+    return found
 
 
 def _rewrite(value: Any, path: str, rewrite: Rewrite, as_json: AsJson) -> Any:

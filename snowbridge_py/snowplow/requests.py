@@ -6,6 +6,7 @@ from urllib.parse import unquote_plus
 
 UUID = re.compile("[0-9a-fA-F]{8}(?:-[0-9a-fA-F]{4}){3}-[0-9a-fA-F]{12}")
 OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+GPC_HEADER = "Sec-GPC"
 ANONYMOUS_HEADER = "sp-anonymous"
 
 _IPV4 = re.compile(r"\.".join([OCTET] * 4))

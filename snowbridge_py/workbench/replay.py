@@ -4,28 +4,47 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from functools import cache
+from typing import NamedTuple
 
 from snowbridge_py.plan.model import Built
+from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import Batch, LocalSource, Message, NoSettings
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.resumption import Resumption, resumption_of
 from snowbridge_py.workbench.samples import LineOfFile, SameCause, in_batches, read_lines
 from snowbridge_py.workbench.stored_records import Replayable, read_record
 
+_UNREADABLE = (
+    "its person may have been put on the list to suppress since, and steps may have masked or moved its {}; "
+    "if nobody has been listed since it failed, add --nobody-listed-since"
+)
+
+
+class ReplayOptions(NamedTuple):
+    from_step: int | None = None
+    skip_as_read: bool = False
+    # A payload is sent even if it cannot be checked against today's list to suppress.
+    unchecked: bool = False
+
 
 class RecordFiles:
     """The constructor reads the files once, so that their content is known before anything is sent."""
 
-    def __init__(self, paths: Sequence[str], built: Built, from_step: int | None, skip_as_read: bool) -> None:
-        self.paths, self.from_step = paths, from_step
-        self._resumption_of = partial(resumption_of, plan=built.plan, from_step=from_step, skip_as_read=skip_as_read)
+    def __init__(self, paths: Sequence[str], built: Built, options: ReplayOptions) -> None:
+        self.paths, self.from_step = paths, options.from_step
+        self._built, self._options, self._second_look = built, options, cache(self._new_second_look)
         self._record_limit = built[built.plan.failure_target].limits.max_message_bytes
         self.to_send: Counter[Resumption] = Counter()
         self.left_out: dict[str, SameCause] = {}  # Each key is a reason.
-        self.sent_earlier = 0
+        self.sent_earlier = self.suppressed = 0
         for place, record in self._records():
             found = record if isinstance(record, str) else self._resumption_of(record)
+            if isinstance(record, Replayable) and isinstance(found, Resumption):
+                if self._second_look(found).is_listed(record.payload):
+                    self.suppressed += 1
+                    continue
+                found = self._doubt(record, found) or found
             if isinstance(found, str):
                 self.left_out.setdefault(found, SameCause(place)).count += 1
             elif found is None:
@@ -36,9 +55,24 @@ class RecordFiles:
     def resuming_at(self, resumption: Resumption) -> Iterator[Message]:
         for _, record in self._records():
             if isinstance(record, Replayable) and self._resumption_of(record) == resumption:
+                if self._second_look(resumption).is_listed(record.payload) or self._doubt(record, resumption):
+                    continue
                 # A step before the failure may have set the key. A whole chain sets the key again.
                 now, key = time.time_ns(), None if record.as_read else record.key
                 yield Message(record.payload, now, now, key=key)
+
+    def _resumption_of(self, record: Replayable) -> Resumption | str | None:
+        return resumption_of(record, self._built.plan, self.from_step, self._options.skip_as_read)
+
+    def _new_second_look(self, resumption: Resumption) -> SecondLook:
+        """A payload that the user has placed may have been through more steps than it skips now."""
+        way = resumption.steps(self._built.plan)
+        skipped = [step for step in way if step.number < resumption.first_step]
+        return SecondLook(self._built, skipped, way if self.from_step else skipped)
+
+    def _doubt(self, record: Replayable, resumption: Resumption) -> str | None:
+        field = None if self._options.unchecked else self._second_look(resumption).unreadable_field(record.payload)
+        return field and _UNREADABLE.format(field.name)
 
     def _records(self) -> Iterator[tuple[LineOfFile, Replayable | str]]:
         limit = self._record_limit

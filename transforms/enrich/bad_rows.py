@@ -2,12 +2,14 @@
 
 import base64
 import contextlib
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import msgspec
 
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.failure_records import IN_BASE64, encode_record
 from snowbridge_py.snowplow.payload import Payload, encode_payload
 from snowbridge_py.snowplow.raw_events import LONGEST_PARAMETER, cut_to_limits, listed, recoverable
@@ -26,6 +28,8 @@ _COORDINATES = ("geo_latitude", "geo_longitude")
 class BadRow(NamedTuple):
     name: str
     json: bytes
+    # It returns the events that the row tells of, as far as they can be read.
+    people: Callable[[], list[Event]] | None = None
 
 
 def format_violation(data: bytes | Payload, message: Problem, etl_ms: int) -> BadRow:
@@ -69,7 +73,7 @@ def event_row(event: Draft) -> BadRow:
     enriched = {column: _typed(column, text) for column, text in texts.items()}
     enriched["refr_dvce_tstamp"] = enriched.pop("refr_device_tstamp")
     failure = {"messages": event.violations[:_MOST_MESSAGES]}
-    return _row(name, event.request.etl_ms, failure, {"raw": raw, "enriched": enriched})
+    return _row(name, event.request.etl_ms, failure, {"raw": raw, "enriched": enriched})._replace(people=event.people)
 
 
 def _typed(column: str, text: str) -> str | float | None:

@@ -13,9 +13,10 @@ from snowbridge_py.plugin import Message
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
-from snowbridge_py.snowplow.event import Masked
+from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.payload import Payload
 from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, parse_query
+from snowbridge_py.snowplow.schemas import uri_problem
 
 from .urls import Url
 
@@ -144,6 +145,13 @@ class Draft(msgspec.Struct, eq=False):
         for name, index in _JSON_INDEXES.items():
             texts[index] = wrap_entities(COLUMNS[index], self.entities[name])
         return texts
+
+    def people(self) -> list[Event]:
+        """Returns the event with its invalid entities too, since any of them may name its person."""
+        texts = self.all_texts()
+        readable = [one for one in self.unsorted if not uri_problem(one.schema)]
+        texts[CONTEXTS.index] = wrap_entities(CONTEXTS, [*self.entities[CONTEXTS.name], *readable])
+        return [Event(texts)]
 
     def to_tsv(self) -> bytes:
         return "\t".join(self.all_texts()).encode()

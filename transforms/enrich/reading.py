@@ -1,13 +1,20 @@
 """From a source's message to the events inside it, after their first phase."""
 
+import contextlib
 import re
 from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import msgspec
 
 from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack
 from snowbridge_py.plugin import MAX_YIELD_BYTES
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
-from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.snowplow.requests import parse_query
+from snowbridge_py.support.errors import RetryLaterError, describe_safely
 
 from .adapters.base import TRACKER_VENDOR, BadItem
 from .adapters.paths import find_adapter
@@ -19,6 +26,10 @@ from .tracker_json import InputError
 _PATH = re.compile("/?([^/]+)/([^/]+)/?")
 _SCHEMAS = re.compile(re.escape(SCHEMA[:-1]) + "[0-9]+")
 _PIXEL_PATHS = ("/i", "/ice.png")
+
+
+class _TrackerBody(msgspec.Struct):
+    data: list[dict[str, Any]]
 
 
 def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
@@ -55,14 +66,19 @@ def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Re
     path = _PATH.fullmatch(payload.path or "")
     vendor, version = path.groups() if path else (TRACKER_VENDOR, "tp1")
     request, adapter = TrackerRequest(payload, vendor, version, etl_ms), find_adapter(vendor, version)
+
+    def refused(problem: Problem, body: str | None) -> BadRow:
+        row = refused_request(adapter.bad_row, request, problem, body)
+        return row._replace(people=partial(_people_in, request, body, resolver))
+
     try:
         items, overrides = adapter.read(payload)
     except InputError as error:
-        yield refused_request(adapter.bad_row, request, error.args[0], payload.body)
+        yield refused(error.args[0], payload.body)
         return
     except Exception as error:  # one odd request must not cost the others of its record
         problem = InputError.of("body", None, f"it cannot be read: {describe_safely(error)}").args[0]
-        yield refused_request(adapter.bad_row, request, problem, payload.body)
+        yield refused(problem, payload.body)
         return
     # The query and the headers are worked on again for each event.
     if (work := len(items) * shared_bytes) > MAX_YIELD_BYTES:
@@ -70,6 +86,19 @@ def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Re
     shared = request_columns(request)
     for item in items:
         if isinstance(item, BadItem):
-            yield refused_request(adapter.bad_row, request, item.message, item.body)
+            yield refused(item.message, item.body)
         else:
             yield map_event(request, shared, item | overrides, resolver)
+
+
+def _people_in(request: TrackerRequest, body: str | None, resolver: Resolver) -> list[Event]:
+    """Reads a refused request as leniently as it can. A body that is no tracker's counts as one event."""
+    try:
+        items = msgspec.json.decode(body or "", type=_TrackerBody).data
+    except (ValueError, RecursionError):
+        items = [{}]
+    shared, query = request_columns(request), parse_query(request.payload.querystring)
+    sent = [{name: str(value) for name, value in item.items()} | query for item in items]
+    with contextlib.suppress(RetryLaterError):  # Without its schemas, the row is kept.
+        return [event for parameters in sent for event in map_event(request, shared, parameters, resolver).people()]
+    return []

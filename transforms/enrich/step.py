@@ -67,7 +67,7 @@ class Enrich(Transform[EnrichSettings]):
 
     @classmethod
     def describe(cls, settings: EnrichSettings) -> Effects:
-        classes, masking = list(map(class_of, settings.files)), _masking_enrichments(settings)
+        classes, described = list(map(class_of, settings.files)), _described_enrichments(settings)
         # Each event of a request repeats its headers, so slices are small, unless their events share a service's wait.
         handling = Handling(bytes_at_once=32 * 1024)
         if any(one.waits_for_a_service for one in classes):
@@ -76,19 +76,22 @@ class Enrich(Transform[EnrichSettings]):
             takes=PAYLOAD,
             gives="an event in TSV",
             outputs=(FAILED_EVENTS,),
-            masks=tuple(mask for one in masking for mask in one.masks),
-            masks_forms=tuple(form for one in masking for form in one.forms),
+            masks=tuple(mask for one in described for mask in one.masks),
+            masks_forms=tuple(form for one in described for form in one.forms),
             is_opaque=any(one.is_opaque for one in classes),
-            rules=tuple(rule for one in masking for rule in one.rules),
-            salt_sizes=tuple(size for one in masking for size in one.salt_sizes),
+            rules=tuple(rule for one in described for rule in one.rules),
+            salt_sizes=tuple(size for one in described for size in one.salt_sizes),
             repositories=tuple(settings.repositories),
+            extracts_gpc=any(one.extracts_gpc for one in described),
             handling=handling,
         )
 
     @classmethod
     def check_in(cls, settings: EnrichSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
-        if (masking := _masking_enrichments(settings)) and (catalog := surroundings.catalog(cls.describe(settings))):
-            for doubt in (doubt for one in masking for doubt in one.doubts_about_paths(catalog)):
+        if (described := _described_enrichments(settings)) and (
+            catalog := surroundings.catalog(cls.describe(settings))
+        ):
+            for doubt in (doubt for one in described for doubt in one.doubts_about_paths(catalog)):
                 yield (ConfigError if doubt.is_certain else ConfigWarning)(doubt.text, "enrichments_path")
 
     @classmethod
@@ -144,7 +147,7 @@ class Enrich(Transform[EnrichSettings]):
         if isinstance(item, BadRow):
             owner.add_row(item)
         elif item.dropped:
-            owner.add(Ended(owner.message.with_data(item.to_tsv()), FILTERED))
+            owner.add(Ended(owner.message.with_data(item.to_tsv()), FILTERED, item.people))
         else:
             self._finish_event(owner, item)
 
@@ -226,9 +229,9 @@ def _built(files: list[EnrichmentFile], context: Context) -> list[Enrichment]:
         raise ConfigError(str(error), "enrichments_path") from None
 
 
-def _masking_enrichments(settings: EnrichSettings) -> list[Enrichment]:
-    """The enrichments that list their masks take no time to build, unlike some others."""
-    return _built([file for file in settings.files if class_of(file).lists_masks], _context(settings, Counter(), set()))
+def _described_enrichments(settings: EnrichSettings) -> list[Enrichment]:
+    files = [file for file in settings.files if class_of(file).lists_masks or class_of(file).describes_itself]
+    return _built(files, _context(settings, Counter(), set()))
 
 
 def _are_narrow(texts: list[str]) -> bool:

@@ -68,4 +68,4 @@ class Yield:
         return size_violation(self.message.data, error.expectation, error.limit, error.size, self.etl_ms)
 
     def _failed(self, row: BadRow) -> Ended:
-        return Ended(self.message.with_data(row.json), Failure.as_bad_row(row.name))
+        return Ended(self.message.with_data(row.json), Failure.as_bad_row(row.name), row.people)

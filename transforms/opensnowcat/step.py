@@ -5,7 +5,6 @@ from snowbridge_py.plugin import (
     ANY_EVENT,
     FILTERED,
     ConfigError,
-    ConfigWarning,
     Effects,
     Message,
     Rule,
@@ -20,7 +19,7 @@ from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.entities import refuse_hidden_data
 from snowbridge_py.snowplow.event import Event, Masked
-from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
+from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 
 from .rules import Drop, Mask, MaskIndex, native_masker
 from .schema_uris import schemas_in
@@ -66,10 +65,9 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         effects = cls.describe(settings)
         catalog = surroundings.catalog(*surroundings.earlier, effects)
         for rule in effects.rules:
-            if catalog and rule.field and not rule.is_optional and (doubt := doubt_about_field(rule.field, catalog)):
+            if rule.field and not rule.is_optional:
                 place = ("filters", "transform", "fields") if rule.masks else ("filters", "drop")
-                kind = ConfigError if doubt.is_certain and rule.masks else ConfigWarning
-                yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place, rule.field.name)
+                yield from mistakes_in_path(rule.field, catalog, *place, rule.field.name, may_refuse=rule.masks)
 
     def sweep(self) -> Sweep | None:
         return Sweep(writes=self.settings.output_format) if self._has_only_rules and not self._rules else None

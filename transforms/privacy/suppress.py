@@ -2,6 +2,7 @@ import builtins
 import contextlib
 import math
 import os
+import threading
 import time
 from collections.abc import Iterable
 
@@ -14,25 +15,32 @@ from snowbridge_py.plugin import (
     Field,
     Message,
     RetryLaterError,
-    Settings,
+    Rule,
     StepOutcome,
+    Surroundings,
     Transform,
     option,
 )
 from snowbridge_py.privacy.originals import possible_values
+from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
+from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 
 from .suppression_list import SuppressionList, UnreadableListError
 
 # The step looks at the file this often, and reads a changed file only after it has been still for as long.
 _POLL_SECONDS = 1
+# Every worker has a changed list after this time, unless the list is so long that reading it takes longer.
+_TAKEN_UP_NS = 5 * 10**9
 
 
-class SuppressSettings(Settings):
+class SuppressSettings(SchemaFolder):
     fields: builtins.list[Field] = option("The columns and schema paths whose values are looked up.")
-    list: str = option("A file with one value, or its SHA-256 digest, on each line.")
+    list: str = option("A file with one value, or its SHA-256 digest, on each line. A JSON list works too.")
     column: str = option("If the file is a table in CSV, the name of the column to use.", default="")
+    optional: bool = option("The fields are yet to come, so they need not be in a schema or a sample.", default=False)
 
     def check(self) -> Iterable[ConfigError]:
+        yield from super().check()
         if not self.fields:
             yield ConfigError("fields needs at least one name", "fields")
 
@@ -48,14 +56,28 @@ class Suppress(Transform[SuppressSettings]):
         self._list: SuppressionList | None = None
         self._version: object = None
         self._looked_at, self._trouble = -math.inf, ""
+        self._noticed_version: object = None
+        self._noticed_at, self._renewed_ns = -math.inf, 0
+        self._lock = threading.Lock()
 
     @classmethod
     def describe(cls, settings: SuppressSettings) -> Effects:
         return Effects(
-            takes=ANY_EVENT, suppresses=tuple(settings.fields), suppression_list=(settings.list, settings.column)
+            takes=ANY_EVENT,
+            suppresses=tuple(settings.fields),
+            suppression_list=(settings.list, settings.column),
+            rules=tuple(Rule(f"suppress {field.name}", field, False, settings.optional) for field in settings.fields),
+            repositories=tuple(settings.repositories),
         )
 
+    @classmethod
+    def check_in(cls, settings: SuppressSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
+        catalog = None if settings.optional else surroundings.catalog(*surroundings.earlier, cls.describe(settings))
+        for field in settings.fields:
+            yield from mistakes_in_path(field, catalog, "fields", may_refuse=True)
+
     async def open(self) -> None:
+        self._noticed_version, self._renewed_ns = self._file_version(), time.time_ns()
         try:
             SuppressionList(self.settings.list, self.settings.column)
         except UnreadableListError as error:
@@ -67,6 +89,17 @@ class Suppress(Transform[SuppressSettings]):
             self.counters["suppressed"] += 1
             return SUPPRESSED
         return message
+
+    def renewed_ns(self) -> int:
+        if time.monotonic() - self._noticed_at >= _POLL_SECONDS / 2:
+            self._noticed_at = time.monotonic()
+            if (version := self._file_version()) != self._noticed_version:
+                self._noticed_version, self._renewed_ns = version, time.time_ns() + _TAKEN_UP_NS
+        return self._renewed_ns
+
+    def lists(self, value: str) -> bool:
+        with self._lock:
+            return value in self._current_list()
 
     def _current_list(self) -> SuppressionList:
         if time.monotonic() - self._looked_at >= _POLL_SECONDS:

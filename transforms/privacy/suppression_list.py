@@ -8,10 +8,16 @@ from itertools import chain
 from typing import TextIO
 from unicodedata import normalize
 
+import msgspec
+
+from snowbridge_py.snowplow.requests import UUID
 from snowbridge_py.support.digest_set import DigestSet
 
 _DIGEST = re.compile("[0-9a-fA-F]{64}")
 _SEPARATORS = ",;\t"
+_PEEKED = 1024
+# Such an entry would match nobody.
+_PIECE_OF_CODE = re.compile(r"""[\[{(] *["'].*|'.*'|- .+|[\[\]{}]""")
 _ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 
 
@@ -24,8 +30,10 @@ class SuppressionList:
         """Raises UnreadableListError."""
         try:
             with open(path, encoding="utf-8-sig", newline="") as file:
-                entries = _entries(file, column)
-                self._digests = DigestSet(_of_digest(one) or _of_value(normalize("NFC", one)) for one in entries)
+                is_json = not column and file.read(_PEEKED).lstrip().startswith("[")
+                file.seek(0)
+                entries = _json_entries(file) if is_json else _entries(file, column)
+                self._digests = DigestSet(_of_digest(one) or _of_value(_normalised(one)) for one in entries)
         except OSError as error:
             raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None
         except UnicodeDecodeError:
@@ -34,8 +42,15 @@ class SuppressionList:
             raise UnreadableListError(f"cannot read the list {path}: {error}") from None
 
     def __contains__(self, value: str) -> bool:
-        digests = (*map(_of_value, {value, normalize("NFC", value)}), _of_digest(value))
+        # An entry that is a digest may have been made of any of these spellings.
+        digests = (*map(_of_value, {value, value.strip(), _normalised(value)}), _of_digest(value.strip()))
         return any(digest in self._digests for digest in digests if digest)
+
+
+def _normalised(value: str) -> str:
+    """Letter case tells two ordinary ids apart, but not two addresses or UUIDs."""
+    value = normalize("NFC", value.strip())
+    return value.lower() if "@" in value or UUID.fullmatch(value) else value
 
 
 def _of_value(value: str) -> int:
@@ -44,6 +59,14 @@ def _of_value(value: str) -> int:
 
 def _of_digest(text: str) -> int | None:
     return int(text[:16], 16) if len(text) == 64 and _DIGEST.fullmatch(text) else None
+
+
+def _json_entries(file: TextIO) -> Iterator[str]:
+    try:
+        items = msgspec.json.decode(file.read(), type=list[str | int])
+    except msgspec.DecodeError:
+        raise ValueError("it starts with [, but is no JSON list of texts or whole numbers") from None
+    return filter(None, (str(item).strip() for item in items))
 
 
 def _entries(file: TextIO, column: str) -> Iterator[str]:
@@ -68,6 +91,8 @@ def _entries(file: TextIO, column: str) -> Iterator[str]:
             raise ValueError(f'{line} has several columns; name the one to use, as in column = "user_id"')
         if _ROUNDED_NUMBER.fullmatch(entry := cells[position]):
             raise ValueError(f"a spreadsheet has rounded the number in {line}; format the column as text")
+        if _PIECE_OF_CODE.fullmatch(entry):
+            raise ValueError(f"{line} looks like JSON, YAML or SQL; write only the value, one on each line")
         if "\n" in entry:
             raise ValueError(f"the value that ends in {line} holds a line break; is a quote missing?")
         if entry:

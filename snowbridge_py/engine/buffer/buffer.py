@@ -35,7 +35,7 @@ T = TypeVar("T")
 
 _ROW_BYTES, _ROW_MESSAGES = MIB, 2000
 _TIDY_SECONDS = 0.2
-_IDLE_SECONDS = 2
+_WIPE_SECONDS = 2
 _DISK_ERRORS = (sqlite3.Error, OSError)
 
 
@@ -61,7 +61,7 @@ class Buffer(Source[BufferSettings]):
         self._queue: deque[tuple[TrackedBatch, Oversized | None]] = deque()
         self._open_rows: set[OpenRow] = set()
         self._finished: list[Row] = []
-        self._read_up_to = 0
+        self._read_up_to, self._wiped_at = 0, -math.inf
         # The rows of the last commit are kept, so that a reader that keeps up need not fetch them.
         self._latest: list[tuple[Row, StoredMessages | None]] = []
         self._input_has_ended = False
@@ -130,16 +130,15 @@ class Buffer(Source[BufferSettings]):
     async def _keep_writing(self) -> None:
         """Whatever arrives during one commit shares the next commit, so no timer is needed."""
         clock = asyncio.get_running_loop().time
-        written_at = tidied_at = clock()
+        tidied_at = clock()
         may_shrink = False
         while True:
             if self._queue:
                 await self._write()
-                written_at = clock()
             elif not may_shrink:
                 await self._submitted.next(_TIDY_SECONDS)
             if may_shrink or clock() - tidied_at >= _TIDY_SECONDS:
-                may_shrink, tidied_at = await self._tidy(is_idle=clock() - written_at > _IDLE_SECONDS), clock()
+                may_shrink, tidied_at = await self._tidy(), clock()
 
     async def read(self) -> Batch | None:
         while self._read_up_to >= self._totals.last_id:
@@ -232,7 +231,7 @@ class Buffer(Source[BufferSettings]):
             batches.append(batch)
         return batches, [StoredMessages.of(Messages.joined(parts), too_large) for parts, too_large in rows]
 
-    async def _tidy(self, *, is_idle: bool) -> bool:
+    async def _tidy(self) -> bool:
         """Delete what was delivered, save the notes, and return whether there may be more space to give back."""
         finished, self._finished, notes = self._finished, [], self._new_notes()
 
@@ -244,7 +243,9 @@ class Buffer(Source[BufferSettings]):
                     finished.clear()
                 self._store.save_notes(notes)
                 self._store.keep_ballast()
-                return self._store.shrink(is_urgent=self._disk_is_full or (is_idle and not self._store.totals.messages))
+                if time.monotonic() - self._wiped_at >= _WIPE_SECONDS and self._store.wipe():
+                    self._wiped_at = time.monotonic()
+                return self._store.shrink(is_urgent=self._disk_is_full)
             except _DISK_ERRORS:
                 self._store.drop_ballast()
                 raise

@@ -54,6 +54,7 @@ class BufferStore:
         self.totals, self._first_id = Totals(), 0
         self.oldest_ns: int | None = None
         self.repairs = self._used_pages = 0
+        self._holds_remains = True
         try:
             make_private(folder)
             self._database = connect(folder / FILE_NAME, space.log_pages)
@@ -122,6 +123,7 @@ class BufferStore:
             self._save(totals := totals if oldest_ns else Totals(last_id))
             self._database.execute("UPDATE totals SET first_id = ?", [first_id])
         self.totals, self._first_id, self.oldest_ns = totals, first_id, oldest_ns
+        self._holds_remains = True
 
     def save_notes(self, by_id: Mapping[int, str]) -> None:
         if by_id:
@@ -176,11 +178,19 @@ class BufferStore:
             self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
         return True
 
+    def wipe(self) -> bool:
+        """Deleted rows stay in free pages and in the log, so an empty buffer makes both anew. Return whether it did."""
+        if not self._holds_remains or self.totals.messages:
+            return False
+        self._database.execute("VACUUM")
+        self._database.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        self._holds_remains = False
+        return True
+
     def close(self) -> None:
         self.drop_ballast()
-        if not self.totals.messages:
-            with contextlib.suppress(sqlite3.Error):  # The vacuum only saves space, so it may fail.
-                self._database.execute("VACUUM")
+        with contextlib.suppress(sqlite3.Error):  # Nothing is lost if it fails, and the next start does it again.
+            self.wipe()
         self._database.close()
 
     def _check_owner(self) -> None:

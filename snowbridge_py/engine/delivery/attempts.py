@@ -1,10 +1,12 @@
 """Makes one attempt to write, and turns whatever the target's code does into outcomes."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from snowbridge_py.engine.delivery.reports import WriteReports
 from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
+from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import (
     ACCEPTED,
     EncodingTarget,
@@ -23,13 +25,25 @@ from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.pace import Pace
 
+# This outcome ends a message without a failure record, and says nothing about the target.
+LISTED_MEANWHILE = Failure.at_target("its person has been put on a list to suppress")
+
 
 class Prepared:
     """The messages of one write that the encoder has passed, with the encoder's data."""
 
-    def __init__(self, given: Messages, encoded: list[Any], stopped: dict[int, WriteOutcome]) -> None:
-        self.messages = given.only([at for at in range(len(given)) if at not in stopped]) if stopped else given
-        self.encoded, self._stopped = encoded, stopped
+    def __init__(self, given: Messages) -> None:
+        self.messages = given
+        self._positions: Sequence[int] = range(len(given))
+        self.encoded: list[Any] = []
+        self._stopped: dict[int, WriteOutcome] = {}
+
+    def stop(self, outcomes: Mapping[int, WriteOutcome]) -> None:
+        """Takes the messages at these positions of `messages` out of the write."""
+        if outcomes:
+            self._stopped |= {self._positions[at]: outcome for at, outcome in outcomes.items()}
+            kept = [at for at in range(len(self.messages)) if at not in outcomes]
+            self.messages, self._positions = self.messages.only(kept), [self._positions[at] for at in kept]
 
     def all_outcomes(self, own: Sequence[WriteOutcome]) -> Sequence[WriteOutcome]:
         """Merge the encoder's outcomes with the target's own. Raises FatalError if the target broke its contract."""
@@ -48,20 +62,38 @@ class Prepared:
 class Attempts:
     """Each method raises FatalError if the run must stop."""
 
-    def __init__(self, target: Target[Any], encoder: EncoderCalls | None, reports: WriteReports) -> None:
+    def __init__(
+        self,
+        target: Target[Any],
+        encoder: EncoderCalls | None,
+        reports: WriteReports,
+        second_look: Callable[[], SecondLook],
+    ) -> None:
+        self._second_look = second_look
         self._target, self._encoder, self._reports = target, encoder, reports
         self._pace = Pace(target.settings.max_requests_per_second)
 
     async def prepare(self, messages: Messages) -> Prepared:
-        if not self._encoder:
-            return Prepared(messages, [], {})
+        prepared = Prepared(messages)
         try:
-            with self._reports.attempt(is_a_request=False):
-                encoded, failures = await self._encoder.encode(messages)
+            prepared.stop(dict.fromkeys(await self._listed_meanwhile(messages), LISTED_MEANWHILE))
+            if self._encoder and prepared.messages:
+                with self._reports.attempt(is_a_request=False):
+                    prepared.encoded, failures = await self._encoder.encode(prepared.messages)
+                prepared.stop(failures)
         except RetryLaterError as error:
             waiting = Retry(Failure.at_target(str(error)), uses_an_attempt=False)
-            return Prepared(messages, [], dict.fromkeys(range(len(messages)), waiting))
-        return Prepared(messages, encoded, {**failures})
+            prepared.stop(dict.fromkeys(range(len(prepared.messages)), waiting))
+        return prepared
+
+    async def _listed_meanwhile(self, messages: Messages) -> list[int]:
+        """A message can wait for days in a buffer or for a retry. Only one that is older than a list costs anything."""
+        if not (look := self._second_look()) or min(messages.transformed_ns) >= (renewed_ns := look.renewed_ns()):
+            return []
+        waited = enumerate(zip(messages.data(), messages.transformed_ns, strict=True))
+        return await asyncio.to_thread(
+            lambda: [at for at, (data, ns) in waited if ns < renewed_ns and look.is_listed(data)]
+        )
 
     async def write(self, prepared: Prepared) -> Sequence[WriteOutcome]:
         if not (messages := prepared.messages):

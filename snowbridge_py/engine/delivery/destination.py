@@ -21,6 +21,7 @@ from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus
+from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Messages, Oversized, StagedTarget, Target, WriteOutcome
 from snowbridge_py.support.allocator import give_back_freed_memory
 from snowbridge_py.support.changes import Changes
@@ -47,6 +48,8 @@ class Connections:
     # Without `on_rejected`, a refused message has nowhere else to go, so it stops the run.
     on_rejected: Callable[[Rejected], None] | None
     on_stored: Callable[[TrackedBatch], None]
+    # A reload can change the steps on the way here, and with them the lists.
+    second_look: Callable[[], SecondLook]
 
 
 class Destination:
@@ -64,7 +67,7 @@ class Destination:
         self._run, self._budget, self._writes = connections, connections.budget, connections.writes
         self._batcher = Batcher(target.limits)
         self._reports = WriteReports(target.role, self.status, self._writes, connections.warnings)
-        self._encoder, self._attempts = encoder, Attempts(target, encoder, self._reports)
+        self._encoder, self._attempts = encoder, Attempts(target, encoder, self._reports, connections.second_look)
         slots, searches = target.limits.max_concurrent_batches, connections.on_rejected is not None
         self._triage = Triage[TrackedBatch](schedules, slots, _deadline_of, searches=searches)
         self._stages = Triage[Stage](schedules, 1, lambda _: math.inf, searches=False)

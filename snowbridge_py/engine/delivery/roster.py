@@ -16,6 +16,7 @@ from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.monitor import Monitor
 from snowbridge_py.plan.model import AFTER_SOURCE, Built, Plan, Planned
+from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.support.logs import RareWarnings
 
@@ -106,6 +107,8 @@ class Destinations(dict[str, Destination]):
         """Switch to a new plan. Replaced destinations must have retired, and those of removed routes must be empty."""
         self._built, leaving = built, self.replaced_by(built)
         staying = {name: one for name, one in self.items() if name not in leaving}
+        ways = {route.name: built.plan.way(route) for route in built.plan.routes} | {FILTERED: (), FAILED: ()}
+        self._second_looks = {name: SecondLook(built, way, way) for name, way in ways.items()}
         self.clear()
         for name, planned in _targets(built.plan).items():
             self[name] = one = staying.get(name) or self._made(name, planned)
@@ -147,6 +150,7 @@ class Destinations(dict[str, Destination]):
             is_awaited=partial(self._is_awaited, name),
             on_rejected=None if name == FAILED else partial(self._on_rejected, name),
             on_stored=partial(self._on_stored, name),
+            second_look=lambda: self._second_looks[name],
         )
         calls = EncoderCalls(encoder, planned.settings, common.pool) if encoder else None
         return Destination(target, calls, self._schedules(name), connections)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Mapping, Sequence, Set
 from functools import partial
 
+from snowbridge_py.engine.delivery.attempts import LISTED_MEANWHILE
 from snowbridge_py.engine.delivery.destination import Rejected
 from snowbridge_py.engine.delivery.roster import FAILED, FILTERED, Common, Destinations
 from snowbridge_py.engine.flow.failures import FailureRecords, Place
@@ -87,7 +88,9 @@ class Router:
 
     def _rejected(self, name: str, rejected: Rejected) -> None:
         route = self._plan.route_named(name)
-        self._fail(rejected, Place(route, self._plan.stops(route)[-1]) if route else Place(is_filter_target=True))
+        failed = [one for one in rejected if one[1] is not LISTED_MEANWHILE]
+        self._counters.filtered.accepted += len(rejected) - len(failed)
+        self._fail(failed, Place(route, self._plan.stops(route)[-1]) if route else Place(is_filter_target=True))
 
     def _stored(self, name: str, batch: TrackedBatch) -> None:
         if name == FAILED:

@@ -54,6 +54,14 @@ class Chain:
         """Raises BatchBrokeError."""
         return _Run(self, request).result()
 
+    def suppressors_after(self, index: int) -> list[list[int]]:
+        """Return the later steps that suppress, for each route that a message can take from that step."""
+        steps = self.recipe.steps
+        ways = [self.shared + own for route, own in self.routes.items() if steps[index].route in (None, route)]
+        if steps[index].route is None and len(self.routes) < max(self.recipe.route_count, 1):
+            ways.append(self.shared)
+        return [[at for at in way if at > index and steps[at].suppresses] for way in ways]
+
 
 class _Passing(NamedTuple):
     """Messages with their ids. An id is the position of an input or, past the last input, the key of a piece."""
@@ -202,13 +210,10 @@ class _Run:
         """Return the messages that go on to the next step. The others end as they were given to this step."""
         if not given.ids:
             return given
-        outcomes = self._calls.apply(index, given.messages)
-        while RetryLater in (kinds := set(map(type, outcomes))):
-            waiting = {at: outcome for at, outcome in enumerate(outcomes) if isinstance(outcome, RetryLater)}
-            yield waiting[min(waiting)].reason
-            again = self._calls.apply(index, [given.messages[at] for at in waiting])
-            for at, outcome in zip(waiting, again, strict=True):
-                outcomes[at] = outcome
+        outcomes, kinds = yield from self._apply(index, given.messages)
+        if list in kinds and (ways := self._chain.suppressors_after(index)) and all(ways):
+            for pieces in (one for one in outcomes if isinstance(one, list)):
+                yield from self._withhold_the_suppressed(pieces, ways)
         if index and any(message.copy_maskings for message in given.messages):
             outcomes = list(map(_with_copy_maskings, given.messages, outcomes))
         tally, filtered_before = self._tallies[index], len(filtered.ids)
@@ -225,6 +230,28 @@ class _Run:
             failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
             self._trace.append(Traced(index, [message.data for message in kept.messages], tally.filtered, failures))
         return kept
+
+    def _apply(self, index: int, messages: list[Message]) -> Pausing[tuple[list[StepOutcome], set[type]]]:
+        """Return the outcomes and their types."""
+        outcomes = self._calls.apply(index, messages)
+        while RetryLater in (kinds := set(map(type, outcomes))):
+            waiting = {at: outcome for at, outcome in enumerate(outcomes) if isinstance(outcome, RetryLater)}
+            yield waiting[min(waiting)].reason
+            again = self._calls.apply(index, [messages[at] for at in waiting])
+            for at, outcome in zip(waiting, again, strict=True):
+                outcomes[at] = outcome
+        return outcomes, kinds
+
+    def _withhold_the_suppressed(self, pieces: list[Any], ways: list[list[int]]) -> Pausing[None]:
+        """A bad row never reaches `suppress`. It is kept if some route would have taken one of its events."""
+        for at, piece in enumerate(pieces):
+            if isinstance(piece, Ended) and piece.about and (events := piece.about()):
+                messages, listed = [Message(event.to_tsv()) for event in events], dict[int, list[StepOutcome]]()
+                for index in sorted({index for way in ways for index in way}):
+                    listed[index], _ = yield from self._apply(index, messages)
+                numbers = range(len(events))
+                if all(any(listed[index][one] is SUPPRESSED for index in way) for way in ways for one in numbers):
+                    pieces[at] = Ended(piece.message, SUPPRESSED)
 
     def _are_plain(self, messages: list[Any]) -> bool:
         """Whether the messages are within the limit of what one input may become, without any counting."""

@@ -17,6 +17,7 @@ class StepRecipe(NamedTuple):
     number: int
     # `route` is the index of the step's route, or None for a shared step.
     route: int | None
+    suppresses: bool = False
 
 
 class ChainRecipe(NamedTuple):
@@ -32,6 +33,7 @@ class ChainRecipe(NamedTuple):
         steps = []
         for step in plan.all_steps:
             built_from = step.transform.plugin_class, step.transform.settings, step.transform.arguments
-            steps.append(StepRecipe(*built_from, step.effects.handling, step.number, indexes.get(step.route)))
+            place = step.number, indexes.get(step.route)
+            steps.append(StepRecipe(*built_from, step.effects.handling, *place, bool(step.effects.suppresses)))
         outputs = {route.output: indexes[route.name] for route in plan.routes if route.output}
         return cls(steps, len(indexes) - len(outputs), outputs, plan.keeps_originals)

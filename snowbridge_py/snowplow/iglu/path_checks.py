@@ -8,6 +8,7 @@ from snowbridge_py.snowplow.fields import Field, path_inside
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.paths import Fit, Shape
 from snowbridge_py.snowplow.schemas import parse_schema, uri_problem
+from snowbridge_py.support.settings import ConfigError, ConfigWarning
 from snowbridge_py.support.spelling import did_you_mean
 
 # A schema's name that is this close to a known one is taken for a slip of the hand.
@@ -31,6 +32,12 @@ def schemas_of(field: Field, catalog: Catalog) -> Iterator[Covered]:
     for name in dict.fromkeys([*catalog.listed, *_readings(field.name)]):
         if (path := path_inside(parse_schema(f"iglu:{name}/jsonschema/1-0-0"), field.folded_name)) is not None:
             yield from (Covered(uri, schema, path) for uri, schema in catalog.versions(name).items())
+
+
+def mistakes_in_path(field: Field, catalog: Catalog | None, *place: str, may_refuse: bool) -> Iterator[ConfigError]:
+    if catalog and (doubt := doubt_about_field(field, catalog)):
+        kind = ConfigError if doubt.is_certain and may_refuse else ConfigWarning
+        yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place)
 
 
 def doubt_about_field(field: Field, catalog: Catalog) -> Doubt | None:

@@ -56,11 +56,12 @@ class Enrichment:
 
     # An enrichment that masks either lists its `masks` or is opaque, as a script is.
     lists_masks = is_opaque = False
-    waits_for_a_service = False
+    waits_for_a_service = extracts_gpc = False
+    # Such an enrichment is built to learn its effects, so that must take no time. Those that list their masks are too.
+    describes_itself = False
     rules: Sequence[Rule] = ()
     masks: Sequence[MaskedField] = ()
     forms: Sequence[MaskedForm] = ()
-
     salt_sizes: tuple[int, ...] = ()
 
     def __init__(self, file: EnrichmentFile, context: Context) -> None:

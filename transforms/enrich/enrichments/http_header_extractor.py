@@ -1,6 +1,7 @@
 import re
 
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
+from snowbridge_py.snowplow.requests import GPC_HEADER
 from snowbridge_py.support.memo import memoized
 
 from ..draft import Draft
@@ -16,6 +17,8 @@ class _HttpHeaderExtractorParameters(Parameters):
 
 
 class HttpHeaderExtractor(Enrichment):
+    describes_itself = True
+
     def __init__(self, file: EnrichmentFile, context: Context) -> None:
         super().__init__(file, context)
         text = self.parameters(_HttpHeaderExtractorParameters).headers_pattern
@@ -24,9 +27,13 @@ class HttpHeaderExtractor(Enrichment):
         except re.error as error:
             raise ValueError(f"{file}: headersPattern is not a regular expression: {error.msg}") from None
         spelt = set(re.findall("[a-z][a-z-]*", re.sub(r"\[([a-z])\1\]", r"\1", text.lower())))
+        self.extracts_gpc = any(map(pattern.fullmatch, (GPC_HEADER, GPC_HEADER.lower(), GPC_HEADER.title())))
 
         @memoized(1024)
         def wanted(name: str) -> bool:
+            # Proxies change a header's letter case, and a missed opt-out would count as consent.
+            if name.lower() == GPC_HEADER.lower() and self.extracts_gpc:
+                return True
             return bool(pattern.fullmatch(name)) and (name.lower() not in _CREDENTIALS or name.lower() in spelt)
 
         self._wanted = wanted
