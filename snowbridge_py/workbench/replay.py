@@ -72,7 +72,7 @@ class RecordFiles:
 
     def _doubt(self, record: Replayable, resumption: Resumption) -> str | None:
         field = None if self._options.unchecked else self._second_look(resumption).unreadable_field(record.payload)
-        return field and _UNREADABLE.format(field.name)
+        return _UNREADABLE.format(field.name) if field else None
 
     def _records(self) -> Iterator[tuple[LineOfFile, Replayable | str]]:
         limit = self._record_limit

@@ -1,0 +1,97 @@
+"""Measures what the suggested config misses and what it damages, through the real command.
+
+python -m benchmarks.masking_rates
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.look_alikes import LookAlike, look_alikes
+from benchmarks.planted_values import Planted, planted
+from snowbridge_py.snowplow.columns import COLUMNS
+
+Labelled = Planted | LookAlike
+
+_ENVIRONMENT = {"PII_SALT": "only for measuring the masking", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
+_TARGET = '\ntarget {\n use "stdout" { data_only_output = true }\n}\n'
+_WRAPPERS = {"contexts": "contexts", "derived_contexts": "contexts", "unstruct_event": "unstruct_event"}
+
+
+class Outcome(NamedTuple):
+    # These values still stand in their field, and those do not.
+    unchanged: list[Labelled]
+    changed: list[Labelled]
+    # `try` calls these fields personal, or says that it has not judged them.
+    named_fields: set[str]
+
+
+def masked_as_suggested(values: Sequence[Labelled]) -> Outcome:
+    """The config is the one that `fields --suggest` writes for these same events."""
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "events.tsv").write_text(sample := "".join(_line(one.event) for one in values), "utf-8")
+        Path(folder, "config.hcl").write_text(_run(folder, "fields", "--suggest", "events.tsv") + _TARGET, "utf-8")
+        lines = _run(folder, "--config", "config.hcl", given=sample).split("\n")[:-1]
+        fields = json.loads(_run(folder, "try", "--config", "config.hcl", "--json", "events.tsv"))["fields"]
+    outcome = Outcome([], [], {*fields["personal"], *fields["not_judged"]})
+    for value, line in zip(values, lines, strict=True):
+        is_there = any(value.written in text for name, text in _fields(line) if name == value.field)
+        (outcome.unchanged if is_there else outcome.changed).append(value)
+    return outcome
+
+
+def _run(folder: str, *arguments: str, given: str = "") -> str:
+    command = [sys.executable, "-m", "snowbridge_py", *arguments]
+    done = subprocess.run(command, input=given.encode(), cwd=folder, env=os.environ | _ENVIRONMENT, capture_output=True)
+    if not done.stdout:
+        raise RuntimeError(done.stderr.decode())
+    return done.stdout.decode()
+
+
+def _line(event: dict[str, Any]) -> str:
+    texts = dict(event)
+    for column in _WRAPPERS.keys() & event.keys():
+        schema = f"iglu:com.snowplowanalytics.snowplow/{_WRAPPERS[column]}/jsonschema/1-0-0"
+        texts[column] = json.dumps({"schema": schema, "data": event[column]}, separators=(",", ":"), ensure_ascii=False)
+    return "\t".join(texts.get(column.name, "") for column in COLUMNS) + "\n"
+
+
+def _fields(line: str) -> Iterator[tuple[str, str]]:
+    for column, text in zip(COLUMNS, line.split("\t"), strict=True):
+        if text and column.name in _WRAPPERS:
+            data = json.loads(text, parse_float=str, parse_int=str)["data"]
+            for entity in data if isinstance(data, list) else [data]:
+                yield from _leaves(".".join(entity["schema"].removeprefix("iglu:").split("/")[:2]), entity["data"])
+        else:
+            yield column.name, text
+
+
+def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from _leaves(f"{name}.{key}", item)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _leaves(name, item)
+    else:
+        yield name, value if isinstance(value, str) else json.dumps(value)
+
+
+def main() -> None:
+    personal, harmless = masked_as_suggested(planted()), masked_as_suggested(look_alikes())
+    for one in personal.unchanged:
+        print(f"left ({'named' if one.field in personal.named_fields else 'NOT NAMED'}): {one.field}: {one.written}")
+    for one in harmless.changed:
+        print(f"changed: {one.kind}: {one.field}: {one.written}")
+    for title, outcome in (("planted values masked", personal), ("look-alikes changed", harmless)):
+        total = len(outcome.changed) + len(outcome.unchanged)
+        print(f"{len(outcome.changed):,} of {total:,} {title}: {len(outcome.changed) / total:.2%}")
+
+
+if __name__ == "__main__":
+    main()
