@@ -18,6 +18,7 @@ from snowbridge_py.privacy.detectors import (
 from snowbridge_py.privacy.encodings import Edit, Layer
 from snowbridge_py.privacy.key_names import KeyName, name_beside
 from snowbridge_py.privacy.named_values import named_values
+from snowbridge_py.privacy.phrases import phrases
 from snowbridge_py.privacy.pseudonyms import is_pseudonymous_address
 
 Kind = Literal["email", "ip", "card", "phone", "iban", "secret", "by_name"]
@@ -89,6 +90,9 @@ class Finder:
         candidates = [(layers[-1], name, Match(0, len(text), text))] if name and name.fits(text) else []
         # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
         candidates += [(layer, *named) for layer in layers for named in named_values(layer.text, self._harmless)]
+        if "by_name" in self._kinds and not (name and not name.verdict.is_personal):
+            # A path on Windows has backslashes that are no escapes.
+            candidates += [(layer, *found) for layer in layers for found in phrases(layer.text)]
         for layer, known, match in candidates:
             kind, value = self.kind_named(known), match.value
             if kind in ("card", "phone"):

@@ -15,8 +15,26 @@ _LONGEST_NAME = 100
 
 _WORD = re.compile(r"[A-Z]+(?![a-zß-ÿ])|[A-Z]?[a-zß-ÿ]+")
 # These words at the end of a name add nothing, as in `email_input`.
-_FILLERS = frozenset(("value", "values", "input", "field", "text", "raw", "list", "confirm", "confirmation", "repeat"))
+_FILLERS = frozenset(
+    (
+        "value",
+        "values",
+        "input",
+        "field",
+        "text",
+        "raw",
+        "list",
+        "label",
+        "confirm",
+        "confirmation",
+        "repeat",
+        "sha",
+        "md",
+    )
+)
 _MOST_WORDS = 5
+# A store has its own name and street, but `store.user_id` is still a person's.
+_PERSONAL_ANYWHERE = ("id", "ip", "card")
 # Such a value is a setting, or says that there is no value.
 _NO_VALUE = re.compile(
     r"\W*+(?:|[01]|true|false|yes|no|on|off|null|nil|none|n/a|undefined|unknown|not[ _]?(?:set|provided)|empty|redacted"
@@ -25,18 +43,23 @@ _NO_VALUE = re.compile(
 )
 _LOOKS = {
     "text": r".+",
+    "words": r"[^/_=<>]+",
+    "prose": r".+ .+",
+    "handle": r"[a-z]+[._][a-z0-9._]+|(?=.*[0-9]).{3,}",
+    "pin": r"[0-9]{4,8}",
+    "token": r"(?![0-9]{1,5}\Z|[a-z]+(?:\.[a-z0-9]+)+\Z)(?:(?=.*[0-9]).{3,}|\S{12,})",
     "id": r"(?=.*[0-9]).{3,}|\S{12,}",
     "digits": r"(?=.*[0-9]).{3,40}",
     "card": r"(?:[0-9][ .+-]{0,3}){12,19}",
     "ip": r"(?=.*[0-9])[0-9a-fA-F]*(?:[.:][0-9a-fA-F]*){3,8}",
-    "email": r".+(?:@|\Wat\W).+",
+    "email": r".+(?:@|\Wat\W).+|[0-9a-fA-F]{32,}",
     "phone": r"[ +(]*(?:[0-9][ ()+./-]{0,3}){7,15}(?:(?:x|ext\.?) ?[0-9]{1,6})?",
-    "name": r"[^\W\d_a-z][^\W\d_]+(?:[ +'.-]{1,2}[^\W\d_]+){1,3}",
+    "name": r"[^\W\d_a-z][^\W\d_]+(?:,?[ +'.-]{1,2}[^\W\d_]+){1,4}",
     "date": r"(?=.*[0-9]).{4,40}",
     "street": r"(?=.*[0-9])(?=.*[^\W\d_]{2}).+[ +].+",
     "coordinate": r"[ +-]?[0-9]{1,3}\.[0-9]{2,}(?:, ?-?[0-9]{1,3}\.[0-9]+)?",
     # A code that is a secret has random characters, unlike `SUMMER20`, `E_TIMEOUT` or `404`.
-    "opaque": r"[0-9]{6}|(?=.*[0-9])(?=.*[a-z])[^\s]{6,}|(?=(?:.*?[0-9][A-Z]){2})\S{8,}|(?=(?:.*?[a-z][A-Z]){4})\S+",
+    "opaque": r"(?!0x)(?:[0-9]{6}|(?=.*[0-9])(?=.*[a-z])\S{6,}|(?=(?:.*?[0-9][A-Z]){2}|(?:.*?[a-z][A-Z]){4})\S{8,})",
 }
 LONGEST_LOOK = 200
 
@@ -50,6 +73,10 @@ class KeyName(NamedTuple):
         """A key named `mobile` may hold `iOS`, so a personal name counts only with a value of the right look."""
         start = text[:LONGEST_LOOK]
         return self.verdict.is_personal and not _NO_VALUE.fullmatch(start) and bool(_look(self.holds).fullmatch(start))
+
+
+# This stands for a field that is known to describe something other than a person.
+_OF_A_THING = KeyName(FieldVerdict("safe"), "thing", "end")
 
 
 def verdict_on(path: str, text: str, beside: str = "") -> FieldVerdict | None:
@@ -87,7 +114,7 @@ def _name_of_field(path: str) -> KeyName | None:
     keys = [words for key in path.split(".") if (words := _words(key))]
     found = _looked_up(keys[-2] if len(keys) > 1 else [], keys[-1], ("end", "whole")) if keys else None
     is_safe = (known := catalogued(path)) and known.category == "safe"
-    return None if found and found.verdict.is_personal and is_safe else found
+    return _OF_A_THING if is_safe and not (found and not found.verdict.is_personal) else found
 
 
 def _looked_up(parent: list[str], key: list[str], places: tuple[str, ...]) -> KeyName | None:
@@ -98,8 +125,10 @@ def _looked_up(parent: list[str], key: list[str], places: tuple[str, ...]) -> Ke
         found = table.get(joined) or table.get(joined.removesuffix("s"))
         if found and found.place in (places if start == len(parent) else ("end",)):
             owner = table.get(words[start - 1]) if start else None
-            is_of_a_thing = owner and owner.place == "before" and found.verdict.category in ("contact", "location")
-            return None if is_of_a_thing else found
+            is_owned = owner and owner.place == "before" and found.holds not in _PERSONAL_ANYWHERE
+            return (
+                _OF_A_THING if is_owned and found.verdict.is_personal and found.verdict.category != "secret" else found
+            )
     return None
 
 

@@ -18,6 +18,8 @@ _NAME = r"[^\W\d][\w.\[\]-]{0,99}+"
 _PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
 # Outside a URL, a comma or a semicolon before a space parts one value from the next.
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
+# A program prints an object as `Customer(name=Ann Lee, tier=2)`.
+_PRINTED_VALUE = re.compile(r"[^,;&)}\n]*+")
 _QUOTED_VALUE = re.compile(r"""(?<=")[^"]*+|(?<=')[^']*+""")
 _IN_QUOTES = "'([^']{1,200})'"
 _GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
@@ -27,7 +29,8 @@ _LABEL = re.compile(
     r"(?<![\w-])((?:[A-Za-z][\w-]{0,30}+ ){0,2}[A-Za-z][\w-]{0,40}+)'?: ?"
     f"(?={_IN_QUOTES}|{_GROUPS_OF_DIGITS}|{_WORD_WITH_A_DIGIT})"
 )
-_SEGMENT = re.compile(r"/([A-Za-z_-]{3,30})/(?=((?=(?:[A-Za-z_.-]*+[0-9]){3}|[A-Za-z0-9]{16})[\w.~=-]++))")
+_SEGMENT = re.compile(r"/([A-Za-z_-]{1,30})/(?=((?=(?:[A-Za-z_.-]*+[0-9]){3}|[A-Za-z0-9]{16}|[a-z]++[._])[\w.~=-]++))")
+_FILE_NAME = re.compile(r"\.(?:html?|php|aspx?|jsp?|css|json|png|jpg|svg)\Z")
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
 
 
@@ -41,7 +44,8 @@ def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterat
         yield from _if_it_fits(name_of(found[1]), found, found.lastindex or 0)
     for found in _SEGMENT.finditer(text) if "/" in text else ():
         # `/users/48213` names a person, but `/phone/4821300` is a page about a product.
-        if (name := name_beside(found[1])) and name.verdict.category in ("identifier", "secret"):
+        name = name_beside(found[1])
+        if name and name.verdict.category in ("identifier", "secret") and not _FILE_NAME.search(found[2]):
             yield from _if_it_fits(name, found, 2)
 
 
@@ -50,6 +54,8 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
     for found in _PARAMETER.finditer(text):
         if found.start() >= done and (name := name_beside(found[1])) and found[1].lower() not in harmless:
             pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
+            if pattern is _VALUE and text.endswith(("(", "{", ", "), 0, found.start()):
+                pattern = _PRINTED_VALUE
             # The whole value is read only if its start fits, since it may hold many more parameters.
             if any(_if_it_fits(name, pattern.match(text, start, start + LONGEST_LOOK), 0)):
                 for named in _if_it_fits(name, pattern.match(text, start), 0):

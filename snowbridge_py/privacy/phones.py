@@ -53,7 +53,9 @@ def _number(written: str, regions: tuple[str, ...], *, is_whole: bool) -> str | 
             number = phonenumbers.parse(f"+{digits}" if is_international else digits, region)
         except phonenumbers.NumberParseException:
             continue
-        if phonenumbers.is_valid_number(number) and (
+        # The library does not know the newest ranges, so the right length is enough for a number in groups.
+        is_grouped = is_international and is_whole and len(groups) > 2 and phonenumbers.is_possible_number(number)
+        if (is_grouped or phonenumbers.is_valid_number(number)) and (
             not _is_signed_fraction(written, number)
             if is_international
             else _is_usual(written, number, is_whole=is_whole)

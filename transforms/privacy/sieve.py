@@ -7,6 +7,7 @@ from snowbridge_py.privacy.encodings import SHORTEST_BASE64
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.key_names import VALUE_KEYS
 from snowbridge_py.privacy.named_values import SEPARATORS
+from snowbridge_py.privacy.phrases import SIGNS_OF_A_PHRASE
 from snowbridge_py.privacy.rewriting import LONGEST_PATH
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT
@@ -36,8 +37,10 @@ def native_scrubber(
     if not NATIVE_LAYOUT or settings.patterns:  # The accelerator cannot rule out a match of a pattern.
         return None
     kinds, has_parameters = settings.detect, settings.changed_parameters or settings.keep_url_parameters is not None
+    characters = "@" + (SEPARATORS if {"secret", "by_name"} & kinds.keys() else "=" if has_parameters else "")
+    characters += SIGNS_OF_A_PHRASE if "by_name" in kinds else ""
     sieve = Sieve(
-        characters="@" + (SEPARATORS if {"secret", "by_name"} & kinds.keys() else "=" if has_parameters else ""),
+        characters=characters,
         words=SIGNS_OF_A_SECRET if "secret" in kinds else (),
         shortest_iban=SHORTEST_IBAN if "iban" in kinds else None,
     )
