@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 def masked_as_suggested(values: Sequence[Labelled]) -> Outcome:
     """The config is the one that `fields --suggest` writes for these same events."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "events.tsv").write_text(sample := "".join(_line(one.event) for one in values), "utf-8")
+        Path(folder, "events.tsv").write_text(sample := "".join(map(_line_of, values)), "utf-8")
         Path(folder, "config.hcl").write_text(_run(folder, "fields", "--suggest", "events.tsv") + _TARGET, "utf-8")
         lines = _run(folder, "--config", "config.hcl", given=sample).split("\n")[:-1]
         fields = json.loads(_run(folder, "try", "--config", "config.hcl", "--json", "events.tsv"))["fields"]
@@ -51,6 +51,10 @@ def _run(folder: str, *arguments: str, given: str = "") -> str:
     if not done.stdout:
         raise RuntimeError(done.stderr.decode())
     return done.stdout.decode()
+
+
+def _line_of(one):
+    return one.line.decode() + "\n" if hasattr(one, "line") else _line(one.event)
 
 
 def _line(event: dict[str, Any]) -> str:

@@ -72,7 +72,7 @@ class Protection:
         for field, _ in earlier._lookups - self._lookups:
             yield f"the people of a list would no longer be suppressed by {field.name}"
         for condition in sorted(earlier._conditions - self._conditions):
-            yield f"events would no longer need {condition}"
+            yield f"events would pass without this: {condition}"
         if earlier.is_opaque and not self.is_opaque:
             yield "no script or program that may mask would be left"
 

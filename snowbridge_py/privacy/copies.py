@@ -88,7 +88,9 @@ class Copies(Rewriter):
 
     def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
         """Many numbers are short, so such a one is a copy only if its name says that it is an id."""
-        is_candidate = len(digits) >= SHORTEST_IN_TEXT or ((name := name_of(path, beside)) and name.holds == "id")
+        is_candidate = len(digits) >= SHORTEST_IN_TEXT or (
+            (name := name_of(path, beside)) and name.verdict.category == "identifier"
+        )
         return self.rewrite(digits, path) if is_candidate and digits.lstrip("-").isdigit() else digits
 
     def _edits(self, text: str, path: str) -> Iterator[Edit]:

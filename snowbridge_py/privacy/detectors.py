@@ -41,7 +41,7 @@ _FILE_ENDING = (
 # A stack trace has `function@file:line:column`.
 _REST_OF_A_FRAME = re.compile(r"[\w.]{0,20}:[0-9]+:[0-9]|\.(?:js)?bundle\b")
 _EMAIL = re.compile(
-    rf"(?<!{_LOCAL})({_LOCAL}++)@(?![0-9]+(?:x\.|\.[0-9]))"  # `logo@2x.png` and `lib@1.2` are not addresses.
+    rf"(?<!{_LOCAL})({_LOCAL}++)@(?![0-9]+(?:x\.|\.[0-9])|v[0-9]+\.)"  # `logo@2x.png` and `lib@v1.beta` are none.
     rf"(?:[a-zA-Z0-9{_FOREIGN}-]++\.)+(?!{_FILE_ENDING})(?:xn--[a-z0-9-]++|[a-zA-Z]{{2,}}+|[{_FOREIGN}]{{2,}}+)"
 )
 _REST_OF_EMAIL = re.compile(_EMAIL.pattern.removeprefix(f"(?<!{_LOCAL})"))
@@ -54,8 +54,9 @@ _IPV6 = re.compile(
     r"(?<![0-9A-Za-z])(?=((?:[0-9a-fA-F]{1,4}:|::)[0-9a-fA-F:.]{0,43}(?:[0-9a-fA-F]|(?<=::)))"
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"
 )
+_SHORT_START = re.compile(r"[0-9a-fA-F]{1,2}::|::[0-9]{1,2}::")
 _PRODUCT = r"(?:\A|(?<=[ (;\[]))(?=[\w.-]*[A-Z])[A-Za-z][\w.-]*"
-_BEFORE_VERSION = re.compile(rf"{_PRODUCT}/\Z")
+_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|[a-z]#)\Z")
 # Java writes a host as `name/address:port`, and a version has no port.
 _PROGRAM_AND_VERSION = re.compile(r"(?<![^ (;\[])(?![\w.-]*(?:ip|addr|address|host|client)s?/)[a-z][\w.-]*/\Z")
 _VERSIONED_FILE = re.compile(r"[a-z][_-][0-9.]+(?<=\.)(?:jar|exe|msi|dmg|apk|ipa|zip|tar|nupkg|dll|bin)\b")
@@ -114,6 +115,9 @@ def emails(text: str) -> Iterator[Match]:
 def ip_addresses(text: str) -> Iterator[Match]:
     end = 0
     for found in _IPV6.finditer(text) if "::" in text or text.count(":") >= 6 else ():
+        # No address in use starts with a group of one or two digits and then `::`.
+        if _SHORT_START.match(found[1]):
+            continue
         if found.start() >= end and any(map(str.isdigit, found[1])) and (address := _ipv6(found[1])):
             yield Match(found.start(), end := found.end(1), address)
     for found in _IPV4.finditer(text) if text.count(".") >= 3 else ():

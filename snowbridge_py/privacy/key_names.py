@@ -41,11 +41,13 @@ _NO_VALUE = re.compile(
     r"|hidden|required|optional|(?:in)?valid|missing|expired|(?:en|dis)abled|anonymous|guest|[0-]++)\W*+",
     re.IGNORECASE,
 )
+_A_NAME = r"[^\W\d_a-z][^\W\d_]+(?:,?[ +'.-]{1,2}[^\W\d_]+){1,4}"
 _LOOKS = {
     "text": r".+",
     "words": r"[^/_=<>]+",
     "prose": r".+ .+",
-    "handle": r"[a-z]+[._][a-z0-9._]+|(?=.*[0-9]).{3,}",
+    "handle": r"[a-z]+\.[a-z0-9._]+|(?=.*[0-9]).{3,}",
+    "mac": r"[0-9a-fA-F]{2}(?:[:-][0-9a-fA-F]{2}){5}",
     "pin": r"[0-9]{4,8}",
     "token": r"(?![0-9]{1,5}\Z|[a-z]+(?:\.[a-z0-9]+)+\Z)(?:(?=.*[0-9]).{3,}|\S{12,})",
     "id": r"(?=.*[0-9]).{3,}|\S{12,}",
@@ -54,9 +56,10 @@ _LOOKS = {
     "ip": r"(?=.*[0-9])[0-9a-fA-F]*(?:[.:][0-9a-fA-F]*){3,8}",
     "email": r".+(?:@|\Wat\W).+|[0-9a-fA-F]{32,}",
     "phone": r"[ +(]*(?:[0-9][ ()+./-]{0,3}){7,15}(?:(?:x|ext\.?) ?[0-9]{1,6})?",
-    "name": r"[^\W\d_a-z][^\W\d_]+(?:,?[ +'.-]{1,2}[^\W\d_]+){1,4}",
+    "name": _A_NAME,
+    "person": rf"{_A_NAME}|(?=.*[0-9])\S{{3,}}",
     "date": r"(?=.*[0-9]).{4,40}",
-    "street": r"(?=.*[0-9])(?=.*[^\W\d_]{2}).+[ +].+",
+    "street": r"(?=.*[0-9])(?=.*[^\W\d_]{2}).+[ +\u3040-\u9fff].+",
     "coordinate": r"[ +-]?[0-9]{1,3}\.[0-9]{2,}(?:, ?-?[0-9]{1,3}\.[0-9]+)?",
     # A code that is a secret has random characters, unlike `SUMMER20`, `E_TIMEOUT` or `404`.
     "opaque": r"(?!0x)(?:[0-9]{6}|(?=.*[0-9])(?=.*[a-z])\S{6,}|(?=(?:.*?[0-9][A-Z]){2}|(?:.*?[a-z][A-Z]){4})\S{8,})",
@@ -122,7 +125,7 @@ def _looked_up(parent: list[str], key: list[str], places: tuple[str, ...]) -> Ke
     words, table = [*parent, *key], _table()
     for start in range(max(len(words) - _MOST_WORDS, 0), len(words)):
         joined = "".join(words[start:])
-        found = table.get(joined) or table.get(joined.removesuffix("s"))
+        found = table.get(joined) or _singular(table.get(joined.removesuffix("s")), places)
         if found and found.place in (places if start == len(parent) else ("end",)):
             owner = table.get(words[start - 1]) if start else None
             is_owned = owner and owner.place == "before" and found.holds not in _PERSONAL_ANYWHERE
@@ -130,6 +133,11 @@ def _looked_up(parent: list[str], key: list[str], places: tuple[str, ...]) -> Ke
                 _OF_A_THING if is_owned and found.verdict.is_personal and found.verdict.category != "secret" else found
             )
     return None
+
+
+def _singular(found: KeyName | None, places: tuple[str, ...]) -> KeyName | None:
+    """`phones` has phone numbers and `/users/` leads to an id, but a key named `users` has a count."""
+    return found if found and (found.place != "whole" or "beside" in places) else None
 
 
 def _words(name: str) -> list[str]:

@@ -19,6 +19,7 @@ _GOES_ON = re.compile(r"(?!(?:x|ext)\.? ?[0-9]{1,6}\b)[0-9A-Za-z]|[.:][0-9]|-[0-
 _DIGITS = re.compile("[0-9]+")
 _FRACTION = re.compile(r"[0-9]+\.[0-9]+")
 _AREA_AND_REST = re.compile(r"[0-9]+-[0-9]+")
+_USUAL_DIGITS = 10
 _SHORTEST = DIGITS.fewest_in_phone + 1
 
 
@@ -54,7 +55,8 @@ def _number(written: str, regions: tuple[str, ...], *, is_whole: bool) -> str | 
         except phonenumbers.NumberParseException:
             continue
         # The library does not know the newest ranges, so the right length is enough for a number in groups.
-        is_grouped = is_international and is_whole and len(groups) > 2 and phonenumbers.is_possible_number(number)
+        is_long = is_international and is_whole and len(groups) > 2 and len(digits) >= _USUAL_DIGITS
+        is_grouped = is_long and phonenumbers.is_possible_number(number)
         if (is_grouped or phonenumbers.is_valid_number(number)) and (
             not _is_signed_fraction(written, number)
             if is_international

@@ -44,6 +44,9 @@ SCRIPT = step("js", script="const main = (input) => input")
 DROP = step("spEnrichedFilter", atomic_field="app_id", regex="qa", filter_action="drop")
 EMPTYING = {"contexts": {"strategy": "redact", "redact_value": ""}}
 NO_CONTEXTS = step("opensnowcat", filters={"transform": {"fields": EMPTYING}})
+FOLLOWED_LABEL = step(
+    "opensnowcat", filters={"transform": {"fields": {"se_label": {"strategy": "redact", "copies": True}}}}
+)
 FILTER_FILE = block("filter_target", "file", 'path = "filtered"')
 
 
@@ -102,6 +105,14 @@ def reasons(tmp_path, monkeypatch):
         (steps(keep("app_id")), steps(hashing("user_id")), "not listed would no longer be removed"),
         (steps(scrub("email", "card")), steps(scrub("email")), "each card would no longer be masked"),
         (steps(scrub("ip")), steps(scrub("ip", **{"except": ["page_url"]})), "each ip would no longer be masked"),
+        (steps(scrub("ip")), steps(scrub("ip", only=["page_url"])), "each ip would no longer be masked"),
+        (steps(scrub("ip", only=["se_label"])), steps(scrub("ip", only=["page_url"])), "each ip would no longer be"),
+        (steps(scrub("secret")), steps(scrub("secret", url_parameters={"code": "keep"})), "each secret would no"),
+        (steps(scrub(keep_url_parameters=["q"])), steps(scrub(keep_url_parameters=["q", "e"])), "that is not listed"),
+        (steps(scrub("ip")), steps(scrub("ip", protect_fingerprint=False)), "event_fingerprint would no longer be"),
+        (steps(FOLLOWED_LABEL), steps(hashing("se_label")), "the copies of se_label"),
+        (steps(step("consent")), steps(DROP), 'would pass without this: "consent" in'),
+        (steps(step("consent")), steps(step("consent", honor_gpc=False)), "would pass without this: no Sec-GPC"),
         (steps(scrub("phone", phone_regions=["GB"])), steps(scrub("phone")), "of the region GB"),
         (steps(suppress("user_id", "se_label")), steps(suppress("user_id")), "suppressed by se_label"),
         (
@@ -133,6 +144,9 @@ def test_what_loses_masking_is_refused(reasons, old, new, said):
         (steps(hashing("se_label", "user_id")), steps(hashing("user_id"), hashing("se_label"))),
         (steps(hashing("user_id")), steps(hashing("USER_ID", strategy="redact"))),
         (steps(hashing(EMAIL)), steps(hashing(EMAIL, USER))),
+        (steps(hashing("se_label")), steps(FOLLOWED_LABEL)),
+        (steps(scrub("ip", only=["page_url"])), steps(scrub("ip", only=["page_url", "se_label"]))),
+        (steps(scrub("ip", only=["page_url"])), steps(scrub("ip"))),
         (steps(keep(USER), keep(EMAIL)), steps(keep(EMAIL), keep(USER))),
         (steps(anonymizing(1)), steps(anonymizing(2))),
         (steps(scrub("card"), hashing("user_id")), steps(scrub("card"), hashing("user_id", "se_label"))),

@@ -1,0 +1,209 @@
+"""Today's list reaches the events that passed `suppress` earlier, and those that never get that far."""
+
+import base64
+import hashlib
+import json
+
+import pytest
+
+from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, route, step, wait_until
+from tests.support.events import entity, line, wrap
+from tests.support.payloads import EXAMPLE_SCHEMAS, post
+
+UUID = "c6ef3124-b53a-4b13-a233-0088f79dcbcb"
+EMAIL = "com.acme.userInfo.email"
+QUICKLY = "retry {\n transient {\n delay_ms = 20\n max_attempts = 0\n }\n}\n"
+
+
+def suppress(*fields, **options):
+    return step("suppress", fields=list(fields or ["user_id"]), list="erased", **options)
+
+
+def masking(name, strategy="hash", **options):
+    rules = {"salt": "sixteen bytes or more", "fields": {name: {"strategy": strategy}}}
+    return step("opensnowcat", filters={"transform": rules}, **options)
+
+
+def event_of(name):
+    user = entity("com.acme/userInfo", {"email": f"{name}@example.com"})
+    return line(app_id=f"of-{name}", user_id=name, user_ipaddress="203.0.113.7", contexts=[user])
+
+
+def put_list(daemon, text):
+    (daemon.folder / "new").write_text(text)
+    (daemon.folder / "new").rename(daemon.folder / "erased")
+
+
+@pytest.mark.parametrize(
+    ("listed", "sent", "is_dropped"),
+    [
+        ("Ann@Example.com", "ann@example.COM ", True),
+        (UUID.upper(), UUID, True),
+        (hashlib.sha256(UUID.encode()).hexdigest(), UUID.upper(), True),
+        ("cust-1001", " cust-1001", True),
+        ("cust-1001", "CUST-1001", False),
+        ('["cust-1001"]', "cust-1001", True),
+        ('\n[\n  "other",\n  1001\n]\n', "1001", True),
+        ("[]", "[]", False),
+    ],
+)
+def test_spellings(daemon, listed, sent, is_dropped):
+    put_list(daemon, listed)
+    assert daemon.transform(suppress(), [line(user_id=sent)]).totals["filtered"] == is_dropped
+
+
+@pytest.mark.parametrize(
+    "text", ["['cust-1']", '[{"id": 1}]', '{"id": "cust-1"}', "- cust-1", "'cust-1',", '["a"]\n["b"]']
+)
+def test_a_list_in_another_notation_is_refused(daemon, text):
+    put_list(daemon, text)
+    assert "JSON" in daemon.run(chain(suppress()), b"").cause
+
+
+def test_its_paths_are_checked(daemon):
+    put_list(daemon, "\n")
+    configs = [
+        chain(suppress("com.acme.usr.email", schemas_path=EXAMPLE_SCHEMAS, optional=one)) for one in (False, True)
+    ]
+    refused, accepted = (daemon.run(config, b"", "validate") for config in configs)
+    assert (refused.status, 'did you mean "com.acme.user.email"' in refused.stderr, accepted.status) == (1, True, 0)
+
+
+@pytest.fixture
+def replayed(daemon):
+    """The target refuses both events, and Ann is listed before they are replayed."""
+
+    def run(steps, *options, events=None):
+        target = block("target", "file", 'path = "out"\n%s')
+        put_list(daemon, "\n")
+        events = events or [event_of("ann"), event_of("bob")]
+        daemon.run(chain(steps) + target % "batching { max_message_bytes = 1 }" + FAILURE_FILE, b"\n".join(events))
+        (daemon.folder / "failed-events.jsonl").rename(daemon.folder / "old")
+        put_list(daemon, "ann\nann@example.com\n")
+        done = daemon.run(chain(steps) + target % "" + FAILURE_FILE, b"", "replay", "old", *options)
+        out = b"".join(read_lines(daemon.folder / "out"))
+        return done.status, [name for name in ("ann", "bob") if f"of-{name}".encode() in out], done.stderr
+
+    return run
+
+
+@pytest.mark.parametrize("output_format", ["tsv", "json", "enriched_json"])
+@pytest.mark.parametrize("field", ["user_id", EMAIL])
+def test_replay_applies_todays_list(replayed, field, output_format):
+    status, sent, said = replayed(suppress(field) + masking("user_ipaddress", output_format=output_format))
+    assert (status, sent, "1 record suppressed" in said) == (0, ["bob"], True)
+
+
+def test_so_does_a_replay_without_transforms(replayed):
+    assert replayed(suppress() + masking("user_ipaddress"), "--no-transforms")[:2] == (0, ["bob"])
+
+
+@pytest.mark.parametrize(
+    "later",
+    [masking("user_id"), step("keep", fields=["app_id"]), step("jq", jq_command="{app_id}", snowplow_mode=True)],
+    ids=["a rule", "keep", "a script"],
+)
+@pytest.mark.parametrize("is_vouched_for", [False, True])
+def test_replay_refuses_what_it_cannot_check(replayed, later, is_vouched_for):
+    status, sent, said = replayed(suppress() + later, *["--nobody-listed-since"] * is_vouched_for)
+    assert (status, sent) == ((0, ["ann", "bob"]) if is_vouched_for else (1, []))
+    assert ("--nobody-listed-since" in said) is not is_vouched_for
+
+
+def test_replay_refuses_a_field_that_was_masked_as_a_copy(replayed):
+    events = [event_of("ann").replace(b"\tann\t", b"\tann@example.com\t"), event_of("bob")]
+    assert replayed(suppress() + masking(EMAIL), events=events)[:2] == (1, ["bob"])
+
+
+@pytest.fixture
+def sink(receiver):
+    def answer(request):
+        if receiver.is_up:
+            receiver.arrived += [one["user_id"] for one in json.loads(request.body)]
+        return 200 if receiver.is_up else 503
+
+    receiver.is_up, receiver.arrived, receiver.answer = False, [], answer
+    return receiver
+
+
+def to(sink, *steps, extra=""):
+    own = route("api", block("target", "http", hcl(url=sink.url)), *steps, step("spEnrichedToJson"), extra=extra)
+    return chain(suppress()) + own + FAILURE_FILE + QUICKLY
+
+
+def started_on(daemon, sink, config, *names):
+    put_list(daemon, "\n")
+    process = daemon.start(config)
+    process.stdin.write(b"".join(event_of(name) + b"\n" for name in names))
+    process.stdin.flush()
+    wait_until(lambda: sink.requests)
+    return process
+
+
+@pytest.mark.parametrize("extra", ["", 'buffer { path = "spool" }'], ids=["in memory", "in a buffer"])
+def test_an_event_that_waits_for_its_target_is_checked_again(daemon, sink, extra):
+    process = started_on(daemon, sink, to(sink, extra=extra), "ann", "bob")
+    put_list(daemon, "ann\n")
+    wait_until(lambda: b'"ann"' not in sink.requests[-1].body)
+    sink.is_up = True
+    done = daemon.finish(process)
+    assert (done.status, sink.arrived, done.totals["filtered"], done.failures) == (0, ["bob"], 1, [])
+
+
+def test_a_backlog_is_checked_after_a_restart(daemon, sink):
+    config = to(sink, extra='buffer { path = "spool" }')
+    process = started_on(daemon, sink, config, "ann", "bob")
+    process.kill()
+    process.wait()
+    put_list(daemon, "ann\n")
+    sink.is_up = True
+    assert (daemon.run(config).totals["buffered"], sink.arrived) == (0, ["bob"])
+
+
+def test_a_pseudonym_in_a_backlog_is_not_taken_for_a_listed_id(daemon, sink):
+    config = to(sink, masking("user_id", "pseudonymize"), extra='buffer { path = "spool" }')
+    process = started_on(daemon, sink, config, "48213")
+    process.kill()
+    process.wait()
+    put_list(daemon, pseudonym := json.loads(sink.requests[0].body)[0]["user_id"])
+    sink.is_up = True
+    daemon.run(config)
+    assert sink.arrived == [pseudonym]
+
+
+def invalid(name):
+    user = entity("com.acme/user", {"email": f"{name}@example.com", "plan": 7})
+    return {"uid": name, "aid": f"of-{name}", "co": wrap([user])}
+
+
+@pytest.fixture
+def bad_rows(daemon):
+    def run(requests, *steps, routes=""):
+        put_list(daemon, "ann\nann@example.com\n")
+        config = chain(step("base64Decode"), step("enrich", schemas_path=EXAMPLE_SCHEMAS), *steps) + routes
+        done = daemon.run(config + FAILURE_FILE, b"\n".join(map(base64.b64encode, requests)))
+        assert done.status == 0, done.stderr
+        return [[name for name in ("ann", "bob") if f"of-{name}" in json.dumps(row)] for row in done.failures]
+
+    return run
+
+
+@pytest.mark.parametrize("field", ["user_id", "com.acme.user.email"])
+def test_a_listed_persons_invalid_event_is_not_stored(bad_rows, field):
+    assert bad_rows([post(invalid("ann"), invalid("bob"))], suppress(field)) == [["bob"]]
+
+
+def test_nor_is_an_item_or_a_request_that_breaks_the_protocol(bad_rows):
+    items = post(invalid("ann") | {"odd": 1}, invalid("bob") | {"odd": 1})
+    wholes = [
+        post(*map(invalid, names)).replace(b"payload_data", b"payload_dada") for names in (["ann"], ["ann", "bob"])
+    ]
+    assert bad_rows([items, *wholes], suppress()) == [["bob"], ["ann", "bob"]]
+
+
+@pytest.mark.parametrize(
+    ("other", "stored"), [([suppress()], []), ([], [["ann"]]), ([step("spEnrichedToJson")], [["ann"]])]
+)
+def test_the_row_stays_if_some_route_does_not_suppress(bad_rows, other, stored):
+    routes = route("a", block("target", "silent"), suppress()) + route("b", block("target", "silent"), *other)
+    assert bad_rows([post(invalid("ann"))], routes=routes) == stored
