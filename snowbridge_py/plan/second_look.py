@@ -19,15 +19,16 @@ _Reader = Callable[[Field], list[str]]
 class _Lookup(NamedTuple):
     field: Field
     suppressor: Suppressor | None
-    # No later step may have changed or removed the field, except as a copy of one of the `followed` fields.
+    # No later step may have changed or removed the field, except as a copy.
     is_intact: bool
-    followed: list[Field]
 
 
 class SecondLook:
-    def __init__(self, built: Built, passed: Sequence[Step], way: Sequence[Step]) -> None:
-        """The messages have been through the steps in `passed`, and may have been through all those in `way`."""
+    def __init__(self, built: Built, passed: Sequence[Step], way: Sequence[Step], ahead: Sequence[Step] = ()) -> None:
+        """The messages have been through `passed`, may have been through all of `way`, and have `ahead` before them."""
         self._lookups = [lookup for step in passed for lookup in _lookups_of(built, step, way)]
+        self._followed = [mask.field for mask in Protection(way).masks if mask.with_copies]
+        self._looked_up = Protection([*passed, *ahead]).suppressed
 
     def __bool__(self) -> bool:
         return bool(self._lookups)
@@ -39,7 +40,7 @@ class SecondLook:
         """It blocks. Raises RetryLaterError."""
         with contextlib.suppress(BadEventError):
             read = _reader(data)
-            for field, suppressor, is_intact, _ in self._lookups:
+            for field, suppressor, is_intact in self._lookups:
                 # A pseudonym that is made of digits may be the id of somebody else.
                 values = [value for value in read(field) if is_intact or not value.lstrip("-").isdigit()]
                 if suppressor and any(map(suppressor.lists, values)):
@@ -48,24 +49,26 @@ class SecondLook:
 
     def unreadable_field(self, data: bytes) -> Field | None:
         """Returns a field that might have named a listed person, and whose value the message no longer shows."""
-        for field, suppressor, is_intact, followed in self._lookups:
-            try:
-                read = _reader(data)
-                replacements = [text for other in followed for text in read(other) if len(text) >= SHORTEST_COPY]
-                if not (suppressor and is_intact) or any(one in text for text in read(field) for one in replacements):
-                    return field
-            except BadEventError:
-                return field
-        return None
+        if doubtful := [one.field for one in self._lookups if not (one.suppressor and one.is_intact)]:
+            return doubtful[0]
+        if not self._looked_up:
+            return None
+        try:
+            read = _reader(data)
+            replacements = [text for field in self._followed for text in read(field) if len(text) >= SHORTEST_COPY]
+            as_copies = (
+                one for one in self._looked_up for text in read(one) if any(map(text.__contains__, replacements))
+            )
+            return next(as_copies, None)
+        except BadEventError:  # A step that is still ahead judges such a message itself.
+            return self._lookups[0].field if self._lookups else None
 
 
 def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Lookup]:
     plugin, later = built.plugins.get(step.transform), Protection(one for one in way if one.number > step.number)
-    # An earlier step may have masked the field as a copy too.
-    followed = [mask.field for mask in Protection(way).masks if mask.with_copies]
     for field in step.effects.suppresses:
         is_intact = not (later.is_opaque or later.may_hide(field))
-        yield _Lookup(field, plugin if isinstance(plugin, Suppressor) else None, is_intact, followed)
+        yield _Lookup(field, plugin if isinstance(plugin, Suppressor) else None, is_intact)
 
 
 def _reader(data: bytes) -> _Reader:

@@ -66,9 +66,12 @@ class RecordFiles:
 
     def _new_second_look(self, resumption: Resumption) -> SecondLook:
         """A payload that the user has placed may have been through more steps than it skips now."""
-        way = resumption.steps(self._built.plan)
+        plan = self._built.plan
+        way = resumption.steps(plan)
         skipped = [step for step in way if step.number < resumption.first_step]
-        return SecondLook(self._built, skipped, way if self.from_step else skipped)
+        # The filter target gets nothing of a person whom any route suppresses.
+        passed = plan.all_steps if resumption.at_filter_target else skipped
+        return SecondLook(self._built, passed, way if self.from_step and skipped else skipped, way[len(skipped) :])
 
     def _doubt(self, record: Replayable, resumption: Resumption) -> str | None:
         field = None if self._options.unchecked else self._second_look(resumption).unreadable_field(record.payload)

@@ -40,6 +40,7 @@ def put_list(daemon, text):
         ("Ann@Example.com", "ann@example.COM ", True),
         (UUID.upper(), UUID, True),
         (hashlib.sha256(UUID.encode()).hexdigest(), UUID.upper(), True),
+        (hashlib.sha256(UUID.upper().encode()).hexdigest(), UUID, True),
         ("cust-1001", " cust-1001", True),
         ("cust-1001", "CUST-1001", False),
         ('["cust-1001"]', "cust-1001", True),
@@ -53,7 +54,7 @@ def test_spellings(daemon, listed, sent, is_dropped):
 
 
 @pytest.mark.parametrize(
-    "text", ["['cust-1']", '[{"id": 1}]', '{"id": "cust-1"}', "- cust-1", "'cust-1',", '["a"]\n["b"]']
+    "text", ["['cust-1']", '[{"id": 1}]', '{"id": "cust-1"}', "- cust-1", 'ids = ["a"]', "'cust-1',", '["a"]\n["b"]']
 )
 def test_a_list_in_another_notation_is_refused(daemon, text):
     put_list(daemon, text)
@@ -207,3 +208,29 @@ def test_nor_is_an_item_or_a_request_that_breaks_the_protocol(bad_rows):
 def test_the_row_stays_if_some_route_does_not_suppress(bad_rows, other, stored):
     routes = route("a", block("target", "silent"), suppress()) + route("b", block("target", "silent"), *other)
     assert bad_rows([post(invalid("ann"))], routes=routes) == stored
+
+
+@pytest.mark.parametrize("steps", [step("spEnrichedToJson") + suppress(), suppress(EMAIL, "user_id")])
+def test_an_event_that_fails_before_or_in_the_step_leaves_no_record(daemon, steps):
+    put_list(daemon, "ann")
+    events = [line(user_id=name, contexts="oops") for name in ("ann", "bob")]
+    assert [one["data"]["payload"].encode() for one in daemon.transform(steps, events).failures] == events[1:]
+
+
+def test_what_an_earlier_step_filters_does_not_reach_the_filter_target(daemon):
+    put_list(daemon, "ann")
+    nobody = step("spEnrichedFilter", atomic_field="app_id", regex="^x", filter_action="keep")
+    daemon.transform(nobody + suppress(), map(event_of, ("ann", "bob")), block("filter_target", "file", 'path = "f"'))
+    assert read_lines(daemon.folder / "f") == [event_of("bob")]
+
+
+def test_replay_refuses_a_copy_that_was_masked_before_the_step_that_it_resumes_at(daemon):
+    put_list(daemon, "\n")
+    (daemon.folder / "fail.py").write_text("def main(message):\n raise ValueError")
+    events = [event_of("ann").replace(b"\tann\t", b"\tann@example.com\t"), event_of("bob")]
+    daemon.transform(masking(EMAIL) + step("python", script_path="fail.py") + suppress(), events)
+    (daemon.folder / "failed-events.jsonl").rename(daemon.folder / "old")
+    (daemon.folder / "fail.py").write_text("def main(message):\n return message")
+    put_list(daemon, "ann@example.com")
+    done = daemon.run(None, b"", "replay", "old", "--config", "config.hcl")
+    assert (done.status, b"of-ann" in done.stdout, b"of-bob" in done.stdout) == (1, False, True)

@@ -45,7 +45,8 @@ def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draf
             yield format_violation(data, {"error": f"error deserializing raw event: {error}"}, etl_ms)
             continue
         if problem := _format_problem(payload):
-            yield format_violation(payload, problem, etl_ms)
+            people = partial(_people_in, TrackerRequest(payload, "", "", etl_ms), payload.body, resolver)
+            yield format_violation(payload, problem, etl_ms)._replace(people=people)
         else:
             yield from _read_request(payload, len(data) - len(payload.body or ""), etl_ms, resolver)
     if unpacked.problem:

@@ -147,7 +147,7 @@ class Enrich(Transform[EnrichSettings]):
         if isinstance(item, BadRow):
             owner.add_row(item)
         elif item.dropped:
-            owner.add(Ended(owner.message.with_data(item.to_tsv()), FILTERED, item.people))
+            owner.add(Ended(owner.message.with_data(item.to_tsv()), FILTERED))
         else:
             self._finish_event(owner, item)
 

@@ -55,6 +55,8 @@ class Suppress(Transform[SuppressSettings]):
         super().__init__(settings)
         self._list: SuppressionList | None = None
         self._version: object = None
+        # Columns come first, so that a listed person's event does not fail on an entity that cannot be read.
+        self._fields = sorted(settings.fields, key=lambda field: not field.column)
         self._looked_at, self._trouble = -math.inf, ""
         self._noticed_version: object = None
         self._noticed_at, self._renewed_ns = -math.inf, 0
@@ -85,7 +87,7 @@ class Suppress(Transform[SuppressSettings]):
 
     def apply(self, message: Message) -> StepOutcome:
         people, message = self._current_list(), message.carrying(message.event())
-        if any(text in people for field in self.settings.fields for text in possible_values(message, field)):
+        if any(text in people for field in self._fields for text in possible_values(message, field)):
             self.counters["suppressed"] += 1
             return SUPPRESSED
         return message

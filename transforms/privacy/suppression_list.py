@@ -17,7 +17,7 @@ _DIGEST = re.compile("[0-9a-fA-F]{64}")
 _SEPARATORS = ",;\t"
 _PEEKED = 1024
 # Such an entry would match nobody.
-_PIECE_OF_CODE = re.compile(r"""[\[{(] *["'].*|'.*'|- .+|[\[\]{}]""")
+_PIECE_OF_CODE = re.compile(r""".*[\[{(] *["'].*|'.*'|- .+|[\[\]{}]""")
 _ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 
 
@@ -42,8 +42,10 @@ class SuppressionList:
             raise UnreadableListError(f"cannot read the list {path}: {error}") from None
 
     def __contains__(self, value: str) -> bool:
+        normalised = _normalised(value)
+        in_upper_case = normalised.upper() if UUID.fullmatch(normalised) else normalised
         # An entry that is a digest may have been made of any of these spellings.
-        digests = (*map(_of_value, {value, value.strip(), _normalised(value)}), _of_digest(value.strip()))
+        digests = (*map(_of_value, {value, value.strip(), normalised, in_upper_case}), _of_digest(value.strip()))
         return any(digest in self._digests for digest in digests if digest)
 
 

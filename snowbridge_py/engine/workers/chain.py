@@ -211,9 +211,10 @@ class _Run:
         if not given.ids:
             return given
         outcomes, kinds = yield from self._apply(index, given.messages)
-        if list in kinds and (ways := self._chain.suppressors_after(index)) and all(ways):
-            for pieces in (one for one in outcomes if isinstance(one, list)):
-                yield from self._withhold_the_suppressed(pieces, ways)
+        if kinds != {Message} and (ways := self._chain.suppressors_after(index)) and all(ways):
+            for at, message in enumerate(given.messages):
+                outcomes[at] = yield from self._unless_suppressed(message, outcomes[at], ways)
+            kinds = set(map(type, outcomes))
         if index and any(message.copy_maskings for message in given.messages):
             outcomes = list(map(_with_copy_maskings, given.messages, outcomes))
         tally, filtered_before = self._tallies[index], len(filtered.ids)
@@ -242,16 +243,24 @@ class _Run:
                 outcomes[at] = outcome
         return outcomes, kinds
 
-    def _withhold_the_suppressed(self, pieces: list[Any], ways: list[list[int]]) -> Pausing[None]:
-        """A bad row never reaches `suppress`. It is kept if some route would have taken one of its events."""
-        for at, piece in enumerate(pieces):
-            if isinstance(piece, Ended) and piece.about and (events := piece.about()):
-                messages, listed = [Message(event.to_tsv()) for event in events], dict[int, list[StepOutcome]]()
-                for index in sorted({index for way in ways for index in way}):
-                    listed[index], _ = yield from self._apply(index, messages)
-                numbers = range(len(events))
-                if all(any(listed[index][one] is SUPPRESSED for index in way) for way in ways for one in numbers):
-                    pieces[at] = Ended(piece.message, SUPPRESSED)
+    def _unless_suppressed(self, given: Message, outcome: Any, ways: list[list[int]]) -> Pausing[Any]:
+        """What fails or is filtered never reaches `suppress`, and would be stored whole. So it is shown to it here."""
+        if isinstance(outcome, list) and outcome:
+            for at, piece in enumerate(outcome):
+                if isinstance(piece, Ended) and not isinstance(piece.outcome, Diverted):
+                    about = [Message(event.to_tsv()) for event in piece.about()] if piece.about else [piece.message]
+                    if about and (yield from self._are_suppressed(about, ways)):
+                        outcome[at] = Ended(piece.message, SUPPRESSED)
+        elif not isinstance(outcome, Message) and outcome is not SUPPRESSED:
+            return SUPPRESSED if (yield from self._are_suppressed([given], ways)) else outcome
+        return outcome
+
+    def _are_suppressed(self, messages: list[Message], ways: list[list[int]]) -> Pausing[bool]:
+        """Whether no route would take any of the messages."""
+        said: dict[int, list[StepOutcome]] = {}
+        for index in sorted({index for way in ways for index in way}):
+            said[index], _ = yield from self._apply(index, messages)
+        return all(any(said[index][at] is SUPPRESSED for index in way) for way in ways for at in range(len(messages)))
 
     def _are_plain(self, messages: list[Any]) -> bool:
         """Whether the messages are within the limit of what one input may become, without any counting."""
