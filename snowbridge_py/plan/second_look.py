@@ -21,6 +21,8 @@ class _Lookup(NamedTuple):
     suppressor: Suppressor | None
     # No later step may have changed or removed the field, except as a copy.
     is_intact: bool
+    # A pseudonym that is made of digits may be the id of somebody else.
+    has_other_digits: bool
 
 
 class SecondLook:
@@ -40,9 +42,8 @@ class SecondLook:
         """It blocks. Raises RetryLaterError."""
         with contextlib.suppress(BadEventError):
             read = _reader(data)
-            for field, suppressor, is_intact in self._lookups:
-                # A pseudonym that is made of digits may be the id of somebody else.
-                values = [value for value in read(field) if is_intact or not value.lstrip("-").isdigit()]
+            for field, suppressor, _, has_other_digits in self._lookups:
+                values = [value for value in read(field) if not (has_other_digits and value.lstrip("-").isdigit())]
                 if suppressor and any(map(suppressor.lists, values)):
                     return True
         return False
@@ -65,10 +66,13 @@ class SecondLook:
 
 
 def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Lookup]:
-    plugin, later = built.plugins.get(step.transform), Protection(one for one in way if one.number > step.number)
+    plugin, after = built.plugins.get(step.transform), [one for one in way if one.number > step.number]
+    later, permuting = Protection(after), Protection(one for one in after if one.effects.permutes_digits)
     for field in step.effects.suppresses:
         is_intact = not (later.is_opaque or later.may_hide(field))
-        yield _Lookup(field, plugin if isinstance(plugin, Suppressor) else None, is_intact)
+        by_rule = any(mask.strategy == "pseudonymize" and mask.field.overlaps(field) for mask in later.masks)
+        suppressor = plugin if isinstance(plugin, Suppressor) else None
+        yield _Lookup(field, suppressor, is_intact, by_rule or permuting.may_hide(field))
 
 
 def _reader(data: bytes) -> _Reader:

@@ -9,6 +9,9 @@ from snowbridge_py.support.memo import memoized
 
 Category = Literal["identifier", "contact", "location", "secret", "free text", "safe"]
 
+# This date stands in for a personal one, so that a loader still gets a date.
+NO_DATE = "1970-01-01"
+
 
 class FieldVerdict(NamedTuple):
     category: Category
@@ -19,6 +22,11 @@ class FieldVerdict(NamedTuple):
     @property
     def is_personal(self) -> bool:
         return bool(self.strategy)
+
+    def redact_value_for(self, text: str) -> str:
+        """A date with a time needs a replacement with a time."""
+        has_time = self.redact_value == NO_DATE and text[10:11] == "T"
+        return f"{NO_DATE}T00:00:00Z" if has_time else self.redact_value
 
     @classmethod
     def from_cells(cls, category: str, rule: str) -> "FieldVerdict":

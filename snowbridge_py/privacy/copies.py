@@ -1,6 +1,5 @@
 """Defines a copy of a masked value, for masking and for `try`, and gives each copy the value's own replacement."""
 
-import base64
 import contextlib
 import re
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
@@ -11,7 +10,7 @@ from msgspec.structs import replace
 
 from snowbridge_py.plugin import BadEventError, Field, Message
 from snowbridge_py.privacy.catalogue import catalogued
-from snowbridge_py.privacy.encodings import Edit, decoded, edited, from_base64, layers_of
+from snowbridge_py.privacy.encodings import Edit, decoded, edited, from_base64, in_base64_for_urls, layers_of
 from snowbridge_py.privacy.identities import SHORTEST_COPY, SHORTEST_IN_TEXT, identifies, standing_of
 from snowbridge_py.privacy.key_names import name_of
 from snowbridge_py.privacy.rewriting import Rewriter
@@ -28,7 +27,10 @@ FOLDED_INTO_ASCII = {"+": " ", "\u0130": "i", "\u212a": "k"}
 
 _STRUCTURE = frozenset(("event_id", "event", "platform", "event_vendor", "event_name", "event_format", "event_version"))
 _USER_IN_LINK = re.compile(rf"{LINK_PARAMETER}(?:[^.&#]{{0,200}}+\.){{3}}([A-Za-z0-9_-]++=*)")
-_BEFORE_A_SEGMENT, _AFTER_A_SEGMENT = '/="', '/?&#;" '
+_BEFORE_A_SEGMENT, _AFTER_A_SEGMENT = '/="', re.compile(r'[/?&#;" ]|\.[a-z]|\Z')
+# Prices, counts and products' ids are such numbers too.
+_BY_CHANCE = re.compile(r".{,5}|[0-9]{,7}")
+_ROUND_OR_SHORT = re.compile(r"[0-9]{,5}|[0-9]*000")
 _DIGITS_AND_DOTS = re.compile(r"[\d.]+")
 _PLAIN = re.compile(r"[\w.:@=-]*", re.ASCII)
 _FOLDED_LETTERS = [(old.encode(), new.encode()) for old, new in FOLDED_INTO_ASCII.items() if old.isalpha()]
@@ -69,6 +71,8 @@ class Copies(Rewriter):
         self.replacements = {value: new if new.isdigit() else found.get(new, new) for value, new in found.items()}
         self._results = {one.new for one in masked} - self._changes.keys()
         self._results_by_key = {(_last_key(one.field_name), one.new) for one in masked}
+        # The `+` of a phone number is searched as the space that it can also be.
+        self._after_a_plus = {_searched_form(one.old) for one in masked if one.old.startswith("+")}
         self.replaced: dict[str, str] = {}
 
     def may_change(self, json: str) -> bool:
@@ -87,8 +91,8 @@ class Copies(Rewriter):
         return new
 
     def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
-        """Many numbers are short, so such a one is a copy only if its name says that it is an id."""
-        is_candidate = len(digits) >= SHORTEST_IN_TEXT or (
+        """Many numbers are short or round, so such a one is a copy only if its name says that it is an id."""
+        is_candidate = not _ROUND_OR_SHORT.fullmatch(digits) or (
             (name := name_of(path, beside)) and name.verdict.category == "identifier"
         )
         return self.rewrite(digits, path) if is_candidate and digits.lstrip("-").isdigit() else digits
@@ -99,9 +103,9 @@ class Copies(Rewriter):
             start = folded.find(value)
             while start >= 0:
                 end = start + len(value)
-                if _is_whole_token(folded, start, end) and (
-                    len(value) >= SHORTEST_IN_TEXT or _is_whole_segment(folded, start, end, path)
-                ):
+                if _is_whole_token(folded, start, end) and not _is_by_chance(folded, start, end, path):
+                    if value in self._after_a_plus and text.endswith("+", 0, start):
+                        start -= 1
                     self.replaced[value] = self.replaced[text[start:end]] = new
                     yield Edit(start, end, new)
                 start = folded.find(value, end)
@@ -110,7 +114,7 @@ class Copies(Rewriter):
         for found in _USER_IN_LINK.finditer(text):
             if (old := from_base64(found[1]) or "") in self._changes:
                 self.replaced[old] = new = self.replacements.get(_folded(old), self._changes[old])
-                yield Edit(*found.span(1), base64.urlsafe_b64encode(new.encode()).decode().rstrip("="))
+                yield Edit(*found.span(1), in_base64_for_urls(new))
 
 
 def is_followed(masked: Masked) -> bool:
@@ -225,10 +229,12 @@ def _is_whole_token(text: str, start: int, end: int) -> bool:
     return not any(uuid.start() <= start and end <= uuid.end() for uuid in around)
 
 
-def _is_whole_segment(text: str, start: int, end: int, path: str) -> bool:
+def _is_by_chance(text: str, start: int, end: int, path: str) -> bool:
     """A field that the catalogue calls safe, such as a product's id, equals a short id only by chance."""
-    is_safe = (known := catalogued(path)) and known.category == "safe"
-    return not is_safe and text[start - 1 : start] in _BEFORE_A_SEGMENT and text[end : end + 1] in _AFTER_A_SEGMENT
+    if _BY_CHANCE.fullmatch(text, start, end) and (known := catalogued(path)) and known.category == "safe":
+        return True
+    is_whole_segment = text[start - 1 : start] in _BEFORE_A_SEGMENT and _AFTER_A_SEGMENT.match(text, end)
+    return end - start < SHORTEST_IN_TEXT and not is_whole_segment
 
 
 def _joins(neighbour: str, edge: str) -> bool:

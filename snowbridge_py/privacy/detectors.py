@@ -13,8 +13,9 @@ class Match(NamedTuple):
     start: int
     end: int
     value: str  # The value is normalised, so that every spelling gets the same hash.
-    # A "version" or a "code" has this form too, so a name nearby can speak against the match.
-    could_be: str = ""
+    # These other things have this form too, so a name nearby can speak against the match.
+    could_be: tuple[str, ...] = ()
+    is_in_base64: bool = False
 
 
 class Digits(NamedTuple):
@@ -55,8 +56,10 @@ _IPV6 = re.compile(
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"
 )
 _SHORT_START = re.compile(r"[0-9a-fA-F]{1,2}::|::[0-9]{1,2}::")
+# Few addresses have such small numbers, so even a weak sign is enough to take them for a section or a release.
+_SMALL = re.compile(r"(?:[12]?[0-9]\.){2}[0-9]{1,2}\.")
 _PRODUCT = r"(?:\A|(?<=[ (;\[]))(?=[\w.-]*[A-Z])[A-Za-z][\w.-]*"
-_BEFORE_VERSION = re.compile(rf"(?:{_PRODUCT}/|[a-z]#)\Z")
+_BEFORE_VERSION = re.compile(rf"{_PRODUCT}/\Z")
 # Java writes a host as `name/address:port`, and a version has no port.
 _PROGRAM_AND_VERSION = re.compile(r"(?<![^ (;\[])(?![\w.-]*(?:ip|addr|address|host|client)s?/)[a-z][\w.-]*/\Z")
 _VERSIONED_FILE = re.compile(r"[a-z][_-][0-9.]+(?<=\.)(?:jar|exe|msi|dmg|apk|ipa|zip|tar|nupkg|dll|bin)\b")
@@ -83,7 +86,9 @@ _IBAN_OF_A_COUNTRY = "|".join(
     f"(?:{countries.replace(' ', '|')})(?:[ +-]?[0-9A-Z]){{{length - 2}}}"
     for length, countries in _COUNTRIES_BY_IBAN_LENGTH.items()
 )
-_IBAN = re.compile(rf"(?ai)(?<![0-9A-Z])(?=[A-Z][A-Z][0-9][0-9])(?=((?:{_IBAN_OF_A_COUNTRY})(?![0-9A-Z])))")
+_IBAN = re.compile(
+    rf"(?ai)(?<![0-9A-Z])(?<![0-9A-F]{{4}}-)(?=[A-Z][A-Z][0-9][0-9])(?=((?:{_IBAN_OF_A_COUNTRY})(?![0-9A-Z])))"
+)
 # Each service starts its keys in its own way, so that they can be recognised.
 _KEY_PREFIXES = ("sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA")
 # A secret that has no name holds one of these texts.
@@ -122,7 +127,7 @@ def ip_addresses(text: str) -> Iterator[Match]:
             yield Match(found.start(), end := found.end(1), address)
     for found in _IPV4.finditer(text) if text.count(".") >= 3 else ():
         if not _is_version(text, found):
-            yield Match(*found.span(), found[0], "version")
+            yield Match(*found.span(), found[0], ("version", "outline") if _SMALL.match(found[0]) else ("version",))
 
 
 def _is_version(text: str, found: re.Match[str]) -> bool:
@@ -143,7 +148,7 @@ def cards(text: str) -> Iterator[Match]:
         for written in dict.fromkeys([found[1], found[1].removesuffix(f"{found[2]}{found[1][-3:]}")]):
             digits = written.replace(found[2] or " ", "")
             if _ISSUED.fullmatch(digits) and has_card_checksum(digits):
-                yield Match(found.start(), found.start() + len(written), digits, "code")
+                yield Match(found.start(), found.start() + len(written), digits, ("code",))
                 break
 
 

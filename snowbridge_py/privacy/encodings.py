@@ -11,7 +11,7 @@ from urllib.parse import quote, unquote
 from snowbridge_py.snowplow.errors import BadEventError
 
 MAX_LAYERS = 16
-SHORTEST_BASE64 = 12
+SHORTEST_BASE64 = 10
 
 _MORE = "%[89ab][0-9a-f]"
 # One character each. A byte that is not UTF-8 is read as Latin-1, which older pages write.
@@ -103,6 +103,10 @@ def texts_in_base64(text: str) -> Iterator[InBase64]:
         elif "/" in run[0]:
             segments = _BASE64_SEGMENT.finditer(text, *run.span())
             yield from (InBase64(one, inner) for one in segments if (inner := from_base64(one[0])))
+
+
+def in_base64_for_urls(text: str) -> str:
+    return base64.urlsafe_b64encode(text.encode()).decode().rstrip("=")
 
 
 def from_base64(run: str) -> str | None:

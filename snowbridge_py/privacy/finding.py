@@ -15,11 +15,11 @@ from snowbridge_py.privacy.detectors import (
     ip_addresses,
     secrets,
 )
-from snowbridge_py.privacy.encodings import Edit, Layer
+from snowbridge_py.privacy.encodings import Edit, Layer, in_base64_for_urls
 from snowbridge_py.privacy.key_names import KeyName, name_beside
 from snowbridge_py.privacy.named_values import named_values
 from snowbridge_py.privacy.phrases import phrases
-from snowbridge_py.privacy.pseudonyms import is_pseudonymous_address
+from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN, is_pseudonymous_address
 
 Kind = Literal["email", "ip", "card", "phone", "iban", "secret", "by_name"]
 Detector = Callable[[str], Iterator[Match]]
@@ -33,7 +33,10 @@ _FEWEST_DIGITS: dict[Kind, int] = {
 }  # fmt: skip
 _NOT_A_DIGIT = re.compile("[^0-9]+")
 _WORDS_BEFORE = re.compile(r"""[\s"':=#./_-]{0,4}((?:[A-Za-z][ _-]?){1,40})""")  # This one reads reversed text.
-_PREFIX_OF_A_CODE = re.compile(r"(?<![a-z])[A-Z]{2}[-_/]\Z")
+_PREFIXES = {
+    "code": re.compile(r"(?<![a-z])[A-Z]{2}[-_/]\Z"),
+    "outline": re.compile(r"(?:\b[A-Z][a-z]+[A-Z][a-z]+ |[a-z]#)\Z"),
+}
 
 
 class Finding(NamedTuple):
@@ -44,7 +47,8 @@ class Finding(NamedTuple):
     name: KeyName | None = None
 
     def replaced_by(self, text: str) -> Edit:
-        return self.layer.original_edit(Edit(self.match.start, self.match.end, text))
+        new = in_base64_for_urls(text) if self.match.is_in_base64 else text
+        return self.layer.original_edit(Edit(self.match.start, self.match.end, new))
 
 
 class Finder:
@@ -76,7 +80,7 @@ class Finder:
                 if (span := one.replaced_by("")[:2]) not in spans and span[0] not in starts:
                     starts.add(span[0])
                     found.append(one)
-        return [one for one in found if not is_pseudonymous_address(one.match.value)]
+        return [one for one in found if f"@{ADDRESS_DOMAIN}" not in one.match.value]
 
     def kind_named(self, name: KeyName | None) -> Kind | None:
         """Returns the kind as which a value with that name would be found, if any."""
@@ -113,12 +117,12 @@ def _detector(kind: Kind, phone_regions: Sequence[str]) -> Detector:
 
 
 def _is_excused(text: str, match: Match, of_field: KeyName | None) -> bool:
-    """The nearest name decides, so `firmware` has a version and `ORD-219-508-3867` is the code of an order."""
+    """The nearest name decides, so `firmware` has a version and `ORD-219-508-3867` is an order's code."""
     before = text[max(match.start - 60, 0) : match.start]
     words = _WORDS_BEFORE.match(before[::-1])
     if name := (words and name_beside(words[1][::-1])) or of_field:
-        if name.holds == match.could_be:
+        if name.holds in match.could_be:
             return True
         if name.verdict.is_personal:
             return False
-    return match.could_be == "code" and bool(_PREFIX_OF_A_CODE.search(before))
+    return any(prefix.search(before) for other, prefix in _PREFIXES.items() if other in match.could_be)

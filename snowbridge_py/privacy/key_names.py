@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from functools import cache
 from typing import Any, NamedTuple
 
-from snowbridge_py.privacy.catalogue import FieldVerdict, catalogued, rows_of
+from snowbridge_py.privacy.catalogue import NO_DATE, FieldVerdict, catalogued, rows_of
 from snowbridge_py.support.memo import memoized
 
 # An object with one of these keys, such as a form element, a cookie or a header, names it with another of its keys.
@@ -15,42 +15,31 @@ _LONGEST_NAME = 100
 
 _WORD = re.compile(r"[A-Z]+(?![a-zß-ÿ])|[A-Z]?[a-zß-ÿ]+")
 # These words at the end of a name add nothing, as in `email_input`.
-_FILLERS = frozenset(
-    (
-        "value",
-        "values",
-        "input",
-        "field",
-        "text",
-        "raw",
-        "list",
-        "label",
-        "confirm",
-        "confirmation",
-        "repeat",
-        "sha",
-        "md",
-    )
-)
+_FILLERS = re.compile("values?|input|field|text|raw|list|label|confirm(?:ation)?|repeat|sha|md")
 _MOST_WORDS = 5
-# A store has its own name and street, but `store.user_id` is still a person's.
-_PERSONAL_ANYWHERE = ("id", "ip", "card")
+# A store has its own name, street and phone, but `store.first_name` is still a person's.
+_OF_THINGS_TOO = ("title", "name", "phone", "email")
 # Such a value is a setting, or says that there is no value.
 _NO_VALUE = re.compile(
     r"\W*+(?:|[01]|true|false|yes|no|on|off|null|nil|none|n/a|undefined|unknown|not[ _]?(?:set|provided)|empty|redacted"
-    r"|hidden|required|optional|(?:in)?valid|missing|expired|(?:en|dis)abled|anonymous|guest|[0-]++)\W*+",
+    rf"|hidden|required|optional|(?:in)?valid|missing|expired|(?:en|dis)abled|include|omit|same-origin|{NO_DATE}\S*)\W*+",
     re.IGNORECASE,
 )
+# These stand for nobody, but can be somebody's password.
+_NOBODY = re.compile(r"anonymous|guest|[0-]+", re.IGNORECASE)
 _A_NAME = r"[^\W\d_a-z][^\W\d_]+(?:,?[ +'.-]{1,2}[^\W\d_]+){1,4}"
 _LOOKS = {
     "text": r".+",
     "words": r"[^/_=<>]+",
+    "title": r"[^/_=<>]+",
+    "link": r".+\..+",
     "prose": r".+ .+",
     "handle": r"[a-z]+\.[a-z0-9._]+|(?=.*[0-9]).{3,}",
     "mac": r"[0-9a-fA-F]{2}(?:[:-][0-9a-fA-F]{2}){5}",
     "pin": r"[0-9]{4,8}",
-    "token": r"(?![0-9]{1,5}\Z|[a-z]+(?:\.[a-z0-9]+)+\Z)(?:(?=.*[0-9]).{3,}|\S{12,})",
-    "id": r"(?=.*[0-9]).{3,}|\S{12,}",
+    "token": r"(?![0-9]{1,5}\Z|[A-Z]{1,5}\Z|[a-z]+(?:\.[a-z0-9]+)+\Z)(?:(?=.*[0-9]).{3,}|[^\s_]{6,}|\S{16,})",
+    "id": r"\S+|(?=.*[0-9]).+",
+    "coded": r"(?=.*[0-9]).{3,}|\S{12,}",
     "digits": r"(?=.*[0-9]).{3,40}",
     "card": r"(?:[0-9][ .+-]{0,3}){12,19}",
     "ip": r"(?=.*[0-9])[0-9a-fA-F]*(?:[.:][0-9a-fA-F]*){3,8}",
@@ -75,7 +64,9 @@ class KeyName(NamedTuple):
     def fits(self, text: str) -> bool:
         """A key named `mobile` may hold `iOS`, so a personal name counts only with a value of the right look."""
         start = text[:LONGEST_LOOK]
-        return self.verdict.is_personal and not _NO_VALUE.fullmatch(start) and bool(_look(self.holds).fullmatch(start))
+        if _NO_VALUE.fullmatch(start) or (self.verdict.category != "secret" and _NOBODY.fullmatch(start)):
+            return False
+        return self.verdict.is_personal and bool(_look(self.holds).fullmatch(start))
 
 
 # This stands for a field that is known to describe something other than a person.
@@ -128,10 +119,8 @@ def _looked_up(parent: list[str], key: list[str], places: tuple[str, ...]) -> Ke
         found = table.get(joined) or _singular(table.get(joined.removesuffix("s")), places)
         if found and found.place in (places if start == len(parent) else ("end",)):
             owner = table.get(words[start - 1]) if start else None
-            is_owned = owner and owner.place == "before" and found.holds not in _PERSONAL_ANYWHERE
-            return (
-                _OF_A_THING if is_owned and found.verdict.is_personal and found.verdict.category != "secret" else found
-            )
+            may_be_a_things = found.holds in _OF_THINGS_TOO or found.verdict.category == "location"
+            return _OF_A_THING if owner and owner.place == "before" and may_be_a_things else found
     return None
 
 
@@ -142,7 +131,7 @@ def _singular(found: KeyName | None, places: tuple[str, ...]) -> KeyName | None:
 
 def _words(name: str) -> list[str]:
     words = [word.lower() for word in _WORD.findall(name)]
-    while words and words[-1] in _FILLERS:
+    while words and _FILLERS.fullmatch(words[-1]):
         words.pop()
     return words
 

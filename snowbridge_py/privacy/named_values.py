@@ -4,7 +4,7 @@ import re
 from collections.abc import Collection, Iterator
 
 from snowbridge_py.privacy.detectors import Match
-from snowbridge_py.privacy.encodings import decoded
+from snowbridge_py.privacy.encodings import decoded, from_base64
 from snowbridge_py.privacy.key_names import LONGEST_LOOK, NAME_KEYS, VALUE_KEYS, KeyName, name_beside, name_of
 
 Named = tuple[KeyName, Match]
@@ -18,8 +18,8 @@ _NAME = r"[^\W\d][\w.\[\]-]{0,99}+"
 _PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
 # Outside a URL, a comma or a semicolon before a space parts one value from the next.
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
-# A program prints an object as `Customer(name=Ann Lee, tier=2)`.
-_PRINTED_VALUE = re.compile(r"[^,;&)}\n]*+")
+# A value may hold spaces if it is a password, or if a program prints it as in `Customer(name=Ann Lee, tier=2)`.
+_PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
 _QUOTED_VALUE = re.compile(r"""(?<=")[^"]*+|(?<=')[^']*+""")
 _IN_QUOTES = "'([^']{1,200})'"
 _GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
@@ -29,8 +29,14 @@ _LABEL = re.compile(
     r"(?<![\w-])((?:[A-Za-z][\w-]{0,30}+ ){0,2}[A-Za-z][\w-]{0,40}+)'?: ?"
     f"(?={_IN_QUOTES}|{_GROUPS_OF_DIGITS}|{_WORD_WITH_A_DIGIT})"
 )
-_SEGMENT = re.compile(r"/([A-Za-z_-]{1,30})/(?=((?=(?:[A-Za-z_.-]*+[0-9]){3}|[A-Za-z0-9]{16}|[a-z]++[._])[\w.~=-]++))")
-_FILE_NAME = re.compile(r"\.(?:html?|php|aspx?|jsp?|css|json|png|jpg|svg)\Z")
+# A segment that is an id or a token has digits, or a dot as in `ann.lee`. A file's ending is no part of it.
+_FILE_ENDING = r"\.(?:html?|php|aspx?|jsp?|css|json|xml|png|jpg|svg|pdf)(?![\w.])"
+_SEGMENT = re.compile(
+    rf"/([A-Za-z_-]{{1,30}})/(?=((?=(?:[A-Za-z_.|-]*+[0-9]){{3}}|[A-Za-z]{{0,15}}+[0-9]\w{{12}}|[a-z]++(?!{_FILE_ENDING})\.)"
+    rf"(?:(?!{_FILE_ENDING})[\w.~=|-])++))"
+)
+# The parts of `_sp` are the device's id, a time, the session's id and, in base64, the user's id.
+_LINK = re.compile(r"([\w-]++)\.[0-9]*+(?:\.([\w-]*+)(?:\.([\w-]*+))?)?")
 _JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
 
 
@@ -45,7 +51,8 @@ def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterat
     for found in _SEGMENT.finditer(text) if "/" in text else ():
         # `/users/48213` names a person, but `/phone/4821300` is a page about a product.
         name = name_beside(found[1])
-        if name and name.verdict.category in ("identifier", "secret") and not _FILE_NAME.search(found[2]):
+        categories = ("identifier",) if found[2].isdigit() else ("identifier", "secret")
+        if name and name.verdict.category in categories:
             yield from _if_it_fits(name, found, 2)
 
 
@@ -54,13 +61,25 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
     for found in _PARAMETER.finditer(text):
         if found.start() >= done and (name := name_beside(found[1])) and found[1].lower() not in harmless:
             pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
-            if pattern is _VALUE and text.endswith(("(", "{", ", "), 0, found.start()):
+            is_password = name.verdict.category == "secret" and name.holds == "text"
+            if pattern is _VALUE and (is_password or text.endswith(("(", "{", ", "), 0, found.start())):
                 pattern = _PRINTED_VALUE
+            if name.holds == "link":
+                yield from _ids_in_link(name, text, start)
             # The whole value is read only if its start fits, since it may hold many more parameters.
-            if any(_if_it_fits(name, pattern.match(text, start, start + LONGEST_LOOK), 0)):
-                for named in _if_it_fits(name, pattern.match(text, start), 0):
-                    done = named[1].end
-                    yield named
+            elif any(_if_it_fits(name, pattern.match(text, start, start + LONGEST_LOOK), 0)):
+                for _, match in _if_it_fits(name, pattern.match(text, start), 0):
+                    done = match.end
+                    is_worded = name.verdict.category != "identifier" and name.holds not in ("phone", "email")
+                    # A form writes a space as `+`, and both spellings must get one pseudonym.
+                    yield name, match._replace(value=match.value.replace("+", " ")) if is_worded else match
+
+
+def _ids_in_link(name: KeyName, text: str, start: int) -> Iterator[Named]:
+    if found := _LINK.match(text, start):
+        yield from ((name, Match(*found.span(group), found[group])) for group in (1, 2) if found[group])
+        if user := from_base64(found[3] or ""):
+            yield name, Match(*found.span(3), user, is_in_base64=True)
 
 
 def _members(text: str) -> Iterator[Named]:

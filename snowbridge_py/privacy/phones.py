@@ -38,7 +38,7 @@ def phones(text: str, regions: tuple[str, ...]) -> Iterator[Match]:
                 and (number := _number(text[start:end], regions, is_whole=end == found.end(1)))
             ):
                 is_in_brackets = text[start] == "(" and ")" not in text[start:end]
-                could_be = "" if text.startswith(("+", "("), start) else "code"
+                could_be = () if text.startswith(("+", "("), start) else ("code",)
                 yield Match(start + is_in_brackets, done := end, number, could_be)
                 break
 

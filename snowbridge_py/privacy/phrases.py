@@ -10,11 +10,16 @@ from snowbridge_py.privacy.detectors import Match
 from snowbridge_py.privacy.key_names import KeyName, name_beside
 
 # A text without one of these characters has no phrase in it.
-SIGNS_OF_A_PHRASE = " ,/\\"
+SIGNS_OF_A_PHRASE = " ,/\\."
 
 _WORD = r"[A-ZÀ-Þ][a-zß-ž]{1,20}+(?:['\u2019-][A-ZÀ-Þ]?[a-zß-ž]{2,20}+)?"
-_NOBODY = r"(?!(?:Guest|There|World|User|Customer|Visitor|Friend|Team|Kitty|All|Everyone|Again|Back|You|Your|The|We)\b)"
-_NAME = rf"{_NOBODY}({_WORD}(?: (?:(?:van|von|de|da|der) )?{_WORD}){{0,2}})"
+_NOT_A_NAME = "Guest|There|World|User|Customer|Visitor|Friend|Team|Kitty|All|Everyone|Again|You|Your|The|We|Sorry|Oops"
+_NOBODY = (
+    rf"(?!(?:{_NOT_A_NAME}|Thanks|Hi|Hello|Great|Success|Congratulations|Hurry|Yes|No|Please|Let|Sign|Log|Men|Women)\b)"
+)
+_LATER_NAME = rf" (?:(?:van|von|de|da|der) )?{_WORD}"
+_NAME, _FULL_NAME = (rf"{_NOBODY}({_WORD}(?:{_LATER_NAME}){{{fewest},2}})" for fewest in (0, 1))
+_RESUME = "(?:CV|Resume|Lebenslauf)"
 _MONTH = "(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)[a-z]{0,6}"
 _KINDS_OF_STREET = (
     "Street|St|Road|Rd|Avenue|Ave|Lane|Ln|Drive|Dr|Close|Court|Ct|Crescent|Terrace|Boulevard|Blvd|Way|Place"
@@ -25,14 +30,24 @@ _HOUSE = rf"[0-9]{{1,5}}[A-Za-z]? (?:{_WORD} ){{1,3}}(?:{_KINDS_OF_STREET})\b"
 # Each pattern's group is the value, and its key is a name in the table of key names.
 _PHRASES = {
     "full name": [
-        rf"\b(?:Hi|Hey|Hello|Hallo|Bonjour|Hola|Good (?:morning|afternoon|evening)),? {_NAME}(?=[,!]|\Z)",
-        rf"\bDear {_NAME}[,!]",
-        rf"\b({_WORD} {_WORD})\"? [<(][\w.+-]{{1,64}}+@",
-        rf"\b(?:Thank you|Thanks|Welcome(?: back)?|Willkommen|Congratulations|Happy birthday), {_NAME}",
-        rf"\b(?:(?:[Ss]igned|[Ll]ogged) in as|[Mm]y name is|I am|I'm|[Ll]ove from|Mrs?\.?|Ms\.?|Herr|Frau) {_NAME}",
-        rf"\b{_NOBODY}({_WORD})['\u2019]s (?:iPhone|iPad|MacBook|Galaxy|Pixel|[Pp]hone|[Ll]aptop|AirPods)",
+        rf"\b(?:Hi|Hey|Hello|Dear|Hallo|Bonjour|Hola|Good (?:morning|afternoon|evening)),? {_NAME}[,!]",
+        rf"\b(?:Thank you|Thanks|Welcome(?: back)?|Willkommen|Congratulations|Happy birthday|[Rr]egards), {_NAME}",
+        rf"\b(?:(?:[Ss]igned|[Ll]ogged) in as|[Mm]y name is|[Ll]ove from) {_NAME}",
+        rf"\b(?:I am|I'm|Mrs?\.?|Ms\.?|Herr|Frau|(?:[Tt]ransfer|[Mm]essage) (?:to|from)|Überweisung an) {_FULL_NAME}",
+        rf"\A{_NOBODY}({_WORD}), (?:your|[0-9]+ new)\b",
+        rf"\A{_FULL_NAME} (?:[|\u2013-] (?:Contact|Profile|Candidate|Patient)|sent|commented|liked|replied|invited)",
+        rf"\b{_FULL_NAME}\"? [<(][\w.+-]{{1,64}}+@",
+        rf"\b{_NOBODY}({_WORD})['\u2019]s (?:iPhone|iPad|MacBook|Galaxy|Pixel|AirPods)",
     ],
-    "user name": [r"(?:[A-Z]:\\{1,2}Users\\{1,2}|(?<![\w.])/(?:Users|home)/)([\w.-]{2,40}+)[\\/]"],
+    "resume filename": [
+        rf"\b{_RESUME}_({_WORD}_{_WORD})[\w-]{{0,20}}\.",
+        rf"\b({_WORD}_{_WORD})_{_RESUME}[\w-]{{0,20}}\.",
+    ],
+    "national id": [r"\b([A-CEGHJ-PR-TW-Z]{2} [0-9]{2} [0-9]{2} [0-9]{2} [A-D])\b"],
+    "user name": [
+        r"(?:[A-Z]:\\{1,2}Users\\{1,2}|(?<![\w.])/Users/|(?:file://|[ ('\"])/home/)([\w.-]{2,40}+)[\\/]",
+        r"\blinkedin\.com/in/([\w-]{3,100}+)",
+    ],
     "user id": [r"\b(?:User|Customer|Member|Account)[({]id=([\w-]{3,64}+)"],
     "email": [r"(?<![\w.])([\w.]{2,64}+ [(\[]?at[)\]]? [\w-]{2,64}+ [(\[]?dot[)\]]? [a-z]{2,6})\b"],
     "born": [rf"\bborn (?:on )?([0-9]{{1,2}} {_MONTH} [0-9]{{4}}|{_MONTH} [0-9]{{1,2}}, [0-9]{{4}}|[0-9./-]{{8,10}}+)"],
@@ -49,7 +64,7 @@ _PHRASES = {
         rf"\b([0-9]{{1,4}},? (?:rue|avenue|boulevard) (?:(?:de la|des?|du) )?{_WORD}(?: {_WORD})?)",
     ],
     "postcode": [r"(?<=[a-z,] )([A-PR-UWYZ][A-HK-Y]?[0-9][0-9A-HJKMNPR-Y]? [0-9][ABD-HJLNP-UW-Z]{2})(?![\w-])"],
-    "coordinates": [r"(?:@|geo:|\b(?:at|near) )(-?[0-8]?[0-9]\.[0-9]{4,16}+, ?-?1?[0-9]{1,2}\.[0-9]{4,16}+)"],
+    "coordinates": [r"(?:[@/]|geo:|\b(?:at|near) )(-?[0-8]?[0-9]\.[0-9]{4,16}+, ?-?1?[0-9]{1,2}\.[0-9]{4,16}+)"],
 }
 _PATTERNS = [(name, re.compile(pattern)) for name, patterns in _PHRASES.items() for pattern in patterns]
 

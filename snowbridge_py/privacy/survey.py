@@ -60,7 +60,11 @@ def _marked(name: KeyName | None, text: str) -> Iterator[_Marked]:
     layers = list(layers_of(text))
     for one in _finder().find(layers, name):
         mark = one.name.verdict.category if one.name and one.kind == "by_name" else _MARKS[one.kind]
-        yield _Marked(mark, decoded(one.layer.text[one.match.start : one.match.end]), *one.replaced_by("")[:2])
+        yield _Marked(
+            mark,
+            one.match.value if one.match.is_in_base64 else decoded(one.layer.text[one.match.start : one.match.end]),
+            *one.replaced_by("")[:2],
+        )
     for inner in texts_in_base64(layers[-1].text):
         start, end, _ = layers[-1].original_edit(inner.replaced_by(""))
         yield from (one._replace(start=start, end=end) for one in _marked(None, inner.text))

@@ -16,6 +16,8 @@ from snowbridge_py.snowplow.entities import decode_exactly, read_data
 from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.json_values import checked_object
 from snowbridge_py.snowplow.schemas import FLAT_KEY, flat_name_in, parse_schema, snake_case
+from snowbridge_py.support.memo import memoized
+from snowbridge_py.workbench.audit.names import is_data
 from snowbridge_py.workbench.views import Path, dotted, leaves
 
 # An entity may use data as keys.
@@ -75,7 +77,7 @@ class Inventory:
             self._note(name, "", {"atomic_field": name}, text, seen)
         for schema, which, data in entities:
             for path, text in leaves(data):
-                path = tuple(f"<{mark}>" if (mark := "/".join(sorted(marks_of(str(key))))) else key for key in path)
+                path = tuple(_shown(key) if isinstance(key, str) else key for key in path)
                 options = which and which | {"custom_field_path": _filter_path(path)}
                 self._note(dotted(path if schema == OTHER_KEYS else (schema, *path)), schema, options, text, seen)
         self.events += 1
@@ -92,7 +94,15 @@ class Inventory:
         marks = marks_of(text, name)
         found.looks_like.update(marks, _MARK_IN_NAME.findall(name))
         found.holds_more = found.holds_more or not (marks and mark_of_whole(text))
-        found.verdicts[verdict_on(name, text)] += 1
+        verdict = verdict_on(name, text)
+        found.verdicts[verdict and verdict._replace(redact_value=verdict.redact_value_for(text))] += 1
+
+
+@memoized(4096)
+def _shown(key: str) -> str:
+    """An object may use addresses or ids as its keys."""
+    mark = "/".join(sorted(marks_of(key))) or ("key" if is_data(key) else "")
+    return f"<{mark}>" if mark else key
 
 
 def _is_json(line: bytes) -> bool:

@@ -58,7 +58,8 @@ def _rules_for(fields: list[SampleField]) -> Iterator[tuple[str, FieldVerdict]]:
     seen = set()
     for found in fields:
         if (entry := entry_of(found.name)) and entry.verdict.is_personal:
-            yield entry.name, entry.verdict
+            # The catalogue knows `snowplow_id` as `snowplowId` too, and a rule does not.
+            yield entry.name if entry.path.casefold() in found.name.casefold() else found.name, entry.verdict
         elif (verdict := _own_verdict(found)) and found.schema not in ("", OTHER_KEYS) and "<" not in found.name:
             with contextlib.suppress(ValueError):  # A key that no path can name is left to `scrub`.
                 if (field := Field.from_text(found.name)) not in seen:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from typing import get_args
 
 import jsonschema_rs
@@ -132,10 +132,14 @@ def test_every_entry_with_a_schema_names_a_declared_path(leaves):
     assert [entry.name for entry in ENTRIES if entry.schema and entry.name not in paths] == []
 
 
-def test_no_two_entries_are_one_name_to_the_reader():
-    counts = Counter(re.sub("[._-]", "", entry.name).casefold() for entry in ENTRIES)
-    assert [name for name, count in counts.items() if count > 1] == []
+def test_entries_that_are_one_name_to_the_reader_agree():
     assert [entry.name for entry in ENTRIES if catalogued(entry.name) != entry.verdict] == []
+
+
+def test_each_spelling_of_a_personal_leaf_is_one_that_a_rule_would_match(leaves):
+    starts = tuple(f"{entry.name.casefold()}." for entry in ENTRIES if entry.verdict.is_personal)
+    personal = [name for name in leaves if catalogued(name).is_personal]
+    assert [name for name in personal if not f"{name.casefold()}.".startswith(starts)] == []
 
 
 def test_the_rows_are_sorted():

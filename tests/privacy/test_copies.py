@@ -31,6 +31,8 @@ COPIES = [
     ("1234567890.1700000000", "?cid=1234567890.1700000000", "?cid=@"),
     ("kirk-123", "/\u212a\u0130RK-123", "/@"),
     ("884213", "[884213]", "[null]"),
+    ("+14155552671", "/?uid=%2B14155552671&b=14155552671", "/?uid=@&b=@"),
+    ("48213", "/users/48213.json", "/users/@.json"),
     ("not set", "Price not set", "Price not set"),
     ("logged-out", "/logged-out", "/logged-out"),
     ("admin", "/admin/users", "/admin/users"),
@@ -156,6 +158,18 @@ def test_a_short_id_is_followed_as_a_whole_segment_parameter_or_field(daemon):
     (masked,) = daemon.transform(masking("user_id"), [event]).lines
     assert [columns_of(masked)[name] for name in ("page_url", "ti_sku")] == [url.format(hashed("48213")), "48213"]
     assert entities_of(masked)[0]["data"] == data | {"buyer": hashed("48213"), "customerId": None}
+
+
+def test_a_price_or_a_product_is_no_copy_of_a_numeric_id(daemon):
+    product = entity(f"{SNOWPLOW}.ecommerce/product", {"id": "482130", "price": 482130})
+    events = [
+        line(user_id="482130", ti_sku="SKU-482130", contexts=[product]),
+        line(user_id="100000", ti_sku="x", contexts=[entity("com.acme/any", {"sum": 100000})]),
+    ]
+    masked = daemon.transform(masking("user_id"), events).lines
+    assert [columns_of(one) | {"user_id": ""} for one in masked] == [
+        columns_of(one) | {"user_id": ""} for one in events
+    ]
 
 
 @pytest.mark.parametrize("user", ["48213", "bob", "Jörg@example.com"])

@@ -11,6 +11,7 @@ from snowbridge_py.privacy.encodings import edited, texts_in_base64
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import chain, step
 from tests.support.events import columns_of, entities_of, entity, line
+from tests.support.payloads import in_base64
 
 SECRET = "sixteen bytes or more"
 ALL = dict.fromkeys(("email", "ip", "card", "phone", "iban", "secret", "by_name"), "redact")
@@ -49,7 +50,7 @@ IN_TEXT = [
     ("/reset-password/{}?lang=de", "9f8e7d6c5b4a3210"),
     ("/users/{}/orders", "48213"),
     ("/?next=%2Fform%3Ffirst_name%3D{}%26step%3D2", "Mary%2520Ann"),
-    ("/?user%5Bdob%5D={}", "1990-02-03"),
+    ("/?user%5Bdob%5D={}", "03.02.1990"),
     ("/?gclid={}", "Cj0KCQiA7"),
     ("lang=de; _ga={}; theme=dark", "GA1.2.1234.5678"),
     ('body {{"user":{{"id":"{}"}},"plan":"pro"}} was refused', "c-77"),
@@ -65,6 +66,16 @@ IN_TEXT = [
     ("Visa {}", "4111111111111111110"),
     ("Visa {}", "4111 1111 1111 1111 110"),
     ("Visa {} 123", "4111 1111 1111 1111"),
+    ("/users/{}.json", "48213"),
+    ("/users/{}/x", "auth0%7C5f7c8ec7c33c"),
+    ("/?user_id={}&a=1", "annlee"),
+    ("password={}&a=1", "correct horse"),
+    ("Thank you, {}! It is on its way", "Ann van Lee"),
+    ("Delivery to {} - Shop", "27 Larkspur Close"),
+    ("at open (C:\\Users\\{}\\app.js:41:7)", "nlee"),
+    ("/map/@{},17z", "-33.868412,151.207735"),
+    ("Rappeler au {}", "06 39 98 41 27"),
+    ("/uploads/{}_CV_2026.pdf", "Ann_Lee"),
     ("client/{}", "20.14.1.7"),
     ("api.example.com/{}:443", "20.14.1.7"),
     ("TEL-{}", "219-508-3867"),
@@ -83,6 +94,13 @@ LOOK_ALIKES = [
     "Error code: 0x80070005, password: required",
     "/account/password/change",
     "/phone/4821300",
+    "/home/garden/chairs",
+    "/account/order_history",
+    "/profile/index.html",
+    "Men's Laptop Bags",
+    "Welcome, Please Sign In",
+    "Watch Mr. Robot and 21 Jump Street",
+    "MyApp 3.2.1.9",
     "DE89 3704 0044 0532 0130 01",
     b64("nothing to see here"),
     f"{'0' * 32}@pseudonym.invalid",
@@ -112,6 +130,8 @@ def test_a_key_or_a_name_beside_it_makes_a_value_personal(scrubbed):
         ({"billingFirstName": "Jo", "plan": "pro"}, {"billingFirstName": gone, "plan": "pro"}),
         ({"customer": {"id": 48213, "name": "Jo"}}, {"customer": {"id": None, "name": gone}}),
         ({"pos": {"lat": 52.52001, "zoom": 1.25}}, {"pos": {"lat": None, "zoom": 1.25}}),
+        ({"user_id": 7, "password": "guest", "token": "abcdef"}, {"user_id": None, "password": gone, "token": gone}),
+        ({"shop": {"first_name": "Jo", "name": "Jo Co"}}, {"shop": {"first_name": gone, "name": "Jo Co"}}),
         ({"phones": ["030 12345678"], "X-Api-Key": "k"}, {"phones": [gone], "X-Api-Key": gone}),
         ({"form": [{"value": "1 Elm St", "name": "street"}]}, {"form": [{"value": gone, "name": "street"}]}),
         ({"elementId": "f1", "type": "password", "value": "x"}, {"elementId": "f1", "type": "password", "value": gone}),
@@ -171,6 +191,26 @@ def test_a_field_that_a_script_may_have_filled_is_searched_again(daemon):
         [line(user_id="u", se_label="ann@example.com")],
     ).lines
     assert json.loads(masked) == {"user_id": "[REDACTED]"}
+
+
+def test_a_date_stays_a_date_and_a_coordinate_a_number(scrubbed):
+    given = {"dob": "1990-01-02", "birthDate": "1990-01-02T10:00:00Z", "lat": 52.52001, "birth_year": 1990}
+    assert scrubbed([given], detect={"by_name": "pseudonymize"}) == [
+        {"dob": "1970-01-01", "birthDate": "1970-01-01T00:00:00Z", "lat": 52.5, "birth_year": int(pseudonym("1990"))}
+    ]
+
+
+def test_each_spelling_of_a_value_gets_one_pseudonym(scrubbed):
+    def link(device, user):
+        return f"/?_sp={device}.1700000000000..{in_base64(user)}.YXBw.web."
+
+    texts = ["/?first_name=Ann+Marie", "/?first_name=Ann%20Marie", link("d-1", "48213"), f"/?e={b64('a@ex.com')}"]
+    results = scrubbed([{"v": text} for text in texts], detect={"by_name": "pseudonymize", "email": "redact"})
+    assert [one["v"] for one in results] == [
+        *[f"/?first_name={pseudonym('Ann Marie')}"] * 2,
+        link(pseudonym("d-1"), pseudonym("48213")),
+        f"/?e={quote(b64('[REDACTED]'))}",
+    ]
 
 
 def test_only(daemon):

@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, route, step, wait_until
 from tests.support.events import entity, line, wrap
-from tests.support.payloads import EXAMPLE_SCHEMAS, post
+from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, SP, payload, post
 
 UUID = "c6ef3124-b53a-4b13-a233-0088f79dcbcb"
 EMAIL = "com.acme.userInfo.email"
@@ -234,3 +234,45 @@ def test_replay_refuses_a_copy_that_was_masked_before_the_step_that_it_resumes_a
     put_list(daemon, "ann@example.com")
     done = daemon.run(None, b"", "replay", "old", "--config", "config.hcl")
     assert (done.status, b"of-ann" in done.stdout, b"of-bob" in done.stdout) == (1, False, True)
+
+
+@pytest.mark.parametrize(
+    "later", [step("scrub", detect={"email": "redact"}), step("js", script="const main = (m) => m")]
+)
+def test_digits_are_checked_again_after_a_step_that_makes_no_pseudonyms(daemon, sink, later):
+    process = started_on(daemon, sink, to(sink, later), "48213", "bob")
+    put_list(daemon, "48213")
+    wait_until(lambda: b"48213" not in sink.requests[-1].body)
+    sink.is_up = True
+    assert (daemon.finish(process).status, sink.arrived) == (0, ["bob"])
+
+
+def test_a_list_that_is_lost_holds_up_no_waiting_event(daemon, sink):
+    process = started_on(daemon, sink, to(sink), "bob")
+    (daemon.folder / "erased").unlink()
+    seen = len(sink.requests)
+    wait_until(lambda: len(sink.requests) > seen + 5)
+    sink.is_up = True
+    assert (daemon.finish(process, seconds=30).status, sink.arrived) == (0, ["bob"])
+
+
+def test_what_waits_for_the_filter_target_is_checked_again(daemon, sink):
+    nobody = step("spEnrichedFilter", atomic_field="app_id", regex="^x", filter_action="keep")
+    config = chain(suppress(), step("spEnrichedToJson"), nobody) + block("filter_target", "http", hcl(url=sink.url))
+    process = started_on(daemon, sink, config + QUICKLY, "ann", "bob")
+    put_list(daemon, "ann")
+    wait_until(lambda: b'"ann"' not in sink.requests[-1].body)
+    sink.is_up = True
+    assert (daemon.finish(process).totals["filtered"], sink.arrived) == (2, ["bob"])
+
+
+@pytest.mark.parametrize("name", ["ann", "bob"])
+def test_a_request_in_the_wrong_shape_still_names_its_person(bad_rows, name):
+    item, user = PAGE_VIEW | {"aid": f"of-{name}"}, entity("com.acme/user", {"email": f"{name}@example.com"})
+    requests = [
+        payload(path=f"/{SP}/tp2", body=json.dumps(item | {"uid": name})),
+        post(item | {"co": json.loads(wrap([user]))}),
+        post(item | {"co": wrap([user, {"data": {}}])}),
+        post(item | {"co": json.dumps([user])}),
+    ]
+    assert len(bad_rows(requests, suppress("user_id", "com.acme.user.email"))) == (4 if name == "bob" else 0)

@@ -282,3 +282,12 @@ def test_the_suggested_config_masks_what_the_trackers_add(daemon):
     assert [text for text in (b"secret", b"51.50", b"0.12", b'"sessionIndex":4') if text in masked] == [
         b'"sessionIndex":4'
     ]
+
+
+def test_keys_that_are_data_are_neither_printed_nor_taken_for_leaks_once_masked(daemon):
+    event = line(
+        contexts=[entity("com.acme/x", {"cust-884213": {"email": "z@example.com"}, "a@example.com": {"x": 1}})]
+    )
+    listed, suggested = (daemon.run(None, event, "fields", *more, "-").stdout for more in ([], ["--suggest"]))
+    assert (b"com.acme.x.<key>.email" in listed, b"884213" in listed + suggested) == (True, False)
+    assert daemon.run(suggested.decode(), event, "try", "-", env={"PII_SALT": "sixteen bytes or more"}).status == 0

@@ -101,7 +101,7 @@ def test_what_a_script_makes_of_personal_values(try_):
         app_id: .geo_city, north: .geo_latitude, inner: {user_id: .user_fingerprint}, page_url: .page_url,
         geo_city: (.geo_city + "!"), alias: .user_id, user_id: .user_id, mkt_clickid: (.page_url | .[3:]),
         session_id: (.page_title | .[3:] | ascii_upcase)}"""
-    columns = {"geo_city": "Bonn", "geo_latitude": "50.730", "page_url": "/u/48213", "page_title": f"is {digest[1:]}"}
+    columns = {"geo_city": "Bonn", "geo_latitude": "50.730", "page_url": "/p/48213", "page_title": f"is {digest[1:]}"}
     event = line(user_id=USER, domain_userid=UUID, user_fingerprint=digest, **columns)
     report = try_(chain(rules({"user_id": HASH}), jq(program)), [event], "--json")
     assert report["fields"] == {

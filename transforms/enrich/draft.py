@@ -12,12 +12,13 @@ from msgspec import field
 from snowbridge_py.plugin import Message
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT
-from snowbridge_py.snowplow.entities import Entity, Identity, wrap_entities
+from snowbridge_py.snowplow.entities import Entity, Identity, make_entity, wrap_entities
 from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.payload import Payload
 from snowbridge_py.snowplow.requests import ANONYMOUS_HEADER, first_address, parse_query
 from snowbridge_py.snowplow.schemas import uri_problem
 
+from .tracker_json import objects_in
 from .urls import Url
 
 Problem = dict[str, Any]
@@ -149,7 +150,9 @@ class Draft(msgspec.Struct, eq=False):
     def people(self) -> list[Event]:
         """Returns the event with its invalid entities too, since any of them may name its person."""
         texts = self.all_texts()
-        readable = [one for one in self.unsorted if not uri_problem(one.schema)]
+        sent = [one for text in self.as_sent.values() for one in objects_in(text)]
+        named = [(one["schema"], one["data"]) for one in sent if isinstance(one.get("schema"), str) and "data" in one]
+        readable = [make_entity(uri, data) for uri, data in named if not uri_problem(uri)]
         texts[CONTEXTS.index] = wrap_entities(CONTEXTS, [*self.entities[CONTEXTS.name], *readable])
         return [Event(texts)]
 

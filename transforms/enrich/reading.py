@@ -21,15 +21,11 @@ from .adapters.paths import find_adapter
 from .always_on import map_event, request_columns
 from .bad_rows import BadRow, format_violation, refused_request, size_violation
 from .draft import Draft, Problem, TrackerRequest
-from .tracker_json import InputError
+from .tracker_json import InputError, objects_in
 
 _PATH = re.compile("/?([^/]+)/([^/]+)/?")
 _SCHEMAS = re.compile(re.escape(SCHEMA[:-1]) + "[0-9]+")
 _PIXEL_PATHS = ("/i", "/ice.png")
-
-
-class _TrackerBody(msgspec.Struct):
-    data: list[dict[str, Any]]
 
 
 def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
@@ -94,12 +90,13 @@ def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Re
 
 def _people_in(request: TrackerRequest, body: str | None, resolver: Resolver) -> list[Event]:
     """Reads a refused request as leniently as it can. A body that is no tracker's counts as one event."""
-    try:
-        items = msgspec.json.decode(body or "", type=_TrackerBody).data
-    except (ValueError, RecursionError):
-        items = [{}]
+    items = [one for one in objects_in(body or "") if not one.keys().isdisjoint(("e", "uid", "duid"))] or [{}]
     shared, query = request_columns(request), parse_query(request.payload.querystring)
-    sent = [{name: str(value) for name, value in item.items()} | query for item in items]
+    sent = [{name: _as_text(value) for name, value in item.items()} | query for item in items]
     with contextlib.suppress(RetryLaterError):  # Without its schemas, the row is kept.
         return [event for parameters in sent for event in map_event(request, shared, parameters, resolver).people()]
     return []
+
+
+def _as_text(value: Any) -> str:
+    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

@@ -90,3 +90,15 @@ def _entity(wrapper_uri: str, path: str, item: Any) -> Entity:
         keyword = "required" if _ENTITY_KEYS - item.keys() else "additionalProperties"
         raise breaks(wrapper_uri, path, keyword, 'an entity has "schema" and "data", and nothing else')
     return make_entity(*self_described(item))
+
+
+def objects_in(text: str) -> list[dict[str, Any]]:
+    """Returns every object in some JSON, however it is wrapped, and nothing if the text is no JSON."""
+    try:
+        values = [parse_json("body", text)]
+    except InputError:
+        return []
+    for value in values:  # The list grows while it is read.
+        if isinstance(value, dict | list):
+            values += value.values() if isinstance(value, dict) else value
+    return [value for value in values if isinstance(value, dict)]

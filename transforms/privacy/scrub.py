@@ -43,7 +43,9 @@ class Scrub(Transform[ScrubSettings]):
         parameters = {f"?{name}" for name in settings.harmless_parameters}
         forms = [MaskedForm(name, spared, only=only) for name in names]
         forms += [MaskedForm(name, spared | parameters, only=only) for name in sparing]
+        by_digits = [how for kind, how in settings.detect.items() if kind not in ("email", "ip", "iban")]
         return Effects(
+            permutes_digits="pseudonymize" in (*by_digits, *settings.patterns.values()),
             takes=(*ANY_EVENT, "JSON"),
             masks=settings.fingerprint_masks,
             masks_forms=tuple(forms),

@@ -1,6 +1,7 @@
 """Decides what becomes of each text that `scrub` sees."""
 
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Callable, Container, Iterator
 from functools import cache, partial
@@ -10,18 +11,19 @@ from typing import NamedTuple
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import ConfigError
 from snowbridge_py.privacy.encodings import Edit, edited, layers_of, texts_in_base64
-from snowbridge_py.privacy.finding import Finder
+from snowbridge_py.privacy.finding import Finder, Finding
 from snowbridge_py.privacy.key_names import KeyName, name_of
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
-from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS, anonymize_ip
+from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS, anonymize_ip, rounded
 from snowbridge_py.snowplow.requests import UUID
 from snowbridge_py.support.memo import memoized, memoized_if_short
 
 from .scrub_settings import ScrubSettings, paths_named
 from .url_parameters import UrlParameters
 
+_ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _QUERIES = ("page_urlquery", "page_urlfragment", "refr_urlquery", "refr_urlfragment")
 
 # The new text comes with a label for each thing that was found.
@@ -51,6 +53,7 @@ class Scrubber(Rewriter):
         self._finder = Finder(settings.detect, settings.phone_regions, decided)
         strategy = partial(_strategy, settings.salt or "")
         self._hide = {kind: strategy(name) for kind, name in settings.detect.items()}
+        self._rounds = settings.detect.get("by_name") == "pseudonymize"
         self._patterns = [(compile_pattern(one.pattern), strategy(name)) for one, name in settings.patterns.items()]
         self._parameters = _url_parameters(settings)
         self._place_of, self._is_searched = memoized(4096)(self._find_place), memoized(4096)(self._find_if_searched)
@@ -115,11 +118,19 @@ class Scrubber(Rewriter):
                 yield "pattern", last.original_edit(Edit(found.start(), found.end(), hide(found[0])))
         for one in self._finder.find(layers, place.name):
             if one.match.value not in self.earlier_results:
-                yield one.kind, one.replaced_by(self._hide[one.kind](one.match.value))
+                yield one.kind, one.replaced_by(self._replacement(one))
         for inner in texts_in_base64(last.text):
             new, labels = self._scrubbed(_TextPlace(), inner.text)
             edit = last.original_edit(inner.replaced_by(new))
             yield from ((label, edit) for label in labels)
+
+    def _replacement(self, found: Finding) -> str:
+        """A date or a coordinate has no pseudonym of its own type, and a loader would refuse any other."""
+        value = found.match.value
+        if found.name and found.name.holds == "date" and _ISO_DATE.match(value):
+            return found.name.verdict.redact_value_for(value)
+        is_rounded = self._rounds and found.name and found.name.verdict.strategy == "round"
+        return (is_rounded and rounded(value, 1)) or self._hide[found.kind](value)
 
 
 def _is_below(path: str, paths: frozenset[str]) -> bool:

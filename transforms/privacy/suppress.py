@@ -79,9 +79,10 @@ class Suppress(Transform[SuppressSettings]):
             yield from mistakes_in_path(field, catalog, "fields", may_refuse=True)
 
     async def open(self) -> None:
-        self._noticed_version, self._renewed_ns = self._file_version(), time.time_ns()
+        self._version = self._noticed_version = self._file_version()
+        self._renewed_ns = time.time_ns()
         try:
-            SuppressionList(self.settings.list, self.settings.column)
+            self._list = SuppressionList(self.settings.list, self.settings.column)
         except UnreadableListError as error:
             raise FatalError(str(error)) from None
 

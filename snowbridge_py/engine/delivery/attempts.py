@@ -88,12 +88,14 @@ class Attempts:
 
     async def _listed_meanwhile(self, messages: Messages) -> list[int]:
         """A message can wait for days in a buffer or for a retry. Only one that is older than a list costs anything."""
-        if not (look := self._second_look()) or min(messages.transformed_ns) >= (renewed_ns := look.renewed_ns()):
+        if not (look := self._second_look()):
             return []
-        waited = enumerate(zip(messages.data(), messages.transformed_ns, strict=True))
-        return await asyncio.to_thread(
-            lambda: [at for at, (data, ns) in waited if ns < renewed_ns and look.is_listed(data)]
-        )
+        # A filtered message has only the time at which it was read.
+        checked_ns = messages.transformed_ns if all(messages.transformed_ns) else messages.read_ns
+        if min(checked_ns) >= (renewed_ns := look.renewed_ns()):
+            return []
+        waited = [(at, data) for at, data in enumerate(messages.data()) if checked_ns[at] < renewed_ns]
+        return await asyncio.to_thread(lambda: [at for at, data in waited if look.is_listed(data)])
 
     async def write(self, prepared: Prepared) -> Sequence[WriteOutcome]:
         if not (messages := prepared.messages):

@@ -107,7 +107,8 @@ class Destinations(dict[str, Destination]):
         """Switch to a new plan. Replaced destinations must have retired, and those of removed routes must be empty."""
         self._built, leaving = built, self.replaced_by(built)
         staying = {name: one for name, one in self.items() if name not in leaving}
-        ways = {route.name: built.plan.way(route) for route in built.plan.routes} | {FILTERED: (), FAILED: ()}
+        ways = {route.name: built.plan.way(route) for route in built.plan.routes} | {FAILED: ()}
+        ways[FILTERED] = () if built.plan.filter_target.plugin_class.discards else built.plan.shared_steps
         self._second_looks = {name: SecondLook(built, way, way) for name, way in ways.items()}
         self.clear()
         for name, planned in _targets(built.plan).items():

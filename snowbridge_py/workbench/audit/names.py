@@ -14,10 +14,10 @@ def shown_name(name: str, personal: Container[str] = (), schemas: Iterable[str] 
     """An object may use data as its keys. `personal` has the event's personal values, as `plain` spells them."""
     schema = max((f"{one}." for one in schemas if name.startswith(f"{one}.")), key=len, default="")
     keys = without_values(name.removeprefix(schema)).split(".")
-    return schema + ".".join("<key>" if _is_data(key, personal) else key for key in keys)
+    return schema + ".".join("<key>" if is_data(key, personal) else key for key in keys)
 
 
-def _is_data(key: str, personal: Container[str]) -> bool:
+def is_data(key: str, personal: Container[str] = ()) -> bool:
     return not FLAT_KEY.fullmatch(key) and bool(_LIKE_AN_ID.match(key) or plain(key) in personal)
 
 
