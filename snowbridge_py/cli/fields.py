@@ -40,6 +40,8 @@ def command(files: tuple[str, ...], suggest: bool, as_json: bool) -> None:
             )
     if suggest:
         click.echo(suggested_block(inventory.fields()))
+        if skipped:
+            click.secho(printable(_about(skipped)), err=True, fg="yellow")
         return
     if as_json:
         listed = [_as_json(found) for found in inventory.fields()]
@@ -53,7 +55,11 @@ def command(files: tuple[str, ...], suggest: bool, as_json: bool) -> None:
     if inventory.is_full:
         say(f"Only the first {MAX_FIELDS:,} fields are listed.", indent=0, fg="yellow")
     if skipped:
-        say(f"{counted(skipped.count, 'line')} skipped; {skipped.first}: {skipped.example}", indent=0, fg="yellow")
+        say(_about(skipped), indent=0, fg="yellow")
+
+
+def _about(skipped: SameCause) -> str:
+    return f"{counted(skipped.count, 'line')} skipped; {skipped.first}: {skipped.example}"
 
 
 def _as_json(found: SampleField) -> dict[str, Any]:
