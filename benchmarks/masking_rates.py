@@ -12,15 +12,31 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks.look_alikes import LookAlike, look_alikes
-from benchmarks.planted_values import Planted, planted
+from benchmarks.masking_sets.held_out import look_alikes as held_out_look_alikes
+from benchmarks.masking_sets.held_out import planted as held_out_planted
+from benchmarks.masking_sets.tuning import look_alikes, planted
 from snowbridge_py.snowplow.columns import COLUMNS
-
-Labelled = Planted | LookAlike
 
 _ENVIRONMENT = {"PII_SALT": "only for measuring the masking", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
 _TARGET = '\ntarget {\n use "stdout" { data_only_output = true }\n}\n'
 _WRAPPERS = {"contexts": "contexts", "derived_contexts": "contexts", "unstruct_event": "unstruct_event"}
+
+
+class Labelled(NamedTuple):
+    line: bytes
+    field: str
+    written: str
+    kind: str
+
+
+def planted_values(*, held_out: bool) -> list[Labelled]:
+    return _with_lines(held_out_planted.planted()) if held_out else [Labelled(*one) for one in planted.planted()]
+
+
+def harmless_values(*, held_out: bool) -> list[Labelled]:
+    if held_out:
+        return _with_lines(held_out_look_alikes.look_alikes())
+    return [Labelled(*one) for one in look_alikes.look_alikes()]
 
 
 class Outcome(NamedTuple):
@@ -34,7 +50,7 @@ class Outcome(NamedTuple):
 def masked_as_suggested(values: Sequence[Labelled]) -> Outcome:
     """The config is the one that `fields --suggest` writes for these same events."""
     with tempfile.TemporaryDirectory() as folder:
-        Path(folder, "events.tsv").write_text(sample := "".join(map(_line_of, values)), "utf-8")
+        Path(folder, "events.tsv").write_text(sample := "".join(f"{one.line.decode()}\n" for one in values), "utf-8")
         Path(folder, "config.hcl").write_text(_run(folder, "fields", "--suggest", "events.tsv") + _TARGET, "utf-8")
         lines = _run(folder, "--config", "config.hcl", given=sample).split("\n")[:-1]
         fields = json.loads(_run(folder, "try", "--config", "config.hcl", "--json", "events.tsv"))["fields"]
@@ -53,16 +69,16 @@ def _run(folder: str, *arguments: str, given: str = "") -> str:
     return done.stdout.decode()
 
 
-def _line_of(one):
-    return one.line.decode() + "\n" if hasattr(one, "line") else _line(one.event)
+def _with_lines(cases: Sequence[Any]) -> list[Labelled]:
+    return [Labelled(_line(one.event), one.field, one.written, one.kind) for one in cases]
 
 
-def _line(event: dict[str, Any]) -> str:
+def _line(event: dict[str, Any]) -> bytes:
     texts = dict(event)
     for column in _WRAPPERS.keys() & event.keys():
         schema = f"iglu:com.snowplowanalytics.snowplow/{_WRAPPERS[column]}/jsonschema/1-0-0"
         texts[column] = json.dumps({"schema": schema, "data": event[column]}, separators=(",", ":"), ensure_ascii=False)
-    return "\t".join(texts.get(column.name, "") for column in COLUMNS) + "\n"
+    return "\t".join(texts.get(column.name, "") for column in COLUMNS).encode()
 
 
 def _fields(line: str) -> Iterator[tuple[str, str]]:
@@ -87,14 +103,15 @@ def _leaves(name: str, value: Any) -> Iterator[tuple[str, str]]:
 
 
 def main() -> None:
-    personal, harmless = masked_as_suggested(planted()), masked_as_suggested(look_alikes())
-    for one in personal.unchanged:
-        print(f"left ({'named' if one.field in personal.named_fields else 'NOT NAMED'}): {one.field}: {one.written}")
-    for one in harmless.changed:
-        print(f"changed: {one.kind}: {one.field}: {one.written}")
-    for title, outcome in (("planted values masked", personal), ("look-alikes changed", harmless)):
-        total = len(outcome.changed) + len(outcome.unchanged)
-        print(f"{len(outcome.changed):,} of {total:,} {title}: {len(outcome.changed) / total:.2%}")
+    for held_out in (False, True):
+        personal = masked_as_suggested(planted_values(held_out=held_out))
+        harmless = masked_as_suggested(harmless_values(held_out=held_out))
+        print("The held-out sets" if held_out else "The tuning sets")
+        for title, outcome in (("planted values masked", personal), ("look-alikes changed", harmless)):
+            total = len(outcome.changed) + len(outcome.unchanged)
+            print(f"  {len(outcome.changed):,} of {total:,} {title}: {len(outcome.changed) / total:.2%}")
+        named = sum(one.field in personal.named_fields for one in personal.unchanged)
+        print(f"  try names the field of {named} of the {len(personal.unchanged)} values that leave")
 
 
 if __name__ == "__main__":

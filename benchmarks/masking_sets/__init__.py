@@ -1,6 +1,6 @@
-"""Two model-labelled sets of enriched events for measuring masking, written without sight of the detectors.
+"""Model-labelled sets of enriched events for measuring masking, written without sight of the detectors.
 
-`planted.planted()` lists personal values that masking should remove, and `look_alikes.look_alikes()` lists harmless
-values that masking should leave. All values are invented, and every call gives the same ones. The mix of cases is a
-model's estimate of real traffic, not a sample of it.
+Each folder has `planted`, with personal values that masking should remove, and `look_alikes`, with harmless values that
+it should leave. All values are invented, and every call gives the same ones. The mix of cases is a model's estimate of
+real traffic, not a sample of it.
 """

@@ -119,6 +119,7 @@ def test_look_alikes_stay(scrubbed):
         {"firmware": "2.14.1.7", "orderId": "219-508-3867", "productId": 4111111111111111},
         {"mobile": "iOS", "email": "weekly", "hotel": "12345678", "has_password": True, "token": "none"},
         {"name": "Trail Shoes", "store": {"city": "Bonn"}, "code": "E_TIMEOUT", "address": "0x7ffe"},
+        {"zip": "export-09263.zip", "login": "sso", "entry": {"uid": "blta7fa7f1e8"}},
         {"name": "theme", "value": "dark"},
     ]
     assert scrubbed(values) == values

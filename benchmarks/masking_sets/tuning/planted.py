@@ -11,7 +11,7 @@ from random import Random
 from string import ascii_letters, digits
 from typing import Any, NamedTuple
 
-from benchmarks.masking_sets.events import ECOMMERCE, MOBILE, SNOWPLOW, Draft, Entity, build, uuid
+from benchmarks.masking_sets.tuning.events import ECOMMERCE, MOBILE, SNOWPLOW, Draft, Entity, build, uuid
 
 SHOP = "https://www.fernhollow.example"
 BANK = "https://app.quillbank.example"

@@ -18,7 +18,7 @@ from string import ascii_letters, ascii_uppercase, digits
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
-from benchmarks.masking_sets.events import ECOMMERCE, MOBILE, SNOWPLOW, Draft, Entity, build, uuid
+from benchmarks.masking_sets.tuning.events import ECOMMERCE, MOBILE, SNOWPLOW, Draft, Entity, build, uuid
 
 VALUES_PER_KIND = 100
 SITE = "https://www.fernhollow.example"

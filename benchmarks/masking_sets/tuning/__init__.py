@@ -1,0 +1,1 @@
+"""The detectors are improved with the help of these sets, so their rates here are the best case."""
