@@ -129,7 +129,8 @@ def _print_verdict(trial: Trial) -> None:
         if trial.audit.unseen_steps:
             rules += f" of {_named(trial.audit.searched_steps)}"
         values = "value that try could follow" if trial.audit.unfollowed or trial.audit.unseen_steps else "masked value"
-        heading(f"{rules} matched, and no {values} survives as a copy.")
+        outside = " outside the allowed fields" if trial.audit.has_allowed_copies else ""
+        heading(f"{rules} matched, and no {values} survives as a copy{outside}.")
     if not trial.kept:
         return
     counts = {sort: len(names) for sort, names in trial.audit.fields.items()}

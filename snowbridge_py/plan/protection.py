@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
+from snowbridge_py.privacy.fingerprints import FINGERPRINT
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 
 
@@ -33,6 +34,8 @@ class Protection:
         self.suppressed = [field for one in effects for field in one.suppresses]
         self._lookups = {(field, one.suppression_list) for one in effects for field in one.suppresses}
         self._conditions = {condition for one in effects for condition in one.conditions}
+        # A fingerprint that an earlier step made anew still covers what a later step masks.
+        self._leaves_fingerprint = any(one.masks and not _covers(list(one.masks), FINGERPRINT) for one in effects)
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -71,6 +74,8 @@ class Protection:
                 yield f"{form.name} would no longer be masked in all the same fields"
         for field, _ in earlier._lookups - self._lookups:
             yield f"the people of a list would no longer be suppressed by {field.name}"
+        if self._leaves_fingerprint and _covers(earlier.masks, FINGERPRINT) and not earlier._leaves_fingerprint:
+            yield "a step would mask without replacing event_fingerprint"
         for condition in sorted(earlier._conditions - self._conditions):
             yield f"events would pass without this: {condition}"
         if earlier.is_opaque and not self.is_opaque:

@@ -37,8 +37,7 @@ _LOOKS = {
     "handle": r"[a-z]+\.[a-z0-9._]+|(?=.*[0-9]).{3,}",
     "mac": r"[0-9a-fA-F]{2}(?:[:-][0-9a-fA-F]{2}){5}",
     "postcode": r"(?=.*[0-9])[\w -]{3,10}",
-    # A single word, such as `sso`, is a way to log in.
-    "login": r"\S*[0-9._@]\S*",
+    "login": r"(?!(?i:sso|saml|oauth.?|password|passkey|magic.?link|email|google|apple|facebook|success|failed)\Z)\S+",
     "pin": r"[0-9]{4,8}",
     "token": r"(?![0-9]{1,5}\Z|[A-Z]{1,5}\Z|[a-z]+(?:\.[a-z0-9]+)+\Z)(?:(?=.*[0-9]).{3,}|[^\s_]{6,}|\S{16,})",
     "id": r"\S+|(?=.*[0-9]).+",

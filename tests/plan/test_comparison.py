@@ -110,6 +110,11 @@ def reasons(tmp_path, monkeypatch):
         (steps(scrub("secret")), steps(scrub("secret", url_parameters={"code": "keep"})), "each secret would no"),
         (steps(scrub(keep_url_parameters=["q"])), steps(scrub(keep_url_parameters=["q", "e"])), "that is not listed"),
         (steps(scrub("ip")), steps(scrub("ip", protect_fingerprint=False)), "event_fingerprint would no longer be"),
+        (
+            steps(scrub("ip"), hashing("user_id")),
+            steps(scrub("ip"), hashing("user_id", protect_fingerprint=False)),
+            "without replacing event_fingerprint",
+        ),
         (steps(FOLLOWED_LABEL), steps(hashing("se_label")), "the copies of se_label"),
         (steps(step("consent")), steps(DROP), 'would pass without this: "consent" in'),
         (steps(step("consent")), steps(step("consent", honor_gpc=False)), "would pass without this: no Sec-GPC"),

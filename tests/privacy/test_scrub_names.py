@@ -274,3 +274,31 @@ def test_long_runs_are_searched_without_running_out_of_time(daemon):
     scrub = step("scrub", detect=ALL, keep_url_parameters=["a*"])
     texts = [(run * 300_000)[:300_000] + '@":=' for run in runs]
     assert len(daemon.transform(scrub, [line(page_url=text) for text in texts]).lines) == len(runs)
+
+
+def rules(**fields):
+    return step("opensnowcat", filters={"transform": {"salt": SECRET, "fields": fields}})
+
+
+def test_what_an_earlier_rule_has_passed_by_is_still_searched(daemon):
+    earlier = rules(**{"com.acme.user.address": {"strategy": "redact"}, "com.acme.place": {"strategy": "round"}})
+    entities = [
+        entity("com.acme/user_address", {"street": "Elm St"}),
+        entity("com.acme/place", {"lat": 52.52, "zip": "10115"}),
+    ]
+    (masked,) = daemon.transform(earlier + step("scrub", detect=ALL), [event := line(contexts=entities)]).lines
+    assert [one["data"] for one in entities_of(masked)] == [
+        {"street": "[REDACTED]"},
+        {"lat": 52.5, "zip": "[REDACTED]"},
+    ]
+    report = json.loads(daemon.run(chain(earlier), event, "try", "--json", "-").stdout)
+    assert report["fields"]["personal"] == ["com.acme.place.zip", "com.acme.user_address.street"]
+
+
+@pytest.mark.parametrize(
+    "option", [{"url_parameters": {"n": "pseudonymize"}}, {"patterns": {"[0-9]{6}": "pseudonymize"}}]
+)
+def test_a_copy_is_not_masked_again_as_a_parameter_or_a_pattern(daemon, option):
+    steps = rules(user_id={"strategy": "pseudonymize"}) + step("scrub", salt=SECRET, **option)
+    done = daemon.transform(steps, [line(user_id=user, page_url="/?n=482137") for user in ("482137", "")])
+    assert [columns_of(one)["page_url"] for one in done.lines] == [f"/?n={pseudonym('482137')}"] * 2

@@ -4,7 +4,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from snowbridge_py.plugin import ANY_EVENT, Effects, MaskedForm, Message, StepOutcome, Surroundings, Transform
+from snowbridge_py.plugin import (
+    ANY_EVENT,
+    Effects,
+    MaskedField,
+    MaskedForm,
+    Message,
+    StepOutcome,
+    Surroundings,
+    Transform,
+)
 from snowbridge_py.privacy.copies import results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.event import Event, has_all_columns
@@ -20,9 +29,9 @@ class Scrub(Transform[ScrubSettings]):
     settings_class = ScrubSettings
     _bad_event_description = "failed to scrub the message"
 
-    def __init__(self, settings: ScrubSettings, masked_fields: tuple[str, ...] = ()) -> None:
+    def __init__(self, settings: ScrubSettings, earlier_masks: tuple[MaskedField, ...] = ()) -> None:
         super().__init__(settings)
-        self._scrubber = Scrubber(settings, masked_fields)
+        self._scrubber = Scrubber(settings, earlier_masks)
         self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
         self._native = native_scrubber(settings, self._scrubber, self._fingerprints)
 
@@ -54,10 +63,9 @@ class Scrub(Transform[ScrubSettings]):
 
     @classmethod
     def arguments(cls, settings: ScrubSettings, surroundings: Surroundings) -> tuple[Any, ...]:
-        """Returns the fields that surely hold only the results of earlier rules. A script may have filled any."""
+        """Returns the masks whose results must stay as they are. A script may have filled any field again."""
         earlier = takewhile(lambda one: not one.is_opaque and one.gives != "anything", surroundings.earlier[::-1])
-        masks = [mask for one in earlier for mask in one.masks if mask.strategy == "round" or not mask.limits]
-        return (tuple(mask.field.name for mask in masks),)
+        return (tuple(mask for one in earlier for mask in one.masks),)
 
     def apply(self, message: Message) -> StepOutcome:
         scrubber = self._scrubber

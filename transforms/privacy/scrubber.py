@@ -3,13 +3,13 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
 
 from snowbridge_py.compat.patterns import compile_pattern
-from snowbridge_py.plugin import ConfigError
+from snowbridge_py.plugin import ConfigError, MaskedField
 from snowbridge_py.privacy.encodings import Edit, edited, layers_of, texts_in_base64
 from snowbridge_py.privacy.finding import Finder, Finding
 from snowbridge_py.privacy.key_names import KeyName, name_of
@@ -24,6 +24,11 @@ from .scrub_settings import ScrubSettings, paths_named
 from .url_parameters import UrlParameters
 
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
+_RESULTS = {
+    "hash": "[0-9a-f]{32,}",
+    "pseudonymize": f"[0-9a-f]{{32}}|{UUID.pattern}|-?[0-9]+",
+    "round": r"-?[0-9]{1,3}\.[0-9]+(?:, ?-?[0-9]{1,3}\.[0-9]+)?",
+}
 _QUERIES = ("page_urlquery", "page_urlfragment", "refr_urlquery", "refr_urlfragment")
 
 # The new text comes with a label for each thing that was found.
@@ -33,29 +38,28 @@ _Scrubbed = tuple[str, tuple[str, ...]]
 class _TextPlace(NamedTuple):
     name: KeyName | None = None
     is_query: bool = False
+    # This is what earlier rules on the field write, which must keep its pseudonym.
+    results: re.Pattern[str] | None = None
 
 
 class Scrubber(Rewriter):
-    def __init__(self, settings: ScrubSettings, masked_fields: tuple[str, ...]) -> None:
-        """The values of `masked_fields` are the results of earlier rules, which must keep their pseudonyms."""
+    def __init__(self, settings: ScrubSettings, earlier_masks: Sequence[MaskedField]) -> None:
         self.counters = Counter[str]()
         # These are the replacements that earlier steps have put into the current message, as copies.
         self.earlier_results: Container[str] = ()
         self._except, self._only = paths_named(settings.except_), paths_named(settings.only or ())
-        # A rule takes a schema's name with dots or with underscores, and matches nothing if it mixes them.
-        self._masked = frozenset(
-            path
-            for name in masked_fields
-            for path in ([name.casefold()] if "_" in name.partition(".")[0] else paths_named([name]))
-        )
+        self._earlier_masks = [(paths_named([mask.field.name]), mask) for mask in earlier_masks]
         # The user has said what becomes of these parameters, so their names say nothing more.
         decided = settings.harmless_parameters | set(map(str.lower, settings.url_parameters))
         self._finder = Finder(settings.detect, settings.phone_regions, decided)
-        strategy = partial(_strategy, settings.salt or "")
+
+        def strategy(name: str) -> Callable[[str], str]:
+            return self._unless_masked(_strategy(settings.salt or "", name))
+
         self._hide = {kind: strategy(name) for kind, name in settings.detect.items()}
         self._rounds = settings.detect.get("by_name") == "pseudonymize"
         self._patterns = [(compile_pattern(one.pattern), strategy(name)) for one, name in settings.patterns.items()]
-        self._parameters = _url_parameters(settings)
+        self._parameters = _url_parameters(settings, strategy)
         self._place_of, self._is_searched = memoized(4096)(self._find_place), memoized(4096)(self._find_if_searched)
         self._remembered = cache(lambda place: memoized_if_short(4096, partial(self._scrubbed, place)))
         self.columns = [
@@ -73,6 +77,8 @@ class Scrubber(Rewriter):
 
     def rewrite(self, text: str, path: str, beside: str = "") -> str:
         if not (place := self._place_of(path)) or (path == "event_id" and UUID.fullmatch(text)):
+            return text
+        if place.results and place.results.fullmatch(text):
             return text
         if beside:
             place = _TextPlace(name_of(path, beside))
@@ -95,9 +101,15 @@ class Scrubber(Rewriter):
         return is_listed and not _is_below(path, self._except)
 
     def _find_place(self, path: str) -> _TextPlace | None:
-        if self._is_searched(path) and not _is_below(path, self._masked):
-            return _TextPlace(name_of(path), path in _QUERIES)
-        return None
+        """Two schemas can share a path here, and a rule can pass a value by. So its result must also show."""
+        masks = [mask for paths, mask in self._earlier_masks if _is_below(path, paths)]
+        if not self._is_searched(path) or any(mask.field.column and not mask.limits for mask in masks):
+            return None
+        looks = [_RESULTS.get(mask.strategy) or re.escape(mask.replacement or REDACTED) for mask in masks]
+        return _TextPlace(name_of(path), path in _QUERIES, re.compile("|".join(looks)) if looks else None)
+
+    def _unless_masked(self, hide: Callable[[str], str]) -> Callable[[str], str]:
+        return lambda text: text if text in self.earlier_results else hide(text)
 
     def _scrubbed(self, place: _TextPlace, text: str) -> _Scrubbed:
         found = list(self._edits(place, text))
@@ -149,9 +161,9 @@ def _strategy(salt: str, name: str) -> Callable[[str], str]:
     return lambda _: REDACTED
 
 
-def _url_parameters(settings: ScrubSettings) -> UrlParameters | None:
+def _url_parameters(settings: ScrubSettings, strategy: Callable[[str], Callable[[str], str]]) -> UrlParameters | None:
     changed, kept = settings.changed_parameters, settings.keep_url_parameters
     if not changed and kept is None:
         return None
-    hide = {name: None if how == "remove" else _strategy(settings.salt or "", how) for name, how in changed.items()}
+    hide = {name: None if how == "remove" else strategy(how) for name, how in changed.items()}
     return UrlParameters(hide, None if kept is None else [*kept, *settings.url_parameters])

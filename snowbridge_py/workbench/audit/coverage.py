@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plan.protection import Protection
 from snowbridge_py.plugin import Field, MaskedField
+from snowbridge_py.privacy.key_names import verdict_on
 from snowbridge_py.snowplow.fields import path_inside
 from snowbridge_py.snowplow.schemas import Schema, parse_schema
 from snowbridge_py.support.memo import memoized
@@ -26,13 +27,15 @@ class Coverage:
         return bool(self._masks)
 
     def covers(self, name: str, text: str) -> bool:
-        return bool(masks := self._masks_of(name)) and any(_has_masked(mask, text) for mask in masks)
+        return bool(masks := self._masks_of(name)) and any(_has_masked(mask, name, text) for mask in masks)
 
 
-def _has_masked(mask: MaskedField, text: str) -> bool:
+def _has_masked(mask: MaskedField, name: str, text: str) -> bool:
     """A rule with limits, such as one schema version, may have passed the value by, so its work must show."""
     if mask.strategy == "round":
-        return not _FINER_THAN_A_KILOMETRE.search(text)
+        # Rounding leaves a postcode as it is.
+        verdict = verdict_on(name, text)
+        return not _FINER_THAN_A_KILOMETRE.search(text) and not (verdict and verdict.strategy not in ("round", ""))
     return not mask.limits or bool(_RESULT.fullmatch(text))
 
 

@@ -40,6 +40,7 @@ class MaskingAudit:
         self._shown_names: dict[str, str] = {}
         self._sorts: set[tuple[str, Sort]] = set()
         self.aliases: dict[tuple[str, ...], str] = {}
+        self.has_allowed_copies = False
         self.opaque = 0  # An output that is neither an event nor JSON can hide a copy.
         # Each key is a masked field and the field that holds its copy.
         self.copies: dict[tuple[str, str], SameCause] = {}
@@ -118,6 +119,7 @@ class MaskingAudit:
     def allow(self, names: Sequence[str]) -> None:
         """Accepts what was found in the named fields, and in the fields below them."""
         self.personal = {at: one for at, one in self.personal.items() if not is_allowed(at[0], names)}
+        self.has_allowed_copies = any(is_allowed(at[1], names) for at in self.copies)
         self.copies = {at: one for at, one in self.copies.items() if not is_allowed(at[1], names)}
 
 

@@ -129,12 +129,12 @@ def suppressing(daemon, *fields):
     return step("suppress", fields=fields, list="erased")
 
 
-def test_somebody_who_is_suppressed_by_an_invalid_entity_gets_no_line(daemon):
+def test_somebody_who_is_suppressed_by_an_invalid_entity_gets_no_line_and_no_row(daemon):
     steps = enrich_steps(daemon.folder) + suppressing(daemon, "com.shop.item.sku", "user_id")
     items = [{"co": wrap([TOO_LONG])}, {"uid": "ann@example.com", "vid": "x"}, {"vid": "x", "uid": "bob"}]
     done = daemon.transform(steps, as_lines(post(*items)), failed_events_target())
     (event,) = failed_events(daemon)
-    assert (event["user_id"], "ann" in str(event), len(done.failures)) == ("bob", False, 3)
+    assert (event["user_id"], "ann" in str(event), len(done.failures)) == ("bob", False, 1)
 
 
 @pytest.mark.parametrize("co", ["ann@example.com", wrap([entity("com.shop/item", {"sku": "ann@example.com"}), None])])
@@ -143,7 +143,7 @@ def test_entities_that_cannot_be_read_leave_no_line_if_a_path_is_guarded(daemon,
     guards = {"suppress": suppressing(daemon, "com.shop.item.sku"), "hash": hashing("com.shop.item.sku")}
     steps = enrich_steps(daemon.folder) + guards.get(guard, hashing("user_id"))
     done = daemon.transform(steps, as_lines(post({"co": co, "page": "ann@example.com"})), failed_events_target())
-    assert (len(failed_events(daemon)), len(done.failures)) == (lines, 1)
+    assert (len(failed_events(daemon)), len(done.failures)) == (lines, int(guard != "suppress" or "{" not in co))
 
 
 def test_what_refuses_the_start(daemon):
