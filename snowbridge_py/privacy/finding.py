@@ -80,7 +80,7 @@ class Finder:
                 if (span := one.replaced_by("")[:2]) not in spans and span[0] not in starts:
                     starts.add(span[0])
                     found.append(one)
-        return [one for one in found if f"@{ADDRESS_DOMAIN}" not in one.match.value]
+        return [one for one in found if not _is_pseudonym(one)]
 
     def kind_named(self, name: KeyName | None) -> Kind | None:
         """Returns the kind as which a value with that name would be found, if any."""
@@ -106,6 +106,12 @@ class Finder:
                 kind = "by_name" if "by_name" in self._kinds and not any(emails(value)) else None
             if kind:
                 yield Finding(kind, layer, match._replace(value=value), known)
+
+
+def _is_pseudonym(found: Finding) -> bool:
+    """The detector takes the keys around a pseudonym in a dotted path for parts of the address."""
+    value = found.match.value
+    return f"@{ADDRESS_DOMAIN}" in value if found.kind == "email" else is_pseudonymous_address(value)
 
 
 def _detector(kind: Kind, phone_regions: Sequence[str]) -> Detector:

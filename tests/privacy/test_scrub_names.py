@@ -133,6 +133,7 @@ def test_a_key_or_a_name_beside_it_makes_a_value_personal(scrubbed):
         ({"pos": {"lat": 52.52001, "zoom": 1.25}}, {"pos": {"lat": None, "zoom": 1.25}}),
         ({"user_id": 7, "password": "guest", "token": "abcdef"}, {"user_id": None, "password": gone, "token": gone}),
         ({"shop": {"first_name": "Jo", "name": "Jo Co"}}, {"shop": {"first_name": gone, "name": "Jo Co"}}),
+        ({"street": f"1 Elm St, {'0' * 32}@pseudonym.invalid"}, {"street": gone}),
         ({"phones": ["030 12345678"], "X-Api-Key": "k"}, {"phones": [gone], "X-Api-Key": gone}),
         ({"form": [{"value": "1 Elm St", "name": "street"}]}, {"form": [{"value": gone, "name": "street"}]}),
         ({"elementId": "f1", "type": "password", "value": "x"}, {"elementId": "f1", "type": "password", "value": gone}),
