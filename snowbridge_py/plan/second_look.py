@@ -29,7 +29,9 @@ class SecondLook:
     def __init__(self, built: Built, passed: Sequence[Step], way: Sequence[Step], ahead: Sequence[Step] = ()) -> None:
         """The messages have been through `passed`, may have been through all of `way`, and have `ahead` before them."""
         self._lookups = [lookup for step in passed for lookup in _lookups_of(built, step, way)]
-        self._followed = [mask.field for mask in Protection(way).masks if mask.with_copies]
+        followed = [mask for mask in Protection(way).masks if mask.with_copies]
+        self._followed = [mask.field for mask in followed]
+        self._pseudonymized = [mask.field for mask in followed if mask.strategy == "pseudonymize"]
         self._looked_up = Protection([*passed, *ahead]).suppressed
 
     def __bool__(self) -> bool:
@@ -44,7 +46,9 @@ class SecondLook:
             read = _reader(data)
             for field, suppressor, _, has_other_digits in self._lookups:
                 values = [value for value in read(field) if not (has_other_digits and value.lstrip("-").isdigit())]
-                if suppressor and any(map(suppressor.lists, values)):
+                listed = set(filter(suppressor.lists, values)) if suppressor else set()
+                # The field may hold the pseudonym of another field, as its copy.
+                if listed and listed.difference(*map(read, self._pseudonymized)):
                     return True
         return False
 
@@ -67,12 +71,13 @@ class SecondLook:
 
 def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Lookup]:
     plugin, after = built.plugins.get(step.transform), [one for one in way if one.number > step.number]
-    later, permuting = Protection(after), Protection(one for one in after if one.effects.permutes_digits)
+    later = Protection(after)
     for field in step.effects.suppresses:
         is_intact = not (later.is_opaque or later.may_hide(field))
         by_rule = any(mask.strategy == "pseudonymize" and mask.field.overlaps(field) for mask in later.masks)
+        permuting = [one for one in after if one.effects.permutes_digits and one.effects.permutes_digits(field)]
         suppressor = plugin if isinstance(plugin, Suppressor) else None
-        yield _Lookup(field, suppressor, is_intact, by_rule or permuting.may_hide(field))
+        yield _Lookup(field, suppressor, is_intact, by_rule or Protection(permuting).may_hide(field))
 
 
 def _reader(data: bytes) -> _Reader:

@@ -94,8 +94,8 @@ class Effects(Struct, frozen=True, kw_only=True):
 
     masks: tuple[MaskedField, ...] = ()
     masks_forms: tuple[MaskedForm, ...] = ()
-    # In a field that its forms reach, a value of digits may become other digits.
-    permutes_digits: bool = False
+    # It says of a field that the step's forms reach whether an id of digits may become other digits there.
+    permutes_digits: Callable[[Field], bool] | None = None
     # All other fields are removed.
     keeps_only: tuple[Field, ...] | None = None
     # The step looks for people in these fields, so it needs them unmasked, and lets their events go nowhere.

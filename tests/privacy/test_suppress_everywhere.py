@@ -237,7 +237,8 @@ def test_replay_refuses_a_copy_that_was_masked_before_the_step_that_it_resumes_a
 
 
 @pytest.mark.parametrize(
-    "later", [step("scrub", detect={"email": "redact"}), step("js", script="const main = (m) => m")]
+    "later",
+    [step("scrub", salt="s" * 16, detect={"phone": "pseudonymize"}), step("js", script="const main = (m) => m")],
 )
 def test_digits_are_checked_again_after_a_step_that_makes_no_pseudonyms(daemon, sink, later):
     process = started_on(daemon, sink, to(sink, later), "48213", "bob")
@@ -276,3 +277,21 @@ def test_a_request_in_the_wrong_shape_still_names_its_person(bad_rows, name):
         post(item | {"co": json.dumps([user])}),
     ]
     assert len(bad_rows(requests, suppress("user_id", "com.acme.user.email"))) == (4 if name == "bob" else 0)
+
+
+def test_the_pseudonym_of_a_copy_is_not_taken_for_a_listed_id(daemon, sink):
+    own = route(
+        "api", block("target", "http", hcl(url=sink.url)), masking("user_id", "pseudonymize", output_format="json")
+    )
+    put_list(daemon, "\n")
+    process = daemon.start(chain(suppress("se_label")) + own + FAILURE_FILE + QUICKLY)
+    process.stdin.write(
+        line(user_id="77123456", se_label="77123456") + b"\n" + line(user_id="x", se_label="ann") + b"\n"
+    )
+    process.stdin.flush()
+    wait_until(lambda: any(b'"ann"' in one.body for one in sink.requests))
+    pseudonym = json.loads(sink.requests[0].body)[0]["se_label"]
+    put_list(daemon, f"{pseudonym}\nann")
+    wait_until(lambda: b'"ann"' not in sink.requests[-1].body)
+    sink.is_up = True
+    assert (daemon.finish(process).status, sink.arrived) == (0, [pseudonym])

@@ -1,4 +1,5 @@
 import hashlib
+from functools import partial
 from itertools import takewhile
 from typing import Any
 
@@ -7,6 +8,7 @@ from msgspec.structs import replace
 from snowbridge_py.plugin import (
     ANY_EVENT,
     Effects,
+    Field,
     MaskedField,
     MaskedForm,
     Message,
@@ -16,6 +18,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.privacy.copies import results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
+from snowbridge_py.privacy.key_names import name_of
 from snowbridge_py.snowplow.event import Event, has_all_columns
 
 from .scrub_settings import ScrubSettings, paths_named
@@ -52,9 +55,8 @@ class Scrub(Transform[ScrubSettings]):
         parameters = {f"?{name}" for name in settings.harmless_parameters}
         forms = [MaskedForm(name, spared, only=only) for name in names]
         forms += [MaskedForm(name, spared | parameters, only=only) for name in sparing]
-        by_digits = [how for kind, how in settings.detect.items() if kind not in ("email", "ip", "iban")]
         return Effects(
-            permutes_digits="pseudonymize" in (*by_digits, *settings.patterns.values()),
+            permutes_digits=partial(_permutes_digits, settings),
             takes=(*ANY_EVENT, "JSON"),
             masks=settings.fingerprint_masks,
             masks_forms=tuple(forms),
@@ -84,6 +86,13 @@ class Scrub(Transform[ScrubSettings]):
             message = replace(message, data=data, carried=None)
         message = scrubber.extras(message)
         return self._fingerprints.protect(message) if self._fingerprints else message
+
+
+def _permutes_digits(settings: ScrubSettings, field: Field) -> bool:
+    is_named = (name := name_of(field.name)) is not None and name.verdict.is_personal
+    return "pseudonymize" in settings.patterns.values() or (
+        is_named and settings.detect.get("by_name") == "pseudonymize"
+    )
 
 
 def _digest(text: str) -> str:
