@@ -46,7 +46,7 @@ def is_tsv(line: bytes) -> bool:
 
 
 def is_masked(line: bytes) -> bool:
-    return b"@example.com" not in line and (b".x.x" in line or b":x:x:x:x:x" in line)
+    return b"@example.com" not in line and (b".x.x" in line or b":x:x:x:x" in line)
 
 
 def is_nested(line: bytes) -> bool:
