@@ -40,6 +40,7 @@ def test_the_layouts_that_a_backfill_meets_are_read_in_key_order(daemon, put):
             "2026/01/02/03/output-2026-01-02T03:00:00.000Z-pane-0.txt.bz2": bz2.compress(b"d"),
             "2026/01/02/03/stream-1-2026-01-02-03-04-05-id": zstd.compress(b"e\n"),
             "2026-01-01-235959-id.gz": gzip.compress(b"a\nb") + gzip.compress(b"c\n"),
+            "_upkeep/journal.json": b"{}",
             "empty.gz": b"",
         }
     )

@@ -3,7 +3,8 @@
 import contextlib
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
@@ -12,6 +13,7 @@ from obstore.store import AzureStore, GCSStore, S3Store
 
 from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.errors import ServiceError, ignoring
+from snowbridge_py.connectors.object_stores import lease
 from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
 from snowbridge_py.plugin import FatalError, HttpUrl
 
@@ -27,6 +29,9 @@ _LASTING = {
     "redirect without LOCATION": "is in another region",
     "non-partial response when range requested": "cannot be read in parts, as when it has a Content-Encoding",
 }
+# S3 answers a deletion of many keys with status 200, and a code for each key that it has kept.
+_KEPT_KEY = re.compile(r"DeleteObjects request failed for key .*\(code: (\w{1,64})\)")
+_DELETIONS_AT_ONCE = 10
 _STATUS = re.compile(r"status code: (\d{3})")
 # Each scheme has its own class in obstore, and its own names for the account and the endpoint.
 _OTHER_CLOUDS = {"gs": (GCSStore, "service_account", "base_url"), "az": (AzureStore, "account_name", "endpoint")}
@@ -65,6 +70,19 @@ class CloudStore(ObjectStore):
             # A crash in a multipart upload would leave its parts behind.
             self._bucket.put(self._prefix + key, data, use_multipart=False)
 
+    def delete(self, keys: Sequence[str]) -> None:
+        paths = [self._prefix + key for key in keys]
+        with self._explained():
+            if isinstance(self._bucket, S3Store):
+                self._bucket.delete(paths)
+                return
+            # In the other clouds, a missing key would end the deletion of a whole list.
+            with ThreadPoolExecutor(_DELETIONS_AT_ONCE) as threads:
+                list(threads.map(self._delete_one, paths))
+
+    def locked(self, key: str) -> contextlib.AbstractContextManager[Callable[[], None]]:
+        return lease.leased(_LeaseSlot(self._bucket, self._prefix + key, self.name_of(key)), lease.LEASE_SECONDS)
+
     def prepare_for_writing(self) -> None:
         """Listing finds a missing bucket. A denial is ignored, since a writer need not be allowed to list."""
         with ignoring(*_DENIED), self._explained():
@@ -74,12 +92,47 @@ class CloudStore(ObjectStore):
         key = found["path"][len(self._prefix) :]
         return StoredObject(key, found["size"], found["last_modified"].timestamp(), found["e_tag"])
 
-    @contextlib.contextmanager
-    def _explained(self, key: str = "") -> Iterator[None]:
-        try:
-            yield
-        except (exceptions.BaseError, OSError, ValueError) as error:
-            raise _service_error(error, self.name_of(key)) from None
+    def _delete_one(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            self._bucket.delete(path)
+
+    def _explained(self, key: str = "") -> contextlib.AbstractContextManager[None]:
+        return _explained(self.name_of(key))
+
+
+class _LeaseSlot:
+    def __init__(self, bucket: Any, path: str, name: str) -> None:
+        self._bucket, self._path, self.name = bucket, path, name
+
+    def read(self) -> lease.Found | None:
+        with ignoring(MISSING), _explained(self.name):
+            answer = self._bucket.get(self._path)
+            meta = answer.meta
+            return lease.Found(bytes(answer.bytes()), _revision_in(meta), meta["last_modified"].timestamp())
+        return None
+
+    def swap(self, expected: lease.Revision | None, data: bytes) -> lease.Revision | None:
+        with _explained(self.name), contextlib.suppress(exceptions.AlreadyExistsError, exceptions.PreconditionError):
+            return _revision_in(self._bucket.put(self._path, data, mode=expected or "create", use_multipart=False))
+        return None
+
+    def now(self) -> float:
+        """obstore hides a response's date, so the time is read from an object that is written for the purpose."""
+        with _explained(self.name):
+            self._bucket.put(path := f"{self._path}.clock", b"", use_multipart=False)
+            return float(self._bucket.head(path)["last_modified"].timestamp())
+
+
+def _revision_in(answer: Any) -> lease.Revision:
+    return {name: answer[name] for name in ("e_tag", "version") if answer[name]}
+
+
+@contextlib.contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (exceptions.BaseError, OSError, ValueError) as error:
+        raise _service_error(error, name) from None
 
 
 def _service_error(error: Exception, name: str) -> ServiceError:
@@ -93,6 +146,9 @@ def _service_error(error: Exception, name: str) -> ServiceError:
         return ServiceError(f"{name} was replaced while it was read", code)
     if isinstance(error, exceptions.InvalidPathError | ValueError):
         return ServiceError(f"{name} holds a key with // or a control character, so it cannot be listed", code)
+    if kept := _KEPT_KEY.search(text):
+        may_pass = kept[1] in ("InternalError", "SlowDown", "ServiceUnavailable")
+        return ServiceError(f"{name} refuses to delete an object ({kept[1]})", kept[1], may_pass=may_pass)
     if lasting := next((advice for sign, advice in _LASTING.items() if sign in text), None):
         return ServiceError(f"{name} {lasting}", code)
     if 300 <= status < 500 and status not in (408, 429) and code != "RequestTimeout":

@@ -5,11 +5,11 @@ import fcntl
 import os
 import stat
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
+from snowbridge_py.connectors.object_stores.store import LOCK_LOST, LOCKED, MISSING, ObjectStore, StoredObject
 from snowbridge_py.support.folders import make_folders, sync_folder
 
 # Spark, Arrow and our own source all pass over this name.
@@ -42,7 +42,7 @@ class LocalStore(ObjectStore):
             temporary.parent.mkdir(self._folder_mode, exist_ok=True)
             make_folders(path.parent, self._folder_mode)
             try:
-                with open(temporary, "xb", opener=lambda name, flags: os.open(name, flags, self._file_mode)) as file:
+                with open(temporary, "xb", opener=self._open) as file:
                     fcntl.flock(file, fcntl.LOCK_EX)  # A replica that starts removes unlocked files.
                     file.write(data)
                     file.flush()
@@ -51,6 +51,38 @@ class LocalStore(ObjectStore):
             finally:
                 temporary.unlink(missing_ok=True)
             sync_folder(path.parent)
+
+    def delete(self, keys: Sequence[str]) -> None:
+        paths = [self._root / key for key in keys]
+        with self._explained("delete in"):
+            self._root.stat()  # A missing root may be a lost mount, which still has the files.
+            for path in paths:
+                path.unlink(missing_ok=True)
+            for folder in {path.parent for path in paths}:
+                with contextlib.suppress(FileNotFoundError):
+                    sync_folder(folder)
+
+    @contextlib.contextmanager
+    def locked(self, key: str) -> Iterator[Callable[[], None]]:
+        """The file is never removed, since two runs could then lock two files of the same name."""
+        path = self._root / key
+
+        def check() -> None:
+            with contextlib.suppress(OSError):
+                if os.path.samestat(path.stat(), os.fstat(file.fileno())):
+                    return
+            raise ServiceError(f"the lock {self.name_of(key)} was removed, so another run may hold it", LOCK_LOST)
+
+        with contextlib.ExitStack() as stack:
+            with self._explained("lock", key):
+                self._root.stat()
+                make_folders(path.parent, self._folder_mode)
+                file = stack.enter_context(open(path, "ab", opener=self._open))
+                try:
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                except BlockingIOError:
+                    raise ServiceError(f"another run holds the lock {self.name_of(key)}", LOCKED) from None
+            yield check
 
     def prepare_for_writing(self) -> None:
         """Makes the folder, and removes the temporary files that a crash has left."""
@@ -62,6 +94,9 @@ class LocalStore(ObjectStore):
                     uuid.UUID(path.name)
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     path.unlink()
+
+    def _open(self, name: str, flags: int) -> int:
+        return os.open(name, flags, self._file_mode)
 
     def _walk(self, prefix: str) -> Iterator[StoredObject]:
         with os.scandir(self._root / prefix) as entries:

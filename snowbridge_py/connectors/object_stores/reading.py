@@ -14,7 +14,8 @@ from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObje
 from snowbridge_py.plugin import MIB
 
 # Hadoop, Spark, Beam and macOS leave these markers and unfinished files among the data.
-_NO_DATA = re.compile(r"(^|/)(_temporary/|\.temp-beam|_SUCCESS$|\.DS_Store$|\.[^/]*\.crc$)|_\$folder\$$")
+# Our own `compact` keeps its lock and journals in `_upkeep`.
+_NO_DATA = re.compile(r"(^|/)(_temporary/|_upkeep/|\.temp-beam|_SUCCESS$|\.DS_Store$|\.[^/]*\.crc$)|_\$folder\$$")
 _KEYS_AT_ONCE = 200
 # A download that stayed open would time out while the flow is held, so objects are read by ranges.
 _FIRST_RANGE_BYTES, _RANGE_BYTES = MIB, 8 * MIB

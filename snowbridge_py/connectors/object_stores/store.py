@@ -1,10 +1,13 @@
 """What every store can do."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
 from typing import NamedTuple
 
 MISSING = "NotFound"
+LOCKED = "Locked"
+LOCK_LOST = "LockLost"
 
 
 class StoredObject(NamedTuple):
@@ -31,6 +34,18 @@ class ObjectStore(ABC):
     @abstractmethod
     def put(self, key: str, data: bytes) -> None:
         """The object is durable when the call returns, and no reader ever sees a part of it."""
+
+    @abstractmethod
+    def delete(self, keys: Sequence[str]) -> None:
+        """The objects are gone for good when the call returns. A missing key is no error."""
+
+    @abstractmethod
+    def locked(self, key: str) -> AbstractContextManager[Callable[[], None]]:
+        """Holds a lock across machines. Entering raises ServiceError with the code LOCKED if another run holds it.
+
+        Call the yielded function before each destructive step. It raises ServiceError with the code LOCK_LOST if
+        another run may hold the lock by now. The object at `key` stays when the lock is given back.
+        """
 
     @abstractmethod
     def prepare_for_writing(self) -> None:
