@@ -141,7 +141,7 @@ def test_the_columns_and_their_types(daemon):
 @pytest.mark.parametrize("at_once", [1, 100])
 def test_an_event_that_does_not_fit_fails_alone_and_its_value_is_not_quoted(daemon, at_once):
     bad = {
-        "tr_total is not a decimal(18, 2)": event(tr_total="45.505"),
+        "tr_total is not a decimal(18, 2)": event(tr_total="9" * 16 + ".995"),
         "ti_price is not a decimal(18, 2)": event(ti_price="1" * 17),
         "txn_id does not fit in 32 bits": event(txn_id="2147483648"),
         "event_id is empty": event(event_id=""),

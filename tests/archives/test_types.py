@@ -114,7 +114,8 @@ def test_values_that_cast(schema, text, value):
         (of("number"), "true"),
         (of("string"), "7"),
         (of("array"), '"abc"'),
-        (of("number", multipleOf=0.01, minimum=0, maximum=9), "45.505"),
+        (of("number", multipleOf=0.01, minimum=0, maximum=9), "9999999.995"),
+        (of("integer", minimum=0, maximum=2**63), "3.5"),
         (of("string", format="date"), '"20260102"'),
         *(
             (of("string", format="date-time"), text)
@@ -148,6 +149,12 @@ def test_a_value_fails_or_is_stored_as_it_is(schema, value):
 
     with contextlib.suppress(BadEventError):
         assert without_nulls(stored(schema, json.dumps(value))) == without_nulls(value)
+
+
+@given(st.integers(-(10**12), 10**12), st.integers(1, 50))
+def test_the_noise_of_binary_arithmetic_never_changes_an_amount(cents, count):
+    price = of("number", multipleOf=0.01, minimum=-1e13, maximum=1e13)
+    assert stored(price, repr(cents / 100 * count)) == Decimal(cents * count) / 100
 
 
 def test_a_breaking_version_gets_a_column_of_its_own():

@@ -8,7 +8,7 @@ import math
 import re
 from collections.abc import Callable
 from datetime import UTC, date, datetime, timedelta
-from decimal import Context, Decimal, DecimalException, Inexact, InvalidOperation
+from decimal import ROUND_HALF_UP, Context, Decimal, DecimalException, Inexact, InvalidOperation
 from typing import Any
 
 import msgspec
@@ -70,8 +70,10 @@ def microseconds(moment: datetime) -> int:
 
 
 def as_decimal(kind: DecimalType) -> Cast:
-    """It never rounds."""
-    unit, context = Decimal(1).scaleb(-kind.scale), Context(kind.precision, traps=[Inexact, InvalidOperation])
+    """Rounds as SQL's CAST does, since a tracker's 29.990000000000002 is no reason to fail an order."""
+    # A decimal without a scale stands for a wide integer, and an integer takes no fraction.
+    traps = [InvalidOperation] if kind.scale else [InvalidOperation, Inexact]
+    unit, context = Decimal(1).scaleb(-kind.scale), Context(kind.precision, ROUND_HALF_UP, traps=traps)
 
     def convert(value: Any) -> Decimal:
         if type(value) in _NUMBERS:
