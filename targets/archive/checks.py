@@ -127,8 +127,7 @@ def _leaves(kind: Type | None, path: str, name: str) -> Iterator[tuple[str, _Lea
     if isinstance(kind, ListType):
         yield from _leaves(kind.item, path, name)
     elif isinstance(kind, StructType):
-        # Where several keys give one field, a value that does not fit becomes null.
-        for key, inner in ((field.keys[0], field.type) for field in kind.fields if len(field.keys) == 1):
+        for key, inner in ((field.keys[0], field.type) for field in kind.fields if field.must_fit):
             if not path or f"{path}.".startswith(f"{key.casefold()}."):
                 yield from _leaves(inner, path[len(key.casefold()) + 1 :], f"{name}.{key}")
     elif kind and not path:

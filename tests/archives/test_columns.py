@@ -5,13 +5,14 @@ from decimal import Decimal
 import duckdb
 import pytest
 
-from tests.support.command import FAILURE_FILE, block, hcl
-from tests.support.events import entity, line
+from tests.support.command import FAILURE_FILE, block, chain, hcl, step
+from tests.support.events import entity, line, wrap
 from tests.support.payloads import put_schema
 
 pytestmark = pytest.mark.slow
 
 REQUIRED = {"collector_tstamp": "2026-01-02 03:04:05", "v_collector": "c", "v_etl": "e"}
+TEXT = {"type": "string"}
 USER = "unstruct_event_com_acme_user_1"
 
 
@@ -50,3 +51,64 @@ def test_decimals_are_rounded_to_their_scale(daemon):
     events = [{"tr_total": text, "ti_price_base": text, **user({"paid": float(text)})} for text in amounts]
     rows = load(daemon, events, f"tr_total, ti_price_base, {USER}.paid")
     assert rows == [(Decimal(text),) * 3 for text in amounts.values()]
+
+
+def test_keys_that_differ_in_their_letters_get_a_field_each(daemon):
+    data = {"名前": "Ann", "住所": "Elm Road", "größe": "M", "grüße": "Hi"}
+    publish(daemon, {"1-0-0": having(dict.fromkeys(data, TEXT), additionalProperties=False)})
+    expected = {"__": "Elm Road", "___7ec26292": "Ann", "gr__e": "M", "gr__e_8285d1ad": "Hi"}
+    assert load(daemon, [user(data)], USER) == [(expected,)]
+
+
+@pytest.mark.parametrize("at_once", [1, 100])
+def test_a_field_keeps_its_name_when_a_later_version_adds_a_key_that_sorts_before_it(daemon, at_once):
+    publish(daemon, {"1-0-0": having({"名前": TEXT}), "1-0-1": having({"名前": TEXT, "住所": {"type": "integer"}})})
+    events = [user({"名前": "Ann", "住所": "Elm Road"}), user({"名前": "Bob", "住所": 7}, "1-0-1")]
+    select = f"{USER}.__, {USER}.___f7107db3, {USER}._other_keys"
+    rows = load(daemon, events, select, batching={"max_batch_messages": at_once})
+    assert rows == [("Ann", None, '{"住所":"Elm Road"}'), ("Bob", 7, None)]
+
+
+def test_spellings_of_one_key_share_a_field_and_a_second_value_is_kept(daemon):
+    keys = ["userId", "user_id", "a.b", "a-b"]
+    publish(daemon, {"1-0-0": having(dict.fromkeys(keys, TEXT), additionalProperties=False)})
+    events = [user({"userId": "1", "a.b": "2"}), user({"user_id": "1"}), user(dict(zip(keys, "1234", strict=True)))]
+    rows = load(daemon, events, f"{USER}.user_id, {USER}.a_b, {USER}._other_keys")
+    assert rows == [("1", "2", None), ("1", None, None), ("1", "4", '{"user_id":"2","a.b":"3"}')]
+
+
+def test_keys_that_a_schema_does_not_list_are_kept_at_any_depth_with_exact_numbers(daemon):
+    pet = having({"name": TEXT}, additionalProperties=False, patternProperties={"^x-": {}})
+    publish(daemon, {"1-0-0": having({"pets": {"type": "array", "items": pet}})})
+    numbers = "[0.1234567890123456789012,123456789012345678901234567890,1.10]"
+    data = {"pets": [{"name": "Rex", "x-age": "NUMBERS"}, {"name": "Tom"}], "Plan": {"paid": None}}
+    contexts = wrap([entity("com.acme/user", data)]).replace('"NUMBERS"', numbers)
+    pets = [{"name": "Rex", "_other_keys": f'{{"x-age":{numbers}}}'}, {"name": "Tom", "_other_keys": None}]
+    expected = {"_schema_version": "1-0-0", "pets": pets, "_other_keys": '{"Plan":{"paid":null}}'}
+    assert load(daemon, [{"contexts": contexts}], "contexts_com_acme_user_1") == [([expected],)]
+
+
+def redacting(field):
+    return step("opensnowcat", filters={"transform": {"fields": {field: {"strategy": "redact"}}}})
+
+
+@pytest.mark.parametrize(
+    ("masking", "left"),
+    [
+        (redacting("com.acme.user.more.to"), '{"more":{"to":"[REDACTED]"}}'),
+        (redacting("com.acme.user"), '{"more":{"to":"[REDACTED]"}}'),
+        (step("scrub", detect={"email": "redact"}), '{"more":{"to":"[REDACTED]"}}'),
+        (step("keep", fields=[*REQUIRED, "event_id", "com.acme.user.plan"]), None),
+    ],
+    ids=["a rule for the key", "a rule for the entity", "scrub", "keep"],
+)
+def test_masking_covers_keys_that_a_schema_does_not_list(daemon, masking, left):
+    publish(daemon, {"1-0-0": having({"plan": TEXT})})
+    events = [user({"plan": "free", "more": {"to": "ann@example.com"}})]
+    assert load(daemon, events, f"{USER}._other_keys", chain(masking)) == [(left,)]
+
+
+def test_scrub_covers_the_names_of_such_keys(daemon):
+    publish(daemon, {"1-0-0": having({"plan": TEXT})})
+    scrub = chain(step("scrub", detect={"email": "redact"}))
+    assert load(daemon, [user({"ann@example.com": 1})], f"{USER}._other_keys", scrub) == [('{"[REDACTED]":1}',)]

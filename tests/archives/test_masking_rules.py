@@ -63,7 +63,7 @@ def test_masked_numbers_load(daemon):
     query = f"SELECT txn_id, unstruct_event_com_acme_user_1 FROM '{daemon.folder}/lake/**/*.parquet'"
     pseudonym = int(Pseudonyms(SECRET).of(str(data["id"])))
     user = {"id": pseudonym, "lat": None, "lon": 13.5, "vip": None, "born": date(1970, 1, 1), "zip": None}
-    assert duckdb.sql(query).fetchall() == [(pseudonym, user)]
+    assert duckdb.sql(query).fetchall() == [(pseudonym, user | {"_other_keys": None})]
 
 
 @pytest.mark.parametrize(

@@ -247,10 +247,11 @@ def test_a_glue_catalog(daemon, moto_bucket):
     assert metadata[-1]["snapshots"][-1]["summary"]["total-records"] == "2"
 
 
-def test_a_key_that_only_a_later_version_lists_is_left_out_whatever_shares_the_batch(daemon):
+def test_a_key_that_only_a_later_version_lists_is_among_the_other_keys_whatever_shares_the_batch(daemon):
     old, new = entity("com.acme/cart", {"size": 1, "couponCode": 7}), entity("com.acme/cart", {}, "1-0-1")
     daemon.run(parquet(), event(contexts=[old, new]))
-    assert filled(rows_in(daemon.folder)[0]["contexts_com_acme_cart_1"][0]) == {"_schema_version": "1-0-0", "size": 1}
+    stored = filled(rows_in(daemon.folder)[0]["contexts_com_acme_cart_1"][0])
+    assert stored == {"_schema_version": "1-0-0", "size": 1, "_other_keys": '{"couponCode":7}'}
 
 
 def test_long_names_cannot_block_a_table(daemon):

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import itertools
 import json
 import re
 from datetime import UTC, date, datetime
@@ -11,7 +12,7 @@ import msgspec
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from snowbridge_py.lake.arrow import arrow_type
@@ -22,8 +23,14 @@ from snowbridge_py.snowplow.warehouse.names import column_name, field_name
 from snowbridge_py.snowplow.warehouse.types import type_of
 from tests.support.events import shared
 
+PATTERNS = {"patternProperties": {".": {}}}
+
 
 def having(**properties):
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def open_with(**properties):
     return {"type": "object", "properties": properties}
 
 
@@ -54,7 +61,11 @@ def test_names():
     ("schema", "expected"),
     [
         (having(b=of("string"), A=of(["boolean", "null"])), "struct<a: bool, b: string>"),
-        (having(userId=of("integer"), user_id=of("string")), "struct<user_id: int64>"),
+        (having(userId=of("integer"), user_id=of("string")), "struct<user_id: int64, _other_keys: string>"),
+        (open_with(_other_keys=of("boolean")), "struct<_other_keys: bool, _other_keys_b537c316: string>"),
+        (having(a=of("boolean")) | PATTERNS, "struct<a: bool, _other_keys: string>"),
+        (having(a=of("boolean"), b=of("array", items=having() | PATTERNS)), "struct<a: bool, _other_keys: string>"),
+        (having(a=of("boolean"), b=having()), "struct<a: bool>"),
         (of("object", additionalProperties=False), None),
         (of("array", items=of("object", additionalProperties=False)), None),
         (of("array"), "list<element: string>"),
@@ -74,7 +85,7 @@ def test_names():
         ({"anyOf": [of("string", format="date"), of("string")]}, "string"),
         (
             of("object", oneOf=[{"properties": {"a": of("boolean")}}, having(b=of("number"))]),
-            "struct<a: bool, b: double>",
+            "struct<a: bool, b: double, _other_keys: string>",
         ),
     ],
 )
@@ -98,8 +109,11 @@ def test_types(schema, expected):
         ({"enum": ["a", None]}, '"a"', "a"),
         ({"properties": {"a": of("string")}}, '{"a": 1.10}', '{"a":1.10}'),
         (of("string"), r'"\ud83d"', "\ufffd"),
-        (having(aB=of("integer"), a_b=of("integer")), '{"a_b": 2, "aB": 1, "dropped": 1}', {"a_b": 1}),
-        (having(aB=of("integer"), a_b=of("integer")), '{"a_b": 2, "aB": "x"}', {"a_b": 2}),
+        (having(a=of("integer")), '{"a": 1, "forbidden": 1}', {"a": 1}),
+        (having(aB=of("integer"), a_b=of("integer")), '{"a_b": 2, "aB": null}', {"a_b": 2, "_other_keys": None}),
+        (having(aB=of("integer"), a_b=of("integer")), '{"a_b": 2, "aB": "x"}', {"a_b": 2, "_other_keys": '{"aB":"x"}'}),
+        (open_with(a=of("number")), '{"a": 0.1, "b": [1e999]}', {"a": 0.1, "_other_keys": '{"b":[1E+999]}'}),
+        (having() | PATTERNS, r'{"a": 1.10, "b": "\ud83d"}', {"_other_keys": '{"a":1.10,"b":"\ufffd"}'}),
     ],
 )
 def test_values_that_cast(schema, text, value):
@@ -149,6 +163,69 @@ def test_a_value_fails_or_is_stored_as_it_is(schema, value):
 
     with contextlib.suppress(BadEventError):
         assert without_nulls(stored(schema, json.dumps(value))) == without_nulls(value)
+
+
+KEYS = st.sampled_from(["aB", "a_b", "a.b", "名前", "住所", "__", "größe", "grüße", "_other_keys", "_schemaVersion"])
+
+
+def objects_of(inner):
+    kinds = st.sampled_from([{}, PATTERNS, {"additionalProperties": True}])
+    return st.builds(
+        lambda properties, kind: having(**properties) | kind, st.dictionaries(KEYS, inner, max_size=3), kinds
+    )
+
+
+OBJECTS = objects_of(
+    st.recursive(
+        st.just(of("integer")),
+        lambda inner: objects_of(inner) | inner.map(lambda item: of("array", items=item)),
+        max_leaves=3,
+    )
+)
+
+
+def valid_data(draw, schema, numbers):
+    """Each value is another number, so that a lost one shows."""
+    if schema["type"] == "array":
+        return [valid_data(draw, schema["items"], numbers)]
+    if schema["type"] == "integer":
+        return next(numbers)
+    data = {key: valid_data(draw, inner, numbers) for key, inner in schema["properties"].items() if draw(st.booleans())}
+    if schema["additionalProperties"] or "patternProperties" in schema:
+        for key in sorted(draw(st.sets(KEYS, max_size=3)) - set(schema["properties"])):
+            data[key] = next(numbers) if draw(st.booleans()) else {draw(KEYS): next(numbers)}
+    return data
+
+
+def without_null_fields(value):
+    if isinstance(value, dict):
+        return {key: without_null_fields(item) for key, item in value.items() if item is not None}
+    return list(map(without_null_fields, value)) if isinstance(value, list) else value
+
+
+@settings(max_examples=200)
+@given(st.lists(OBJECTS, min_size=1, max_size=3), st.booleans(), st.data())
+def test_no_value_is_lost_and_a_later_version_changes_nothing(versions, is_context, data):
+    columns = [column(*versions, version=number, is_context=is_context) for number in range(len(versions))]
+    for number, own in enumerate(columns):
+        text = json.dumps(valid_data(data.draw, versions[number], itertools.count(7000)), ensure_ascii=False)
+        entity, readings = Entity(f"iglu:a/b/jsonschema/1-0-{number}", msgspec.Raw(text)), []
+        for later in (one for one in columns[number:] if own and one and one.name == own.name):
+            kind = arrow_type(later.type.item if is_context else later.type)
+            readings.append(without_null_fields(pa.array([later.value_of(entity, own)], kind)[0].as_py()))
+        assert all(reading == readings[0] for reading in readings)
+        assert sorted(re.findall(r"\b7\d{3}\b", str(readings[:1]))) == sorted(re.findall(r"7\d{3}", text))
+
+
+@given(st.lists(st.sets(KEYS | st.text(max_size=3), min_size=1), min_size=1, max_size=3))
+def test_names_are_valid_and_distinct_and_a_key_keeps_its_name(keys_by_version):
+    versions = [having(**dict.fromkeys(keys, of("string"))) for keys in keys_by_version]
+    names = {}
+    for number in range(len(versions)):
+        fields = column(*versions, version=number).type.fields
+        assert len({field.name for field in fields if re.fullmatch("[a-z_][a-z0-9_]*", field.name)}) == len(fields)
+        assert all(names.setdefault(key, field.name) == field.name for field in fields for key in field.keys)
+    assert set(map(field_name, names)) <= {field.name for field in fields}
 
 
 @given(st.integers(-(10**12), 10**12), st.integers(1, 50))

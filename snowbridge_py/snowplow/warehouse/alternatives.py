@@ -50,6 +50,7 @@ def _joined(branches: list[Json]) -> Json:
         "enum": _in_all("enum", branches, lambda enums: [value for enum in enums for value in as_list(enum)]),
         "properties": {key: {"anyOf": [one[key] for one in map(properties_of, objects) if key in one]} for key in keys},
         "additionalProperties": _in_all("additionalProperties", objects, _common),
+        "patternProperties": next(filter(None, (branch.get("patternProperties") for branch in objects)), None),
         "items": _in_all("items", arrays, lambda items: [one for item in items for one in as_list(item)]),
         "minimum": _in_all("minimum", numbers, lambda bounds: min(bounds) if all(map(is_number, bounds)) else None),
         "maximum": _in_all("maximum", numbers, lambda bounds: max(bounds) if all(map(is_number, bounds)) else None),

@@ -13,7 +13,7 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.snowplow.warehouse.types import DecimalType, ListType, Scalar, StructField, StructType, Type
+from snowbridge_py.snowplow.warehouse.types import DecimalType, ListType, Scalar, StructType, Type
 
 # It is never given null.
 Cast = Callable[[Any], Any]
@@ -24,11 +24,16 @@ _DATE = re.compile(_DAY)
 _TIMESTAMP = re.compile(_DAY + r"[Tt][0-9]{2}:[0-9]{2}(:[0-9]{2}(\.[0-9]{1,9})?)?([Zz]|[+-][0-9]{2}(:?[0-9]{2})?)")
 _NUMBERS = (int, float, Decimal)
 _AS_IS: dict[Type, type] = {Scalar.STRING: str, Scalar.BOOLEAN: bool, Scalar.DOUBLE: float}
+_VERSIONS_DISAGREE = "a schema has changed while its versions were read"
 _encode = msgspec.json.Encoder(decimal_format="number").encode
 
 
 class CastError(Exception):
     """Its text names the field and the type, and never the value."""
+
+
+class InexactNumberError(Exception):
+    """JSON text would get a float, so the entity must be decoded again with its numbers as they were written."""
 
 
 def cast_for(kind: Type, place: str) -> Cast:
@@ -47,19 +52,39 @@ def cast_for(kind: Type, place: str) -> Cast:
     return cast
 
 
-def only_known_keys(kind: Type, value: Any) -> Any:
-    if isinstance(kind, StructType) and type(value) is dict:
-        return {
-            key: only_known_keys(field.type, value[key]) for field in kind.fields for key in field.keys if key in value
-        }
-    if isinstance(kind, ListType) and type(value) is list:
-        return [only_known_keys(kind.item, item) for item in value]
-    return value
+def widening(own: Type, wide: Type) -> Cast:
+    """Turns what was cast to `own` into a value of `wide`, the type of a later version, whose new fields are null."""
+    if own == wide:
+        return lambda value: value
+    if isinstance(own, ListType) and isinstance(wide, ListType):
+        return _list_cast(widening(own.item, wide.item), "")
+    if isinstance(own, StructType) and isinstance(wide, StructType):
+        return _struct_widening(own, wide)
+    raise CastError(_VERSIONS_DISAGREE)
+
+
+def _struct_widening(own: StructType, wide: StructType) -> Cast:
+    places = {field.name: at for at, field in enumerate(wide.fields)}
+    if any(field.name not in places for field in own.fields):
+        raise CastError(_VERSIONS_DISAGREE)
+    plan = []
+    for field in own.fields:
+        later = wide.fields[at := places[field.name]]
+        plan.append((at, None if field.type == later.type else widening(field.type, later.type)))
+
+    def widen(values: tuple[Any, ...]) -> tuple[Any, ...]:
+        widened = [None] * len(places)
+        for value, (at, convert) in zip(values, plan, strict=True):
+            widened[at] = convert(value) if convert and value is not None else value
+        return tuple(widened)
+
+    return widen
 
 
 def needs_exact_numbers(kind: Type) -> bool:
+    """Other keys do not count, since they are rare and exact numbers are slow to decode."""
     if isinstance(kind, StructType):
-        return any(needs_exact_numbers(field.type) for field in kind.fields)
+        return any(needs_exact_numbers(field.type) for field in kind.fields if field.keys)
     if isinstance(kind, ListType):
         return needs_exact_numbers(kind.item)
     return kind is Scalar.JSON or isinstance(kind, DecimalType)
@@ -85,35 +110,51 @@ def as_decimal(kind: DecimalType) -> Cast:
 
 
 def _struct_cast(kind: StructType, place: str) -> Cast:
-    plan = [
-        (field.keys[0], _AS_IS.get(field.type), cast_for(field.type, f"{place}.{field.name}")) for field in kind.fields
-    ]
-    clashing = [(field, plan[at][2], at) for at, field in enumerate(kind.fields) if len(field.keys) > 1]
-    for _, _, at in clashing:
-        plan[at] = ("", None, lambda _: None)
+    plan: list[tuple[str | None, type | None, Cast]] = []
+    lenient = []
+    for at, field in enumerate(kind.fields):
+        convert = cast_for(field.type, f"{place}.{field.name}")
+        # No JSON object has the key None, so such a field starts as null.
+        plan.append((field.keys[0] if field.must_fit else None, _AS_IS.get(field.type), convert))
+        if field.keys and not field.must_fit:
+            lenient.append((at, field.keys, convert))
+    strict_keys = frozenset(field.keys[0] for field in kind.fields if field.must_fit)
+    others_at = next((at for at, field in enumerate(kind.fields) if not field.keys), None)
 
     def cast(data: Any) -> tuple[Any, ...]:
         if type(data) is not dict:
             raise CastError(f"{place} is not an object")
         get = data.get
         values = [v if (v := get(key)) is None or type(v) is as_is else convert(v) for key, as_is, convert in plan]
-        for field, convert, at in clashing:
-            values[at] = _first_that_casts(field, convert, data)
+        if others_at is not None and not strict_keys.issuperset(data):
+            others = {key: value for key, value in data.items() if key not in strict_keys}
+            for at, keys, convert in lenient:
+                values[at] = _take_first_that_casts(others, keys, convert)
+            if _has_float(others):
+                raise InexactNumberError
+            values[others_at] = _encode(others).decode() if others else None
         return tuple(values)
 
     return cast
 
 
-def _first_that_casts(field: StructField, convert: Cast, data: dict[str, Any]) -> Any:
-    errors = []
-    for value in (data[key] for key in field.keys if data.get(key) is not None):
-        try:
-            return convert(value)
-        except CastError as error:
-            errors.append(error)
-    if len(errors) == len(field.keys):
-        raise errors[0]
-    return None
+def _take_first_that_casts(data: dict[str, Any], keys: tuple[str, ...], convert: Cast) -> Any:
+    """Removes the key that it takes, and those that are null, since the field can say as much."""
+    taken = None
+    for key in keys:
+        if data.get(key) is None:
+            data.pop(key, None)
+        elif taken is None:
+            with contextlib.suppress(CastError):
+                taken = convert(data[key])
+                del data[key]
+    return taken
+
+
+def _has_float(value: Any) -> bool:
+    if type(value) is dict:
+        return any(map(_has_float, value.values()))
+    return any(map(_has_float, value)) if type(value) is list else type(value) is float
 
 
 def _list_cast(convert: Cast, place: str) -> Cast:

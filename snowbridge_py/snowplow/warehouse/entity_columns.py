@@ -13,22 +13,29 @@ import msgspec
 from snowbridge_py.snowplow.entities import Entity, without_half_pairs
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.schemas import uri_problem
-from snowbridge_py.snowplow.warehouse.casts import CastError, cast_for, needs_exact_numbers, only_known_keys
+from snowbridge_py.snowplow.warehouse.casts import (
+    Cast,
+    CastError,
+    InexactNumberError,
+    cast_for,
+    needs_exact_numbers,
+    widening,
+)
 from snowbridge_py.snowplow.warehouse.names import column_name
 from snowbridge_py.snowplow.warehouse.types import (
+    SCHEMA_VERSION,
     BreakingChangeError,
     ListType,
     Scalar,
     StructField,
     StructType,
     Type,
-    merged,
-    type_of,
+    with_version,
 )
 
 Version = tuple[int, int, int]
 
-_VERSION_FIELD = StructField("_schema_version", Scalar.STRING, ("_schema_version",))
+_VERSION_FIELD = StructField(SCHEMA_VERSION, Scalar.STRING, (SCHEMA_VERSION,))
 _MISS_SECONDS = 60  # so that a schema which is published late is found
 _MOST_REMEMBERED = 4096
 _decode, _decode_exactly = msgspec.json.Decoder().decode, msgspec.json.Decoder(float_hook=Decimal).decode
@@ -38,30 +45,48 @@ class EntityColumn:
     """Its type has the fields of every version up to `version`, so the highest in a batch serves the whole batch."""
 
     def __init__(self, name: str, schema: str, version: Version, kind: Type, *, is_context: bool) -> None:
-        if is_context and isinstance(kind, StructType):
-            kind = StructType((_VERSION_FIELD, *(field for field in kind.fields if field.name != _VERSION_FIELD.name)))
         self.name, self.schema, self.version, self.is_context = name, schema, version, is_context
+        self._version_value: tuple[str, ...] = ()
+        self._data_type = kind
+        if is_context and isinstance(kind, StructType):
+            self._version_value = (_dashed(version),)
+            self._data_type = StructType(tuple(field for field in kind.fields if field.name != SCHEMA_VERSION))
+            kind = StructType((_VERSION_FIELD, *self._data_type.fields))
         self.type: Type = ListType(kind) if is_context else kind
         self._item_type = kind
-        self._cast = cast_for(kind, name)
+        self._cast = cast_for(self._data_type, name)
         self._decode = _decode_exactly if needs_exact_numbers(kind) else _decode
+        self._widenings: dict[EntityColumn, Cast] = {}
 
     def value_of(self, entity: Entity, own: "EntityColumn") -> Any:
         """For a context, one item of the column's list. `own` is that of its version. Raises BadEventError."""
         try:
-            try:
-                data = self._decode(entity.data)
-            except msgspec.DecodeError:
-                data = self._decode(without_half_pairs(bytes(entity.data).decode()))
-            if own.version != self.version:
-                data = only_known_keys(own._item_type, data)
-            if self.is_context and type(data) is dict:
-                data[_VERSION_FIELD.name] = entity.schema.rpartition("/")[2]
-            return None if data is None else self._cast(data)
+            # The entity's own version does the casting, so that the rest of the batch has no say in it.
+            value = own._read(entity)
+            if own is self or value is None:
+                return value
+            if own not in self._widenings:
+                self._widenings[own] = widening(own._item_type, self._item_type)
+            return self._widenings[own](value)
         except (msgspec.DecodeError, ArithmeticError):
             raise BadEventError(f"{self.name} holds a number or text that cannot be read") from None
         except CastError as error:
             raise BadEventError(str(error)) from None
+
+    def _read(self, entity: Entity) -> Any:
+        try:
+            return self._value(self._decode(entity.data))
+        except (msgspec.DecodeError, InexactNumberError):
+            return self._value(_decode_exactly(without_half_pairs(bytes(entity.data).decode())))
+
+    def _value(self, data: Any) -> Any:
+        if data is None:
+            return None
+        if self._version_value:
+            return self._version_value + self._cast(data)
+        if self.is_context and type(data) is dict:
+            data[SCHEMA_VERSION] = _dashed(self.version)
+        return self._cast(data)
 
 
 @dataclass(frozen=True)
@@ -102,13 +127,13 @@ class EntityColumns:
         column, kind, is_breaking = column_name(vendor, name, model, is_context=is_context), None, False
         for one in [*self._earlier(family, version), schema]:
             try:
-                kind, is_breaking = merged(kind, type_of(one)), False
+                kind, is_breaking = with_version(kind, one), False
             except BreakingChangeError:
                 is_breaking = True
         if is_breaking:
             text = json.dumps(schema, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
             column += f"_recovered_{model}_{revision}_{addition}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
-            kind = type_of(schema)
+            kind = with_version(None, schema)
         return EntityColumn(column, f"{vendor}/{name}", version, kind, is_context=is_context) if kind else None
 
     def _earlier(self, family: str, version: Version) -> Iterator[Any]:
@@ -136,4 +161,8 @@ _UNKNOWN = _MissingSchema("", float("-inf"))
 
 
 def _key(family: str, version: Version) -> str:
-    return f"{family}/{'-'.join(map(str, version))}"
+    return f"{family}/{_dashed(version)}"
+
+
+def _dashed(version: Version) -> str:
+    return "-".join(map(str, version))

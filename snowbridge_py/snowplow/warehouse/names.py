@@ -1,9 +1,12 @@
 """The names of entity columns and their fields. They differ from those of flattened JSON."""
 
+import hashlib
 import re
+from collections.abc import Container
 
 _WORD_IN_SCHEMA = re.compile(r"(?<=[^A-Z_])(?=[A-Z])")
 _WORD_IN_KEY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_PUNCTUATION = re.compile(r"[^a-z0-9\x80-\U0010ffff]")
 
 
 def column_name(vendor: str, name: str, model: int, *, is_context: bool) -> str:
@@ -11,6 +14,15 @@ def column_name(vendor: str, name: str, model: int, *, is_context: bool) -> str:
     return f"{'contexts' if is_context else 'unstruct_event'}_{vendor}_{_WORD_IN_SCHEMA.sub('_', name)}_{model}".lower()
 
 
-def field_name(key: str) -> str:
-    name = re.sub("[^a-z0-9_]", "_", _WORD_IN_KEY.sub("_", key).lower())
-    return f"_{name}" if not name or name[0].isdigit() else name
+def spelling(key: str) -> str:
+    """Keys with one spelling, such as `userId` and `user-id`, mean the same. `größe` and `grüße` do not."""
+    text = _PUNCTUATION.sub("_", _WORD_IN_KEY.sub("_", key).lower())
+    return f"_{text}" if not text or "0" <= text[0] <= "9" else text
+
+
+def field_name(key: str, taken: Container[str] = ()) -> str:
+    """Only a name that is taken gets a hash, because tables already have the plain names."""
+    name = re.sub("[^a-z0-9_]", "_", spelling(key))
+    while name in taken:
+        name += "_" + hashlib.sha256(spelling(key).encode(errors="surrogatepass")).hexdigest()[:8]
+    return name
