@@ -5,11 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from snowbridge_py.plugin import ConfigError, ConfigWarning, Effects, Field, MaskedField
+from snowbridge_py.plugin import ConfigError, ConfigWarning, Effects, Field, MaskedField, RetryLaterError
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import schemas_of
-from snowbridge_py.snowplow.schemas import parse_schema
+from snowbridge_py.snowplow.iglu.repositories import Repository, find_schema
+from snowbridge_py.snowplow.schemas import parse_schema, uri_problem
 from snowbridge_py.snowplow.values import number
 from snowbridge_py.snowplow.warehouse.casts import CastError, cast_for
 from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS
@@ -43,8 +44,19 @@ def check_table(settings: ArchiveSettings, steps: Sequence[Effects], catalog: Ca
                     yield _mistake(labels[mask.field], mask, field, misfit, is_certain=is_certain)
     for name in ("always_contexts", "always_unstruct_events"):
         for uri in getattr(settings, name):
-            if uri not in catalog.versions("/".join(uri.removeprefix("iglu:").split("/")[:2])) and catalog.is_complete:
+            if _is_missing(uri, settings, catalog):
                 yield ConfigError(f"the schema {uri} cannot be found", name)
+
+
+def _is_missing(uri: str, settings: ArchiveSettings, catalog: Catalog) -> bool:
+    key = uri.removeprefix("iglu:")
+    if uri in catalog.versions("/".join(key.split("/")[:2])) or not catalog.is_complete:
+        return False
+    # The catalog does not see past a gap in a registry's versions.
+    try:
+        return bool(uri_problem(uri)) or find_schema(list(map(Repository, settings.repositories)), key) is None
+    except RetryLaterError:
+        return False
 
 
 def _mistake(label: str, mask: MaskedField, field: Field, misfit: _Misfit, *, is_certain: bool) -> ConfigError:

@@ -1,5 +1,6 @@
 """What DuckDB finds in the columns that the command has written."""
 
+import json
 from decimal import Decimal
 
 import duckdb
@@ -7,7 +8,7 @@ import pytest
 
 from tests.support.command import FAILURE_FILE, block, chain, hcl, step
 from tests.support.events import entity, line, wrap
-from tests.support.payloads import put_schema
+from tests.support.payloads import put_schema, resolver_file
 
 pytestmark = pytest.mark.slow
 
@@ -112,3 +113,48 @@ def test_scrub_covers_the_names_of_such_keys(daemon):
     publish(daemon, {"1-0-0": having({"plan": TEXT})})
     scrub = chain(step("scrub", detect={"email": "redact"}))
     assert load(daemon, [user({"ann@example.com": 1})], f"{USER}._other_keys", scrub) == [('{"[REDACTED]":1}',)]
+
+
+@pytest.mark.parametrize("at_once", [1, 100])
+def test_versions_with_gaps_between_them_share_their_column(daemon, at_once):
+    keys = {"1-0-4": "a", "1-0-9": "b", "1-3-2": "c"}
+    publish(daemon, {version: having({key: TEXT}, additionalProperties=False) for version, key in keys.items()})
+    events = [user({key: version}, version) for version, key in keys.items()]
+    rows = load(daemon, events, f"{USER}.a, {USER}.b, {USER}.c", batching={"max_batch_messages": at_once})
+    assert rows == [("1-0-4", None, None), (None, "1-0-9", None), (None, None, "1-3-2")]
+
+
+def serve(daemon, receiver, find):
+    """`find` takes a version of the user's schema, and returns the schema or None."""
+
+    def answer(request):
+        schema = find(request.path.rpartition("/")[2])
+        return (200, json.dumps(schema).encode()) if schema else 404
+
+    receiver.answer = answer
+    (daemon.folder / "iglu" / "schemas").mkdir(parents=True)
+    (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
+
+
+def test_a_registry_may_have_gaps_and_huge_versions(daemon, receiver):
+    serve(daemon, receiver, dict.fromkeys(["1-0-4", "1-0-999999"], having({"a": TEXT})).get)
+    options = {"resolver_path": "resolver.json", "always_unstruct_events": ["iglu:com.acme/user/jsonschema/1-0-4"]}
+    events = [user({"a": "near"}, "1-0-4"), user({"a": "far"}, "1-0-999999")]
+    rows = load(daemon, events, f"{USER}.a, COLUMNS('_recovered_1_0_999999_')['a']", **options)
+    assert (rows, len(receiver.requests) < 60) == ([("near", None), (None, "far")], True)
+
+
+def test_a_version_that_fills_a_gap_while_the_daemon_runs_loses_nothing(daemon, receiver):
+    versions, asked = {"1-0-1": having({"b": TEXT}, additionalProperties=False)}, []
+
+    def find(version):
+        schema = versions.get(version)
+        asked.append(version)
+        if asked[-2:] == ["1-0-1", "1-0-0"]:
+            versions["1-0-0"] = having({"a": TEXT}, additionalProperties=False)
+        return schema
+
+    serve(daemon, receiver, find)
+    events = [user({"b": "new"}, "1-0-1"), user({"a": "old"})]
+    rows = load(daemon, events, f"{USER}.a, {USER}.b", resolver_path="resolver.json")
+    assert rows == [(None, "new"), ("old", None)]

@@ -242,8 +242,42 @@ def test_a_breaking_version_gets_a_column_of_its_own():
         "contexts_a_b_1",
         True,
     )
-    with pytest.raises(BadEventError, match="iglu:a/b/jsonschema/1-0-0 cannot be found"):
-        column(None, versions[0])
+    with pytest.raises(BadEventError, match="iglu:a/b/jsonschema/1-0-1 cannot be found"):
+        column(versions[0], None)
+
+
+@pytest.mark.parametrize(
+    ("version", "is_in_the_main_column", "most_look_ups"),
+    [
+        ("1-0-20", True, 21),
+        ("1-0-21", False, 22),
+        ("1-0-999999", False, 22),
+        ("1-10-0", True, 211),
+        ("1-11-0", False, 232),
+        ("1-999999-999999", False, 232),
+    ],
+)
+def test_the_search_for_earlier_versions_is_short(version, is_in_the_main_column, most_look_ups):
+    asked, key = [], f"a/b/jsonschema/{version}"
+
+    def find(wanted):
+        asked.append(wanted)
+        return having(a=of("string")) if wanted == key else None
+
+    columns = EntityColumns(find)
+    names = [columns.column_for(f"iglu:{key}", is_context).name for is_context in (True, False)]
+    assert (names[0] == "contexts_a_b_1", len(asked)) == (is_in_the_main_column, most_look_ups)
+
+
+@given(st.sets(st.tuples(st.sampled_from([0, 1, 2, 12, 14]), st.integers(0, 45)), min_size=1, max_size=8))
+def test_a_column_has_the_fields_of_all_its_earlier_versions_whatever_the_gaps(numbers):
+    keys = [f"a/b/jsonschema/1-{revision}-{addition}" for revision, addition in sorted(numbers)]
+    columns = EntityColumns({key: having(**{key: of("string")}) for key in keys}.get)
+    by_column = {}
+    for key in keys:
+        found = columns.column_for(f"iglu:{key}", False)
+        by_column.setdefault(found.name, []).append(key)
+        assert [field.keys[0] for field in found.type.fields] == by_column[found.name]
 
 
 def test_every_schema_of_iglu_central_gives_a_type_that_can_be_written():

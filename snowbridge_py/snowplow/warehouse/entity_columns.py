@@ -1,9 +1,10 @@
 """The column in which an entity goes, from the versions of its schema."""
 
+import contextlib
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -32,8 +33,8 @@ from snowbridge_py.snowplow.warehouse.types import (
     Type,
     with_version,
 )
-
-Version = tuple[int, int, int]
+from snowbridge_py.snowplow.warehouse.versions import Version, dashed, versions_up_to
+from snowbridge_py.support.errors import RetryLaterError
 
 _VERSION_FIELD = StructField(SCHEMA_VERSION, Scalar.STRING, (SCHEMA_VERSION,))
 _MISS_SECONDS = 60  # so that a schema which is published late is found
@@ -49,7 +50,7 @@ class EntityColumn:
         self._version_value: tuple[str, ...] = ()
         self._data_type = kind
         if is_context and isinstance(kind, StructType):
-            self._version_value = (_dashed(version),)
+            self._version_value = (dashed(version),)
             self._data_type = StructType(tuple(field for field in kind.fields if field.name != SCHEMA_VERSION))
             kind = StructType((_VERSION_FIELD, *self._data_type.fields))
         self.type: Type = ListType(kind) if is_context else kind
@@ -85,7 +86,7 @@ class EntityColumn:
         if self._version_value:
             return self._version_value + self._cast(data)
         if self.is_context and type(data) is dict:
-            data[SCHEMA_VERSION] = _dashed(self.version)
+            data[SCHEMA_VERSION] = dashed(self.version)
         return self._cast(data)
 
 
@@ -100,6 +101,8 @@ class EntityColumns:
         """`find_schema` takes a URI without `iglu:`, and may raise RetryLaterError."""
         self._find_schema = find_schema
         self._schemas: dict[str, Any] = {}
+        # The versions that a column was made without. Only an entity of such a version has it looked up again.
+        self._gaps: set[str] = set()
         self._found: dict[tuple[str, bool], EntityColumn | _MissingSchema | None] = {}
 
     def column_for(self, uri: str, is_context: bool) -> EntityColumn | None:
@@ -109,6 +112,7 @@ class EntityColumns:
             if len(self._found) >= _MOST_REMEMBERED:
                 self._found.clear()
                 self._schemas.clear()
+                self._gaps.clear()
             try:
                 found = self._look_up(uri, is_context)
             except BadEventError as error:
@@ -123,46 +127,51 @@ class EntityColumns:
             raise BadEventError("an entity has a malformed schema URI")
         family, _, numbers = uri.removeprefix("iglu:").rpartition("/")
         (vendor, name, _), (model, revision, addition) = family.split("/"), map(int, numbers.split("-"))
-        version, schema = (model, revision, addition), self._required(family, (model, revision, addition))
-        column, kind, is_breaking = column_name(vendor, name, model, is_context=is_context), None, False
-        for one in [*self._earlier(family, version), schema]:
-            try:
-                kind, is_breaking = with_version(kind, one), False
-            except BreakingChangeError:
-                is_breaking = True
-        if is_breaking:
+        version = (model, revision, addition)
+        schema = self._required(_key(family, version))
+        column = column_name(vendor, name, model, is_context=is_context)
+        try:
+            kind = with_version(self._type_before(family, version), schema)
+        except BreakingChangeError:
             text = json.dumps(schema, separators=(",", ":"), sort_keys=True, ensure_ascii=False)
             column += f"_recovered_{model}_{revision}_{addition}_{hashlib.sha256(text.encode()).hexdigest()[:8]}"
             kind = with_version(None, schema)
         return EntityColumn(column, f"{vendor}/{name}", version, kind, is_context=is_context) if kind else None
 
-    def _earlier(self, family: str, version: Version) -> Iterator[Any]:
-        model, last_revision, last_addition = version
-        for revision in range(last_revision):
-            yield self._required(family, (model, revision, 0))
-            addition = 0
-            while (schema := self._schema(family, (model, revision, addition := addition + 1))) is not None:
-                yield schema
-        for addition in range(last_addition):
-            yield self._required(family, (model, last_revision, addition))
+    def _type_before(self, family: str, version: Version) -> Type | None:
+        """Raises BreakingChangeError if the search cannot reach the version, since later ones would not merge it."""
+        versions = versions_up_to(version, lambda one: self._exists(_key(family, one)))
+        if version not in versions:
+            raise BreakingChangeError
+        kind = None
+        for earlier in versions[:-1]:
+            with contextlib.suppress(BreakingChangeError):
+                kind = with_version(kind, self._schemas[_key(family, earlier)])
+        return kind
 
-    def _required(self, family: str, version: Version) -> Any:
-        if (schema := self._schema(family, version)) is None:
-            raise BadEventError(f"the schema iglu:{_key(family, version)} cannot be found")
-        return schema
-
-    def _schema(self, family: str, version: Version) -> Any | None:
-        if self._schemas.get(key := _key(family, version)) is None:
-            self._schemas[key] = self._find_schema(key)
+    def _required(self, key: str) -> Any:
+        if not self._fetch(key):
+            raise BadEventError(f"the schema iglu:{key} cannot be found")
+        if key in self._gaps:
+            # The columns of later versions lack this one's fields, and the batch may already hold such a column.
+            self._gaps.clear()
+            self._found.clear()
+            raise RetryLaterError(f"the schema iglu:{key} is new, so the columns of its later versions are made again")
         return self._schemas[key]
+
+    def _exists(self, key: str) -> bool:
+        if key not in self._gaps and not self._fetch(key):
+            self._gaps.add(key)
+        return key not in self._gaps
+
+    def _fetch(self, key: str) -> bool:
+        if key not in self._schemas and (schema := self._find_schema(key)) is not None:
+            self._schemas[key] = schema
+        return key in self._schemas
 
 
 _UNKNOWN = _MissingSchema("", float("-inf"))
 
 
 def _key(family: str, version: Version) -> str:
-    return f"{family}/{_dashed(version)}"
-
-
-def _dashed(version: Version) -> str:
-    return "-".join(map(str, version))
+    return f"{family}/{dashed(version)}"
