@@ -16,6 +16,7 @@ _MODULES = {
     "validate": "validate",
     "test": "cases",
     "replay": "replay",
+    "compact": "compact",
     "tap": "tap",
     "dev": "dev",
     "fetch-jars": "jars",

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, Union, get_args, get_origin, get_type_
 from snowbridge_py.config.conversions import mismatch, to_bool, to_int, to_string
 from snowbridge_py.config.nodes import Broken, Entry, Group, HclError, Position, Value
 from snowbridge_py.config.problems import Problems
+from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, OptionInfo, Settings
 from snowbridge_py.support.spelling import did_you_mean, nearest
 
@@ -113,7 +114,7 @@ class Decoder:
         if not self._is_for_a_preview or is_required(field):
             return False
         self.has_stand_ins |= _is_unset(value)
-        return bool(field.metadata["info"].only_connects or (_is_unset(value) and kind not in _TEXTS))
+        return bool(field.metadata["info"].only_connects or (_is_unset(value) and kind not in (*_TEXTS, Location)))
 
     def _stand_in(self, kind: Any, at: Position, info: OptionInfo) -> Any:
         self.has_stand_ins = True

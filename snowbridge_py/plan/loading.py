@@ -15,7 +15,7 @@ from snowbridge_py.plugin import ConfigError, Surroundings
 from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.inputs import recording_inputs
 
-Purpose = Literal["run", "validate", "replay", "test", "try", "dev"]
+Purpose = Literal["run", "validate", "replay", "test", "try", "dev", "compact"]
 
 # A daemon with the same config may be running, and its ports, buffers and dashboards are its own.
 _THE_DAEMONS_OWN = ("source", "buffer", "stats_receiver", "sentry", "monitoring", "metrics", "tap")
@@ -26,6 +26,7 @@ _UNNEEDED: dict[Purpose, tuple[str, ...]] = {
     "test": (*_BESIDE_THE_ROUTES, "target"),
     "try": _BESIDE_THE_ROUTES,
     "dev": _BESIDE_THE_ROUTES,
+    "compact": (*_THE_DAEMONS_OWN, "transform", "failure_target", "license"),
 }
 _SHORTEST_SECRET = 6
 

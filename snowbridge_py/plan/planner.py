@@ -114,7 +114,7 @@ class Planner:
     def _add_named_route(self, name: str, block: Entry, output: str | None = None) -> None:
         group = block.value.content
         assert isinstance(group, Group)
-        self._leave_out(group, {"buffer"}.intersection(self._without))
+        self._leave_out(group, {"buffer", "transform"}.intersection(self._without))
         transform = self._block(group, "transform")
         use = self._decoder.only(group.take("use")) if output else self._use(self._block(group, "target"))
         for entry in transform.take("worker_pool"):
@@ -145,7 +145,7 @@ class Planner:
     def _add_output(self, block: Entry) -> None:
         """A block such as `failed_events_target` is the route for the output of that name."""
         name, group, error = block.name.removesuffix("_target"), block.value.content, self._problems.error
-        is_given = any(name in step.effects.outputs for step in self._shared)
+        is_given = "transform" in self._without or any(name in step.effects.outputs for step in self._shared)
         if not is_given and name != FAILED_EVENTS:
             self._decoder.settings(
                 NoSettings, Value(Group([block]), block.at), [*CONNECTORS, f"{FAILED_EVENTS}_target"]

@@ -4,7 +4,7 @@ A plugin is registered in the entry-point group `snowbridge_py.sources`, `.trans
 checks and compiles, and may raise ConfigError. It opens nothing, because `validate` calls it too.
 """
 
-from snowbridge_py.plugin.abilities import Discoverer, Suppressor, Sweep, Sweeper
+from snowbridge_py.plugin.abilities import Compactable, CompactionReport, Discoverer, Suppressor, Sweep, Sweeper
 from snowbridge_py.plugin.bad_events import FailsAs
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.batching import MIB, UNLIMITED, Limits, TargetSettings
@@ -84,6 +84,8 @@ __all__ = [
     "BadEventError",
     "Batch",
     "Column",
+    "Compactable",
+    "CompactionReport",
     "ConfigError",
     "ConfigWarning",
     "Discoverer",

@@ -1,6 +1,7 @@
-"""What a few steps can do beside `apply`. A step has an ability if it has the methods."""
+"""What a few plugins can do beside their main job. A plugin has an ability if it has the methods."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from snowbridge_py.snowplow.columns import Column
@@ -44,3 +45,36 @@ class Suppressor(Protocol):
 
     def lists(self, value: str) -> bool:
         """Called in the main process, in any thread. Raises RetryLaterError."""
+
+
+@dataclass
+class CompactionReport:
+    """The counts of files and rows cover only what was merged."""
+
+    files_before: int = 0
+    files_after: int = 0
+    rows_before: int = 0
+    rows_after: int = 0
+    open_partitions: int = 0
+    expired_snapshots: int = 0
+    deleted_orphans: int = 0
+    undone: list[str] = field(default_factory=list)
+
+    def add(self, before: Sequence[int], after: Sequence[int]) -> None:
+        """Each has the number of rows of every file."""
+        self.files_before += len(before)
+        self.files_after += len(after)
+        self.rows_before += sum(before)
+        self.rows_after += sum(after)
+
+
+@runtime_checkable
+class Compactable(Protocol):
+    """A target whose stored files `compact` can merge."""
+
+    @property
+    def lake_name(self) -> str | None:
+        """Targets that write to the same place have the same name. None if its settings give nothing to merge."""
+
+    def compact(self, report: CompactionReport, include_open: bool) -> None:
+        """Called without `open`, and it may block. Raises FatalError if it cannot go on."""

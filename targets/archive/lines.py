@@ -64,7 +64,7 @@ class LinesWindow(FileWindow):
     def finished_files(self, written_at: float) -> Iterator[tuple[str, bytes]]:
         while self._files:
             partition, file = self._files.popitem()
-            yield partition, file.finish()
+            yield self.new_key(partition, written_at), file.finish()
 
     def _add(self, messages: Messages) -> list[WriteOutcome]:
         if self._partitions.is_constant and messages.lines.count(b"\n") == len(messages):

@@ -1,4 +1,4 @@
-"""The encoder that turns a batch of enriched events into an Arrow table, in a worker."""
+"""The encoder that turns a batch of enriched events into Arrow tables, in a worker."""
 
 import math
 import os
@@ -19,6 +19,9 @@ from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS, plain_
 from .settings import ArchiveSettings
 
 DOES_NOT_FIT = "the event does not fit the Parquet table"
+PLAIN = ""
+# This column has the number of a row.
+ROW = "#row"
 
 # Arrow reads this when it is imported. Its own allocator keeps tens of megabytes more in each process.
 os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
@@ -26,13 +29,16 @@ os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
 _EVENT_NAME = BY_NAME["event_name"]
 
 
-class EncodedTable(NamedTuple):
+class EncodedRows(NamedTuple):
     """It has a row for each message that did not fail."""
 
-    table: bytes
+    # Each entity column is a table of only the rows that have that entity. The plain columns are under PLAIN.
+    tables: dict[str, bytes]
     partitions: list[str]
     # The schema, as `vendor/name`, that each entity column stands for.
     schemas: dict[str, str]
+    # The entity columns that every file is to have.
+    always: list[str]
 
 
 class _Parsed(NamedTuple):
@@ -56,7 +62,7 @@ class ToRows(Encoder[ArchiveSettings]):
     def encode(self, messages: Sequence[Message]) -> Encoded:
         parsed, rows, failures = dict[int, _Parsed](), [], dict[int, Failure]()
         try:
-            columns = self._always()
+            always = list(columns := self._always())
         except BadEventError as error:
             return Encoded(None, dict.fromkeys(range(len(messages)), _misfit(error)))
         for at, message in enumerate(messages):
@@ -69,7 +75,7 @@ class ToRows(Encoder[ArchiveSettings]):
                 rows.append((event, _entity_values(event, columns)))
             except BadEventError as error:
                 failures[at] = _misfit(error)
-        return Encoded(_table(rows, columns) if rows else None, failures)
+        return Encoded(_tables(rows, columns, always) if rows else None, failures)
 
     def _always(self) -> dict[str, EntityColumn]:
         wanted = [(uri, True) for uri in self.settings.always_contexts]
@@ -80,7 +86,7 @@ class ToRows(Encoder[ArchiveSettings]):
         """`columns` gets the highest version of each that the batch uses."""
         event, entities, skipped = Event.parse(message.data), [], self.settings.skip_schemas
         partition, plain = self._partitions.of_event(event.plain_texts()), plain_values(event)
-        # Iceberg takes a file's partition from its statistics, which leave out long values.
+        # Each commit to a table writes the least and the greatest event_name of every manifest again.
         if self.settings.iceberg and not _EVENT_NAME.holds(event.text(_EVENT_NAME)):
             raise BadEventError(f"event_name is longer than {_EVENT_NAME.max_length} characters")
         for source in JSON_COLUMNS:
@@ -112,22 +118,28 @@ def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str
     return values
 
 
-def _table(rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, EntityColumn]) -> EncodedTable:
+def _tables(
+    rows: list[tuple[_Parsed, dict[str, Any]]], columns: dict[str, EntityColumn], always: list[str]
+) -> EncodedRows:
     import pyarrow as pa  # `validate` imports this module, and need not wait for Arrow.
 
     from snowbridge_py.lake.arrow import PLAIN_FIELDS, arrow_type, as_bytes
 
     by_position, count = list(zip(*[event.plain for event, _ in rows], strict=True)), len(rows)
-    fields, arrays = PLAIN_FIELDS.copy(), []
+    row_field, arrays = pa.field(ROW, pa.int64()), [pa.array(range(count), pa.int64())]
     for plain, field in zip(PLAIN_COLUMNS, PLAIN_FIELDS, strict=True):
         values = by_position[plain.position]
         if (empty := values.count("")) == count:
             arrays.append(pa.nulls(count, field.type))
         else:
             arrays.append(pa.array([None if one == "" else one for one in values] if empty else values, field.type))
-    for name, column in columns.items():
-        fields.append(pa.field(name, arrow_type(column.type)))
-        arrays.append(pa.array([entities.get(name) for _, entities in rows], fields[-1].type))
-    table = pa.Table.from_arrays(arrays, schema=pa.schema(fields))
+    tables = {PLAIN: as_bytes(pa.RecordBatch.from_arrays(arrays, schema=pa.schema([row_field, *PLAIN_FIELDS])))}
+    by_column: dict[str, dict[int, Any]] = {name: {} for name in columns}
+    for at, (_, entities) in enumerate(rows):
+        for name, value in entities.items():
+            by_column[name][at] = value
+    for name, own in by_column.items():
+        schema = pa.schema([row_field, (name, arrow_type(columns[name].type))])
+        tables[name] = as_bytes(pa.record_batch([list(own), list(own.values())], schema))
     schemas = {name: column.schema for name, column in columns.items()}
-    return EncodedTable(as_bytes(table), [event.partition for event, _ in rows], schemas)
+    return EncodedRows(tables, [event.partition for event, _ in rows], schemas, always)

@@ -1,8 +1,10 @@
+import json
 import re
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Iterable, Iterator
+from functools import reduce
+from typing import Any, Literal
 
-from snowbridge_py.connectors.object_stores.settings import StoreSettings
+from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
 from snowbridge_py.plugin import MIB, ConfigError, ConfigWarning, Limits, Settings, TargetSettings, option
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
@@ -13,6 +15,8 @@ from .partitions import Partitions, Template
 
 TIME_OF_WRITING = "load_tstamp"
 
+_NO_URL = Location("", "", "")
+_NESTED_PROPERTIES = ("auth", "ssl")
 _BY_SCHEMA = Template("{vendor}.{schema}")
 _AS_THE_LAKE_LOADER = Template("data/load_tstamp_day={yyyy}-{MM}-{dd}/event_name={event_name}")
 _ONLY_FOR_PARQUET = (
@@ -28,15 +32,45 @@ _TIME_COLUMNS = [name for name, column in BY_NAME.items() if column.type == "tim
 
 class IcebergSettings(Settings):
     table: str = option('The table, as in `"atomic.events"`. It is made if it does not exist.')
-    catalog: dict[str, str] = option(
+    catalog: dict[str, Any] = option(
         'PyIceberg\'s properties of the catalog, such as `{ type = "rest", uri = "…" }`.', secret=True
     )
 
+    @property
+    def properties(self) -> dict[str, Any]:
+        """PyIceberg wants `auth` and `ssl` as objects, and all else as texts under dotted names."""
+        properties: dict[str, Any] = {}
+        for name, value in _dotted(self.catalog):
+            *parents, last = name.split(".")
+            if name.partition(".")[0] in _NESTED_PROPERTIES:
+                inner = reduce(lambda outer, part: outer.setdefault(part, {}), parents, properties)
+                inner[last] = value
+            else:
+                properties[name] = value if isinstance(value, str) else json.dumps(value)
+        return properties
+
     def check(self) -> Iterable[ConfigError]:
+        names = [name for name, _ in _dotted(self.catalog)]
+        for name in names:
+            is_nested = name.partition(".")[0] in _NESTED_PROPERTIES
+            if names.count(name) > 1:
+                yield ConfigError(f"the catalog has {name} twice", "catalog")
+            elif name in _NESTED_PROPERTIES or (is_nested and any(one.startswith(f"{name}.") for one in names)):
+                yield ConfigError(f"the catalog's {name} must be an object", "catalog")
+        if any(name.startswith("auth.") for name in names) and "auth.type" not in names:
+            yield ConfigError('the catalog\'s auth needs a type, such as "basic" or "oauth2"', "catalog")
         if not re.fullmatch(r"[^.]+(\.[^.]+)+", self.table):
             yield ConfigError('write the table with its namespace, as in "atomic.events"', "table")
         if not (self.catalog.get("type") or self.catalog.get("uri")):
             yield ConfigError('the catalog needs a type, which is "rest", "glue" or "sql"', "catalog")
+
+
+def _dotted(nested: dict[str, Any], start: str = "") -> Iterator[tuple[str, Any]]:
+    for name, value in nested.items():
+        if isinstance(value, dict):
+            yield from _dotted(value, f"{start}{name}.")
+        elif value is not None:
+            yield start + name, value
 
 
 class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
@@ -48,6 +82,11 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
         flush_period_millis=500,
     )
 
+    url: Location = option(
+        "A local folder, `s3://bucket/folder`, `gs://bucket/folder` or `az://container/folder`. "
+        "It is required, unless the catalog of an Iceberg table is to choose.",
+        default=_NO_URL,
+    )
     format: Literal["lines", "parquet"] | None = option(
         'Default: `"lines"`, and `"parquet"` with `iceberg`.', default=None
     )
@@ -80,15 +119,32 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
     iceberg: IcebergSettings | None = option("Commit the files to an Iceberg table.", default=None)
 
     @property
+    def has_url(self) -> bool:
+        return self.url != _NO_URL
+
+    @property
+    def locations(self) -> list[Location]:
+        """Where the catalog chooses, the options that are set say in which cloud the table is."""
+        in_s3 = self.region or self.role_arn or self.custom_aws_endpoint or self._has_a_catalog_in_aws
+        return [self.url] if self.has_url else [Location("s3" if in_s3 else "gs", "", "")]
+
+    @property
+    def _has_a_catalog_in_aws(self) -> bool:
+        catalog = dict(_dotted(self.iceberg.catalog)) if self.iceberg else {}
+        return catalog.get("type") == "glue" or "rest.sigv4-enabled" in catalog
+
+    @property
     def is_parquet(self) -> bool:
         return self.format == "parquet" or bool(self.iceberg and not self.format)
 
     def partitions(self, *, of_bad_rows: bool = False) -> Partitions:
         usual = _AS_THE_LAKE_LOADER if self.iceberg else _BY_SCHEMA if of_bad_rows else Template("")
-        return Partitions(self.partition or usual, BY_NAME.get(self.partition_time))
+        return Partitions(self.partition or usual, BY_NAME.get(self.partition_time) if self.partition else None)
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
+        if not (self.has_url or self.iceberg):
+            yield ConfigError('the option "url" is required')
         if self.partition_time not in (choices := [TIME_OF_WRITING, *_TIME_COLUMNS]):
             yield ConfigError(f"partition_time must be one of {', '.join(choices)}", "partition_time")
         elif self.partition_time != TIME_OF_WRITING and not (self.partition and self.partition.uses_time):

@@ -1,9 +1,23 @@
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
+from functools import partial
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
-from snowbridge_py.plugin import MIB, ConfigError, Effects, Field, Role, StagedTarget, Surroundings, Window
+from snowbridge_py.connectors.object_stores.settings import Location
+from snowbridge_py.connectors.object_stores.store import ObjectStore
+from snowbridge_py.plugin import (
+    MIB,
+    CompactionReport,
+    ConfigError,
+    Effects,
+    FatalError,
+    Field,
+    Role,
+    StagedTarget,
+    Surroundings,
+    Window,
+)
 from snowbridge_py.snowplow.warehouse.plain_columns import NEVER_NULL
 from snowbridge_py.support.pace import Pace
 
@@ -32,12 +46,13 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
 
     @classmethod
     def describe(cls, settings: ArchiveSettings) -> Effects:
+        folder = settings.url.absolute if settings.has_url else None
         if not settings.is_parquet:
-            return Effects(folder=settings.url.absolute)
+            return Effects(folder=folder)
         return Effects(
             takes=("an event in TSV",),
             needs_filled=tuple(map(Field.from_text, NEVER_NULL)),
-            folder=settings.url.absolute,
+            folder=folder,
             repositories=tuple(settings.repositories),
             encoder=ToRows,
         )
@@ -48,23 +63,53 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
         return check_table(settings, surroundings.earlier, catalog) if catalog else ()
 
     async def open(self) -> None:
-        self._archive = await asyncio.to_thread(persist_blocking, self._connect, ATTEMPTS_AT_START)
+        self._new_window = await asyncio.to_thread(persist_blocking, self._connect, ATTEMPTS_AT_START)
 
     def new_window(self) -> Window:
-        if not self.settings.is_parquet:
-            return LinesWindow(self._archive, self._partitions)
-        from .parquet import ParquetWindow  # an extra
+        return self._new_window()
 
-        return ParquetWindow(self._archive, self._column_owners)
-
-    def _connect(self) -> Archive:
+    @property
+    def lake_name(self) -> str | None:
         settings = self.settings
-        store = settings.store(settings.url, is_private=self.role != "target")
-        store.prepare_for_writing()
-        archive = Archive(settings, store, Pace(settings.max_requests_per_second))
-        if not settings.iceberg:
-            return archive
-        from .iceberg import IcebergTable  # an extra
+        if settings.iceberg:
+            return f"the table {settings.iceberg.table}" + (f" in {settings.url}" if settings.has_url else "")
+        return f"the folder {settings.url}" if settings.is_parquet else None
 
-        (table := IcebergTable(settings, settings.iceberg)).make()
-        return replace(archive, commit=table.commit)
+    def compact(self, report: CompactionReport, include_open: bool) -> None:
+        settings = self.settings
+        if settings.iceberg:
+            from snowbridge_py.lake.iceberg.compaction import TableCompaction
+
+            from .iceberg import table_of
+
+            table = table_of(settings, settings.iceberg)
+            TableCompaction(table, self._store_at, settings.compression, report).run(include_open)
+        else:
+            from snowbridge_py.lake.folders import compact_folder
+
+            compact_folder(self._store_at(settings.url), settings.compression, report, include_open)
+
+    def _connect(self) -> Callable[[], Window]:
+        """Arrow and PyIceberg are extras, so they are imported only here and in `compact`."""
+        settings = self.settings
+        if not settings.is_parquet:
+            return partial(LinesWindow, self._archive_at(settings.url), self._partitions)
+        if not settings.iceberg:
+            from .parquet import ParquetWindow
+
+            return partial(ParquetWindow, self._archive_at(settings.url), self._column_owners)
+        from .iceberg import IcebergWindow, table_of
+
+        # A table must not be made in a bucket that does not exist.
+        archive = self._archive_at(settings.url) if settings.has_url else None
+        (table := table_of(settings, settings.iceberg)).open()
+        return partial(IcebergWindow, archive or self._archive_at(table.url), self._column_owners, table)
+
+    def _archive_at(self, url: Location) -> Archive:
+        (store := self._store_at(url)).prepare_for_writing()
+        return Archive(self.settings, store, Pace(self.settings.max_requests_per_second))
+
+    def _store_at(self, url: Location) -> ObjectStore:
+        if url.scheme == "s3" and not self.settings.chosen_region:
+            raise FatalError(f'the table is at {url}, so set the option "region"')
+        return self.settings.store(url, is_private=self.role != "target")

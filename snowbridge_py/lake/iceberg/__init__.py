@@ -1,0 +1,1 @@
+"""Iceberg tables. Every call blocks, so the daemon uses threads."""

@@ -1,0 +1,128 @@
+"""Compacts a table while others write to it."""
+
+import time
+from collections.abc import Callable
+
+from pyiceberg.table import Table
+
+from snowbridge_py.connectors.object_stores.settings import Location
+from snowbridge_py.connectors.object_stores.store import ObjectStore
+from snowbridge_py.lake.iceberg.catalog import delete_files
+from snowbridge_py.lake.iceberg.expiry import expire_backlog
+from snowbridge_py.lake.iceberg.live_files import LiveFiles, LivePartition, PartitionKey, Period, time_position
+from snowbridge_py.lake.iceberg.orphans import delete_orphans
+from snowbridge_py.lake.iceberg.retention import COMPACTION
+from snowbridge_py.lake.iceberg.rewriting import Rewrite, Rewriter, inputs_in
+from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
+from snowbridge_py.lake.iceberg.table import EventsTable
+from snowbridge_py.lake.merging import SETTLING_SECONDS
+from snowbridge_py.plugin import CompactionReport, FatalError
+
+# A period's partitions share manifests, so they share a commit. A run that is killed loses about this much work.
+_COMMIT_SECONDS = 120
+_PLANS_FOR_A_PARTITION = 3
+
+
+class TableCompaction:
+    def __init__(
+        self,
+        events: EventsTable,
+        open_store: Callable[[Location], ObjectStore],
+        compression: str | None,
+        report: CompactionReport,
+    ) -> None:
+        self._events, self._access, self._report = events, events.access, report
+        self._open_store, self._compression = open_store, compression
+        self._live = LiveFiles()
+
+    def run(self, include_open: bool) -> None:
+        """Raises FatalError if it cannot go on."""
+        with self._access.explained(with_reason=True):
+            self._table = self._events.open_for_upkeep()
+            self._store = self._open_store(self._events.url)
+            for period in sorted(self._live.periods(self._table), key=lambda one: (one.spec_id, one.number or 0)):
+                partitions = self._live.partitions(self._table, _with_earlier(period))
+                due = [key for key, one in partitions.items() if key.period == period and inputs_in(one)]
+                if include_open or self._is_closed(period):
+                    self._compact(period, due)
+                else:
+                    self._report.open_partitions += len(due)
+            self._report.expired_snapshots = expire_backlog(self._access, self._access.load())
+            self._report.deleted_orphans = delete_orphans(self._events, self._open_store)
+
+    def _is_closed(self, period: Period) -> bool:
+        spec = self._table.specs()[period.spec_id]
+        if (position := time_position(spec)) is None or period.number is None:
+            return True
+        field = spec.fields[position]
+        number_of = field.transform.transform(self._table.schema().find_type(field.source_id))
+        return period.number < (number_of(int((time.time() - SETTLING_SECONDS) * 10**6)) or 0)
+
+    def _compact(self, period: Period, due: list[PartitionKey]) -> None:
+        plans = dict.fromkeys(due, 0)
+        while due:
+            for key in self._commit(period, self._rewrite_some(period, due)):
+                plans[key] += 1
+                if plans[key] < _PLANS_FOR_A_PARTITION:
+                    due.append(key)
+                else:
+                    self._report.undone.append("other writers kept changing a partition while it was compacted")
+
+    def _rewrite_some(self, period: Period, due: list[PartitionKey]) -> list[Rewrite]:
+        """It takes the keys that it has dealt with out of `due`."""
+        self._table, rewrites, deadline = self._access.load(), [], time.monotonic() + _COMMIT_SECONDS
+        rewriter = Rewriter(self._table, self._store, self._events.root, self._compression)
+        partitions = self._live.partitions(self._table, _with_earlier(period))
+        while due and time.monotonic() < deadline:
+            key = due.pop()
+            if inputs_in(partitions[key]):
+                earlier = partitions[key._replace(period=before)] if (before := _earlier(period)) else LivePartition()
+                try:
+                    rewrites.append(rewriter.rewrite(key, partitions[key], earlier))
+                except FatalError as error:
+                    self._report.undone.append(str(error))
+        return rewrites
+
+    def _commit(self, period: Period, rewrites: list[Rewrite]) -> list[PartitionKey]:
+        """Returns the partitions whose files another writer has changed, and whose outputs are therefore deleted."""
+        snapshot, overtaken = None, list[PartitionKey]()
+        table_id = self._table.metadata.table_uuid
+        for _ in self._access.attempts():
+            self._table = table = self._access.load()
+            if table.metadata.table_uuid != table_id:
+                raise FatalError("it was replaced while it was compacted")
+            if snapshot and snapshot.is_in(table):
+                break
+            partitions = self._live.partitions(table, _with_earlier(period))
+            holders = {one.key: one.holders_in(partitions[one.key]) for one in rewrites}
+            if stale := [one for one in rewrites if not holders[one.key]]:
+                _discard(table, snapshot, stale)
+                overtaken += [one.key for one in stale]
+                snapshot, rewrites = None, [one for one in rewrites if holders[one.key]]
+            if not rewrites:
+                break
+            snapshot = snapshot or self._snapshot_of(rewrites)
+            if changed := snapshot.commit_on(table, {path for paths in holders.values() for path in paths or ()}):
+                self._table = changed
+                break
+        for one in rewrites:
+            self._report.add([file.rows for file in one.inputs], [file.record_count for file in one.outputs])
+        return overtaken
+
+    def _snapshot_of(self, rewrites: list[Rewrite]) -> NewSnapshot:
+        added = [file for one in rewrites for file in one.outputs]
+        return NewSnapshot(self._access, {COMPACTION: "true"}, added, {f.path for one in rewrites for f in one.inputs})
+
+
+def _discard(table: Table, snapshot: NewSnapshot | None, stale: list[Rewrite]) -> None:
+    if snapshot:
+        snapshot.discard(table)
+    delete_files(table, [file.file_path for one in stale for file in one.outputs])
+
+
+def _earlier(period: Period) -> Period | None:
+    return None if period.number is None else period._replace(number=period.number - 1)
+
+
+def _with_earlier(period: Period) -> set[Period]:
+    return {period, _earlier(period) or period}

@@ -1,0 +1,115 @@
+"""Writes the files that are to replace the small ones of a table's partition."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from pyiceberg.manifest import DataFile
+from pyiceberg.table import Table
+from pyiceberg.transforms import IdentityTransform
+from pyiceberg.typedef import Record
+
+from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
+from snowbridge_py.connectors.object_stores.store import ObjectStore
+from snowbridge_py.lake.iceberg.catalog import delete_files
+from snowbridge_py.lake.iceberg.data_files import FileDescriber
+from snowbridge_py.lake.iceberg.field_ids import (
+    known_ids,
+    mapped_ids,
+    mapping_of,
+    own_id,
+    present_field,
+    projection_to,
+)
+from snowbridge_py.lake.iceberg.live_files import LiveFile, LivePartition, PartitionKey, time_position
+from snowbridge_py.lake.merging import Merge, Surveyed, surveyed, worth_merging
+from snowbridge_py.lake.names import COMPACTED, new_name
+from snowbridge_py.lake.projection import Projection
+from snowbridge_py.lake.reading import ParquetInput
+from snowbridge_py.lake.repeats import COLUMNS_OF_THE_RULE
+from snowbridge_py.plugin import FatalError
+
+
+class Rewrite(NamedTuple):
+    key: PartitionKey
+    inputs: list[LiveFile]
+    # These are the partition's delete files as they were when the inputs were read.
+    deletes: set[str]
+    outputs: list[DataFile]
+
+    def holders_in(self, now: LivePartition) -> set[str] | None:
+        """The manifests that list the inputs, or None if another writer has changed the inputs' rows."""
+        manifests = {one.path: one.manifest for one in now.data}
+        if {one.path for one in now.deletes} != self.deletes or any(one.path not in manifests for one in self.inputs):
+            return None
+        return {manifests[one.path] for one in self.inputs}
+
+
+def inputs_in(partition: LivePartition) -> list[LiveFile]:
+    return worth_merging(one for one in partition.data if one.is_parquet)
+
+
+class Rewriter:
+    """It writes with the schema that the table has now. `root` is the store's folder, as the table spells it."""
+
+    def __init__(self, table: Table, store: ObjectStore, root: str, compression: str | None) -> None:
+        self._table, self._store, self._root, self._compression = table, store, root, compression
+        metadata, ids = table.metadata, known_ids(table.metadata)
+        self._describer, self._mapped = FileDescriber(metadata), mapped_ids(mapping_of(metadata))
+        self._names = {name: one.name for name in COLUMNS_OF_THE_RULE if (one := present_field(metadata, ids, name))}
+
+    def rewrite(self, key: PartitionKey, partition: LivePartition, earlier: LivePartition) -> Rewrite:
+        """A row is also dropped if the `earlier` partition has it, as after a crash at midnight."""
+        taken, spec = set(inputs_in(partition)), self._table.specs()[key.period.spec_id]
+        inputs = self._surveyed([one for one in partition.data if one in taken], partition.deletes)
+        witnesses = self._surveyed([one for one in partition.data if one not in taken], partition.deletes)
+        witnesses += self._surveyed(earlier.data, earlier.deletes)
+        identities = [one.source_id for one in spec.fields if isinstance(one.transform, IdentityTransform)]
+        merge = Merge(inputs, witnesses, partial(self._projection, identities), self._names)
+        values = Record(*(key.period.number if at == time_position(spec) else one for at, one in enumerate(key.others)))
+        folder = inputs[0].file.path.rpartition("/")[0]
+        if folder.startswith(f"{self._root}/data/"):
+            folder = folder.removeprefix(f"{self._root}/")
+        else:
+            folder = f"data/{spec.partition_to_path(values, self._table.schema())}".removesuffix("/")
+        outputs: list[DataFile] = []
+        try:
+            for file in merge.files(self._compression):
+                name = new_name(f"{folder}/", time.time(), COMPACTED)
+                outputs.append(self._describer.data_file(f"{self._root}/{name}", file, spec.spec_id, values))
+                persist_blocking(partial(self._store.put, name, file.data), ATTEMPTS_AT_START)
+        except BaseException:
+            delete_files(self._table, [one.file_path for one in outputs])
+            raise
+        return Rewrite(key, list(taken), {one.path for one in partition.deletes}, outputs)
+
+    def _surveyed(self, files: Sequence[LiveFile], deletes: Sequence[LiveFile]) -> list[Surveyed]:
+        deleted = {one.path: set[int]() for one in files if one.is_parquet}
+        for file in map(self._as_input, deletes if deleted else ()):
+            for batch in file.batches(file.open_whole()):
+                for path, position in zip(batch["file_path"].to_pylist(), batch["pos"].to_pylist(), strict=True):
+                    if path in deleted:
+                        deleted[path].add(position)
+        return surveyed(self._as_input(one)._replace(deleted=deleted[one.path]) for one in files if one.is_parquet)
+
+    def _as_input(self, file: LiveFile) -> ParquetInput:
+        def read(start: int, length: int) -> bytes:
+            with self._table.io.new_input(file.path).open() as stream:
+                stream.seek(start)
+                return stream.read(length)
+
+        return ParquetInput(file.path, file.size, read)
+
+    def _projection(self, identities: Sequence[int], one: Surveyed) -> Projection:
+        def find(parent: int, field: Any) -> int:
+            if (field_id := own_id(field) or self._mapped.get((parent, field.name))) is None:
+                raise FatalError(f"{one.file.name} has the field {field.name}, which the table does not know")
+            return field_id
+
+        projection = projection_to(self._table.schema(), list(one.schema), find)
+        # Readers fill such a column from the partition, but a merged file would have it null.
+        for column in map(self._table.schema().find_column_name, identities):
+            if not projection.source_of(column):
+                raise FatalError(f"{one.file.name} lacks {column}, by which the table is partitioned")
+        return projection

@@ -1,0 +1,83 @@
+"""Replaces files in a plain folder, so that the next run can finish or undo what a crash has left."""
+
+import uuid
+from collections.abc import Callable, Mapping
+
+import msgspec
+
+from snowbridge_py import PRODUCT
+from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
+from snowbridge_py.plugin import FatalError
+
+UPKEEP_FOLDER = "_upkeep"
+FORMAT_VERSION = 1
+
+_START_OF_KEY = f"{UPKEEP_FOLDER}/journal-"
+
+
+class _JournalVersion(msgspec.Struct):
+    format: int
+
+
+class _Journal(_JournalVersion):
+    inputs: list[str]
+    outputs: list[str] = []
+    has_all_outputs: bool = False
+
+
+class Replacement:
+    """The caller holds the folder's lock, and `confirm_lock` raises if it is lost."""
+
+    def __init__(self, store: ObjectStore, confirm_lock: Callable[[], None], inputs: list[str]) -> None:
+        self._store, self._confirm_lock = store, confirm_lock
+        self._key, self._journal = f"{_START_OF_KEY}{uuid.uuid4()}.json", _Journal(FORMAT_VERSION, inputs)
+
+    def add(self, key: str, data: bytes) -> None:
+        self._journal.outputs.append(key)
+        self._save()
+        self._store.put(key, data)
+
+    def finish(self) -> None:
+        self._journal.has_all_outputs = True
+        self._save()
+        self._delete(self._journal.inputs)
+
+    def undo(self) -> None:
+        self._delete(self._journal.outputs)
+
+    def _save(self) -> None:
+        self._confirm_lock()
+        self._store.put(self._key, msgspec.json.encode(self._journal))
+
+    def _delete(self, keys: list[str]) -> None:
+        self._confirm_lock()
+        self._store.delete(keys)
+        self._store.delete([self._key])
+
+
+def settle_journals(store: ObjectStore, confirm_lock: Callable[[], None], found: dict[str, StoredObject]) -> None:
+    """`found` is the folder's whole listing, and loses what is deleted. Raises FatalError."""
+    for key in [key for key in found if key.startswith(_START_OF_KEY)]:
+        doomed = _left_over(_read(store, found[key]), found)
+        confirm_lock()
+        store.delete(doomed)
+        store.delete([key])
+        for one in (*doomed, key):
+            found.pop(one, None)
+
+
+def _left_over(journal: _Journal, found: Mapping[str, StoredObject]) -> list[str]:
+    """One side goes only if the other is whole. If neither is, both stay, and a later merge drops the repeats."""
+    if journal.has_all_outputs and all(key in found for key in journal.outputs):
+        return journal.inputs
+    return journal.outputs if all(key in found for key in journal.inputs) else []
+
+
+def _read(store: ObjectStore, stored: StoredObject) -> _Journal:
+    text, name = store.read(stored, 0, stored.size) if stored.size else b"", store.name_of(stored.key)
+    try:
+        if (version := msgspec.json.decode(text, type=_JournalVersion).format) > FORMAT_VERSION:
+            raise FatalError(f"the journal {name} has format {version}, which needs a newer {PRODUCT}")
+        return msgspec.json.decode(text, type=_Journal)
+    except msgspec.DecodeError:
+        raise FatalError(f"the journal {name} is damaged; if you delete it, some rows may stay doubled") from None
