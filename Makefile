@@ -23,7 +23,7 @@ test-python: $(INSTALLED)
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "slow and not integration"
 
-# Needs Java 17 or later, Maven, Node.js, Go and Chromium.
+# Needs a JDK 17 or 21, Maven, Node.js, Go and Chromium.
 test-integration: $(INSTALLED)
 	$(BIN)/pytest -n 3 --dist loadgroup -m integration
 

@@ -13,6 +13,7 @@ from tests.support.eventhub import FakeEventHub
 from tests.support.kafka import MockKafka
 from tests.support.object_stores import S3_ENVIRONMENT, Bucket, serve_minio
 from tests.support.pubsub import FakePubSub, Pstest
+from tests.support.real_iceberg import serve_rest_catalog, serve_seaweedfs, serve_spark
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver
 from tests.support.reporters import StatsdServer
@@ -52,6 +53,25 @@ def mock_kafka():
 def real_kafka(tmp_path_factory):
     with RealKafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def spark(tmp_path_factory):
+    with serve_spark(tmp_path_factory.mktemp("spark")) as session:
+        yield session
+
+
+@pytest.fixture(scope="session")
+def rest_catalog(tmp_path_factory):
+    with serve_rest_catalog(tmp_path_factory.mktemp("catalog")) as catalog:
+        yield catalog
+
+
+@pytest.fixture
+def seaweedfs(daemon, tmp_path_factory):
+    daemon.environment |= S3_ENVIRONMENT
+    with serve_seaweedfs(tmp_path_factory.mktemp("seaweedfs")) as catalog:
+        yield catalog
 
 
 @pytest.fixture(scope="session")
@@ -138,7 +158,8 @@ def pytest_itemcollected(item):
     """The servers that a test needs make it slow, or an integration test. Those on one broker share a process."""
     chosen = getattr(item, "callspec", None)
     names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
-    if re.search(r"real_kafka|kinesalite|pstest|minio|real_database|jars", names):
+    needs_iceberg = not {"spark", "rest_catalog"}.isdisjoint(item.fixturenames)
+    if needs_iceberg or re.search(r"real_kafka|kinesalite|pstest|minio|seaweedfs|real_database|jars", names):
         item.add_marker(pytest.mark.integration)
         item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
     if re.search(r"mock_kafka|moto|fake_pubsub|fake_eventhub", names):
@@ -147,3 +168,5 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.xdist_group("kafka"))
     elif "real_database" in names:
         item.add_marker(pytest.mark.xdist_group("databases"))
+    elif needs_iceberg:
+        item.add_marker(pytest.mark.xdist_group("iceberg"))
