@@ -59,8 +59,8 @@ def new_container(port, name):
 class Bucket:
     """A new one. The daemon reaches it at `address`, which may be a proxy's."""
 
-    def __init__(self, port, address=None):
-        self.name, self.endpoint = uuid.uuid4().hex, f"http://127.0.0.1:{port}"
+    def __init__(self, port, address=None, name=None):
+        self.name, self.endpoint = name or uuid.uuid4().hex, f"http://127.0.0.1:{port}"
         keys = {"aws_access_key_id": KEY, "aws_secret_access_key": KEY}
         config = botocore.config.Config(proxies={}, retries={"mode": "standard", "max_attempts": 10})
         self._client = client = botocore.session.get_session().create_client(

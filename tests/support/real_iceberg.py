@@ -1,6 +1,7 @@
 """Iceberg's own REST handlers, SeaweedFS's catalog and Spark, on loopback. Needs a JDK 17 or 21, and Maven."""
 
 import contextlib
+import http.client
 import json
 import os
 import subprocess
@@ -16,6 +17,7 @@ from tests.support.aws import REGION
 from tests.support.command import free_port, wait_until
 from tests.support.duck import plain
 from tests.support.object_stores import KEY, S3_ENVIRONMENT
+from tests.support.receiver import Receiver
 from tests.support.tools import cached, conda_program, listening
 
 _SOURCES = Path(__file__).with_name("iceberg_peers")
@@ -66,6 +68,30 @@ class RestCatalog:
 
     def metadata_location(self, table):
         return self.client().load_table(table).metadata_location
+
+
+class CatalogFront(Receiver):
+    """Stands before a RestCatalog. It passes each request on, until a test sets another `answer`."""
+
+    def __init__(self, catalog):
+        super().__init__()
+        self._behind = catalog.uri.removeprefix("http://")
+        self.properties = catalog.properties | {"uri": self.url}
+        self.answer = self.forward
+
+    def forward(self, request):
+        with contextlib.closing(http.client.HTTPConnection(self._behind)) as connection:
+            connection.request(request.method, request.path, request.body)
+            response = connection.getresponse()
+            return response.status, response.read()
+
+
+def adds_a_snapshot(request):
+    return request.method == "POST" and b'"add-snapshot"' in request.body
+
+
+def refusal(status, kind, message):
+    return status, json.dumps({"error": {"code": status, "type": kind, "message": message}}).encode()
 
 
 @contextlib.contextmanager

@@ -40,7 +40,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_CONNECT = do_GET = do_POST = do_PUT = handle_request  # noqa: N815
+    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = handle_request  # noqa: N815
 
     def log_message(self, *_):
         pass

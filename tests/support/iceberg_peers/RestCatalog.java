@@ -55,12 +55,15 @@ public class RestCatalog {
     Object answer;
     try {
       answer = answer(exchange);
-    } catch (RuntimeException | IOException error) {
+    } catch (Throwable error) {
+      error.printStackTrace();
       String type = error.getClass().getSimpleName();
       status = STATUSES.getOrDefault(type, 500);
       answer = ErrorResponse.builder().responseCode(status).withType(type).withMessage(error.toString()).build();
     }
     try (exchange) {
+      // This server may close a connection unannounced, and Spark does not repeat a POST that meets one.
+      exchange.getResponseHeaders().set("Connection", "close");
       if (answer == null || exchange.getRequestMethod().equals("HEAD")) {
         exchange.sendResponseHeaders(status == 200 ? 204 : status, -1);
         return;
