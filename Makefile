@@ -5,7 +5,7 @@ DEMO := .cache/demo
 DEMO_PACKAGES := click cryptography msgspec psutil python-hcl2 statsd
 FLOORS := .cache/floors
 
-.PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos soak fuzz docs pins
+.PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos chaos-lake soak fuzz docs pins
 
 # Unless PII_SALT is set, each run makes a salt of its own, so that no public one can find its way into production.
 demo: $(DEMO)/installed
@@ -59,6 +59,9 @@ bench: $(INSTALLED)
 # Needs what test-integration does.
 chaos: $(INSTALLED)
 	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+chaos-lake: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.lake $(ARGS)
 
 soak: $(INSTALLED)
 	$(BIN)/python -m tests.chaos.soak $(ARGS)

@@ -3,6 +3,7 @@
 import pytest
 
 from tests.chaos.feeds import FEEDS
+from tests.chaos.lake import run_lake
 from tests.chaos.run import run_source
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
@@ -14,3 +15,9 @@ def test_no_event_is_lost(source, tmp_path):
     # Other tests keep the machine busy, so a commit gets longer here.
     account = run_source(source, events=events, rounds=1, seed=1, folder=tmp_path, commit_seconds=3)
     assert (account.is_clean, account.restarts >= 2) == (True, True), account
+
+
+def test_a_table_has_one_row_for_each_event_after_compact(tmp_path):
+    account = run_lake(events=2000, rounds=1, seed=1, folder=tmp_path)
+    assert (account.missing, account.wrong, account.repeats_after_compact) == (0, 0, 0), account
+    assert (account.repeats_before_compact > 0, account.restarts >= 4) == (True, True), account
