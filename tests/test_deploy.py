@@ -12,9 +12,13 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from snowbridge_py.config.top_level import EngineSettings
-from tests.support.command import ROOT, free_port, wait_until
+from tests.support.command import ROOT, free_port, hcl, wait_until
+from tests.support.duck import table_rows
+from tests.support.lake_events import event, lines_of
+from tests.support.payloads import resolver_file
 
 KUBERNETES = ROOT / "deploy" / "kubernetes"
+COMPACT = ROOT / "deploy" / "compact"
 MANIFESTS = [
     path.with_name(name)
     for path in sorted(ROOT.glob("deploy/*/kustomization.yaml"))
@@ -61,6 +65,39 @@ def test_the_collectors_config_runs(daemon, mock_kafka):
     wait_until(lambda: '"name": "source"' in process.log())
     assert requests.get(f"http://127.0.0.1:{port}/i?e=pv").status_code == 200
     wait_until(lambda: any(b"e=pv" in record.value() for record in mock_kafka.records("raw")))
+
+
+def pod_of(path):
+    spec = yaml.safe_load(path.read_text())["spec"]
+    return spec.get("jobTemplate", {"spec": spec})["spec"]["template"]["spec"]
+
+
+def test_the_cron_job_is_hardened_as_the_deployment_is_and_never_overlaps():
+    def hardening(pod):
+        return pod["automountServiceAccountToken"], pod["securityContext"], pod["containers"][0]["securityContext"]
+
+    path = COMPACT / "cron-job.yaml"
+    assert hardening(pod_of(path)) == hardening(pod_of(KUBERNETES / "deployment.yaml"))
+    assert yaml.safe_load(path.read_text())["spec"]["concurrencyPolicy"] == "Forbid"
+
+
+def test_the_cron_job_compacts_with_only_the_variables_of_its_secret(daemon, moto_bucket, receiver):
+    endpoint = hcl(custom_aws_endpoint=moto_bucket.endpoint)
+    config = (COMPACT / "config.hcl").read_text().replace('"archive" {\n', f'"archive" {{\n{endpoint}')
+    config = config.replace("atomic.events", f"{moto_bucket.name}.events")
+    (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
+    daemon.environment["LAKE_URL"] = moto_bucket.options()["url"]
+    (only_the_target,) = re.findall(r"^target .*?^}\n", config, re.DOTALL | re.MULTILINE)
+    assert [daemon.run(only_the_target, lines_of([event(1)])).status for _ in range(2)] == [0, 0]
+
+    secrets = re.findall(r"^(\w+)=", (COMPACT / "secrets.env.example").read_text(), re.MULTILINE)
+    assert set(re.findall(r"env\.(\w+)", config)) - set(secrets) == {"KAFKA_BROKERS", "PII_SALT"}
+    (container,) = pod_of(COMPACT / "cron-job.yaml")["containers"]
+    arguments = [word.replace(container["workingDir"], str(daemon.folder)) for word in container["args"]]
+    done = daemon.run(config, b"", *arguments, "--include-open")
+    assert done.status == 0, done.stderr
+    newest = max(key for key in moto_bucket.objects() if key.endswith(".metadata.json"))
+    assert len(table_rows(f"s3://{moto_bucket.name}/{newest}", s3_endpoint=moto_bucket.endpoint)) == 1
 
 
 def test_the_pins_are_exact_and_meet_the_projects_bounds():
