@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 DEMO := .cache/demo
-DEMO_PACKAGES := click cryptography msgspec psutil python-hcl2 statsd
+DEMO_PACKAGES := click cryptography msgspec phonenumberslite psutil python-hcl2 statsd
 FLOORS := .cache/floors
 
 .PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos chaos-lake soak fuzz docs pins

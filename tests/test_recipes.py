@@ -10,6 +10,7 @@ import shutil
 import pyarrow.parquet as pq
 import pytest
 
+from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import ROOT, free_port, read_lines, wait_until
 from tests.support.events import columns_of, entity, line, wrap
 from tests.support.object_stores import all_lines_in, lines_in
@@ -109,7 +110,8 @@ def test_an_ad_platform(daemon, mock_kafka, topic, receiver):
 
 def test_a_lake_and_the_replay_of_a_day(daemon, receiver, tmp_path):
     port, user = free_port(), entity("com.acme/user", {"email": "ann@example.com"})
-    daemon.environment["PII_SALT"] = "sixteen bytes or more"
+    daemon.environment["PII_SALT"] = secret = "sixteen bytes or more"
+    pseudonym = Pseudonyms(secret).of
     texts = {key: {"type": "string", "format": "uuid"} for key in ("userId", "sessionId", "previousSessionId")}
     put_schema(tmp_path / "examples/collector/iglu", f"{SP}/client_session", {"properties": texts})
     process = daemon.start(config := recipe("Fill a lake", **listening_on(port)))
@@ -125,9 +127,9 @@ def test_a_lake_and_the_replay_of_a_day(daemon, receiver, tmp_path):
         return [row for path in tmp_path.glob("lake/date=*/*.parquet") for row in pq.read_table(path).to_pylist()]
 
     (row,) = rows()
-    assert (row["user_id"], row["user_ipaddress"]) == (sha256("cust-100417pepper"), "203.0.x.x")
-    assert row["contexts_com_acme_user_1"][0]["email"] == sha256("ann@example.compepper")
-    assert row["refr_domain_userid"] == sha256(f"{ids[3]}pepper")
+    assert (row["user_id"], row["user_ipaddress"]) == (pseudonym("cust-100417"), "203.0.x.x")
+    assert row["contexts_com_acme_user_1"][0]["email"] == pseudonym("ann@example.com")
+    assert row["refr_domain_userid"] == pseudonym(ids[3])
     assert not re.search("example.com|5ec2e700", str(row))
 
     (day,) = tmp_path.glob("failed/2*")
@@ -138,7 +140,7 @@ def test_a_lake_and_the_replay_of_a_day(daemon, receiver, tmp_path):
     put_schema(tmp_path / "examples/collector/iglu", "com.acme/cart", {"properties": {"items": {"type": "integer"}}})
     assert daemon.run(config, b"", "replay", failed_again).status == 0
     assert len(rows()) == 2
-    assert {row["user_id"] for row in rows()} == {sha256(f"cust-10041{last}pepper") for last in "78"}
+    assert {row["user_id"] for row in rows()} == {pseudonym(f"cust-10041{last}") for last in "78"}
 
 
 def test_a_backfill(daemon, bucket, receiver):
