@@ -9,10 +9,11 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from statistics import median
+from statistics import mean, median
 
 from benchmarks.collector import bare_rate, collector_rate
 from benchmarks.jobs import JQ, ONE_ROUTE, PAGE_VIEWS, THREE_ROUTES, TO_JSON, is_page_view
+from benchmarks.lake import commit_seconds
 from benchmarks.latency import latencies_ms
 from benchmarks.measure import ENVIRONMENT
 from benchmarks.peers import start_reporters
@@ -87,6 +88,14 @@ def overhead_figures(count: int, rounds: int, released: str) -> Figures:
     yield "seconds from start to exit, for one line and no config", spread((_start_up() for _ in range(9)), ".2f")
 
 
+def lake_figures(count: int, rounds: int, released: str) -> Figures:
+    with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+        seconds = commit_seconds(Path(folder))
+    for name, own in (("a day", seconds.after_a_day), ("a simulated year", seconds.after_a_year)):
+        yield f"CPU-seconds of an Iceberg commit after {name}: mean; most", f"{mean(own):.2f}; {max(own):.2f}"
+    yield "the mean after a year, times that after a day", f"{seconds.ratio:.2f}"
+
+
 def _start_up() -> float:
     start = time.perf_counter()
     subprocess.run([EXECUTABLE], input=b"one line\n", env=ENVIRONMENT, capture_output=True, check=True)
@@ -99,4 +108,5 @@ FIGURES = {
     "collector": collector_figures,
     "growth": growth_figures,
     "overhead": overhead_figures,
+    "lake": lake_figures,
 }
