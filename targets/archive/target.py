@@ -2,6 +2,8 @@ import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
 from snowbridge_py.connectors.object_stores.settings import Location
@@ -26,6 +28,9 @@ from .lines import LinesWindow
 from .rows import ToRows
 from .settings import ArchiveSettings
 from .window import Archive
+
+if TYPE_CHECKING:
+    from snowbridge_py.lake.iceberg.table import EventsTable
 
 
 class ArchiveTarget(StagedTarget[ArchiveSettings]):
@@ -83,7 +88,7 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
             from .iceberg import table_of
 
             table = table_of(settings, settings.iceberg)
-            TableCompaction(table, self._store_at, settings.compression, report).run(include_open)
+            TableCompaction(table, partial(self._store_of, table), settings.compression, report).run(include_open)
         else:
             from snowbridge_py.lake.folders import compact_folder
 
@@ -93,23 +98,33 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
         """Arrow and PyIceberg are extras, so they are imported only here and in `compact`."""
         settings = self.settings
         if not settings.is_parquet:
-            return partial(LinesWindow, self._archive_at(settings.url), self._partitions)
+            return partial(LinesWindow, self._archive(self._store_at(settings.url)), self._partitions)
         if not settings.iceberg:
             from .parquet import ParquetWindow
 
-            return partial(ParquetWindow, self._archive_at(settings.url), self._column_owners)
+            return partial(ParquetWindow, self._archive(self._store_at(settings.url)), self._column_owners)
         from .iceberg import IcebergWindow, table_of
 
         # A table must not be made in a bucket that does not exist.
-        archive = self._archive_at(settings.url) if settings.has_url else None
+        if settings.has_url:
+            self._store_at(settings.url).prepare_for_writing()
         (table := table_of(settings, settings.iceberg)).open()
-        return partial(IcebergWindow, archive or self._archive_at(table.url), self._column_owners, table)
+        return partial(IcebergWindow, self._archive(self._store_of(table, table.url)), self._column_owners, table)
 
-    def _archive_at(self, url: Location) -> Archive:
-        (store := self._store_at(url)).prepare_for_writing()
+    def _archive(self, store: ObjectStore) -> Archive:
+        store.prepare_for_writing()
         return Archive(self.settings, store, Pace(self.settings.max_requests_per_second))
 
     def _store_at(self, url: Location) -> ObjectStore:
+        return self.settings.store(url, is_private=self.role != "target")
+
+    def _store_of(self, table: "EventsTable", url: Location) -> ObjectStore:
+        """Data files must go to the same service as the table's metadata."""
         if url.scheme == "s3" and not self.settings.chosen_region:
             raise FatalError(f'the table is at {url}, so set the option "region"')
-        return self.settings.store(url, is_private=self.role != "target")
+        if host := urlsplit(table.s3_endpoint or "").hostname:
+            from snowbridge_py.connectors.object_stores.cloud import aws_endpoint
+
+            if not (host.endswith(".amazonaws.com") or aws_endpoint(self.settings)):
+                raise FatalError(f"the catalog has the table's files at {host}, so set custom_aws_endpoint to match")
+        return self._store_at(url)

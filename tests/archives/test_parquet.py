@@ -5,43 +5,26 @@ from decimal import Decimal
 import duckdb
 import pyarrow.parquet as pq
 import pytest
-from pyiceberg.catalog import load_catalog
-from pyiceberg.catalog.sql import SqlCatalog
-from pyiceberg.exceptions import CommitStateUnknownException
 
-from snowbridge_py.connectors.errors import ServiceError
-from snowbridge_py.plan.loading import load_config
 from snowbridge_py.snowplow.warehouse.names import field_name
-from snowbridge_py.targets.archive.iceberg import IcebergTable
-from tests.support.command import FAILURE_FILE, block, chain, hcl, step
-from tests.support.configs import target_of
+from tests.support.command import FAILURE_FILE, chain, step
 from tests.support.events import entity, line, shared
+from tests.support.lakes import ICEBERG, parquet, table_in
 from tests.support.object_stores import KEY
 from tests.support.payloads import put_schema, resolver_file
 
 pytestmark = pytest.mark.slow
 
 REQUIRED = {"collector_tstamp": "2026-01-02 03:04:05.678", "event_id": "1", "v_collector": "c", "v_etl": "e"}
-ICEBERG = {"table": "atomic.events", "catalog": {"type": "sql", "uri": "sqlite:///catalog.db"}}
 
 
 def event(**columns):
     return line(**REQUIRED | columns)
 
 
-def parquet(**options):
-    return block("target", "archive", hcl(**{"url": "lake", "format": "parquet", "schemas_path": "iglu"} | options))
-
-
 def rows_in(folder, order="event_id"):
     files = f"read_parquet('{folder}/**/*.parquet', union_by_name=true, hive_partitioning=false)"
     return duckdb.sql(f"SELECT * FROM {files} ORDER BY {order}").to_arrow_table().to_pylist()
-
-
-def table_in(folder, **properties):
-    return load_catalog("default", type="sql", uri=f"sqlite:///{folder}/catalog.db", **properties).load_table(
-        "atomic.events"
-    )
 
 
 def filled(value):
@@ -196,57 +179,6 @@ def test_a_registry_that_is_down_fails_no_event(daemon, receiver):
     assert (done.totals["failed"], rows_in(daemon.folder)[0]["unstruct_event_a_b_1"]) == (0, "text")
 
 
-def test_a_table_gains_columns_from_two_replicas_at_once(daemon):
-    config = parquet(iceberg=ICEBERG, max_file_bytes=1, batching={"max_batch_messages": 2})
-    assert daemon.run(config, event(event_id="0", event_name="a/b " * 20)).status == 0
-    replicas = [daemon.start(config) for _ in range(2)]
-    for number, (replica, version) in enumerate(zip(replicas, ["1-0-0", "1-0-1"], strict=True), 1):
-        contexts = [entity("com.acme/cart", {"size": number, "couponCode": "c"}, version)]
-        events = [
-            event(event_id=f"{number}{at}", event_name="n" * (at % 2), tr_tax="1.5", contexts=contexts)
-            for at in range(6)
-        ]
-        replica.stdin.write(b"\n".join([*events, b""]))
-        replica.stdin.flush()
-    assert [daemon.finish(replica).status for replica in replicas] == [0, 0]
-    table = table_in(daemon.folder)
-    rows = sorted(table.scan().to_arrow().to_pylist(), key=lambda row: row["event_id"])
-    assert [row["event_id"] for row in rows] == ["0", *(f"{number}{at}" for number in (1, 2) for at in range(6))]
-    assert [rows[at]["contexts_com_acme_cart_1"][0]["coupon_code"] for at in (1, -1)] == [None, "c"]
-    assert [str(field.transform) for field in table.spec().fields] == ["day", "identity"]
-    assert len(table.scan(row_filter=f"event_name = '{'a/b ' * 20}'").to_arrow()) == 1
-
-
-def test_a_commit_whose_outcome_is_unknown_is_not_made_twice(daemon, monkeypatch):
-    daemon.run(parquet(), event())
-    daemon.run(parquet(iceberg=ICEBERG))
-    monkeypatch.chdir(daemon.folder)
-    settings, commit = target_of(load_config("config.hcl", {})).settings, SqlCatalog.commit_table
-    table, urls = IcebergTable(settings, settings.iceberg), list(map(str, daemon.folder.glob("lake/*.parquet")))
-
-    def commit_and_lose_the_answer(*arguments):
-        commit(*arguments)
-        raise CommitStateUnknownException
-
-    with monkeypatch.context() as patched:
-        patched.setattr(SqlCatalog, "commit_table", commit_and_lose_the_answer)
-        with pytest.raises(ServiceError):
-            table.commit("window", urls, [])
-    table.commit("window", urls, [])
-    assert len(table_in(daemon.folder).scan().to_arrow()) == 1
-
-
-def test_a_glue_catalog(daemon, moto_bucket):
-    config = parquet(**moto_bucket.options(), iceberg={"table": "atomic.events", "catalog": {"type": "glue"}})
-    assert [daemon.run(config, event()).totals["kept"] for _ in range(2)] == [1, 1]
-    metadata = [
-        json.loads(data)
-        for key, data in sorted(moto_bucket.objects("events/metadata").items())
-        if key.endswith(".json")
-    ]
-    assert metadata[-1]["snapshots"][-1]["summary"]["total-records"] == "2"
-
-
 def test_a_key_that_only_a_later_version_lists_is_among_the_other_keys_whatever_shares_the_batch(daemon):
     old, new = entity("com.acme/cart", {"size": 1, "couponCode": 7}), entity("com.acme/cart", {}, "1-0-1")
     daemon.run(parquet(), event(contexts=[old, new]))
@@ -254,30 +186,17 @@ def test_a_key_that_only_a_later_version_lists_is_among_the_other_keys_whatever_
     assert stored == {"_schema_version": "1-0-0", "size": 1, "_other_keys": '{"couponCode":7}'}
 
 
-def test_long_names_cannot_block_a_table(daemon):
-    names = ["x" * 999 + "a", "x" * 999 + "b", "x" * 5000]
-    done = daemon.run(parquet(iceberg=ICEBERG) + FAILURE_FILE, b"\n".join(event(event_name=name) for name in names))
-    assert (done.status, done.totals["failed"], len(table_in(daemon.folder).scan().to_arrow())) == (0, 1, 2)
-
-
-@pytest.mark.parametrize(
-    ("column", "transform", "properties", "said"),
-    [
-        ("app_id", "identity", {}, "is partitioned by app_id"),
-        ("event_name", "bucket[4]", {}, "is partitioned by bucket[4] of event_name"),
-        (None, None, {"write.metadata.metrics.column.event_name": "counts"}, 'event_name set to "full"'),
-    ],
-)
-def test_a_table_whose_partitions_would_be_wrong_is_refused(daemon, column, transform, properties, said):
-    daemon.run(parquet(iceberg=ICEBERG), event())
-    with table_in(daemon.folder).transaction() as change:
-        change.set_properties(properties)
-        if column:
-            change.update_spec().add_field(column, transform, "added").commit()
-    assert said in daemon.run(parquet(iceberg=ICEBERG), event()).cause
-    assert len(table_in(daemon.folder).scan().to_arrow()) == 1
-
-
-def test_no_table_on_azure(daemon):
-    done = daemon.run(parquet(url="az://lake/events", azure_account="a", iceberg=ICEBERG), b"", "validate")
-    assert (done.status, "cannot be on Azure" in done.stderr) == (1, True)
+@pytest.mark.parametrize("table", [{"partition": "{event_name}"}, {"iceberg": ICEBERG}])
+def test_a_file_has_only_the_columns_of_its_own_events(daemon, table):
+    for kind in range(40):
+        put_schema(daemon.folder / "iglu", f"com.acme/kind{kind}", {"type": "integer"})
+    lines = [
+        event(event_id=f"{at:03}", event_name=f"e{at % 40}", unstruct_event=entity(f"com.acme/kind{at % 40}", at))
+        for at in range(200)
+    ]
+    always = ["iglu:com.acme/cart/jsonschema/1-0-0"]
+    daemon.run(parquet(always_contexts=always, batching={"max_batch_messages": 70}, **table), b"\n".join(lines))
+    entities = sorted(pq.read_schema(path).names[129:] for path in daemon.folder.glob("lake/**/*.parquet"))
+    assert entities == sorted(["contexts_com_acme_cart_1", f"unstruct_event_com_acme_kind{n}_1"] for n in range(40))
+    rows = rows_in(daemon.folder)
+    assert [row[f"unstruct_event_com_acme_kind{at % 40}_1"] for at, row in enumerate(rows)] == list(range(200))

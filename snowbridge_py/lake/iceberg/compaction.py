@@ -9,10 +9,10 @@ from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.lake.iceberg.catalog import delete_files
 from snowbridge_py.lake.iceberg.expiry import expire_backlog
-from snowbridge_py.lake.iceberg.live_files import LiveFiles, LivePartition, PartitionKey, Period, time_position
+from snowbridge_py.lake.iceberg.live_files import LiveFiles, LivePartition, PartitionKey, TablePeriod, time_position
 from snowbridge_py.lake.iceberg.orphans import delete_orphans
 from snowbridge_py.lake.iceberg.retention import COMPACTION
-from snowbridge_py.lake.iceberg.rewriting import Rewrite, Rewriter, inputs_in
+from snowbridge_py.lake.iceberg.rewriting import PartitionRewriter, Rewrite, inputs_in
 from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
 from snowbridge_py.lake.iceberg.table import EventsTable
 from snowbridge_py.lake.merging import SETTLING_SECONDS
@@ -50,7 +50,7 @@ class TableCompaction:
             self._report.expired_snapshots = expire_backlog(self._access, self._access.load())
             self._report.deleted_orphans = delete_orphans(self._events, self._open_store)
 
-    def _is_closed(self, period: Period) -> bool:
+    def _is_closed(self, period: TablePeriod) -> bool:
         spec = self._table.specs()[period.spec_id]
         if (position := time_position(spec)) is None or period.number is None:
             return True
@@ -58,7 +58,7 @@ class TableCompaction:
         number_of = field.transform.transform(self._table.schema().find_type(field.source_id))
         return period.number < (number_of(int((time.time() - SETTLING_SECONDS) * 10**6)) or 0)
 
-    def _compact(self, period: Period, due: list[PartitionKey]) -> None:
+    def _compact(self, period: TablePeriod, due: list[PartitionKey]) -> None:
         plans = dict.fromkeys(due, 0)
         while due:
             for key in self._commit(period, self._rewrite_some(period, due)):
@@ -68,10 +68,10 @@ class TableCompaction:
                 else:
                     self._report.undone.append("other writers kept changing a partition while it was compacted")
 
-    def _rewrite_some(self, period: Period, due: list[PartitionKey]) -> list[Rewrite]:
+    def _rewrite_some(self, period: TablePeriod, due: list[PartitionKey]) -> list[Rewrite]:
         """It takes the keys that it has dealt with out of `due`."""
         self._table, rewrites, deadline = self._access.load(), [], time.monotonic() + _COMMIT_SECONDS
-        rewriter = Rewriter(self._table, self._store, self._events.root, self._compression)
+        rewriter = PartitionRewriter(self._table, self._store, self._events.root, self._compression)
         partitions = self._live.partitions(self._table, _with_earlier(period))
         while due and time.monotonic() < deadline:
             key = due.pop()
@@ -83,7 +83,7 @@ class TableCompaction:
                     self._report.undone.append(str(error))
         return rewrites
 
-    def _commit(self, period: Period, rewrites: list[Rewrite]) -> list[PartitionKey]:
+    def _commit(self, period: TablePeriod, rewrites: list[Rewrite]) -> list[PartitionKey]:
         """Returns the partitions whose files another writer has changed, and whose outputs are therefore deleted."""
         snapshot, overtaken = None, list[PartitionKey]()
         table_id = self._table.metadata.table_uuid
@@ -120,9 +120,9 @@ def _discard(table: Table, snapshot: NewSnapshot | None, stale: list[Rewrite]) -
     delete_files(table, [file.file_path for one in stale for file in one.outputs])
 
 
-def _earlier(period: Period) -> Period | None:
+def _earlier(period: TablePeriod) -> TablePeriod | None:
     return None if period.number is None else period._replace(number=period.number - 1)
 
 
-def _with_earlier(period: Period) -> set[Period]:
+def _with_earlier(period: TablePeriod) -> set[TablePeriod]:
     return {period, _earlier(period) or period}

@@ -14,7 +14,7 @@ from snowbridge_py.lake.reading import ahead
 from snowbridge_py.plugin import FatalError
 
 
-class Period(NamedTuple):
+class TablePeriod(NamedTuple):
     """The partitions of one spec that share a time, which is usually a day."""
 
     spec_id: int
@@ -23,7 +23,7 @@ class Period(NamedTuple):
 
 
 class PartitionKey(NamedTuple):
-    period: Period
+    period: TablePeriod
     # The values of the spec's fields, with None in place of the period's number.
     others: tuple[Any, ...]
 
@@ -53,16 +53,16 @@ class LiveFiles:
     """A manifest never changes, so asking again after a commit reads only the new ones."""
 
     def __init__(self) -> None:
-        self._periods: dict[str, set[Period]] = {}
+        self._periods: dict[str, set[TablePeriod]] = {}
         self._entries: dict[str, list[_Entry]] = {}
         self._head: int | None = None
         self._manifests: list[ManifestFile] = []
 
-    def periods(self, table: Table) -> set[Period]:
+    def periods(self, table: Table) -> set[TablePeriod]:
         self._move_to(table)
         return set().union(*(self._periods[one.manifest_path] for one in self._manifests))
 
-    def partitions(self, table: Table, periods: set[Period]) -> dict[PartitionKey, LivePartition]:
+    def partitions(self, table: Table, periods: set[TablePeriod]) -> dict[PartitionKey, LivePartition]:
         self._move_to(table)
         wanted = [one for one in self._manifests if not periods.isdisjoint(self._periods[one.manifest_path])]
         known = self._entries
@@ -93,7 +93,7 @@ def _entries(table: Table, manifest: ManifestFile) -> list[_Entry]:
         values, number = [file.partition[at] for at in range(len(spec.fields))], None
         if position is not None:
             number, values[position] = values[position], None
-        key = PartitionKey(Period(spec.spec_id, number), tuple(values))
+        key = PartitionKey(TablePeriod(spec.spec_id, number), tuple(values))
         is_parquet = file.file_format == FileFormat.PARQUET
         live = LiveFile(file.file_path, file.file_size_in_bytes, file.record_count, is_parquet, manifest.manifest_path)
         entries.append((keys.setdefault(key, key), file.content == DataFileContent.DATA, live))

@@ -50,7 +50,7 @@ def inputs_in(partition: LivePartition) -> list[LiveFile]:
     return worth_merging(one for one in partition.data if one.is_parquet)
 
 
-class Rewriter:
+class PartitionRewriter:
     """It writes with the schema that the table has now. `root` is the store's folder, as the table spells it."""
 
     def __init__(self, table: Table, store: ObjectStore, root: str, compression: str | None) -> None:

@@ -163,6 +163,8 @@ class EventsTable:
     def _settle_in(self, table: Table) -> None:
         self.url = self._given_url or location_of(table.location())
         self.root = self._checked_root(table)
+        # The catalog may say where S3 is, and PyIceberg then keeps the table's metadata there.
+        self.s3_endpoint: str | None = table.io.properties.get("s3.endpoint") if self.url.scheme == "s3" else None
 
     def _evolve(self, table: Table, new_schema: Schema | None) -> Table | None:
         """Gives the table with that schema and a whole name mapping, or None if another writer came first."""
@@ -221,12 +223,12 @@ class EventsTable:
         with contextlib.suppress(exceptions.NoSuchTableError, exceptions.NoSuchNamespaceError):
             return self.access.load()
         catalog, namespace = self.access.catalog(), self.access.identifier.rpartition(".")[0]
-        # Making a namespace needs a further right, and so may looking for one.
-        with contextlib.suppress(exceptions.ForbiddenError):
-            try:
+        try:
+            # Making a namespace needs a further right, and so may looking for one.
+            with contextlib.suppress(exceptions.ForbiddenError):
                 catalog.load_namespace_properties(namespace)
-            except exceptions.NoSuchNamespaceError:
-                catalog.create_namespace_if_not_exists(namespace)
+        except exceptions.NoSuchNamespaceError:
+            catalog.create_namespace_if_not_exists(namespace)
         schema = first_schema(FIELDS_OF_EVERY_FILE)
         spec = PartitionSpec(
             PartitionField(schema.find_field(LOAD_TSTAMP).field_id, 1000, DayTransform(), f"{LOAD_TSTAMP}_day"),
