@@ -16,6 +16,7 @@ from .window import Archive, FileWindow
 _EXTENSIONS = {"gzip": ".gz", "zstd": ".zst", "none": ".txt"}
 # A compressor takes more memory than this, so a small partition gets none until it is finished.
 _WORTH_COMPRESSING_BYTES = 128 * 1024
+_MOST_PARTITIONS = 256
 _ZSTD: dict[int, int] = {zstd.CompressionParameter.window_log: 19, zstd.CompressionParameter.checksum_flag: 1}
 
 
@@ -56,7 +57,9 @@ class LinesWindow(FileWindow):
     @property
     def is_full(self) -> bool:
         size = sum([file.size for file in self._files.values()])
-        return size >= self.settings.max_file_bytes or len(self._files) >= self.settings.max_open_partitions
+        return size >= self.settings.max_file_bytes or len(self._files) >= (
+            self.settings.max_open_partitions or _MOST_PARTITIONS
+        )
 
     async def take(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:
         return await asyncio.wrap_future(self.archive.filling.submit(self._add, Messages.of(messages)))

@@ -19,6 +19,8 @@ from .window import Archive, FileWindow
 
 _MOST_UNSORTED_BYTES = 16 * MIB
 _USUAL_COMPRESSION = 6
+# A partition takes no memory of its own until its file is made, and a site can have hundreds of event names.
+_MOST_PARTITIONS = 2048
 _IN_EVERY_FILE = {field.name for field in FIELDS_OF_EVERY_FILE}
 
 
@@ -43,7 +45,9 @@ class ParquetWindow(FileWindow):
     def is_full(self) -> bool:
         size = sum(shelf.sorted_bytes + shelf.unsorted_bytes // _USUAL_COMPRESSION for shelf in self.shelves)
         partitions = sum(shelf.partition_count for shelf in self.shelves)
-        return size >= self.settings.max_file_bytes or partitions >= self.settings.max_open_partitions
+        return size >= self.settings.max_file_bytes or partitions >= (
+            self.settings.max_open_partitions or _MOST_PARTITIONS
+        )
 
     async def take(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:
         return await asyncio.wrap_future(self.archive.filling.submit(self._add_all, encoded))

@@ -110,7 +110,11 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
     max_file_seconds: int = option(
         "They are also finished this long after their first message.", default=120, minimum=1, maximum=3600
     )
-    max_open_partitions: int = option("They are also finished when there are this many.", default=256, minimum=1)
+    max_open_partitions: int | None = option(
+        "They are also finished when there are this many. Default: 256 for lines, and 2048 for Parquet.",
+        default=None,
+        minimum=1,
+    )
     skip_schemas: list[Criterion] = option(
         "Parquet: entities to leave out, as in `iglu:com.acme/cart/jsonschema/1-*-*`.", factory=list
     )
