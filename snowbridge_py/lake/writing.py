@@ -20,6 +20,8 @@ class OpenParquetFile:
             self._sink,
             schema,
             compression=compression or "zstd",
+            # Pages of version 2 encode booleans in a way that Spark's Iceberg reader refuses.
+            data_page_version="1.0",
             store_decimal_as_integer=True,
             store_schema=False,
             metadata_collector=self._footers,
