@@ -16,6 +16,7 @@ from snowbridge_py.snowplow.columns import COLUMNS
 from tests.support.aws import REGION
 from tests.support.command import block, hcl, wait_until
 from tests.support.duck import table_rows
+from tests.support.events import entity
 from tests.support.lake_events import CART, USER, event, events, lines_of, put_schemas, rows_of, without
 from tests.support.real_iceberg import CatalogFront, adds_a_snapshot, refusal
 
@@ -80,6 +81,11 @@ class Lake:
         rows = table_rows(self.table().metadata_location, s3_endpoint=self.catalog.properties.get("s3.endpoint"))
         if spark:
             assert spark.table_rows(self.name) == rows
+            # Without nested columns, Spark takes its vectorised reader, which knows fewer of Parquet's encodings.
+            fields = self.table().schema().fields
+            nested = [field.name for field in fields if not field.field_type.is_primitive]
+            flat = ", ".join(field.name for field in fields if field.name not in nested)
+            assert spark.table_rows(self.name, flat) == without(rows, *nested)
         return without(rows, "load_tstamp")
 
 
@@ -145,6 +151,54 @@ def test_two_replicas_a_drop_two_renames_and_compact(daemon, lake, spark, front)
     assert {"user_id", "page_url", f"{USER}.element.home.city"}.isdisjoint(lake.table().schema().column_names)
 
 
+def test_a_table_whose_types_order_and_partitions_spark_has_changed(lake, spark):
+    config = lake.config(url="lake")
+    first, second, third = events(range(3), "cart"), events(range(3, 6), "user"), events(range(6, 9), "cart", "user")
+    lake.load(config, first, second)
+    for change in [
+        "ALTER COLUMN txn_id TYPE bigint",
+        "ALTER COLUMN tr_total TYPE decimal(22, 2)",
+        f"ALTER COLUMN {CART}.element.size FIRST",
+        "ADD COLUMN notes map<string, string>",
+        "RENAME COLUMN load_tstamp TO loaded",
+        "REPLACE PARTITION FIELD load_tstamp_day WITH months(loaded)",
+    ]:
+        spark.sql(f"ALTER TABLE {lake.name} {change}")
+    spark.sql(f"UPDATE {lake.name} SET notes = map('a', 'b') WHERE txn_id = 1")
+    lake.load(config, third, third)
+
+    assert lake.compact(config) == (12, 6)
+    expected = rows_of(first + second + third)
+    expected[1]["notes"] = {"a": "b"}
+    assert without(spark.table_rows(f"{lake.name} WHERE loaded > current_date() - 1"), "loaded") == expected
+
+
+def make_old(paths):
+    for path in paths:
+        with contextlib.suppress(FileNotFoundError):
+            os.utime(path, (0, 0))
+
+
+def test_neither_side_takes_the_others_files_for_orphans_whatever_the_events_are_named(daemon, lake, spark):
+    names = ["a/b", "a b+c", "100%", "a%2Fb", "é名", "a:b#c?d", "..", "null", "a*[b]{c}"]
+    some = [event(number).with_columns(event_name=name) for number, name in enumerate(names)]
+    for one, name in zip(some, names, strict=True):
+        one.row["event_name"] = name
+    config, folder = lake.config(url="lake"), daemon.folder / "lake"
+    lake.load(config, some)
+    spark.sql(f"ALTER TABLE {lake.name} CREATE TAG first")
+    spark.sql(f"CALL system.rewrite_data_files(table => '{lake.name}', options => map('rewrite-all', 'true'))")
+    lake.load(config, some)
+
+    (orphan := folder / "data" / "orphan.parquet").touch()
+    make_old(folder.rglob("*"))
+    assert (lake.compact(config), orphan.exists()) == ((18, 9), False)
+    make_old(folder.rglob("*"))
+    assert spark.sql(f"CALL system.remove_orphan_files(table => '{lake.name}')") == []
+    tagged = without(spark.table_rows(f"{lake.name} VERSION AS OF 'first'"), "load_tstamp")
+    assert lake.rows(spark) == tagged == rows_of(some)
+
+
 @contextlib.contextmanager
 def appending(process):
     """Yields the list of the events that have been sent so far."""
@@ -183,11 +237,9 @@ def test_sparks_own_maintenance_loses_and_doubles_no_row_while_the_daemon_append
 
         # Spark spares young files, so every file that is not on its way into the table is made to look old.
         (orphan := daemon.folder / "lake" / "data" / "orphan.parquet").touch()
-        files = [path for path in (daemon.folder / "lake").rglob("*") if path.is_file()]
+        files = list((daemon.folder / "lake").rglob("*"))
         after_a_commit()
-        for path in files:
-            with contextlib.suppress(FileNotFoundError):
-                os.utime(path, (0, 0))
+        make_old(files)
         removed = [Path(row["orphan_file_location"]).name for row in call("remove_orphan_files")]
         after_a_commit()
     lake.stop(process)
@@ -218,7 +270,7 @@ def create_with_spark(spark, lake, clauses):
     kinds |= {name + suffix: "decimal(18, 2)" for name in money for suffix in ("", "_base")}
     kinds |= {name: f"{kinds[name]} NOT NULL" for name in ("event_id", "collector_tstamp", "v_collector", "v_etl")}
     kinds["refr_dvce_tstamp"] = kinds.pop("refr_device_tstamp")
-    kinds["load_tstamp"] = "timestamp NOT NULL"
+    kinds |= {"se_value": "double", "load_tstamp": "timestamp NOT NULL"}
     kinds[CART] = """array<struct<
         _schema_version: string NOT NULL, size: bigint NOT NULL, items: array<struct<sku: string NOT NULL>>
     >>"""
@@ -237,14 +289,22 @@ def create_with_spark(spark, lake, clauses):
     return texts | {"collector_tstamp": time, CART: [{"_schema_version": "1-0-0", "size": 7, "items": [{"sku": "a"}]}]}
 
 
-@pytest.mark.parametrize("clauses", [AS_THE_LAKE_LOADER, PARTITIONS, ""], ids=["lake-loader", "default", "bare"])
+@pytest.mark.parametrize(
+    "clauses",
+    [AS_THE_LAKE_LOADER, PARTITIONS, "TBLPROPERTIES ('format-version' = '1')"],
+    ids=["lake-loader", "default", "version-1-without-partitions"],
+)
 def test_a_table_that_spark_made_is_loaded_and_compacted(lake, spark, clauses):
     sparks_row = create_with_spark(spark, lake, clauses)
     config = lake.config()
     first, second = events(range(3), "cart") + events(range(3, 6)), events(range(6, 9), "cart with coupon", "user")
-    lake.load(config, first, second)
-    expected = [sparks_row, *rows_of(first + second)]
+    # Masking may remove a field that the table requires.
+    masked = event(9).with_columns(contexts=[entity("com.acme/cart", {"items": [{}]})])
+    masked.row[CART] = [{"_schema_version": "1-0-0", "items": [{}]}]
+    lake.load(config, first, [*second, masked])
+    expected = [sparks_row, *rows_of([*first, *second, masked])]
     assert lake.rows(spark) == expected
+    assert [name for name in lake.table().schema().column_names if "_recovered_" in name] == []
 
     # A wrong partition value or wrong bounds would make Spark skip files that hold matching rows.
     matching = f"{lake.name} WHERE event_name = 'page_view' AND load_tstamp > current_timestamp() - INTERVAL 1 HOUR"

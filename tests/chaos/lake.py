@@ -128,6 +128,11 @@ class LakeStage:
         self.daemon.kill()
         self.daemon.wait()
 
+    def files_listed_twice(self):
+        """A commit that was made twice would leave them, and `compact` would hide that among the other repeats."""
+        paths = [task.file.file_path for task in self._catalog.client().load_table(_TABLE).scan().plan_files()]
+        return len(paths) - len(set(paths))
+
     def rows(self):
         return table_rows(self._catalog.metadata_location(_TABLE), s3_endpoint=self._bucket.endpoint)
 
@@ -223,6 +228,7 @@ def run_lake(*, events, rounds, seed, folder):
         stage.daemon.terminate()
         stage.command.finish(stage.daemon)
 
+        assert not stage.files_listed_twice(), f"a window was committed twice; see {folder}"
         repeats_before = _repeats(stage.rows())
         done = stage.command.finish(stage.command.start(None, *_COMPACT), seconds=600)
         assert done.status == 0, done.stderr

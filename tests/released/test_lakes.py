@@ -117,6 +117,8 @@ def test_spark_reads_the_mended_table_whole(daemon, spark, bucket, tmp_path):
         assert without(spark.table_rows(TABLE), "load_tstamp") == rows_of(RELEASED + NEW)
         compact(daemon, table.config)
         assert without(spark.table_rows(TABLE), "load_tstamp") == rows_of(ONCE_EACH + NEW)
+        # Spark's vectorised reader refuses the encoding that the release gave to booleans.
+        assert spark.sql(f"SELECT count_if(br_cookies) AS found FROM {TABLE}") == [{"found": len(ONCE_EACH + NEW)}]
 
 
 @pytest.mark.parametrize(("partition", "files_left"), [("date={yyyy}-{MM}-{dd}", 2), ("date=2026-01-10", 1)])

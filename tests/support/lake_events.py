@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tests.support.events import entity, line
+from tests.support.events import columns_of, entity, line
 from tests.support.payloads import put_schema
 
 CART, USER, PAGE = (f"contexts_com_acme_{name}_1" for name in ("cart", "user", "page"))
@@ -31,6 +31,10 @@ def put_schemas(folder):
 class Event:
     line: bytes
     row: dict
+
+    def with_columns(self, **columns):
+        """The caller brings the row up to date."""
+        return Event(line(**columns_of(self.line) | columns), self.row)
 
 
 def event(number, *kinds):
