@@ -94,6 +94,7 @@ def test_the_cron_job_compacts_with_only_the_variables_of_its_secret(daemon, mot
     assert set(re.findall(r"env\.(\w+)", config)) - set(secrets) == {"KAFKA_BROKERS", "PII_SALT"}
     (container,) = pod_of(COMPACT / "cron-job.yaml")["containers"]
     arguments = [word.replace(container["workingDir"], str(daemon.folder)) for word in container["args"]]
+    del daemon.environment["ACCEPT_LIMITED_USE_LICENSE"]
     done = daemon.run(config, b"", *arguments, "--include-open")
     assert done.status == 0, done.stderr
     newest = max(key for key in moto_bucket.objects() if key.endswith(".metadata.json"))
