@@ -295,3 +295,15 @@ def test_the_pseudonym_of_a_copy_is_not_taken_for_a_listed_id(daemon, sink):
     wait_until(lambda: b'"ann"' not in sink.requests[-1].body)
     sink.is_up = True
     assert (daemon.finish(process).status, sink.arrived) == (0, [pseudonym])
+
+
+@pytest.mark.parametrize("earlier", ["", step("spEnrichedToJson")], ids=["in the step", "before it"])
+@pytest.mark.parametrize(("field", "listed"), [("user_id", "änn"), (EMAIL, "änn@example.com")])
+def test_a_damaged_line_still_names_its_person(daemon, earlier, field, listed):
+    def damaged(event):
+        return [event.decode().encode("latin-1"), event + b"\xff", event + b"\tmore", event[:-3]]
+
+    put_list(daemon, listed)
+    steps = earlier + suppress(field)
+    assert daemon.transform(steps, damaged(event_of("änn"))).failures == []
+    assert len(daemon.transform(steps, damaged(event_of("böb"))).failures) == 4

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from snowbridge_py.plugin import (
     ANY_EVENT,
     SUPPRESSED,
+    BadEventError,
     ConfigError,
     Effects,
     FatalError,
@@ -22,6 +23,8 @@ from snowbridge_py.plugin import (
     option,
 )
 from snowbridge_py.privacy.originals import possible_values
+from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 
@@ -31,6 +34,8 @@ from .suppression_list import SuppressionList, UnreadableListError
 _POLL_SECONDS = 1
 # Every worker has a changed list after this time, unless the list is so long that reading it takes longer.
 _TAKEN_UP_NS = 5 * 10**9
+# `surrogateescape` marks each byte that is not UTF-8, and this table reads the marked bytes as Latin-1.
+_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
 class SuppressSettings(SchemaFolder):
@@ -87,11 +92,29 @@ class Suppress(Transform[SuppressSettings]):
             raise FatalError(str(error)) from None
 
     def apply(self, message: Message) -> StepOutcome:
-        people, message = self._current_list(), message.carrying(message.event())
-        if any(text in people for field in self._fields for text in possible_values(message, field)):
+        try:
+            message = message.carrying(message.event())
+            is_listed = self._is_listed(message)
+        except BadEventError:
+            # A damaged line would be stored whole as a failure, although it may still name its person.
+            if not (is_listed := self._is_listed_although_damaged(message)):
+                raise
+        if is_listed:
             self.counters["suppressed"] += 1
             return SUPPRESSED
         return message
+
+    def _is_listed(self, message: Message) -> bool:
+        people = self._current_list()
+        return any(text in people for field in self._fields for text in possible_values(message, field))
+
+    def _is_listed_although_damaged(self, message: Message) -> bool:
+        """Columns are counted from the left, so those before a stray tab or a cut are still in their places."""
+        texts = message.data.decode(errors="surrogateescape").translate(_AS_LATIN_1).split("\t", len(COLUMNS))
+        event = Event([*texts, *[""] * len(COLUMNS)][: len(COLUMNS)])
+        with contextlib.suppress(BadEventError):
+            return self._is_listed(Message(message.data, carried=event))
+        return False
 
     def renewed_ns(self) -> int:
         if time.monotonic() - self._noticed_at >= _POLL_SECONDS / 2:
