@@ -108,3 +108,11 @@ def test_it_is_refused_where_it_could_never_match(daemon, earlier, is_refused):
     steps = earlier + step("spEnrichedToJson") + suppress(fields=["com.acme.user.email"])
     done = daemon.run(chain(steps) + FAILURE_FILE, event)
     assert (done.stdout, "might never match" in done.stderr, done.status) == (b"", is_refused, is_refused)
+
+
+def test_a_table_whose_column_is_empty_in_every_row_is_not_taken_for_nobody(daemon):
+    (path := daemon.folder / "erased.csv").write_text("id,email\n,ann@example.com\n ,bob@example.com\n")
+    assert 'the column "id" is empty in every row' in daemon.run(chain(suppress(column="id")), ANN).cause
+    for rows, passed in [(",\n", [ANN, BOB]), (",bob@example.com\nänn,\n", [BOB])]:
+        path.write_text(f"id,email\n{rows}")
+        assert daemon.transform(suppress(column="id"), [ANN, BOB]).lines == passed

@@ -81,6 +81,7 @@ def _entries(file: TextIO, column: str) -> Iterator[str]:
         raise ValueError('it is not UTF-8; save it as "CSV UTF-8"')
     separator, position, width = _layout(first, column)
     rows = csv.reader(file if column else chain([first], file), delimiter=separator, skipinitialspace=True, strict=True)
+    has_rows = has_entries = False
     for row in rows:
         if not any(cells := [cell.strip("\0\ufeff").strip() for cell in row]):
             continue
@@ -97,8 +98,12 @@ def _entries(file: TextIO, column: str) -> Iterator[str]:
             raise ValueError(f"{line} looks like JSON, YAML or SQL; write only the value, one on each line")
         if "\n" in entry:
             raise ValueError(f"the value that ends in {line} holds a line break; is a quote missing?")
+        has_rows = True
         if entry:
+            has_entries = True
             yield entry
+    if has_rows and not has_entries:
+        raise ValueError(f'the column "{column}" is empty in every row; a table of nobody has only its first line')
 
 
 def _layout(first: str, column: str) -> tuple[str, int, int]:
