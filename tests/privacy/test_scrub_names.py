@@ -252,6 +252,37 @@ def test_url_parameters_to_keep(daemon):
     ]
 
 
+@pytest.mark.parametrize("options", [{"keep_url_parameters": ["q", "z"]}, {"url_parameters": {"my name": "remove"}}])
+def test_a_parameter_is_removed_whole_and_its_neighbours_stay(daemon, options):
+    queries = {
+        "my name=Ann Lee&q=1": "q=1",
+        "q=red shoes&my name=O'Neil <b>": "q=red shoes",
+        'q=1&my name={"first":"Ann"}&z=2': "q=1&z=2",
+        "q=1&my name=Ann%20Lee%23b&z=2": "q=1&z=2",
+        "q=1&my%20name=Ann&z=2": "q=1&z=2",
+        "q=1;my name=Ann&z=2": "q=1&z=2",
+        "q=a;b&amp;my name=Ann;Lee&amp;z=2": "q=a;b&amp;z=2",
+    }
+
+    def event(query):
+        link = entity("com.acme/click", {"targetUrl": f"/a;v=1?{query}"})
+        return line(page_url=f"https://a.example/?{query}", page_urlquery=query, contexts=[link])
+
+    assert daemon.transform(step("scrub", **options), map(event, queries)).lines == list(map(event, queries.values()))
+
+
+def test_encoded_parameters_in_prose(scrubbed):
+    texts = {
+        "see /?q=1&x=Ann%20Lee&z=2 for more": "see /?q=1&z=2 for more",
+        "see /?q=%2Fp%3Fx%3D1&z=2 for more": "see /?q=%2Fp%3F&z=2 for more",
+        "see /?q=%2Fp%3Fz%3D1%26x%3DAnn%2520Lee%26q%3D2&x=3": "see /?q=%2Fp%3Fz%3D1%26q%3D2",
+        "text/html;charset=utf-8": "text/html;charset=utf-8",
+    }
+    assert scrubbed([{"note": text} for text in texts], keep_url_parameters=["q", "z"]) == [
+        {"note": text} for text in texts.values()
+    ]
+
+
 def test_a_parameter_can_be_called_harmless(apply):
     scrub = step("scrub", detect=ALL, url_parameters={"code": "keep"})
     assert apply(scrub, Message(b'["/?code=abc123&token=abc123"]')).data == b'["/?code=abc123&token=%5BREDACTED%5D"]'

@@ -30,6 +30,7 @@ _RESULTS = {
     "round": r"-?[0-9]{1,3}\.[0-9]+(?:, ?-?[0-9]{1,3}\.[0-9]+)?",
 }
 _QUERIES = ("page_urlquery", "page_urlfragment", "refr_urlquery", "refr_urlfragment")
+_ENDINGS_OF_A_URLS_NAME = ("url", "uri", "href", "referrer", "referer")
 
 # The new text comes with a label for each thing that was found.
 _Scrubbed = tuple[str, tuple[str, ...]]
@@ -37,6 +38,7 @@ _Scrubbed = tuple[str, tuple[str, ...]]
 
 class _TextPlace(NamedTuple):
     name: KeyName | None = None
+    is_url: bool = False
     is_query: bool = False
     # This is what earlier rules on the field write, which must keep its pseudonym.
     results: re.Pattern[str] | None = None
@@ -106,7 +108,8 @@ class Scrubber(Rewriter):
         if not self._is_searched(path) or any(mask.field.column and not mask.limits for mask in masks):
             return None
         looks = [_RESULTS.get(mask.strategy) or re.escape(mask.replacement or REDACTED) for mask in masks]
-        return _TextPlace(name_of(path), path in _QUERIES, re.compile("|".join(looks)) if looks else None)
+        is_url = path.lower().endswith(_ENDINGS_OF_A_URLS_NAME)
+        return _TextPlace(name_of(path), is_url, path in _QUERIES, re.compile("|".join(looks)) if looks else None)
 
     def _unless_masked(self, hide: Callable[[str], str]) -> Callable[[str], str]:
         return lambda text: text if text in self.earlier_results else hide(text)
@@ -116,15 +119,11 @@ class Scrubber(Rewriter):
         return edited(text, [edit for _, edit in found]) if found else text, tuple(label for label, _ in found)
 
     def _edits(self, place: _TextPlace, text: str) -> Iterator[tuple[str, Edit]]:
-        layers, starts = list(layers_of(text)), set[int]()
+        layers = list(layers_of(text))
         last = layers[-1]
-        # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
-        for layer in layers:
-            edits = self._parameters.edits(layer.text, is_query=place.is_query) if self._parameters else ()
-            for edit in map(layer.original_edit, edits):
-                if edit.start not in starts:
-                    starts.add(edit.start)
-                    yield "URL parameter", edit
+        if self._parameters:
+            for edit in self._parameters.edits(text, is_url=place.is_url, is_query=place.is_query):
+                yield "URL parameter", edit
         for pattern, hide in self._patterns:
             for found in (one for one in pattern.finditer(last.text) if one[0]):
                 yield "pattern", last.original_edit(Edit(found.start(), found.end(), hide(found[0])))

@@ -2,33 +2,53 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import chain, islice
 
-from snowbridge_py.privacy.encodings import Edit, decoded
+from snowbridge_py.privacy.encodings import Edit, decoded, layers_of
 from snowbridge_py.privacy.named_values import PARAMETER_VALUE
 
 _AND = re.compile("&(?:amp;)?")
+_START_OF_QUERY = re.compile("[?#]")
+_UP_TO_A_SEPARATOR = re.compile("[&#]?[^&#]+")
 
 
 class UrlParameters:
     def __init__(self, strategies: Mapping[str, Callable[[str], str] | None], kept: Sequence[str] | None) -> None:
         """A strategy of None removes the parameter. If `kept` is a list, all that have no place in either go too."""
         self._strategies = [*strategies.values(), None]
-        names = [f"({re.escape(name)})" for name in strategies]
-        if kept is not None:
-            listed = "|".join(re.escape(name).replace(r"\*", r"[^&#=\s]{0,99}") for name in kept)
-            names.append(rf'(?:(?<=[?&#])|(?<=&amp;))(?!amp;|(?:{listed})=)([^?&#=\s"]++)')
-        self._parameter = re.compile(rf'(?<![^?&#;"])(?i:{"|".join(names)})=(?P<value>{PARAMETER_VALUE})')
 
-    def edits(self, text: str, *, is_query: bool = False) -> Iterator[Edit]:
+        def parameter(separators: str, any_name: str, value: str) -> re.Pattern[str]:
+            names = [f"({re.escape(name)})" for name in strategies]
+            if kept is not None:
+                listed = "|".join(re.escape(name).replace(r"\*", r"[^&#=\s]{0,99}") for name in kept)
+                names.append(rf"(?:(?<=[{separators}])|(?<=&amp;))(?!amp;|(?:{listed})=)({any_name})")
+            return re.compile(rf'(?<![^?&#;"])(?i:{"|".join(names)})=(?P<value>{value})')
+
+        # In prose, a space or a quote ends a URL. In a field that is one URL, they belong to a name or a value.
+        self._in_prose = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE)
+        self._in_query = parameter("?&#;", "[^?&#;=]++", "[^&#]*+")
+
+    def edits(self, text: str, *, is_url: bool = False, is_query: bool = False) -> Iterator[Edit]:
         """A column such as `page_urlquery` holds a query without its `?`."""
         if is_query:
-            yield from (Edit(start - 1, end - 1, new) for start, end, new in self._edits(f"?{text}"))
-        elif "=" in text:
-            yield from self._edits(text)
+            return _shifted(self.edits(f"?{text}", is_url=True), -1)
+        query = _START_OF_QUERY.search(text) if is_url else None
+        edits = sorted(self._edits(text, query.start() if query else len(text))) if "=" in text else []
+        return chain(edits, self._encoded_edits(text, edits))
 
-    def _edits(self, text: str) -> Iterator[Edit]:
+    def _encoded_edits(self, text: str, edits: list[Edit]) -> Iterator[Edit]:
+        """A value that stays may hold parameters of its own. It is decoded alone, so no edit reaches its neighbours."""
+        if "%" not in text and "\\" not in text:
+            return
+        starts, ends = [0, *(edit.end for edit in edits)], [*(edit.start for edit in edits), len(text)]
+        for start, end in zip(starts, ends, strict=True):
+            for piece in _UP_TO_A_SEPARATOR.finditer(text, start, end):
+                for inner in islice(layers_of(piece[0]), 1, 2):
+                    yield from _shifted(map(inner.original_edit, self.edits(inner.text)), piece.start())
+
+    def _edits(self, text: str, query_start: int) -> Iterator[Edit]:
         removed: list[list[int]] = []
-        for found in self._parameter.finditer(text):
+        for found in chain(self._in_prose.finditer(text, 0, query_start), self._in_query.finditer(text, query_start)):
             hide = next(one for one, name in zip(self._strategies, found.groups(), strict=False) if name)
             if hide and found["value"]:
                 value = decoded(found["value"])
@@ -38,8 +58,10 @@ class UrlParameters:
             elif not hide:
                 removed.append(list(found.span()))
         for start, end in removed:
-            if following := _AND.match(text, end):
-                yield Edit(start, following.end(), "")
-            else:
-                preceding = next((one for one in ("&amp;", "&") if text.endswith(one, 0, start)), "")
-                yield Edit(start - len(preceding), end, "")
+            preceding = next((one for one in ("&amp;", "&", ";") if text.endswith(one, 0, start)), "")
+            following = None if preceding else _AND.match(text, end)
+            yield Edit(start - len(preceding), following.end() if following else end, "")
+
+
+def _shifted(edits: Iterator[Edit], distance: int) -> Iterator[Edit]:
+    return (Edit(start + distance, end + distance, new) for start, end, new in edits)
