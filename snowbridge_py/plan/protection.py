@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
 from snowbridge_py.privacy.fingerprints import FINGERPRINT
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 
 
@@ -36,6 +37,7 @@ class Protection:
         self._conditions = {condition for one in effects for condition in one.conditions}
         # A fingerprint that an earlier step made anew still covers what a later step masks.
         self._leaves_fingerprint = any(one.masks and not _covers(list(one.masks), FINGERPRINT) for one in effects)
+        self._salt_sizes = [size for one in effects for size in one.salt_sizes]
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -76,6 +78,10 @@ class Protection:
             yield f"the people of a list would no longer be suppressed by {field.name}"
         if self._leaves_fingerprint and _covers(earlier.masks, FINGERPRINT) and not earlier._leaves_fingerprint:
             yield "a step would mask without replacing event_fingerprint"
+        if earlier.may_mask and self._salt_sizes.count(0) > earlier._salt_sizes.count(0):
+            yield "more would be hashed without a salt"
+        elif min(self._salt_sizes, default=SHORTEST_SECRET) < SHORTEST_SECRET <= min(earlier._salt_sizes, default=0):
+            yield f"a salt would have under {SHORTEST_SECRET} bytes"
         for condition in sorted(earlier._conditions - self._conditions):
             yield f"events would pass without this: {condition}"
         if earlier.is_opaque and not self.is_opaque:

@@ -272,6 +272,26 @@ def test_no_id_flows_in_the_clear_after_a_reload_that_drops_its_rule(daemon):
     assert len(columns_of(event)["user_id"]) == 64
 
 
+def test_a_reload_cannot_weaken_a_salt(daemon):
+    def config(salt, for_scrub="s" * 16, **more):
+        fields = {"user_id": {"strategy": "hash"}, "se_label": {"strategy": "redact"}} | more
+        rules = step("opensnowcat", filters={"transform": {"salt": salt, "fields": fields}})
+        return steps(rules, step("scrub", salt=for_scrub, detect={"email": "hash"}))
+
+    good, bare = "s" * 16, {"strategy": "hash", "salt": ""}
+    process = daemon.start(config(good))
+    wait_until(lambda: "Starting" in process.log())
+    for weaker in (config(""), config(good, ""), config(good, se_label=bare), config(good, event_fingerprint=bare)):
+        assert "more would be hashed without a salt" in reloaded(daemon, process, weaker)
+    assert "a salt would have under 16 bytes" in reloaded(daemon, process, config("pepper"))
+    assert "Reloaded" in reloaded(daemon, process, config("t" * 16))
+
+
+def test_a_salt_that_was_weak_already_stops_no_reload(reasons):
+    bare = step("scrub", salt="", detect={"email": "hash"})
+    assert reasons(steps(bare), steps(hashing("user_id"), bare)) == reasons(DATA_ONLY, steps(bare)) == ""
+
+
 def test_a_source_is_told_of_an_archive_that_a_reload_adds(daemon):
     config = block("source", "patient") + FAILURE_FILE + route("out", DATA_ONLY)
     lake = block("target", "archive", hcl(url="lake"))

@@ -48,7 +48,7 @@ class ScrubSettings(FingerprintOption):
 
     @property
     def salt_sizes(self) -> tuple[int, ...]:
-        return (len(utf8(self.salt or "")),) if "hash" in self._strategies() else ()
+        return (len(utf8(self.salt or "")),) * self._strategies().count("hash")
 
     def _strategies(self) -> list[str]:
         return [*self.detect.values(), *self.url_parameters.values(), *self.patterns.values()]
