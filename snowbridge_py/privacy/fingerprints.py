@@ -97,12 +97,16 @@ class Fingerprints:
 
     def replacement(self, old: str, what_is_left: bytes) -> str:
         """The result has the length of `old`."""
-        if not old or old == REDACTED or old.endswith(_KEYED):
+        if not may_confirm_a_guess(old):
             return old
         if not self._key:
             return _in_hex(hashlib.sha256(what_is_left).digest(), len(old))
         mark = _KEYED if len(old) >= _SHORTEST_MARKED else ""
         return _in_hex(self._key.of(utf8(old)), len(old) - len(mark)) + mark
+
+
+def may_confirm_a_guess(fingerprint: str) -> bool:
+    return bool(fingerprint) and fingerprint != REDACTED and not fingerprint.endswith(_KEYED)
 
 
 def _replaced_in_extras(message: Message, old: str, new: str) -> Message:

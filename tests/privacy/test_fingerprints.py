@@ -7,7 +7,7 @@ import pytest
 
 from snowbridge_py.plugin import Message
 from snowbridge_py.privacy.fingerprints import Fingerprints
-from tests.support.command import DATA_ONLY, FAILURE_FILE, block, read_lines, route, step
+from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, read_lines, route, step
 from tests.support.enrichments import as_lines, enrich_steps
 from tests.support.events import columns_of, line
 from tests.support.payloads import PAGE_VIEW, post, put_enrichment
@@ -146,3 +146,32 @@ def test_json_that_is_no_longer_an_event():
     as_event = Fingerprints(SECRET).protect(Message(line(**first)))
     assert protected(SECRET, **first) == first | {"event_fingerprint": fingerprints_of([as_event.data])[0]}
     assert protected(SECRET, event_fingerprint=None) == {"event_fingerprint": None}
+
+
+def test_a_hash_without_a_salt_does_not_take_the_place_of_the_protection(daemon):
+    fields = {"user_id": {"strategy": "redact"}, "event_fingerprint": {"strategy": "hash", "salt": ""}}
+    events = [line(user_id=user, event_fingerprint=as_enrich_makes_it({"uid": user})) for user in ("1001", "1002")]
+    assert len(set(daemon.transform(step("opensnowcat", filters={"transform": {"fields": fields}}), events).lines)) == 1
+
+
+def jq(program):
+    return step("jq", jq_command=program, snowplow_mode=True)
+
+
+@pytest.mark.parametrize(
+    ("steps", "guessable"),
+    [
+        (masking(protect_fingerprint=False), ["event_fingerprint"]),
+        (jq("del(.user_id)"), ["event_fingerprint"]),
+        (jq("{once: .event_fingerprint}"), ["once"]),
+        (jq("{app_id}"), []),
+        (masking() + jq("."), []),
+        (step("spEnrichedSetPk", atomic_field="event_fingerprint") + masking(), []),
+    ],
+    ids=range(6),
+)
+def test_try_reports_a_bare_fingerprint_on_a_route_that_masks(daemon, steps, guessable):
+    events = [line(app_id="a", user_id=USER, event_fingerprint=text) for text in ("a" * 22 + "5afe5afe00", "ab" * 16)]
+    done = daemon.run(chain(steps), b"\n".join(events), "try", "--json", "-")
+    found = [(one["field"], one["kind"], one["count"]) for one in json.loads(done.stdout)["personal_data"]]
+    assert (done.status, found) == (len(guessable), [(name, "guessable fingerprint", 1) for name in guessable])

@@ -167,6 +167,8 @@ class OpenSnowcatSettings(FingerprintOption, SchemaFolder):
 
     @property
     def replaces_fingerprint(self) -> bool:
-        """A rule on the column wins, and a step that masks nothing has nothing to protect."""
-        fields = self.filters.transform.fields
-        return self.protect_fingerprint and bool(fields) and FINGERPRINT not in fields
+        """A rule on the column wins, unless it is a hash without a salt, which still confirms a guess."""
+        masking = self.filters.transform
+        rule = masking.fields.get(FINGERPRINT)
+        is_open = rule is None or (rule.strategy == "hash" and not masking.salt_of(rule))
+        return self.protect_fingerprint and bool(masking.fields) and is_open

@@ -32,7 +32,7 @@ class Judge:
         # The origin is what has passed this many steps: the last unmasked message, or else the first that is an event.
         self.start = max(next((at for at, one in enumerate(effects) if one.may_mask), 0), enriched)
         scripts = [at for at, one in enumerate(effects) if one.is_opaque and at >= self.start]
-        self._has_script = bool(scripts)
+        self._has_script, self._may_mask = bool(scripts), any(one.may_mask for one in effects)
         self._makes_digits = any(one.masks or one.masks_forms for one in effects)
         self._masked_earlier, self._masked = Coverage(steps[: self.start]), Coverage(steps)
         self._masked_for_good = Coverage(steps[scripts[-1] + 1 :] if scripts else steps)
@@ -62,6 +62,8 @@ class Judge:
         name, text, _ = value
         if look.is_masked or self._masked_for_good.covers(name, text):
             return _MASKED
+        if self._may_mask and look.is_like_a_pseudonym and text in origin.bare_fingerprints:
+            return Judgement("personal", ("guessable fingerprint",))
         if look.findings and (marks := {mark for mark, one in look.findings if not self._is_pseudonym(one, origin)}):
             return Judgement("personal", tuple(sorted(marks)))
         # Only a script moves a value to another field, but many steps set the key, the headers and the attributes.

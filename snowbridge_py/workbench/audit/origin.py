@@ -6,6 +6,7 @@ from collections.abc import Sequence, Set
 from functools import cached_property
 
 from snowbridge_py.privacy.encodings import decoded
+from snowbridge_py.privacy.fingerprints import FINGERPRINT, may_confirm_a_guess
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.workbench.audit.coverage import Coverage
 from snowbridge_py.workbench.audit.looks import look_of
@@ -51,6 +52,11 @@ class Origin:
                     if text not in self._results:
                         found.setdefault(plain(text), {})[value[0]] = kind
         return found
+
+    @cached_property
+    def bare_fingerprints(self) -> set[str]:
+        found = {text for name, text, _ in self.values if name == FINGERPRINT.name and may_confirm_a_guess(text)}
+        return found - self._results
 
     def kind_if_moved(self, value: Value) -> str:
         """Returns the kind of a personal value that a step has taken from another field, or else nothing."""
