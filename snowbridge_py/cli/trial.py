@@ -68,8 +68,8 @@ def command(
 
     Shows, for each route, what each step did, why messages failed, and which fields leave as personal, not judged,
     masked or safe. Exits 1 if a masking rule matched nothing, a filter's field never had a value, a masked value
-    survives as a copy, or a personal field leaves on a route that masks. It touches no source, target or monitor, and
-    their variables need not be set.
+    survives as a copy, a personal field leaves on a route that masks, or every message fails. It touches no source,
+    target or monitor, and their variables need not be set.
 
     \b
     Example:
@@ -100,7 +100,7 @@ def command(
             print_report(trial, _request(built, trial))
         if built.plan.has_named_routes and (leaking := [trial.route.name for trial in trials if trial.has_leak]):
             heading(f"Routes whose masking needs attention: {', '.join(leaking)}", "red")
-    sys.exit(1 if any(trial.has_leak for trial in trials) else 0)
+    sys.exit(1 if any(trial.has_leak or trial.fails_everything for trial in trials) else 0)
 
 
 def _hide_variables(built: Built, trial: Trial) -> None:

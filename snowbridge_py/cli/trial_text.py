@@ -42,6 +42,8 @@ def print_report(trial: Trial, request: str | None) -> None:
     _print_unjudged(trial.audit)
     _print_leaks(trial)
     _print_verdict(trial)
+    if trial.fails_everything:
+        heading("Nothing would be delivered, because a step or the target fails every message that it gets.", "red")
 
 
 def _print_side_effects(audit: MaskingAudit) -> None:

@@ -129,6 +129,14 @@ class Trial(contextlib.ExitStack):
         ]
 
     @property
+    def fails_everything(self) -> bool:
+        """Whether a step or the target took none of the messages that got that far, and failed them all instead."""
+        is_all_refused = 0 < self.kept == sum(group.count for group in self.refusals.values())
+        # On a route of failed events, the failures of the shared steps are its input.
+        tallies = self.tallies[steps_before_output(self.steps, self.route) :]
+        return is_all_refused or any(one.failed and not (one.kept or one.filtered) for one in tallies)
+
+    @property
     def has_leak(self) -> bool:
         is_blind = any(rule.is_blind for rule in self.unmatched)
         return bool(is_blind or self.audit.copies or (self.audit.personal and self.masks))

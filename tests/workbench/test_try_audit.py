@@ -272,3 +272,16 @@ def test_a_route_of_failed_events_counts_only_those(try_, daemon):
         (2, 1, 1),
     ]
     assert (report["kept"], report["filtered"], report["unmatched_rules"]) == (1, 1, [])
+
+
+def test_a_step_or_a_target_that_fails_every_message_is_status_1(try_):
+    def status(config, *lines):
+        return try_(config, lines, "--json")["status"]
+
+    scrub, event = step("scrub", detect={"email": "redact"}), line(app_id="shop")
+    assert [status(chain(scrub), *lines) for lines in ([b"junk"], [b"junk", event])] == [1, 0]
+    no_tests = step("spEnrichedFilter", atomic_field="app_id", regex="qa", filter_action="drop")
+    assert status(chain(no_tests), line(app_id="qa"), b"junk") == 0
+    assert status(chain(no_tests, jq("error")), line(app_id="qa"), event) == 1
+    too_small = block("target", "file", 'path = "out"\nbatching { max_message_bytes = 1 }')
+    assert (status(too_small, event), "Nothing would be delivered" in try_(too_small, [event])) == (1, True)
