@@ -104,7 +104,7 @@ def _print_leaks(trial: Trial) -> None:
         if hint := _hint(rule):
             say(hint, indent=4, dim=True)
     if any(rule.is_blind and not rule.masks for rule in trial.unmatched):
-        say("A filter or a list stops nothing by a field with no value. Mend it, or name it in --allow.", dim=True)
+        say("A step stops nothing by a field with no value. Mend the name, or put it in --allow.", dim=True)
     if trial.audit.copies:
         heading("Masked values that survive as copies", "red")
     for (masked, copy), group in trial.audit.copies.items():

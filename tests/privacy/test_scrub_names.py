@@ -11,7 +11,7 @@ from snowbridge_py.privacy.encodings import edited, texts_in_base64
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import chain, step
 from tests.support.events import columns_of, entities_of, entity, line
-from tests.support.payloads import in_base64
+from tests.support.payloads import EXAMPLE_SCHEMAS, in_base64
 
 SECRET = "sixteen bytes or more"
 ALL = dict.fromkeys(("email", "ip", "card", "phone", "iban", "secret", "by_name"), "redact")
@@ -237,6 +237,17 @@ def test_only(daemon):
 def test_mistakes(daemon, options, said):
     done = daemon.run(chain(step("scrub", **{"detect": ALL} | options)), b"", "validate")
     assert said in done.stdout.decode() + done.stderr
+
+
+@pytest.mark.parametrize(("path", "is_misspelt"), [("com.acme.usr.email", True), ("com.acme.user.email", False)])
+def test_a_misspelt_schema_path_in_only_is_pointed_out(daemon, path, is_misspelt):
+    config = chain(step("opensnowcat", schemas_path=EXAMPLE_SCHEMAS), step("scrub", detect=ALL, only=[path]))
+    done = daemon.run(config, b"", "validate")
+    assert (done.status, 'did you mean "com.acme.user.email"' in done.stderr) == (0, is_misspelt)
+    config = chain(step("scrub", detect=ALL, only=[path]))
+    done = daemon.run(config, line(contexts=[entity("com.acme/user", {"email": "none"})]), "try", "-")
+    assert (done.status, f"search in {path}" in done.stdout.decode()) == (is_misspelt, is_misspelt)
+    assert daemon.run(config, b'{"other": "JSON"}', "try", "-").status == 0
 
 
 def test_url_parameters_to_keep(daemon):

@@ -1,4 +1,5 @@
 import hashlib
+from collections.abc import Iterable
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -7,8 +8,11 @@ from msgspec.structs import replace
 
 from snowbridge_py.plugin import (
     ANY_EVENT,
+    ConfigError,
+    ConfigWarning,
     Effects,
     Field,
+    FilteredField,
     MaskedField,
     MaskedForm,
     Message,
@@ -20,6 +24,7 @@ from snowbridge_py.privacy.copies import results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.key_names import name_of
 from snowbridge_py.snowplow.event import Event, has_all_columns
+from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 
 from .scrub_settings import ScrubSettings, paths_named
 from .scrubber import Scrubber
@@ -60,8 +65,16 @@ class Scrub(Transform[ScrubSettings]):
             takes=(*ANY_EVENT, "JSON"),
             masks=settings.fingerprint_masks,
             masks_forms=tuple(forms),
+            filters_on=tuple(FilteredField(field.name, field.texts) for field in settings.only_schema_paths),
             salt_sizes=settings.salt_sizes,
         )
+
+    @classmethod
+    def check_in(cls, settings: ScrubSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
+        """A doubt is only a warning, since the path may lead into other JSON than an event."""
+        if (fields := settings.only_schema_paths) and (catalog := surroundings.catalog(*surroundings.earlier)):
+            for doubt in filter(None, (doubt_about_field(field, catalog) for field in fields)):
+                yield ConfigWarning(doubt.text, "only")
 
     @classmethod
     def arguments(cls, settings: ScrubSettings, surroundings: Surroundings) -> tuple[Any, ...]:

@@ -1,8 +1,9 @@
+import contextlib
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
 from snowbridge_py.compat.patterns import Regex
-from snowbridge_py.plugin import ConfigError, ConfigWarning, option
+from snowbridge_py.plugin import ConfigError, ConfigWarning, Field, option
 from snowbridge_py.privacy.finding import KINDS, USUAL_REGIONS
 from snowbridge_py.privacy.fingerprints import FingerprintOption
 from snowbridge_py.privacy.keyed import utf8
@@ -45,6 +46,14 @@ class ScrubSettings(FingerprintOption):
     def harmless_parameters(self) -> frozenset[str]:
         kept = self.url_parameters.keys() - self.changed_parameters.keys()
         return frozenset(map(str.lower, [*kept, *(self.keep_url_parameters or ())]))
+
+    @property
+    def only_schema_paths(self) -> list[Field]:
+        fields = []
+        for name in self.only or ():
+            with contextlib.suppress(ValueError):  # A path into other JSON may have any form.
+                fields.append(Field.from_text(name))
+        return [field for field in fields if not field.column]
 
     @property
     def salt_sizes(self) -> tuple[int, ...]:

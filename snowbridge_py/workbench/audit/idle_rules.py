@@ -61,6 +61,8 @@ class IdleRules:
     def unmatched(self, tallies: Sequence[Tally], *, optional: bool = False) -> Iterator[Unmatched]:
         """Yields either the required rules or the optional ones."""
         for at, (step, tally) in enumerate(zip(self._steps, tallies, strict=True)):
+            if "JSON" in step.effects.takes and step.effects.filters_on and not self._names[at]:
+                continue  # The step got no event, so its paths may lead into other JSON.
             for rule in self._watched[at]:
                 occurs = (at, rule) not in self._valueless if rule.values_in else None
                 if rule.is_optional != optional or tally.counts.get(rule.label) or (occurs and not rule.must_match):
@@ -78,8 +80,9 @@ def _watched_in(step: Step) -> Iterator[_Watched]:
     for field in effects.suppresses:
         if all(rule.field != field for rule in effects.rules):
             yield _Watched(f"suppress {field.name}", field.name, field.texts, False, False, False)
+    action = "search in" if effects.masks_forms else "filter on"
     for one in effects.filters_on:
-        yield _Watched(f"filter on {one.name}", one.name, one.values_in, False, one.is_optional, False)
+        yield _Watched(f"{action} {one.name}", one.name, one.values_in, False, one.is_optional, False)
 
 
 def _has_value(rule: _Watched, event: Event) -> bool:
