@@ -46,6 +46,9 @@ def put_list(daemon, text):
         ('["cust-1001"]', "cust-1001", True),
         ('\n[\n  "other",\n  1001\n]\n', "1001", True),
         ("[]", "[]", False),
+        ("48213.0", "48213", True),
+        ("48213", "48213.0", True),
+        ("48213.10", "48213.1", False),
     ],
 )
 def test_spellings(daemon, listed, sent, is_dropped):

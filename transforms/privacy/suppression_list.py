@@ -18,6 +18,8 @@ _SEPARATORS = ",;\t"
 _PEEKED = 1024
 # Such an entry would match nobody.
 _PIECE_OF_CODE = re.compile(r""".*[\[{(] *["'].*|'.*'|- .+|[\[\]{}]""")
+# An export writes whole numbers so if their column has a gap, as pandas does.
+_WHOLE_NUMBER_AS_FRACTION = re.compile(r"[0-9]+\.0")
 _ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 
 
@@ -52,6 +54,8 @@ class SuppressionList:
 def _normalised(value: str) -> str:
     """Letter case tells two ordinary ids apart, but not two addresses or UUIDs."""
     value = normalize("NFC", value.strip())
+    if _WHOLE_NUMBER_AS_FRACTION.fullmatch(value):
+        return value.removesuffix(".0")
     return value.lower() if "@" in value or UUID.fullmatch(value) else value
 
 
