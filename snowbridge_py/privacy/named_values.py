@@ -20,6 +20,9 @@ _PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
 # A value may hold spaces if it is a password, or if a program prints it as in `Customer(name=Ann Lee, tier=2)`.
 _PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
+# A text that starts as a URL or a query may have raw spaces in a name or an address, as in `?street=27 Elm Road&x=1`.
+_STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
+_VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
 _QUOTED_VALUE = re.compile(r"""(?<=")[^"]*+|(?<=')[^']*+""")
 _IN_QUOTES = "'([^']{1,200})'"
 _GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
@@ -57,13 +60,15 @@ def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterat
 
 
 def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
-    done = 0
+    done, is_url = 0, _STARTS_AS_A_URL.match(text)
     for found in _PARAMETER.finditer(text):
         if found.start() >= done and (name := name_beside(found[1])) and found[1].lower() not in harmless:
             pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
             is_password = name.verdict.category == "secret" and name.holds == "text"
             if pattern is _VALUE and (is_password or text.endswith(("(", "{", ", "), 0, found.start())):
                 pattern = _PRINTED_VALUE
+            elif pattern is _VALUE and is_url and _has_spaces(name, text, found):
+                pattern = _VALUE_WITH_SPACES
             if name.holds == "link":
                 yield from _ids_in_link(name, text, start)
             # The whole value is read only if its start fits, since it may hold many more parameters.
@@ -73,6 +78,14 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
                     is_worded = name.verdict.category != "identifier" and name.holds not in ("phone", "email")
                     # A form writes a space as `+`, and both spellings must get one pseudonym.
                     yield name, match._replace(value=match.value.replace("+", " ")) if is_worded else match
+
+
+def _has_spaces(name: KeyName, text: str, parameter: re.Match[str]) -> bool:
+    """An id or an e-mail address has no space, so what follows one is other text."""
+    may_have_them = name.verdict.category in ("contact", "location") and name.holds != "email"
+    is_in_query = not parameter.start() or text[parameter.start() - 1] in "?&#"
+    value = _VALUE_WITH_SPACES.match(text, parameter.end(), parameter.end() + LONGEST_LOOK)
+    return may_have_them and is_in_query and any(_if_it_fits(name, value, 0))
 
 
 def _ids_in_link(name: KeyName, text: str, start: int) -> Iterator[Named]:

@@ -282,6 +282,16 @@ def test_a_parameter_is_removed_whole_and_its_neighbours_stay(daemon, options):
     assert daemon.transform(step("scrub", **options), map(event, queries)).lines == list(map(event, queries.values()))
 
 
+def test_a_personal_parameter_with_raw_spaces_is_masked_whole(scrubbed):
+    texts = {
+        "/?first_name=Ann Marie&street=27 Elm Road&phone=030 1234 5678": "/?first_name=_&street=_&phone=_",
+        "/?uid=48213 was not found": "/?uid=_ was not found",
+        "see /?first_name=Ann for more": "see /?first_name=_ for more",
+    }
+    expected = [{"note": text.replace("=_", "=%5BREDACTED%5D")} for text in texts.values()]
+    assert scrubbed([{"note": text} for text in texts]) == expected
+
+
 def test_encoded_parameters_in_prose(scrubbed):
     texts = {
         "see /?q=1&x=Ann%20Lee&z=2 for more": "see /?q=1&z=2 for more",
