@@ -164,8 +164,13 @@ def test_a_backlog_is_checked_after_a_restart(daemon, sink):
     assert (daemon.run(config).totals["buffered"], sink.arrived) == (0, ["bob"])
 
 
-def test_a_pseudonym_in_a_backlog_is_not_taken_for_a_listed_id(daemon, sink):
-    config = to(sink, masking("user_id", "pseudonymize"), extra='buffer { path = "spool" }')
+@pytest.mark.parametrize(
+    "later",
+    [masking("user_id", "pseudonymize"), step("scrub", salt="s" * 16, patterns={"(C-)?[0-9]{5}": "pseudonymize"})],
+    ids=["a rule", "a pattern"],
+)
+def test_a_pseudonym_in_a_backlog_is_not_taken_for_a_listed_id(daemon, sink, later):
+    config = to(sink, later, extra='buffer { path = "spool" }')
     process = started_on(daemon, sink, config, "48213")
     process.kill()
     process.wait()
@@ -241,7 +246,11 @@ def test_replay_refuses_a_copy_that_was_masked_before_the_step_that_it_resumes_a
 
 @pytest.mark.parametrize(
     "later",
-    [step("scrub", salt="s" * 16, detect={"phone": "pseudonymize"}), step("js", script="const main = (m) => m")],
+    [
+        step("scrub", salt="s" * 16, detect={"phone": "pseudonymize"}),
+        step("scrub", salt="s" * 16, patterns={"CUST-[0-9]{6}": "pseudonymize"}),
+        step("js", script="const main = (m) => m"),
+    ],
 )
 def test_digits_are_checked_again_after_a_step_that_makes_no_pseudonyms(daemon, sink, later):
     process = started_on(daemon, sink, to(sink, later), "48213", "bob")

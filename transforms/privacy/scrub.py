@@ -4,8 +4,10 @@ from functools import partial
 from itertools import takewhile
 from typing import Any
 
+import re2
 from msgspec.structs import replace
 
+from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import (
     ANY_EVENT,
     ConfigError,
@@ -103,9 +105,17 @@ class Scrub(Transform[ScrubSettings]):
 
 def _permutes_digits(settings: ScrubSettings, field: Field) -> bool:
     is_named = (name := name_of(field.name)) is not None and name.verdict.is_personal
-    return "pseudonymize" in settings.patterns.values() or (
-        is_named and settings.detect.get("by_name") == "pseudonymize"
-    )
+    patterns = [one.pattern for one, strategy in settings.patterns.items() if strategy == "pseudonymize"]
+    return (is_named and settings.detect.get("by_name") == "pseudonymize") or any(map(_may_match_digits, patterns))
+
+
+def _may_match_digits(pattern: str) -> bool:
+    """RE2 gives bounds for the first byte of any match, and `CUST-[0-9]{6}` has no digit between its bounds."""
+    try:
+        lowest, highest = compile_pattern(pattern).possiblematchrange(1)
+    except re2.error:  # A pattern that matches any bytes has no bounds.
+        return True
+    return bool(lowest <= b"9" and highest >= b"0")
 
 
 def _digest(text: str) -> str:
