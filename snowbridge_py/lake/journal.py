@@ -5,9 +5,9 @@ from collections.abc import Callable, Mapping
 
 import msgspec
 
-from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
 from snowbridge_py.plugin import FatalError
+from snowbridge_py.support.versioned import NewerFormatError, Versioned, decode_versioned
 
 UPKEEP_FOLDER = "_upkeep"
 FORMAT_VERSION = 1
@@ -15,13 +15,9 @@ FORMAT_VERSION = 1
 _START_OF_KEY = f"{UPKEEP_FOLDER}/journal-"
 
 
-class _JournalVersion(msgspec.Struct):
-    format: int
-
-
-class _Journal(_JournalVersion):
+class _Journal(Versioned):
     inputs: list[str]
-    outputs: list[str] = []
+    outputs: list[str] = msgspec.field(default_factory=list)
     has_all_outputs: bool = False
 
 
@@ -76,8 +72,8 @@ def _left_over(journal: _Journal, found: Mapping[str, StoredObject]) -> list[str
 def _read(store: ObjectStore, stored: StoredObject) -> _Journal:
     text, name = store.read(stored, 0, stored.size) if stored.size else b"", store.name_of(stored.key)
     try:
-        if (version := msgspec.json.decode(text, type=_JournalVersion).format) > FORMAT_VERSION:
-            raise FatalError(f"the journal {name} has format {version}, which needs a newer {PRODUCT}")
-        return msgspec.json.decode(text, type=_Journal)
-    except msgspec.DecodeError:
+        return decode_versioned(text, _Journal, FORMAT_VERSION)
+    except NewerFormatError as newer:
+        raise FatalError(f"the journal {name} {newer}") from None
+    except ValueError:
         raise FatalError(f"the journal {name} is damaged; if you delete it, some rows may stay doubled") from None

@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ignoring, persist_blocking
 from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.digest_set import DigestSet
+from snowbridge_py.support.versioned import NewerFormatError, Versioned, decode_versioned
 
 FORMAT_VERSION = 2
 _IDS_IN_A_FILE = 2000
@@ -30,17 +30,13 @@ class Begun(NamedTuple):
     note: str
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class _State(_Version):
+class _State(Versioned):
     url: str
     done_files: int = 0
-    done: list[int] = []
+    done: list[int] = msgspec.field(default_factory=list)
     # Each object that is begun has the count of its first lines that are written.
-    lines: dict[int, int] = {}
-    notes: dict[int, str] = {}  # A checkpoint of format 1 has no notes.
+    lines: dict[int, int] = msgspec.field(default_factory=dict)
+    notes: dict[int, str] = msgspec.field(default_factory=dict)  # A checkpoint of format 1 has no notes.
 
 
 def id_of(stored: StoredObject) -> int:
@@ -101,13 +97,12 @@ class BackfillCheckpoint:
             return
         name, url = self._store.name_of(self._folder), self._state.url
         try:
-            text = self._whole(found[self._key()])
-            if (version := msgspec.json.decode(text, type=_Version).format) > FORMAT_VERSION:
-                raise FatalError(f"the checkpoint {name} has format {version}, which needs a newer {PRODUCT}")
-            state = msgspec.json.decode(text, type=_State)
+            state = decode_versioned(self._whole(found[self._key()]), _State, FORMAT_VERSION)
             if state.url != url:
                 raise FatalError(f"the checkpoint {name} is for {state.url}; name another for {url}")
             self._done_before = DigestSet(self._ids_done(state, found))
+        except NewerFormatError as newer:
+            raise FatalError(f"the checkpoint {name} {newer}") from None
         except (ValueError, LookupError, OverflowError, struct.error):
             raise FatalError(f"the checkpoint {name} is damaged; delete it to read everything again") from None
         self._state = state

@@ -16,9 +16,9 @@ from typing import NamedTuple, Protocol
 
 import msgspec
 
-from snowbridge_py import PRODUCT
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist_blocking
 from snowbridge_py.connectors.object_stores.store import LOCK_LOST, LOCKED
+from snowbridge_py.support.versioned import NewerFormatError, Versioned, decode_versioned
 
 FORMAT_VERSION = 1
 LEASE_SECONDS = 120.0
@@ -50,11 +50,7 @@ class Slot(Protocol):
         """Returns the time by the clock that gives `Found.modified`."""
 
 
-class _Version(msgspec.Struct):
-    format: int
-
-
-class _Record(_Version):
+class _Record(Versioned):
     holder: str
     token: str
     seconds: float  # A lease that was given back has 0.
@@ -63,7 +59,7 @@ class _Record(_Version):
 
 @contextlib.contextmanager
 def leased(slot: Slot, seconds: float) -> Iterator[Callable[[], None]]:
-    lease, is_over = _Lease(slot, seconds), threading.Event()
+    lease, is_over = _HeldLock(slot, seconds), threading.Event()
     persist_blocking(lease.take, ATTEMPTS_AT_START)
     renewing = threading.Thread(target=lease.keep_until, args=[is_over], daemon=True)
     renewing.start()
@@ -74,7 +70,7 @@ def leased(slot: Slot, seconds: float) -> Iterator[Callable[[], None]]:
         renewing.join(seconds)  # After this time the lease has run out anyway.
 
 
-class _Lease:
+class _HeldLock:
     def __init__(self, slot: Slot, seconds: float) -> None:
         self._slot, self._seconds = slot, seconds
         self._token, self._serial = uuid.uuid4().hex, 0
@@ -133,9 +129,9 @@ class _Lease:
     def _decoded(self, found: Found) -> _Record:
         name = self._slot.name
         try:
-            if (version := msgspec.json.decode(found.data, type=_Version).format) > FORMAT_VERSION:
-                raise ServiceError(f"the lock {name} has format {version}, which needs a newer {PRODUCT}", "")
-            return msgspec.json.decode(found.data, type=_Record)
+            return decode_versioned(found.data, _Record, FORMAT_VERSION)
+        except NewerFormatError as newer:
+            raise ServiceError(f"the lock {name} {newer}", "") from None
         except ValueError:
             raise ServiceError(f"the lock {name} is damaged; delete it when no other run is at work", "") from None
 
