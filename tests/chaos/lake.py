@@ -240,8 +240,7 @@ def run_lake(*, events, rounds, seed, folder):
 
 
 def _repeats(rows):
-    """A repeat that was loaded after midnight is in another partition, where `compact` does not look for it."""
-    return len(rows) - len({(row["event_id"], row["load_tstamp"].partition(" ")[0]) for row in rows})
+    return len(rows) - len({row["event_id"] for row in rows})
 
 
 @click.command()
