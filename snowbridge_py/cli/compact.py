@@ -23,11 +23,11 @@ def command(config_path: str | None, include_open: bool) -> None:
     """
     built = options.load_chain_or_exit("compact")
     targets = [built[planned] for planned in built.plan.targets if not planned.is_absent]
-    lakes = {target.lake_name: target for target in targets if isinstance(target, Compactable) and target.lake_name}
+    lakes = [(one.lake_name, one) for one in targets if isinstance(one, Compactable) and one.lake_name]
     if not lakes:
         raise click.ClickException("no target of this config writes Parquet or an Iceberg table")
     is_done = True
-    for name, lake in lakes.items():
+    for name, lake in lakes:
         report = CompactionReport()
         try:
             lake.compact(report, include_open)

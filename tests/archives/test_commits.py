@@ -158,6 +158,25 @@ def test_old_schemas_go_and_a_dropped_column_still_stays_dropped(writer):
     assert ("user_id" in names, names[-1], len(writer.table.metadata.schemas)) == (False, "renamed", 1)
 
 
+def test_the_schemas_stay_that_say_more_than_the_name_mapping(writer):
+    def user(number_type):
+        return pa.field("user", pa.struct([("email", pa.string()), ("number", number_type)]))
+
+    def alter(change, *arguments):
+        getattr(writer.table.update_schema(), change)(*arguments).commit()
+
+    writer.commit(fields=[user(pa.int64())])
+    alter("delete_column", "user.email")
+    writer.commit(fields=[user(pa.float64())])
+    alter("delete_column", "user")
+    alter("rename_column", "user_id", "login")
+    alter("rename_column", "domain_userid", "user_id")
+    writer.commit(13, every=DAY)
+    projection = writer.upload(user(pa.float64())).first_fit.projection
+    assert (projection.source_of("login"), projection.source_of("user_id")) == ("user_id", "domain_userid")
+    assert (projection.targets()[-1].type.names, len(writer.table.metadata.schemas)) == (["number"], 3)
+
+
 def answer_once_with(monkeypatch, error, *, is_committed):
     commit = SqlCatalog.commit_table
 
@@ -188,6 +207,19 @@ def test_a_conflict_may_be_with_our_own_commit(writer, monkeypatch, is_committed
     answer_once_with(monkeypatch, CommitFailedException, is_committed=is_committed)
     writer.commit()
     writer.assert_is_whole()
+
+
+def test_a_commit_that_loses_a_race_gives_its_files_the_sequence_number_of_its_snapshot(writer, monkeypatch):
+    commit, rival = SqlCatalog.commit_table, Writer(writer.folder, writer.clock)
+
+    def be_overtaken(*arguments):
+        monkeypatch.setattr(SqlCatalog, "commit_table", commit)
+        rival.commit()
+        return commit(*arguments)
+
+    monkeypatch.setattr(SqlCatalog, "commit_table", be_overtaken)
+    writer.commit()
+    assert sorted(writer.table.inspect.entries()["sequence_number"].to_pylist()) == [1, 2]
 
 
 def test_a_late_window_whose_file_is_gone_is_not_committed(writer):

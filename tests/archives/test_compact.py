@@ -3,6 +3,7 @@
 import json
 import shutil
 import time
+from datetime import UTC, datetime
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -19,7 +20,7 @@ from tests.support import duck
 from tests.support.command import block, chain, route, use
 from tests.support.events import entity, line
 from tests.support.lake_events import events, rows_of
-from tests.support.lakes import ICEBERG, Lake, events_table_in, make_old, parquet
+from tests.support.lakes import ICEBERG, Lake, catalog_in, events_table_in, make_old, parquet
 
 pytestmark = pytest.mark.slow
 
@@ -210,12 +211,35 @@ def test_a_folder_in_a_bucket(daemon, minio_bucket):
     assert found == rows_of(MIXED)
 
 
-def test_a_day_closes_after_an_hour_and_a_repeat_after_midnight_is_dropped(table, monkeypatch):
-    table.load(MIXED)
+def move_to_tomorrow(table):
     tomorrow = time.time() // 86400 * 86400 + 86400
     clock = f"import time\nnow = time.time\ntime.time = lambda: now() + {tomorrow - time.time() + 60}\n"
     (table.daemon.folder / "sitecustomize.py").write_text(clock)
     table.daemon.environment["PYTHONPATH"] = str(table.daemon.folder)
+    return tomorrow
+
+
+def test_a_repeat_stays_if_its_first_row_is_deleted_meanwhile(table, monkeypatch):
+    table.load(MIXED[:1])
+    table.compact("--include-open")
+    midnight = datetime.fromtimestamp(move_to_tomorrow(table), UTC)
+    table.load(MIXED[:1])
+    rewrite = rewriting.PartitionRewriter.rewrite
+
+    def rewrite_and_be_overtaken(*arguments):
+        monkeypatch.setattr(rewriting.PartitionRewriter, "rewrite", rewrite)
+        rewritten = rewrite(*arguments)
+        table.table.delete(f"load_tstamp < '{midnight.isoformat()}'")
+        return rewritten
+
+    monkeypatch.setattr(rewriting.PartitionRewriter, "rewrite", rewrite_and_be_overtaken)
+    assert not compact_here(table).undone
+    assert table.rows() == rows_of(MIXED[:1])
+
+
+def test_a_day_closes_after_an_hour_and_a_repeat_after_midnight_is_dropped(table, monkeypatch):
+    table.load(MIXED)
+    tomorrow = move_to_tomorrow(table)
     table.load(MIXED[:3] + (later := events([12])))
     for seconds, merged, still_open in ((3599, 0, 7), (3601, 4, 3), (86400 + 3601, 3, 0)):
         monkeypatch.setattr(
@@ -280,3 +304,23 @@ def test_the_files_of_another_table_in_the_same_folder_are_not_deleted(table):
     before = table.files()
     assert "is of another table" in table.compact(status=1)
     assert table.files() == before
+
+
+def test_a_table_that_goes_on_under_another_name_is_left_alone(table):
+    table.load(MIXED)
+    catalog_in(table.daemon.folder).register_table("atomic.moved", table.table.metadata_location)
+    for number in (12, 13):
+        table.load(events([number]), iceberg=ICEBERG | {"table": "atomic.moved"})
+    make_old(table.folder.rglob("*"), days=4)
+    before = set(table.folder.rglob("*"))
+    assert "if the table was registered elsewhere, compact it there" in table.compact(status=1)
+    assert set(table.folder.rglob("*")) == before
+
+
+def test_tables_of_one_name_in_two_catalogs_are_both_compacted(daemon, table):
+    def target(name):
+        catalog = {"type": "sql", "uri": f"sqlite:///{name}.db", "warehouse": f"file://{daemon.folder}/{name}"}
+        return route(name, parquet(url=None, iceberg=ICEBERG | {"catalog": catalog}))
+
+    assert daemon.run(config := target("a") + target("b"), MIXED[0].line + b"\n" + MIXED[0].line).status == 0
+    assert daemon.run(config, b"", "compact", "--include-open").stdout.count(b"became 1 file with 1 row") == 2

@@ -76,6 +76,9 @@ class ReleasedTable:
     def rows(self):
         return table_rows(self._client.load_table(TABLE).metadata_location, s3_endpoint=self._bucket.endpoint)
 
+    def rename(self, old, new):
+        self._client.load_table(TABLE).update_schema().rename_column(old, new).commit()
+
     def files_have_ids(self):
         """One answer for each live file."""
         paths = [task.file.file_path for task in self._client.load_table(TABLE).scan().plan_files()]
@@ -106,6 +109,13 @@ def test_compact_loses_no_column_of_a_table_that_no_daemon_has_mended(daemon, ta
     compact(daemon, table.config)
     assert without(table.rows(), "load_tstamp") == rows_of(ONCE_EACH)
     assert table.files_have_ids() == [True] * 4
+
+
+def test_compact_refuses_files_in_which_two_columns_have_come_to_share_an_id(daemon, table):
+    table.rename("user_id", "login")
+    table.rename("page_url", "user_id")
+    done = daemon.run(table.config, b"", "compact")
+    assert (done.status, "has user_id and page_url" in done.stderr, any(table.files_have_ids())) == (1, True, False)
 
 
 def test_spark_reads_the_mended_table_whole(daemon, spark, bucket, tmp_path):

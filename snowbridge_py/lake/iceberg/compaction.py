@@ -10,7 +10,8 @@ from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.lake.iceberg.catalog import delete_files
 from snowbridge_py.lake.iceberg.expiry import expire_backlog
 from snowbridge_py.lake.iceberg.live_files import LiveFiles, LivePartition, PartitionKey, TablePeriod, time_position
-from snowbridge_py.lake.iceberg.orphans import delete_orphans
+from snowbridge_py.lake.iceberg.locations import location_of
+from snowbridge_py.lake.iceberg.orphans import check_not_moved, delete_orphans
 from snowbridge_py.lake.iceberg.retention import COMPACTION
 from snowbridge_py.lake.iceberg.rewriting import PartitionRewriter, Rewrite, inputs_in
 from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
@@ -39,6 +40,7 @@ class TableCompaction:
         """Raises FatalError if it cannot go on."""
         with self._access.explained(with_reason=True):
             self._table = self._events.open_for_upkeep()
+            check_not_moved(self._access, self._open_store(location_of(self._table.location())))
             self._store = self._open_store(self._events.url)
             for period in sorted(self._live.periods(self._table), key=lambda one: (one.spec_id, one.number or 0)):
                 partitions = self._live.partitions(self._table, _with_earlier(period))
@@ -76,9 +78,8 @@ class TableCompaction:
         while due and time.monotonic() < deadline:
             key = due.pop()
             if inputs_in(partitions[key]):
-                earlier = partitions[key._replace(period=before)] if (before := _earlier(period)) else LivePartition()
                 try:
-                    rewrites.append(rewriter.rewrite(key, partitions[key], earlier))
+                    rewrites.append(rewriter.rewrite(key, partitions[key], _partition_before(key, partitions)))
                 except FatalError as error:
                     self._report.undone.append(str(error))
         return rewrites
@@ -94,7 +95,10 @@ class TableCompaction:
             if snapshot and snapshot.is_in(table):
                 break
             partitions = self._live.partitions(table, _with_earlier(period))
-            holders = {one.key: one.holders_in(partitions[one.key]) for one in rewrites}
+            holders = {
+                one.key: one.holders_in(partitions[one.key].joined(_partition_before(one.key, partitions)))
+                for one in rewrites
+            }
             if stale := [one for one in rewrites if not holders[one.key]]:
                 _discard(table, snapshot, stale)
                 overtaken += [one.key for one in stale]
@@ -122,6 +126,10 @@ def _discard(table: Table, snapshot: NewSnapshot | None, stale: list[Rewrite]) -
 
 def _earlier(period: TablePeriod) -> TablePeriod | None:
     return None if period.number is None else period._replace(number=period.number - 1)
+
+
+def _partition_before(key: PartitionKey, partitions: dict[PartitionKey, LivePartition]) -> LivePartition:
+    return partitions[key._replace(period=before)] if (before := _earlier(key.period)) else LivePartition()
 
 
 def _with_earlier(period: TablePeriod) -> set[TablePeriod]:

@@ -1,7 +1,9 @@
 """The schema that a table needs in order to take a window's columns."""
 
 import hashlib
-from collections.abc import Iterator, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import count
 from typing import Any
 
@@ -12,7 +14,17 @@ from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import DecimalType, IcebergType, ListType, NestedField, StructType
 
 from snowbridge_py.lake.arrow import TIMESTAMP
-from snowbridge_py.lake.iceberg.field_ids import TOP, known_ids, matched, projection_to
+from snowbridge_py.lake.iceberg.field_ids import has_leaves, projection_to
+from snowbridge_py.lake.iceberg.field_names import (
+    RECOVERED,
+    TOP,
+    Ids,
+    Place,
+    children,
+    known_ids,
+    last_definitions,
+    places,
+)
 from snowbridge_py.lake.projection import Projection
 
 _PRIMITIVES: dict[Any, IcebergType] = {
@@ -26,25 +38,32 @@ _PRIMITIVES: dict[Any, IcebergType] = {
 }
 # Iceberg lets the first type of each pair become the second.
 _WIDENINGS = [(types.IntegerType(), types.LongType()), (types.FloatType(), types.DoubleType())]
+_DIGEST_AT_THE_END = re.compile(rf"{RECOVERED}_[0-9a-f]{{8}}$")
 
 
 def first_schema(fields: Sequence[Any]) -> Schema:
-    new_ids = count(1)
-    return Schema(*(_new_field(field, new_ids, is_required=not field.nullable) for field in fields))
+    """The fields of every file are plain ones."""
+    return Schema(
+        *(NestedField(at, one.name, _primitive(one.type), not one.nullable) for at, one in enumerate(fields, 1))
+    )
 
 
 class Evolution:
+    """An entity whose types were edited has several columns, which are called its relatives here."""
+
     def __init__(self, metadata: TableMetadata, fields: Sequence[Any]) -> None:
         self._ids, self._new_ids = known_ids(metadata), count(metadata.last_column_id + 1)
         self._fields, self._present = fields, metadata.schema()
-        self._columns = {one.field_id: one for one in self._present.fields}
-        # These are the names that columns get when the table has their own name with another type.
-        self.recovered = {field.name: name for field in fields if (name := self._name_for(field)) != field.name}
+        self._live = {one.field_id: one for one in self._present.fields}
+        self._relatives = _relatives_by_name(self._ids, last_definitions(metadata))
+        own = self._places(fields, TOP, self._present.fields)
+        self._columns = {field.name: self._column_for(field, own[field.name]) for field in fields}
         # These are the paths of the fields that a user has dropped.
         self.dropped: list[str] = []
-        named = [field.with_name(self.recovered.get(field.name, field.name)) for field in fields]
-        columns = self._grown_siblings(named, TOP, self._present.fields, "")
-        written = {one.field_id for one in matched(named, TOP, self._present.fields, self._find).values()}
+        # These are the paths whose own name the table has for something else, and the names that they get instead.
+        self.recovered: dict[str, str] = {}
+        columns = self._grown_siblings(fields, self._columns, self._present.fields, self._relatives, "")
+        written = {place.live.field_id for place in self._columns.values() if place.live}
         self.unfilled = [one.name for one in columns if one.required and one.field_id not in written]
         self.new_schema = None
         if columns != self._present.fields:
@@ -55,24 +74,34 @@ class Evolution:
 
     def projection(self) -> Projection:
         """It is valid once there is no `new_schema`."""
-        return projection_to(self._present, self._fields, self._find)
+        return projection_to(self._present, self._fields, self._match)
 
-    def _find(self, parent: int, field: Any) -> int | None:
-        return self._ids.get((parent, self.recovered.get(field.name, field.name) if parent == TOP else field.name))
+    def _places(self, ours: Iterable[Any], parent: int, live: Sequence[NestedField]) -> dict[str, Place]:
+        return places(self._ids, [field.name for field in ours], parent, live)
 
-    def _name_for(self, field: Any) -> str:
-        """The digest covers only what conflicts, so later versions that add fields share the recovered column."""
-        name: str = field.name
-        while live := self._columns.get(self._ids.get((TOP, name), TOP)):
-            if not (conflicts := sorted(self._conflicts(field.type, live, name))):
-                break
-            name = f"{field.name}_recovered_{hashlib.sha256(' '.join(conflicts).encode()).hexdigest()[:8]}"
-        return name
+    def _match(self, ours: Sequence[Any], parent: int, live: Sequence[NestedField]) -> dict[str, NestedField]:
+        found = self._columns if parent == TOP else self._places(ours, parent, live)
+        return {name: place.live for name, place in found.items() if place.live}
+
+    def _column_for(self, field: Any, own: Place) -> Place:
+        """It is the newest live relative that the field fits."""
+        first_id = self._ids.get((TOP, field.name))
+        recovered = [one for one in self._relatives.get(field.name, ()) if one.field_id != first_id]
+        live = [Place(one.name, one, True) for one in recovered if one.field_id in self._live and one is not own.live]
+        live = sorted([own, *live] if own.live else live, key=lambda one: -one.live.field_id if one.live else 0)
+        if fitting := [one for one in live if one.live and not any(self._conflicts(field.type, one.live, ""))]:
+            return fitting[0]
+        place = live[-1] if live else own
+        # The digest covers only what conflicts, so later versions that add fields share the recovered column.
+        while place.live and (conflicts := sorted(self._conflicts(field.type, place.live, place.name))):
+            name = f"{field.name}{RECOVERED}_{hashlib.sha256(' '.join(conflicts).encode()).hexdigest()[:8]}"
+            place = places(self._ids, [name], TOP, self._present.fields)[name]
+        return place
 
     def _conflicts(self, ours: Any, live: NestedField, path: str) -> Iterator[str]:
         kind = live.field_type
         if pa.types.is_struct(ours) and isinstance(kind, StructType):
-            for name, other in matched(list(ours), live.field_id, kind.fields, self._find).items():
+            for name, other in self._match(list(ours), live.field_id, kind.fields).items():
                 yield from self._conflicts(ours[name].type, other, f"{path}.{name}")
         elif pa.types.is_list(ours) and isinstance(kind, ListType):
             yield from self._conflicts(ours.value_type, kind.element_field, path)
@@ -80,38 +109,79 @@ class Evolution:
             yield f"{path}:{str(ours).partition('<')[0]}"
 
     def _grown_siblings(
-        self, ours: Sequence[Any], parent: int, live: Sequence[NestedField], path: str
+        self,
+        ours: Sequence[Any],
+        found: Mapping[str, Place],
+        live: Sequence[NestedField],
+        relatives: Mapping[str, Sequence[NestedField]],
+        path: str,
     ) -> tuple[NestedField, ...]:
-        by_name = matched(ours, parent, live, self._find)
-        # Masking can remove any value of an entity, so none may be required.
-        grown = {one.field_id: one if parent == TOP else _changed(one, one.field_type, False) for one in live}
-        added = []
+        grown = {one.field_id: one for one in live}
         for field in ours:
-            if other := by_name.get(field.name):
-                kind = self._grown(field.type, other, path + field.name)
-                grown[other.field_id] = _changed(other, kind, other.required and not field.nullable)
-            elif self._find(parent, field) is None:
-                added.append(_new_field(field, self._new_ids))
-            else:
-                self.dropped.append(path + field.name)
-        return (*grown.values(), *added)
+            place, own_path = found[field.name], path + field.name
+            if place.is_known and not place.live:
+                self.dropped.append(own_path)
+                continue
+            if place.name != field.name:
+                self.recovered[own_path] = path + place.name
+            old = place.live or self._blank(field.with_name(place.name))
+            kind = self._grown(field.type, old, relatives.get(field.name, ()), own_path)
+            new = _changed(old, kind, old.required and not field.nullable)
+            if place.live or has_leaves(new):
+                grown[new.field_id] = new
+        return tuple(grown.values())
 
-    def _grown(self, ours: Any, live: NestedField, path: str) -> IcebergType:
+    def _grown(self, ours: Any, live: NestedField, relatives: Sequence[NestedField], path: str) -> IcebergType:
         kind = live.field_type
+        relatives = [one for one in relatives if one is not live and type(one.field_type) is type(kind)]
         if isinstance(kind, StructType):
-            fields = self._grown_siblings(list(ours), live.field_id, kind.fields, f"{path}.")
+            found, inner = self._places(ours, live.field_id, kind.fields), defaultdict(list)
+            for relative in relatives:
+                for name, place in self._places(ours, relative.field_id, children(relative.field_type)).items():
+                    if place.live:
+                        inner[name].append(place.live)
+                    elif place.is_known and not inner[name] and not found[name].is_known:
+                        found[name] = place  # What was dropped from the newest relative that had it stays dropped.
+            # Masking can remove any value of an entity, so none may be required.
+            optional = [_changed(one, one.field_type, False) for one in kind.fields]
+            fields = self._grown_siblings(list(ours), found, optional, inner, f"{path}.")
             return kind if fields == kind.fields else StructType(*fields)
         if isinstance(kind, ListType):
-            element = self._grown(ours.value_type, kind.element_field, path)
+            elements = [children(one.field_type)[0] for one in relatives]
+            element = self._grown(ours.value_type, kind.element_field, elements, path)
             is_the_same = element is kind.element_type and not kind.element_required
-            return kind if is_the_same else ListType(kind.element_id, element, element_required=False)
+            return kind if is_the_same else _list_of(kind.element_id, element)
         return _wider(_primitive(ours), kind) or kind
+
+    def _blank(self, field: Any) -> NestedField:
+        """A new field, whose structs have no fields yet."""
+        field_id = next(self._new_ids)
+        if pa.types.is_list(field.type):
+            element = self._blank(field.type.value_field)
+            kind: IcebergType = _list_of(element.field_id, element.field_type)
+        else:
+            kind = StructType() if pa.types.is_struct(field.type) else _primitive(field.type)
+        return NestedField(field_id, field.name, kind, required=False)
+
+
+def _relatives_by_name(ids: Ids, definitions: Mapping[int, NestedField]) -> dict[str, list[NestedField]]:
+    """The newest come first, and dropped ones are included."""
+    relatives = defaultdict[str, list[NestedField]](list)
+    for (parent, name), field_id in sorted(ids.items(), key=lambda pair: -pair[1]):
+        if parent == TOP and field_id in definitions:
+            relatives[_DIGEST_AT_THE_END.sub("", name)].append(definitions[field_id])
+    return relatives
 
 
 def _changed(field: NestedField, kind: IcebergType, is_required: bool) -> NestedField:
     if kind is field.field_type and is_required == field.required:
         return field
     return NestedField(field.field_id, field.name, kind, is_required, field.doc)
+
+
+def _list_of(element_id: int, kind: IcebergType) -> ListType:
+    # PyIceberg takes an empty struct for no argument, unless it has this keyword.
+    return ListType(element_id, element_type=kind, element_required=False)
 
 
 def _primitive(kind: Any) -> IcebergType:
@@ -125,15 +195,3 @@ def _wider(ours: IcebergType, theirs: IcebergType) -> IcebergType | None:
     if ours == theirs or (ours, theirs) in _WIDENINGS:
         return theirs
     return ours if (theirs, ours) in _WIDENINGS else None
-
-
-def _new_field(field: Any, new_ids: Iterator[int], *, is_required: bool = False) -> NestedField:
-    field_id = next(new_ids)
-    if pa.types.is_struct(field.type):
-        kind: IcebergType = StructType(*(_new_field(one, new_ids) for one in field.type))
-    elif pa.types.is_list(field.type):
-        element = _new_field(field.type.value_field, new_ids)
-        kind = ListType(element.field_id, element.field_type, element_required=False)
-    else:
-        kind = _primitive(field.type)
-    return NestedField(field_id, field.name, kind, is_required)

@@ -19,7 +19,7 @@ from pyiceberg.table.update import (
 )
 
 from snowbridge_py.lake.iceberg.catalog import TableAccess, delete_files
-from snowbridge_py.lake.iceberg.field_ids import known_ids
+from snowbridge_py.lake.iceberg.field_names import mended_mapping, telling_schemas
 from snowbridge_py.lake.iceberg.retention import expired_snapshots, last_holders, possible_sharers
 from snowbridge_py.support.logs import RareWarnings
 
@@ -85,11 +85,11 @@ def _without_unused_schemas(access: TableAccess, table: Table) -> Table:
     """Each new column leaves a copy of the whole schema, and every commit reads and writes them all."""
     metadata = table.metadata
     used = {metadata.current_schema_id, *(one.schema_id for one in metadata.snapshots)}
-    kept = [one for one in metadata.schemas if one.schema_id in used]
-    if len(kept) == len(metadata.schemas) or known_ids(metadata, kept) != known_ids(metadata):
+    unused = {one.schema_id for one in metadata.schemas} - used
+    if not unused or mended_mapping(metadata, None) or not (unused := unused - telling_schemas(metadata)):
         return table
     requirements = [*unchanged_refs(metadata), AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id)]
-    removal = RemoveSchemasUpdate(schema_ids=[one.schema_id for one in metadata.schemas if one.schema_id not in used])
+    removal = RemoveSchemasUpdate(schema_ids=sorted(unused))
     with contextlib.suppress(RESTError):  # Older catalogs do not know this update.
         return access.commit(table, requirements, [removal]) or table
     return table

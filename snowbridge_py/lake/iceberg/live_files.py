@@ -41,6 +41,9 @@ class LivePartition:
     data: list[LiveFile] = field(default_factory=list)
     deletes: list[LiveFile] = field(default_factory=list)
 
+    def joined(self, other: "LivePartition") -> "LivePartition":
+        return LivePartition(self.data + other.data, self.deletes + other.deletes)
+
 
 def time_position(spec: PartitionSpec) -> int | None:
     return next((at for at, one in enumerate(spec.fields) if isinstance(one.transform, TimeTransform)), None)

@@ -22,6 +22,7 @@ from snowbridge_py.plugin import FatalError
 # A younger file may be an upload that still awaits its commit.
 _ORPHAN_SECONDS = 3 * 86400
 _START_OF_METADATA_BYTES = 4096
+_METADATA_NAME = re.compile(r"v?([0-9]{1,9})[-.].*metadata\.json")
 _TABLE_ID = re.compile(rb'"table-uuid"\s*:\s*"([^"]*)"')
 
 
@@ -44,6 +45,21 @@ def delete_orphans(events: EventsTable, open_store: Callable[[Location], ObjectS
         _check_only_table(events.access.load(), store, metadata_files)
         store.delete(orphans)
     return len(orphans)
+
+
+def check_not_moved(access: TableAccess, store: ObjectStore) -> None:
+    """Raises FatalError if the table goes on under another name, whose files this one would take for unused."""
+    newest = max((one.key for one in store.objects("metadata")), key=_version, default="")
+    # A commit that has failed or is under way leaves a file that is one version ahead.
+    if 0 <= (own := _version(access.load().metadata_location)) < _version(newest) - 1:
+        raise FatalError(
+            f"its catalog has version {own}, but {store.name_of(newest)} is newer; "
+            "if the table was registered elsewhere, compact it there"
+        )
+
+
+def _version(path: str) -> int:
+    return int(found[1]) if (found := _METADATA_NAME.fullmatch(_name(path))) else -1
 
 
 def _name(path: str) -> str:

@@ -9,19 +9,15 @@ from pyiceberg.manifest import DataFile
 from pyiceberg.table import Table
 from pyiceberg.transforms import IdentityTransform
 from pyiceberg.typedef import Record
+from pyiceberg.types import NestedField
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
 from snowbridge_py.connectors.object_stores.store import ObjectStore
+from snowbridge_py.lake.arrow import FIELDS_OF_EVERY_FILE
 from snowbridge_py.lake.iceberg.catalog import delete_files
 from snowbridge_py.lake.iceberg.data_files import FileDescriber
-from snowbridge_py.lake.iceberg.field_ids import (
-    known_ids,
-    mapped_ids,
-    mapping_of,
-    own_id,
-    present_field,
-    projection_to,
-)
+from snowbridge_py.lake.iceberg.field_ids import own_id, projection_to
+from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mapped_ids, mapping_of, present_columns
 from snowbridge_py.lake.iceberg.live_files import LiveFile, LivePartition, PartitionKey, time_position
 from snowbridge_py.lake.merging import Merge, Surveyed, surveyed, worth_merging
 from snowbridge_py.lake.names import COMPACTED, new_name
@@ -34,14 +30,15 @@ from snowbridge_py.plugin import FatalError
 class Rewrite(NamedTuple):
     key: PartitionKey
     inputs: list[LiveFile]
-    # These are the partition's delete files as they were when the inputs were read.
-    deletes: set[str]
+    # A row may have been dropped because one of the other data files here has it.
+    read: LivePartition
     outputs: list[DataFile]
 
     def holders_in(self, now: LivePartition) -> set[str] | None:
-        """The manifests that list the inputs, or None if another writer has changed the inputs' rows."""
+        """The manifests that list the inputs, or None if another writer has changed the rows that were read."""
         manifests = {one.path: one.manifest for one in now.data}
-        if {one.path for one in now.deletes} != self.deletes or any(one.path not in manifests for one in self.inputs):
+        has_same_deletes = {one.path for one in now.deletes} == {one.path for one in self.read.deletes}
+        if not has_same_deletes or any(one.path not in manifests for one in self.read.data):
             return None
         return {manifests[one.path] for one in self.inputs}
 
@@ -55,9 +52,10 @@ class PartitionRewriter:
 
     def __init__(self, table: Table, store: ObjectStore, root: str, compression: str | None) -> None:
         self._table, self._store, self._root, self._compression = table, store, root, compression
-        metadata, ids = table.metadata, known_ids(table.metadata)
+        metadata = table.metadata
         self._describer, self._mapped = FileDescriber(metadata), mapped_ids(mapping_of(metadata))
-        self._names = {name: one.name for name in COLUMNS_OF_THE_RULE if (one := present_field(metadata, ids, name))}
+        columns = present_columns(metadata, [field.name for field in FIELDS_OF_EVERY_FILE])
+        self._names = {name: columns[name].name for name in COLUMNS_OF_THE_RULE if name in columns}
 
     def rewrite(self, key: PartitionKey, partition: LivePartition, earlier: LivePartition) -> Rewrite:
         """A row is also dropped if the `earlier` partition has it, as after a crash at midnight."""
@@ -82,7 +80,7 @@ class PartitionRewriter:
         except BaseException:
             delete_files(self._table, [one.file_path for one in outputs])
             raise
-        return Rewrite(key, list(taken), {one.path for one in partition.deletes}, outputs)
+        return Rewrite(key, list(taken), partition.joined(earlier), outputs)
 
     def _surveyed(self, files: Sequence[LiveFile], deletes: Sequence[LiveFile]) -> list[Surveyed]:
         deleted = {one.path: set[int]() for one in files if one.is_parquet}
@@ -102,12 +100,17 @@ class PartitionRewriter:
         return ParquetInput(file.path, file.size, read)
 
     def _projection(self, identities: Sequence[int], one: Surveyed) -> Projection:
-        def find(parent: int, field: Any) -> int:
-            if (field_id := own_id(field) or self._mapped.get((parent, field.name))) is None:
-                raise FatalError(f"{one.file.name} has the field {field.name}, which the table does not know")
-            return field_id
+        def match(fields: Sequence[Any], parent: int, live: Sequence[NestedField]) -> dict[str, NestedField]:
+            names: dict[int, str] = {}
+            for field in fields:
+                if (field_id := own_id(field) or self._mapped.get((parent, field.name))) is None:
+                    raise FatalError(f"{one.file.name} has the field {field.name}, which the table does not know")
+                if names.setdefault(field_id, field.name) != field.name:
+                    both = f"{names[field_id]} and {field.name}"
+                    raise FatalError(f"{one.file.name} has {both}, which the table's {NAME_MAPPING} gives one id")
+            return {names[field.field_id]: field for field in live if field.field_id in names}
 
-        projection = projection_to(self._table.schema(), list(one.schema), find)
+        projection = projection_to(self._table.schema(), list(one.schema), match)
         # Readers fill such a column from the partition, but a merged file would have it null.
         for column in map(self._table.schema().find_column_name, identities):
             if not projection.source_of(column):

@@ -1,5 +1,6 @@
 """Builds and commits a snapshot. PyIceberg's transactions cannot `replace`, and copy all metadata many times."""
 
+import copy
 import uuid
 from collections.abc import Callable, Collection, Mapping, Sequence, Set
 from typing import NamedTuple
@@ -65,7 +66,9 @@ class NewSnapshot:
         rewritten = [self._rewrite(table, group) for group in groups]
         replaced = {one for group in groups for one in group}
         untouched = [one for one in live if one not in replaced]
-        manifests = [*self._manifest_of_added(table), *(one.manifest for one in rewritten), *untouched]
+        # PyIceberg writes the attempt's sequence number into a new manifest's entry, and would keep it for the next.
+        new = copy.deepcopy([*self._manifest_of_added(table), *(one.manifest for one in rewritten)])
+        manifests = [*new, *untouched]
         marks = {**self._marks, **({DROPPED_MANIFESTS: "true"} if len(untouched) < len(inherited) else {})}
         snapshot = Snapshot(
             snapshot_id=self._id,

@@ -31,7 +31,7 @@ from snowbridge_py.lake.iceberg.catalog import DELETES_OLD_METADATA, TableAccess
 from snowbridge_py.lake.iceberg.data_files import FileDescriber
 from snowbridge_py.lake.iceberg.evolution import Evolution, first_schema
 from snowbridge_py.lake.iceberg.expiry import expire_backlog, manifests_of
-from snowbridge_py.lake.iceberg.field_ids import NAME_MAPPING, TOP, known_ids, mended_mapping
+from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mended_mapping, present_columns
 from snowbridge_py.lake.iceberg.locations import location_of, spelled_as_in
 from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
 from snowbridge_py.lake.projection import Projection
@@ -66,12 +66,14 @@ class TableFit:
     """How a window's columns go into the table as it was when they were fitted."""
 
     def __init__(self, table: Table, projection: Projection, root: str) -> None:
-        metadata, ids = table.metadata, known_ids(table.metadata)
+        metadata = table.metadata
         self.projection = projection
         self.table_id, self.sequence_number = metadata.table_uuid, metadata.next_sequence_number()
         self._root, self._describer = root, FileDescriber(metadata)
         self._schema, self.spec = metadata.schema(), metadata.spec()
-        self._sources = {ids[TOP, name]: name for name in (LOAD_TSTAMP, EVENT_NAME)}
+        self._sources = {
+            one.field_id: name for name, one in present_columns(metadata, (LOAD_TSTAMP, EVENT_NAME)).items()
+        }
 
     def unwritable_partition(self) -> str | None:
         """A file has one load_tstamp and one event_name, and any number of other values."""
@@ -200,8 +202,8 @@ class EventsTable:
         name = self.access.name
         texts = [f"{path} was dropped from {name}, so its values are not written" for path in evolution.dropped]
         texts += [
-            f"{column} has another type in {name} than in its schema, so its values go to {recovered}"
-            for column, recovered in evolution.recovered.items()
+            f"{path} has another type or meaning in {name} than in its schema, so its values go to {recovered}"
+            for path, recovered in evolution.recovered.items()
         ]
         if len(table.snapshots()) > _MANY_SNAPSHOTS and not retention.may_delete(table.metadata):
             texts.append(f"gc.enabled is false in {name}, so no snapshot expires and each commit is slower")
