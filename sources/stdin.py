@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from snowbridge_py.connectors.files.lines import READ_BYTES, LineSplitter, batches_in
-from snowbridge_py.connectors.files.signatures import may_be_packed
+from snowbridge_py.connectors.files.signatures import length_of_text, may_be_no_text, refusal_of_the_rest
 from snowbridge_py.plugin import Batch, FatalError, LocalSource, NoSettings
 from snowbridge_py.support.pipes import enlarge_pipe
 
@@ -21,7 +21,7 @@ class StdinSource(LocalSource[NoSettings]):
     def __init__(self, settings: NoSettings) -> None:
         super().__init__(settings)
         self._lines = LineSplitter()
-        self._has_begun = self._ended = False
+        self._has_begun = self._ended = self._has_text_ended = False
         self._packed: Iterator[Batch] | None = None
 
     async def open(self) -> None:
@@ -55,16 +55,20 @@ class StdinSource(LocalSource[NoSettings]):
             raise FatalError("stdin was not read to its end")
 
     async def _read(self, size: int) -> Batch:
+        if self._has_text_ended:
+            raise refusal_of_the_rest("stdin")
         await _readable()
         try:
             chunk = os.read(_STDIN, size)
         except OSError as error:
             raise FatalError(f"cannot read stdin: {error.strerror}") from error
-        if not self._has_begun and may_be_packed(chunk):
+        if not self._has_begun and may_be_no_text(chunk):
             self._packed = _unpacked(chunk)
             return Batch([])
         self._has_begun, self._ended = True, not chunk
-        return self._lines.feed(chunk) if chunk else self._lines.finish()
+        text = chunk[: length_of_text(chunk)]
+        self._has_text_ended = len(text) < len(chunk)
+        return self._lines.feed(text) if chunk else self._lines.finish()
 
 
 def _unpacked(start: bytes) -> Iterator[Batch]:

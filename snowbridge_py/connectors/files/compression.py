@@ -4,14 +4,20 @@ import bz2
 import contextlib
 import gzip
 import io
-import re
 import sys
 import zlib
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
-from snowbridge_py.connectors.files.signatures import format_of, is_part_of_a_signature
+from snowbridge_py.connectors.files.signatures import (
+    CONTROL_CHARACTER,
+    format_of,
+    is_binary,
+    is_part_of_a_signature,
+    length_of_text,
+    refusal_of_the_rest,
+)
 from snowbridge_py.support.errors import FatalError
 
 if sys.version_info >= (3, 14):
@@ -24,9 +30,12 @@ __all__ = ["DAMAGE", "STDIN", "open_stored", "unpacked", "zstd"]
 STDIN = Path("/dev/stdin")
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
 _UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.open, "bzip2": bz2.open}
+_Read = Callable[[int], bytes | None]
 _FIRST_READ_BYTES = 2**16
 _HEADER_BYTES = 64
-_CONTROL_CHARACTER = re.compile(rb"[\x00-\x08\x0e-\x1f]")
+# Each layer has buffers of its own, and a file can be made that unpacks to itself.
+_MOST_LAYERS = 4
+_ADVICE = "convert it to lines of UTF-8, plain or in gzip or zstd"
 
 
 @contextlib.contextmanager
@@ -44,15 +53,21 @@ def open_stored(path: Path) -> Iterator[io.RawIOBase]:
 def unpacked(name: str, stored: io.RawIOBase, already_read: bytes = b"") -> Iterator[tuple[io.BufferedIOBase, bool]]:
     """Gives the content, and whether the input's first bytes showed it to be packed. Read errors become FatalError."""
     try:
-        start = _read_start(stored, already_read)
-        content = io.BufferedReader(_FromTheStart(start, stored))
-        if (packing := format_of(start)) is None:
+        read: _Read = stored.read
+        start, layers = _read_start(read, already_read), 0
+        if format_of(start) is None:
             _refuse_a_broken_header(name, start)
-            yield content, False
-        elif packing in _UNPACKERS:
-            yield _UNPACKERS[packing](content), True
-        else:
-            raise FatalError(f"{name} is in {packing} format; convert it to lines of UTF-8, plain or in gzip or zstd")
+        while packing := format_of(start):
+            if packing not in _UNPACKERS:
+                raise FatalError(f"{name} is in {packing} format; {_ADVICE}")
+            if (layers := layers + 1) > _MOST_LAYERS:
+                raise FatalError(f"{name} is compressed more than {_MOST_LAYERS} times; {_ADVICE}")
+            # Unlike read, read1 hands over what precedes a fault before it raises.
+            read = _UNPACKERS[packing](io.BufferedReader(_FromTheStart(start, read))).read1
+            start = _read_start(read)
+        if is_binary(start):
+            raise FatalError(f"{name} holds binary data; {_ADVICE}")
+        yield io.BufferedReader(_OnlyText(name, start, read)), layers > 0
     except EOFError:
         raise FatalError(f"{name} is truncated") from None
     except (*DAMAGE, OSError) as error:  # bz2 reports damage with a bare OSError.
@@ -60,29 +75,50 @@ def unpacked(name: str, stored: io.RawIOBase, already_read: bytes = b"") -> Iter
         raise FatalError(f"cannot read {name}: {reason}" if reason else f"{name} is damaged") from None
 
 
-def _read_start(file: io.RawIOBase, already_read: bytes) -> bytes:
+def _read_start(read: _Read, already_read: bytes = b"") -> bytes:
     """A pipe may give a signature in pieces, but a short line must not wait for more input."""
-    start = already_read or file.read(_FIRST_READ_BYTES) or b""
-    while is_part_of_a_signature(start) and (more := file.read(_FIRST_READ_BYTES)):
+    start = already_read or read(_FIRST_READ_BYTES) or b""
+    while is_part_of_a_signature(start) and (more := read(_FIRST_READ_BYTES)):
         start += more
     return start
 
 
 def _refuse_a_broken_header(name: str, start: bytes) -> None:
     """Text under an archive's name is fine, since downloads often unpack a file and keep its name."""
-    is_binary = is_part_of_a_signature(start) or _CONTROL_CHARACTER.search(start, 0, _HEADER_BYTES)
-    if is_binary and name.lower().endswith((".gz", ".zst", ".bz2")):
+    is_no_text = is_part_of_a_signature(start) or CONTROL_CHARACTER.search(start, 0, _HEADER_BYTES)
+    if is_no_text and name.lower().endswith((".gz", ".zst", ".bz2")):
         raise FatalError(f"{name} is damaged: it is not gzip, zstd or text")
 
 
 class _FromTheStart(io.RawIOBase):
     """Gives back the bytes that were already read, since a pipe cannot seek."""
 
-    def __init__(self, start: bytes, rest: io.RawIOBase) -> None:
-        self._start, self._rest = io.BytesIO(start), rest
+    def __init__(self, start: bytes, read_rest: _Read) -> None:
+        self._start, self._read_rest = io.BytesIO(start), read_rest
 
     def readable(self) -> bool:
         return True
 
-    def readinto(self, buffer: Any) -> int | None:
-        return self._start.readinto(buffer) or self._rest.readinto(buffer)
+    def readinto(self, buffer: Any) -> int:
+        piece = self._next_piece(len(buffer))
+        buffer[: len(piece)] = piece
+        return len(piece)
+
+    def _next_piece(self, most_bytes: int) -> bytes:
+        return self._start.read(most_bytes) or self._read_rest(most_bytes) or b""
+
+
+class _OnlyText(_FromTheStart):
+    """Gives the lines that precede a file of another format, and then raises FatalError."""
+
+    def __init__(self, name: str, start: bytes, read_rest: _Read) -> None:
+        super().__init__(start, read_rest)
+        self._name, self._has_text_ended = name, False
+
+    def _next_piece(self, most_bytes: int) -> bytes:
+        piece = b"" if self._has_text_ended else super()._next_piece(most_bytes)
+        text = piece[: length_of_text(piece)]
+        self._has_text_ended |= len(text) < len(piece)
+        if self._has_text_ended and not text:
+            raise refusal_of_the_rest(self._name)
+        return text
