@@ -2,19 +2,13 @@ import re
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
-from datetime import UTC, date, datetime
+from datetime import date
 
 from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.plugin import ConfigError, option
 from snowbridge_py.support.share import share
 
-_MONTH_AND_DAY = r"(?:-|/(?:\w+=)?)(0?[1-9]|1[0-2])(?:-|/(?:\w+=)?)([0-3]?[0-9])(?![0-9])"
-# A date counts in a folder that is named for a time, or else in the file's name. Other folders may hold event values.
-_DATE_IN_FOLDER = re.compile(
-    rf"(?:^|/)(?:(?:\w*_)?(?:date|day|dt|run|year|y|yyyy)=)?(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*/", re.IGNORECASE
-)
-_DATE_IN_NAME = re.compile(rf"(?<![0-9])(20[0-9]{{2}}){_MONTH_AND_DAY}[^/]*$")
 _WILDCARDS = {"**/": "(?:.*/)?", "**": ".*", "*": "[^/]*", "?": "[^/]"}
 
 
@@ -76,16 +70,15 @@ class ArchiveSourceSettings(StoreSettings):
         if "*" in self.url.folder:
             yield ConfigError('url names a folder; write the wildcards in glob, as in glob = "2026/*/*.gz"', "url")
 
-    def selects(self, stored: StoredObject) -> bool:
-        if not self.glob.pattern.fullmatch(stored.key):
-            return False
-        if not (self.from_date or self.to_date):
-            return True
-        if found := _DATE_IN_FOLDER.search(stored.key) or _DATE_IN_NAME.search(stored.key):
-            day = "-".join(part.zfill(2) for part in found.groups())
-        else:
-            day = datetime.fromtimestamp(stored.modified, UTC).date().isoformat()
-        return (self.from_date.text if self.from_date else day) <= day <= (self.to_date.text if self.to_date else day)
+    @property
+    def has_dates(self) -> bool:
+        return bool(self.from_date or self.to_date)
+
+    def includes(self, day: date) -> bool:
+        text = day.isoformat()
+        return (
+            (self.from_date.text if self.from_date else text) <= text <= (self.to_date.text if self.to_date else text)
+        )
 
     @property
     def shard(self) -> tuple[int, int]:

@@ -7,14 +7,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
-from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
+from snowbridge_py.connectors.object_stores.reading import with_contents
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.progress.by_route import finish_on_routes, look_up
 from snowbridge_py.plugin import EVERY_ROUTE, Effects, FatalError
-from snowbridge_py.support.logs import RareWarnings
+from snowbridge_py.support.logs import RareWarnings, log
 
 from .checkpoint import BackfillCheckpoint, id_of
 from .progress import ObjectProgress
+from .selection import ObjectSelection
 from .settings import ArchiveSourceSettings
 
 _SAVE_SECONDS = 1
@@ -47,7 +48,7 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
             threading.Thread(target=self._find_total, daemon=True).start()
 
     def files(self) -> Iterator[LineFile]:
-        for stored, contents in with_contents(self._store, self._to_read()):
+        for stored, contents in with_contents(self._store, self._to_read(self._selection)):
             file = LineFile(self._store.name_of(stored.key), stored.size, contents)
             if self._checkpoint:
                 self._begun.append(progress := ObjectProgress(stored, self._checkpoint))
@@ -63,30 +64,27 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
 
     async def close(self) -> None:
         self._saving.cancel()
+        if count := self._selection.dated_by_change:
+            log.warning(f"{count} objects were dated by their time of change, since their keys have no date")
         await self._save()
         await super().close()
 
     def _connect(self) -> None:
         settings = self.settings
         self._store = settings.store(settings.url)
+        self._selection = ObjectSelection(settings, self._store)
         if settings.checkpoint:
             folder = "shard-{}-of-{}".format(*settings.shard)
             self._checkpoint = BackfillCheckpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
             self._checkpoint.save([], {})  # A checkpoint that cannot be written must stop the start.
 
-    def _to_read(self) -> Iterator[StoredObject]:
-        settings, checkpoint, is_empty = self.settings, self._checkpoint, True
-        for stored in filter(settings.selects, data_objects(self._store, settings.glob.folder)):
-            is_empty = False
-            if settings.is_ours(stored) and not (checkpoint and checkpoint.was_done(id_of(stored))):
-                yield stored
-        if is_empty:
-            dates = " and the dates" if settings.from_date or settings.to_date else ""
-            raise FatalError(f"no object in {settings.url} matches {settings.glob}{dates}")
+    def _to_read(self, selection: ObjectSelection) -> Iterator[StoredObject]:
+        checkpoint = self._checkpoint
+        return (stored for stored in selection if not (checkpoint and checkpoint.was_done(id_of(stored))))
 
     def _find_total(self) -> None:
         with contextlib.suppress(FatalError):  # The reading thread meets the same error, and reports it.
-            self.bar.total = sum(stored.size for stored in self._to_read())
+            self.bar.total = sum(stored.size for stored in self._to_read(ObjectSelection(self.settings, self._store)))
 
     async def _keep_saving(self) -> None:
         warnings = RareWarnings()
