@@ -7,10 +7,11 @@ from msgspec.structs import replace
 from snowbridge_py.connectors.files.line_files import FileReading
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.progress.by_route import RouteProgress, spans_of
-from snowbridge_py.connectors.progress.notes import Note, read_note, write_note
+from snowbridge_py.connectors.progress.notes import Note, Span, read_note, write_note
 from snowbridge_py.plugin import EVERY_ROUTE, Batch, Messages
 
-from .checkpoint import BackfillCheckpoint, Begun, id_of
+from .checkpoint import BackfillCheckpoint, Begun
+from .identity import id_of, id_without_version, version_of
 
 _MOST_NOTE_BYTES = 64 * 1024
 
@@ -22,9 +23,14 @@ class ObjectProgress(FileReading):
     """
 
     def __init__(self, stored: StoredObject, checkpoint: BackfillCheckpoint) -> None:
-        self.identity, self._version = id_of(stored), stored.version or stored.modified
-        self._written_before, note = checkpoint.begun_before(self.identity)
-        self.progress = RouteProgress(read_note(self._anchor(self._written_before), note).finished)
+        self.identity, self._stored = id_of(stored), stored
+        begun = checkpoint.begun_before(stored)
+        self._written_before = max((one.lines for one in begun), default=0)
+        noted: dict[str, list[Span]] = {}
+        for lines, note in begun:
+            for route, spans in read_note(self._anchor(lines), note).finished.items():
+                noted.setdefault(route, []).extend(spans)
+        self.progress = RouteProgress(noted)
         self.progress.add(EVERY_ROUTE, [(0, self._written_before)])
         self.has_news = False
         self._lines_read = 0
@@ -61,4 +67,4 @@ class ObjectProgress(FileReading):
         return Begun(lines, write_note(self._anchor(lines), Note(self.progress.spans_from(lines)), _MOST_NOTE_BYTES))
 
     def _anchor(self, lines: int) -> str:
-        return f"{self.identity} {self._version} {lines}"
+        return f"{id_without_version(self._stored)} {version_of(self._stored)} {lines}"

@@ -13,7 +13,7 @@ from snowbridge_py.connectors.progress.by_route import finish_on_routes, look_up
 from snowbridge_py.plugin import EVERY_ROUTE, Effects, FatalError
 from snowbridge_py.support.logs import RareWarnings, log
 
-from .checkpoint import BackfillCheckpoint, id_of
+from .checkpoint import BackfillCheckpoint
 from .progress import ObjectProgress
 from .selection import ObjectSelection
 from .settings import ArchiveSourceSettings
@@ -74,13 +74,13 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
         self._store = settings.store(settings.url)
         self._selection = ObjectSelection(settings, self._store)
         if settings.checkpoint:
-            folder = "shard-{}-of-{}".format(*settings.shard)
-            self._checkpoint = BackfillCheckpoint(settings.store(settings.checkpoint), folder, settings.url.absolute)
+            store = settings.store(settings.checkpoint)
+            self._checkpoint = BackfillCheckpoint(store, settings.shard, settings.url.absolute)
             self._checkpoint.save([], {})  # A checkpoint that cannot be written must stop the start.
 
     def _to_read(self, selection: ObjectSelection) -> Iterator[StoredObject]:
         checkpoint = self._checkpoint
-        return (stored for stored in selection if not (checkpoint and checkpoint.was_done(id_of(stored))))
+        return (stored for stored in selection if not (checkpoint and checkpoint.was_done(stored)))
 
     def _find_total(self) -> None:
         with contextlib.suppress(FatalError):  # The reading thread meets the same error, and reports it.

@@ -10,6 +10,7 @@ from pathlib import Path
 from snowbridge_py.config.evaluate import evaluate_file
 from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.connectors.object_stores.local import LocalStore
+from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.packed_records import TooMuchError, unpack, zstd
 from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plugin import BadEventError, Ended, Failure, FatalError, Message
@@ -120,11 +121,11 @@ def lists(data):
 
 def checkpoints(data):
     """The file of a backfill's state, and after a NUL a file of finished objects."""
-    (folder := Path(_FOLDER.name, "checkpoint")).mkdir(exist_ok=True)
+    (folder := Path(_FOLDER.name, "checkpoint", "shard-0-of-1")).mkdir(parents=True, exist_ok=True)
     for name, content in zip(["state.json", "done-000000"], data.partition(b"\0")[::2], strict=True):
         (folder / name).write_bytes(content)
     with contextlib.suppress(FatalError):
-        BackfillCheckpoint(LocalStore(_FOLDER.name), folder.name, "u").was_done(1)
+        BackfillCheckpoint(LocalStore(str(folder.parent)), (0, 1), "u").was_done(StoredObject("a", 1, 0))
 
 
 @cache

@@ -56,13 +56,16 @@ def test_a_buffer_of_format_1_is_delivered_whole(daemon):
     assert [(done.status, list(map(int, done.lines))) for done in runs] == [(0, list(range(100, 400))), (0, [])]
 
 
-def test_a_backfill_checkpoint_of_format_1_is_resumed(daemon):
+@pytest.mark.parametrize("shard_count", [1, 3])
+def test_a_backfill_checkpoint_of_format_1_is_resumed(daemon, shard_count):
     (objects := daemon.folder / "in").mkdir()
     (objects / "a").write_bytes(b"-1\n")
     (objects / "b").write_bytes(b"".join(b"%1000d\n" % number for number in range(3000)))
     state = (HERE / "backfill-state.json").read_text().replace("<url>", str(objects))
     (folder := daemon.folder / "progress" / "shard-0-of-1").mkdir(parents=True)
     (folder / "state.json").write_text(state)
-    done = daemon.run(block("source", "archive", hcl(url="in", checkpoint="progress")) + DATA_ONLY)
+    shards = [hcl(url="in", checkpoint="progress", shard_count=shard_count, shard_index=n) for n in range(shard_count)]
+    runs = [daemon.run(block("source", "archive", shard) + DATA_ONLY) for shard in shards * 2]
     (written,) = json.loads(state)["lines"].values()
-    assert (done.status, list(map(int, done.lines))) == (0, list(range(written, 3000)))
+    assert {done.status for done in runs} == {0}
+    assert [int(line) for done in runs for line in done.lines] == list(range(written, 3000))

@@ -183,6 +183,13 @@ def test_notes_move_with_their_rows_to_the_buffers_of_other_pipelines(daemon, fa
 
 
 @on("archive")
+def test_the_notes_of_objects_hold_with_another_number_of_pipelines(daemon, source, fast, slow):
+    config = leave_a_note(daemon, source, fast, slow) + block("failure_target", "silent")
+    assert daemon.run(config + "engine { pipelines = 2 }\n").status == 0
+    assert (Counter(fast.arrived), Counter(slow.arrived)) == (ALL, ALL)
+
+
+@on("archive")
 def test_the_note_of_an_object_that_was_replaced_is_ignored(daemon, source, fast, slow):
     config = leave_a_note(daemon, source, fast, slow)
     os.utime(daemon.folder / "in" / "1000", (1, 1))

@@ -27,7 +27,7 @@ class LocalStore(ObjectStore):
             if stat.S_ISREG((status := self._root.stat()).st_mode):
                 yield StoredObject("", status.st_size, status.st_mtime)
             elif (self._root / folder).is_dir():
-                yield from (one for one in self._walk(f"{folder}/" if folder else "") if one.key > after)
+                yield from self._walk(f"{folder}/" if folder else "", after)
 
     def read(self, stored: StoredObject, start: int, length: int) -> bytes:
         with self._explained("read", stored.key), (self._root / stored.key).open("rb", buffering=0) as file:
@@ -98,12 +98,14 @@ class LocalStore(ObjectStore):
     def _open(self, name: str, flags: int) -> int:
         return os.open(name, flags, self._file_mode)
 
-    def _walk(self, prefix: str) -> Iterator[StoredObject]:
+    def _walk(self, prefix: str, after: str) -> Iterator[StoredObject]:
         with os.scandir(self._root / prefix) as entries:
             names = sorted(f"{entry.name}/" if entry.is_dir() else entry.name for entry in entries)
         for name in names:
+            if prefix + name <= after and not (name.endswith("/") and after.startswith(prefix + name)):
+                continue
             if name.endswith("/"):
-                yield from self._walk(prefix + name)
+                yield from self._walk(prefix + name, after)
                 continue
             with contextlib.suppress(FileNotFoundError):  # A writer may have renamed its temporary file.
                 if stat.S_ISREG((status := os.stat(f"{self.url}/{prefix}{name}")).st_mode):
