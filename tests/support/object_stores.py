@@ -75,6 +75,15 @@ class Bucket:
     def options(self, folder="events"):
         return {"url": f"s3://{self.name}/{folder}", "region": REGION, "custom_aws_endpoint": self._daemons_endpoint}
 
+    def locked_sibling(self):
+        """Makes another bucket, which keeps every version for a day, and returns its name."""
+        name, rule = uuid.uuid4().hex, {"DefaultRetention": {"Mode": "COMPLIANCE", "Days": 1}}
+        self._client.create_bucket(Bucket=name, ObjectLockEnabledForBucket=True)
+        self._client.put_object_lock_configuration(
+            Bucket=name, ObjectLockConfiguration={"ObjectLockEnabled": "Enabled", "Rule": rule}
+        )
+        return name
+
     def gcs_options(self, folder, scratch):
         """GCS's XML API is close enough to S3's for MinIO, if nobody needs to sign in."""
         anyone = {"Effect": "Allow", "Principal": "*", "Action": "s3:*", "Resource": f"arn:aws:s3:::{self.name}*"}

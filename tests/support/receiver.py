@@ -23,8 +23,7 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def handle_request(self):
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        request = Request(self.command, self.path, self.headers, body)
+        request = Request(self.command, self.path, self.headers, b"".join(self._pieces()))
         self.server.requests.append(request)
         answer = self.server.answer(request)
         if answer is None or isinstance(answer, bytes):
@@ -40,7 +39,15 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         self.wfile.write(body)
 
-    do_CONNECT = do_GET = do_HEAD = do_POST = do_PUT = handle_request  # noqa: N815
+    def _pieces(self):
+        if self.headers.get("Transfer-Encoding") != "chunked":
+            yield self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            return
+        while size := int(self.rfile.readline(), 16):
+            yield self.rfile.read(size + 2)[:-2]
+        self.rfile.readline()
+
+    do_CONNECT = do_DELETE = do_GET = do_HEAD = do_POST = do_PUT = handle_request  # noqa: N815
 
     def log_message(self, *_):
         pass

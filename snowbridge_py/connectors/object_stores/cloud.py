@@ -1,7 +1,6 @@
 """A folder in S3, Google Cloud Storage or Azure Blob Storage."""
 
 import contextlib
-import os
 import re
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +13,7 @@ from obstore.store import AzureStore, GCSStore, S3Store
 from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.connectors.object_stores import lease
+from snowbridge_py.connectors.object_stores.google_identity import token_provider
 from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
 from snowbridge_py.plugin import FatalError, HttpUrl
 
@@ -33,8 +33,6 @@ _LASTING = {
 _KEPT_KEY = re.compile(r"DeleteObjects request failed for key .*\(code: (\w{1,64})\)")
 _DELETIONS_AT_ONCE = 10
 _STATUS = re.compile(r"status code: (\d{3})")
-# Each scheme has its own class in obstore, and its own names for the account and the endpoint.
-_OTHER_CLOUDS = {"gs": (GCSStore, "service_account", "base_url"), "az": (AzureStore, "account_name", "endpoint")}
 
 
 class CloudStore(ObjectStore):
@@ -44,8 +42,14 @@ class CloudStore(ObjectStore):
         scheme, _, path = url.partition("://")
         bucket, _, folder = path.partition("/")
         self._prefix = f"{folder}/" if folder else ""
+        base_url = endpoint.full.rstrip("/") if endpoint else None
         try:
-            self._bucket = _in_s3(url, bucket, aws) if scheme == "s3" else _elsewhere(scheme, bucket, account, endpoint)
+            if scheme == "s3":
+                self._bucket = _in_s3(url, bucket, aws)
+            elif scheme == "gs":
+                self._bucket = _in_gcs(url, bucket, account, base_url)
+            else:
+                self._bucket = _in_azure(bucket, account, base_url)
         except exceptions.BaseError as error:
             raise FatalError(f"cannot sign in to {url}: {str(error).splitlines()[0]}") from None
 
@@ -162,13 +166,17 @@ def _options(endpoint: str | None) -> dict[str, Any]:
 
 
 def aws_endpoint(settings: AwsSettings) -> str | None:
-    return settings.custom_aws_endpoint or os.environ.get("AWS_ENDPOINT_URL_S3") or os.environ.get("AWS_ENDPOINT_URL")
+    """Gives None for Amazon's own hosts, which each client works out from the region."""
+    from snowbridge_py.connectors.aws.s3 import chosen_endpoint  # botocore is slow to import.
+
+    return chosen_endpoint(settings)
 
 
 def _in_s3(url: str, bucket: str, settings: AwsSettings) -> Any:
     from snowbridge_py.connectors.aws.credentials import AwsCredentials  # botocore is slow to import.
+    from snowbridge_py.connectors.aws.s3 import obstore_config
 
-    credentials, endpoint = AwsCredentials(settings, url), aws_endpoint(settings)
+    credentials = AwsCredentials(settings, url)
     credentials.current()
 
     def provide() -> Any:
@@ -176,12 +184,19 @@ def _in_s3(url: str, bucket: str, settings: AwsSettings) -> Any:
         secrets = {"access_key_id": keys.access_key, "secret_access_key": keys.secret_key, "token": keys.token}
         return secrets | {"expires_at": datetime.now(UTC) + _CREDENTIALS_LAST}
 
-    place: Any = {"region": settings.chosen_region} | ({"endpoint": endpoint.rstrip("/")} if endpoint else {})
-    return S3Store(bucket, config=place, credential_provider=provide, **_options(endpoint))
+    config: Any = obstore_config(settings, bucket)
+    return S3Store(bucket, config=config, credential_provider=provide, **_options(config["aws_endpoint_url_s3"]))
 
 
-def _elsewhere(scheme: str, bucket: str, account: str, endpoint: HttpUrl | None) -> Any:
-    store_class, account_option, endpoint_option = _OTHER_CLOUDS[scheme]
-    base_url = endpoint.full.rstrip("/") if endpoint else None
-    given: Any = {account_option: account, endpoint_option: base_url}
-    return store_class(bucket, **{name: value for name, value in given.items() if value}, **_options(base_url))
+def _in_gcs(url: str, bucket: str, credentials_path: str, base_url: str | None) -> Any:
+    provider = token_provider(credentials_path, url)
+    config = _given(service_account=None if provider else credentials_path, base_url=base_url)
+    return GCSStore(bucket, config=config, credential_provider=provider, **_options(base_url))
+
+
+def _in_azure(container: str, account: str, base_url: str | None) -> Any:
+    return AzureStore(container, config=_given(account_name=account, endpoint=base_url), **_options(base_url))
+
+
+def _given(**options: str | None) -> Any:
+    return {name: value for name, value in options.items() if value}

@@ -47,7 +47,7 @@ class Location:
 
 class StoreSettings(AwsSettings):
     url: Location = option("A local folder, `s3://bucket/folder`, `gs://bucket/folder` or `az://container/folder`.")
-    credentials_path: str = option("GCS: a service account's key. Default: the application's credentials.", default="")
+    credentials_path: str = option("GCS: a file of credentials. Default: the application's credentials.", default="")
     custom_gcs_endpoint: HttpUrl | None = option("GCS: another URL for the service.", default=None)
     azure_account: str = option("Azure: the storage account. Default: `AZURE_STORAGE_ACCOUNT_NAME`.", default="")
     custom_azure_endpoint: HttpUrl | None = option("Azure: another URL for the account.", default=None)

@@ -5,6 +5,7 @@ import botocore.session
 import pytest
 import snowplow_tracker as snowplow
 
+from tests.support.aws import ENVIRONMENT
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, free_port, hcl, read_lines, step, wait_until
 from tests.support.events import columns_of, entities_of, entity, wrap
 from tests.support.journal import Journal, scripted
@@ -117,3 +118,15 @@ def test_remote_data_files_are_fetched_at_the_start_and_not_by_validate(daemon, 
     )
     left = [path for path in (daemon.folder / "tmp").rglob("*") if path.is_file()]
     assert left == read_lines(daemon.folder / "failed-events.jsonl") == []
+
+
+@pytest.mark.parametrize(
+    "env", [{"AWS_REGION": "cn-north-1", "AWS_DEFAULT_REGION": "eu-west-1"}, {"AWS_DEFAULT_REGION": "cn-north-1"}]
+)
+def test_a_data_file_in_s3_is_fetched_from_the_region_of_the_environment(daemon, receiver, env):
+    receiver.answer_in_turn(then=403)
+    parameters = {"internalDomains": [], "uri": "s3://assets", "database": "list.json"}
+    put_enrichment(daemon.folder / "on", "referer_parser", parameters)
+    config = chain(steps(enrichments_path="on")) + DATA_ONLY
+    daemon.run(config, env=ENVIRONMENT | env | {"AWS_ENDPOINT_URL": receiver.url})
+    assert "/cn-north-1/s3/" in receiver.requests[0].headers["Authorization"]

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 from urllib.parse import quote, urlsplit
 
+from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.support.blocking_http import Session, body_of, explain
 
 _TIMEOUT_SECONDS, _BODY_SECONDS = 30, 1800
@@ -35,6 +36,8 @@ def _from_s3(url: str, file: IO[bytes]) -> None:
     import botocore.session
 
     session, parts = botocore.session.get_session(), urlsplit(url)
+    if region := AwsSettings().chosen_region:
+        session.set_config_variable("region", region)
     unsigned = botocore.config.Config(signature_version=botocore.UNSIGNED)  # a public bucket needs no credentials
     client = session.create_client("s3", config=None if session.get_credentials() else unsigned)
     shutil.copyfileobj(client.get_object(Bucket=parts.netloc, Key=parts.path[1:])["Body"], file)
