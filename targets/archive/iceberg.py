@@ -1,15 +1,20 @@
 """Parquet files that are committed to an Iceberg table."""
 
-from collections.abc import Iterator
-from functools import partial
+import time
+from collections.abc import Callable, Iterator
+from functools import lru_cache
 from typing import Any
 
+from snowbridge_py.connectors.object_stores.google_identity import token_provider
 from snowbridge_py.lake.iceberg.catalog import TableAccess
 from snowbridge_py.lake.iceberg.table import Append, EventsTable
 
 from .parquet import ParquetWindow, fields_of
 from .settings import ArchiveSettings, IcebergSettings
 from .window import Archive
+
+# Arrow cannot renew a token, so it gets one that has most of its hour left.
+_TOKEN_SECONDS = 300
 
 
 class IcebergWindow(ParquetWindow):
@@ -33,27 +38,43 @@ class IcebergWindow(ParquetWindow):
 
 def table_of(settings: ArchiveSettings, iceberg: IcebergSettings) -> EventsTable:
     """Raises FatalError."""
-    credentials = None
-    if settings.uses_aws:
-        from snowbridge_py.connectors.aws.credentials import AwsCredentials
-
-        credentials = AwsCredentials(settings, f"the Iceberg table {iceberg.table}")
-    access = TableAccess(iceberg.table, partial(_catalog_properties, settings, iceberg, credentials))
+    name = f"the Iceberg table {iceberg.table}"
+    ours = _aws_properties(settings, name) if settings.uses_aws else _google_properties(settings, name)
+    access = TableAccess(iceberg.table, lambda: {key: one for key, one in ours().items() if one} | iceberg.properties)
     return EventsTable(access, settings.url if settings.has_url else None)
 
 
-def _catalog_properties(settings: ArchiveSettings, iceberg: IcebergSettings, credentials: Any) -> dict[str, Any]:
-    if not credentials:
-        return iceberg.properties
+def _aws_properties(settings: ArchiveSettings, name: str) -> Callable[[], dict[str, Any]]:
+    from snowbridge_py.connectors.aws.credentials import AwsCredentials
     from snowbridge_py.connectors.object_stores.cloud import aws_endpoint
 
-    keys = credentials.current()
-    ours = {
-        "client.region": settings.chosen_region,
-        "client.access-key-id": keys.access_key,
-        "client.secret-access-key": keys.secret_key,
-        "client.session-token": keys.token,
-        "s3.endpoint": aws_endpoint(settings),
-        "glue.endpoint": settings.custom_aws_endpoint,
-    }
-    return {name: value for name, value in ours.items() if value} | iceberg.properties
+    credentials, endpoint = AwsCredentials(settings, name), aws_endpoint(settings)
+
+    def current() -> dict[str, Any]:
+        keys = credentials.current()
+        return {
+            "client.region": settings.chosen_region,
+            "client.access-key-id": keys.access_key,
+            "client.secret-access-key": keys.secret_key,
+            "client.session-token": keys.token,
+            "s3.endpoint": endpoint,
+            "glue.endpoint": settings.custom_aws_endpoint,
+        }
+
+    return current
+
+
+def _google_properties(settings: ArchiveSettings, name: str) -> Callable[[], dict[str, Any]]:
+    """Arrow finds the application defaults by itself, but it cannot be given a file."""
+    place = {"gcs.service.host": settings.custom_gcs_endpoint and settings.custom_gcs_endpoint.full}
+    path = settings.credentials_path if settings.locations[0].scheme == "gs" else ""
+    if not (provider := token_provider(path, name) if path else None):
+        return lambda: place
+
+    @lru_cache(maxsize=1)
+    def during(_period: float) -> dict[str, Any]:
+        token = provider()
+        expiry = str(int(token["expires_at"].timestamp() * 1000))
+        return place | {"gcs.oauth2.token": token["token"], "gcs.oauth2.token-expires-at": expiry}
+
+    return lambda: during(time.monotonic() // _TOKEN_SECONDS)

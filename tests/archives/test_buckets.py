@@ -142,6 +142,8 @@ def test_every_write_for_a_table_has_the_checksum_that_object_lock_needs(daemon,
     puts = puts_to(receiver)
     assert all(any(kind in put.path for put in puts) for kind in (".parquet", ".avro", ".metadata.json"))
     assert [put.path for put in puts if "x-amz-checksum-" not in str(put.headers)] == []
+    # Such a header would override the bucket's default encryption.
+    assert not any("x-amz-server-side-encryption" in request.headers for request in receiver.requests)
 
 
 def test_a_table_works_in_a_bucket_with_object_lock(daemon, minio_bucket):
@@ -204,3 +206,18 @@ def test_a_tables_metadata_goes_to_the_same_host(daemon, proxy, region):
     put_schemas(daemon.folder / "iglu")
     config = parquet(url=None, region=region, iceberg=ICEBERG | {"catalog": catalog})
     assert first_host(daemon, proxy, config) == HOSTS[region]
+
+
+@pytest.mark.parametrize("named_by", ["credentials_path", "GOOGLE_APPLICATION_CREDENTIALS"])
+def test_a_tables_metadata_in_gcs_is_written_with_the_federated_identity(daemon, store, tokens, named_by):
+    token = {"access_token": "t", "expires_in": 3600, "token_type": "Bearer"}
+    token["issued_token_type"] = "urn:ietf:params:oauth:token-type:access_token"
+    tokens.answer_in_turn(then=(200, json.dumps(token).encode(), {"Content-Type": "application/json"}))
+    path = federated(daemon.folder, tokens)
+    options = {"credentials_path": path} if named_by == "credentials_path" else {}
+    # Arrow ignores NO_GCE_CHECK, so its search for a metadata service is kept on loopback.
+    env = {"GCE_METADATA_ROOT": store.url.removeprefix("http://")} | ({} if options else {named_by: path})
+    put_schemas(daemon.folder / "iglu")
+    daemon.start(parquet(url="gs://lake/a", custom_gcs_endpoint=store.url, iceberg=ICEBERG, **options), env=env)
+    first, *_ = wait_until(lambda: [one for one in store.requests if "metadata.json" in one.path], 20)
+    assert first.headers["Authorization"] == "Bearer t"
