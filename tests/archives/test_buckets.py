@@ -5,10 +5,13 @@ import hashlib
 import http.client
 import json
 from contextlib import closing
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, urlsplit
 
 import pytest
+from obstore.store import S3Store
 
+from snowbridge_py.connectors.aws.s3 import obstore_config
+from snowbridge_py.connectors.aws.settings import AwsSettings
 from tests.support.command import block, hcl, wait_until
 from tests.support.lake_events import events, put_schemas
 from tests.support.lakes import ICEBERG, Lake, parquet
@@ -221,3 +224,13 @@ def test_a_tables_metadata_in_gcs_is_written_with_the_federated_identity(daemon,
     daemon.start(parquet(url="gs://lake/a", custom_gcs_endpoint=store.url, iceberg=ICEBERG, **options), env=env)
     first, *_ = wait_until(lambda: [one for one in store.requests if "metadata.json" in one.path], 20)
     assert first.headers["Authorization"] == "Bearer t"
+
+
+@pytest.mark.parametrize(("bucket", "root"), [("lake", ""), ("a.lake", "/a.lake")])
+def test_a_request_to_amazon_names_the_bucket_once(store, monkeypatch, bucket, root):
+    for name, value in S3_ENVIRONMENT.items():
+        monkeypatch.setenv(name, value)
+    config = obstore_config(AwsSettings(region="eu-west-1"), bucket)
+    config["aws_endpoint_url_s3"] = store.url + urlsplit(config["aws_endpoint_url_s3"]).path
+    S3Store(bucket, config=config, client_options={"allow_http": True}).put("a/b", b"line")
+    assert [request.path for request in store.requests] == [f"{root}/a/b"]
