@@ -105,14 +105,18 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
             return partial(ParquetWindow, self._archive(self._store_at(settings.url)), self._column_owners)
         from .iceberg import IcebergWindow, table_of
 
+        table = table_of(settings, settings.iceberg)
+        may_list = not table.access.is_in_s3_tables
         # A table must not be made in a bucket that does not exist.
-        if settings.has_url:
+        if settings.has_url and may_list:
             self._store_at(settings.url).prepare_for_writing()
-        (table := table_of(settings, settings.iceberg)).open()
-        return partial(IcebergWindow, self._archive(self._store_of(table, table.url)), self._column_owners, table)
+        table.open()
+        archive = self._archive(self._store_of(table, table.url), is_checked=may_list)
+        return partial(IcebergWindow, archive, self._column_owners, table)
 
-    def _archive(self, store: ObjectStore) -> Archive:
-        store.prepare_for_writing()
+    def _archive(self, store: ObjectStore, *, is_checked: bool = True) -> Archive:
+        if is_checked:
+            store.prepare_for_writing()
         return Archive(self.settings, store, Pace(self.settings.max_requests_per_second))
 
     def _store_at(self, url: Location) -> ObjectStore:
@@ -125,6 +129,6 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
         if host := urlsplit(table.s3_endpoint or "").hostname:
             from snowbridge_py.connectors.object_stores.cloud import aws_endpoint
 
-            if not (host.endswith(".amazonaws.com") or aws_endpoint(self.settings)):
+            if not (".amazonaws." in host or aws_endpoint(self.settings)):
                 raise FatalError(f"the catalog has the table's files at {host}, so set custom_aws_endpoint to match")
         return self._store_at(url)

@@ -149,6 +149,15 @@ def test_every_write_for_a_table_has_the_checksum_that_object_lock_needs(daemon,
     assert not any("x-amz-server-side-encryption" in request.headers for request in receiver.requests)
 
 
+def test_nothing_is_listed_in_s3_tables(daemon, receiver, watched):
+    catalog = ICEBERG["catalog"] | {"warehouse": watched.options()["url"], "rest.signing-name": "s3tables"}
+    lake = Lake(daemon, **watched.options() | {"url": None}, iceberg=ICEBERG | {"catalog": catalog})
+    lake.load(events([0, 0]))
+    assert "became 1 file with 1 row" in lake.compact("--include-open")
+    # The SQL catalog looks for its own file of metadata by listing, where a REST catalog would write it itself.
+    assert [one.path for one in receiver.requests if "list-type" in one.path and "metadata.json" not in one.path] == []
+
+
 def test_a_table_works_in_a_bucket_with_object_lock(daemon, minio_bucket):
     load_and_compact(daemon, minio_bucket, url=f"s3://{minio_bucket.locked_sibling()}/events")
 

@@ -74,6 +74,11 @@ class TableAccess:
             self._catalog = load_catalog(properties.pop("name", "default"), **properties)
         return self._catalog
 
+    @property
+    def is_in_s3_tables(self) -> bool:
+        """That service chooses the table's place, lists no files, and deletes the unused ones itself."""
+        return self._properties().get("rest.signing-name") == "s3tables"
+
     def load(self) -> Table:
         return self.catalog().load_table(self.identifier)
 

@@ -40,7 +40,8 @@ class TableCompaction:
         """Raises FatalError if it cannot go on."""
         with self._access.explained(with_reason=True):
             self._table = self._events.open_for_upkeep()
-            check_not_moved(self._access, self._open_store(location_of(self._table.location())))
+            if may_list := not self._access.is_in_s3_tables:
+                check_not_moved(self._access, self._open_store(location_of(self._table.location())))
             self._store = self._open_store(self._events.url)
             for period in sorted(self._live.periods(self._table), key=lambda one: (one.spec_id, one.number or 0)):
                 partitions = self._live.partitions(self._table, _with_earlier(period))
@@ -50,7 +51,8 @@ class TableCompaction:
                 else:
                     self._report.open_partitions += len(due)
             self._report.expired_snapshots = expire_backlog(self._access, self._access.load())
-            self._report.deleted_orphans = delete_orphans(self._events, self._open_store)
+            if may_list:
+                self._report.deleted_orphans = delete_orphans(self._events, self._open_store)
 
     def _is_closed(self, period: TablePeriod) -> bool:
         spec = self._table.specs()[period.spec_id]

@@ -236,8 +236,7 @@ class EventsTable:
             PartitionField(schema.find_field(LOAD_TSTAMP).field_id, 1000, DayTransform(), f"{LOAD_TSTAMP}_day"),
             PartitionField(schema.find_field(EVENT_NAME).field_id, 1001, IdentityTransform(), EVENT_NAME),
         )
-        is_placed_by_us = self._given_url and catalog.properties.get("rest.signing-name") != "s3tables"
-        place = self._given_url.absolute if self._given_url and is_placed_by_us else None
+        place = self._given_url.absolute if self._given_url and not self.access.is_in_s3_tables else None
         # Glue's REST endpoint and S3 Tables refuse a staged create, so the table is made by one request.
         with contextlib.suppress(exceptions.TableAlreadyExistsError, exceptions.CommitFailedException):
             catalog.create_table(self.access.identifier, schema, place, spec, properties=_PROPERTIES)
