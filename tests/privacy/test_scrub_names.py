@@ -282,6 +282,20 @@ def test_a_parameter_is_removed_whole_and_its_neighbours_stay(daemon, options):
     assert daemon.transform(step("scrub", **options), map(event, queries)).lines == list(map(event, queries.values()))
 
 
+@pytest.mark.parametrize(
+    ("options", "left"),
+    [
+        ({"url_parameters": {"user[full name]": "remove"}}, "q=1&z%5B%5D=2"),
+        ({"url_parameters": {"user[full name]": "redact"}}, "q=1&{}=%5BREDACTED%5D&z%5B%5D=2"),
+        ({"keep_url_parameters": ["q", "z[*]"]}, "q=1&z%5B%5D=2"),
+    ],
+)
+def test_a_listed_name_counts_as_a_browser_encodes_it(scrubbed, options, left):
+    names = ["user%5Bfull%20name%5D", "user%5bfull+name%5d"]
+    given = [{"url": f"/?q=1&{name}=Ann%20Lee%26Co&z%5B%5D=2"} for name in names]
+    assert scrubbed(given, detect={}, **options) == [{"url": f"/?{left.format(name)}"} for name in names]
+
+
 def test_a_personal_parameter_with_raw_spaces_is_masked_whole(scrubbed):
     texts = {
         "/?first_name=Ann Marie&street=27 Elm Road&phone=030 1234 5678": "/?first_name=_&street=_&phone=_",

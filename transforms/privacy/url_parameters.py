@@ -18,9 +18,9 @@ class UrlParameters:
         self._strategies = [*strategies.values(), None]
 
         def parameter(separators: str, any_name: str, value: str) -> re.Pattern[str]:
-            names = [f"({re.escape(name)})" for name in strategies]
+            names = [f"({_spellings(name)})" for name in strategies]
             if kept is not None:
-                listed = "|".join(re.escape(name).replace(r"\*", r"[^&#=\s]{0,99}") for name in kept)
+                listed = "|".join(r"[^&#=\s]{0,99}".join(map(_spellings, name.split("*"))) for name in kept)
                 names.append(rf"(?:(?<=[{separators}])|(?<=&amp;))(?!amp;|(?:{listed})=)({any_name})")
             return re.compile(rf'(?<![^?&#;"])(?i:{"|".join(names)})=(?P<value>{value})')
 
@@ -61,6 +61,16 @@ class UrlParameters:
             preceding = next((one for one in ("&amp;", "&", ";") if text.endswith(one, 0, start)), "")
             following = None if preceding else _AND.match(text, end)
             yield Edit(start - len(preceding), following.end() if following else end, "")
+
+
+def _spellings(name: str) -> str:
+    """A form sends `user[name]` as `user%5Bname%5D`. Decoding first would lose the end of the value."""
+
+    def spellings(character: str) -> str:
+        encoded = "".join(f"%{byte:02X}" for byte in character.encode())
+        return "|".join(map(re.escape, [character, encoded, *(["+"] if character == " " else [])]))
+
+    return "".join(one if one.isascii() and one.isalnum() else f"(?:{spellings(one)})" for one in name)
 
 
 def _shifted(edits: Iterator[Edit], distance: int) -> Iterator[Edit]:
