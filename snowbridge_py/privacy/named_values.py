@@ -14,7 +14,8 @@ SEPARATORS = "=:/"
 # A value also ends where JSON around the URL has an escaped quote or `&`.
 PARAMETER_VALUE = r'(?:[^&#"\s<>\\\']|\'(?![\s>)]|\Z)|\\++(?!"|u0026))*+'
 
-_NAME = r"[^\W\d][\w.\[\]-]{0,99}+"
+# A form encodes the brackets of `user[password]`. Only before decoding does the value still have its true end.
+_NAME = r"[^\W\d](?:[\w.\[\]-]|%5[BDbd]){0,99}+"
 _PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
 # Outside a URL, a comma or a semicolon before a space parts one value from the next.
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
@@ -62,7 +63,8 @@ def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterat
 def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
     done, is_url = 0, _STARTS_AS_A_URL.match(text)
     for found in _PARAMETER.finditer(text):
-        if found.start() >= done and (name := name_beside(found[1])) and found[1].lower() not in harmless:
+        key = decoded(found[1])
+        if found.start() >= done and (name := name_beside(key)) and key.lower() not in harmless:
             pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
             is_password = name.verdict.category == "secret" and name.holds == "text"
             if pattern is _VALUE and (is_password or text.endswith(("(", "{", ", "), 0, found.start())):

@@ -306,6 +306,13 @@ def test_a_personal_parameter_with_raw_spaces_is_masked_whole(scrubbed):
     assert scrubbed([{"note": text} for text in texts]) == expected
 
 
+def test_a_personal_parameter_with_encoded_brackets_is_masked_whole(scrubbed):
+    query = "/?user%5Bpassword%5D={}&user%5bstreet%5d={}&filter%5Bcity%5D=Paris"
+    given = {"url": query.format("a1%26b%232", "27+Elm+Road+%234")}
+    expected = {"url": query.format("%5BREDACTED%5D", "%5BREDACTED%5D")}
+    assert scrubbed([given], url_parameters={"filter[city]": "keep"}) == [expected]
+
+
 def test_encoded_parameters_in_prose(scrubbed):
     texts = {
         "see /?q=1&x=Ann%20Lee&z=2 for more": "see /?q=1&z=2 for more",
