@@ -38,6 +38,7 @@ class Protection:
         # A fingerprint that an earlier step made anew still covers what a later step masks.
         self._leaves_fingerprint = any(one.masks and not _covers(list(one.masks), FINGERPRINT) for one in effects)
         self._salt_sizes = [size for one in effects for size in one.salt_sizes]
+        self._short_salts = sum(size < SHORTEST_SECRET for size in self._salt_sizes)
         self.is_opaque = any(one.is_opaque for one in effects)
         self.may_mask = any(one.may_mask for one in effects)
 
@@ -80,7 +81,7 @@ class Protection:
             yield "a step would mask without replacing event_fingerprint"
         if earlier.may_mask and self._salt_sizes.count(0) > earlier._salt_sizes.count(0):
             yield "more would be hashed without a salt"
-        elif min(self._salt_sizes, default=SHORTEST_SECRET) < SHORTEST_SECRET <= min(earlier._salt_sizes, default=0):
+        elif self._short_salts > earlier._short_salts and max(earlier._salt_sizes, default=0) >= SHORTEST_SECRET:
             yield f"a salt would have under {SHORTEST_SECRET} bytes"
         for condition in sorted(earlier._conditions - self._conditions):
             yield f"events would pass without this: {condition}"

@@ -287,6 +287,15 @@ def test_a_reload_cannot_weaken_a_salt(daemon):
     assert "Reloaded" in reloaded(daemon, process, config("t" * 16))
 
 
+def test_a_hash_without_a_salt_does_not_excuse_shortening_another_salt(reasons):
+    def config(salt):
+        fields = {"user_id": {"strategy": "hash"}, EMAIL: {"strategy": "hash", "salt": ""}}
+        return steps(step("opensnowcat", filters={"transform": {"salt": salt, "fields": fields}}))
+
+    assert reasons(config("s" * 16), config("pepper")) == "a salt would have under 16 bytes"
+    assert reasons(config("s" * 16), config("t" * 16)) == reasons(config("pepper"), config("s" * 16)) == ""
+
+
 def test_a_salt_that_was_weak_already_stops_no_reload(reasons):
     bare = step("scrub", salt="", detect={"email": "hash"})
     assert reasons(steps(bare), steps(hashing("user_id"), bare)) == reasons(DATA_ONLY, steps(bare)) == ""
