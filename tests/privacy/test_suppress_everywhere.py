@@ -319,3 +319,16 @@ def test_a_damaged_line_still_names_its_person(daemon, earlier, field, listed):
     steps = earlier + suppress(field)
     assert daemon.transform(steps, damaged(event_of("änn"))).failures == []
     assert len(daemon.transform(steps, damaged(event_of("böb"))).failures) == 4
+
+
+@pytest.mark.parametrize("earlier", ["", step("spEnrichedToJson")], ids=["in the step", "before it"])
+def test_a_broken_json_column_does_not_hide_the_person_in_another(daemon, earlier):
+    def cut_off(name):
+        user = entity("com.acme/userInfo", {"email": f"{name}@example.com"})
+        whole = line(contexts=[user], derived_contexts=[entity("com.acme/late", {"note": "cut here"})])
+        return [whole.partition(b"cut here")[0], whole.replace(b'cut here"', b"")]
+
+    put_list(daemon, "ann@example.com")
+    steps = earlier + suppress(EMAIL)
+    assert daemon.transform(steps, cut_off("ann")).failures == []
+    assert len(daemon.transform(steps, cut_off("bob")).failures) == 2

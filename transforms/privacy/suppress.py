@@ -23,7 +23,7 @@ from snowbridge_py.plugin import (
     option,
 )
 from snowbridge_py.privacy.originals import possible_values
-from snowbridge_py.snowplow.columns import COLUMNS
+from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
@@ -112,6 +112,11 @@ class Suppress(Transform[SuppressSettings]):
         """Columns are counted from the left, so those before a stray tab or a cut are still in their places."""
         texts = message.data.decode(errors="surrogateescape").translate(_AS_LATIN_1).split("\t", len(COLUMNS))
         event = Event([*texts, *[""] * len(COLUMNS)][: len(COLUMNS)])
+        for column in JSON_COLUMNS:
+            try:
+                event.entities(column)
+            except BadEventError:  # A path is looked up in all three columns, and another may still hold it.
+                event = event.with_texts({column.index: ""})
         with contextlib.suppress(BadEventError):
             return self._is_listed(Message(message.data, carried=event))
         return False
