@@ -332,3 +332,10 @@ def test_a_broken_json_column_does_not_hide_the_person_in_another(daemon, earlie
     steps = earlier + suppress(EMAIL)
     assert daemon.transform(steps, cut_off("ann")).failures == []
     assert len(daemon.transform(steps, cut_off("bob")).failures) == 2
+
+
+def test_each_field_counts_the_events_that_it_suppressed(daemon):
+    put_list(daemon, "ann\nbob@example.com\ncat@example.com\n")
+    log = daemon.transform(suppress("user_id", EMAIL), map(event_of, ["ann", "bob", "cat", "dan"])).stderr
+    for counted in ('suppress user_id" count=1', f'suppress {EMAIL}" count=2', 'suppressed" count=3'):
+        assert counted in log

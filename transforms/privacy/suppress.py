@@ -73,7 +73,7 @@ class Suppress(Transform[SuppressSettings]):
             takes=ANY_EVENT,
             suppresses=tuple(settings.fields),
             suppression_list=(settings.list, settings.column),
-            rules=tuple(Rule(f"suppress {field.name}", field, False, settings.optional) for field in settings.fields),
+            rules=tuple(Rule(_label(field), field, False, settings.optional) for field in settings.fields),
             repositories=tuple(settings.repositories),
         )
 
@@ -94,21 +94,23 @@ class Suppress(Transform[SuppressSettings]):
     def apply(self, message: Message) -> StepOutcome:
         try:
             message = message.carrying(message.event())
-            is_listed = self._is_listed(message)
+            field = self._listed_field(message)
         except BadEventError:
             # A damaged line would be stored whole as a failure, although it may still name its person.
-            if not (is_listed := self._is_listed_although_damaged(message)):
+            if not (field := self._listed_field_although_damaged(message)):
                 raise
-        if is_listed:
-            self.counters["suppressed"] += 1
+        if field:
+            self.counters.update(("suppressed", _label(field)))
             return SUPPRESSED
         return message
 
-    def _is_listed(self, message: Message) -> bool:
+    def _listed_field(self, message: Message) -> Field | None:
         people = self._current_list()
-        return any(text in people for field in self._fields for text in possible_values(message, field))
+        return next(
+            (one for one in self._fields if any(text in people for text in possible_values(message, one))), None
+        )
 
-    def _is_listed_although_damaged(self, message: Message) -> bool:
+    def _listed_field_although_damaged(self, message: Message) -> Field | None:
         """Columns are counted from the left, so those before a stray tab or a cut are still in their places."""
         texts = message.data.decode(errors="surrogateescape").translate(_AS_LATIN_1).split("\t", len(COLUMNS))
         event = Event([*texts, *[""] * len(COLUMNS)][: len(COLUMNS)])
@@ -118,8 +120,8 @@ class Suppress(Transform[SuppressSettings]):
             except BadEventError:  # A path is looked up in all three columns, and another may still hold it.
                 event = event.with_texts({column.index: ""})
         with contextlib.suppress(BadEventError):
-            return self._is_listed(Message(message.data, carried=event))
-        return False
+            return self._listed_field(Message(message.data, carried=event))
+        return None
 
     def renewed_ns(self) -> int:
         if time.monotonic() - self._noticed_at >= _POLL_SECONDS / 2:
@@ -160,3 +162,7 @@ class Suppress(Transform[SuppressSettings]):
         with contextlib.suppress(OSError):
             return (status := os.stat(self.settings.list)).st_mtime, status.st_size, status.st_ino
         return None
+
+
+def _label(field: Field) -> str:
+    return f"suppress {field.name}"
