@@ -77,6 +77,14 @@ def test_what_is_no_text_is_refused_by_name(daemon, source):
     assert (done.status, unsaid, done.lines) == (1, [], [b"good"])
 
 
+def test_a_bzip2_file_is_read_to_its_end_or_refused(daemon):
+    first, second = bz2.compress(b"a\n" * 100_000), bz2.compress(b"b\n")
+    put(daemon, [first + second, first + b"X" + second[1:], first + gzip.compress(b"b\n"), first + second[:9]])
+    done = daemon.run(FILES + DATA_ONLY)
+    assert (done.status, done.lines.count(b"a"), done.lines.count(b"b")) == (1, 400_000, 1)
+    assert [said for said in ("001 is damaged", "002 is damaged", "003 is truncated") if said not in done.stderr] == []
+
+
 def test_odd_text_is_still_text(daemon):
     texts = [
         b"\1".join([b"hive"] * 99),

@@ -29,13 +29,34 @@ __all__ = ["DAMAGE", "STDIN", "open_stored", "unpacked", "zstd"]
 
 STDIN = Path("/dev/stdin")
 DAMAGE = (gzip.BadGzipFile, zlib.error, zstd.ZstdError)
-_UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.open, "bzip2": bz2.open}
 _Read = Callable[[int], bytes | None]
 _FIRST_READ_BYTES = 2**16
 _HEADER_BYTES = 64
 # Each layer has buffers of its own, and a file can be made that unpacks to itself.
 _MOST_LAYERS = 4
 _ADVICE = "convert it to lines of UTF-8, plain or in gzip or zstd"
+
+
+class _Bzip2Streams:
+    """Stands in for bz2.open, which ends in silence where a whole stream is followed by a damaged one."""
+
+    def __init__(self, packed: io.BufferedIOBase) -> None:
+        self._packed, self._stream = packed, bz2.BZ2Decompressor()
+
+    def read1(self, most_bytes: int) -> bytes:
+        while True:
+            packed = b""
+            if self._stream.eof:
+                if not (packed := self._stream.unused_data or self._packed.read1()):
+                    return b""
+                self._stream = bz2.BZ2Decompressor()
+            elif self._stream.needs_input and not (packed := self._packed.read1()):
+                raise EOFError
+            if piece := self._stream.decompress(packed, most_bytes):
+                return piece
+
+
+_UNPACKERS: dict[str, Callable[[Any], Any]] = {"gzip": gzip.open, "zstd": zstd.open, "bzip2": _Bzip2Streams}
 
 
 @contextlib.contextmanager
