@@ -4,7 +4,7 @@ import contextlib
 import re
 from datetime import date
 
-_BETWEEN = r"(?:-|/(?:\w+=)?|[._](?=\d\d))"
+_BETWEEN = r"(?:-|/(?:(?:\w*(?:month|day)|mo?n?|mm|dd?)=)?|[._](?=\d\d))"
 _APART = rf"(20\d\d){_BETWEEN}(\d\d?){_BETWEEN}(\d\d?)(?!\d)"
 _TOGETHER = r"(20\d\d)(\d\d)(\d\d)"
 # A run of digits is a date only as a word of its own, alone or with a whole time of day.
@@ -17,7 +17,8 @@ _PLACES = [
     for pattern in (
         rf"(?:^|/){_NAME_OF_A_TIME}=(?:{_APART}|{_TOGETHER})(?=.*/)",
         rf"(?:^|/)(?:{_APART}|{_WORD})(?=.*/)",
-        rf"{_ANYWHERE}(?!.*/)",
+        rf"(?<!\d){_APART}(?!.*/)",
+        rf"{_WORD}(?!.*/)",
         rf"(?:^|/)[^/=]*?{_ANYWHERE}",
     )
 ]
