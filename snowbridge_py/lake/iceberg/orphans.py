@@ -54,7 +54,7 @@ def check_not_moved(access: TableAccess, store: ObjectStore) -> None:
     if 0 <= (own := _version(access.load().metadata_location)) < _version(newest) - 1:
         raise FatalError(
             f"its catalog has version {own}, but {store.name_of(newest)} is newer; "
-            "if the table was registered elsewhere, compact it there"
+            "if the table was registered elsewhere, compact it there, and if a dropped table left that file, delete it"
         )
 
 
