@@ -5,7 +5,7 @@ from pyiceberg.types import StringType
 
 from tests.support.events import entity, line
 from tests.support.lake_events import events
-from tests.support.lakes import ICEBERG, Lake
+from tests.support.lakes import ICEBERG, Lake, parquet
 from tests.support.payloads import put_schema
 
 pytestmark = pytest.mark.slow
@@ -20,12 +20,12 @@ def lake(daemon):
     return Lake(daemon, iceberg=ICEBERG)
 
 
-def load_order(lake, number, **data):
+def load_order(lake, number, version="1-0-0", **data):
     """The schema is edited to fit the data."""
     properties = {key: {"type": TYPES[type(value)]} for key, value in data.items()}
     schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    put_schema(lake.daemon.folder / "iglu", "com.acme/order", schema)
-    return lake.load(line(**REQUIRED, event_id=str(number), unstruct_event=entity("com.acme/order", data)))
+    put_schema(lake.daemon.folder / "iglu", "com.acme/order", schema, version)
+    return lake.load(line(**REQUIRED, event_id=str(number), unstruct_event=entity("com.acme/order", data, version)))
 
 
 def orders(lake):
@@ -119,3 +119,28 @@ def test_a_struct_whose_only_field_is_dropped_stops_nothing(lake):
     lake.compact("--include-open")
     load_order(lake, 2, total=3, note="n")
     assert orders(lake) == [[], [], [(ORDER, {"note": "n"})]]
+
+
+def test_a_field_that_takes_a_dropped_ones_name_never_gets_its_values(lake):
+    load_order(lake, 0, total=1, email="0@example.com", email_hash="h0")
+    drop(lake, f"{ORDER}.email")
+    rename(lake, f"{ORDER}.email_hash", "email")
+    load_order(lake, 1, total=1, email="1@example.com")
+    load_order(lake, 2, total=1, email="2@example.com", email_hash="h2")
+    assert [row[0][1].get("email") for row in orders(lake)] == ["h0", None, "h2"]
+
+
+@pytest.mark.parametrize(("dropped", "left"), [(f"{ORDER}.email", [{"total": "1"}]), (ORDER, [])])
+def test_what_was_dropped_does_not_come_back_with_a_version_that_breaks_its_schema(lake, dropped, left):
+    load_order(lake, 0, total=1, email="0@example.com")
+    drop(lake, dropped)
+    load_order(lake, 1, "1-0-1", total="1", email="1@example.com")
+    assert list(lake.rows("event_id, COLUMNS('unstruct_event.*|v_etl')")[1].values()) == ["1", "e", *left]
+
+
+@pytest.mark.parametrize(("stored", "reason"), [('{"version":2}', "has version 2; upgrade"), ("{", "is damaged")])
+def test_names_that_cannot_be_read_stop_the_daemon(lake, stored, reason):
+    lake.load(events([0]))
+    lake.table.transaction().set_properties({"snowbridge-py.field-names": stored}).commit_transaction()
+    done = lake.daemon.run(parquet(**lake.options), b"")
+    assert (done.status, f"snowbridge-py.field-names {reason}" in done.stderr) == (1, True)

@@ -158,10 +158,27 @@ def test_old_schemas_go_and_a_dropped_column_still_stays_dropped(writer):
     assert ("user_id" in names, names[-1], len(writer.table.metadata.schemas)) == (False, "renamed", 1)
 
 
-def test_the_schemas_stay_that_say_more_than_the_name_mapping(writer):
-    def user(number_type):
-        return pa.field("user", pa.struct([("email", pa.string()), ("number", number_type)]))
+def user(number_type):
+    return pa.field("user", pa.struct([("email", pa.string()), ("number", number_type)]))
 
+
+def test_a_drop_holds_when_its_name_is_reused_after_the_old_schemas_have_gone(writer):
+    writer.commit(fields=[user(pa.int64())])
+    writer.table.update_schema().delete_column("user.email").delete_column("user_id").commit()
+    writer.commit(13, every=DAY)
+    assert len(writer.table.metadata.schemas) == 1
+    writer.commit(fields=[user(pa.float64())])
+    recovered = writer.table.schema().fields[-1].name
+    writer.table.update_schema().delete_column("user").commit()
+    writer.table.update_schema().rename_column(recovered, "user").rename_column("domain_userid", "user_id").commit()
+    for _ in range(2):
+        projection = writer.upload(user(pa.float64())).first_fit.projection
+        assert [one.name for one in projection.targets() if projection.source_of(one.name) == "user_id"] == []
+        assert (projection.source_of("user_id"), projection.targets()[-1].type.names) == ("domain_userid", ["number"])
+        writer.commit(13, every=DAY)
+
+
+def test_the_schemas_stay_that_say_more_than_the_name_mapping(writer):
     def alter(change, *arguments):
         getattr(writer.table.update_schema(), change)(*arguments).commit()
 

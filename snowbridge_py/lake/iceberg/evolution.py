@@ -18,13 +18,13 @@ from snowbridge_py.lake.iceberg.field_ids import has_leaves, projection_to
 from snowbridge_py.lake.iceberg.field_names import (
     RECOVERED,
     TOP,
-    Ids,
     Place,
     children,
     known_ids,
     last_definitions,
     places,
 )
+from snowbridge_py.lake.iceberg.own_names import own_names_of
 from snowbridge_py.lake.projection import Projection
 
 _PRIMITIVES: dict[Any, IcebergType] = {
@@ -49,22 +49,30 @@ def first_schema(fields: Sequence[Any]) -> Schema:
 
 
 class Evolution:
-    """An entity whose types were edited has several columns, which are called its relatives here."""
+    """An entity whose types changed has several columns, which are called its relatives here."""
 
     def __init__(self, metadata: TableMetadata, fields: Sequence[Any]) -> None:
         self._ids, self._new_ids = known_ids(metadata), count(metadata.last_column_id + 1)
         self._fields, self._present = fields, metadata.schema()
         self._live = {one.field_id: one for one in self._present.fields}
-        self._relatives = _relatives_by_name(self._ids, last_definitions(metadata))
+        self._stored_names = own_names_of(metadata)
+        self.own_names = dict(self._stored_names)
+        self._relatives = _relatives_by_entity([*self._ids.items(), *((n, at) for at, n in self.own_names.items())])
         own = self._places(fields, TOP, self._present.fields)
         self._columns = {field.name: self._column_for(field, own[field.name]) for field in fields}
         # These are the paths of the fields that a user has dropped.
         self.dropped: list[str] = []
         # These are the paths whose own name the table has for something else, and the names that they get instead.
         self.recovered: dict[str, str] = {}
-        columns = self._grown_siblings(fields, self._columns, self._present.fields, self._relatives, "")
+        definitions = last_definitions(metadata)
+        relatives = {
+            field.name: [definitions[at] for at in dict(self._relatives_of(field.name)) if at in definitions]
+            for field in fields
+        }
+        columns = self._grown_siblings(fields, self._columns, TOP, self._present.fields, relatives, "")
         written = {place.live.field_id for place in self._columns.values() if place.live}
         self.unfilled = [one.name for one in columns if one.required and one.field_id not in written]
+        self.has_new_names = self.own_names != self._stored_names
         self.new_schema = None
         if columns != self._present.fields:
             schema_id = max(one.schema_id for one in metadata.schemas) + 1
@@ -77,7 +85,15 @@ class Evolution:
         return projection_to(self._present, self._fields, self._match)
 
     def _places(self, ours: Iterable[Any], parent: int, live: Sequence[NestedField]) -> dict[str, Place]:
-        return places(self._ids, [field.name for field in ours], parent, live)
+        found = places(self._ids, self._stored_names, [field.name for field in ours], parent, live)
+        for place in found.values():
+            if place.is_known:
+                field_id = place.live.field_id if place.live else self._ids[parent, place.name]
+                self.own_names.setdefault(field_id, (parent, place.name))
+        return found
+
+    def _relatives_of(self, name: str) -> list[tuple[int, str]]:
+        return self._relatives.get(name.partition(RECOVERED)[0], [])
 
     def _match(self, ours: Sequence[Any], parent: int, live: Sequence[NestedField]) -> dict[str, NestedField]:
         found = self._columns if parent == TOP else self._places(ours, parent, live)
@@ -85,9 +101,12 @@ class Evolution:
 
     def _column_for(self, field: Any, own: Place) -> Place:
         """It is the newest live relative that the field fits."""
-        first_id = self._ids.get((TOP, field.name))
-        recovered = [one for one in self._relatives.get(field.name, ()) if one.field_id != first_id]
-        live = [Place(one.name, one, True) for one in recovered if one.field_id in self._live and one is not own.live]
+        relatives = self._relatives_of(field.name)
+        if relatives and not own.is_known and not any(at in self._live for at, _ in relatives):
+            return Place(field.name, None, True)  # A user has dropped all columns of the entity.
+        # A version that breaks its schema has a column of its own, which takes no other version.
+        edits = {at for at, name in relatives if name != field.name == _DIGEST_AT_THE_END.sub("", name)}
+        live = [Place(one.name, one, True) for at in edits if (one := self._live.get(at)) and one is not own.live]
         live = sorted([own, *live] if own.live else live, key=lambda one: -one.live.field_id if one.live else 0)
         if fitting := [one for one in live if one.live and not any(self._conflicts(field.type, one.live, ""))]:
             return fitting[0]
@@ -95,7 +114,7 @@ class Evolution:
         # The digest covers only what conflicts, so later versions that add fields share the recovered column.
         while place.live and (conflicts := sorted(self._conflicts(field.type, place.live, place.name))):
             name = f"{field.name}{RECOVERED}_{hashlib.sha256(' '.join(conflicts).encode()).hexdigest()[:8]}"
-            place = places(self._ids, [name], TOP, self._present.fields)[name]
+            place = places(self._ids, self._stored_names, [name], TOP, self._present.fields)[name]
         return place
 
     def _conflicts(self, ours: Any, live: NestedField, path: str) -> Iterator[str]:
@@ -112,6 +131,7 @@ class Evolution:
         self,
         ours: Sequence[Any],
         found: Mapping[str, Place],
+        parent: int,
         live: Sequence[NestedField],
         relatives: Mapping[str, Sequence[NestedField]],
         path: str,
@@ -129,6 +149,7 @@ class Evolution:
             new = _changed(old, kind, old.required and not field.nullable)
             if place.live or has_leaves(new):
                 grown[new.field_id] = new
+                self.own_names.setdefault(new.field_id, (parent, place.name))
         return tuple(grown.values())
 
     def _grown(self, ours: Any, live: NestedField, relatives: Sequence[NestedField], path: str) -> IcebergType:
@@ -144,7 +165,7 @@ class Evolution:
                         found[name] = place  # What was dropped from the newest relative that had it stays dropped.
             # Masking can remove any value of an entity, so none may be required.
             optional = [_changed(one, one.field_type, False) for one in kind.fields]
-            fields = self._grown_siblings(list(ours), found, optional, inner, f"{path}.")
+            fields = self._grown_siblings(list(ours), found, live.field_id, optional, inner, f"{path}.")
             return kind if fields == kind.fields else StructType(*fields)
         if isinstance(kind, ListType):
             elements = [children(one.field_type)[0] for one in relatives]
@@ -164,12 +185,12 @@ class Evolution:
         return NestedField(field_id, field.name, kind, required=False)
 
 
-def _relatives_by_name(ids: Ids, definitions: Mapping[int, NestedField]) -> dict[str, list[NestedField]]:
-    """The newest come first, and dropped ones are included."""
-    relatives = defaultdict[str, list[NestedField]](list)
-    for (parent, name), field_id in sorted(ids.items(), key=lambda pair: -pair[1]):
-        if parent == TOP and field_id in definitions:
-            relatives[_DIGEST_AT_THE_END.sub("", name)].append(definitions[field_id])
+def _relatives_by_entity(ids: Iterable[tuple[tuple[int, str], int]]) -> dict[str, list[tuple[int, str]]]:
+    """Each column's id with each of its names. The newest come first, and dropped ones are included."""
+    relatives = defaultdict[str, list[tuple[int, str]]](list)
+    for (parent, name), field_id in sorted(ids, key=lambda pair: -pair[1]):
+        if parent == TOP:
+            relatives[name.partition(RECOVERED)[0]].append((field_id, name))
     return relatives
 
 

@@ -1,6 +1,7 @@
 """Which of a table's fields a name stands for, although users rename and drop them.
 
-The name mapping lets readers match files that have no ids. It also remembers each name after old schemas are gone.
+The name mapping lets readers match files that have no ids. With the schemas, it also tells of the fields that have no
+entry among our own names, such as those that another loader made.
 """
 
 import json
@@ -11,6 +12,8 @@ from typing import Any, NamedTuple
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
+
+from snowbridge_py.lake.iceberg.own_names import OwnNames, own_names_of
 
 NAME_MAPPING = "schema.name-mapping.default"
 RECOVERED = "_recovered"
@@ -58,15 +61,18 @@ def known_ids(metadata: TableMetadata) -> Ids:
         for name, field_id in _names(schema.fields, TOP):
             ids[name] = field_id
             first_names.setdefault(field_id, name)
+    first_names |= own_names_of(metadata)
     return ids | {name: field_id for field_id, name in sorted(first_names.items())}
 
 
-def places(ids: Ids, names: Sequence[str], parent: int, live: Sequence[NestedField]) -> dict[str, Place]:
+def places(ids: Ids, own: OwnNames, names: Sequence[str], parent: int, live: Sequence[NestedField]) -> dict[str, Place]:
     """A renamed field stays with its old name. Any other field belongs to the name that it has now."""
     by_id, by_name = {one.field_id: one for one in live}, {one.name: one for one in live}
-    old_names: dict[int, str] = {}
+    old_names = {
+        one.field_id: own[one.field_id][1] for one in live if one.field_id in own and own[one.field_id][1] != one.name
+    }
     for name in names:
-        if (field := by_id.get(ids.get((parent, name), TOP))) and field.name != name:
+        if (field := by_id.get(ids.get((parent, name), TOP))) and field.name != name and field.field_id not in own:
             old_names.setdefault(field.field_id, name)
 
     def place_of(name: str) -> Place:
@@ -81,7 +87,7 @@ def places(ids: Ids, names: Sequence[str], parent: int, live: Sequence[NestedFie
 
 
 def present_columns(metadata: TableMetadata, names: Sequence[str]) -> dict[str, NestedField]:
-    found = places(known_ids(metadata), names, TOP, metadata.schema().fields)
+    found = places(known_ids(metadata), own_names_of(metadata), names, TOP, metadata.schema().fields)
     return {name: place.live for name, place in found.items() if place.live}
 
 
@@ -97,6 +103,7 @@ def telling_schemas(metadata: TableMetadata) -> set[int]:
     """
     first_names, last_schemas = dict[int, tuple[int, str]](), dict[int, int]()
     holders = set(mapped_ids(mapping_of(metadata)).items())
+    holders |= {(name, field_id) for field_id, name in own_names_of(metadata).items()}
     for schema in _oldest_first(metadata):
         for name, field_id in _names(schema.fields, TOP):
             holders.add((name, field_id))

@@ -11,7 +11,6 @@ from typing import Any
 from pyiceberg import exceptions
 from pyiceberg.manifest import DataFile, ManifestContent
 from pyiceberg.partitioning import PartitionField, PartitionSpec
-from pyiceberg.schema import Schema
 from pyiceberg.table import Table
 from pyiceberg.table.update import (
     AddSchemaUpdate,
@@ -33,6 +32,7 @@ from snowbridge_py.lake.iceberg.evolution import Evolution, first_schema
 from snowbridge_py.lake.iceberg.expiry import expire_backlog, manifests_of
 from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mended_mapping, present_columns
 from snowbridge_py.lake.iceberg.locations import location_of, spelled_as_in
+from snowbridge_py.lake.iceberg.own_names import OWN_NAMES, as_property
 from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
 from snowbridge_py.lake.projection import Projection
 from snowbridge_py.lake.writing import FinishedFile
@@ -168,13 +168,15 @@ class EventsTable:
         # The catalog may say where S3 is, and PyIceberg then keeps the table's metadata there.
         self.s3_endpoint: str | None = table.io.properties.get("s3.endpoint") if self.url.scheme == "s3" else None
 
-    def _evolve(self, table: Table, new_schema: Schema | None) -> Table | None:
-        """Gives the table with that schema and a whole name mapping, or None if another writer came first."""
+    def _evolve(self, table: Table, evolution: Evolution | None) -> Table | None:
+        """Gives the table with the new schema and a whole name mapping, or None if another writer came first."""
         metadata, updates = table.metadata, list[TableUpdate]()
-        if new_schema:
+        if new_schema := evolution.new_schema if evolution else None:
             updates += [AddSchemaUpdate(schema_=new_schema), SetCurrentSchemaUpdate(schema_id=-1)]
         if mapping := mended_mapping(metadata, new_schema):
             updates.append(SetPropertiesUpdate(updates={NAME_MAPPING: mapping}))
+        if evolution and evolution.has_new_names:
+            updates.append(SetPropertiesUpdate(updates={OWN_NAMES: as_property(evolution.own_names)}))
         requirements = (
             AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id),
             AssertLastAssignedFieldId(last_assigned_field_id=metadata.last_column_id),
@@ -187,7 +189,7 @@ class EventsTable:
             evolution = Evolution(table.metadata, fields)
             if evolution.unfilled:
                 raise FatalError(f"{self.access.name} requires the column {evolution.unfilled[0]}, which events lack")
-            if evolved := self._evolve(table, evolution.new_schema):
+            if evolved := self._evolve(table, evolution):
                 # The catalog's answer has the last word on the ids.
                 table, evolution = evolved, evolution if evolved is table else Evolution(evolved.metadata, fields)
                 if not evolution.new_schema:
