@@ -77,9 +77,13 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
             elif any(_if_it_fits(name, pattern.match(text, start, start + LONGEST_LOOK), 0)):
                 for _, match in _if_it_fits(name, pattern.match(text, start), 0):
                     done = match.end
-                    is_worded = name.verdict.category != "identifier" and name.holds not in ("phone", "email")
-                    # A form writes a space as `+`, and both spellings must get one pseudonym.
-                    yield name, match._replace(value=match.value.replace("+", " ")) if is_worded else match
+                    yield name, match._replace(value=as_typed(text[match.start : match.end], name))
+
+
+def as_typed(parameter_value: str, name: KeyName | None) -> str:
+    """A form writes a space as `+`, so both get one pseudonym. An id, a phone number or an address has its own `+`."""
+    has_its_own = name and (name.verdict.category == "identifier" or name.holds in ("phone", "email"))
+    return decoded(parameter_value if has_its_own or "@" in parameter_value else parameter_value.replace("+", " "))
 
 
 def _has_spaces(name: KeyName, text: str, parameter: re.Match[str]) -> bool:

@@ -325,6 +325,26 @@ def test_encoded_parameters_in_prose(scrubbed):
     ]
 
 
+def test_a_parameter_of_a_url_inside_a_url_is_masked_whole(scrubbed):
+    urls = {
+        "/?next=%2Fp%3Fwho%3DAnn%20Lee%26z%3D1&z=2": "/?next=%2Fp%3Fwho%3D_%26z%3D1&z=2",
+        "/?z=2&state=z%3D1%26who%3DAnn%20Lee": "/?z=2&state=z%3D1%26who%3D_",
+        "/?state=%5B%22%2Fp%3Fwho%3DAnn%22%2C1%5D": "/?state=%5B%22%2Fp%3Fwho%3D_%22%2C1%5D",
+    }
+    expected = [{"url": url.replace("_", "%5BREDACTED%5D")} for url in urls.values()]
+    assert scrubbed([{"url": url} for url in urls], detect={}, url_parameters={"who": "redact"}) == expected
+
+
+@pytest.mark.parametrize(
+    ("name", "options"),
+    [("who", {"url_parameters": {"who": "pseudonymize"}}), ("surname", {"detect": {"by_name": "pseudonymize"}})],
+)
+def test_a_parameter_gets_the_pseudonym_of_what_was_typed(scrubbed, name, options):
+    typed = {"Ann+Lee": "Ann Lee", "Ann%20Lee": "Ann Lee", "Ann%2BLee": "Ann+Lee"}
+    expected = [{"url": f"/?{name}={pseudonym(value)}"} for value in typed.values()]
+    assert scrubbed([{"url": f"/?{name}={value}"} for value in typed], **options) == expected
+
+
 def test_a_parameter_can_be_called_harmless(apply):
     scrub = step("scrub", detect=ALL, url_parameters={"code": "keep"})
     assert apply(scrub, Message(b'["/?code=abc123&token=abc123"]')).data == b'["/?code=abc123&token=%5BREDACTED%5D"]'

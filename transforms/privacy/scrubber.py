@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import ConfigError, MaskedField
-from snowbridge_py.privacy.encodings import Edit, edited, layers_of, texts_in_base64
+from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of, texts_in_base64
 from snowbridge_py.privacy.finding import Finder, Finding
-from snowbridge_py.privacy.key_names import KeyName, name_of
+from snowbridge_py.privacy.key_names import KeyName, name_beside, name_of
+from snowbridge_py.privacy.named_values import as_typed
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
@@ -164,5 +165,16 @@ def _url_parameters(settings: ScrubSettings, strategy: Callable[[str], Callable[
     changed, kept = settings.changed_parameters, settings.keep_url_parameters
     if not changed and kept is None:
         return None
-    hide = {name: None if how == "remove" else strategy(how) for name, how in changed.items()}
+
+    def of_undecoded(name: str, how: str) -> Callable[[str], str]:
+        hide, known = strategy(how), name_beside(name)
+
+        def hidden(undecoded: str) -> str:
+            # Users have stored the digests of values with their `+`.
+            value = decoded(undecoded) if how == "hash" else as_typed(undecoded, known)
+            return hide(value.lower() if "@" in value else value)
+
+        return hidden
+
+    hide = {name: None if how == "remove" else of_undecoded(name, how) for name, how in changed.items()}
     return UrlParameters(hide, None if kept is None else [*kept, *settings.url_parameters])

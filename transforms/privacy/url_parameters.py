@@ -4,17 +4,20 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 
-from snowbridge_py.privacy.encodings import Edit, decoded, layers_of
+from snowbridge_py.privacy.encodings import Edit, layers_of
 from snowbridge_py.privacy.named_values import PARAMETER_VALUE
 
 _AND = re.compile("&(?:amp;)?")
-_START_OF_QUERY = re.compile("[?#]")
+_START_OF_QUERY = re.compile("[?#]|^&")
 _UP_TO_A_SEPARATOR = re.compile("[&#]?[^&#]+")
 
 
 class UrlParameters:
     def __init__(self, strategies: Mapping[str, Callable[[str], str] | None], kept: Sequence[str] | None) -> None:
-        """A strategy of None removes the parameter. If `kept` is a list, all that have no place in either go too."""
+        """A strategy takes the value undecoded, and None removes the parameter.
+
+        If `kept` is a list, all that have no place in either go too.
+        """
         self._strategies = [*strategies.values(), None]
 
         def parameter(separators: str, any_name: str, value: str) -> re.Pattern[str]:
@@ -34,9 +37,9 @@ class UrlParameters:
             return _shifted(self.edits(f"?{text}", is_url=True), -1)
         query = _START_OF_QUERY.search(text) if is_url else None
         edits = sorted(self._edits(text, query.start() if query else len(text))) if "=" in text else []
-        return chain(edits, self._encoded_edits(text, edits))
+        return chain(edits, self._encoded_edits(text, edits, is_url))
 
-    def _encoded_edits(self, text: str, edits: list[Edit]) -> Iterator[Edit]:
+    def _encoded_edits(self, text: str, edits: list[Edit], is_url: bool) -> Iterator[Edit]:
         """A value that stays may hold parameters of its own. It is decoded alone, so no edit reaches its neighbours."""
         if "%" not in text and "\\" not in text:
             return
@@ -44,15 +47,16 @@ class UrlParameters:
         for start, end in zip(starts, ends, strict=True):
             for piece in _UP_TO_A_SEPARATOR.finditer(text, start, end):
                 for inner in islice(layers_of(piece[0]), 1, 2):
-                    yield from _shifted(map(inner.original_edit, self.edits(inner.text)), piece.start())
+                    # A space that was encoded is part of an inner URL, unless that one stands in the quotes of JSON.
+                    found = self.edits(inner.text, is_url=is_url and '"' not in inner.text)
+                    yield from _shifted(map(inner.original_edit, found), piece.start())
 
     def _edits(self, text: str, query_start: int) -> Iterator[Edit]:
         removed: list[list[int]] = []
         for found in chain(self._in_prose.finditer(text, 0, query_start), self._in_query.finditer(text, query_start)):
             hide = next(one for one, name in zip(self._strategies, found.groups(), strict=False) if name)
             if hide and found["value"]:
-                value = decoded(found["value"])
-                yield Edit(*found.span("value"), hide(value.lower() if "@" in value else value))
+                yield Edit(*found.span("value"), hide(found["value"]))
             elif not hide and removed and _AND.fullmatch(text, removed[-1][1], found.start()):
                 removed[-1][1] = found.end()
             elif not hide:
