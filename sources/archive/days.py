@@ -4,13 +4,13 @@ import contextlib
 import re
 from datetime import date
 
-_BETWEEN = r"(?:-|/(?:(?:\w*(?:month|day)|mo?n?|mm|dd?)=)?|[._](?=\d\d))"
+_BETWEEN = r"(?:-|/(?:(?:\w*(?:month|day|date)|mo?n?|mm|mth|dd?|dt|dom)=)?|[._](?=\d\d))"
 _APART = rf"(20\d\d){_BETWEEN}(\d\d?){_BETWEEN}(\d\d?)(?!\d)"
 _TOGETHER = r"(20\d\d)(\d\d)(\d\d)"
 # A run of digits is a date only as a word of its own, alone or with a whole time of day.
 _WORD = rf"(?<![a-z\d]){_TOGETHER}(?=T\d\d|(?:\d{{6}})?Z?(?![a-z\d]))"
 _ANYWHERE = rf"(?:(?<!\d){_APART}|{_WORD})"
-_NAME_OF_A_TIME = r"(?:\w*date|(?:\w*_)?(?:day|dt|ds|hour|month|run|year|y|ymd|yyyy|yyyymmdd))"
+_NAME_OF_A_TIME = r"(?:\w*date|(?:\w*_)?(?:day|dt|ds|hour|month|run|year|yr?|ymd|yyyy|yyyymmdd))"
 # The first place with a date decides. A folder such as `app=…` is no such place, since it holds an event's value.
 _PLACES = [
     re.compile(pattern, re.IGNORECASE | re.ASCII)

@@ -17,6 +17,8 @@ OF_THE_DAY = [
     "run=2026-01-31-23-59-59/a",
     "year=2026/month=01/day=31/a",
     "year=2026/month=1/day=31/a",
+    "year=2026/month=01/date=31/a",
+    "yr=2026/mth=01/dom=31/a",
     "month=2026-01/day=31/a",
     "2026/01/31/a",
     "2026/01/31.gz",
