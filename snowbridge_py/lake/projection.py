@@ -5,6 +5,8 @@ from typing import Any, NamedTuple
 
 import pyarrow as pa
 
+from snowbridge_py.lake.dropped_keys import KeyTree, without_keys
+
 # Arrow arrays of one length, by their names.
 Columns = dict[str, Any]
 
@@ -13,6 +15,7 @@ class ColumnFit(NamedTuple):
     # The column's own type, with its inner fields named as those of `target` are.
     renamed: Any
     target: Any
+    dropped_keys: KeyTree | None = None
 
 
 class Projection:
@@ -23,6 +26,9 @@ class Projection:
     @classmethod
     def by_name(cls, fields: Iterable[Any], targets: Mapping[str, Any]) -> "Projection":
         return cls({field.name: ColumnFit(field.type, targets[field.name]) for field in fields})
+
+    def without_keys(self, dropped: Mapping[str, KeyTree]) -> "Projection":
+        return Projection({name: fit._replace(dropped_keys=dropped.get(name)) for name, fit in self._fits.items()})
 
     def targets(self, names: Collection[str] | None = None) -> list[Any]:
         """The fields that these columns become. The default is all columns."""
@@ -35,8 +41,9 @@ class Projection:
         fitted = {}
         for name, values in columns.items():
             if fit := self._fits.get(name):
+                kept = without_keys(values, fit.dropped_keys)
                 # A cast matches a struct's fields by name. It drops those that are over, and adds the missing as null.
-                renamed = values if values.type == fit.renamed else values.view(fit.renamed)
+                renamed = kept if kept.type == fit.renamed else kept.view(fit.renamed)
                 fitted[fit.target.name] = renamed if fit.renamed == fit.target.type else renamed.cast(fit.target.type)
         return fitted
 

@@ -20,12 +20,17 @@ def lake(daemon):
     return Lake(daemon, iceberg=ICEBERG)
 
 
-def load_order(lake, number, version="1-0-0", **data):
-    """The schema is edited to fit the data."""
-    properties = {key: {"type": TYPES[type(value)]} for key, value in data.items()}
-    schema = {"type": "object", "properties": properties, "additionalProperties": False}
-    put_schema(lake.daemon.folder / "iglu", "com.acme/order", schema, version)
-    return lake.load(line(**REQUIRED, event_id=str(number), unstruct_event=entity("com.acme/order", data, version)))
+def schema_of(value):
+    if isinstance(value, dict):
+        properties = {key: schema_of(one) for key, one in value.items()}
+        return {"type": "object", "properties": properties, "additionalProperties": False}
+    return {"type": "array", "items": schema_of(value[0])} if isinstance(value, list) else {"type": TYPES[type(value)]}
+
+
+def load_order(lake, number, version="1-0-0", schema=None, name="com.acme/order", **data):
+    """Unless a schema is given, it is edited to fit the data."""
+    put_schema(lake.daemon.folder / "iglu", name, schema or schema_of(data), version)
+    return lake.load(line(**REQUIRED, event_id=str(number), unstruct_event=entity(name, data, version)))
 
 
 def orders(lake):
@@ -136,6 +141,80 @@ def test_what_was_dropped_does_not_come_back_with_a_version_that_breaks_its_sche
     drop(lake, dropped)
     load_order(lake, 1, "1-0-1", total="1", email="1@example.com")
     assert list(lake.rows("event_id, COLUMNS('unstruct_event.*|v_etl')")[1].values()) == ["1", "e", *left]
+
+
+def test_a_name_that_a_field_had_for_a_while_is_free_for_a_new_one(lake):
+    load_order(lake, 0, mail="m0")
+    rename(lake, f"{ORDER}.mail", "contact")
+    rename(lake, f"{ORDER}.contact", "mail")
+    load_order(lake, 1, contact="c1", mail="m1")
+    assert orders(lake)[1] == [(ORDER, {"mail": "m1", "contact": "c1"})]
+
+
+@pytest.mark.parametrize(
+    ("dropped", "renamed", "left"), [("contact", "contact_recovered", "c2"), ("contact_recovered", "contact", "m2")]
+)
+def test_a_drop_stops_only_the_values_that_went_to_that_field(lake, dropped, renamed, left):
+    load_order(lake, 0, mail="m0")
+    rename(lake, f"{ORDER}.mail", "contact")
+    load_order(lake, 1, mail="m1", contact="c1")
+    drop(lake, f"{ORDER}.{dropped}")
+    rename(lake, f"{ORDER}.{renamed}", "left")
+    load_order(lake, 2, mail="m2", contact="c2")
+    assert orders(lake)[2] == [(ORDER, {"left": left})]
+
+
+def test_an_entity_whose_own_name_says_recovered_is_like_any_other(lake):
+    load_order(lake, 0, name="com.acme/cart_recovered", total=1)
+    drop(lake, "unstruct_event_com_acme_cart_recovered_1")
+    load_order(lake, 1, name="com.acme/cart_recovered_email", total=1)
+    assert [value for _, value in orders(lake)[1]] == [{"total": 1}]
+
+
+def test_a_type_can_be_edited_back_and_forth(lake):
+    load_order(lake, 0, total="0")
+    for number, total in enumerate([1, "2", 3], 1):
+        load_order(lake, number, total=total)
+        drop(lake, ORDER)
+        rename(lake, lake.table.schema().fields[-1].name, ORDER)
+        assert orders(lake)[number] == [(ORDER, {"total": total})]
+
+
+@pytest.mark.parametrize("version", ["1-0-0", "1-0-1"])
+def test_a_recovered_column_stays_dropped_when_its_schema_gets_a_description(lake, version):
+    load_order(lake, 0, total=1)
+    load_order(lake, 1, version, total="1")
+    drop(lake, lake.table.schema().fields[-1].name)
+    load_order(lake, 2, version, schema_of({"total": "2"}) | {"description": "An order"}, total="2")
+    assert orders(lake)[1:] == [[], []]
+
+
+def test_a_dropped_field_does_not_come_back_in_a_list_or_in_json_text(lake):
+    buyer = {"id": 1, "eMail": "a@example.com"}
+    load_order(lake, 0, buyer=buyer)
+    drop(lake, f"{ORDER}.buyer.e_mail")
+    load_order(lake, 1, buyer=[buyer])
+    load_order(lake, 2, schema={"type": "object", "properties": {"buyer": {}}}, buyer=[buyer, 2.5])
+    load_order(lake, 3, schema={"type": "object", "properties": {"total": {}}}, buyer=buyer, note="n")
+    assert [row[0][1] for row in orders(lake)[1:]] == [
+        {"buyer": [{"id": 1}]},
+        {"buyer": '[{"id":1},2.5]'},
+        {"_other_keys": '{"buyer":{"id":1},"note":"n"}'},
+    ]
+
+
+def test_a_dropped_field_of_a_context_does_not_go_on_among_the_other_keys(lake):
+    def load(number, listed):
+        schema = schema_of(dict.fromkeys(listed, "")) | {"additionalProperties": True}
+        put_schema(lake.daemon.folder / "iglu", "com.acme/user", schema)
+        users = [entity("com.acme/user", {"id": "u", "email": "a@example.com"} | more) for more in ({}, {"n": 1})]
+        lake.load(line(**REQUIRED, event_id=str(number), contexts=users))
+
+    load(0, ["id", "email"])
+    drop(lake, "contexts_com_acme_user_1.element.email")
+    load(1, ["id"])
+    users = lake.rows("event_id, contexts_com_acme_user_1 AS users")[1]["users"]
+    assert [(one["id"], one["_other_keys"]) for one in users] == [("u", "{}"), ("u", '{"n":1}')]
 
 
 @pytest.mark.parametrize(("stored", "reason"), [('{"version":2}', "has version 2; upgrade"), ("{", "is damaged")])

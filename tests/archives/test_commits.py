@@ -11,10 +11,12 @@ import pytest
 from pyiceberg.catalog.sql import SqlCatalog
 from pyiceberg.exceptions import CommitFailedException, CommitStateUnknownException
 from pyiceberg.table.snapshots import ancestors_of
+from pyiceberg.types import StringType
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.lake.arrow import FIELDS_OF_EVERY_FILE
 from snowbridge_py.lake.iceberg import expiry, retention, snapshots
+from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING
 from snowbridge_py.lake.iceberg.table import Append
 from snowbridge_py.lake.projection import as_batch
 from snowbridge_py.lake.writing import OpenParquetFile
@@ -178,20 +180,34 @@ def test_a_drop_holds_when_its_name_is_reused_after_the_old_schemas_have_gone(wr
         writer.commit(13, every=DAY)
 
 
-def test_the_schemas_stay_that_say_more_than_the_name_mapping(writer):
+def test_drops_and_renames_hold_without_the_old_schemas(writer):
     def alter(change, *arguments):
         getattr(writer.table.update_schema(), change)(*arguments).commit()
 
     writer.commit(fields=[user(pa.int64())])
-    alter("delete_column", "user.email")
+    alter("rename_column", "user", "person")
+    alter("delete_column", "person.email")
     writer.commit(fields=[user(pa.float64())])
-    alter("delete_column", "user")
+    alter("delete_column", "person")
     alter("rename_column", "user_id", "login")
     alter("rename_column", "domain_userid", "user_id")
     writer.commit(13, every=DAY)
     projection = writer.upload(user(pa.float64())).first_fit.projection
     assert (projection.source_of("login"), projection.source_of("user_id")) == ("user_id", "domain_userid")
-    assert (projection.targets()[-1].type.names, len(writer.table.metadata.schemas)) == (["number"], 3)
+    assert (projection.targets()[-1].type.names, len(writer.table.metadata.schemas)) == (["number"], 1)
+
+
+def test_the_schema_stays_that_alone_has_a_name_of_another_writers_field(writer):
+    writer.table.update_schema().add_column("a", StringType()).commit()
+    writer.commit()
+    writer.table.update_schema().rename_column("a", "old_a").commit()
+    writer.table.update_schema().add_column("a", StringType()).commit()
+    writer.commit()
+    writer.set_properties({NAME_MAPPING: (mapping := writer.table.properties[NAME_MAPPING])})
+    writer.table.update_schema().rename_column("a", "new_a").commit()
+    writer.set_properties({NAME_MAPPING: mapping})
+    writer.commit(13, every=DAY)
+    assert writer.upload(pa.field("a", pa.string())).first_fit.projection.source_of("new_a") == "a"
 
 
 def answer_once_with(monkeypatch, error, *, is_committed):

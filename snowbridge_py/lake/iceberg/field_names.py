@@ -1,35 +1,19 @@
-"""Which of a table's fields a name stands for, although users rename and drop them.
-
-The name mapping lets readers match files that have no ids. With the schemas, it also tells of the fields that have no
-entry among our own names, such as those that another loader made.
-"""
+"""The names that a table's fields have had, and the name mapping by which readers match files that have no ids."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from pyiceberg.schema import Schema
 from pyiceberg.table.metadata import TableMetadata
 from pyiceberg.types import IcebergType, ListType, MapType, NestedField, StructType
 
-from snowbridge_py.lake.iceberg.own_names import OwnNames, own_names_of
+from snowbridge_py.lake.iceberg.own_names import own_names_of
 
 NAME_MAPPING = "schema.name-mapping.default"
-RECOVERED = "_recovered"
 # This stands for the parent of a column.
 TOP = -1
-
-# A field's id, by its parent's id and its name.
-Ids = dict[tuple[int, str], int]
-
-
-class Place(NamedTuple):
-    """Where the values of one of our names go. A place that is known and not live was dropped."""
-
-    name: str
-    live: NestedField | None
-    is_known: bool
 
 
 def children(kind: IcebergType) -> Sequence[NestedField]:
@@ -45,77 +29,27 @@ def mapping_of(metadata: TableMetadata) -> list[dict[str, Any]]:
     return mapping
 
 
-def mapped_ids(mapping: list[dict[str, Any]], parent: int = TOP) -> Ids:
-    ids: Ids = {}
-    for entry in mapping:
-        if (field_id := entry.get("field-id")) is not None:
-            ids |= {(parent, name): field_id for name in entry["names"]}
-            ids |= mapped_ids(entry.get("fields") or [], field_id)
-    return ids
+def mapped_ids(mapping: list[dict[str, Any]]) -> dict[tuple[int, str], int]:
+    """Each field's id, by its parent's id and its name."""
+    return {(parent, name): field_id for parent, field_id, name in _mapped_names(mapping, TOP)}
 
 
-def known_ids(metadata: TableMetadata) -> Ids:
-    """Every name that the table has had. A name stands for the newest field that was made with it, if there is one."""
-    ids, first_names = mapped_ids(mapping_of(metadata)), dict[int, tuple[int, str]]()
-    for schema in _oldest_first(metadata):
-        for name, field_id in _names(schema.fields, TOP):
-            ids[name] = field_id
-            first_names.setdefault(field_id, name)
-    first_names |= own_names_of(metadata)
-    return ids | {name: field_id for field_id, name in sorted(first_names.items())}
-
-
-def places(ids: Ids, own: OwnNames, names: Sequence[str], parent: int, live: Sequence[NestedField]) -> dict[str, Place]:
-    """A renamed field stays with its old name. Any other field belongs to the name that it has now."""
-    by_id, by_name = {one.field_id: one for one in live}, {one.name: one for one in live}
-    old_names = {
-        one.field_id: own[one.field_id][1] for one in live if one.field_id in own and own[one.field_id][1] != one.name
-    }
-    for name in names:
-        if (field := by_id.get(ids.get((parent, name), TOP))) and field.name != name and field.field_id not in own:
-            old_names.setdefault(field.field_id, name)
-
-    def place_of(name: str) -> Place:
-        present, field_id = by_name.get(name), ids.get((parent, name))
-        if present and present.field_id not in old_names:
-            return Place(name, present, True)
-        if field_id is not None and old_names.get(field_id, name) == name:
-            return Place(name, by_id.get(field_id), True)
-        return place_of(name + RECOVERED) if present else Place(name, None, False)
-
-    return {name: place_of(name) for name in names}
-
-
-def present_columns(metadata: TableMetadata, names: Sequence[str]) -> dict[str, NestedField]:
-    found = places(known_ids(metadata), own_names_of(metadata), names, TOP, metadata.schema().fields)
-    return {name: place.live for name, place in found.items() if place.live}
-
-
-def last_definitions(metadata: TableMetadata) -> dict[int, NestedField]:
-    """Each column that any schema has, by its id."""
-    return {one.field_id: one for schema in _oldest_first(metadata) for one in schema.fields}
+def names_over_time(metadata: TableMetadata) -> defaultdict[int, dict[int, list[str]]]:
+    """By a parent's id, the id of each field that it has had, with that field's names from the oldest on."""
+    in_schemas = dict.fromkeys(one for schema in _oldest_first(metadata) for one in _names(schema.fields, TOP))
+    # A name that only the mapping has is that of a schema which has been removed.
+    older = [one for one in _mapped_names(mapping_of(metadata), TOP) if one not in in_schemas]
+    names = defaultdict[int, dict[int, list[str]]](dict)
+    for parent, field_id, name in [*older, *in_schemas]:
+        names[parent].setdefault(field_id, []).append(name)
+    return names
 
 
 def telling_schemas(metadata: TableMetadata) -> set[int]:
-    """The ids of the schemas that say what the name mapping cannot.
-
-    One says which of two fields had a name first. Another says which fields an entity had lost before it was recovered.
-    """
-    first_names, last_schemas = dict[int, tuple[int, str]](), dict[int, int]()
-    holders = set(mapped_ids(mapping_of(metadata)).items())
-    holders |= {(name, field_id) for field_id, name in own_names_of(metadata).items()}
-    for schema in _oldest_first(metadata):
-        for name, field_id in _names(schema.fields, TOP):
-            holders.add((name, field_id))
-            if first_names.setdefault(field_id, name) == name:
-                last_schemas[field_id] = schema.schema_id
-    holder_counts = Counter(name for name, _ in holders)
-    recovered = {name.partition(RECOVERED)[0] for parent, name in holder_counts if parent == TOP and RECOVERED in name}
-    return {
-        last_schemas[field_id]
-        for field_id, (parent, name) in first_names.items()
-        if holder_counts[parent, name] > 1 or (parent == TOP and name.partition(RECOVERED)[0] in recovered)
-    }
+    """The ids of the schemas that say what neither our own names nor the name mapping do."""
+    mapped, own = set(_mapped_names(mapping_of(metadata), TOP)), own_names_of(metadata).fields
+    last = {one: schema.schema_id for schema in _oldest_first(metadata) for one in _names(schema.fields, TOP)}
+    return {schema_id for name, schema_id in last.items() if name not in mapped and name[1] not in own}
 
 
 def mended_mapping(metadata: TableMetadata, new_schema: Schema | None) -> str | None:
@@ -130,11 +64,18 @@ def _oldest_first(metadata: TableMetadata) -> list[Schema]:
     return sorted(metadata.schemas, key=lambda one: (one.schema_id == metadata.current_schema_id, one.schema_id))
 
 
-def _names(fields: Iterable[NestedField], parent: int) -> Iterator[tuple[tuple[int, str], int]]:
+def _names(fields: Iterable[NestedField], parent: int) -> Iterator[tuple[int, int, str]]:
     for field in fields:
-        yield (parent, field.name), field.field_id
+        yield parent, field.field_id, field.name
         if not field.field_type.is_primitive:
             yield from _names(children(field.field_type), field.field_id)
+
+
+def _mapped_names(mapping: list[dict[str, Any]], parent: int) -> Iterator[tuple[int, int, str]]:
+    for entry in mapping:
+        if (field_id := entry.get("field-id")) is not None:
+            yield from ((parent, field_id, name) for name in entry["names"])
+            yield from _mapped_names(entry.get("fields") or [], field_id)
 
 
 def _add_to_mapping(entries: list[dict[str, Any]], fields: Sequence[NestedField]) -> None:

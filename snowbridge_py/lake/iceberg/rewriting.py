@@ -17,7 +17,8 @@ from snowbridge_py.lake.arrow import FIELDS_OF_EVERY_FILE
 from snowbridge_py.lake.iceberg.catalog import delete_files
 from snowbridge_py.lake.iceberg.data_files import FileDescriber
 from snowbridge_py.lake.iceberg.field_ids import own_id, projection_to
-from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mapped_ids, mapping_of, present_columns
+from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mapped_ids, mapping_of
+from snowbridge_py.lake.iceberg.holders import present_columns
 from snowbridge_py.lake.iceberg.live_files import LiveFile, LivePartition, PartitionKey, time_position
 from snowbridge_py.lake.merging import Merge, Surveyed, surveyed, worth_merging
 from snowbridge_py.lake.names import COMPACTED, new_name

@@ -30,9 +30,10 @@ from snowbridge_py.lake.iceberg.catalog import DELETES_OLD_METADATA, TableAccess
 from snowbridge_py.lake.iceberg.data_files import FileDescriber
 from snowbridge_py.lake.iceberg.evolution import Evolution, first_schema
 from snowbridge_py.lake.iceberg.expiry import expire_backlog, manifests_of
-from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mended_mapping, present_columns
+from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mended_mapping
+from snowbridge_py.lake.iceberg.holders import present_columns
 from snowbridge_py.lake.iceberg.locations import location_of, spelled_as_in
-from snowbridge_py.lake.iceberg.own_names import OWN_NAMES, as_property
+from snowbridge_py.lake.iceberg.own_names import OWN_NAMES
 from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
 from snowbridge_py.lake.projection import Projection
 from snowbridge_py.lake.writing import FinishedFile
@@ -175,8 +176,8 @@ class EventsTable:
             updates += [AddSchemaUpdate(schema_=new_schema), SetCurrentSchemaUpdate(schema_id=-1)]
         if mapping := mended_mapping(metadata, new_schema):
             updates.append(SetPropertiesUpdate(updates={NAME_MAPPING: mapping}))
-        if evolution and evolution.has_new_names:
-            updates.append(SetPropertiesUpdate(updates={OWN_NAMES: as_property(evolution.own_names)}))
+        if evolution and evolution.new_own_names:
+            updates.append(SetPropertiesUpdate(updates={OWN_NAMES: evolution.new_own_names.as_property()}))
         requirements = (
             AssertCurrentSchemaId(current_schema_id=metadata.current_schema_id),
             AssertLastAssignedFieldId(last_assigned_field_id=metadata.last_column_id),

@@ -11,7 +11,7 @@ from snowbridge_py.snowplow.warehouse.names import field_name, spelling
 
 SCHEMA_VERSION = "_schema_version"
 
-_OTHER_KEYS = "_other_keys"
+OTHER_KEYS = "_other_keys"
 _PRECISIONS = (9, 18, 38)
 
 
@@ -101,7 +101,7 @@ def with_version(earlier: Type | None, schema: Any) -> Type | None:
 def _with_other_keys(kind: StructType) -> StructType:
     if kind.keeps_other_keys:
         return kind
-    name = field_name(_OTHER_KEYS, {field.name for field in kind.fields})
+    name = field_name(OTHER_KEYS, {field.name for field in kind.fields})
     return StructType((*kind.fields, StructField(name, Scalar.JSON, (), must_fit=False)))
 
 
@@ -126,7 +126,7 @@ def _merged_struct(old: StructType, new: StructType) -> StructType:
             fields.append(_lenient(field) if new.keeps_other_keys else field)
     taken = {field.name for field in fields}
     for field in added.values():
-        fields.append(replace(field, name=field_name(field.identity or _OTHER_KEYS, taken)))
+        fields.append(replace(field, name=field_name(field.identity or OTHER_KEYS, taken)))
         taken.add(fields[-1].name)
     kind = StructType(tuple(fields))
     return kind if all(field.must_fit for field in fields) else _with_other_keys(kind)

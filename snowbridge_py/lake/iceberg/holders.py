@@ -1,0 +1,90 @@
+"""Which of a table's fields hold the values of our names, although users rename and drop them.
+
+A field holds one of our names for good. We note that name when we make the field. A field that someone else has made
+gets the first of its names that we are asked for.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+
+from pyiceberg.table.metadata import TableMetadata
+from pyiceberg.types import ListType, NestedField, StructType
+
+from snowbridge_py.lake.iceberg.field_names import TOP, names_over_time
+from snowbridge_py.lake.iceberg.own_names import EntityPath, OwnNames, own_names_of
+
+# The column of a version that breaks its schema ends so. Its digest changes with any edit of the schema's text.
+_BREAKING_VERSION = re.compile(r"(_recovered_\d+_\d+_\d+)_[0-9a-f]+$")
+
+
+class Holders:
+    def __init__(self, metadata: TableMetadata) -> None:
+        self._stored, self._columns = own_names_of(metadata), metadata.schema().fields
+        self._own = dict(self._stored.fields)
+        self._names = names_over_time(metadata)
+        for field_id, (parent, name) in self._own.items():
+            self._names[parent].setdefault(field_id, [name])
+
+    def of(self, names: Collection[str], parent: int, live: Sequence[NestedField]) -> dict[str, list[NestedField]]:
+        """The live fields of each name, with the newest first. A name that has never had a field is left out."""
+        by_id, found = {one.field_id: one for one in live}, dict[str, list[NestedField]]()
+        for field_id, had in sorted(self._names[parent].items(), reverse=True):
+            if field_id not in self._own and (first := next((one for one in had if one in names), None)):
+                self._own[field_id] = parent, first
+            if field_id in self._own and (name := self._own[field_id][1]) in names:
+                found.setdefault(name, []).extend([by_id[field_id]] if field_id in by_id else [])
+        return found
+
+    def note(self, field_id: int, parent: int, name: str) -> None:
+        self._own[field_id] = parent, name
+
+    def has_had_column(self, name: str) -> bool:
+        return any(name in had for had in self._names[TOP].values())
+
+    def stopped(self) -> set[str]:
+        """The entities, and the breaking versions, that have had columns and have none left."""
+        live, is_live = {one.field_id for one in self._columns}, defaultdict[str, bool](bool)
+        for field_id in self._names[TOP]:
+            for group in groups_of(self._name_of(field_id, TOP)):
+                is_live[group] |= field_id in live
+        return {group for group, has_column in is_live.items() if not has_column}
+
+    def dropped(self) -> dict[EntityPath, int]:
+        """The fields that were dropped from any of their entity's columns, and have not been added since."""
+        dropped, newest = dict(self._stored.dropped), dict[EntityPath, int]()
+        for column in self._columns:
+            for path, field_id, is_live in self._below(column, (entity_of(self._name_of(column.field_id, TOP)),)):
+                found = newest if is_live else dropped
+                found[path] = max(field_id, found.get(path, 0))
+        return {path: field_id for path, field_id in dropped.items() if field_id > newest.get(path, 0)}
+
+    def news(self, dropped: dict[EntityPath, int]) -> OwnNames | None:
+        """What the table's property must become, or None if it is up to date."""
+        return names if (names := OwnNames(self._own, dropped)) != self._stored else None
+
+    def _below(self, field: NestedField, path: EntityPath) -> Iterator[tuple[EntityPath, int, bool]]:
+        if isinstance(kind := field.field_type, ListType):
+            yield from self._below(kind.element_field, path)
+        elif isinstance(kind, StructType):
+            live = {one.field_id: one for one in kind.fields}
+            for field_id in self._names[field.field_id]:
+                yield (own := (*path, self._name_of(field_id, field.field_id))), field_id, field_id in live
+                if field_id in live:
+                    yield from self._below(live[field_id], own)
+
+    def _name_of(self, field_id: int, parent: int) -> str:
+        return self._own[field_id][1] if field_id in self._own else self._names[parent][field_id][0]
+
+
+def entity_of(column: str) -> str:
+    return _BREAKING_VERSION.sub("", column)
+
+
+def groups_of(column: str) -> set[str]:
+    return {entity_of(column), _BREAKING_VERSION.sub(r"\1", column)}
+
+
+def present_columns(metadata: TableMetadata, names: Collection[str]) -> dict[str, NestedField]:
+    found = Holders(metadata).of(names, TOP, metadata.schema().fields)
+    return {name: live[0] for name, live in found.items() if live}
