@@ -72,7 +72,7 @@ class Finder:
                 if not (match.could_be and _is_excused(text, match, name)):
                     found.append(Finding(kind, last, match))
                     if match.end - match.start == len(text):
-                        return found[-1:]
+                        return [] if _is_pseudonym(found[-1]) else found[-1:]
         if named := list(self._named(layers, name)):
             # A detector's value is normalised, so it wins. A parameter is the same one in each layer.
             spans, starts = {one.replaced_by("")[:2] for one in found}, set[int]()

@@ -19,12 +19,15 @@ _NAME = r"[^\W\d](?:[\w.\[\]-]|%5[BDbd]){0,99}+"
 _PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
 # Outside a URL, a comma or a semicolon before a space parts one value from the next.
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
-# A value may hold spaces if it is a password, or if a program prints it as in `Customer(name=Ann Lee, tier=2)`.
+# A value may hold spaces if a program prints it, as in `Customer(name=Ann Lee, tier=2)`.
 _PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
+# A password may also hold that punctuation, unless a space, the end or the next name follows.
+_PASSWORD = re.compile(r'(?:[^,;&#")}\n]|[,;)}]++(?![\s"]|\Z|[\w ]{1,30}+=))*+')
 # A text that starts as a URL or a query may have raw spaces in a name or an address, as in `?street=27 Elm Road&x=1`.
 _STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
 _VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
-_QUOTED_VALUE = re.compile(r"""(?<=")[^"]*+|(?<=')[^']*+""")
+# A quote may be the first character of a value, as in `city='s-Hertogenbosch`, so the next parameter ends it too.
+_QUOTED_VALUE = re.compile(rf"""(?<=")(?:(?!&{_NAME}=)[^"])*+|(?<=')(?:(?!&{_NAME}=)[^']|'(?=\w))*+""")
 _IN_QUOTES = "'([^']{1,200})'"
 _GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
 _WORD_WITH_A_DIGIT = r'(?=[^\s"]{0,200}?[0-9])([^\s"/][^\s"]{0,999})(?<![.,;)])'
@@ -67,7 +70,9 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
         if found.start() >= done and (name := name_beside(key)) and key.lower() not in harmless:
             pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
             is_password = name.verdict.category == "secret" and name.holds == "text"
-            if pattern is _VALUE and (is_password or text.endswith(("(", "{", ", "), 0, found.start())):
+            if pattern is _VALUE and is_password:
+                pattern = _PASSWORD
+            elif pattern is _VALUE and text.endswith(("(", "{", ", "), 0, found.start()):
                 pattern = _PRINTED_VALUE
             elif pattern is _VALUE and is_url and _has_spaces(name, text, found):
                 pattern = _VALUE_WITH_SPACES

@@ -53,6 +53,16 @@ def possible_values(message: Message, field: Field) -> set[str]:
     return found
 
 
+def original_address(message: Message, address: str) -> str:
+    """A user's id can be the start of an e-mail address, which must get the pseudonym that it gets elsewhere."""
+    masking = message.copy_maskings[-1]
+    for old, new in masking.replaced.items():
+        original = address.replace(new, old).lower()
+        if original != address and " " not in original and Copies(masking.masked).rewrite(original) == address:
+            return original
+    return address
+
+
 def _original_text(text: str, old: str, new: str, masking: CopyMasking) -> str:
     """Undoes the change from `old` to `new` in a text that a step may have edited since."""
     if text == new:

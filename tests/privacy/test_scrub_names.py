@@ -345,6 +345,28 @@ def test_a_parameter_gets_the_pseudonym_of_what_was_typed(scrubbed, name, option
     assert scrubbed([{"url": f"/?{name}={value}"} for value in typed], **options) == expected
 
 
+def test_a_kept_search_term_is_not_taken_for_a_query(scrubbed):
+    urls = [{"url": "/?q=" + quote(term)} for term in ("salt & pepper size=large", "C# int x=1", "int i;x=1")]
+    assert scrubbed(urls, keep_url_parameters=["q"]) == urls
+
+
+def test_a_listed_parameter_is_still_found_by_its_name_outside_urls(scrubbed):
+    notes = [{"note": text} for text in ("failed: password=hunter2", "User(surname=van Dam)", 'GET /?token="Zx81kq0P"')]
+    listed = {"password": "remove", "token": "redact", "surname": "redact"}
+    assert scrubbed(notes, url_parameters=listed) == scrubbed(notes) != notes
+
+
+def test_punctuation_neither_cuts_a_value_short_nor_takes_the_next_parameters(scrubbed):
+    texts = [
+        *(("/?password={}&x=1", one) for one in ("a)Xk29fjq!", "ab,cdef123456", "Tr0ub;4dor", "%22abc123")),
+        ("Server=db;Password={};User Id=app", "a;b,c"),
+        ("/?city={}&utm_source=news&q=it%27s#top", "%27s-Hertogenbosch"),
+        ("/?city='{}&utm_source=news&q=it's#top", "s-Hertogenbosch"),
+    ]
+    expected = [{"note": text.format("%5BREDACTED%5D")} for text, _ in texts]
+    assert scrubbed([{"note": text.format(value)} for text, value in texts]) == expected
+
+
 def test_a_parameter_can_be_called_harmless(apply):
     scrub = step("scrub", detect=ALL, url_parameters={"code": "keep"})
     assert apply(scrub, Message(b'["/?code=abc123&token=abc123"]')).data == b'["/?code=abc123&token=%5BREDACTED%5D"]'
@@ -396,3 +418,18 @@ def test_a_copy_is_not_masked_again_as_a_parameter_or_a_pattern(daemon, option):
     steps = rules(user_id={"strategy": "pseudonymize"}) + step("scrub", salt=SECRET, **option)
     done = daemon.transform(steps, [line(user_id=user, page_url="/?n=482137") for user in ("482137", "")])
     assert [columns_of(one)["page_url"] for one in done.lines] == [f"/?n={pseudonym('482137')}"] * 2
+
+
+def test_an_address_that_starts_with_the_users_id_keeps_its_pseudonym(daemon):
+    steps = rules(user_id={"strategy": "pseudonymize"}) + step("scrub", salt=SECRET, detect={"email": "pseudonymize"})
+    done = daemon.transform(steps, [line(user_id=user, page_url="/?e=Ann.Lee%40ex.com") for user in ("ann.lee", "")])
+    expected = f"/?e={quote(pseudonym('ann.lee@ex.com'))}"
+    assert [columns_of(one)["page_url"] for one in done.lines] == [expected] * 2
+
+
+@pytest.mark.parametrize("key", ["cust-884213", "Ann Lee", "c@ex.com"])
+def test_try_calls_a_key_that_is_data_neither_safe_nor_personal(daemon, key):
+    config = chain(step("scrub", salt=SECRET, detect={"email": "pseudonymize"}))
+    event = line(contexts=[entity("com.acme/thread", {"readBy": {key: True}})])
+    fields = json.loads(daemon.run(config, event, "try", "--json", "-").stdout)["fields"]
+    assert (fields["personal"], "(a key of an object)" in fields["not_judged"]) == ([], True)

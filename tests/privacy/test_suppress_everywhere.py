@@ -334,6 +334,14 @@ def test_a_broken_json_column_does_not_hide_the_person_in_another(daemon, earlie
     assert len(daemon.transform(steps, cut_off("bob")).failures) == 2
 
 
+@pytest.mark.parametrize("broken", [{"schema": "iglu:com.acme/late", "data": {}}, {"data": {}}, 7])
+def test_a_broken_entity_does_not_hide_the_person_in_the_next(daemon, broken):
+    put_list(daemon, "ann@example.com")
+    for name, failures in (("ann", 0), ("bob", 1)):
+        event = line(contexts=[broken, entity("com.acme/userInfo", {"email": f"{name}@example.com"})])
+        assert len(daemon.transform(suppress(EMAIL), [event]).failures) == failures
+
+
 def test_each_field_counts_the_events_that_it_suppressed(daemon):
     put_list(daemon, "ann\nbob@example.com\ncat@example.com\n")
     log = daemon.transform(suppress("user_id", EMAIL), map(event_of, ["ann", "bob", "cat", "dan"])).stderr

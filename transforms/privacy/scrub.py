@@ -25,6 +25,7 @@ from snowbridge_py.plugin import (
 from snowbridge_py.privacy.copies import results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.key_names import name_of
+from snowbridge_py.privacy.originals import original_address
 from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 
@@ -87,6 +88,7 @@ class Scrub(Transform[ScrubSettings]):
     def apply(self, message: Message) -> StepOutcome:
         scrubber = self._scrubber
         scrubber.counters, scrubber.earlier_results = self.counters, results_in(message)
+        scrubber.original_address = partial(original_address, message) if message.copy_maskings else str
         line = message.carried.known_line if isinstance(message.carried, Event) else message.data
         is_bare = not (message.key or message.headers or message.attributes)
         if self._native and (scrubbed := self._native.one(line, scrubber, is_bare)):

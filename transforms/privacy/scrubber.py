@@ -50,11 +50,10 @@ class Scrubber(Rewriter):
         self.counters = Counter[str]()
         # These are the replacements that earlier steps have put into the current message, as copies.
         self.earlier_results: Container[str] = ()
+        self.original_address: Callable[[str], str] = str
         self._except, self._only = paths_named(settings.except_), paths_named(settings.only or ())
         self._earlier_masks = [(paths_named([mask.field.name]), mask) for mask in earlier_masks]
-        # The user has said what becomes of these parameters, so their names say nothing more.
-        decided = settings.harmless_parameters | set(map(str.lower, settings.url_parameters))
-        self._finder = Finder(settings.detect, settings.phone_regions, decided)
+        self._finder = Finder(settings.detect, settings.phone_regions, settings.harmless_parameters)
 
         def strategy(name: str) -> Callable[[str], str]:
             return self._unless_masked(_strategy(settings.salt or "", name))
@@ -138,7 +137,7 @@ class Scrubber(Rewriter):
 
     def _replacement(self, found: Finding) -> str:
         """A date or a coordinate has no pseudonym of its own type, and a loader would refuse any other."""
-        value = found.match.value
+        value = self.original_address(found.match.value) if found.kind == "email" else found.match.value
         if found.name and found.name.holds == "date" and _ISO_DATE.match(value):
             return found.name.verdict.redact_value_for(value)
         is_rounded = self._rounds and found.name and found.name.verdict.strategy == "round"

@@ -6,6 +6,8 @@ import threading
 import time
 from collections.abc import Iterable
 
+import msgspec
+
 from snowbridge_py.plugin import (
     ANY_EVENT,
     SUPPRESSED,
@@ -23,7 +25,8 @@ from snowbridge_py.plugin import (
     option,
 )
 from snowbridge_py.privacy.originals import possible_values
-from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS
+from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS, Column
+from snowbridge_py.snowplow.entities import parse_entities
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
@@ -115,10 +118,8 @@ class Suppress(Transform[SuppressSettings]):
         texts = message.data.decode(errors="surrogateescape").translate(_AS_LATIN_1).split("\t", len(COLUMNS))
         event = Event([*texts, *[""] * len(COLUMNS)][: len(COLUMNS)])
         for column in JSON_COLUMNS:
-            try:
-                event.entities(column)
-            except BadEventError:  # A path is looked up in all three columns, and another may still hold it.
-                event = event.with_texts({column.index: ""})
+            if not _is_readable(column, event.text(column)):
+                event = event.with_texts({column.index: _with_readable_entities(column, event.text(column))})
         with contextlib.suppress(BadEventError):
             return self._listed_field(Message(message.data, carried=event))
         return None
@@ -162,6 +163,27 @@ class Suppress(Transform[SuppressSettings]):
         with contextlib.suppress(OSError):
             return (status := os.stat(self.settings.list)).st_mtime, status.st_size, status.st_ino
         return None
+
+
+def _is_readable(column: Column, text: str) -> bool:
+    with contextlib.suppress(BadEventError):
+        parse_entities(column, text)
+        return True
+    return False
+
+
+def _with_readable_entities(column: Column, text: str) -> str:
+    """The entities beside a damaged one, and those of the other columns, may still name the person."""
+
+    def wrapped(entities: list[msgspec.Raw]) -> str:
+        return msgspec.json.encode({"schema": "", "data": entities}).decode()
+
+    with contextlib.suppress(msgspec.DecodeError, KeyError, RecursionError):
+        data = msgspec.json.decode(text, type=dict[str, msgspec.Raw])["data"]
+        entities = msgspec.json.decode(data, type=list[msgspec.Raw])
+        if readable := [one for one in entities if _is_readable(column, wrapped([one]))]:
+            return wrapped(readable)
+    return ""
 
 
 def _label(field: Field) -> str:

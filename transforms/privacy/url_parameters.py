@@ -8,7 +8,7 @@ from snowbridge_py.privacy.encodings import Edit, layers_of
 from snowbridge_py.privacy.named_values import PARAMETER_VALUE
 
 _AND = re.compile("&(?:amp;)?")
-_START_OF_QUERY = re.compile("[?#]|^&")
+_START_OF_QUERY = re.compile("[?#]")
 _UP_TO_A_SEPARATOR = re.compile("[&#]?[^&#]+")
 
 
@@ -30,30 +30,33 @@ class UrlParameters:
         # In prose, a space or a quote ends a URL. In a field that is one URL, they belong to a name or a value.
         self._in_prose = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE)
         self._in_query = parameter("?&#;", "[^?&#;=]++", "[^&#]*+")
+        # A value of such a field may be a URL whose spaces were encoded with it, or prose, or JSON.
+        self._in_value = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE.replace(r'"\s<', '"<'))
 
     def edits(self, text: str, *, is_url: bool = False, is_query: bool = False) -> Iterator[Edit]:
         """A column such as `page_urlquery` holds a query without its `?`."""
         if is_query:
             return _shifted(self.edits(f"?{text}", is_url=True), -1)
         query = _START_OF_QUERY.search(text) if is_url else None
-        edits = sorted(self._edits(text, query.start() if query else len(text))) if "=" in text else []
-        return chain(edits, self._encoded_edits(text, edits, is_url))
+        start = query.start() if query else len(text)
+        found = chain(self._in_prose.finditer(text, 0, start), self._in_query.finditer(text, start))
+        return self._in_all_layers(text, found, self._in_value if is_url else self._in_prose)
 
-    def _encoded_edits(self, text: str, edits: list[Edit], is_url: bool) -> Iterator[Edit]:
+    def _in_all_layers(self, text: str, found: Iterator[re.Match[str]], below: re.Pattern[str]) -> Iterator[Edit]:
         """A value that stays may hold parameters of its own. It is decoded alone, so no edit reaches its neighbours."""
+        yield from (edits := sorted(self._edits(text, found)) if "=" in text else [])
         if "%" not in text and "\\" not in text:
             return
         starts, ends = [0, *(edit.end for edit in edits)], [*(edit.start for edit in edits), len(text)]
         for start, end in zip(starts, ends, strict=True):
             for piece in _UP_TO_A_SEPARATOR.finditer(text, start, end):
                 for inner in islice(layers_of(piece[0]), 1, 2):
-                    # A space that was encoded is part of an inner URL, unless that one stands in the quotes of JSON.
-                    found = self.edits(inner.text, is_url=is_url and '"' not in inner.text)
-                    yield from _shifted(map(inner.original_edit, found), piece.start())
+                    inner_edits = self._in_all_layers(inner.text, below.finditer(inner.text), below)
+                    yield from _shifted(map(inner.original_edit, inner_edits), piece.start())
 
-    def _edits(self, text: str, query_start: int) -> Iterator[Edit]:
+    def _edits(self, text: str, parameters: Iterator[re.Match[str]]) -> Iterator[Edit]:
         removed: list[list[int]] = []
-        for found in chain(self._in_prose.finditer(text, 0, query_start), self._in_query.finditer(text, query_start)):
+        for found in parameters:
             hide = next(one for one, name in zip(self._strategies, found.groups(), strict=False) if name)
             if hide and found["value"]:
                 yield Edit(*found.span("value"), hide(found["value"]))

@@ -12,7 +12,7 @@ from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.support.memo import memoized
 from snowbridge_py.workbench.audit.following import MaskedValues, may_hide_unseen, names_masked_fields, unseen_steps
 from snowbridge_py.workbench.audit.judging import SORTS, Judge, Sort, worst
-from snowbridge_py.workbench.audit.names import is_allowed, shown_name
+from snowbridge_py.workbench.audit.names import has_data_as_key, is_allowed, shown_name
 from snowbridge_py.workbench.audit.origin import Origin
 from snowbridge_py.workbench.audit.probes import Sighting, Sightings
 from snowbridge_py.workbench.audit.validity import Breakage, Validity
@@ -85,6 +85,8 @@ class MaskingAudit:
         for (name, text, _), (sort, kinds) in self._judge.news_in(values, origin):
             shown = self._shown_names.get(name) or self.shown(name, origin)
             self._sorts.add((shown, sort))
+            if has_data_as_key(shown):
+                self._sorts.add((_KEYS, "not_judged"))
             if kinds:
                 personal.update((shown, kind) for kind in kinds)
                 texts.append(text)

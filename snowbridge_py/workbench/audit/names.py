@@ -21,6 +21,11 @@ def is_data(key: str, personal: Container[str] = ()) -> bool:
     return not FLAT_KEY.fullmatch(key) and bool(_LIKE_AN_ID.match(key) or plain(key) in personal)
 
 
+def has_data_as_key(shown: str) -> bool:
+    """A key with a space may be a person's name. The names in brackets are those of a message's key and headers."""
+    return "<key>" in shown or (" " in shown and not shown.startswith("("))
+
+
 def is_allowed(name: str, allowed: Iterable[str]) -> bool:
     """A name allows its field and the fields below it."""
     return f"{name.casefold()}.".startswith(tuple(f"{one.casefold()}." for one in allowed))
