@@ -32,7 +32,9 @@ def without_keys(values: Any, dropped: KeyTree | None) -> Any:
         return values
     if pa.types.is_struct(kind := values.type):
         inner = [
-            without_keys(values.field(at), dropped if name.startswith(OTHER_KEYS) else dropped.get(name))
+            _other_keys(values.field(at), dropped)
+            if name.startswith(OTHER_KEYS) and pa.types.is_string(kind[at].type)
+            else without_keys(values.field(at), dropped.get(name))
             for at, name in enumerate(kind.names)
         ]
         return pa.StructArray.from_arrays(inner, fields=list(kind), mask=values.is_null())
@@ -42,6 +44,11 @@ def without_keys(values: Any, dropped: KeyTree | None) -> Any:
     if pa.types.is_string(kind):
         return pa.array([text and _from_json(text.encode(), dropped) for text in values.to_pylist()], kind)
     return values
+
+
+def _other_keys(values: Any, dropped: KeyTree) -> Any:
+    left = without_keys(values, dropped).to_pylist()
+    return pa.array([None if text == "{}" else text for text in left], values.type)
 
 
 def _from_json(text: bytes, dropped: KeyTree) -> bytes:

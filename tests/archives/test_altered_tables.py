@@ -1,7 +1,7 @@
 """Users drop and rename a table's columns, and edit their schemas. DuckDB is the reader."""
 
 import pytest
-from pyiceberg.types import StringType
+from pyiceberg.types import DoubleType, NestedField, StringType, StructType
 
 from tests.support.events import entity, line
 from tests.support.lake_events import events
@@ -214,7 +214,24 @@ def test_a_dropped_field_of_a_context_does_not_go_on_among_the_other_keys(lake):
     drop(lake, "contexts_com_acme_user_1.element.email")
     load(1, ["id"])
     users = lake.rows("event_id, contexts_com_acme_user_1 AS users")[1]["users"]
-    assert [(one["id"], one["_other_keys"]) for one in users] == [("u", "{}"), ("u", '{"n":1}')]
+    assert [(one["id"], one.get("_other_keys")) for one in users] == [("u", None), ("u", '{"n":1}')]
+
+
+def test_a_recovered_column_that_is_added_again_is_filled(lake):
+    load_order(lake, 0, total=1)
+    load_order(lake, 1, total=1.5)
+    drop(lake, name := lake.table.schema().fields[-1].name)
+    lake.table.update_schema().add_column(name, StructType(NestedField(1, "total", DoubleType()))).commit()
+    load_order(lake, 2, total=2.5)
+    assert orders(lake)[2] == [(f"{ORDER}_recovered", {"total": 2.5})]
+
+
+def test_a_drop_concerns_one_key_although_others_in_its_script_are_as_long(lake):
+    load_order(lake, 0, 住所="Elm Road", 名前="Ann")
+    drop(lake, f"{ORDER}.___f7107db3")
+    schema = schema_of({"名前": ""}) | {"additionalProperties": True}
+    load_order(lake, 1, schema=schema, 住所="Oak Road", 名前="Bob", 数量=3)
+    assert orders(lake)[1] == [(ORDER, {"___7ec26292": "Bob", "_other_keys": '{"数量":3}'})]
 
 
 @pytest.mark.parametrize(("stored", "reason"), [('{"version":2}', "has version 2; upgrade"), ("{", "is damaged")])

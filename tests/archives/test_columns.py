@@ -57,17 +57,17 @@ def test_decimals_are_rounded_to_their_scale(daemon):
 def test_keys_that_differ_in_their_letters_get_a_field_each(daemon):
     data = {"名前": "Ann", "住所": "Elm Road", "größe": "M", "grüße": "Hi"}
     publish(daemon, {"1-0-0": having(dict.fromkeys(data, TEXT), additionalProperties=False)})
-    expected = {"__": "Elm Road", "___7ec26292": "Ann", "gr__e": "M", "gr__e_8285d1ad": "Hi"}
+    expected = {"___f7107db3": "Elm Road", "___7ec26292": "Ann", "gr__e": "M", "gr__e_8285d1ad": "Hi"}
     assert load(daemon, [user(data)], USER) == [(expected,)]
 
 
 @pytest.mark.parametrize("at_once", [1, 100])
 def test_a_field_keeps_its_name_when_a_later_version_adds_a_key_that_sorts_before_it(daemon, at_once):
-    publish(daemon, {"1-0-0": having({"名前": TEXT}), "1-0-1": having({"名前": TEXT, "住所": {"type": "integer"}})})
-    events = [user({"名前": "Ann", "住所": "Elm Road"}), user({"名前": "Bob", "住所": 7}, "1-0-1")]
-    select = f"{USER}.__, {USER}.___f7107db3, {USER}._other_keys"
+    publish(daemon, {"1-0-0": having({"grüße": TEXT}), "1-0-1": having({"grüße": TEXT, "größe": {"type": "integer"}})})
+    events = [user({"grüße": "Hi", "größe": "M"}), user({"grüße": "Bye", "größe": 7}, "1-0-1")]
+    select = f"{USER}.gr__e, {USER}.gr__e_d353a267, {USER}._other_keys"
     rows = load(daemon, events, select, batching={"max_batch_messages": at_once})
-    assert rows == [("Ann", None, '{"住所":"Elm Road"}'), ("Bob", 7, None)]
+    assert rows == [("Hi", None, '{"größe":"M"}'), ("Bye", 7, None)]
 
 
 def test_spellings_of_one_key_share_a_field_and_a_second_value_is_kept(daemon):
@@ -140,7 +140,7 @@ def test_a_registry_may_have_gaps_and_huge_versions(daemon, receiver):
     serve(daemon, receiver, dict.fromkeys(["1-0-4", "1-0-999999"], having({"a": TEXT})).get)
     options = {"resolver_path": "resolver.json", "always_unstruct_events": ["iglu:com.acme/user/jsonschema/1-0-4"]}
     events = [user({"a": "near"}, "1-0-4"), user({"a": "far"}, "1-0-999999")]
-    rows = load(daemon, events, f"{USER}.a, COLUMNS('_recovered_1_0_999999_')['a']", **options)
+    rows = load(daemon, events, f"{USER}.a, struct_extract(COLUMNS('_recovered_1_0_999999_'), 'a')", **options)
     assert (rows, len(receiver.requests) < 60) == ([("near", None), (None, "far")], True)
 
 

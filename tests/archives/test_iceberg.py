@@ -124,7 +124,7 @@ def test_a_table_that_somebody_else_made(lake, properties):
         assert len(lake.table.scan(row_filter="event_name = 'page_ping'", selected_fields=["txn_id"]).to_arrow()) == 3
         lake.compact("--include-open")
     assert all("compacted" in one.file.file_path for one in lake.table.scan().plan_files())
-    assert lake.table.properties.keys() - before.keys() == {"schema.name-mapping.default"}
+    assert lake.table.properties.keys() - before.keys() == {"schema.name-mapping.default", "snowbridge-py.field-names"}
 
 
 def test_a_query_finds_a_very_long_text_in_a_file_of_several_row_groups(lake):

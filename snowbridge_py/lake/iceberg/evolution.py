@@ -86,7 +86,10 @@ class Evolution:
             elif live:
                 # The same edit gives the same name, so a recovered column that was dropped is known again.
                 name = f"{field.name}{_RECOVERED}_{hashlib.sha256(repr(conflicts).encode()).hexdigest()[:8]}"
-                if not self._holders.has_had_column(name):
+                added_again = next((one for one in self._present.fields if one.name == name), None)
+                if added_again and not any(self._conflicts(field.type, added_again, "")):
+                    columns[field.name] = added_again
+                elif not self._holders.has_had_column(name):
                     new_names[field.name] = name
             elif field.name not in holders and stopped.isdisjoint(groups_of(field.name)):
                 new_names[field.name] = field.name

@@ -7,6 +7,7 @@ from collections.abc import Container
 _WORD_IN_SCHEMA = re.compile(r"(?<=[^A-Z_])(?=[A-Z])")
 _WORD_IN_KEY = re.compile(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
 _PUNCTUATION = re.compile(r"[^a-z0-9\x80-\U0010ffff]")
+_BEYOND_LATIN = re.compile(r"[^\x00-\u036f\u1e00-\u1eff]")
 
 
 def column_name(vendor: str, name: str, model: int, *, is_context: bool) -> str:
@@ -21,8 +22,9 @@ def spelling(key: str) -> str:
 
 
 def field_name(key: str, taken: Container[str] = ()) -> str:
-    """Only a name that is taken gets a hash, because tables already have the plain names."""
-    name = re.sub("[^a-z0-9_]", "_", spelling(key))
-    while name in taken:
+    """A name gets a hash if it is taken. In another script it always does, since all words of one length are alike."""
+    name, needs_hash = re.sub("[^a-z0-9_]", "_", spelling(key)), _BEYOND_LATIN.search(spelling(key))
+    while needs_hash or name in taken:
         name += "_" + hashlib.sha256(spelling(key).encode(errors="surrogatepass")).hexdigest()[:8]
+        needs_hash = None
     return name
