@@ -54,7 +54,11 @@ def load_config(
         draft, uses = planner.plan(), planner.uses
         for planned, mistake in mistakes_in(draft):
             uses.report(planned, mistake)
-        common = Surroundings(is_traced=purpose == "dev", asks_registries=purpose not in ("validate", "dev"))
+        common = Surroundings(
+            is_replayed=purpose == "replay",
+            is_traced=purpose == "dev",
+            asks_registries=purpose not in ("validate", "dev"),
+        )
         surroundings = surroundings_in(draft, common)
         plan = draft.with_plugins(lambda planned: uses.settled(planned, surroundings[planned]))
         plugins = {

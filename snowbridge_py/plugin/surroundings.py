@@ -37,6 +37,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     acknowledges_late: bool = False
     # Whether `dev` shows each event beside the request that it came from.
     is_traced: bool = False
+    # Whether `replay` may resume a message at this step, which then lacks what earlier steps had noted in it.
+    is_replayed: bool = False
     # `validate` contacts nothing.
     asks_registries: bool = False
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from snowbridge_py.plugin import BadEventError, Field, Message
+from snowbridge_py.plugin import BadEventError, Field, MaskedField, Message
 from snowbridge_py.privacy.catalogue import catalogued
 from snowbridge_py.privacy.encodings import Edit, decoded, edited, from_base64, in_base64_for_urls, layers_of
 from snowbridge_py.privacy.identities import SHORTEST_COPY, SHORTEST_IN_TEXT, identifies, standing_of
@@ -90,6 +90,9 @@ class Copies(Rewriter):
             self.replaced[text] = new
         return new
 
+    def is_part_of(self, text: str) -> bool:
+        return _folded(text) not in self.replacements and self.rewrite(text) != text
+
     def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
         """Many numbers are short or round, so such a one is a copy only if its name says that it is an id."""
         is_candidate = not _ROUND_OR_SHORT.fullmatch(digits) or (
@@ -127,6 +130,16 @@ def is_followed(masked: Masked) -> bool:
 def results_in(message: Message) -> Container[str]:
     """Returns the replacements that may stand in the message in place of copies."""
     return {one.new for one in message.copy_maskings[-1].masked} if message.copy_maskings else ()
+
+
+def recalled_results(message: Message, masks: Sequence[MaskedField]) -> Container[str]:
+    """A failure record has no notes of the copies, but the masked fields still hold what took their place."""
+    results = set[str]()
+    for mask in masks:
+        if mask.with_copies and not mask.limits:
+            with contextlib.suppress(BadEventError):
+                results.update(mask.field.texts(message.event()))
+    return results
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:

@@ -69,6 +69,14 @@ def aliases_of(event: Event) -> Aliases:
 
 
 def values_of_event(event: Event) -> list[Value]:
+    return [one for one in _leaves_of_event(event) if one[1]]
+
+
+def values_of(data: bytes, aliases: Aliases) -> list[Value]:
+    return [one for one in leaves_of(data, aliases) if one[1]]
+
+
+def _leaves_of_event(event: Event) -> list[Value]:
     """A JSON column that cannot be read is one field."""
     texts = event.plain_texts()
     values = [(name, texts[index], "") for name, index in _PLAIN_COLUMNS if texts[index]]
@@ -81,10 +89,10 @@ def values_of_event(event: Event) -> list[Value]:
     return values
 
 
-def values_of(data: bytes, aliases: Aliases) -> list[Value]:
-    """Data that is neither an event nor a JSON object or array is one field."""
+def leaves_of(data: bytes, aliases: Aliases) -> list[Value]:
+    """A key without a value has an empty text. Data that is no event and no JSON object or array is one field."""
     if event := as_event(data):
-        return values_of_event(event)
+        return _leaves_of_event(event)
     with contextlib.suppress(ValueError, RecursionError):
         if isinstance(value := decode_exactly(data), dict | list):
             return _values_of_json(value, aliases)
@@ -100,7 +108,9 @@ def values_of_extras(message: Message) -> list[Value]:
 
 
 def _collect(value: Any, name: str, beside: str, values: list[Value]) -> None:
-    if isinstance(value, dict):
+    if value is None or (isinstance(value, str | dict | list) and not value):
+        values.append((name, "", ""))
+    elif isinstance(value, dict):
         for key, item in value.items():
             if key in VALUE_KEYS:
                 _collect(item, f"{name}.{key}", name_in(value), values)
@@ -111,7 +121,7 @@ def _collect(value: Any, name: str, beside: str, values: list[Value]) -> None:
     elif isinstance(value, list):
         for item in value:
             _collect(item, name, beside, values)
-    elif value is not None and value != "":
+    else:
         values.append((name, as_text(value), beside))
 
 

@@ -420,16 +420,44 @@ def test_a_copy_is_not_masked_again_as_a_parameter_or_a_pattern(daemon, option):
     assert [columns_of(one)["page_url"] for one in done.lines] == [f"/?n={pseudonym('482137')}"] * 2
 
 
-def test_an_address_that_starts_with_the_users_id_keeps_its_pseudonym(daemon):
-    steps = rules(user_id={"strategy": "pseudonymize"}) + step("scrub", salt=SECRET, detect={"email": "pseudonymize"})
-    done = daemon.transform(steps, [line(user_id=user, page_url="/?e=Ann.Lee%40ex.com") for user in ("ann.lee", "")])
-    expected = f"/?e={quote(pseudonym('ann.lee@ex.com'))}"
-    assert [columns_of(one)["page_url"] for one in done.lines] == [expected] * 2
+@pytest.mark.parametrize("strategy", ["pseudonymize", "redact"])
+def test_an_address_with_a_copy_in_it_gets_the_pseudonym_that_it_gets_elsewhere(daemon, strategy):
+    steps = rules(user_id={"strategy": strategy}) + step("scrub", salt=SECRET, detect={"email": "pseudonymize"})
+    users = ("", "ann.lee", "lee@annlee.dev", "annlee.dev")
+    done = daemon.transform(steps, [line(user_id=user, page_url="/?e=Ann.Lee%40annlee.dev&n=1") for user in users])
+    expected = f"/?e={quote(pseudonym('ann.lee@annlee.dev'))}&n=1"
+    assert [columns_of(one)["page_url"] for one in done.lines] == [expected] * len(users)
 
 
-@pytest.mark.parametrize("key", ["cust-884213", "Ann Lee", "c@ex.com"])
-def test_try_calls_a_key_that_is_data_neither_safe_nor_personal(daemon, key):
-    config = chain(step("scrub", salt=SECRET, detect={"email": "pseudonymize"}))
-    event = line(contexts=[entity("com.acme/thread", {"readBy": {key: True}})])
-    fields = json.loads(daemon.run(config, event, "try", "--json", "-").stdout)["fields"]
+def test_a_replay_does_not_mask_a_copy_again(daemon):
+    def steps(**options):
+        scrub = step("scrub", salt=SECRET, detect={"by_name": "pseudonymize"}, **options)
+        return rules(user_id={"strategy": "pseudonymize"}) + scrub
+
+    event = line(user_id="cust-884213", page_url="/?uid=cust-884213", contexts=[entity("com.acme/cut", {"cut": 1})])
+    (failure,) = daemon.transform(steps(), [event.replace(b'"cut"', b"")]).failures
+    (daemon.folder / "old.jsonl").write_text(json.dumps(failure))
+    (sent,) = daemon.run(chain(steps(**{"except": ["contexts"]})), b"", "replay", "old.jsonl").lines
+    assert columns_of(sent)["page_url"] == f"/?uid={pseudonym('cust-884213')}"
+
+
+def test_a_listed_parameter_gets_its_own_strategy_in_any_text(scrubbed):
+    notes = [{"note": "/?city=New York&x=1"}, {"note": "GET /a?password=abc123 returned 500"}]
+    options = {"url_parameters": {"city": "redact", "password": "remove"}}
+    assert scrubbed(notes, detect={"by_name": "pseudonymize"}, **options) == scrubbed(notes, detect={}, **options)
+
+
+def fields_that_leave(daemon, steps, data):
+    event = line(contexts=[entity("com.acme/thread", {"readBy": data})])
+    return json.loads(daemon.run(chain(steps), event, "try", "--json", "-").stdout)["fields"]
+
+
+@pytest.mark.parametrize("data", [{"cust-884213": True}, {"Ann Lee": {}}, {"c@ex.com": 1}])
+def test_try_calls_a_key_that_is_data_neither_safe_nor_personal(daemon, data):
+    fields = fields_that_leave(daemon, step("scrub", salt=SECRET, detect={"email": "pseudonymize"}), data)
     assert (fields["personal"], "(a key of an object)" in fields["not_judged"]) == ([], True)
+
+
+def test_try_sees_a_key_whose_value_was_redacted_to_null(daemon):
+    redacting = rules(**{"com.acme.thread.readBy": {"strategy": "redact"}})
+    assert fields_that_leave(daemon, redacting, {"bob@ex.com": True})["personal"] == ["(a key of an object)"]

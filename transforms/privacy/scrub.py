@@ -22,10 +22,10 @@ from snowbridge_py.plugin import (
     Surroundings,
     Transform,
 )
-from snowbridge_py.privacy.copies import results_in
+from snowbridge_py.privacy.copies import recalled_results, results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.key_names import name_of
-from snowbridge_py.privacy.originals import original_address
+from snowbridge_py.privacy.originals import masking_in_addresses
 from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 
@@ -40,8 +40,11 @@ class Scrub(Transform[ScrubSettings]):
     settings_class = ScrubSettings
     _bad_event_description = "failed to scrub the message"
 
-    def __init__(self, settings: ScrubSettings, earlier_masks: tuple[MaskedField, ...] = ()) -> None:
+    def __init__(
+        self, settings: ScrubSettings, earlier_masks: tuple[MaskedField, ...] = (), is_replayed: bool = False
+    ) -> None:
         super().__init__(settings)
+        self._masks_to_recall = earlier_masks if is_replayed else ()
         self._scrubber = Scrubber(settings, earlier_masks)
         self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
         self._native = native_scrubber(settings, self._scrubber, self._fingerprints)
@@ -83,15 +86,18 @@ class Scrub(Transform[ScrubSettings]):
     def arguments(cls, settings: ScrubSettings, surroundings: Surroundings) -> tuple[Any, ...]:
         """Returns the masks whose results must stay as they are. A script may have filled any field again."""
         earlier = takewhile(lambda one: not one.is_opaque and one.gives != "anything", surroundings.earlier[::-1])
-        return (tuple(mask for one in earlier for mask in one.masks),)
+        return (tuple(mask for one in earlier for mask in one.masks), surroundings.is_replayed)
 
     def apply(self, message: Message) -> StepOutcome:
         scrubber = self._scrubber
         scrubber.counters, scrubber.earlier_results = self.counters, results_in(message)
-        scrubber.original_address = partial(original_address, message) if message.copy_maskings else str
+        scrubber.copy_masking = masking_in_addresses(message) if message.copy_maskings else None
+        if self._masks_to_recall and not message.copy_maskings:
+            scrubber.earlier_results = recalled_results(message, self._masks_to_recall)
         line = message.carried.known_line if isinstance(message.carried, Event) else message.data
         is_bare = not (message.key or message.headers or message.attributes)
-        if self._native and (scrubbed := self._native.one(line, scrubber, is_bare)):
+        # The accelerator passes over an address that has lost its `@` to a copy's replacement.
+        if self._native and not scrubber.copy_masking and (scrubbed := self._native.one(line, scrubber, is_bare)):
             if scrubbed != line:
                 message = message.with_event(Event([], scrubbed), message.format)
             if is_bare:

@@ -10,10 +10,12 @@ from typing import NamedTuple
 
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import ConfigError, MaskedField
+from snowbridge_py.privacy.copies import CopyMasking
 from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of, texts_in_base64
 from snowbridge_py.privacy.finding import Finder, Finding
 from snowbridge_py.privacy.key_names import KeyName, name_beside, name_of
 from snowbridge_py.privacy.named_values import as_typed
+from snowbridge_py.privacy.originals import with_whole_addresses
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
@@ -50,7 +52,7 @@ class Scrubber(Rewriter):
         self.counters = Counter[str]()
         # These are the replacements that earlier steps have put into the current message, as copies.
         self.earlier_results: Container[str] = ()
-        self.original_address: Callable[[str], str] = str
+        self.copy_masking: CopyMasking | None = None
         self._except, self._only = paths_named(settings.except_), paths_named(settings.only or ())
         self._earlier_masks = [(paths_named([mask.field.name]), mask) for mask in earlier_masks]
         self._finder = Finder(settings.detect, settings.phone_regions, settings.harmless_parameters)
@@ -84,6 +86,9 @@ class Scrubber(Rewriter):
             return text
         if beside:
             place = _TextPlace(name_of(path, beside))
+        if self.copy_masking and "email" in self._hide:
+            given, text = text, with_whole_addresses(text, self.copy_masking, self._hide["email"])
+            self.counters.update(["email"] * (text != given))
         new, labels = self._remembered(place)(text) if not self.earlier_results else self._scrubbed(place, text)
         if labels:
             self.counters.update(labels)
@@ -121,14 +126,18 @@ class Scrubber(Rewriter):
     def _edits(self, place: _TextPlace, text: str) -> Iterator[tuple[str, Edit]]:
         layers = list(layers_of(text))
         last = layers[-1]
+        listed = set[int]()
         if self._parameters:
             for edit in self._parameters.edits(text, is_url=place.is_url, is_query=place.is_query):
+                listed.update(range(edit.start, edit.end))
                 yield "URL parameter", edit
         for pattern, hide in self._patterns:
             for found in (one for one in pattern.finditer(last.text) if one[0]):
                 yield "pattern", last.original_edit(Edit(found.start(), found.end(), hide(found[0])))
         for one in self._finder.find(layers, place.name):
-            if one.match.value not in self.earlier_results:
+            # The user has said what becomes of a listed parameter, so its name says nothing more.
+            is_decided = listed and one.name and one.replaced_by("").start in listed
+            if not (is_decided or one.match.value in self.earlier_results):
                 yield one.kind, one.replaced_by(self._replacement(one))
         for inner in texts_in_base64(last.text):
             new, labels = self._scrubbed(_TextPlace(), inner.text)
@@ -137,7 +146,7 @@ class Scrubber(Rewriter):
 
     def _replacement(self, found: Finding) -> str:
         """A date or a coordinate has no pseudonym of its own type, and a loader would refuse any other."""
-        value = self.original_address(found.match.value) if found.kind == "email" else found.match.value
+        value = found.match.value
         if found.name and found.name.holds == "date" and _ISO_DATE.match(value):
             return found.name.verdict.redact_value_for(value)
         is_rounded = self._rounds and found.name and found.name.verdict.strategy == "round"

@@ -18,7 +18,7 @@ from snowbridge_py.workbench.audit.probes import Sighting, Sightings
 from snowbridge_py.workbench.audit.validity import Breakage, Validity
 from snowbridge_py.workbench.inventory import MAX_FIELDS
 from snowbridge_py.workbench.samples import LineOfFile, SameCause
-from snowbridge_py.workbench.views import WHOLE, aliases_of, values_of, values_of_extras
+from snowbridge_py.workbench.views import WHOLE, aliases_of, leaves_of, values_of_extras
 
 KeyT = TypeVar("KeyT")
 
@@ -73,11 +73,14 @@ class MaskingAudit:
 
     def _look_at_output(self, message: Message, origin: Origin, masked: MaskedValues) -> list[str]:
         """Returns the message's personal texts."""
-        values = {*values_of(message.data, self.aliases), *values_of_extras(message)}
+        leaves = leaves_of(message.data, self.aliases)
+        values = {*(one for one in leaves if one[1]), *values_of_extras(message)}
         names = {name for name, _, _ in values}
         if masked and WHOLE in names:
             self.opaque += 1
-        keys = names - BY_NAME.keys()
+        keys = names.union(name for name, _, _ in leaves) - BY_NAME.keys()
+        if any(has_data_as_key(self.shown(name, origin)) for name in keys):
+            self._sorts.add((_KEYS, "not_judged"))
         personal = {(_KEYS, mark) for marks in filter(None, map(self._marks_in_key, keys)) for mark in marks}
         if personal:
             self._sorts.add((_KEYS, "personal"))
@@ -85,8 +88,6 @@ class MaskingAudit:
         for (name, text, _), (sort, kinds) in self._judge.news_in(values, origin):
             shown = self._shown_names.get(name) or self.shown(name, origin)
             self._sorts.add((shown, sort))
-            if has_data_as_key(shown):
-                self._sorts.add((_KEYS, "not_judged"))
             if kinds:
                 personal.update((shown, kind) for kind in kinds)
                 texts.append(text)
