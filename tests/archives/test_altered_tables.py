@@ -217,9 +217,22 @@ def test_a_dropped_field_of_a_context_does_not_go_on_among_the_other_keys(lake):
     assert [(one["id"], one.get("_other_keys")) for one in users] == [("u", None), ("u", '{"n":1}')]
 
 
-def test_a_recovered_column_that_is_added_again_is_filled(lake):
+def test_the_values_of_a_dropped_column_do_not_go_to_the_one_that_it_replaced(lake):
+    lake.load(events([0]))
+    rename(lake, "user_id", "user_id_old")
+    lake.table.update_schema().add_column("user_id", StringType()).commit()
+    lake.load(events([1]))
+    drop(lake, "user_id")
+    assert "user_id was dropped" in lake.load(events([2])).stderr
+    assert [row.get("user_id_old") for row in lake.rows("event_id, user_id_old")] == ["üser-0", None, None]
+
+
+@pytest.mark.parametrize("drops_the_first", [False, True])
+def test_a_recovered_column_that_is_added_again_is_filled(lake, drops_the_first):
     load_order(lake, 0, total=1)
     load_order(lake, 1, total=1.5)
+    if drops_the_first:
+        drop(lake, ORDER)
     drop(lake, name := lake.table.schema().fields[-1].name)
     lake.table.update_schema().add_column(name, StructType(NestedField(1, "total", DoubleType()))).commit()
     load_order(lake, 2, total=2.5)

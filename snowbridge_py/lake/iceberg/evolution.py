@@ -15,7 +15,7 @@ from snowbridge_py.lake.arrow import TIMESTAMP
 from snowbridge_py.lake.dropped_keys import key_tree
 from snowbridge_py.lake.iceberg.field_ids import has_leaves, projection_to
 from snowbridge_py.lake.iceberg.field_names import TOP
-from snowbridge_py.lake.iceberg.holders import Holders, entity_of, groups_of
+from snowbridge_py.lake.iceberg.holders import RECOVERED, Holders, entity_of, groups_of
 from snowbridge_py.lake.iceberg.own_names import EntityPath
 from snowbridge_py.lake.projection import Projection
 
@@ -30,7 +30,6 @@ _PRIMITIVES: dict[Any, IcebergType] = {
 }
 # Iceberg lets the first type of each pair become the second.
 _WIDENINGS = [(types.IntegerType(), types.LongType()), (types.FloatType(), types.DoubleType())]
-_RECOVERED = "_recovered"
 
 
 def first_schema(fields: Sequence[Any]) -> Schema:
@@ -85,11 +84,8 @@ class Evolution:
                 columns[field.name] = live[conflicts.index([])]
             elif live:
                 # The same edit gives the same name, so a recovered column that was dropped is known again.
-                name = f"{field.name}{_RECOVERED}_{hashlib.sha256(repr(conflicts).encode()).hexdigest()[:8]}"
-                added_again = next((one for one in self._present.fields if one.name == name), None)
-                if added_again and not any(self._conflicts(field.type, added_again, "")):
-                    columns[field.name] = added_again
-                elif not self._holders.has_had_column(name):
+                name = f"{field.name}{RECOVERED}_{hashlib.sha256(repr(conflicts).encode()).hexdigest()[:8]}"
+                if not self._holders.has_had_column(name):
                     new_names[field.name] = name
             elif field.name not in holders and stopped.isdisjoint(groups_of(field.name)):
                 new_names[field.name] = field.name
@@ -122,10 +118,10 @@ class Evolution:
                     self.dropped.append(".".join(path))
                     continue
                 while name in taken:
-                    name += _RECOVERED
+                    name += RECOVERED
                 taken.add(name)
                 old = self._blank(field.with_name(name))
-            if old.name.startswith(field.name + _RECOVERED):
+            if old.name.startswith(field.name + RECOVERED):
                 self.recovered[".".join(path)] = ".".join([*above, old.name])
             new = _changed(old, self._grown(field.type, old, path), old.required and not field.nullable)
             if field.name in found or has_leaves(new):

@@ -13,7 +13,9 @@ from pyiceberg.types import ListType, NestedField, StructType
 
 from snowbridge_py.lake.iceberg.field_names import TOP, names_over_time
 from snowbridge_py.lake.iceberg.own_names import EntityPath, OwnNames, own_names_of
+from snowbridge_py.snowplow.columns import BY_NAME
 
+RECOVERED = "_recovered"
 # The column of a version that breaks its schema ends so. Its digest changes with any edit of the schema's text.
 _BREAKING_VERSION = re.compile(r"(_recovered_\d+_\d+_\d+)_[0-9a-f]+$")
 
@@ -27,12 +29,18 @@ class Holders:
             self._names[parent].setdefault(field_id, [name])
 
     def of(self, names: Collection[str], parent: int, live: Sequence[NestedField]) -> dict[str, list[NestedField]]:
-        """The live fields of each name, with the newest first. A name that has never had a field is left out."""
+        """The live fields of each name, with the newest first. A name that has never had a field is left out.
+
+        Only an entity has several columns at once. Any other name goes to its newest field alone, even a dropped one.
+        """
         by_id, found = {one.field_id: one for one in live}, dict[str, list[NestedField]]()
-        for field_id, had in sorted(self._names[parent].items(), reverse=True):
-            if field_id not in self._own and (first := next((one for one in had if one in names), None)):
-                self._own[field_id] = parent, first
-            if field_id in self._own and (name := self._own[field_id][1]) in names:
+        for field_id in sorted(self._names[parent], reverse=True):
+            if field_id not in self._own:
+                meant = (self._meant_by(one, parent) for one in self._names[parent][field_id])
+                if first := next((one for one in meant if one in names), None):
+                    self._own[field_id] = parent, first
+            name = self._own[field_id][1] if field_id in self._own else ""
+            if name in names and (name not in found or (parent == TOP and name not in BY_NAME)):
                 found.setdefault(name, []).extend([by_id[field_id]] if field_id in by_id else [])
         return found
 
@@ -62,6 +70,13 @@ class Holders:
     def news(self, dropped: dict[EntityPath, int]) -> OwnNames | None:
         """What the table's property must become, or None if it is up to date."""
         return names if (names := OwnNames(self._own, dropped)) != self._stored else None
+
+    def _meant_by(self, name: str, parent: int) -> str:
+        """A user may add a field again under a name that we had made up for it."""
+        if RECOVERED not in name:
+            return name
+        made = (self._own[at][1] for at, had in self._names[parent].items() if at in self._own and name in had)
+        return next((own for own in made if name.startswith(own + RECOVERED)), name)
 
     def _below(self, field: NestedField, path: EntityPath) -> Iterator[tuple[EntityPath, int, bool]]:
         if isinstance(kind := field.field_type, ListType):
