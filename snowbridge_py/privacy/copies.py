@@ -2,14 +2,16 @@
 
 import contextlib
 import re
+from bisect import bisect_right
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from snowbridge_py.plugin import BadEventError, Field, MaskedField, Message
+from snowbridge_py.plugin import BadEventError, Field, Message
 from snowbridge_py.privacy.catalogue import catalogued
+from snowbridge_py.privacy.detectors import Match, emails
 from snowbridge_py.privacy.encodings import Edit, decoded, edited, from_base64, in_base64_for_urls, layers_of
 from snowbridge_py.privacy.identities import SHORTEST_COPY, SHORTEST_IN_TEXT, identifies, standing_of
 from snowbridge_py.privacy.key_names import name_of
@@ -17,6 +19,7 @@ from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.go_text import column_value, go_text
+from snowbridge_py.snowplow.masking import REDACTED
 from snowbridge_py.snowplow.requests import UUID
 
 MAX_VALUES = 1000
@@ -62,11 +65,12 @@ class Copies(Rewriter):
     """Replaces the copies of some masked values. `replaced` maps each copy, and each text with one, to its result."""
 
     def __init__(self, masked: Sequence[Masked]) -> None:
-        found: dict[str, str] = {}
+        self._sources: dict[str, Masked] = {}
         masked = [one for one in masked if one.old != one.new]
         self._changes = {one.old: one.new for one in reversed(masked)}
         for one in filter(is_followed, masked):
-            found.setdefault(_searched_form(one.old), one.new)
+            self._sources.setdefault(_searched_form(one.old), one)
+        found = {value: one.new for value, one in self._sources.items()}
         # A value that two rules cover is masked twice, and so are its copies. Digits can be another id by chance.
         self.replacements = {value: new if new.isdigit() else found.get(new, new) for value, new in found.items()}
         self._results = {one.new for one in masked} - self._changes.keys()
@@ -74,6 +78,8 @@ class Copies(Rewriter):
         # The `+` of a phone number is searched as the space that it can also be.
         self._after_a_plus = {_searched_form(one.old) for one in masked if one.old.startswith("+")}
         self.replaced: dict[str, str] = {}
+        # These e-mail addresses were masked because a part of each was a copy.
+        self.addresses: list[Masked] = []
 
     def may_change(self, json: str) -> bool:
         folded = _folded(decoded(json))
@@ -90,9 +96,6 @@ class Copies(Rewriter):
             self.replaced[text] = new
         return new
 
-    def is_part_of(self, text: str) -> bool:
-        return _folded(text) not in self.replacements and self.rewrite(text) != text
-
     def rewrite_number(self, digits: str, path: str, beside: str = "") -> str:
         """Many numbers are short or round, so such a one is a copy only if its name says that it is an id."""
         is_candidate = not _ROUND_OR_SHORT.fullmatch(digits) or (
@@ -101,7 +104,7 @@ class Copies(Rewriter):
         return self.rewrite(digits, path) if is_candidate and digits.lstrip("-").isdigit() else digits
 
     def _edits(self, text: str, path: str) -> Iterator[Edit]:
-        folded = _folded(text)
+        folded, addresses = _folded(text), list(emails(text))
         for value, new in self.replacements.items():
             start = folded.find(value)
             while start >= 0:
@@ -111,7 +114,18 @@ class Copies(Rewriter):
                         start -= 1
                     self.replaced[value] = self.replaced[text[start:end]] = new
                     yield Edit(start, end, new)
+                    at = bisect_right(addresses, start, key=lambda one: one.start)
+                    if at and end <= addresses[at - 1].end:
+                        yield from self._whole_address(text, addresses[at - 1], self._sources[value])
                 start = folded.find(value, end)
+
+    def _whole_address(self, text: str, address: Match, part: Masked) -> Iterator[Edit]:
+        """The rest would still name its person, but no longer look like an address. So the part's rule masks it all."""
+        if _folded(old := text[address.start : address.end]) not in self.replacements:
+            if old not in self.replaced:
+                self.replaced[old] = part.hide(address.value) if part.hide else REDACTED
+                self.addresses.append(part._replace(old=old, new=self.replaced[old]))
+            yield Edit(address.start, address.end, self.replaced[old])
 
     def _edits_in_links(self, text: str) -> Iterator[Edit]:
         for found in _USER_IN_LINK.finditer(text):
@@ -130,16 +144,6 @@ def is_followed(masked: Masked) -> bool:
 def results_in(message: Message) -> Container[str]:
     """Returns the replacements that may stand in the message in place of copies."""
     return {one.new for one in message.copy_maskings[-1].masked} if message.copy_maskings else ()
-
-
-def recalled_results(message: Message, masks: Sequence[MaskedField]) -> Container[str]:
-    """A failure record has no notes of the copies, but the masked fields still hold what took their place."""
-    results = set[str]()
-    for mask in masks:
-        if mask.with_copies and not mask.limits:
-            with contextlib.suppress(BadEventError):
-                results.update(mask.field.texts(message.event()))
-    return results
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
@@ -163,7 +167,8 @@ def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked],
     after = copies.event(event) if must_search else event
     if not (earlier or copies.replaced):
         return message
-    message = replace(message, copy_maskings=(*earlier, CopyMasking(event, after, masked, copies.replaced)))
+    masking = CopyMasking(event, after, [*masked, *copies.addresses], copies.replaced)
+    message = replace(message, copy_maskings=(*earlier, masking))
     return message if after is event else message.with_event(after, output_format)
 
 

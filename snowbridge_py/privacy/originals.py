@@ -12,8 +12,6 @@ import msgspec
 
 from snowbridge_py.plugin import Field, Message
 from snowbridge_py.privacy.copies import Copies, CopyMasking
-from snowbridge_py.privacy.detectors import emails
-from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of
 from snowbridge_py.snowplow.columns import COLUMNS, Column
 from snowbridge_py.snowplow.entities import read_data
 from snowbridge_py.snowplow.event import Event
@@ -53,27 +51,6 @@ def possible_values(message: Message, field: Field) -> set[str]:
         found.update(known.intersection(masking.replaced) if values <= known else masking.replaced)
         found.update(text.replace(new, old) for old, new in masking.replaced.items() for text in shown if new in text)
     return found
-
-
-def masking_in_addresses(message: Message) -> CopyMasking | None:
-    """Returns the last masking of copies, if it has changed a text that may have held an e-mail address."""
-    masking: CopyMasking = message.copy_maskings[-1]
-    return masking if any("@" in decoded(old) for old in masking.replaced) else None
-
-
-def with_whole_addresses(text: str, masking: CopyMasking, hide: Callable[[str], str]) -> str:
-    """A masked copy may have been a part of an e-mail address, whose rest then no longer looks like one."""
-    original = next((old for old, new in masking.replaced.items() if new == text), "")
-    *_, layer = layers_of(original)
-    if not (addresses := list(emails(layer.text))):
-        return text
-    copies = Copies(masking.masked)
-    edits = [
-        layer.original_edit(Edit(one.start, one.end, hide(one.value)))
-        for one in addresses
-        if copies.is_part_of(layer.text[one.start : one.end])
-    ]
-    return copies.rewrite(edited(original, edits)) if edits else text
 
 
 def _original_text(text: str, old: str, new: str, masking: CopyMasking) -> str:

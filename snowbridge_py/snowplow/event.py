@@ -1,6 +1,6 @@
 """An enriched event is split only once, and its JSON columns are parsed only when they are read."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Raw
@@ -32,6 +32,8 @@ class Masked(NamedTuple):
     field_name: str
     # The user has said that the field names a person, whatever the catalogue says.
     is_vouched_for: bool = False
+    # It masks an e-mail address of which the value is a part. Without it, such an address is redacted.
+    hide: Callable[[str], str] | None = None
 
 
 class Event:

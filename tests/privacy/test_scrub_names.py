@@ -421,24 +421,39 @@ def test_a_copy_is_not_masked_again_as_a_parameter_or_a_pattern(daemon, option):
 
 
 @pytest.mark.parametrize("strategy", ["pseudonymize", "redact"])
-def test_an_address_with_a_copy_in_it_gets_the_pseudonym_that_it_gets_elsewhere(daemon, strategy):
-    steps = rules(user_id={"strategy": strategy}) + step("scrub", salt=SECRET, detect={"email": "pseudonymize"})
-    users = ("", "ann.lee", "lee@annlee.dev", "annlee.dev")
-    done = daemon.transform(steps, [line(user_id=user, page_url="/?e=Ann.Lee%40annlee.dev&n=1") for user in users])
-    expected = f"/?e={quote(pseudonym('ann.lee@annlee.dev'))}&n=1"
-    assert [columns_of(one)["page_url"] for one in done.lines] == [expected] * len(users)
+@pytest.mark.parametrize("detect", [None, {"email": "hash", "by_name": "pseudonymize"}])
+def test_an_address_with_a_copy_in_it_is_masked_whole_and_once(daemon, strategy, detect):
+    steps = rules(user_id={"strategy": strategy}) + (step("scrub", salt=SECRET, detect=detect) if detect else "")
+    users = ("ann.lee", "lee@annlee.dev", "annlee.dev")
+    done = daemon.transform(steps, [line(user_id=user, page_url="/?uid=Ann.Lee%40annlee.dev&n=1") for user in users])
+    expected = quote(pseudonym("ann.lee@annlee.dev") if strategy == "pseudonymize" else "[REDACTED]")
+    assert [columns_of(one)["page_url"] for one in done.lines] == [f"/?uid={expected}&n=1"] * len(users)
 
 
-def test_a_replay_does_not_mask_a_copy_again(daemon):
+def test_a_masked_value_with_such_an_address_in_it_is_still_one_copy(daemon):
+    steps = rules(user_id={"strategy": "pseudonymize"}, page_urlquery={"strategy": "redact"})
+    query = "email=annlee84%40ex.com&condition=diabetes"
+    event = line(user_id="annlee84", page_url=f"/?{query}", page_urlquery=query)
+    (masked,) = daemon.transform(steps + step("scrub", detect=ALL), [event]).lines
+    assert columns_of(masked)["page_url"] == "/?%5BREDACTED%5D"
+
+
+@pytest.mark.parametrize("output_format", ["tsv", "json", "enriched_json"])
+def test_a_replay_does_not_mask_a_copy_again(daemon, output_format):
     def steps(**options):
-        scrub = step("scrub", salt=SECRET, detect={"by_name": "pseudonymize"}, **options)
-        return rules(user_id={"strategy": "pseudonymize"}) + scrub
+        fields = {"user_id": {"strategy": "pseudonymize"}, "com.acme.user.id": {"strategy": "pseudonymize"}}
+        filters = {"transform": {"salt": SECRET, "fields": fields}}
+        masking = step("opensnowcat", output_format=output_format, filters=filters)
+        return masking + step("scrub", salt=SECRET, detect={"by_name": "pseudonymize"}, **options)
 
-    event = line(user_id="cust-884213", page_url="/?uid=cust-884213", contexts=[entity("com.acme/cut", {"cut": 1})])
-    (failure,) = daemon.transform(steps(), [event.replace(b'"cut"', b"")]).failures
+    url, contexts = "/?uid={}&user_id={}", [entity("com.acme/user", {"id": 552817})]
+    # Only `scrub` looks into base64, where this text is encoded too often to be searched.
+    deep = b64("%" + "25" * 20 + "41")
+    event = line(user_id="cust-884213", page_url=url.format("cust-884213", 552817), contexts=contexts, page_title=deep)
+    (failure,) = daemon.transform(steps(), [event]).failures
     (daemon.folder / "old.jsonl").write_text(json.dumps(failure))
-    (sent,) = daemon.run(chain(steps(**{"except": ["contexts"]})), b"", "replay", "old.jsonl").lines
-    assert columns_of(sent)["page_url"] == f"/?uid={pseudonym('cust-884213')}"
+    (sent,) = daemon.run(chain(steps(**{"except": ["page_title"]})), b"", "replay", "old.jsonl").lines
+    assert url.format(pseudonym("cust-884213"), pseudonym("552817")).encode() in sent
 
 
 def test_a_listed_parameter_gets_its_own_strategy_in_any_text(scrubbed):

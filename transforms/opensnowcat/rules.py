@@ -59,6 +59,7 @@ class Mask(_RunnableRule):
         # A measurement names nobody, so a text that equals it is no copy.
         with_copies = (follows_copies if rule.copies is None else rule.copies) and rule.strategy != "round"
         self.follows_copies = with_copies and can_have_copies(field)
+        self._hide_address = None if rule.strategy == "anonymize_ip" else self.apply
         strategy: Final = "remove" if replacement == "" else rule.strategy
         self.effect = MaskedField(field, strategy, with_copies, limits, replacement, is_vouched_for=bool(rule.copies))
 
@@ -71,7 +72,7 @@ class Mask(_RunnableRule):
         def hide(text: str) -> str:
             new = self.apply(text)
             if self.follows_copies:
-                replaced.append(Masked(text, new, self.field.name, self.effect.is_vouched_for))
+                replaced.append(Masked(text, new, self.field.name, self.effect.is_vouched_for, self._hide_address))
             return new
 
         return self.field.rewrite(event, hide, self.as_json)

@@ -22,13 +22,13 @@ from snowbridge_py.plugin import (
     Surroundings,
     Transform,
 )
-from snowbridge_py.privacy.copies import recalled_results, results_in
+from snowbridge_py.privacy.copies import results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.key_names import name_of
-from snowbridge_py.privacy.originals import masking_in_addresses
 from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 
+from .recall import Recall
 from .scrub_settings import ScrubSettings, paths_named
 from .scrubber import Scrubber
 from .sieve import native_scrubber
@@ -44,7 +44,7 @@ class Scrub(Transform[ScrubSettings]):
         self, settings: ScrubSettings, earlier_masks: tuple[MaskedField, ...] = (), is_replayed: bool = False
     ) -> None:
         super().__init__(settings)
-        self._masks_to_recall = earlier_masks if is_replayed else ()
+        self._recall = Recall(earlier_masks) if is_replayed else None
         self._scrubber = Scrubber(settings, earlier_masks)
         self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
         self._native = native_scrubber(settings, self._scrubber, self._fingerprints)
@@ -91,13 +91,11 @@ class Scrub(Transform[ScrubSettings]):
     def apply(self, message: Message) -> StepOutcome:
         scrubber = self._scrubber
         scrubber.counters, scrubber.earlier_results = self.counters, results_in(message)
-        scrubber.copy_masking = masking_in_addresses(message) if message.copy_maskings else None
-        if self._masks_to_recall and not message.copy_maskings:
-            scrubber.earlier_results = recalled_results(message, self._masks_to_recall)
+        if self._recall and not message.copy_maskings:
+            scrubber.earlier_results = self._recall.results_in(message)
         line = message.carried.known_line if isinstance(message.carried, Event) else message.data
         is_bare = not (message.key or message.headers or message.attributes)
-        # The accelerator passes over an address that has lost its `@` to a copy's replacement.
-        if self._native and not scrubber.copy_masking and (scrubbed := self._native.one(line, scrubber, is_bare)):
+        if self._native and (scrubbed := self._native.one(line, scrubber, is_bare)):
             if scrubbed != line:
                 message = message.with_event(Event([], scrubbed), message.format)
             if is_bare:

@@ -10,12 +10,10 @@ from typing import NamedTuple
 
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import ConfigError, MaskedField
-from snowbridge_py.privacy.copies import CopyMasking
 from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of, texts_in_base64
 from snowbridge_py.privacy.finding import Finder, Finding
 from snowbridge_py.privacy.key_names import KeyName, name_beside, name_of
 from snowbridge_py.privacy.named_values import as_typed
-from snowbridge_py.privacy.originals import with_whole_addresses
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
@@ -52,7 +50,6 @@ class Scrubber(Rewriter):
         self.counters = Counter[str]()
         # These are the replacements that earlier steps have put into the current message, as copies.
         self.earlier_results: Container[str] = ()
-        self.copy_masking: CopyMasking | None = None
         self._except, self._only = paths_named(settings.except_), paths_named(settings.only or ())
         self._earlier_masks = [(paths_named([mask.field.name]), mask) for mask in earlier_masks]
         self._finder = Finder(settings.detect, settings.phone_regions, settings.harmless_parameters)
@@ -86,9 +83,6 @@ class Scrubber(Rewriter):
             return text
         if beside:
             place = _TextPlace(name_of(path, beside))
-        if self.copy_masking and "email" in self._hide:
-            given, text = text, with_whole_addresses(text, self.copy_masking, self._hide["email"])
-            self.counters.update(["email"] * (text != given))
         new, labels = self._remembered(place)(text) if not self.earlier_results else self._scrubbed(place, text)
         if labels:
             self.counters.update(labels)
@@ -104,12 +98,12 @@ class Scrubber(Rewriter):
 
     def _find_if_searched(self, path: str) -> bool:
         """A message's key, headers and attributes have no path, and are always searched."""
-        is_listed = not (self._only and path) or _is_below(path, self._only)
-        return is_listed and not _is_below(path, self._except)
+        is_listed = not (self._only and path) or is_below(path, self._only)
+        return is_listed and not is_below(path, self._except)
 
     def _find_place(self, path: str) -> _TextPlace | None:
         """Two schemas can share a path here, and a rule can pass a value by. So its result must also show."""
-        masks = [mask for paths, mask in self._earlier_masks if _is_below(path, paths)]
+        masks = [mask for paths, mask in self._earlier_masks if is_below(path, paths)]
         if not self._is_searched(path) or any(mask.field.column and not mask.limits for mask in masks):
             return None
         looks = [_RESULTS.get(mask.strategy) or re.escape(mask.replacement or REDACTED) for mask in masks]
@@ -153,7 +147,7 @@ class Scrubber(Rewriter):
         return (is_rounded and rounded(value, 1)) or self._hide[found.kind](value)
 
 
-def _is_below(path: str, paths: frozenset[str]) -> bool:
+def is_below(path: str, paths: frozenset[str]) -> bool:
     return bool(paths) and not paths.isdisjoint(accumulate(path.casefold().split("."), "{}.{}".format))
 
 
