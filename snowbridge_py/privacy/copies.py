@@ -3,7 +3,7 @@
 import contextlib
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -59,6 +59,8 @@ class CopyMasking:
     after: Event
     masked: Sequence[Masked]
     replaced: Mapping[str, str]
+    # These are the replacements of the e-mail addresses that were masked because a part of each was a copy.
+    for_addresses: Collection[str]
 
 
 class Copies(Rewriter):
@@ -78,8 +80,7 @@ class Copies(Rewriter):
         # The `+` of a phone number is searched as the space that it can also be.
         self._after_a_plus = {_searched_form(one.old) for one in masked if one.old.startswith("+")}
         self.replaced: dict[str, str] = {}
-        # These e-mail addresses were masked because a part of each was a copy.
-        self.addresses: list[Masked] = []
+        self.for_addresses = set[str]()
 
     def may_change(self, json: str) -> bool:
         folded = _folded(decoded(json))
@@ -124,7 +125,7 @@ class Copies(Rewriter):
         if _folded(old := text[address.start : address.end]) not in self.replacements:
             if old not in self.replaced:
                 self.replaced[old] = part.hide(address.value) if part.hide else REDACTED
-                self.addresses.append(part._replace(old=old, new=self.replaced[old]))
+                self.for_addresses.add(self.replaced[old])
             yield Edit(address.start, address.end, self.replaced[old])
 
     def _edits_in_links(self, text: str) -> Iterator[Edit]:
@@ -143,7 +144,10 @@ def is_followed(masked: Masked) -> bool:
 
 def results_in(message: Message) -> Container[str]:
     """Returns the replacements that may stand in the message in place of copies."""
-    return {one.new for one in message.copy_maskings[-1].masked} if message.copy_maskings else ()
+    if not message.copy_maskings:
+        return ()
+    last: CopyMasking = message.copy_maskings[-1]
+    return {*(one.new for one in last.masked), *last.for_addresses}
 
 
 def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked], output_format: Format) -> Message:
@@ -167,7 +171,7 @@ def with_copies_masked(message: Message, event: Event, masked: Sequence[Masked],
     after = copies.event(event) if must_search else event
     if not (earlier or copies.replaced):
         return message
-    masking = CopyMasking(event, after, [*masked, *copies.addresses], copies.replaced)
+    masking = CopyMasking(event, after, masked, copies.replaced, copies.for_addresses)
     message = replace(message, copy_maskings=(*earlier, masking))
     return message if after is event else message.with_event(after, output_format)
 

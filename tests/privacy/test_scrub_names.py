@@ -456,6 +456,24 @@ def test_a_replay_does_not_mask_a_copy_again(daemon, output_format):
     assert url.format(pseudonym("cust-884213"), pseudonym("552817")).encode() in sent
 
 
+def test_a_replay_takes_no_raw_value_for_a_replacement(daemon):
+    def steps(**options):
+        return rules(**{"com.acme.user.email": {"strategy": "redact"}}) + step("scrub", detect=ALL, **options)
+
+    other = entity("com.acme/user_email", {"to": "ann@example.com"})
+    event = line(page_url="/?e=ann%40example.com", contexts=[other], page_title=b64("%" + "25" * 20 + "41"))
+    (failure,) = daemon.transform(steps(), [event]).failures
+    (daemon.folder / "old.jsonl").write_text(json.dumps(failure))
+    (sent,) = daemon.run(chain(steps(**{"except": ["page_title"]})), b"", "replay", "old.jsonl").lines
+    assert b"example.com" not in sent
+
+
+def test_an_address_with_a_copy_in_it_follows_its_own_later_rule(daemon):
+    steps = rules(user_id={"strategy": "hash"}) + rules(se_label={"strategy": "redact"})
+    event = line(user_id="ann.lee", se_label="ann.lee@example.com", page_url="/?e=ann.lee%40example.com")
+    assert columns_of(daemon.transform(steps, [event]).lines[0])["page_url"] == "/?e=%5BREDACTED%5D"
+
+
 def test_a_listed_parameter_gets_its_own_strategy_in_any_text(scrubbed):
     notes = [{"note": "/?city=New York&x=1"}, {"note": "GET /a?password=abc123 returned 500"}]
     options = {"url_parameters": {"city": "redact", "password": "remove"}}

@@ -106,7 +106,7 @@ class Scrubber(Rewriter):
         masks = [mask for paths, mask in self._earlier_masks if is_below(path, paths)]
         if not self._is_searched(path) or any(mask.field.column and not mask.limits for mask in masks):
             return None
-        looks = [_RESULTS.get(mask.strategy) or re.escape(mask.replacement or REDACTED) for mask in masks]
+        looks = list(map(look_of_results, masks))
         is_url = path.lower().endswith(_ENDINGS_OF_A_URLS_NAME)
         return _TextPlace(name_of(path), is_url, path in _QUERIES, re.compile("|".join(looks)) if looks else None)
 
@@ -145,6 +145,10 @@ class Scrubber(Rewriter):
             return found.name.verdict.redact_value_for(value)
         is_rounded = self._rounds and found.name and found.name.verdict.strategy == "round"
         return (is_rounded and rounded(value, 1)) or self._hide[found.kind](value)
+
+
+def look_of_results(mask: MaskedField) -> str:
+    return _RESULTS.get(mask.strategy) or re.escape(mask.replacement or REDACTED)
 
 
 def is_below(path: str, paths: frozenset[str]) -> bool:
