@@ -227,6 +227,36 @@ def test_the_values_of_a_dropped_column_do_not_go_to_the_one_that_it_replaced(la
     assert [row.get("user_id_old") for row in lake.rows("event_id, user_id_old")] == ["üser-0", None, None]
 
 
+def test_a_field_that_gets_its_name_back_is_filled_again(lake):
+    load_order(lake, 0, total=1, mail="m0")
+    rename(lake, f"{ORDER}.mail", "old")
+    lake.table.update_schema().add_column((ORDER, "mail"), StringType()).commit()
+    drop(lake, f"{ORDER}.mail")
+    load_order(lake, 1, total=1, mail="m1")
+    rename(lake, f"{ORDER}.old", "mail")
+    load_order(lake, 2, total=1, mail="m2")
+    load_order(lake, 3, total=1.5, mail="m3")
+    assert [row[0][1].get("mail") for row in orders(lake)] == ["m0", None, "m2", "m3"]
+
+
+def test_an_entity_does_not_fall_back_to_a_column_that_has_lost_a_live_field(lake):
+    load_order(lake, 0, total=1, count=1)
+    load_order(lake, 1, total=1.5, count=1)
+    drop(lake, f"{ORDER}.total")
+    load_order(lake, 2, total="x", count=1)
+    assert orders(lake)[2] == [(f"{ORDER}_recovered", {"total": "x", "count": 1})]
+
+
+def test_a_field_of_a_table_that_is_taken_over_keeps_its_meaning_before_an_event_has_it(lake):
+    load_order(lake, 0, email="0@example.com", email_hash="h0")
+    lake.table.transaction().remove_properties("snowbridge-py.field-names").commit_transaction()
+    load_order(lake, 1, email="1@example.com")
+    drop(lake, f"{ORDER}.email")
+    rename(lake, f"{ORDER}.email_hash", "email")
+    load_order(lake, 2, email="2@example.com")
+    assert "example.com" not in str(orders(lake))
+
+
 @pytest.mark.parametrize("drops_the_first", [False, True])
 def test_a_recovered_column_that_is_added_again_is_filled(lake, drops_the_first):
     load_order(lake, 0, total=1)

@@ -79,7 +79,11 @@ class Evolution:
         columns, new_names, stopped = dict[str, NestedField](), dict[str, str](), self._holders.stopped()
         for field in self._fields:
             live = holders.get(field.name, [])
-            conflicts = [sorted(self._conflicts(field.type, one, str(one.field_id))) for one in live]
+            conflicts = [
+                sorted(self._conflicts(field.type, one, str(one.field_id)))
+                or ([] if one is live[0] else self._holders.lost(one, live[0]))
+                for one in live
+            ]
             if [] in conflicts:
                 columns[field.name] = live[conflicts.index([])]
             elif live:

@@ -27,11 +27,17 @@ class Holders:
         self._names = names_over_time(metadata)
         for field_id, (parent, name) in self._own.items():
             self._names[parent].setdefault(field_id, [name])
+        if not self._own:
+            # A field of a rare version may be renamed long before an event of that version comes.
+            for field_id, had in list(self._names[TOP].items()):
+                if had[0].startswith(("contexts_", "unstruct_event_")):
+                    self._note_unchanged_names(field_id, TOP)
 
     def of(self, names: Collection[str], parent: int, live: Sequence[NestedField]) -> dict[str, list[NestedField]]:
         """The live fields of each name, with the newest first. A name that has never had a field is left out.
 
-        Only an entity has several columns at once. Any other name goes to its newest field alone, even a dropped one.
+        Only an entity has several columns at once. Any other name goes to its newest field alone. If that is dropped,
+        an older one is filled again only once it has the name back.
         """
         by_id, found = {one.field_id: one for one in live}, dict[str, list[NestedField]]()
         for field_id in sorted(self._names[parent], reverse=True):
@@ -40,8 +46,10 @@ class Holders:
                 if first := next((one for one in meant if one in names), None):
                     self._own[field_id] = parent, first
             name = self._own[field_id][1] if field_id in self._own else ""
-            if name in names and (name not in found or (parent == TOP and name not in BY_NAME)):
-                found.setdefault(name, []).extend([by_id[field_id]] if field_id in by_id else [])
+            if name in names:
+                field, is_entity = by_id.get(field_id), parent == TOP and name not in BY_NAME
+                is_filled = field and (name not in found or is_entity or (not found[name] and field.name == name))
+                found.setdefault(name, []).extend([field] if field and is_filled else [])
         return found
 
     def note(self, field_id: int, parent: int, name: str) -> None:
@@ -67,9 +75,21 @@ class Holders:
                 found[path] = max(field_id, found.get(path, 0))
         return {path: field_id for path, field_id in dropped.items() if field_id > newest.get(path, 0)}
 
+    def lost(self, older: NestedField, newer: NestedField) -> list[str]:
+        """The paths that were dropped from the older of an entity's columns, and that the newer has."""
+        had = list(self._below(older, ()))
+        gone = {path for path, _, _ in had} - {path for path, _, is_live in had if is_live}
+        return sorted({".".join(path) for path, _, is_live in self._below(newer, ()) if is_live and path in gone})
+
     def news(self, dropped: dict[EntityPath, int]) -> OwnNames | None:
         """What the table's property must become, or None if it is up to date."""
         return names if (names := OwnNames(self._own, dropped)) != self._stored else None
+
+    def _note_unchanged_names(self, field_id: int, parent: int) -> None:
+        if len(had := self._names[parent][field_id]) == 1:
+            self.note(field_id, parent, had[0])
+        for child in self._names[field_id]:
+            self._note_unchanged_names(child, field_id)
 
     def _meant_by(self, name: str, parent: int) -> str:
         """A user may add a field again under a name that we had made up for it."""
@@ -83,8 +103,10 @@ class Holders:
             yield from self._below(kind.element_field, path)
         elif isinstance(kind, StructType):
             live = {one.field_id: one for one in kind.fields}
+            unrenamed = {one.name for one in kind.fields if one.name == self._name_of(one.field_id, field.field_id)}
             for field_id in self._names[field.field_id]:
-                yield (own := (*path, self._name_of(field_id, field.field_id))), field_id, field_id in live
+                name = self._name_of(field_id, field.field_id)
+                yield (own := (*path, name)), field_id, field_id in live or name in unrenamed
                 if field_id in live:
                     yield from self._below(live[field_id], own)
 
