@@ -1,17 +1,20 @@
 """Applies today's lists of suppressed people to a message that passed its steps some time ago."""
 
 import contextlib
+import re
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from snowbridge_py.plan.model import Built, Step
 from snowbridge_py.plan.protection import Protection
-from snowbridge_py.plugin import BadEventError, Field, Suppressor
+from snowbridge_py.plugin import BadEventError, Field, MaskedField, Suppressor
 from snowbridge_py.privacy.identities import SHORTEST_COPY
+from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
 from snowbridge_py.snowplow.entities import decode_exactly, without_half_pairs
 from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.json_values import checked_object
+from snowbridge_py.snowplow.masking import REDACTED
 
 _Reader = Callable[[Field], list[str]]
 
@@ -33,6 +36,14 @@ class SecondLook:
         self._followed = [mask.field for mask in followed]
         self._pseudonymized = [mask.field for mask in followed if mask.strategy == "pseudonymize"]
         self._looked_up = Protection([*passed, *ahead]).suppressed
+        # An e-mail address of which a copy is a part gets a replacement of its own, which stands in no masked field.
+        self._for_an_address = re.compile("|".join(map(_look_of_a_masked_address, followed)) or "(?!)")
+        self._has_lost_replacements = any(
+            Protection(passed[at + 1 :]).may_hide(mask.field)
+            for at, step in enumerate(passed)
+            for mask in step.effects.masks
+            if mask.with_copies
+        )
 
     def __bool__(self) -> bool:
         return bool(self._lookups)
@@ -62,7 +73,12 @@ class SecondLook:
             read = _reader(data)
             replacements = [text for field in self._followed for text in read(field) if len(text) >= SHORTEST_COPY]
             as_copies = (
-                one for one in self._looked_up for text in read(one) if any(map(text.__contains__, replacements))
+                one
+                for one in self._looked_up
+                for text in read(one)
+                if self._has_lost_replacements
+                or self._for_an_address.search(text)
+                or any(map(text.__contains__, replacements))
             )
             return next(as_copies, None)
         except BadEventError:  # A step that is still ahead judges such a message itself.
@@ -78,6 +94,11 @@ def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Look
         permuting = [one for one in after if one.effects.permutes_digits and one.effects.permutes_digits(field)]
         suppressor = plugin if isinstance(plugin, Suppressor) else None
         yield _Lookup(field, suppressor, is_intact, by_rule or Protection(permuting).may_hide(field))
+
+
+def _look_of_a_masked_address(mask: MaskedField) -> str:
+    looks = {"hash": "[0-9a-f]{32}", "pseudonymize": re.escape(ADDRESS_DOMAIN)}
+    return looks.get(mask.strategy) or re.escape(mask.replacement or REDACTED)
 
 
 def _reader(data: bytes) -> _Reader:

@@ -105,7 +105,7 @@ class Copies(Rewriter):
         return self.rewrite(digits, path) if is_candidate and digits.lstrip("-").isdigit() else digits
 
     def _edits(self, text: str, path: str) -> Iterator[Edit]:
-        folded, addresses = _folded(text), list(emails(text))
+        folded, addresses, seen = _folded(text), list(emails(text)), set[int]()
         for value, new in self.replacements.items():
             start = folded.find(value)
             while start >= 0:
@@ -116,7 +116,8 @@ class Copies(Rewriter):
                     self.replaced[value] = self.replaced[text[start:end]] = new
                     yield Edit(start, end, new)
                     at = bisect_right(addresses, start, key=lambda one: one.start)
-                    if at and end <= addresses[at - 1].end:
+                    if at and at not in seen and end <= addresses[at - 1].end:
+                        seen.add(at)
                         yield from self._whole_address(text, addresses[at - 1], self._sources[value])
                 start = folded.find(value, end)
 
@@ -124,8 +125,11 @@ class Copies(Rewriter):
         """The rest would still name its person, but no longer look like an address. So the part's rule masks it all."""
         if _folded(old := text[address.start : address.end]) not in self.replacements:
             if old not in self.replaced:
-                self.replaced[old] = part.hide(address.value) if part.hide else REDACTED
-                self.for_addresses.add(self.replaced[old])
+                new, second = address.value, None if part.new.isdigit() else self._sources.get(part.new)
+                for rule in filter(None, (part, second)):
+                    new = rule.hide(new) if rule.hide else REDACTED
+                self.replaced[old] = new
+                self.for_addresses.add(new)
             yield Edit(address.start, address.end, self.replaced[old])
 
     def _edits_in_links(self, text: str) -> Iterator[Edit]:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator
 from snowbridge_py.privacy.detectors import Match
 from snowbridge_py.privacy.encodings import decoded, from_base64
 from snowbridge_py.privacy.key_names import LONGEST_LOOK, NAME_KEYS, VALUE_KEYS, KeyName, name_beside, name_of
+from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
 
 Named = tuple[KeyName, Match]
 
@@ -40,7 +41,7 @@ _LABEL = re.compile(
 _FILE_ENDING = r"\.(?:html?|php|aspx?|jsp?|css|json|xml|png|jpg|svg|pdf)(?![\w.])"
 _SEGMENT = re.compile(
     rf"/([A-Za-z_-]{{1,30}})/(?=((?=(?:[A-Za-z_.|-]*+[0-9]){{3}}|[A-Za-z]{{0,15}}+[0-9]\w{{12}}|[a-z]++(?!{_FILE_ENDING})\.)"
-    rf"(?:(?!{_FILE_ENDING})[\w.~=|-])++))"
+    rf"(?:(?!{_FILE_ENDING})[\w.~=|-])++)(?!(?:@|%(?:25)*40){re.escape(ADDRESS_DOMAIN)}))"
 )
 # The parts of `_sp` are the device's id, a time, the session's id and, in base64, the user's id.
 _LINK = re.compile(r"([\w-]++)\.[0-9]*+(?:\.([\w-]*+)(?:\.([\w-]*+))?)?")

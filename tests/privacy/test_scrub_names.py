@@ -1,6 +1,6 @@
 import base64
 import json
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import pytest
 from hypothesis import given
@@ -472,6 +472,19 @@ def test_an_address_with_a_copy_in_it_follows_its_own_later_rule(daemon):
     steps = rules(user_id={"strategy": "hash"}) + rules(se_label={"strategy": "redact"})
     event = line(user_id="ann.lee", se_label="ann.lee@example.com", page_url="/?e=ann.lee%40example.com")
     assert columns_of(daemon.transform(steps, [event]).lines[0])["page_url"] == "/?e=%5BREDACTED%5D"
+
+
+def test_an_address_with_a_copy_in_it_is_masked_as_often_as_the_copy(daemon):
+    steps = rules(user_id={"strategy": "hash"}) + rules(user_id={"strategy": "redact"})
+    (masked,) = daemon.transform(steps, [line(user_id="jsmith84", se_label="jsmith84@example.com")]).lines
+    assert columns_of(masked)["se_label"] == "[REDACTED]"
+
+
+def test_a_pseudonymous_address_is_not_masked_again_in_a_path_or_a_listed_parameter(scrubbed):
+    address = pseudonym("ann@example.com")
+    urls = [{"url": f"/users/{one}?n={one}"} for one in (address, quote(address))]
+    done = scrubbed(urls, detect={"by_name": "pseudonymize"}, url_parameters={"n": "pseudonymize"})
+    assert [unquote(one["url"]) for one in done] == [urls[0]["url"]] * 2
 
 
 def test_a_listed_parameter_gets_its_own_strategy_in_any_text(scrubbed):

@@ -119,6 +119,18 @@ def test_replay_refuses_a_field_that_was_masked_as_a_copy(replayed):
     assert replayed(suppress() + masking(EMAIL), events=events)[:2] == (1, ["bob"])
 
 
+@pytest.mark.parametrize("strategy", ["hash", "pseudonymize", "redact"])
+def test_replay_refuses_an_address_that_was_masked_for_a_part_of_it(replayed, strategy):
+    events = [line(app_id="of-ann", user_id="example.com", se_label="ann@example.com"), event_of("bob")]
+    steps = suppress("se_label") + masking("user_id", strategy)
+    assert replayed(steps, events=events)[:2] == (1, ["bob"])
+
+
+def test_replay_refuses_a_possible_copy_whose_original_is_gone(replayed):
+    steps = suppress("se_label") + masking("user_id", "pseudonymize") + step("keep", fields=["app_id", "se_label"])
+    assert replayed(steps, events=[line(app_id="of-ann", user_id="552817", se_label="552817")])[:2] == (1, [])
+
+
 @pytest.fixture
 def sink(receiver):
     def answer(request):

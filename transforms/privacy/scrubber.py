@@ -14,7 +14,7 @@ from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of, te
 from snowbridge_py.privacy.finding import Finder, Finding
 from snowbridge_py.privacy.key_names import KeyName, name_beside, name_of
 from snowbridge_py.privacy.named_values import as_typed
-from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough, is_pseudonymous_address
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS, anonymize_ip, rounded
@@ -26,6 +26,7 @@ from .url_parameters import UrlParameters
 
 _ISO_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}")
 _RESULTS = {
+    "anonymize_ip": "[0-9a-f.:x]+[.:]x",
     "hash": "[0-9a-f]{32,}",
     "pseudonymize": f"[0-9a-f]{{32}}|{UUID.pattern}|-?[0-9]+",
     "round": r"-?[0-9]{1,3}\.[0-9]+(?:, ?-?[0-9]{1,3}\.[0-9]+)?",
@@ -111,7 +112,7 @@ class Scrubber(Rewriter):
         return _TextPlace(name_of(path), is_url, path in _QUERIES, re.compile("|".join(looks)) if looks else None)
 
     def _unless_masked(self, hide: Callable[[str], str]) -> Callable[[str], str]:
-        return lambda text: text if text in self.earlier_results else hide(text)
+        return lambda text: text if text in self.earlier_results or is_pseudonymous_address(text) else hide(text)
 
     def _scrubbed(self, place: _TextPlace, text: str) -> _Scrubbed:
         found = list(self._edits(place, text))
