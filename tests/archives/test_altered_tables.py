@@ -235,8 +235,19 @@ def test_a_field_that_gets_its_name_back_is_filled_again(lake):
     load_order(lake, 1, total=1, mail="m1")
     rename(lake, f"{ORDER}.old", "mail")
     load_order(lake, 2, total=1, mail="m2")
-    load_order(lake, 3, total=1.5, mail="m3")
-    assert [row[0][1].get("mail") for row in orders(lake)] == ["m0", None, "m2", "m3"]
+    rename(lake, f"{ORDER}.mail", "last")
+    load_order(lake, 3, total=1, mail="m3")
+    load_order(lake, 4, total=1.5, mail="m4")
+    assert [row[0][1].get("last") for row in orders(lake)] == ["m0", None, "m2", "m3", None]
+    assert orders(lake)[4][0][1]["mail"] == "m4"
+
+
+def test_a_drop_makes_no_new_column_after_an_edit_was_undone(lake):
+    for number, total in enumerate([1, 1.5, 1]):
+        load_order(lake, number, total=total, email="a@example.com")
+    drop(lake, f"{ORDER}.email")
+    load_order(lake, 3, total=3, email="a@example.com")
+    assert orders(lake)[3] == [(ORDER, {"total": 3})]
 
 
 def test_an_entity_does_not_fall_back_to_a_column_that_has_lost_a_live_field(lake):

@@ -81,7 +81,7 @@ class Evolution:
             live = holders.get(field.name, [])
             conflicts = [
                 sorted(self._conflicts(field.type, one, str(one.field_id)))
-                or ([] if one is live[0] else self._holders.lost(one, live[0]))
+                or ([] if one is live[0] else self._lost_conflicts(field, one, live[0]))
                 for one in live
             ]
             if [] in conflicts:
@@ -94,6 +94,12 @@ class Evolution:
             elif field.name not in holders and stopped.isdisjoint(groups_of(field.name)):
                 new_names[field.name] = field.name
         return columns, new_names
+
+    def _lost_conflicts(self, field: Any, older: NestedField, newest: NestedField) -> list[str]:
+        """An older column does not fit merely because it has lost the very field whose type has changed."""
+        unfit = list(self._conflicts(field.type, newest, ""))
+        lost = self._holders.lost(older, newest)
+        return [path for path in lost if any(one.startswith((f".{path}:", f".{path}.")) for one in unfit)]
 
     def _conflicts(self, ours: Any, live: NestedField, path: str) -> Iterator[str]:
         kind = live.field_type

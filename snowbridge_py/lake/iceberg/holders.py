@@ -37,7 +37,7 @@ class Holders:
         """The live fields of each name, with the newest first. A name that has never had a field is left out.
 
         Only an entity has several columns at once. Any other name goes to its newest field alone. If that is dropped,
-        an older one is filled again only once it has the name back.
+        an older one is filled again only once it has the name back, and the newer ones then hold no name any more.
         """
         by_id, found = {one.field_id: one for one in live}, dict[str, list[NestedField]]()
         for field_id in sorted(self._names[parent], reverse=True):
@@ -45,11 +45,16 @@ class Holders:
                 meant = (self._meant_by(one, parent) for one in self._names[parent][field_id])
                 if first := next((one for one in meant if one in names), None):
                     self._own[field_id] = parent, first
-            name = self._own[field_id][1] if field_id in self._own else ""
-            if name in names:
-                field, is_entity = by_id.get(field_id), parent == TOP and name not in BY_NAME
-                is_filled = field and (name not in found or is_entity or (not found[name] and field.name == name))
-                found.setdefault(name, []).extend([field] if field and is_filled else [])
+            if field_id not in self._own or (name := self._own[field_id][1]) not in names:
+                continue
+            field = by_id.get(field_id)
+            if name not in found or (parent == TOP and name not in BY_NAME):
+                found.setdefault(name, []).extend([field] if field else [])
+            elif field and field.name == name and not found[name]:
+                found[name].append(field)
+                self._own |= {
+                    at: (parent, "") for at, own in self._own.items() if at > field_id and own == (parent, name)
+                }
         return found
 
     def note(self, field_id: int, parent: int, name: str) -> None:
@@ -68,12 +73,13 @@ class Holders:
 
     def dropped(self) -> dict[EntityPath, int]:
         """The fields that were dropped from any of their entity's columns, and have not been added since."""
-        dropped, newest = dict(self._stored.dropped), dict[EntityPath, int]()
+        nameless, newest = {at for at, (_, name) in self._own.items() if not name}, dict[EntityPath, int]()
+        dropped = dict(self._stored.dropped)
         for column in self._columns:
             for path, field_id, is_live in self._below(column, (entity_of(self._name_of(column.field_id, TOP)),)):
                 found = newest if is_live else dropped
                 found[path] = max(field_id, found.get(path, 0))
-        return {path: field_id for path, field_id in dropped.items() if field_id > newest.get(path, 0)}
+        return {path: at for path, at in dropped.items() if at > newest.get(path, 0) and at not in nameless}
 
     def lost(self, older: NestedField, newer: NestedField) -> list[str]:
         """The paths that were dropped from the older of an entity's columns, and that the newer has."""
@@ -103,10 +109,8 @@ class Holders:
             yield from self._below(kind.element_field, path)
         elif isinstance(kind, StructType):
             live = {one.field_id: one for one in kind.fields}
-            unrenamed = {one.name for one in kind.fields if one.name == self._name_of(one.field_id, field.field_id)}
             for field_id in self._names[field.field_id]:
-                name = self._name_of(field_id, field.field_id)
-                yield (own := (*path, name)), field_id, field_id in live or name in unrenamed
+                yield (own := (*path, self._name_of(field_id, field.field_id))), field_id, field_id in live
                 if field_id in live:
                     yield from self._below(live[field_id], own)
 

@@ -19,7 +19,7 @@ EntityPath = tuple[str, ...]
 
 
 class OwnNames(NamedTuple):
-    # A field's parent's id and our name for it, by its id. An entry is never changed or removed.
+    # A field's parent's id and our name for it, by its id. The name is empty if an older field has taken it back.
     fields: dict[int, tuple[int, str]]
     # The id of the field that was last dropped at each path.
     dropped: dict[EntityPath, int]

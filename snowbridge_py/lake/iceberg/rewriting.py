@@ -114,6 +114,8 @@ class PartitionRewriter:
         projection = projection_to(self._table.schema(), list(one.schema), match)
         # Readers fill such a column from the partition, but a merged file would have it null.
         for column in map(self._table.schema().find_column_name, identities):
+            if not column:
+                raise FatalError(f"{one.file.name} is partitioned by a column that has been dropped")
             if not projection.source_of(column):
                 raise FatalError(f"{one.file.name} lacks {column}, by which the table is partitioned")
         return projection
