@@ -93,6 +93,12 @@ class TapSettings(Settings):
 
 
 class TopLevel(Settings):
+    snowbridge_version: int | None = option(
+        "5 or 6: the Snowbridge whose `hash` results the scripts need. Default: the variable `SNOWBRIDGE_VERSION`.",
+        default=None,
+        minimum=5,
+        maximum=6,
+    )
     log_level: LogLevel = option("Least severe level that is logged.", default="info")
     log_format: LogFormat = option("`key=value` pairs, or one JSON object a line.", default="text")
     license: License = option("The licence gate.", factory=License)

@@ -5,9 +5,9 @@ from collections.abc import Mapping
 from typing import Any, Literal
 
 from snowbridge_py.config.files import read_file
-from snowbridge_py.config.nodes import NOWHERE
+from snowbridge_py.config.nodes import NOWHERE, Entry, Group, Value
 from snowbridge_py.config.older_spellings import SETTINGS_IN_VARIABLES, modernise
-from snowbridge_py.config.problems import InvalidConfigError
+from snowbridge_py.config.problems import InvalidConfigError, Problems
 from snowbridge_py.plan.checks import mistakes_in, surroundings_in
 from snowbridge_py.plan.model import Built, Planned
 from snowbridge_py.plan.planner import Planner
@@ -48,6 +48,7 @@ def load_config(
                 problem = f"{variable} is a Snowbridge 2 setting that is not read; put it in a config file"
                 problems.error(NOWHERE, problem)
         modernise(top, problems)
+        _add_version(top, environment.get("SNOWBRIDGE_VERSION", "").strip(), problems)
         names = re.findall(r'\benv[.(\["]+([\w-]+)', text)
         variables = {name: environment[name] for name in names if len(environment.get(name, "")) >= _SHORTEST_SECRET}
         planner = Planner(top, problems, variables, _UNNEEDED.get(purpose, ()), previews=purpose in ("try", "dev"))
@@ -58,6 +59,7 @@ def load_config(
             is_replayed=purpose == "replay",
             is_traced=purpose == "dev",
             asks_registries=purpose not in ("validate", "dev"),
+            snowbridge_version=draft.settings.snowbridge_version,
         )
         surroundings = surroundings_in(draft, common)
         plan = draft.with_plugins(lambda planned: uses.settled(planned, surroundings[planned]))
@@ -72,3 +74,12 @@ def load_config(
     if problems.errors:
         raise InvalidConfigError(problems.error_text(), plan.settings.sentry)
     return Built(plan, plugins, problems.warning_lines(), variables, inputs.stamps, inputs.contents[0] if path else "")
+
+
+def _add_version(top: Group, from_variable: str, problems: Problems) -> None:
+    if not from_variable or top.named("snowbridge_version"):
+        return
+    if from_variable in ("5", "6"):
+        top.entries.append(Entry("snowbridge_version", NOWHERE, Value(from_variable, NOWHERE)))
+    else:
+        problems.error(NOWHERE, "the variable SNOWBRIDGE_VERSION must be 5 or 6")

@@ -41,6 +41,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     is_replayed: bool = False
     # `validate` contacts nothing.
     asks_registries: bool = False
+    # It is None if neither the config nor the environment says which Snowbridge the config was written for.
+    snowbridge_version: int | None = None
 
     def catalog(self, *effects: Effects) -> "Catalog | None":
         """The schemas that plugins with those effects know, or None if they have no repository."""
