@@ -18,6 +18,7 @@ _MODULES = {
     "replay": "replay",
     "compact": "compact",
     "tap": "tap",
+    "diff": "diff",
     "dev": "dev",
     "fetch-jars": "jars",
 }

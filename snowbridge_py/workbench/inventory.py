@@ -77,7 +77,7 @@ class Inventory:
             self._note(name, "", {"atomic_field": name}, text, seen)
         for schema, which, data in entities:
             for path, text in leaves(data):
-                path = tuple(_shown(key) if isinstance(key, str) else key for key in path)
+                path = tuple(shown_key(key) if isinstance(key, str) else key for key in path)
                 options = which and which | {"custom_field_path": _filter_path(path)}
                 self._note(dotted(path if schema == OTHER_KEYS else (schema, *path)), schema, options, text, seen)
         self.events += 1
@@ -99,7 +99,7 @@ class Inventory:
 
 
 @memoized(4096)
-def _shown(key: str) -> str:
+def shown_key(key: str) -> str:
     """An object may use addresses or ids as its keys."""
     mark = "/".join(sorted(marks_of(key))) or ("key" if is_data(key) else "")
     return f"<{mark}>" if mark else key
