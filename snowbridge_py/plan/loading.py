@@ -58,6 +58,7 @@ def load_config(
         common = Surroundings(
             is_replayed=purpose == "replay",
             is_traced=purpose == "dev",
+            is_preview=purpose in ("try", "dev"),
             asks_registries=purpose not in ("validate", "dev"),
             snowbridge_version=draft.settings.snowbridge_version,
         )

@@ -39,6 +39,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     is_traced: bool = False
     # Whether `replay` may resume a message at this step, which then lacks what earlier steps had noted in it.
     is_replayed: bool = False
+    # `try` and `dev` open no route's target, and give it none of the options that only connect.
+    is_preview: bool = False
     # `validate` contacts nothing.
     asks_registries: bool = False
     # It is None if neither the config nor the environment says which Snowbridge the config was written for.

@@ -1,35 +1,82 @@
-"""OAuth2's refresh-token grant."""
+"""OAuth2's access tokens, by the refresh-token grant or the JWT bearer grant of RFC 7523."""
 
 import asyncio
 import json
 import math
 import re
 import time
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
-from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
-from snowbridge_py.plugin import HttpUrl
+from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, basic_credentials
 
-from .settings import HttpTargetSettings
+from .oauth_settings import OauthClient, OauthJwt
 
 _RENEW_EARLY_SECONDS = 10
 # A receiver that refuses every token causes one renewal in this time.
 _KEEP_REFUSED_SECONDS = 10
+# A server refuses an assertion from the future, and its clock may be behind ours.
+_BACKDATE_SECONDS = 10
+_ASSERTION_SECONDS = 3600
+
+# The form fields and the headers of a request for a token.
+_Asking = tuple[dict[str, str], dict[str, str]]
 
 
 class TokenError(Exception):
     """Its text holds nothing of the token server's reply but the status."""
 
 
-class AccessTokens:
-    def __init__(self, settings: HttpTargetSettings, client: HttpClient) -> None:
+class _RefreshGrant:
+    def __init__(self, settings: OauthClient) -> None:
         self._settings = settings
-        self._client = client
-        self._url = HttpUrl(settings.oauth2_token_url)
-        self._refresh_token = settings.oauth2_refresh_token
+        self._refresh_token = settings.refresh_token
         # Whether the credentials go in the header. Servers differ, so both ways are tried until one has worked.
         self._ways = [True, False]
+
+    def ways_to_ask(self) -> Iterator[_Asking]:
+        identity, secret = self._settings.client_id, self._settings.client_secret
+        form = {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
+        for in_header in self._ways:
+            if in_header:
+                yield form, {"Authorization": basic_credentials(quote_plus(identity), quote_plus(secret))}
+            else:
+                yield form | {"client_id": identity} | ({"client_secret": secret} if secret else {}), {}
+
+    def granted(self, headers: dict[str, str], reply: dict[str, Any]) -> None:
+        self._ways = ["Authorization" in headers]
+        self._refresh_token = str(reply.get("refresh_token") or self._refresh_token)
+
+
+class _JwtGrant:
+    def __init__(self, settings: OauthJwt) -> None:
+        self._settings = settings
+
+    def ways_to_ask(self) -> Iterator[_Asking]:
+        settings, issued = self._settings, int(time.time()) - _BACKDATE_SECONDS
+        claims = {
+            "iss": settings.issuer,
+            "aud": settings.audience or settings.token_url.full,
+            "iat": issued,
+            "exp": issued + _ASSERTION_SECONDS,
+            "sub": settings.subject,
+            "prn": settings.subject,
+            "scope": " ".join(settings.scopes),
+        }
+        assert settings.signing_key  # Only a target that is never opened has none.
+        assertion = settings.signing_key.signed({name: value for name, value in claims.items() if value})
+        yield {"grant_type": "urn:ietf:params:oauth:grant-type:jwt-bearer", "assertion": assertion}, {}
+
+    def granted(self, headers: dict[str, str], reply: dict[str, Any]) -> None:
+        """Each assertion stands alone, so there is nothing to remember."""
+
+
+class AccessTokens:
+    def __init__(self, settings: OauthClient | OauthJwt, client: HttpClient) -> None:
+        self._grant = _JwtGrant(settings) if isinstance(settings, OauthJwt) else _RefreshGrant(settings)
+        self._client = client
+        self._url = settings.token_url
         self._renewing = asyncio.Lock()
         self._authorization = ""
         self._renew_at = self._keep_until = 0.0
@@ -51,26 +98,17 @@ class AccessTokens:
         return authorization != self._authorization
 
     async def _renew(self) -> None:
-        for in_header in self._ways:
-            response = await self._ask(in_header)
+        for form, own_headers in self._grant.ways_to_ask():
+            headers = {"Content-Type": "application/x-www-form-urlencoded", **own_headers}
+            response = await self._client.post(self._url, urlencode(form).encode(), headers, needs_body=SUCCESSES)
             reply = _fields(response.body) if response.status in SUCCESSES else {}
             if isinstance(token := reply.get("access_token"), str) and re.fullmatch(r"[!-~]+", token):
-                self._ways, self._authorization = [in_header], f"Bearer {token}"
-                self._refresh_token = str(reply.get("refresh_token") or self._refresh_token)
+                self._grant.granted(own_headers, reply)
+                self._authorization = f"Bearer {token}"
                 self._renew_at = time.monotonic() + _lifetime(reply) - _RENEW_EARLY_SECONDS
                 return
         cause = f"{self._url} answered {response.code} and gave no token" if response.status else response.body
         raise TokenError(f"oauth2: cannot fetch token: {cause}")
-
-    async def _ask(self, in_header: bool) -> Response:
-        identity, secret = self._settings.oauth2_client_id, self._settings.oauth2_client_secret
-        form = {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
-        headers = {"Content-Type": "application/x-www-form-urlencoded"}
-        if in_header:
-            headers["Authorization"] = basic_credentials(quote_plus(identity), quote_plus(secret))
-        else:
-            form |= {"client_id": identity} | ({"client_secret": secret} if secret else {})
-        return await self._client.post(self._url, urlencode(form).encode(), headers, needs_body=SUCCESSES)
 
 
 def _fields(body: str) -> dict[str, Any]:

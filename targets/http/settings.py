@@ -5,8 +5,12 @@ from snowbridge_py.connectors.tls import TlsSettings
 from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, Limits, TargetSettings, option
 from snowbridge_py.support.headers import can_carry_headers
 
+from .oauth_settings import OauthClient, OauthJwt
 from .rules import ResponseRules
 from .template import BodyTemplate, InlineTemplate
+
+_NO_HTTP2 = "Does nothing, since the target speaks HTTP/1.1."
+_FLAT_OAUTH = ("oauth2_client_id", "oauth2_client_secret", "oauth2_refresh_token", "oauth2_token_url")
 
 
 class HttpTargetSettings(TargetSettings, TlsSettings):
@@ -19,10 +23,12 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
     dynamic_headers: bool = option("Also send the headers that steps set. Such a message goes alone.", default=False)
     basic_auth_username: str = option("For Basic authentication.", default="")
     basic_auth_password: str = option("For Basic authentication.", default="", secret=True)
-    oauth2_client_id: str = option("Turns on OAuth2, with the refresh-token grant.", default="")
-    oauth2_client_secret: str = option("For OAuth2.", default="", secret=True)
-    oauth2_refresh_token: str = option("For OAuth2.", default="", secret=True)
-    oauth2_token_url: str = option("For OAuth2.", default="", secret=True)
+    oauth_client: OauthClient | None = option("OAuth2, with the refresh-token grant.", default=None)
+    oauth_jwt: OauthJwt | None = option("OAuth2, with an assertion that the daemon signs (RFC 7523).", default=None)
+    oauth2_client_id: str = option("Snowbridge 5's `oauth_client.client_id`. It turns on the next three.", default="")
+    oauth2_client_secret: str = option("Its `oauth_client.client_secret`.", default="", secret=True)
+    oauth2_refresh_token: str = option("Its `oauth_client.refresh_token`.", default="", secret=True)
+    oauth2_token_url: str = option("Its `oauth_client.token_url`.", default="", secret=True)
     template: InlineTemplate | None = option("A Go template for the body.", default=None, secret=True)
     template_file: BodyTemplate | None = option("A file that holds the template.", default=None)
     raw_body: bool = option("Send each message alone, as it is, in place of a JSON array.", default=False)
@@ -34,6 +40,19 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
     metadata_safe_mode: bool = option("Keep response bodies out of logs.", default=True)
     include_timing_headers: bool = option("Send `Rejection-Timestamp`.", default=False)
     rejection_threshold_in_millis: int = option("It is the request's deadline less this.", default=150)
+    http2_send_ping_timeout_in_millis: int = option(_NO_HTTP2, default=5000)
+    http2_ping_timeout_in_millis: int = option(_NO_HTTP2, default=3000)
+
+    @property
+    def oauth(self) -> OauthClient | OauthJwt | None:
+        if not self.oauth2_client_id:
+            return self.oauth_client or self.oauth_jwt
+        return OauthClient(
+            client_id=self.oauth2_client_id,
+            client_secret=self.oauth2_client_secret,
+            refresh_token=self.oauth2_refresh_token,
+            token_url=HttpUrl(self.oauth2_token_url),
+        )
 
     @property
     def body_template(self) -> BodyTemplate | None:
@@ -69,7 +88,10 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
                 yield ConfigError(f'HTTP cannot carry the header "{name}"; is there a line break?', "headers", name)
         if self.include_timing_headers and not self.request_timeout_in_millis:
             yield ConfigError("include_timing_headers needs a request timeout", "include_timing_headers")
-        if self.oauth2_client_id:
+        blocks = [name for name in ("oauth_client", "oauth_jwt") if getattr(self, name)]
+        if len(ways := [name for name in _FLAT_OAUTH if getattr(self, name)][:1] + blocks) > 1:
+            yield ConfigError(f"{' and '.join(ways)} exclude each other", ways[-1])
+        elif self.oauth2_client_id:
             try:
                 HttpUrl.from_text(self.oauth2_token_url)
             except ValueError as error:

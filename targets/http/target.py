@@ -2,7 +2,7 @@ import asyncio
 import gzip
 import re
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
 from urllib.parse import unquote, urlsplit
@@ -10,7 +10,18 @@ from urllib.parse import unquote, urlsplit
 from multidict import CIMultiDict
 
 from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
-from snowbridge_py.plugin import ANY_JSON, Effects, Failure, Message, Refused, Retry, Target, WriteOutcome
+from snowbridge_py.plugin import (
+    ANY_JSON,
+    ConfigError,
+    Effects,
+    Failure,
+    Message,
+    Refused,
+    Retry,
+    Surroundings,
+    Target,
+    WriteOutcome,
+)
 from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
@@ -35,11 +46,16 @@ class HttpTarget(Target[HttpTargetSettings]):
     def describe(cls, settings: HttpTargetSettings) -> Effects:
         return Effects(takes=() if settings.raw_body else ANY_JSON)
 
+    @classmethod
+    def check_in(cls, settings: HttpTargetSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
+        if settings.oauth_jwt and not settings.oauth_jwt.signing_key and not surroundings.is_preview:
+            yield ConfigError("oauth_jwt needs a key or a key_file", "oauth_jwt")
+
     async def open(self) -> None:
         settings = self.settings
         self._client = HttpClient(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
         self._ruled_statuses = {status for rule in settings.response_rules.rule for status in rule.http_codes}
-        self._tokens = AccessTokens(settings, self._client) if settings.oauth2_client_id else None
+        self._tokens = AccessTokens(oauth, self._client) if (oauth := settings.oauth) else None
         self._pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
         self._headers = _static_headers(settings)
         self.groups_by_key = settings.group_by_key
@@ -76,7 +92,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         if settings.dynamic_headers:
             messages = list(takewhile(lambda message: not message.headers, messages)) or messages[:1]
             _merge(headers, messages[0].headers or {})
-        if settings.oauth2_client_id:
+        if settings.oauth:
             headers["Authorization"] = ""
         _finish(headers, settings)
         first, *rest = messages[: self.limits.max_batch_messages]
@@ -128,7 +144,7 @@ def _finish(headers: CIMultiDict[str], settings: HttpTargetSettings) -> None:
     """Add what wins over a step's headers."""
     if settings.gzip:
         headers["Content-Encoding"] = "gzip"
-    if not settings.oauth2_client_id and (settings.basic_auth_username or settings.basic_auth_password):
+    if (settings.basic_auth_username or settings.basic_auth_password) and not settings.oauth:
         headers["Authorization"] = basic_credentials(settings.basic_auth_username, settings.basic_auth_password)
     if settings.include_timing_headers:
         allowed = settings.request_timeout_in_millis - settings.rejection_threshold_in_millis
