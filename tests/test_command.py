@@ -62,3 +62,8 @@ def test_validate_opens_nothing(daemon):
 def test_log_level(daemon):
     assert re.search(r'\ntime="[\d-]+T[\d:]+Z" level=warning msg="--profile', daemon.run("", b"", "-p").stderr)
     assert daemon.run('log_level = "error"', b"", "-p").stderr == ""
+
+
+def test_the_outcomes_server_is_refused_before_the_config_is_read(daemon):
+    done = daemon.run("not a config", b"1", "--outcomes-server")
+    assert (done.status, done.stdout, "--outcomes-server is not supported" in done.stderr) == (1, b"", True)

@@ -5,6 +5,7 @@ import importlib
 import click
 
 from snowbridge_py import PRODUCT, __version__
+from snowbridge_py.cli.connection_test import run_connection_test
 from snowbridge_py.cli.options import config_option
 from snowbridge_py.cli.run import run
 from snowbridge_py.support.accelerator import ACCELERATOR
@@ -32,10 +33,19 @@ class _Commands(click.Group):
         return importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}").command if cmd_name in _MODULES else None
 
 
+def _refuse_outcomes(_context: click.Context, _option: click.Parameter, is_given: bool) -> None:
+    if is_given:
+        raise click.ClickException(
+            "--outcomes-server is not supported. To receive the reports of metadata_reporter, run Snowbridge's own"
+        )
+
+
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @config_option
 @click.option("--watch", is_flag=True, help="Reload when the config or one of its files changes, as SIGHUP does.")
 @click.option("--profile", "-p", is_flag=True, help="Does nothing; Snowbridge has this flag.")
+@click.option("--connection-test", is_flag=True, help="Send the http target's connection_test, and print the result.")
+@click.option("--outcomes-server", is_flag=True, expose_value=False, callback=_refuse_outcomes, help="Not supported.")
 @click.option("--as-pipeline", hidden=True, metavar="INDEX/COUNT/SOCKET")
 @click.version_option(
     __version__,
@@ -45,7 +55,14 @@ class _Commands(click.Group):
     message=f"%(prog)s, version %(version)s, accelerator {ACCELERATOR}",
 )
 @click.pass_context
-def main(context: click.Context, config_path: str | None, watch: bool, profile: bool, as_pipeline: str | None) -> None:
+def main(
+    context: click.Context,
+    config_path: str | None,
+    watch: bool,
+    profile: bool,
+    connection_test: bool,
+    as_pipeline: str | None,
+) -> None:
     """Forward messages from a source, through a chain of transforms, to a target.
 
     With no command, runs the config. With no config, copies stdin to stdout.
@@ -55,5 +72,9 @@ def main(context: click.Context, config_path: str | None, watch: bool, profile: 
       export ACCEPT_LIMITED_USE_LICENSE=yes
       snowbridge-py --config config.hcl < events.tsv
     """
-    if context.invoked_subcommand is None:
+    if connection_test and context.invoked_subcommand:
+        raise click.UsageError("--connection-test takes no command")
+    if connection_test:
+        run_connection_test()
+    elif context.invoked_subcommand is None:
         run(watch=watch, profile=profile, as_pipeline=as_pipeline)

@@ -4,7 +4,15 @@ A plugin is registered in the entry-point group `snowbridge_py.sources`, `.trans
 checks and compiles, and may raise ConfigError. It opens nothing, because `validate` calls it too.
 """
 
-from snowbridge_py.plugin.abilities import Compactable, CompactionReport, Discoverer, Suppressor, Sweep, Sweeper
+from snowbridge_py.plugin.abilities import (
+    Compactable,
+    CompactionReport,
+    ConnectionTester,
+    Discoverer,
+    Suppressor,
+    Sweep,
+    Sweeper,
+)
 from snowbridge_py.plugin.bad_events import FailsAs
 from snowbridge_py.plugin.base import Plugin, SettingsT
 from snowbridge_py.plugin.batching import MIB, UNLIMITED, Limits, TargetSettings
@@ -88,6 +96,7 @@ __all__ = [
     "CompactionReport",
     "ConfigError",
     "ConfigWarning",
+    "ConnectionTester",
     "Discoverer",
     "Diverted",
     "Duration",

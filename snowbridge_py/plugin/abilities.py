@@ -47,6 +47,17 @@ class Suppressor(Protocol):
         """Called in the main process, in any thread. Raises RetryLaterError."""
 
 
+@runtime_checkable
+class ConnectionTester(Protocol):
+    """A target that `--connection-test` can check."""
+
+    async def test_connection(self) -> tuple[str, list[str]]:
+        """Returns what it tried to reach and what went wrong, both without secrets.
+
+        Called without `open`. Raises FatalError if its settings describe no test.
+        """
+
+
 @dataclass
 class CompactionReport:
     """The counts of files and rows cover only what was merged."""

@@ -2,7 +2,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from snowbridge_py.connectors.tls import TlsSettings
-from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, Limits, TargetSettings, option
+from snowbridge_py.plugin import ConfigError, ConfigWarning, HttpUrl, Limits, Settings, TargetSettings, option
 from snowbridge_py.support.headers import can_carry_headers
 
 from .oauth_settings import OauthClient, OauthJwt
@@ -11,6 +11,11 @@ from .template import BodyTemplate, InlineTemplate
 
 _NO_HTTP2 = "Does nothing, since the target speaks HTTP/1.1."
 _FLAT_OAUTH = ("oauth2_client_id", "oauth2_client_secret", "oauth2_refresh_token", "oauth2_token_url")
+
+
+class ConnectionTest(Settings):
+    request_body: str = option("It is posted as it is.", secret=True)
+    expected_status_code: int = option("The only status that passes.", minimum=100, maximum=999)
 
 
 class HttpTargetSettings(TargetSettings, TlsSettings):
@@ -40,6 +45,7 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
     metadata_safe_mode: bool = option("Keep response bodies out of logs.", default=True)
     include_timing_headers: bool = option("Send `Rejection-Timestamp`.", default=False)
     rejection_threshold_in_millis: int = option("It is the request's deadline less this.", default=150)
+    connection_test: ConnectionTest | None = option("What `--connection-test` sends. A run ignores it.", default=None)
     http2_send_ping_timeout_in_millis: int = option(_NO_HTTP2, default=5000)
     http2_ping_timeout_in_millis: int = option(_NO_HTTP2, default=3000)
 

@@ -15,6 +15,7 @@ from snowbridge_py.plugin import (
     ConfigError,
     Effects,
     Failure,
+    FatalError,
     Message,
     Refused,
     Retry,
@@ -80,6 +81,25 @@ class HttpTarget(Target[HttpTargetSettings]):
                 self._pace.hold(min(again.after_seconds if isinstance(again, Retry) else 0, _LONGEST_HOLD_SECONDS))
                 break
         return [outcomes.get(at, _NOT_SENT) for at in range(len(messages))]
+
+    async def test_connection(self) -> tuple[str, list[str]]:
+        # The body goes as it is, so no header may call it compressed.
+        settings = replace(self.settings, gzip=False)
+        if not (test := settings.connection_test):
+            raise FatalError("the target has no block connection_test { request_body, expected_status_code }")
+        await self.open()
+        try:
+            headers = self._headers.copy()
+            if self._tokens:
+                headers["Authorization"] = await self._tokens.authorization()
+            _finish(headers, settings)
+            response = await self._client.post(settings.url, test.request_body.encode(), headers, reads_body=False)
+        except TokenError as error:
+            response = Response.missing(settings.url, str(error))
+        finally:
+            await self.close()
+        fault = f"status {response.code}" if response.status else f"request failed: {response.body}"
+        return str(settings.url), [] if response.status == test.expected_status_code else [fault]
 
     def refusal(self, message: Message) -> str | None:
         _, body = next(make_bodies([message], self.settings))

@@ -54,9 +54,10 @@ def basic_credentials(user: str, password: str) -> str:
 class _Exchange:
     """Keeps the status of one POST, so that a success outlasts an error in the rest of the response."""
 
-    def __init__(self, timeout: float | None, needs_body: Container[int]) -> None:
+    def __init__(self, timeout: float | None, needs_body: Container[int], reads_body: bool) -> None:
         self.deadline = asyncio.timeout(timeout)
         self.status = 0
+        self.reads_body = reads_body
         self.reading_body = False
         self._needs_body = needs_body
         self._over = False
@@ -93,10 +94,16 @@ class HttpClient:
         await self._session.close()
 
     async def post(
-        self, url: HttpUrl, body: bytes, headers: Mapping[str, str], needs_body: Container[int] = ()
+        self,
+        url: HttpUrl,
+        body: bytes,
+        headers: Mapping[str, str],
+        needs_body: Container[int] = (),
+        *,
+        reads_body: bool = True,
     ) -> Response:
         """A 2xx status stands even if the rest of the response is broken, unless the status is in `needs_body`."""
-        exchange = _Exchange(self._timeout, needs_body)
+        exchange = _Exchange(self._timeout, needs_body, reads_body)
         watching = on_status.set(exchange.take_status)
         try:
             async with exchange.deadline:
@@ -123,7 +130,7 @@ class HttpClient:
             ) as response:
                 if redirects == _MOST_REDIRECTS or not (moved := _same_origin_redirect(response)):
                     exchange.status, exchange.reading_body = response.status, True
-                    return await _read(response)
+                    return _answer(response, await _read(response) if exchange.reads_body else b"")
             location, redirects = moved, redirects + 1
 
 
@@ -147,10 +154,14 @@ def _same_origin_redirect(response: aiohttp.ClientResponse) -> URL | None:
     return there if (there.scheme, there.host, there.port) == (here.scheme, here.host, here.port) else None
 
 
-async def _read(response: aiohttp.ClientResponse) -> Response:
+async def _read(response: aiohttp.ClientResponse) -> bytes:
     body = b""
     while len(body) < _MAX_RESPONSE_BYTES and (chunk := await response.content.read(_MAX_RESPONSE_BYTES - len(body))):
         body += chunk
+    return body
+
+
+def _answer(response: aiohttp.ClientResponse, body: bytes) -> Response:
     # The code is logged, so a phrase that could be an echo of data is left out.
     phrase = response.reason if re.fullmatch(r"[A-Za-z '-]{1,40}", response.reason or "") else ""
     wait = _retry_after(response.headers.get("Retry-After", ""))
