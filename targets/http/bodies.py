@@ -67,7 +67,7 @@ def _body(items: list[Any], settings: HttpTargetSettings) -> bytes | Failure:
     if not (template := settings.body_template):
         return b"[%b]" % b",".join(items)
     try:
-        return template.render(items)
+        return template.render(items, settings.sent_content_type)
     except ValueError as error:
         return _failure("Could not create request JSON", str(error))
 

@@ -65,6 +65,11 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
         return self.template or self.template_file
 
     @property
+    def sent_content_type(self) -> str:
+        given = (value for name, value in reversed(self.headers.items()) if name.lower() == "content-type")
+        return next(given, self.content_type)
+
+    @property
     def max_body_bytes(self) -> int:
         return super().limits().max_batch_bytes
 

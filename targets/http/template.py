@@ -2,25 +2,27 @@
 
 import dataclasses
 import math
-import operator
-import os
 import re
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, TextIO, cast
 
 import gotpl
 import msgspec
+from gotpl.compile.compiler import compile_template
 from gotpl.parse import nodes
 from gotpl.parse.parser import parse_template
-from gotpl.runtime.gofmt import sprintf
+from gotpl.runtime.linked import link_program
+from gotpl.runtime.sync_vm import _execution_function_registry, render_linked_program_to
 
 from snowbridge_py.plugin import MIB
 from snowbridge_py.support.settings import read_text_file
 
-# gotpl's stand-in for a missing value is the only thing here that is not JSON.
-_encode = msgspec.json.Encoder(order="sorted", enc_hook=lambda _: None).encode
+from .json_body import JsonWriter, OwnText
+from .template_functions import FUNCTIONS, Functions, constant, for_json
+
 _SANDBOX_REFUSAL = re.compile(r"(?:attribute|method|property) ('.*') is not allowed")
-_VERB = re.compile(r"%[-+# 0-9.]*([^%])|%%")
+_HAS_JSON_SHAPE = re.compile(r'[{\[]|\A\s*"')
+_STARTS_AN_OBJECT = re.compile(r'[\s,\[]*\{[\s,]*"')
 
 
 def _number(text: str) -> float:
@@ -31,59 +33,20 @@ def _number(text: str) -> float:
 
 decode_message = msgspec.json.Decoder(float_hook=_number).decode
 
-
-def _kind(value: Any) -> type | None:
-    """Integers and floats compare by value. None is null or missing."""
-    return float if type(value) is int else type(value) if type(value) in (str, float, bool, list, dict) else None
-
-
-def _equals(first: Any, *others: Any) -> bool:
-    for other in others:
-        kinds = {_kind(first), _kind(other)}
-        if None not in kinds and (len(kinds) > 1 or kinds & {list, dict}):
-            raise ValueError("incompatible types for comparison")
-        if kinds == {None} or first == other:
-            return True
-    return False
-
-
-def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]:
-    def ordered(left: Any, right: Any) -> bool:
-        if {_kind(left), _kind(right)} not in ({str}, {float}):
-            raise ValueError("incompatible types for comparison")
-        return compare(left, right)
-
-    return ordered
-
-
-def _printf(layout: str, *values: Any) -> str:
-    """In Snowbridge every number is a float, so `%.2f` must take a whole number too."""
-    verbs = iter(filter(None, _VERB.findall(layout)))
-    return sprintf(layout, *(float(v) if next(verbs, "v") in "eEfFgG" and type(v) is int else v for v in values))
-
-
-_FUNCTIONS: dict[str, Callable[..., object]] = {
-    "prettyPrint": lambda value: _encode(value).decode(),
-    "env": lambda name: os.environ.get(name, ""),
-    "printf": _printf,
-    "eq": _equals,
-    "ne": lambda left, right: not _equals(left, right),
-    **{name: _ordering(getattr(operator, name)) for name in ("lt", "le", "gt", "ge")},
-}
 # The sandbox allows no attribute and no method, so a template reaches nothing of Python.
 _SANDBOX = gotpl.SandboxPolicy(
-    allow_functions=_FUNCTIONS,
+    allow_functions=FUNCTIONS,
     default_budget=gotpl.ExecutionBudget(max_output_chars=64 * MIB, max_iterations=1_000_000),
 )
 
 
 class BodyTemplate:
-    def __init__(self, path: str, source: str, functions: dict[str, Callable[..., object]] = _FUNCTIONS) -> None:
+    def __init__(self, path: str, source: str, functions: Functions = FUNCTIONS) -> None:
         self.source = source
         self._path = path
         try:
             self._template = gotpl.Template(source, name=path, functions=functions, sandbox=_SANDBOX)
-            parsed = parse_template(source, functions=_FUNCTIONS)
+            parsed = parse_template(source, name=path, functions=FUNCTIONS)
         except gotpl.TemplateError as error:
             raise ValueError(f"{path}:{str(error).removeprefix('template:')}") from None
         if parsed.definitions:
@@ -92,6 +55,15 @@ class BodyTemplate:
         uses = list(self._root_uses(parsed.root, dot_is_root=True))
         # A template that reads only the first message would drop the rest of a batch.
         self.reads_only_first = bool(uses) and all(uses)
+        own_texts: list[str] = []
+        self._json_functions = _execution_function_registry("go", for_json(functions), sandbox=_SANDBOX)
+        self._json_program = link_program(
+            compile_template(_marked(parsed, own_texts), source=source), self._json_functions
+        )
+        # Without a shape of its own, a template only passes on what the messages hold, and JSON is merely the default.
+        self._has_json_shape = bool(_HAS_JSON_SHAPE.search("".join(own_texts)))
+        # Some receivers want JSON to be sent as text/plain.
+        self._starts_an_object = bool(_STARTS_AN_OBJECT.match("".join(own_texts)))
 
     @classmethod
     def from_text(cls, path: str) -> "BodyTemplate | None":
@@ -103,19 +75,33 @@ class BodyTemplate:
 
     def without_environment(self) -> "BodyTemplate":
         """The copy writes a variable's name in place of its value."""
-        return BodyTemplate(self._path, self.source, _FUNCTIONS | {"env": lambda name: f"${{env.{name}}}"})
+        return BodyTemplate(self._path, self.source, FUNCTIONS | {"env": lambda name: f"${{env.{name}}}"})
 
     def __repr__(self) -> str:
         return self._path
 
-    def render(self, messages: list[Any]) -> bytes:
+    def render(self, messages: list[Any], content_type: str) -> bytes:
         """Raises ValueError."""
+        is_json = self._starts_an_object or (self._has_json_shape and "json" in content_type.lower())
         try:
-            return self._template.render(messages).encode(errors="surrogateescape")
+            body = self._render_json(messages) if is_json else self._template.render(messages)
+            return body.encode(errors="surrogateescape")
         except (gotpl.TemplateError, RecursionError) as error:
             raise ValueError(
                 _SANDBOX_REFUSAL.sub(r"no field \1 in null or a value that is no object", str(error))
             ) from None
+
+    def _render_json(self, messages: list[Any]) -> str:
+        writer = JsonWriter()
+        render_linked_program_to(
+            self._json_program,
+            cast(TextIO, writer),
+            messages,
+            functions=self._json_functions,
+            budget=_SANDBOX.default_budget,
+            sandbox=_SANDBOX,
+        )
+        return writer.body()
 
     def _root_uses(self, node: Any, *, dot_is_root: bool) -> Iterator[bool]:
         """For each use of the list of messages, whether it is `index . 0`."""
@@ -154,6 +140,24 @@ class BodyTemplate:
                 for field in dataclasses.fields(node):
                     moves_dot = field.name == "body" and isinstance(node, nodes.RangeNode | nodes.WithNode)
                     yield from self._root_uses(getattr(node, field.name), dot_is_root=dot_is_root and not moves_dot)
+
+
+def _marked(node: Any, own_texts: list[str]) -> Any:
+    """A copy of the parse tree whose text and constants can be told from a message's. It adds those to `own_texts`."""
+    match node:
+        case nodes.TextNode(text=text):
+            own_texts.append(text)
+            return dataclasses.replace(node, text=OwnText(text))
+        case nodes.StringNode(value=text):
+            # A name for `env` or `index` says nothing of the body's shape.
+            own_texts += [text] if re.search(r'["{\[]', text) else []
+            return dataclasses.replace(node, value=constant(text))
+        case tuple():
+            return tuple(_marked(child, own_texts) for child in node)
+        case _ if dataclasses.is_dataclass(type(node)):
+            fields = {field.name: _marked(getattr(node, field.name), own_texts) for field in dataclasses.fields(node)}
+            return dataclasses.replace(node, **fields)
+    return node
 
 
 class InlineTemplate(BodyTemplate):

@@ -1,13 +1,19 @@
+import json
+import random
+
 import pytest
 
 from snowbridge_py.targets.http.template import BodyTemplate, decode_message
+from tests.support.command import FAILURE_FILE, block, hcl
 
+JSON = "application/json"
 MESSAGE = b"""{"s": "h\xc3\xa9 <b>", "n": 1000000, "id": 12345678901234567890123, "f": 1.50, "one": 1.0, "z": null,
                "l": [1, "q", null], "o": {"b": 2, "a": 1}, "t": true, "e": {}, "items": 7}"""
 
 
-def render(text):
-    return BodyTemplate("t", "{{ range . }}" + text + "{{ end }}").render([decode_message(MESSAGE)]).decode()
+def render(text, content_type="text/plain", **fields):
+    template = BodyTemplate("t", "{{ range . }}" + text + "{{ end }}")
+    return template.render([decode_message(MESSAGE) | fields], content_type).decode()
 
 
 @pytest.mark.parametrize(
@@ -31,6 +37,8 @@ def render(text):
 )  # fmt: skip
 def test_output(text, expected):
     assert render(text) == expected
+    if "js " not in text and "\n" not in text:
+        assert json.loads(render(f'["{text}"]', JSON)) == [expected]
 
 
 @pytest.mark.parametrize(
@@ -78,3 +86,102 @@ def test_templates_that_would_drop_the_rest_of_a_batch(text, only_first):
 def test_a_field_of_a_text_is_refused_in_the_users_words():
     with pytest.raises(ValueError, match="no field 'upper'"):
         render("{{ .s.upper }}")
+
+
+def test_a_visitors_text_stays_text_and_cannot_add_a_key(daemon, receiver):
+    template = '{"q": "{{ (index . 0).q }}", "n": {{ (index . 0).n }}}'
+    texts = ['27" monitor', '", "admin": "yes', "a\\\nb"]
+    messages = [{"q": text, "n": 1} for text in texts] + [{"q": "", "n": '1, "admin": "hunter2"'}]
+    config = block("target", "http", hcl(url=receiver.url, template=template)) + FAILURE_FILE
+    done = daemon.run(config, "\n".join(map(json.dumps, messages)).encode())
+    sent = [json.loads(request.body) for request in receiver.requests]
+    assert sorted(sent, key=str) == sorted(messages[:3], key=str)
+    (error,) = done.errors
+    assert ("template:1:39" in error, "one JSON value" in error, "hunter2" in error + done.stderr) == (
+        True,
+        True,
+        False,
+    )
+
+
+def test_the_content_type_in_the_headers_decides(daemon, receiver):
+    options = hcl(url=receiver.url, template="[INFO] {{ index . 0 }}", headers={"content-type": "text/plain"})
+    daemon.run(block("target", "http", options), rb'"a, \"b"')
+    assert [request.body for request in receiver.requests] == [b'[INFO] a, "b']
+
+
+# Each gives {"k": <the text>}.
+WAYS_TO_QUOTE = [
+    '{"k": "{{ .q }}"}',
+    '{"k": "{{ with .q }}{{ . }}{{ end }}"}',
+    '{"k": {{ if .t }}"{{ else }}[{{ end }}{{ $q := .q }}{{ $q }}{{ if .t }}"{{ end }}}',
+    '{"k": "{{ js .q }}"}',
+    '{"k": "{{ printf "%s" (js .q) }}"}',
+    '{"k": {{ prettyPrint .q }}}',
+    '{"k": {{ print .q | prettyPrint }}}',
+    '{"k": {{ printf "\\"%s\\"" .q }}}',
+    '{{ printf `{%q: "%v"}` "k" .q }}',
+    '{{ print `{"k": "` .q `"}` }}',
+    '{ {{- println `"k":` (prettyPrint .q) -}} }',
+]
+
+
+@pytest.mark.parametrize("text", WAYS_TO_QUOTE)
+def test_any_text_arrives_as_it_was(text):
+    template, chance = BodyTemplate("t", "{{ range . }}" + text + "{{ end }}"), random.Random(1)
+    for _ in range(200):
+        q = "".join(chance.choices('""\\\\,:{}[]\' u0%s\n\r\0\x7f<é\u2028😀', k=chance.randrange(8)))
+        assert json.loads(template.render([{"q": q, "t": True}], JSON)) == {"k": q}
+
+
+def test_outside_a_string_any_text_is_one_value_or_fails():
+    template, chance, passed = BodyTemplate("t", '{"k": [{{ index . 0 }}]}'), random.Random(1), 0
+    for _ in range(3000):
+        text = "".join(chance.choices(["1", ",", '"a"', '"', ":", "[", "]", "{", "}", "\n"], k=chance.randrange(1, 6)))
+        try:
+            body = template.render([text], JSON)
+        except ValueError:
+            continue
+        passed += 1
+        assert (json.loads(body), b"\n" in body) == ({"k": [json.loads(text)]}, False)
+    assert 100 < passed < 1000
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        (r'{"a\"": "\\{{ .q }}\"", "{{ .q }}": 1}', r'{"a\"": "\\\"\"", "\"": 1}'),
+        ('["{{ prettyPrint .o }}", "{{ env "KEY" }}", "{{ or .z `"` }}"]', r'["{\"a\":1,\"b\":2}", "\"a\": 1", "\""]'),
+        ('{ {{ env "KEY" }} }', '{ "a": 1 }'),
+        ('[{{ $s := "" }}{{ range .o }}{{ $s }}{{ . }}{{ $s = ", " }}{{ end }}]', "[1, 2]"),
+        ('[{{ .n }}.{{ printf "%02d" 5 }}, {{ .t }}, {{ .id }}, {{ .json }}]', '[1000000.05, true, 12345678901234567890123, {"a": 1}]'),
+        ('[{{ prettyPrint "a" }}, {{ eq "x" (print "x") }}, {{ lt "a" .s }}, {{ printf "%[2]d" 1 2 }}]', '["a", true, true, 2]'),
+        ('"{{ .q }}"', r'"\""'),
+        ("{{ .q }} and {{ .l }}", '" and [1 q <nil>]'),
+    ],
+)  # fmt: skip
+def test_json_output(monkeypatch, text, expected):
+    monkeypatch.setenv("KEY", '"a": 1')
+    assert render(text, "application/x-ndjson", q='"', json='{"a":\n1}') == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "error"),
+    [
+        ("[{{ .s }}]", "one JSON value"),
+        ("[{{ .missing }}]", "one JSON value"),
+        ("[{{ .o }}]", "one JSON value"),
+        ('{{ printf "[%s]" .s }}', "one JSON value"),
+        ("[{{ printf .layout 1 }}]", "one JSON value"),
+        (r'["C:\{{ .s }}"]', "follows a backslash"),
+        ('["{{ .s }}]', "leaves a JSON string open"),
+    ],
+)
+def test_what_would_not_be_json_fails(text, error):
+    with pytest.raises(ValueError, match=error):
+        render(text, JSON, layout="%d, 2")
+
+
+def test_an_object_is_json_under_any_content_type():
+    assert render('[ {\n"q": "{{ .q }}"}]', "text/plain", q='"') == '[ {\n"q": "\\""}]'
+    assert render('<a q="{{ html .q }}">[{{ .q }}]</a>', "text/xml", q='"') == '<a q="&#34;">["]</a>'
