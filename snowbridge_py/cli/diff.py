@@ -7,9 +7,9 @@ import click
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, diff, heading, print_json, say
 from snowbridge_py.plugin import FatalError
-from snowbridge_py.workbench.diff.comparison import Comparison, Finding
+from snowbridge_py.workbench.diff.comparison import Comparison, Discrepancy
 from snowbridge_py.workbench.diff.event_fields import ABSENT, FieldDifference, encode_in_order
-from snowbridge_py.workbench.diff.sorted_lines import Output, SortedLine, SortedLines
+from snowbridge_py.workbench.diff.sorted_lines import ComparedOutput, SortedLine, SortedLines
 
 _TIME = click.DateTime(["%Y-%m-%d", *(f"%Y-%m-%d{gap}%H:%M{end}" for gap in " T" for end in ("", ":%S", "Z", ":%SZ"))])
 _TITLES = {
@@ -89,7 +89,7 @@ def command(
 
 
 def _report(lines: SortedLines, comparison: Comparison, show: int) -> dict[str, Any]:
-    def described(finding: Finding, **more: int) -> dict[str, Any]:
+    def described(finding: Discrepancy, **more: int) -> dict[str, Any]:
         first = str(lines.place_of(finding.examples[0][0])) if finding.count else None
         times = {"earliest": finding.earliest or None, "latest": finding.latest or None}
         examples = [_example(lines, *one) for one in finding.examples[:show]]
@@ -114,7 +114,7 @@ def _example(lines: SortedLines, line: SortedLine, difference: FieldDifference |
     }
 
 
-def _print(report: dict[str, Any], outputs: list[Output]) -> None:
+def _print(report: dict[str, Any], outputs: list[ComparedOutput]) -> None:
     for name, output in zip("AB", outputs, strict=True):
         parts = [
             counted(output.events, "event") + (f" as {' and '.join(sorted(output.formats))}" if output.formats else "")
@@ -140,4 +140,5 @@ def _print(report: dict[str, Any], outputs: list[Output]) -> None:
 def _print_examples(found: dict[str, Any]) -> None:
     for example in found["examples"]:
         say(f"{example['id'] or 'no id'} at {example['place']}", indent=4)
-        diff(*([example[side]] if side in example else [] for side in "ab"))
+        in_a, in_b = ([example[side]] if side in example else [] for side in "ab")
+        diff(in_a, in_b)

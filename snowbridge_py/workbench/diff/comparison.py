@@ -17,7 +17,7 @@ _A, _B = 0, 1
 
 
 @dataclass
-class Finding:
+class Discrepancy:
     """It counts events, and keeps the first of them as examples."""
 
     count: int = 0
@@ -29,7 +29,7 @@ class Finding:
 
 
 @dataclass
-class _Copies:
+class _EqualLines:
     first_row: int
     count: int = 0
 
@@ -40,10 +40,10 @@ class Comparison:
     def __init__(self, lines: SortedLines, ignored: Iterable[str], most_examples: int) -> None:
         self._lines, self._event_fields, self._most_examples = lines, EventFields(list(ignored)), most_examples
         self.alike = 0
-        self.missing, self.extra, self.changed = Finding(), Finding(), Finding()
+        self.missing, self.extra, self.changed = Discrepancy(), Discrepancy(), Discrepancy()
         # These are the events that one output has more often than the other, and those that both repeat equally.
-        self.repeated_in_a, self.repeated_in_b, self.repeated_in_both = Finding(), Finding(), Finding()
-        self.fields: dict[str, Finding] = {}
+        self.repeated_in_a, self.repeated_in_b, self.repeated_in_both = Discrepancy(), Discrepancy(), Discrepancy()
+        self.fields: dict[str, Discrepancy] = {}
 
     def run(self) -> None:
         """Raises FatalError."""
@@ -58,10 +58,10 @@ class Comparison:
 
     def _pair(self, group: Iterable[SortedLine]) -> None:
         """Events that are alike on both sides pair up first, and the others in the order of their times."""
-        in_a, in_b = sides = dict[bytes, _Copies](), dict[bytes, _Copies]()
+        in_a, in_b = sides = dict[bytes, _EqualLines](), dict[bytes, _EqualLines]()
         for line in group:
             digest = hashlib.sha256(encode_in_order(self._event_fields.tree_of(line.data))).digest()
-            sides[line.side].setdefault(digest, _Copies(line.row)).count += 1
+            sides[line.side].setdefault(digest, _EqualLines(line.row)).count += 1
             if len(sides[line.side]) > MOST_EVENTS_WITH_ONE_ID:
                 many = f"over {MOST_EVENTS_WITH_ONE_ID:,} different events"
                 raise FatalError(f"{many} share the id of {self._lines.place_of(line)}; --id names another field")
@@ -87,11 +87,11 @@ class Comparison:
             has_room = one.name in self.fields or len(self.fields) + len(by_name) < MAX_FIELDS
             by_name.setdefault(one.name if has_room else FURTHER_FIELDS, one)
         for name, difference in by_name.items():
-            self._note(finding := self.fields.setdefault(name, Finding()), in_a, difference)
+            self._note(finding := self.fields.setdefault(name, Discrepancy()), in_a, difference)
             finding.only_in_a += difference.in_b is ABSENT
             finding.only_in_b += difference.in_a is ABSENT
 
-    def _note(self, finding: Finding, line: SortedLine, difference: FieldDifference | None = None) -> None:
+    def _note(self, finding: Discrepancy, line: SortedLine, difference: FieldDifference | None = None) -> None:
         finding.count += 1
         if line.time:
             finding.earliest, finding.latest = (

@@ -34,7 +34,7 @@ class SortedLine(NamedTuple):
 
 
 @dataclass
-class Output:
+class ComparedOutput:
     path: str
     events: int = 0
     without_id: int = 0
@@ -46,7 +46,7 @@ class SortedLines:
     """`since` and `until` are spelt as in TSV, up to the seconds, or empty. The methods raise FatalError."""
 
     def __init__(self, id_field: str, since: str, until: str) -> None:
-        self.outputs: list[Output] = []
+        self.outputs: list[ComparedOutput] = []
         self._id_field, self._since, self._until = id_field, since, until or "~"
         self._column = BY_NAME.get(id_field)
         members = [
@@ -63,7 +63,7 @@ class SortedLines:
         )
 
     def add(self, path: str) -> None:
-        self.outputs.append(output := Output(path))
+        self.outputs.append(output := ComparedOutput(path))
         with _explained():
             self._database.executemany("INSERT INTO lines VALUES (?, ?, ?, ?, ?, ?)", self._rows(output))
         if output.events and output.events == output.without_id:
@@ -81,7 +81,7 @@ class SortedLines:
     def place_of(self, line: SortedLine) -> LineOfFile:
         return LineOfFile(next(name for name, number in self._files.items() if number == line.file), line.number)
 
-    def _rows(self, output: Output) -> Iterator[tuple[Any, ...]]:
+    def _rows(self, output: ComparedOutput) -> Iterator[tuple[Any, ...]]:
         side = len(self.outputs) - 1
         for place, line in read_lines([output.path]):
             file = self._files.setdefault(place.path, len(self._files))
