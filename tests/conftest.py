@@ -138,8 +138,8 @@ def build(tmp_path, monkeypatch):
     """Builds one step in this process, for tables too long to start a daemon for each row."""
     monkeypatch.chdir(tmp_path)
 
-    def build(text):
-        (tmp_path / "config.hcl").write_text(chain(text))
+    def build(text, extra=""):
+        (tmp_path / "config.hcl").write_text(chain(text) + extra)
         return first_step("config.hcl")
 
     return build
@@ -147,7 +147,7 @@ def build(tmp_path, monkeypatch):
 
 @pytest.fixture
 def apply(build):
-    return lambda text, *messages: build(text).apply_batch(messages)[0]
+    return lambda text, *messages, extra="": build(text, extra).apply_batch(messages)[0]
 
 
 def pytest_xdist_auto_num_workers():

@@ -8,6 +8,10 @@ class FatalError(Exception):
     """Stops the daemon with status 1. The text is logged, so it holds no message content and no secret."""
 
 
+class StopRunError(FatalError):
+    """A step's own `apply_batch` has found a mistake in the config. No message is to blame, so none fails."""
+
+
 class RetryLaterError(Exception):
     """A step's service is down. The message keeps its place and comes to that step again, without limit.
 

@@ -1,5 +1,8 @@
 """Known answers that both jq and JavaScript must give."""
 
+VERSION_5, VERSION_6 = "snowbridge_version = 5\n", "snowbridge_version = 6\n"
+
+# These are the results of version 5.
 HASHES = [
     ("alice", "sha1", "", "6f55554b26bbc608b8dcc4924058b3ac8fd7c2fadfecd482"),
     ("alice", "sha256", "", "219ef309cfadabedbb968937a767760af279fe92d9d57489"),

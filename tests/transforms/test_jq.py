@@ -12,7 +12,7 @@ from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import Message
 from tests.support.command import chain, step, use
 from tests.support.events import entity, line
-from tests.support.vectors import HASHES, TIMES
+from tests.support.vectors import HASHES, TIMES, VERSION_5, VERSION_6
 
 INPUT = b'{"z": 1.50, "id": 12345678901234567890123, "a": {"y": 2, "x": 1e3}, "s": "Zo\xc3\xab b"}'
 
@@ -58,13 +58,14 @@ def jq(program, **options):
     ],
 )  # fmt: skip
 def test_outputs(apply, program, expected):
-    result = apply(jq(program), Message(INPUT, key="k", headers={"a": "b"}))
+    result = apply(jq(program), Message(INPUT, key="k", headers={"a": "b"}), extra=VERSION_6)
     assert (result.data.decode(), result.key, result.headers) == (expected, "k", {"a": "b"})
 
 
 @pytest.mark.parametrize(("value", "digest", "salt", "expected"), HASHES)
 def test_hash(apply, value, digest, salt, expected):
-    assert json.loads(apply(jq(f'"{value}" | hash("{digest}"; "{salt}")'), Message(b"null")).data) == expected
+    program = jq(f'"{value}" | hash("{digest}"; "{salt}")')
+    assert json.loads(apply(program, Message(b"null"), extra=VERSION_5).data) == expected
 
 
 @pytest.mark.parametrize(("layout", "text", "millis"), TIMES)
@@ -107,7 +108,7 @@ def test_snowplow_mode(daemon):
     ids=lambda value: repr(value)[:30],
 )
 def test_failures(apply, program, data, description):
-    assert apply(jq(program), Message(data)).description == description
+    assert apply(jq(program), Message(data), extra=VERSION_6).description == description
 
 
 def test_an_empty_text_splits_into_one_piece(daemon):

@@ -12,7 +12,7 @@ from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plugin import FILTERED, Message
 from tests.support.command import DATA_ONLY, chain, step, wait_until
 from tests.support.events import entity, line
-from tests.support.vectors import HASHES, TIMES
+from tests.support.vectors import HASHES, TIMES, VERSION_5, VERSION_6
 
 EVENT = line(app_id="a", txn_id="7", true_tstamp="2026-03-04 05:06:07.120", contexts=[entity("a/b", {"n": 1})])
 BAD_OUTPUT = "failed to validate JS engine output"
@@ -30,7 +30,7 @@ def value_of(apply):
         script = js(
             f"const t = input.Data.true_tstamp; return {{Data: {{v: {expression}}}}}", snowplow_mode=True, **options
         )
-        return json.loads(apply(script, Message(EVENT)).data)["v"]
+        return json.loads(apply(script, Message(EVENT), extra=VERSION_6).data)["v"]
 
     return value_of
 
@@ -187,13 +187,13 @@ def test_timestamps_and_helpers(value_of, expression, expected):
 @pytest.mark.parametrize(("value", "digest", "salt", "expected"), HASHES)
 def test_hash_at_the_top_level(apply, value, digest, salt, expected):
     script = js("return {Data: HASHED}", f'const HASHED = hash("{value}", "{digest}")', hash_salt_secret=salt)
-    assert apply(script, Message(b"")).data.decode() == expected
+    assert apply(script, Message(b""), extra=VERSION_5).data.decode() == expected
 
 
 @pytest.mark.parametrize("digest", ["md5", "sha1", "sha256"])
 def test_hash_equals_hashlib_around_block_ends(build, digest):
     texts, salt = [b"x" * length for length in (0, 55, 56, 63, 64, 65, 200)], "é" * 26
-    results = build(js(f'return {{Data: hash(input.Data, "{digest}")}}', hash_salt_secret=salt)).apply_batch(
+    results = build(js(f'return {{Data: hash(input.Data, "{digest}")}}', hash_salt_secret=salt), VERSION_5).apply_batch(
         list(map(Message, texts))
     )
     assert [m.data.decode() for m in results] == [
@@ -203,7 +203,7 @@ def test_hash_equals_hashlib_around_block_ends(build, digest):
 
 @pytest.mark.parametrize("call", ['hash("a")', 'hash("a", "SHA1")', "allContexts({})", "allUnstruct({}, 1, 2)"])
 def test_misused_helpers_throw(apply, call):
-    assert apply(js(f"return {{Data: String({call})}}"), Message(b"")).code == "TypeError"
+    assert apply(js(f"return {{Data: String({call})}}"), Message(b""), extra=VERSION_6).code == "TypeError"
 
 
 @pytest.mark.parametrize(("layout", "text", "millis"), TIMES)

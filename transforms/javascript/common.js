@@ -40,12 +40,15 @@ function failed(description, thrown) {
 }
 
 let servesOneMessage = false;
+// A mistake in the config that has come to light. It is noted here, because a script could catch an exception.
+let reasonToStop = "";
 
 function entry(command, argument) {
   if (command === "load") {
     try {
-      return load(argument) ?? "";
+      return load(argument) ?? reasonToStop;
     } catch (thrown) {
+      if (reasonToStop) return reasonToStop;
       const { text, place } = explain(thrown);
       return `${place || options.scriptName}: ${text}`;
     }
@@ -56,6 +59,7 @@ function entry(command, argument) {
   let results = "";
   for (const line of linesIn(argument)) {
     results += handle(line) + "\n";
+    if (reasonToStop) return `!${reasonToStop}`;
     if (servesOneMessage || now() > returnAt) break;
   }
   return results;

@@ -1,4 +1,4 @@
-// MD5, SHA-1, SHA-2 and PBKDF2. V8 has none, and a script cannot call Python synchronously.
+// MD5, SHA-1, SHA-2, HMAC and PBKDF2. V8 has none, and a script cannot call Python synchronously.
 
 const utf8 = (text) => Array.from(unescape(encodeURIComponent(text)), (byte) => byte.charCodeAt(0));
 const hex = (bytes) => Array.from(bytes, (byte) => byte.toString(16).padStart(2, "0")).join("");
@@ -122,19 +122,26 @@ function digestBytes(digest, bytes) {
   return stateBytes(digest, state);
 }
 
-/** PBKDF2-HMAC as Snowbridge uses it: 1000 rounds and 24 bytes. */
+/** The inner and the outer block that HMAC makes of its key. */
+function keyBlocks(digest, secret) {
+  const key = secret.length > 64 ? digestBytes(digest, secret) : secret;
+  return [0x36, 0x5c].map((pad) => Array.from({ length: 64 }, (_, i) => (key[i] ?? 0) ^ pad));
+}
+
+const hmac = (digest, [inner, outer], bytes) => digestBytes(digest, outer.concat(digestBytes(digest, inner.concat(bytes))));
+
+/** PBKDF2-HMAC as Snowbridge 5 uses it: 1000 rounds and 24 bytes. */
 function pbkdf2(digest, password, salt) {
-  const key = password.length > 64 ? digestBytes(digest, password) : password;
-  const [innerPad, outerPad] = [0x36, 0x5c].map((pad) => Array.from({ length: 64 }, (_, i) => (key[i] ?? 0) ^ pad));
+  const pads = keyBlocks(digest, password);
   // Every round starts by folding in the same two blocks, so that is done once.
-  const keyed = [innerPad, outerPad].map((pad) => {
+  const keyed = pads.map((pad) => {
     const state = Int32Array.from(digest.initial);
     digest.compress(state, paddedWords(digest, pad));
     return state;
   });
   const state = Int32Array.from(digest.initial), output = [];
   for (let part = 1; output.length < 24; part++) {
-    const first = digestBytes(digest, [...outerPad, ...digestBytes(digest, [...innerPad, ...salt, 0, 0, 0, part])]);
+    const first = hmac(digest, pads, [...salt, 0, 0, 0, part]);
     const block = paddedWords(digest, first, 64), sum = block.slice(0, state.length);
     for (let half = 2; half < 2000; half++) {
       const start = keyed[half & 1];

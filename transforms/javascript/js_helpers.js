@@ -11,11 +11,21 @@ function suffixed(data, prefix, fits) {
   return suffixes.filter((suffix) => fits.test(suffix)).map((suffix) => ({ suffix, value: data[prefix + suffix] }));
 }
 
+const SALT = utf8(options.salt), saltBlocks = { __proto__: null };
+
+/** The same results as `script_hash.py` gives. */
+function scriptHash(name, bytes) {
+  const digest = digestNamed(name);
+  if (options.version === 5) return pbkdf2(digest, bytes, SALT);
+  return SALT.length ? hmac(digest, (saltBlocks[name] ??= keyBlocks(digest, SALT)), bytes) : digestBytes(digest, bytes);
+}
+
 const HELPERS = {
   hash(value, digest) {
+    if (!options.version) throw new Error((reasonToStop = options.needsAVersion));
     expectArguments("hash", arguments, 2);
-    if (!["sha1", "sha256", "md5"].includes(String(digest))) throw new TypeError("the digest must be sha1, sha256 or md5");
-    return hex(pbkdf2(digestNamed(digest), utf8(String(value)), utf8(options.salt)));
+    if (!options.digests.includes(String(digest))) throw new TypeError("the digest must be sha1, sha256 or md5");
+    return hex(scriptHash(String(digest), utf8(String(value))));
   },
   allContexts(data, name) {
     expectArguments("allContexts", arguments, 2);

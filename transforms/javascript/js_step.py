@@ -1,9 +1,11 @@
 from collections.abc import Iterable
+from typing import Any
 
 import msgspec
 from msgspec import Raw
 from msgspec.structs import asdict, replace
 
+from snowbridge_py.compat.script_hash import DIGESTS, NEEDS_A_VERSION
 from snowbridge_py.plugin import (
     ANY_EVENT,
     ANY_JSON,
@@ -23,6 +25,7 @@ from snowbridge_py.snowplow.entities import MAX_DEPTH, decode_exactly
 from snowbridge_py.snowplow.formats import to_flat_json
 from snowbridge_py.snowplow.json_values import checked_object, may_hold_nulls, without_nulls
 
+from .global_uses import surely_uses_global
 from .runtime import Runtime
 from .script_step import ScriptSettings, ScriptStep
 
@@ -81,13 +84,14 @@ class Js(ScriptStep[JsSettings]):
     run_failed = "error running JavaScript function [main]"
     bad_output = "failed to validate JS engine output"
 
-    def __init__(self, settings: JsSettings) -> None:
+    def __init__(self, settings: JsSettings, version: int | None = None) -> None:
         super().__init__(settings)
         if not (script := settings.own_script()):
             raise ConfigError('set "script_path" or "script"')
         # An entity's data sits two levels down in a flattened event.
         options = {"salt": settings.hash_salt_secret, "maxDepth": MAX_DEPTH + 2}
         options |= {"runFailed": self.run_failed, "badOutput": self.bad_output}
+        options |= {"version": version, "digests": DIGESTS, "needsAVersion": f"{script.name} {NEEDS_A_VERSION}"}
         parts = ["digests", "go_time", "js_helpers", "fresh_state", "js_step"]
         self._runtime = Runtime(parts, options, script, _wrap, settings.timeout_sec)
 
@@ -101,6 +105,13 @@ class Js(ScriptStep[JsSettings]):
         for previous in surroundings.earlier[-1:]:
             if isinstance(previous, _JsEffects) and previous.mode != settings.mode:
                 yield ConfigWarning("a js step right after another gets that one's result, so its own mode is ignored")
+        script = settings.own_script()
+        if script and not surroundings.snowbridge_version and surely_uses_global(script.text, "hash"):
+            yield ConfigError(f"{script.name} {NEEDS_A_VERSION}", script.option)
+
+    @classmethod
+    def arguments(cls, settings: JsSettings, surroundings: Surroundings) -> tuple[Any, ...]:
+        return (surroundings.snowbridge_version,)
 
     def _request(self, message: Message) -> tuple[Message, bytes]:
         key, times = "", _NO_TIMES

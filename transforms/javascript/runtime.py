@@ -16,6 +16,7 @@ from py_mini_racer import DEFAULT_V8_FLAGS, JSEvalException, JSTimeoutException,
 from snowbridge_py.compat.go_time import LAYOUT_ELEMENTS, LAYOUT_PATTERN, MONTHS, WEEKDAYS
 from snowbridge_py.plugin import MIB, ConfigError
 from snowbridge_py.snowplow.json_values import ascii_json
+from snowbridge_py.support.errors import StopRunError
 from snowbridge_py.support.time_limit import TIMED_OUT, end_worker_after_cpu
 
 MAX_HEAP_MB = 256
@@ -59,7 +60,7 @@ class Runtime:
             ['(function (options) { "use strict";', *sources, f"return entry; }})({_parsed(options)})"]
         )
         self.script, self._uses_a_buffer = script, "input" in parts
-        self._code = wrap(re.sub(r"\A#!", "//", script.text)) + f"\n//# sourceURL={_SCRIPT_NAME}"
+        self._code = wrap(without_shebang(script.text)) + f"\n//# sourceURL={_SCRIPT_NAME}"
         self._seconds = seconds
         self._context: MiniRacer | None = None
         self._entry: Any = None
@@ -69,7 +70,7 @@ class Runtime:
         self._close()
 
     def run(self, lines: Sequence[bytes]) -> list[bytes | Stopped]:
-        """What `handle` gives for each line. Lines must be UTF-8."""
+        """What `handle` gives for each line. Lines must be UTF-8. Raises StopRunError."""
         results: list[bytes | Stopped] = []
         while len(results) < len(lines):
             rest = lines[len(results) :]
@@ -111,6 +112,8 @@ class Runtime:
             raise
         finally:
             end_worker_after_cpu(0)
+        if results.startswith("!"):
+            raise StopRunError(results[1:])
         return [result[:-1] for result in io.BytesIO(results.encode())]
 
     def _put_in_buffer(self, lines: Sequence[bytes]) -> int:
@@ -121,10 +124,7 @@ class Runtime:
         return len(lines)
 
     def _start(self) -> None:
-        # Each batch leaves megabytes of dead strings. A small young generation frees them sooner, at no cost in speed.
-        init_mini_racer(flags=(*DEFAULT_V8_FLAGS, "--max-semi-space-size=4"), ignore_duplicate_init=True)
-        self._context = context = MiniRacer()
-        context.set_hard_memory_limit(MAX_HEAP_MB * MIB)
+        self._context = context = new_context()
         self._entry = context.eval(self._library)
         self._input = memoryview(b"")
         started, name = time.monotonic(), self.script.name
@@ -149,6 +149,18 @@ class Runtime:
         context, self._context, self._entry = self._context, None, None
         if context:
             context.close()
+
+
+def new_context() -> MiniRacer:
+    # Each batch leaves megabytes of dead strings. A small young generation frees them sooner, at no cost in speed.
+    init_mini_racer(flags=(*DEFAULT_V8_FLAGS, "--max-semi-space-size=4"), ignore_duplicate_init=True)
+    context = MiniRacer()
+    context.set_hard_memory_limit(MAX_HEAP_MB * MIB)
+    return context
+
+
+def without_shebang(script: str) -> str:
+    return re.sub(r"\A#!", "//", script)
 
 
 def _parsed(value: Any) -> str:

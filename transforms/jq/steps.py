@@ -1,14 +1,15 @@
 import math
 from collections.abc import Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
 from snowbridge_py.compat.jq import go_json
 from snowbridge_py.compat.jq.libjq import NotFiniteError, RunError, unusable
-from snowbridge_py.compat.jq.programs import compile_program, error_text
+from snowbridge_py.compat.jq.programs import NoHashError, compile_program, error_text
 from snowbridge_py.compat.jq.pruning import fields_read
 from snowbridge_py.compat.jq.self_check import libjq_fault
+from snowbridge_py.compat.script_hash import NEEDS_A_VERSION
 from snowbridge_py.plugin import (
     ANY_EVENT,
     ANY_JSON,
@@ -22,6 +23,7 @@ from snowbridge_py.plugin import (
     Settings,
     StepError,
     StepOutcome,
+    Surroundings,
     Transform,
     option,
 )
@@ -56,10 +58,14 @@ class _JqStep(Transform[SettingsT]):
     _bad_event_description = "failed to prepare expected JQ input"
     timeout_seconds = math.inf  # `timeout_ms` is the only limit.
 
-    def __init__(self, settings: SettingsT) -> None:
+    def __init__(self, settings: SettingsT, version: int | None = None) -> None:
         super().__init__(settings)
         try:
-            self._program = compile_program(settings.jq_command, snowplow_mode=settings.snowplow_mode)
+            self._program = compile_program(
+                settings.jq_command, snowplow_mode=settings.snowplow_mode, snowbridge_version=version
+            )
+        except NoHashError:
+            raise ConfigError(f"jq_command {NEEDS_A_VERSION}", "jq_command") from None
         except ValueError as error:
             raise ConfigError(f"jq_command does not compile: {error}", "jq_command") from None
         self._limit = TimeLimit(settings.timeout_ms / 1000, self._program.halt, count_waiting=False)
@@ -70,6 +76,10 @@ class _JqStep(Transform[SettingsT]):
     def describe(cls, settings: SettingsT) -> Effects:
         handling = Handling(crash_description=_RUN_FAILED, timeout_cause=_TIMED_OUT)
         return Effects(takes=ANY_EVENT if settings.snowplow_mode else ANY_JSON, handling=handling)
+
+    @classmethod
+    def arguments(cls, settings: SettingsT, surroundings: Surroundings) -> tuple[Any, ...]:
+        return (surroundings.snowbridge_version,)
 
     def _run(self, message: Message) -> tuple[Message, bytes]:
         """The message to pass on unchanged, and the program's first output."""

@@ -1,9 +1,9 @@
 """The functions that the prelude hands over to Python."""
 
 import binascii
-import hashlib
 import re
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from typing import Any
 from urllib.parse import unquote_to_bytes
@@ -11,6 +11,7 @@ from urllib.parse import unquote_to_bytes
 import msgspec
 
 from snowbridge_py.compat.go_time import parse_go_time
+from snowbridge_py.compat.script_hash import DIGESTS, script_hash
 
 from . import go_json
 from .arguments import need_strings
@@ -21,7 +22,7 @@ _OPTIONAL_MODULES = {".regexes": ["test", "match"], ".times": ["gmtime", "mktime
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F][0-9a-fA-F]{2})|\\.")
 
 
-def make_host(source: str, snowplow_mode: bool) -> Callable[[bytes], bytes]:
+def make_host(source: str, snowplow_mode: bool, version: int | None = None) -> Callable[[bytes], bytes]:
     """It takes `[name, input, arguments...]` and gives `[true, result]` or `[false, error]`."""
 
     def epoch(text: Any, layout: Any, unit_ns: int) -> int | None:
@@ -37,13 +38,14 @@ def make_host(source: str, snowplow_mode: bool) -> Callable[[bytes], bytes]:
 
     functions: dict[str, Callable[..., Any]] = {
         "epoch": epoch,
-        "hash": _hash,
         "exactly": _exactly,
         "tojson": lambda value: go_json.encode(value).decode().replace("\x7f", "\\u007f"),
         "fromjson": _fromjson,
         "@base64d": _base64d,
         "@urid": _urid,
     }
+    if version:
+        functions["hash"] = partial(_hash, version)
     for module, calls in _OPTIONAL_MODULES.items():
         if any(f'_host("{name}"' in source for name in calls):
             functions |= import_module(module, __package__).FUNCTIONS
@@ -70,13 +72,13 @@ def _exactly(_: None, operator: str, left: Any, right: Any) -> int | None:
     return {"+": left + right, "-": left - right, "*": left * right}[operator]
 
 
-def _hash(text: Any, digest: Any, salt: Any) -> str | None:
+def _hash(version: int, text: Any, digest: Any, salt: Any) -> str | None:
     if text is None:
         return None
     need_strings(text, digest, salt)
-    if digest not in ("sha1", "sha256", "md5"):
+    if digest not in DIGESTS:
         raise ValueError("the digest must be sha1, sha256 or md5")
-    return hashlib.pbkdf2_hmac(digest, text.encode(), salt.encode(), 1000, 24).hex()
+    return script_hash(version, text, digest, salt)
 
 
 def _fromjson(text: Any) -> Any:

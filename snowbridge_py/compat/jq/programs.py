@@ -8,11 +8,21 @@ from .dialect import for_libjq, with_prelude
 from .host import make_host
 from .libjq import CompileError, Program
 
+# libjq complains of these only if they are called, so it tells a call from a field, a text or the program's own `hash`.
+_WITHOUT_HASH = "def hash: _unavailable_hash; def hash(digest): hash; def hash(digest; salt): hash; "
+_NO_HASH = "hash is not available"
 
-def compile_program(text: str, *, snowplow_mode: bool = False) -> Program:
+
+class NoHashError(ValueError):
+    """The program calls `hash`, and no version of Snowbridge was given."""
+
+
+def compile_program(text: str, *, snowplow_mode: bool = False, snowbridge_version: int | None = None) -> Program:
     """Raises ValueError, whose text quotes nothing of the program."""
+    if not snowbridge_version and "hash" in text:
+        text = _WITHOUT_HASH + text
     source = for_libjq(text)
-    host = make_host(source, snowplow_mode)
+    host = make_host(source, snowplow_mode, snowbridge_version)
     try:
         try:
             return Program(source, host)
@@ -20,7 +30,8 @@ def compile_program(text: str, *, snowplow_mode: bool = False) -> Program:
             Program(with_prelude(text), host)  # this error speaks of what the user wrote
             raise
     except CompileError as error:
-        raise ValueError(_first_complaint(error)) from None
+        complaint = _first_complaint(error)
+        raise (NoHashError if complaint == _NO_HASH else ValueError)(complaint) from None
 
 
 def error_text(json: bytes) -> str:

@@ -9,7 +9,7 @@ from snowbridge_py.engine.workers.frames import Request
 from snowbridge_py.engine.workers.recipes import StepRecipe
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import Failure, Message, RetryLater, StepOutcome, Transform
-from snowbridge_py.support.errors import RetryLaterError, describe_safely
+from snowbridge_py.support.errors import RetryLaterError, StopRunError, describe_safely
 from snowbridge_py.support.progress import BEATS, MESSAGE, STEP, progress
 from snowbridge_py.support.time_limit import TIMED_OUT
 
@@ -57,6 +57,8 @@ class Calls:
             if counted is not None:  # The step gets the messages again, and must not count them twice.
                 step.counters &= counted
             return [RetryLater(str(error))] * len(messages)
+        except StopRunError as error:
+            raise StopRunError(f"Step {self._recipes[index].number}: {error}") from None
         except Exception as error:
             if len(messages) > 1:
                 raise BatchBrokeError(describe_safely(error)) from None

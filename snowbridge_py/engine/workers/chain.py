@@ -51,7 +51,7 @@ class Chain:
         self.outputs = {route: self.routes.pop(route, []) for route in recipe.outputs.values()}
 
     def run(self, request: Request) -> Pausing[Result]:
-        """Raises BatchBrokeError."""
+        """Raises BatchBrokeError and StopRunError."""
         return _Run(self, request).result()
 
     def suppressors_after(self, index: int) -> list[list[int]]:

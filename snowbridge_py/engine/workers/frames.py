@@ -112,7 +112,11 @@ class BatchBroke(Struct, tag=True):
     reason: str
 
 
-Reply = Ready | CannotStart | ServiceDown | BatchBroke | Result | EncoderResult
+class StopRun(Struct, tag=True):
+    reason: str
+
+
+Reply = Ready | CannotStart | ServiceDown | BatchBroke | StopRun | Result | EncoderResult
 
 encode = msgspec.msgpack.Encoder().encode
 decode_request = msgspec.msgpack.Decoder(Request | Encode | Resume).decode

@@ -88,7 +88,7 @@ class Pool:
     async def run(
         self, messages: Messages, *, may_stop_early: bool = False, traces: bool = False
     ) -> list[frames.Result]:
-        """Run the chain over the messages. Raises FatalError if no worker can start."""
+        """Run the chain over the messages. Raises FatalError if no worker can start, or a step stops the run."""
         if self._sweeps and not traces and (swept := self._sweeps.run(messages)):
             self._reports.take(swept)
             return [swept]
@@ -199,6 +199,8 @@ class Pool:
                 outage.note(f"a step's service is down: {reply.reason}", is_of_a_step=True)
             await asyncio.sleep(wait_for_a_service(attempt))
             request = frames.Resume()
+        if isinstance(reply, frames.StopRun):
+            raise FatalError(reply.reason)
         assert isinstance(reply, frames.Result)
         self._reports.take(reply)
         return reply

@@ -17,7 +17,7 @@ from snowbridge_py.plugin import ConfigError
 from snowbridge_py.support import framing
 from snowbridge_py.support.allocator import keep_freed_memory
 from snowbridge_py.support.core_files import forbid_core_files
-from snowbridge_py.support.errors import describe_safely
+from snowbridge_py.support.errors import StopRunError, describe_safely
 from snowbridge_py.support.progress import progress
 from snowbridge_py.support.signals import HANDLED_SIGNALS, ignore_signals
 
@@ -56,6 +56,8 @@ def _serve(requests: IO[bytes], replies: IO[bytes], shared: SharedMemory) -> Non
             reply(end.value)
         except BatchBrokeError as error:
             reply(frames.BatchBroke(str(error)))
+        except StopRunError as error:
+            reply(frames.StopRun(str(error)))
 
 
 def _be_no_worker(*pipes: int) -> None:
