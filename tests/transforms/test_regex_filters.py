@@ -18,7 +18,7 @@ def context(path, regex, name=BASKET):
 
 
 def unstruct(regex, **options):
-    options |= {"unstruct_event_name": "order", "custom_field_path": "id"}
+    options = {"unstruct_event_name": "order", "custom_field_path": "id"} | options
     return step("spEnrichedFilterUnstructEvent", regex=regex, filter_action="keep", **options)
 
 
@@ -50,6 +50,7 @@ def test_column_texts_in_filters_and_keys(apply, name, value, text):
 
 
 DATA = {"lines": [{"sku": "A"}], "n": 1234567, "id": 12345678901234567890, "list": [1, "a", None], "a.b": 1, "no": None}
+DATA |= {"xml": {"$": {"id": 7}}, "$id": 8}
 
 
 @pytest.mark.parametrize(
@@ -57,11 +58,13 @@ DATA = {"lines": [{"sku": "A"}], "n": 1234567, "id": 12345678901234567890, "list
     [
         ("lines[0].sku", "A"),
         ("n", "1234567"),
+        ("xml.$.id", "7"),
+        ("$id", "8"),
         ("n", "1.234567e+06"),
         ("id", "12345678901234567890"),
         ("list", "[1 a <nil>]"),
         ("lines[0]", "map[sku:A]"),
-        *[(path, "") for path in ["no", "lines.0", "lines[1]", "Lines", "n.x", "a.b", "$.n", "list[*]", "list[-1]"]],
+        *[(path, "") for path in ["no", "lines.0", "lines[1]", "Lines", "n.x", "a.b"]],
     ],
 )
 def test_entity_paths(apply, path, text):
@@ -130,6 +133,30 @@ def test_config_errors(build, text, error):
         build(text)
 
 
-@pytest.mark.parametrize("text", [context("$.a", ""), context('a["b"]', ""), context("a", "", "com.shop.basket")])
-def test_names_that_can_find_nothing_are_warnings(daemon, text):
-    assert "will find nothing" in daemon.run(chain(text), b"", "validate").stderr
+@pytest.mark.parametrize(
+    "text",
+    [
+        *(context(path, "") for path in ["$", "$..a", "$['a']", "@.a", 'a["b"]', "a.*", "list[*]", "list[-1]", "a[]"]),
+        *(context("a", "", name) for name in ["com.shop.basket", "contexts_com_shop_basket", f"{BASKET}_0_0"]),
+        unstruct("", custom_field_path="$.id"),
+        *(
+            unstruct("", unstruct_event_name=name)
+            for name in ["", "com.shop.order", "iglu:shop/order/jsonschema/1-0-0", "unstruct_event_com_shop_order_1"]
+        ),
+    ],
+)
+def test_names_that_can_find_nothing_are_refused(build, text):
+    with pytest.raises(InvalidConfigError, match="can never find anything"):
+        build(text)
+
+
+def test_a_path_in_jsonpath_cannot_pass_a_person_who_opted_out(daemon):
+    def dropping(path):
+        options = {"context_full_name": BASKET, "custom_field_path": path, "optional": True}
+        return step("spEnrichedFilterContext", regex="true", filter_action="drop", **options)
+
+    events = [line(contexts=[entity("com.shop/basket", {"optOut": choice})]) for choice in (True, False)]
+    for command in ([], ["validate"]):
+        done = daemon.run(chain(dropping("$.optOut")), events[0], *command)
+        assert (done.status, done.stdout, "custom_field_path can never find anything" in done.stderr) == (1, b"", True)
+    assert daemon.transform(dropping("optOut"), events).lines == events[1:]

@@ -23,7 +23,9 @@ class PropertyPath:
 
     @property
     def looks_like_jsonpath(self) -> bool:
-        return any(isinstance(step, str) and (step in ("$", "*") or step.startswith("[")) for step in self.steps)
+        """Only the first key can be JSONPath's root. Further in, `$` is a key in JSON that was made from XML."""
+        keys = [step for step in self.steps if isinstance(step, str)]
+        return self.steps[:1] in [("$",), ("@",)] or any(key == "*" or key.startswith("[") for key in keys)
 
     def find(self, value: Any) -> list[Any]:
         """The value at the path, or nothing."""
