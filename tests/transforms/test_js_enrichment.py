@@ -88,11 +88,11 @@ def test_digest_utils(value_of, name):
 
 
 def test_every_column_has_a_getter_and_a_setter(apply):
-    suffixes = [column.name.capitalize() for column in COLUMNS if column.name != "derived_contexts"]
+    suffixes = [column.name.capitalize() for column in COLUMNS]
     (event,) = shop_events(1)
     assert apply(enrichment(";".join(f"e.get{suffix}()" for suffix in suffixes)), Message(event)).data == event
     emptied = apply(enrichment(";".join(f"e.set{suffix}(null)" for suffix in suffixes)), Message(event))
-    assert list(columns_of(emptied.data)) == ["derived_contexts"]
+    assert not columns_of(emptied.data)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +130,7 @@ def test_setters_change_only_their_column(run, name, value, text):
         ("e.setBr_cookies(2)", "TypeError: .* br_cookies"),
         (r'e.setApp_id("\ud800")', "TypeError: .* app_id"),
         ('e.setContexts("[]")', "invalid contexts json"),
+        ('e.setDerived_contexts("[]")', "invalid derived_contexts json"),
         ("e.setUnstruct_event(e.getContexts())", "invalid unstruct_event json"),
         ("e.getAppId()", "TypeError"),
         ("app_id", "ReferenceError"),
@@ -174,10 +175,22 @@ def test_drop_filters_even_if_caught(run, body):
     assert run(body) is FILTERED
 
 
-def test_the_derived_setter_is_ignored_with_one_warning(daemon):
-    done = daemon.transform(enrichment("e.setDerived_contexts(null)"), [line(**GIVEN)] * 5000)
-    assert set(done.lines) == {line(**GIVEN)}
-    assert done.stderr.count("eraseDerived_contexts") == 1
+@pytest.mark.parametrize(
+    ("then", "expected"),
+    [
+        ("", [OLD]),
+        (f"return [{json.dumps(NEW)}]", [NEW, OLD]),
+        (f"e.eraseDerived_contexts(); return [{json.dumps(NEW)}]", [NEW]),
+        ("return JSON.parse(e.getDerived_contexts()).data", [OLD, OLD]),
+    ],
+)
+def test_a_script_removes_cookies_with_the_derived_setter(daemon, then, expected):
+    body = f"""const derived = JSON.parse(e.getDerived_contexts());
+        derived.data = derived.data.filter((one) => !one.schema.includes("http_cookie"));
+        e.setDerived_contexts(JSON.stringify(derived)); {then}"""
+    event = line(derived_contexts=[entity("org.ietf/http_cookie", {"name": "sp", "value": "secret"}), OLD])
+    (made,) = daemon.transform(enrichment(body), [event]).lines
+    assert entities_of(made, "derived_contexts") == expected
 
 
 def test_globals_live_until_a_timeout_which_fails_one_event(daemon):

@@ -78,7 +78,7 @@ function entitiesText(value, name) {
   try {
     wrapper = parseExactly(value);
   } catch {}
-  const many = name === "contexts", entities = many ? wrapper?.data : [wrapper?.data];
+  const many = name !== "unstruct_event", entities = many ? wrapper?.data : [wrapper?.data];
   if (!isEntity(wrapper) || !Array.isArray(entities) || !entities.every(isEntity)) throw new Error(`invalid ${name} json`);
   const bare = entities.map(({ schema, data }) => ({ schema, data }));
   return bare.length ? stringify({ schema: options.wrappers[name], data: many ? bare : bare[0] }) : "";

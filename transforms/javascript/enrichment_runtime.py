@@ -16,7 +16,6 @@ from .runtime import Runtime, Script
 
 RUN_FAILED = "error running JavaScript function [process]"
 BAD_OUTPUT = "failed to validate JavaScript enrichment output"
-IGNORED_SETTER = "setDerived_contexts does nothing; call eraseDerived_contexts and return the entities"
 
 # Columns whose setters are stricter than their type.
 _SPECIAL_KINDS = {"event_id": "uuid", "geo_latitude": "coordinate", "geo_longitude": "coordinate"}
@@ -39,7 +38,6 @@ class Returned(msgspec.Struct, gc=False):
     changes: dict[int, str] = {}
     entities: list[Entity] = []
     erase: bool = False
-    ignored_setter: bool = False
 
 
 class _ScriptParameters(msgspec.Struct):

@@ -36,10 +36,6 @@ for (const [name, index, kind] of options.columns) {
     return text === "" ? null : read ? read(text, name) : text;
   }
   function set(value) {
-    if (name === "derived_contexts") {
-      call.result.ignored_setter = true;
-      return;
-    }
     const text = value === null || value === undefined ? "" : write(value, name);
     if (text === undefined) throw new TypeError(`this value does not fit the column ${name}`);
     call.result.changes[index] = text;

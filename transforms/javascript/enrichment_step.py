@@ -23,15 +23,7 @@ from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
 
-from .enrichment_runtime import (
-    BAD_OUTPUT,
-    IGNORED_SETTER,
-    RUN_FAILED,
-    Returned,
-    decode_returned,
-    file_script,
-    make_runtime,
-)
+from .enrichment_runtime import BAD_OUTPUT, RUN_FAILED, Returned, decode_returned, file_script, make_runtime
 from .script_step import ScriptSettings, ScriptStep
 
 
@@ -81,8 +73,6 @@ class JsEnrichment(ScriptStep[JsEnrichmentSettings]):
             return Failure.in_step(*returned.failure)
         if returned.dropped:
             return FILTERED
-        if returned.ignored_setter:
-            self.warnings_to_log.add(IGNORED_SETTER)
         return message.with_event(_changed(message.event(), returned, self._resolver), "tsv")
 
 
@@ -92,10 +82,11 @@ def _changed(before: Event, returned: Returned, resolver: Resolver | None) -> Ev
         if not (column := COLUMNS[index]).holds(text):
             raise BadEventError(f"{column.name} is longer than {column.max_length} characters")
     to_check = [COLUMNS[index] for index in texts if COLUMNS[index].holds_json]
-    if returned.entities or returned.erase:
-        earlier = [] if returned.erase else before.entities(DERIVED_CONTEXTS)
-        texts[DERIVED_CONTEXTS.index] = wrap_entities(DERIVED_CONTEXTS, [*returned.entities, *earlier])
     event = before.with_texts(texts) if texts else before
+    if returned.entities or returned.erase:
+        earlier = [] if returned.erase else event.entities(DERIVED_CONTEXTS)
+        texts[DERIVED_CONTEXTS.index] = derived = wrap_entities(DERIVED_CONTEXTS, [*returned.entities, *earlier])
+        event = event.with_texts({DERIVED_CONTEXTS.index: derived})
     for column in to_check:
         event.entities(column)
     return _validated(before, event, [COLUMNS[index] for index in texts], resolver) if resolver else event

@@ -298,6 +298,19 @@ def test_scripts_run_in_order_before_masking_and_are_validated_after(put, enrich
     assert [row.reports for row in invalid] == [[("$.sku", "type")], [("se_label", "atomic_field_length_exceeded")]]
 
 
+def test_a_script_replaces_the_derived_entities_which_are_then_validated(put, enricher):
+    script = """function process(event) {
+        const derived = JSON.parse(event.getDerived_contexts());
+        derived.data = derived.data.filter((one) => one.data.name !== "session");
+        if (event.getApp_id()) derived.data.push({schema: "iglu:com.acme/product/jsonschema/1-0-0", data: {sku: 5}});
+        event.setDerived_contexts(JSON.stringify(derived));
+    }"""
+    put("cookie_extractor_config", {"cookies": ["session", "theme"]})
+    put("javascript_script_config", {"script": in_base64(script)})
+    good, invalid = enricher()(post({}, {"aid": "bad"}, headers=["Cookie: session=secret; theme=dark"]))
+    assert (derived(good), invalid.reports) == ([{"name": "theme", "value": "dark"}], [("$.sku", "type")])
+
+
 def test_hocon(enricher, tmp_path, monkeypatch):
     (tmp_path / "enrichments").mkdir()
     monkeypatch.setenv("END", "r")

@@ -5,7 +5,7 @@ from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import parse_entities
 
-from ...javascript.enrichment_runtime import IGNORED_SETTER, Returned, decode_returned, file_script, make_runtime
+from ...javascript.enrichment_runtime import Returned, decode_returned, file_script, make_runtime
 from ...javascript.runtime import Stopped
 from ..draft import Draft
 from .base import Context, Enrichment
@@ -35,8 +35,6 @@ class JavaScript(Enrichment):
 
     def _apply(self, event: Draft, returned: Returned) -> None:
         event.dropped = returned.dropped
-        if returned.ignored_setter:
-            self.context.warnings.add(IGNORED_SETTER)
         for index, text in returned.changes.items():
             if (column := COLUMNS[index]).holds_json:
                 event.replace_entities(column.name, parse_entities(column, text))
