@@ -37,6 +37,7 @@ def print_report(trial: Trial, request: str | None) -> None:
         say(f"{group.count:,}, first at {group.first}: {reason}")
     if not trial.target.is_checked:
         heading("The target could not be built here, so try cannot say what it would refuse.", "yellow")
+    _print_outputs_left_out(trial)
     _print_side_effects(trial.audit)
     _print_salts(trial)
     _print_unjudged(trial.audit)
@@ -44,6 +45,16 @@ def print_report(trial: Trial, request: str | None) -> None:
     _print_verdict(trial)
     if trial.fails_everything:
         heading("Nothing would be delivered, because a step or the target fails every message that it gets.", "red")
+
+
+def _print_outputs_left_out(trial: Trial) -> None:
+    for step, count in trial.outputs_left_out:
+        heading(f"Outputs were left out in {_named([step])}", "yellow")
+        say(f"The program had more than one output for {counted(count, 'message')}, and only the first counts.")
+        if step.effects.gives == "the same":
+            say("Join the answers with any(...) or all(...).", dim=True)
+        else:
+            say("Set split = true to make a message of each, or write first(...) if you mean that.", dim=True)
 
 
 def _print_side_effects(audit: MaskingAudit) -> None:

@@ -59,6 +59,7 @@ def load_config(
             is_replayed=purpose == "replay",
             is_traced=purpose == "dev",
             is_preview=purpose in ("try", "dev"),
+            is_tried=purpose == "try",
             asks_registries=purpose not in ("validate", "dev"),
             snowbridge_version=draft.settings.snowbridge_version,
         )

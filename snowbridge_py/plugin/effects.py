@@ -21,6 +21,8 @@ ANY_JSON: tuple[Shape, ...] = ("an event as JSON", "JSON")
 
 # The output of `enrich` for what is valid of an event that failed.
 FAILED_EVENTS = "failed_events"
+# Under this name a step counts the messages for which it used only the first of several outputs. `try` reports them.
+OUTPUTS_LEFT_OUT = "outputs left out"
 
 
 class Rule(Struct, frozen=True):

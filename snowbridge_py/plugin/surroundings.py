@@ -41,6 +41,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     is_replayed: bool = False
     # `try` and `dev` open no route's target, and give it none of the options that only connect.
     is_preview: bool = False
+    # Whether `try` runs the steps, so that they may spend time on finding what to report.
+    is_tried: bool = False
     # `validate` contacts nothing.
     asks_registries: bool = False
     # It is None if neither the config nor the environment says which Snowbridge the config was written for.

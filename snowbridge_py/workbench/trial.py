@@ -11,7 +11,7 @@ import msgspec
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Route, Step
 from snowbridge_py.plan.protection import Protection
-from snowbridge_py.plugin import Failure, Message
+from snowbridge_py.plugin import OUTPUTS_LEFT_OUT, Failure, Message
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 from snowbridge_py.workbench.audit.idle_rules import IdleRules, Unmatched
@@ -127,6 +127,12 @@ class Trial(contextlib.ExitStack):
             for step in self.steps
             for is_empty in sorted({not size for size in step.effects.salt_sizes if size < SHORTEST_SECRET})
         ]
+
+    @property
+    def outputs_left_out(self) -> list[tuple[Step, int]]:
+        """Each step comes with the number of messages for which it used only the first of several outputs."""
+        pairs = zip(self.steps, self.tallies, strict=True)
+        return [(step, count) for step, tally in pairs if (count := tally.counts.get(OUTPUTS_LEFT_OUT))]
 
     @property
     def fails_everything(self) -> bool:

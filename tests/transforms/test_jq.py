@@ -124,6 +124,52 @@ def test_keep_nulls(daemon, build):
         build(step("jqFilter", jq_command="true", keep_nulls=True))
 
 
+ORDERS = [b'{"items":[{"sku":"A","note":null},{"sku":"B"}]}', b'{"items":[]}', b'{"items":[{"sku":"C"}]}']
+
+
+def test_split_makes_a_message_of_each_output_and_filters_a_message_with_none(daemon):
+    done = daemon.transform(jq(".items[]", split=True), ORDERS)
+    assert (done.objects, done.totals["filtered"], done.errors) == ([{"sku": sku} for sku in "ABC"], 1, [])
+    done = daemon.transform(jq(".items[]"), ORDERS)
+    assert (done.objects, done.errors) == ([{"sku": sku} for sku in "AC"], ["jq query got no output"])
+
+
+def test_pieces_keep_the_key_and_the_headers(apply):
+    pieces = apply(jq("1, 2", split=True), Message(b"{}", key="k", headers={"a": "b"}))
+    assert [(one.data, one.key, one.headers) for one in pieces] == [(data, "k", {"a": "b"}) for data in (b"1", b"2")]
+
+
+@pytest.mark.parametrize(
+    ("rest", "timeout_ms", "cause"),
+    [
+        ('error("no")', 5000, "is an error: no"),
+        ("nan", 5000, "NaN"),
+        ("until(false; .)", 100, "deadline exceeded"),
+        ('("x" * 1000000 | repeat(.))', 60_000, "may have 67108864 bytes"),
+    ],
+)
+def test_a_split_that_goes_wrong_fails_the_whole_message(daemon, rest, timeout_ms, cause):
+    program = jq(f"1, if .bad then {rest} else 2 end", split=True, timeout_ms=timeout_ms)
+    done = daemon.transform(program, [b'{"bad":true}', b"{}"])
+    (error,) = done.errors
+    assert (done.lines, cause in error) == ([b"1", b"2"], True)
+
+
+def test_try_says_when_outputs_were_left_out(daemon):
+    def tried(steps, *arguments):
+        return daemon.run(chain(steps), b"\n".join(ORDERS), "try", "-", *arguments).stdout.decode()
+
+    steps = step("jqFilter", jq_command='.items[].sku != ""') + jq(".items[]")
+    text = " ".join(tried(steps).split())
+    assert "left out in step 1 (jqFilter) The program had more than one output for 1 message" in text
+    assert text.index("any(...)") < text.index("left out in step 2 (jq)") < text.index("split = true")
+    assert json.loads(tried(steps, "--json"))["outputs_left_out"] == [{"step": 1, "count": 1}, {"step": 2, "count": 1}]
+    # What follows the first output fails no message in the daemon, and so it fails none here.
+    steps = jq('., error("no")') + jq("., until(false; .)", timeout_ms=50) + jq(".items[]?", split=True)
+    report = json.loads(tried(steps, "--json"))
+    assert (report["outputs_left_out"], report["kept"], report["failed"]) == ([], 3, 0)
+
+
 def test_local_time(daemon):
     program = '1772600767 | [strflocaltime("%F %R %z %s"), localtime[3], (gmtime | strflocaltime("%R %Z"))]'
     done = daemon.transform(jq(program), [b"{}"], env={"TZ": "EST5"})
@@ -272,6 +318,6 @@ def test_rewriting_changes_nothing_where_libjq_and_gojq_agree(program):
 
 
 def test_a_compile_error_hides_an_interpolated_secret(daemon):
-    config = chain(use("jq", 'jq_command = "hash(1; ${env.SALT})"'))
+    config = chain(use("jq", 'jq_command = "hash(1; ${env.SALT})"')) + VERSION_6
     done = daemon.run(config, b"", "validate", env={"SALT": "hunter2"})
     assert "${env.SALT}/0 is not defined" in done.stderr
