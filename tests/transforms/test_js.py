@@ -51,6 +51,61 @@ def test_snowplow_mode(daemon):
     ]
 
 
+LONG = 9007199254740993
+
+
+def test_an_untouched_long_integer_keeps_its_digits(daemon):
+    first = js('input.Data.app_id = "b"; return input', snowplow_mode=True, remove_nulls=True)
+    event = line(contexts=[entity("a/b", {"id": LONG, "no": None})])
+    done = daemon.transform(first + js("return input", snowplow_mode=True), [event])
+    assert done.objects == [{"app_id": "b", "contexts_a_b_1": [{"id": LONG, "no": None}]}]
+    assert daemon.transform(first, [event]).objects == [{"app_id": "b", "contexts_a_b_1": [{"id": LONG}]}]
+
+
+@pytest.mark.parametrize(
+    ("data", "expected"),
+    [
+        ("{...d, list: undefined}", {"id": LONG, "near": LONG - 1, "far": -(10**30) - 1, "list": None}),
+        ("{moved: [d.far], list: d.list}", {"moved": [-(10**30) - 1], "list": [LONG - 1, LONG, LONG - 1]}),
+        ("{type: typeof d.id, half: d.id / 2, id: 5}", {"type": "number", "half": 2**52, "id": 5}),
+        ("{text: JSON.stringify(d.far)}", {"text": str(-(10**30) - 1)}),
+        ('JSON.stringify(d, ["near", "id"], 1)', {"near": LONG - 1, "id": LONG}),
+        ('JSON.stringify(d, (k, v) => (k === "list" || k === "far" ? undefined : v))', {"id": LONG, "near": LONG - 1}),
+        ('JSON.parse(JSON.stringify(d), (k, v) => (k === "" || k === "id" ? v : undefined))', {"id": LONG}),
+    ],
+)
+@pytest.mark.parametrize("json_mode", [True, False])
+def test_long_integers_that_a_script_copies(apply, data, expected, json_mode):
+    given = {"id": LONG, "near": LONG - 1, "far": -(10**30) - 1, "list": [LONG - 1, LONG, LONG - 1]}
+    body = f"const d = {'input.Data' if json_mode else 'JSON.parse(input.Data)'}; return {{Data: {data}}}"
+    assert json.loads(apply(js(body, json_mode=json_mode), Message(json.dumps(given).encode())).data) == expected
+
+
+@pytest.mark.parametrize("body", ["d.list.shift()", "d.other = d.list[1]", "d.list = d.list.slice(1)"])
+def test_one_long_integer_is_never_written_for_its_neighbour(apply, body):
+    script = js(f"const d = input.Data; {body}; return input", json_mode=True)
+    assert "cannot tell apart" in apply(script, Message(json.dumps({"list": [LONG - 1, LONG]}).encode())).text
+
+
+def test_digits_do_not_reach_the_next_message(build):
+    script = build(js("return {Data: {n: input.Data.id ?? 2 ** 53}}", json_mode=True))
+    results = script.apply_batch([Message(b'{"id":%d}' % LONG), Message(b"{}")])
+    assert [json.loads(result.data)["n"] for result in results] == [LONG, 2**53]
+
+
+def test_any_integers_pass_unchanged(build):
+    script = build(js("return input", json_mode=True))
+    numbers = st.integers(2**53 - 2, 2**53 + 4) | st.integers(-(10**40), 10**40)
+    keys = st.sampled_from(["a", "b", "0", "", "__proto__", "0 of 1"])
+    values = st.recursive(numbers, lambda inner: st.lists(inner) | st.dictionaries(keys, inner), max_leaves=12)
+
+    @given(st.dictionaries(keys, values))
+    def check(data):
+        assert json.loads(script.apply(Message(json.dumps(data).encode())).data) == data
+
+    check()
+
+
 def test_json_mode_wins(apply):
     script = js("return input", json_mode=True, snowplow_mode=True)
     assert apply(script, Message(b'{"a":\n1.0, "__proto__": [2]}')).data == b'{"a":1,"__proto__":[2]}'

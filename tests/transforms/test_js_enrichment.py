@@ -170,6 +170,16 @@ def test_erase(run):
     assert "derived_contexts" not in columns_of(run("e.eraseDerived_contexts()").data)
 
 
+def test_long_integers_keep_their_digits_in_entities_that_a_script_edits(daemon):
+    body = """const contexts = JSON.parse(e.getContexts());
+        delete contexts.data[0].data.email;
+        e.setContexts(JSON.stringify(contexts));
+        return contexts.data"""
+    kept = {"ids": [9007199254740993, 9007199254740992]}
+    (made,) = daemon.transform(enrichment(body), [line(contexts=[entity("a/b", kept | {"email": "a"})])]).lines
+    assert entities_of(made, "contexts") == entities_of(made, "derived_contexts") == [entity("a/b", kept)]
+
+
 @pytest.mark.parametrize("body", ["e.drop(); throw 1", "try { e.drop() } catch (error) {}"])
 def test_drop_filters_even_if_caught(run, body):
     assert run(body) is FILTERED

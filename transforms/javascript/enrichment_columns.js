@@ -70,9 +70,6 @@ function readEntities(text, name) {
   return data.length === 0 ? null : `${start}${stringify(data)}}`;
 }
 
-/** Numbers stay as they were written, so that passing a column through a setter rounds no ID. */
-const parseExactly = (text) => parse(text, (_, value, { source }) => (typeof value === "number" ? JSON.rawJSON(source) : value));
-
 function entitiesText(value, name) {
   let wrapper;
   try {

@@ -60,6 +60,7 @@ function load(found) {
 
 function handle([start, end]) {
   call = new Call(start, end);
+  longNumbers = undefined;
   const { result } = call;
   let returned;
   try {
@@ -74,13 +75,13 @@ function handle([start, end]) {
   } catch (thrown) {
     return failedAfterChanges(BAD_OUTPUT, thrown);
   }
-  return stringify(result);
+  return stringifyWithDigits(result);
 }
 
 const failedAfterChanges = (description, thrown) => stringify({ ...parse(failed(description, thrown)), changes: call.result.changes });
 
 function checkedEntities(returned) {
-  const entities = parse(stringify(returned) ?? "null") ?? [];
+  const entities = parseNotingDigits(stringifyWithDigits(returned) ?? "null") ?? [];
   if (!Array.isArray(entities)) throw new Refusal(BAD_OUTPUT, "the result is not an array");
   if (!entities.every(isEntity)) throw new Refusal(BAD_OUTPUT, "an item of the result lacks an Iglu schema URI or data");
   if (nestsDeeperThan(entities, MAX_ENTITY_DEPTH)) {

@@ -35,6 +35,7 @@ const linesIn = (batch) => split.call(batch, "\n");
 
 function handle(line) {
   let main, result;
+  longNumbers = undefined;
   try {
     main = servesOneMessage ? firstMain : freshRun(topLevel);
   } catch (thrown) {
@@ -53,7 +54,7 @@ function handle(line) {
 }
 
 function readInput(line) {
-  const [Data, headers, PartitionKey, timePaths] = parse(line);
+  const [Data, headers, PartitionKey, timePaths] = parseNotingDigits(line);
   for (const path of timePaths) {
     let holder = Data;
     for (let at = 0; at < path.length - 1; at++) holder = holder[path[at]];
@@ -109,7 +110,7 @@ function toPlain(value, path, times) {
       return (value instanceof Date ? GoTime.fromDate(value) : value).toJSON();
     }
     if (Array.isArray(value) || value instanceof Set || value instanceof Map) {
-      const items = [...value].map((item, at) => childToPlain(item, at, path, times));
+      const items = [...value].map((item, at) => childToPlain(value, item, at, path, times));
       return Array.isArray(value) && items.every((item, at) => item === value[at]) ? value : items;
     }
     if (value instanceof String || value instanceof Number || value instanceof Boolean) return toPlain(value.valueOf(), path, times);
@@ -120,7 +121,7 @@ function toPlain(value, path, times) {
   for (const name in result) {
     const member = result[name];
     if (typeof member === "string" || (typeof member === "function" && !Object.hasOwn(result, name))) continue;
-    const plain = childToPlain(member, name, path, times);
+    const plain = childToPlain(value, member, name, path, times);
     if (plain === member) continue;
     if (result === value) result = { ...value };
     result[name] = plain;
@@ -128,7 +129,8 @@ function toPlain(value, path, times) {
   return result;
 }
 
-function childToPlain(value, step, path, times) {
+function childToPlain(holder, value, step, path, times) {
+  if (longNumbers && isLong(value)) return longNumbers.restored(holder, step, value);
   if (typeof value !== "object") return toPlain(value, path, times);
   path.push(step);
   const plain = toPlain(value, path, times);

@@ -92,7 +92,7 @@ class Js(ScriptStep[JsSettings]):
         options = {"salt": settings.hash_salt_secret, "maxDepth": MAX_DEPTH + 2}
         options |= {"runFailed": self.run_failed, "badOutput": self.bad_output}
         options |= {"version": version, "digests": DIGESTS, "needsAVersion": f"{script.name} {NEEDS_A_VERSION}"}
-        parts = ["digests", "go_time", "js_helpers", "fresh_state", "js_step"]
+        parts = ["digests", "go_time", "js_helpers", "long_numbers", "fresh_state", "js_step"]
         self._runtime = Runtime(parts, options, script, _wrap, settings.timeout_sec)
 
     @classmethod

@@ -1,0 +1,65 @@
+// A number beyond 2^53 is rounded when it is parsed. Its digits are noted then, and come back when it is written as JSON.
+// A BigInt or a wrapper would keep the digits by itself, but would break the arithmetic and the `typeof` of existing scripts.
+
+const { rawJSON } = JSON;
+// Every message is searched for this. With the digits written out, V8 skips ahead and is seven times as fast.
+const LONG_NUMBER = new RegExp(`${"\\d".repeat(16)}(?<![\\w."]\\d{16})`);
+const isLong = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Number.isFinite(value);
+
+/** The long numbers of one message. Neighbouring ids round to the same value, so where each one stood is noted too. */
+class LongNumbers {
+  // Each label leads to the digits of a number, or to null if it fits numbers with different digits.
+  #digits = new Map();
+  #holders = new Map();
+
+  /** The labels of a value in that place, from the most exact to the least. */
+  #labels(holder, key, value) {
+    const place = `${this.#holders.get(holder)} ${key}`;
+    // An index says nothing about an item of another array, or of one that has grown or shrunk.
+    return Array.isArray(holder) ? [`${value} at ${place} of ${holder.length}`, value] : [`${value} at ${place}`, `${value} as ${key}`, value];
+  }
+
+  note(holder, key, value, digits) {
+    if (!this.#holders.has(holder)) this.#holders.set(holder, this.#holders.size);
+    for (const label of this.#labels(holder, key, value)) {
+      this.#digits.set(label, this.#digits.has(label) && this.#digits.get(label) !== digits ? null : digits);
+    }
+  }
+
+  /** What JSON.stringify must be given for that value. */
+  restored(holder, key, value) {
+    if (!isLong(value) || !this.#digits.has(value)) return value;
+    const digits = this.#labels(holder, key, value).map((label) => this.#digits.get(label)).find(Boolean);
+    if (!digits) throw new RangeError("the script has moved one of several integers beyond 2^53 that it cannot tell apart");
+    return rawJSON(digits);
+  }
+}
+
+// It is undefined while the message at hand has had no long number.
+let longNumbers;
+
+function parseNotingDigits(text, reviver) {
+  text = `${text}`;
+  if (!LONG_NUMBER.test(text)) return parse(text, reviver);
+  return parse(text, function (key, value, context) {
+    if (isLong(value) && context.source) (longNumbers ??= new LongNumbers()).note(this, key, value, context.source);
+    return typeof reviver === "function" ? reviver.call(this, key, value, context) : value;
+  });
+}
+
+function stringifyWithDigits(root, replacer, space) {
+  if (!longNumbers) return stringify(root, replacer, space);
+  if (Array.isArray(replacer)) {
+    const whole = stringifyWithDigits(root);
+    return whole && stringify(parseExactly(whole), replacer, space);
+  }
+  return stringify(root, function (key, value) {
+    return longNumbers.restored(this, key, typeof replacer === "function" ? replacer.call(this, key, value) : value);
+  }, space);
+}
+
+/** Numbers stay as they were written, for JSON that is only to be written again. */
+const parseExactly = (text) => parse(text, (_, value, { source }) => (typeof value === "number" ? rawJSON(source) : value));
+
+JSON.parse = parseNotingDigits;
+JSON.stringify = stringifyWithDigits;
