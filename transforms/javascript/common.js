@@ -42,9 +42,12 @@ function failed(description, thrown) {
 let servesOneMessage = false;
 // A mistake in the config that has come to light. It is noted here, because a script could catch an exception.
 let reasonToStop = "";
+// Each context gets a new one.
+let randomSeed;
 
-function entry(command, argument) {
+function entry(command, argument, seed) {
   if (command === "load") {
+    randomSeed = seed;
     try {
       return load(argument) ?? reasonToStop;
     } catch (thrown) {

@@ -51,7 +51,7 @@ _decode = msgspec.json.Decoder(Returned).decode
 def make_runtime(script: Script, params: dict[str, Any], seconds: int, *, with_headers: bool = False) -> Runtime:
     """A line for it is an event's TSV. `with_headers`, one more column holds the request's headers as JSON."""
     options = _OPTIONS | {"params": params, "headersColumn": len(COLUMNS) if with_headers else None}
-    parts = ["input", "digests", "long_numbers", "java", "enrichment_columns", "enrichment_step"]
+    parts = ["input", "digests", "long_numbers", "java_codecs", "java", "enrichment_columns", "enrichment_step"]
     return Runtime(parts, options, script, _wrap, seconds)
 
 

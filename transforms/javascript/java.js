@@ -1,16 +1,27 @@
 // The parts of Java that scripts written for Enrich's engine, Nashorn, are known to use. None of them does I/O.
 
-const DIGEST_UTILS_NAME = "org.apache.commons.codec.digest.DigestUtils";
 const DIGEST_UTILS = Object.fromEntries(
   Object.keys(DIGEST_MAKERS).map((name) => [`${name}Hex`, (text) => {
     if (text === null || text === undefined) throw new TypeError(`${name}Hex needs a text`);
-    return hex(digestBytes(digestNamed(name), utf8(String(text))));
+    return hex(digestBytes(digestNamed(name), text instanceof Int8Array ? text : utf8(String(text))));
   }]),
 );
 
+const JAVA_CLASSES = new Map([
+  ["org.apache.commons.codec.digest.DigestUtils", DIGEST_UTILS],
+  ["java.lang.String", JavaString],
+  ["java.net.URLDecoder", URL_DECODER],
+  ["java.net.URLEncoder", URL_ENCODER],
+  ["java.nio.charset.Charset", { forName: charsetNamed, defaultCharset: () => CHARSETS.UTF_8 }],
+  ["java.nio.charset.StandardCharsets", CHARSETS],
+  ["java.util.Base64", BASE64],
+  ["java.util.UUID", JavaUuid],
+]);
+
+/** A class, or a package on the way to one. */
 function javaName(name) {
-  if (name === DIGEST_UTILS_NAME) return DIGEST_UTILS;
-  if (!DIGEST_UTILS_NAME.startsWith(`${name}.`)) throw new Error(`${name} is not available: there is no Java here`);
+  if (JAVA_CLASSES.has(name)) return JAVA_CLASSES.get(name);
+  if (!JAVA_CLASSES.keys().some((known) => known.startsWith(`${name}.`))) throw new Error(`${name} is not available: there is no Java here`);
   return new Proxy({}, { get: (_, part) => javaName(`${name}.${String(part)}`) });
 }
 
@@ -23,14 +34,16 @@ function defineYieldingGlobal(name, get) {
 for (const root of ["org", "java", "javax", "com"]) {
   defineYieldingGlobal(root, () => new Proxy({}, { get: (_, part) => javaName(`${root}.${String(part)}`) }));
 }
+defineYieldingGlobal("Packages", () => new Proxy({}, { get: (_, root) => javaName(String(root)) }));
 defineYieldingGlobal("Java", () => new Proxy({}, { get: (_, part) => (part === "type" ? javaName : javaName(`Java.${String(part)}`)) }));
 // What a script prints could be personal, so it goes nowhere.
 defineYieldingGlobal("print", () => () => {});
 
 const { replaceAll } = String.prototype;
 const STRING_METHODS = {
-  equals(other) { return String(this) === other; },
-  equalsIgnoreCase(other) { return typeof other === "string" && this.toLowerCase() === other.toLowerCase(); },
+  getBytes(charsetName) { return bytesOf(charsetNamed(charsetName).toBinary(String(this))); },
+  equals(other) { return isString(other) && String(this) === String(other); },
+  equalsIgnoreCase(other) { return isString(other) && this.toLowerCase() === other.toLowerCase(); },
   contains(part) { return this.includes(part); },
   isEmpty() { return this.length === 0; },
   matches(pattern) { return javaPattern(pattern, "^(?:", ")$").test(this); },

@@ -3,6 +3,7 @@
 import io
 import json
 import re
+import secrets
 import sys
 import time
 from array import array
@@ -130,7 +131,7 @@ class Runtime:
         started, name = time.monotonic(), self.script.name
         try:
             loaded = context.eval(self._code, timeout_sec=self._seconds + _SLACK_SECONDS)
-            problem = self._entry("load", loaded, timeout_sec=self._seconds + _SLACK_SECONDS)
+            problem = self._entry("load", loaded, secrets.token_hex(16), timeout_sec=self._seconds + _SLACK_SECONDS)
             self._entry("spent", timeout_sec=self._seconds)
         except JSTimeoutException:
             problem = f"{name}: its top-level code does not finish in {self._seconds} s"
