@@ -2,7 +2,7 @@ import json
 
 from tests.support.aws import REGION
 from tests.support.command import ROOT, block, hcl, step, wait_until
-from tests.support.events import columns_of, entities_of, entity, line
+from tests.support.events import CUBOT_PHONES, columns_of, entities_of, entity, line
 from tests.support.reporters import sentry_dsn, sentry_events
 
 
@@ -21,9 +21,9 @@ def test_fail_bots(daemon):
     def listed(flag):
         return line(derived_contexts=[entity("com.iab.snowplow/spiders_and_robots", {"spiderOrRobot": flag})])
 
-    events = [listed(False), line(useragent="Firefox"), listed(True), line(useragent="Googlebot/2.1")]
-    done = daemon.transform(script("fail_bots.js"), events)
-    assert done.lines == events[:2]
+    people = [listed(False), *(line(useragent=agent) for agent in ("Firefox", *CUBOT_PHONES))]
+    done = daemon.transform(script("fail_bots.js"), [*people, listed(True), line(useragent="Googlebot/2.1")])
+    assert done.lines == people
     assert [error.split(": ")[1] for error in done.errors] == ["a bot, by the IAB list", "a bot, by its user agent"]
 
 

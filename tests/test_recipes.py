@@ -12,7 +12,7 @@ import pytest
 
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import ROOT, free_port, read_lines, wait_until
-from tests.support.events import columns_of, entity, line, wrap
+from tests.support.events import CUBOT_PHONES, columns_of, entity, line, wrap
 from tests.support.object_stores import all_lines_in, lines_in
 from tests.support.payloads import PAGE_VIEW, SP, body, put_schema, resolver_file
 
@@ -183,8 +183,10 @@ def test_order_for_each_visitor(daemon, mock_kafka, topic, tmp_path):
 
 def test_bots(daemon, tmp_path):
     (tmp_path / "events").mkdir()
-    bot = line(useragent="Googlebot")
-    (tmp_path / "events/a.tsv.gz").write_bytes(gzip.compress(bot + b"\n" + line(useragent="Firefox")))
+    agents = ["Googlebot", "bot", "Mozilla/5.0 (compatible; bingbot/2.0)", "AdsBot-Google", "Baiduspider", "YouBot/1.0"]
+    bots, people = [line(useragent=agent) for agent in agents], ["Firefox", "Abbott/3.1 CFNetwork", *CUBOT_PHONES]
+    events = [*bots, *(line(useragent=agent) for agent in people)]
+    (tmp_path / "events/a.tsv.gz").write_bytes(gzip.compress(b"\n".join(events)))
     assert daemon.run(recipe("Set bots aside")).status == 0
-    written = [read_lines(tmp_path / name) for name in ("people.jsonl", "bots.tsv")]
-    assert written == [[b'{"useragent":"Firefox"}'], [bot]]
+    assert [json.loads(one) for one in read_lines(tmp_path / "people.jsonl")] == [{"useragent": one} for one in people]
+    assert read_lines(tmp_path / "bots.tsv") == bots

@@ -1,6 +1,7 @@
 // For jsEnrichment. Sends bots to the failure target. To filter them instead, call event.drop().
 
-const BOT_AGENTS = /bot\b|crawler|spider|headless/i;
+// CUBOT is a maker of phones.
+const BOT_AGENTS = /(?<!cu)bot\b|crawler|spider|headless/i;
 
 function process(event) {
   const derived = JSON.parse(event.getDerived_contexts());

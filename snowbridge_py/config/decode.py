@@ -162,6 +162,8 @@ class Decoder:
             return self._any(value, info)
         if get_origin(kind) is list:
             if not isinstance(value.content, list | None):
+                if info.may_be_single:
+                    return [self._value(get_args(kind)[0], value, info)]
                 raise mismatch(value, "a list")
             return [self._value(get_args(kind)[0], item, info) for item in value.content or []]
         if get_origin(kind) is dict:

@@ -19,6 +19,7 @@ class OptionInfo:
     secret: bool
     refuse_unset_env: bool
     only_connects: bool
+    may_be_single: bool
 
 
 def option(
@@ -31,13 +32,15 @@ def option(
     secret: bool = False,
     refuse_unset_env: bool = False,
     only_connects: bool = False,
+    may_be_single: bool = False,
 ) -> Any:
     """Declare an option; without a default or factory it is required.
 
     `refuse_unset_env` makes a variable that is unset or empty an error. Otherwise `env("X")` gives "" for it.
     `try` and `dev` never connect, so they ignore an option that `only_connects`, such as a certificate's file.
+    A list that `may_be_single` also takes one item without brackets.
     """
-    metadata = {"info": OptionInfo(doc, minimum, maximum, secret, refuse_unset_env, only_connects)}
+    metadata = {"info": OptionInfo(doc, minimum, maximum, secret, refuse_unset_env, only_connects, may_be_single)}
     if factory:
         return dataclasses.field(default_factory=factory, repr=not secret, metadata=metadata)
     return dataclasses.field(default=default, repr=not secret, metadata=metadata)

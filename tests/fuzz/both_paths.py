@@ -65,7 +65,18 @@ EVERYTHING = """
     detect = { email = "pseudonymize", ip = "hash", iban = "redact", secret = "redact", by_name = "pseudonymize" }
     keep_url_parameters = ["q", "token"]
 """
+DROPPING = """
+    filters {
+      drop = {
+        user_ipaddress          = { networks = ["203.0.113.0/24", "2001:db8::/32"] }
+        app_id                  = { equals = ["DROP", "é"], regex = "(?i)^ann.*com$" }
+        "com.acme.user.email"   = { equals = ["0", "-1", "1.5", "true", "1e-07", "48213"], networks = ["::/0"] }
+        "com.acme.user.address" = { regex = ["^-?[0-9.]+$", "^.$"] }
+      }
+    }
+"""
 STEPS = {
+    "drop": use("opensnowcat", DROPPING),
     "mask": use("opensnowcat", MASKING.replace('"com.acme.user.address.zip"', "# ")),
     "usual masking": use("opensnowcat", jobs.MASKING),
     "mask twice": use("opensnowcat", MASKING + "copies = false"),

@@ -44,7 +44,7 @@ sorce {}
         'did you mean "warning"?',
         'config.hcl:4:5: unknown option "output_fromat"; did you mean "output_format"?',
         'config.hcl:6:16: unknown column "appid"; did you mean "app_id"?',
-        "config.hcl:6:26: contains needs at least one text",
+        "config.hcl:6:26: a drop rule needs at least one text in contains, equals, regex or networks",
         "config.hcl:7:26: the environment variable NO_SALT is not set",
         'config.hcl:10:3: unknown transform "opensnowcta"; did you mean "opensnowcat"?',
         'config.hcl:13:3: the option "path" is required',

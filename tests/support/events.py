@@ -13,6 +13,10 @@ from snowbridge_py.snowplow.columns import COLUMNS
 from tests.support.command import ROOT
 
 NAMES = [column.name for column in COLUMNS]
+CUBOT_PHONES = [
+    f"Mozilla/5.0 (Linux; Android 10; {model}) AppleWebKit/537.36 Chrome/120.0.0.0 Mobile Safari/537.36"
+    for model in ("CUBOT P20", "CUBOT_X30", "Cubot")
+]
 
 
 def entity(name, data, version="1-0-0"):

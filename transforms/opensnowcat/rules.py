@@ -1,6 +1,6 @@
 """Runs drop rules and masking rules. The accelerator reads the attributes that `Rule` in `masker.rs` names."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Final
 
@@ -17,6 +17,7 @@ from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
 from snowbridge_py.support.memo import memoized
 
+from .networks import network_test
 from .settings import DropRule, MaskingSettings, MaskRule
 from .strategies import strategy_of
 
@@ -36,7 +37,7 @@ class _RunnableRule:
 class Drop(_RunnableRule):
     def __init__(self, field: Field, rule: DropRule) -> None:
         super().__init__("drop", field, is_optional=rule.optional)
-        self._needles = [text.lower() for text in rule.contains]
+        self.apply = _test_of(rule)
         typed = field.column and field.column.type in ("integer", "float", "boolean")
         self._typed_column = field.column if typed else None
 
@@ -46,8 +47,18 @@ class Drop(_RunnableRule):
             texts.append(msgspec.json.encode(event.value(self._typed_column)).decode())
         return any(map(self.apply, texts))
 
-    def apply(self, text: str) -> bool:
-        return any(map(text.lower().__contains__, self._needles))
+
+def _test_of(rule: DropRule) -> Callable[[str], bool]:
+    """The accelerator calls this function too, so both paths judge a value alike."""
+    tests: list[Callable[[str], bool]] = []
+    if rule.equals:
+        tests.append(frozenset(rule.equals).__contains__)
+    if needles := [text.lower() for text in rule.contains]:
+        tests.append(lambda text: any(map(text.lower().__contains__, needles)))
+    if rule.networks:
+        tests.append(network_test(rule.networks))
+    tests += [regex.searcher() for regex in rule.regex]
+    return tests[0] if len(tests) == 1 else lambda text: any(test(text) for test in tests)
 
 
 class Mask(_RunnableRule):

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
+from snowbridge_py.compat.patterns import Regex
 from snowbridge_py.plugin import ConfigError, ConfigWarning, Duration, HttpUrl, Settings, option
 from snowbridge_py.privacy.fingerprints import FINGERPRINT, FingerprintOption
 from snowbridge_py.privacy.keyed import utf8
@@ -13,6 +14,8 @@ from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS
 from snowbridge_py.support.spelling import did_you_mean
+
+from .networks import Network
 
 SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
 
@@ -50,13 +53,31 @@ class FieldRule(Settings):
 
 
 class DropRule(FieldRule):
-    contains: list[str] = option("The event is filtered if any of these occurs in the field, in any letter case.")
+    contains: list[str] = option(
+        "The event is filtered if any of these occurs in the field, in any letter case.", factory=list
+    )
+    equals: list[str] = option(
+        "The event is filtered if the field is exactly one of these.", factory=list, may_be_single=True
+    )
+    regex: list[Regex] = option(
+        "The event is filtered if any of these RE2 patterns is found in the field.", factory=list, may_be_single=True
+    )
+    networks: list[Network] = option(
+        "The event is filtered if the field is an address in one of these, such as `192.168.0.0/16`.",
+        factory=list,
+        may_be_single=True,
+    )
 
     def check(self) -> Iterable[ConfigError]:
-        if not self.contains:
-            yield ConfigError("contains needs at least one text", "contains")
+        if not (self.contains or self.equals or self.regex or self.networks):
+            yield ConfigError("a drop rule needs at least one text in contains, equals, regex or networks", "contains")
         if "" in self.contains:
             yield ConfigError("contains holds an empty text, which would drop every event", "contains")
+        if "" in self.equals:
+            yield ConfigError("equals holds an empty text, but an empty field never matches", "equals")
+        for regex in filter(Regex.needs_no_text, self.regex):
+            text = f'the regex "{regex}" is found in any value; to drop every event that has the field, write "(?s)."'
+            yield ConfigError(text, "regex")
 
 
 class MaskRule(FieldRule):
@@ -137,6 +158,12 @@ class MaskingSettings(Settings):
 class Filters(Settings):
     drop: dict[Field, DropRule] = option("A rule for each column or schema path; sees unmasked values.", factory=dict)
     transform: MaskingSettings = option("Masking rules.", factory=MaskingSettings)
+
+    def check(self) -> Iterable[ConfigError]:
+        for field, rule in self.drop.items():
+            if rule.networks and field.column and field.column.type != "string":
+                text = f"{field.name} is not a text column, so networks would never match"
+                yield ConfigError(text, "drop", field.name, "networks")
 
 
 class SchemaDiscovery(Settings):

@@ -3,7 +3,6 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeVar
 
-from snowbridge_py.compat.patterns import Regex, compile_pattern
 from snowbridge_py.plugin import (
     ANY_EVENT,
     FILTERED,
@@ -20,7 +19,6 @@ from snowbridge_py.snowplow.columns import BY_NAME, UNSTRUCT_EVENT, Column
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import entities_named
 from snowbridge_py.snowplow.go_text import column_value, entity_value, go_text
-from snowbridge_py.support.memo import memoized_if_short
 
 from .settings import ColumnFilterSettings, ContextFilterSettings, FilterSettings, UnstructEventFilterSettings
 
@@ -28,22 +26,12 @@ SettingsT = TypeVar("SettingsT", bound=FilterSettings)
 Reader = Callable[[Event], list[Any]]
 
 
-def _searcher(regex: Regex) -> Callable[[str], bool]:
-    pattern = compile_pattern(regex.pattern)
-
-    def search(text: str) -> bool:
-        return pattern.search(text.encode()) is not None
-
-    # A call into RE2 costs microseconds, and the columns that people filter on have few values.
-    return memoized_if_short(1024, search)
-
-
 class _RegexFilter(Transform[SettingsT]):
     _reads_json = False
 
     def __init__(self, settings: SettingsT) -> None:
         super().__init__(settings)
-        self._search = _searcher(settings.regex)
+        self._search = settings.regex.searcher()
         self._values = self._reader(settings)
         self._keeps_matches = settings.filter_action == "keep"
 
@@ -123,7 +111,7 @@ class UnstructEventFilter(_RegexFilter[UnstructEventFilterSettings]):
 
     @staticmethod
     def _reader(settings: UnstructEventFilterSettings) -> Reader:
-        return partial(_unstruct_values, settings, _searcher(settings.unstruct_event_version_regex))
+        return partial(_unstruct_values, settings, settings.unstruct_event_version_regex.searcher())
 
 
 def _column_values(column: Column, event: Event) -> list[Any]:
