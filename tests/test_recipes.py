@@ -175,10 +175,15 @@ def test_the_collector_and_enrich(daemon, mock_kafka, topic):
 
 def test_order_for_each_visitor(daemon, mock_kafka, topic, tmp_path):
     events = [line(domain_userid="ab"[number % 2], txn_id=str(number)) for number in range(20)]
-    (tmp_path / "events.tsv").write_bytes(b"\n".join(events))
+    session = [entity(f"{SP}/client_session", {"userId": "phone"})]
+    mobile = [line(platform="mob", event_id=name, user_id="ann", contexts=session) for name in "12"]
+    server, nobody = line(event_id="3", user_id="ann"), line(event_id="4")
+    (tmp_path / "events.tsv").write_bytes(b"\n".join([*events, *mobile, server, nobody]))
     assert daemon.run(recipe("Keep each visitor", **{"by-visitor": topic})).status == 0
-    records = list(mock_kafka.records(topic))
-    assert [[one.value() for one in records if one.key() == key] for key in (b"a", b"b")] == [events[::2], events[1::2]]
+    by_key = {}
+    for record in mock_kafka.records(topic):
+        by_key.setdefault(record.key(), []).append(record.value())
+    assert by_key == {b"a": events[::2], b"b": events[1::2], b"phone": mobile, b"ann": [server], b"4": [nobody]}
 
 
 def test_bots(daemon, tmp_path):

@@ -6,6 +6,7 @@ import pytest
 from snowbridge_py.plugin import Message
 from tests.support.command import block, chain, step
 from tests.support.events import entity, line
+from tests.support.payloads import EXAMPLE_SCHEMAS
 
 TO_JSON = step("spEnrichedToJson")
 KEEP_A = step("spEnrichedFilter", atomic_field="app_id", regex="a", filter_action="keep")
@@ -74,6 +75,33 @@ def test_a_key_made_from_a_number_column_is_masked_with_it(daemon):
     steps = step("spEnrichedSetPk", atomic_field="geo_latitude") + masking
     (found,) = daemon.transform(steps, [line(geo_latitude="48.13740")], block("target", "stdout")).lines
     assert b"48.1374" not in found.split(b",")[0]
+
+
+KEY_WITH_FALLBACKS = step("spEnrichedSetPk", atomic_field="domain_userid", fallback_fields=["a.b.id", "br_cookies"])
+
+
+def test_the_first_field_with_a_value_gives_the_key(daemon):
+    ids = [entity("a/b", {"id": value}) for value in (None, "", 7, "later")]
+    events = [line(domain_userid="web", contexts="{unread"), line(contexts=ids), line(contexts=ids[:2], br_cookies="1")]
+    done = daemon.transform(
+        KEY_WITH_FALLBACKS, [*events, line(app_id="a"), line(contexts="{", br_cookies="1")], block("target", "stdout")
+    )
+    assert [one.split(b",")[0] for one in done.lines] == [b"PartitionKey:" + key for key in (b"web", b"7", b"true")]
+    assert done.errors[0].endswith(": domain_userid, a.b.id, br_cookies are all empty")
+    assert "contexts" in done.errors[1]
+
+
+def test_a_key_from_a_fallback_is_masked_with_it(daemon):
+    masking = step("opensnowcat", filters={"transform": {"fields": {"a.b.id": {"strategy": "redact"}}}})
+    event = line(contexts=[entity("a/b", {"id": "ab"})])
+    (found,) = daemon.transform(KEY_WITH_FALLBACKS + masking, [event], block("target", "stdout")).lines
+    assert found.startswith(b"PartitionKey:[REDACTED],")
+
+
+def test_a_misspelt_fallback_gets_a_warning(daemon):
+    steps = step("opensnowcat", schemas_path=EXAMPLE_SCHEMAS)
+    steps += step("spEnrichedSetPk", atomic_field="user_id", fallback_fields=["com.acme.user.emial"])
+    assert "com.acme.user.email" in daemon.transform(steps, []).stderr
 
 
 def preview(*values, collected=NOW):
