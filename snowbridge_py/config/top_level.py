@@ -6,8 +6,9 @@ from pathlib import Path
 from snowbridge_py.config.monitoring import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
 from snowbridge_py.plugin.batching import MIB
 from snowbridge_py.snowplow.failure_records import RecordFormat
+from snowbridge_py.snowplow.sizes import MAX_BATCH_BYTES, MAX_PAYLOAD_BYTES
 from snowbridge_py.support.logs import LogFormat, LogLevel
-from snowbridge_py.support.settings import ConfigError, Settings, option
+from snowbridge_py.support.settings import ConfigError, ConfigWarning, Settings, option
 
 
 class RetryRule(Settings):
@@ -34,6 +35,19 @@ class RetrySettings(Settings):
 
 class FailureParser(Settings):
     format: RecordFormat = option("The shape of failure records.", default="snowplow")
+
+
+class Decompression(Settings):
+    max_bytes_single_payload: int = option(
+        "The longest payload of a packed record. A longer one fails, and the others pass.",
+        default=MAX_PAYLOAD_BYTES,
+        minimum=1,
+    )
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.max_bytes_single_payload > MAX_BATCH_BYTES:
+            text = f"a packed record still fails if it holds more than {MAX_BATCH_BYTES} bytes once decompressed"
+            yield ConfigWarning(text, "max_bytes_single_payload")
 
 
 class License(Settings):
@@ -103,6 +117,7 @@ class TopLevel(Settings):
     log_format: LogFormat = option("`key=value` pairs, or one JSON object a line.", default="text")
     license: License = option("The licence gate.", factory=License)
     failure_parser: FailureParser = option("Failure records.", factory=FailureParser)
+    decompression: Decompression = option("[Packed records](backfills.md#packed-streams).", factory=Decompression)
     retry: RetrySettings = option(
         "Retries of the target, the filter target and the failure target.", factory=RetrySettings
     )

@@ -6,10 +6,9 @@ from dataclasses import dataclass, field
 
 from snowbridge_py.connectors.files.compression import DAMAGE, zstd
 from snowbridge_py.plugin import MIB
+from snowbridge_py.snowplow.sizes import MAX_BATCH_BYTES
 
-MAX_BATCH_BYTES = 64 * MIB
 MAX_PAYLOADS = 100_000
-MAX_PAYLOAD_BYTES = 10_000_000
 
 _GZIP, _ZSTD, _VERSION = b"\x1f\x8b", b"\x28\xb5\x2f\xfd", b"\x01\x01"
 
@@ -26,12 +25,13 @@ class Unpacked:
     payloads: list[bytes] = field(default_factory=list)
     problem: str | None = None  # The payloads before a problem are still good.
     is_framed: bool = True  # A record without Snowplow's framing is the sender's own compressed data.
+    is_compressed: bool = True
 
 
 def unpack(record: bytes, *, any_payload_version: bool = False) -> Unpacked:
     """A record that is not compressed is one payload. Raises TooMuchError."""
     if not record.startswith((_GZIP, _ZSTD)):
-        return Unpacked([record])
+        return Unpacked([record], is_compressed=False)
     data, problem = _decompress(record)
     is_usual = data.startswith(_VERSION)
     if not (is_usual or (any_payload_version and data[:1] == _VERSION[:1] and len(data) > len(_VERSION))):

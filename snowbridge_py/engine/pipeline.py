@@ -18,7 +18,7 @@ from snowbridge_py.engine.flow.router import Router
 from snowbridge_py.engine.flow.slices import Slices
 from snowbridge_py.engine.flow.tapping import Taps
 from snowbridge_py.engine.flow.tracking import BUFFERED, UNCHANGED, History
-from snowbridge_py.engine.flow.unpacking import Unpacker, needs_unpacking
+from snowbridge_py.engine.flow.unpacking import Unpacker
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
 from snowbridge_py.monitoring.monitor import Monitor
@@ -52,8 +52,7 @@ class Pipeline:
         self.destinations = self._router.destinations
         self.slices = Slices(self._new_pool(built), self._router, budgets)
         to_slices = Outlet(self.slices.submit, self._router.refuse, self._wants_more)
-        self._unpacker = Unpacker(to_slices, self._router.refuse, budgets)
-        self._unpacker.is_needed = needs_unpacking(built)
+        self._unpacker = Unpacker(built, to_slices, self._router.refuse, budgets)
         self.intake = self._new_intake()
         self._opening: dict[Planned[Target[Any]], asyncio.Task[None]] = {}
         # Companions run beside the flow, and are cancelled at its end.
@@ -93,7 +92,8 @@ class Pipeline:
         self._router.adopt(built)
         if pool and pool is not self._pool():
             self.slices.switch_to(pool)
-        was_needed, self._unpacker.is_needed = self._unpacker.is_needed, needs_unpacking(built)
+        was_needed = self._unpacker.is_needed
+        self._unpacker.adopt(built)
         if self._unpacker.is_needed and not (was_needed or self.slices.is_running):
             self.slices.give_back(self._unpacker.submit)
         for target in self._opening.keys() - built.plan.targets:

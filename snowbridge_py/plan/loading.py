@@ -60,6 +60,7 @@ def load_config(
             is_traced=purpose == "dev",
             is_preview=purpose in ("try", "dev"),
             is_tried=purpose == "try",
+            max_packed_payload_bytes=draft.settings.decompression.max_bytes_single_payload,
             asks_registries=purpose not in ("validate", "dev"),
             snowbridge_version=draft.settings.snowbridge_version,
         )

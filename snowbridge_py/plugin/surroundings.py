@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from snowbridge_py.plugin.effects import Effects
 from snowbridge_py.snowplow.fields import Field
+from snowbridge_py.snowplow.sizes import MAX_PAYLOAD_BYTES
 
 if TYPE_CHECKING:
     from snowbridge_py.snowplow.iglu.catalog import Catalog
@@ -43,6 +44,8 @@ class Surroundings(Struct, frozen=True, kw_only=True):
     is_preview: bool = False
     # Whether `try` runs the steps, so that they may spend time on finding what to report.
     is_tried: bool = False
+    # A step that unpacks records itself fails a payload that is longer than this.
+    max_packed_payload_bytes: int = MAX_PAYLOAD_BYTES
     # `validate` contacts nothing.
     asks_registries: bool = False
     # It is None if neither the config nor the environment says which Snowbridge the config was written for.

@@ -8,12 +8,13 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack
+from snowbridge_py.connectors.packed_records import TooMuchError, unpack
 from snowbridge_py.plugin import MAX_YIELD_BYTES
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
 from snowbridge_py.snowplow.requests import parse_query
+from snowbridge_py.snowplow.sizes import MAX_PAYLOAD_BYTES
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 
 from .adapters.base import TRACKER_VENDOR, BadItem
@@ -28,12 +29,15 @@ _SCHEMAS = re.compile(re.escape(SCHEMA[:-1]) + "[0-9]+")
 _PIXEL_PATHS = ("/i", "/ice.png")
 
 
-def read_record(record: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
+def read_record(record: bytes, etl_ms: int, resolver: Resolver, most_if_packed: int) -> Iterator[Draft | BadRow]:
     """Raises TooMuchError, and RetryLaterError."""
     unpacked = unpack(record)
+    limit = most_if_packed if unpacked.is_compressed else MAX_PAYLOAD_BYTES
+    # The row holds the whole record, so one row stands for all the payloads that are too long.
+    if (longest := max(map(len, unpacked.payloads), default=0)) > limit:
+        yield size_violation(record, "The collector payload is too large", limit, longest, etl_ms)
     for data in unpacked.payloads:
-        if len(data) > MAX_PAYLOAD_BYTES:
-            yield size_violation(record, "The collector payload is too large", MAX_PAYLOAD_BYTES, len(data), etl_ms)
+        if len(data) > limit:
             continue
         try:
             payload = decode_payload(data)

@@ -56,8 +56,11 @@ class Enrich(Transform[EnrichSettings]):
     settings_class = EnrichSettings
     timeout_seconds = math.inf  # The step's scripts and requests have their own limits.
 
-    def __init__(self, settings: EnrichSettings, failed_events: OutputRoute | None, is_traced: bool) -> None:
+    def __init__(
+        self, settings: EnrichSettings, failed_events: OutputRoute | None, is_traced: bool, most_if_packed: int
+    ) -> None:
         super().__init__(settings)
+        self._most_if_packed = most_if_packed
         self._failed_events, self._is_traced, self._resolver = failed_events, is_traced, Resolver(settings)
         context = _context(settings, self.counters, self.warnings_to_log)
         self._limits = [(column.index, limit) for column, limit in context.limits.items()]
@@ -96,7 +99,7 @@ class Enrich(Transform[EnrichSettings]):
 
     @classmethod
     def arguments(cls, settings: EnrichSettings, surroundings: Surroundings) -> tuple[Any, ...]:
-        return surroundings.outputs.get(FAILED_EVENTS), surroundings.is_traced
+        return surroundings.outputs.get(FAILED_EVENTS), surroundings.is_traced, surroundings.max_packed_payload_bytes
 
     async def open(self) -> None:
         async with contextlib.AsyncExitStack() as opened:
@@ -128,7 +131,7 @@ class Enrich(Transform[EnrichSettings]):
         for owner in yields:
             most_missed, size = self._resolver.missed + _MOST_UNKNOWN_SCHEMAS, len(owner.message.data)
             try:
-                for item in read_record(owner.message.data, owner.etl_ms, self._resolver):
+                for item in read_record(owner.message.data, owner.etl_ms, self._resolver, self._most_if_packed):
                     if owner.refused:
                         break
                     if self._resolver.missed > most_missed:

@@ -20,7 +20,7 @@ _BYTES_PER_MESSAGE = 256
 _DAMAGED = "a packed record is damaged"
 
 
-def needs_unpacking(built: Built) -> bool:
+def _needs_unpacking(built: Built) -> bool:
     plan = built.plan
     if not built.source.is_stream or (plan.shared_steps and plan.shared_steps[0].effects.enriches):
         return False
@@ -36,12 +36,20 @@ class Unpacker:
     """One read can unpack to gigabytes, so the unpacker goes on only while there is room."""
 
     def __init__(
-        self, outlet: Outlet, refuse: Callable[[TrackedBatch, Failure | Oversized], None], budgets: Budgets
+        self,
+        built: Built,
+        outlet: Outlet,
+        refuse: Callable[[TrackedBatch, Failure | Oversized], None],
+        budgets: Budgets,
     ) -> None:
         self._outlet, self._refuse, self._budgets = outlet, refuse, budgets
         self._queue: deque[TrackedBatch] = deque()
         self._arrivals = Changes()
-        self.is_needed = False
+        self.adopt(built)
+
+    def adopt(self, built: Built) -> None:
+        self.is_needed = _needs_unpacking(built)
+        self._most_bytes = built.plan.settings.decompression.max_bytes_single_payload
 
     def as_outlet(self) -> Outlet:
         return Outlet(self.submit, self._refuse, lambda: not self._queue and self._outlet.wants_more())
@@ -81,7 +89,7 @@ class Unpacker:
         if format_of(record := single.messages[0].data) not in ("gzip", "zstd"):
             return [record]
         # Most runs never need this module.
-        from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, TooMuchError, unpack
+        from snowbridge_py.connectors.packed_records import TooMuchError, unpack
 
         try:
             unpacked = unpack(record, any_payload_version=True)
@@ -92,6 +100,6 @@ class Unpacker:
             return [record]
         if unpacked.problem:
             self._refuse(single, Failure.in_step(_DAMAGED, unpacked.problem))
-        if (longest := max(map(len, unpacked.payloads), default=0)) > MAX_PAYLOAD_BYTES:
-            self._refuse(single, Oversized(MAX_PAYLOAD_BYTES, longest, "a payload of this packed record is too large"))
-        return [payload for payload in unpacked.payloads if len(payload) <= MAX_PAYLOAD_BYTES]
+        if (longest := max(map(len, unpacked.payloads), default=0)) > self._most_bytes:
+            self._refuse(single, Oversized(self._most_bytes, longest, "a payload of this packed record is too large"))
+        return [payload for payload in unpacked.payloads if len(payload) <= self._most_bytes]
