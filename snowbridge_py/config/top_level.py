@@ -5,7 +5,7 @@ from pathlib import Path
 
 from snowbridge_py.config.monitoring import Metrics, MonitoringSettings, SentrySettings, StatsReceiver
 from snowbridge_py.plugin.batching import MIB
-from snowbridge_py.snowplow.failure_records import RecordFormat
+from snowbridge_py.snowplow.failure_records import RecordFormat, RecordStyle
 from snowbridge_py.snowplow.sizes import MAX_BATCH_BYTES, MAX_PAYLOAD_BYTES
 from snowbridge_py.support.logs import LogFormat, LogLevel
 from snowbridge_py.support.settings import ConfigError, ConfigWarning, Settings, option
@@ -35,6 +35,15 @@ class RetrySettings(Settings):
 
 class FailureParser(Settings):
     format: RecordFormat = option("The shape of failure records.", default="snowplow")
+
+
+class Forwarder(Settings):
+    id: str = option("Written into the `processor` of each `event_forwarding_error`, unless empty.", default="")
+    name: str = option("Written beside `id`, unless empty.", default="")
+
+    @property
+    def members(self) -> dict[str, str]:
+        return {key: text for key, text in (("id", self.id), ("name", self.name)) if text}
 
 
 class Decompression(Settings):
@@ -117,6 +126,9 @@ class TopLevel(Settings):
     log_format: LogFormat = option("`key=value` pairs, or one JSON object a line.", default="text")
     license: License = option("The licence gate.", factory=License)
     failure_parser: FailureParser = option("Failure records.", factory=FailureParser)
+    forwarder: Forwarder = option(
+        "Names this pipeline in [failure records](failures.md#naming-the-pipeline).", factory=Forwarder
+    )
     decompression: Decompression = option("[Packed records](backfills.md#packed-streams).", factory=Decompression)
     retry: RetrySettings = option(
         "Retries of the target, the filter target and the failure target.", factory=RetrySettings
@@ -130,3 +142,13 @@ class TopLevel(Settings):
     tap: TapSettings = option("[Looking at what flows](live.md#tap).", factory=TapSettings)
     disable_telemetry: bool = option("Nothing to disable: no telemetry is ever sent.", default=False)
     user_provided_id: str = option("Snowbridge's telemetry label; never sent anywhere.", default="")
+
+    @property
+    def record_style(self) -> RecordStyle:
+        members = self.forwarder.members
+        return RecordStyle(self.failure_parser.format, members if members or self.snowbridge_version == 6 else None)
+
+    def check(self) -> Iterable[ConfigError]:
+        if self.forwarder.members and self.failure_parser.format != "event_forwarding":
+            text = 'forwarder has no effect unless failure_parser has format = "event_forwarding"'
+            yield ConfigWarning(text, "forwarder")

@@ -12,7 +12,6 @@ from snowbridge_py.plan.checks import mistakes_in, surroundings_in
 from snowbridge_py.plan.model import Built, Planned
 from snowbridge_py.plan.planner import Planner
 from snowbridge_py.plugin import ConfigError, Surroundings
-from snowbridge_py.snowplow.failure_records import SMALLEST_RECORD_LIMIT
 from snowbridge_py.support.inputs import recording_inputs
 
 Purpose = Literal["run", "validate", "replay", "test", "try", "dev", "compact"]
@@ -71,8 +70,9 @@ def load_config(
             for planned in plan.plugins
             if not planned.is_absent and (plugin := (running or {}).get(planned) or uses.built(planned)) is not None
         }
-    if (target := plugins.get(plan.failure_target)) and target.limits.max_message_bytes < SMALLEST_RECORD_LIMIT:
-        problem = f"a failure target needs a max_message_bytes of at least {SMALLEST_RECORD_LIMIT}"
+    smallest = plan.settings.record_style.smallest_limit
+    if (target := plugins.get(plan.failure_target)) and target.limits.max_message_bytes < smallest:
+        problem = f"a failure target needs a max_message_bytes of at least {smallest}"
         uses.report(plan.failure_target, ConfigError(problem))
     if problems.errors:
         raise InvalidConfigError(problems.error_text(), plan.settings.sentry)

@@ -7,7 +7,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any, Literal, NamedTuple
@@ -38,6 +38,17 @@ _MAX_CODE_LENGTH = 64
 _LIKE_A_NOTE = re.compile("; (?=payload |failed at |format [0-9])")
 # What some readers take for the end of a line, what SQS refuses, and what UTF-8 cannot hold.
 _TO_ESCAPE = re.compile("[\x85\u2028\u2029\ufffe\uffff\ud800-\udfff]")
+
+
+class RecordStyle(NamedTuple):
+    format: RecordFormat = "snowplow"
+    # These are added to the `processor` of an `event_forwarding_error`. Its version 1-0-0, which None means, has none.
+    forwarder: Mapping[str, str] | None = None
+
+    @property
+    def smallest_limit(self) -> int:
+        is_named = self.format == "event_forwarding" and self.forwarder
+        return SMALLEST_RECORD_LIMIT + (len(encode_record(dict(self.forwarder or {}))) if is_named else 0)
 
 
 class Stop(NamedTuple):
@@ -85,9 +96,9 @@ class FailedMessage:
     at_filter_target: bool = False
 
 
-def make_records(failed: FailedMessage, record_format: RecordFormat, fits: Callable[[bytes], bool]) -> list[bytes]:
+def make_records(failed: FailedMessage, style: RecordStyle, fits: Callable[[bytes], bool]) -> list[bytes]:
     """One record, or parts that each fit. Raises ValueError if not even one character of the payload would."""
-    record = _RecordDraft.of(failed, record_format)
+    record = _RecordDraft.of(failed, style)
     if fits(whole := record.encode()):
         return [whole]
     record = record.with_room(fits)
@@ -138,17 +149,18 @@ class _RecordDraft:
     payload: _Text
     error: _Text
     latest_state: _Text | None  # Only an `event_forwarding_error` has a latest state.
+    forwarder: Mapping[str, str] | None = None
     part_note: str = ""
 
     @classmethod
-    def of(cls, failed: FailedMessage, record_format: RecordFormat) -> "_RecordDraft":
+    def of(cls, failed: FailedMessage, style: RecordStyle) -> "_RecordDraft":
         data = _Text.of(failed.data)
         if isinstance(failed.reason, TooLarge):
             return cls(failed, data, _Text.of(b""), None)
         error = _Text.of(failed.reason.text.encode(errors="backslashreplace")).between(0, MAX_ERROR_BYTES)
-        if record_format == "snowplow":
+        if style.format == "snowplow":
             return cls(failed, data, error, None)
-        return cls(failed, _Text.of(failed.original), error, data)
+        return cls(failed, _Text.of(failed.original), error, data, style.forwarder)
 
     def with_room(self, fits: Callable[[bytes], bool]) -> "_RecordDraft":
         """Without the latest state, and with an error text that leaves at least half of the room to the payload."""
@@ -185,12 +197,13 @@ class _RecordDraft:
     def encode(self) -> bytes:
         name, failure = self._failure()
         data = {
-            "processor": {"artifact": PRODUCT, "version": __version__},
+            "processor": {"artifact": PRODUCT, "version": __version__, **(self.forwarder or {})},
             "failure": {"timestamp": utc_text(self.failed.read_ns // 10**9), **failure},
             "payload": str(self.payload),
         }
+        version = "1-0-0" if self.forwarder is None else "1-0-1"
         return encode_record(
-            {"schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/1-0-0", "data": data}
+            {"schema": f"iglu:com.snowplowanalytics.snowplow.badrows/{name}/jsonschema/{version}", "data": data}
         )
 
     def _failure(self) -> tuple[str, dict[str, Any]]:

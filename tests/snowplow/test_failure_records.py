@@ -15,6 +15,7 @@ from snowbridge_py.snowplow.failure_records import (
     SMALLEST_RECORD_LIMIT,
     Error,
     FailedMessage,
+    RecordStyle,
     Stop,
     TooLarge,
     make_records,
@@ -22,7 +23,7 @@ from snowbridge_py.snowplow.failure_records import (
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.samples import LineOfFile
 from snowbridge_py.workbench.stored_records import read_record
-from tests.support.command import DATA_ONLY, block, chain, read_lines, use
+from tests.support.command import DATA_ONLY, block, chain, hcl, read_lines, use
 from tests.support.events import assert_matches_schema
 
 READ_NS = 1772600767_900_000_000
@@ -34,7 +35,7 @@ LONGEST_PLACE = {"route": "r" * 40, "stop": Stop(100, "target", "abcdef")}
 def encoded(data, reason=ERROR, record_format="snowplow", limit=10**9, **fields):
     fields = {"original": data, "is_changed": "original" in fields} | fields
     failed = FailedMessage(data=data, reason=reason, read_ns=READ_NS, **fields)
-    records = make_records(failed, record_format, lambda record: len(record) <= limit)
+    records = make_records(failed, RecordStyle(record_format), lambda record: len(record) <= limit)
     assert max(map(len, records)) <= limit
     return records
 
@@ -67,6 +68,55 @@ def test_event_forwarding_holds_both_states(daemon):
     assert (found["data"]["payload"], failure["latestState"]) == ("fail a", "fail a!")
     assert (failure["errorType"], failure["errorCode"]) == ("transformation", "TransformationError")
     assert failure["errorMessage"].startswith("scripted failure: as asked; format 2")
+
+
+FORWARDING = 'failure_parser { format = "event_forwarding" }\n'
+PROCESSOR = {"artifact": "snowbridge-py", "version": __version__}
+
+
+def forwarder(**options):
+    return f"forwarder {{\n{hcl(**options)}}}\n"
+
+
+@pytest.mark.parametrize(
+    ("config", "env", "version", "members"),
+    [
+        (forwarder(id="f-17", name='the "ads" é'), {}, "1-0-1", {"id": "f-17", "name": 'the "ads" é'}),
+        (forwarder(id="", name="ads") + "snowbridge_version = 5", {}, "1-0-1", {"name": "ads"}),
+        ("", {"SNOWBRIDGE_VERSION": "6"}, "1-0-1", {}),
+        (forwarder(id="") + "snowbridge_version = 5", {}, "1-0-0", {}),
+    ],
+    ids=range(4),
+)
+def test_the_version_follows_the_config_and_replay_reads_either(daemon, config, env, version, members):
+    (found,) = daemon.transform(use("scripted"), [b"fail a"], FORWARDING + config, env).failures
+    assert found["schema"].endswith(f"/event_forwarding_error/jsonschema/{version}")
+    assert found["data"]["processor"] == PROCESSOR | members
+    theirs = found | {"data": found["data"] | {"processor": {"artifact": "snowbridge", "version": "6.3.0", **members}}}
+    (daemon.folder / "old").write_text(f"{json.dumps(found)}\n{json.dumps(theirs)}\n")
+    done = daemon.run(DATA_ONLY, b"", "replay", "old")
+    assert (done.status, done.lines) == (0, [b"fail a"] * 2)
+
+
+@pytest.mark.parametrize("parser", [FORWARDING, ""], ids=["forwarding", "snowplow"])
+def test_other_records_do_not_name_the_forwarder(daemon, parser):
+    target = block("target", "scripted", 'answers = { huge = ["oversized"] }')
+    done = daemon.transform(use("scripted"), [b"huge", b"fail"], target + parser + forwarder(id="f"))
+    others = [one for one in done.failures if "event_forwarding" not in one["schema"]]
+    assert [(one["schema"][-5:], one["data"]["processor"]) for one in others] == [("1-0-0", PROCESSOR)] * (
+        1 if parser else 2
+    )
+    assert ("forwarder has no effect" in done.stderr) == (not parser)
+
+
+def test_a_long_name_needs_room_in_each_part(daemon):
+    def config(limit):
+        failures = block("failure_target", "file", f'path = "records"\nbatching {{ max_message_bytes = {limit} }}')
+        return chain(use("scripted")) + failures + FORWARDING + forwarder(name="é" * 500)
+
+    assert "max_message_bytes of at least 2011" in daemon.run(config(2010), b"", "validate").stderr
+    assert daemon.run(config(2011), long := b"fail " + b"x" * 3000).status == 0
+    assert daemon.run(DATA_ONLY, b"", "replay", "records").lines == [long]
 
 
 def test_text_is_utf_8_but_for_line_separators_and_what_sqs_refuses():

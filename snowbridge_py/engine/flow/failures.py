@@ -35,6 +35,7 @@ class FailureRecords:
     def __init__(self, built: Built, warnings: RareWarnings) -> None:
         self._plan, self._warnings = built.plan, warnings
         self._target = built[built.plan.failure_target]
+        self._style = built.plan.settings.record_style
 
     def of(self, single: TrackedBatch, reason: Failure | Oversized, place: Place) -> TrackedBatch:
         """Return the failure record of one message, in parts if the record is too large."""
@@ -62,7 +63,7 @@ class FailureRecords:
             if fits(failed.data):
                 return [failed.data]
             failed = replace(failed, reason=TooLarge(limit, len(failed.data), A_BAD_ROW), route=None, stop=None)
-        return make_records(failed, self._plan.settings.failure_parser.format, fits)
+        return make_records(failed, self._style, fits)
 
     def _describe(self, message: Message, history: History, reason: Failure | Oversized, place: Place) -> FailedMessage:
         left = self._plan.resumed_after

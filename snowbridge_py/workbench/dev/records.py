@@ -13,7 +13,7 @@ import msgspec
 from snowbridge_py.engine.workers.frames import Output, Result
 from snowbridge_py.engine.workers.outputs import messages_of
 from snowbridge_py.plugin import MIB, RAW_EVENT, Failure, Message, Messages, Oversized
-from snowbridge_py.snowplow.failure_records import Error, FailedMessage, TooLarge, make_records
+from snowbridge_py.snowplow.failure_records import Error, FailedMessage, RecordStyle, TooLarge, make_records
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.workbench.dev.chains import FAILED_ROUTE
 from snowbridge_py.workbench.dev.micro_shapes import NULL_COLUMNS, flat_event
@@ -45,7 +45,7 @@ class Arrival:
             else Error(reason.type, reason.code, reason.text)
         )
         failed = FailedMessage(data=payload, original=payload, reason=why, read_ns=time.time_ns())
-        return cls(payload, None, "failed", bad_row=make_records(failed, "snowplow", lambda _: True)[0])
+        return cls(payload, None, "failed", bad_row=make_records(failed, RecordStyle(), lambda _: True)[0])
 
     @cached_property
     def flat(self) -> dict[str, Any]:
