@@ -69,6 +69,7 @@ class SentrySettings(Settings):
 class ReporterSettings(Settings):
     endpoint: str = option('The URL to post to; `""` turns it off.', secret=True)
     tags: dict[str, str] = option("Copied into each payload.", factory=dict)
+    request_timeout_in_millis: int = option("Time for each try; 0 is no limit.", default=5000, minimum=0, maximum=10**9)
 
     def check(self) -> Iterable[ConfigError]:
         try:
@@ -82,11 +83,17 @@ class WebhookSettings(ReporterSettings):
     heartbeat_interval_seconds: int = option("Time between heartbeats.", default=300, minimum=1, maximum=10**9)
 
 
+class MetadataSettings(ReporterSettings):
+    include_error_samples: bool = option(
+        "Give the first 10 errors of each window a failure record, without the message.", default=False
+    )
+
+
 class ServerSettings(Settings):
     address: Address = option("Where to listen: `localhost:9090`, or `:9090` for every interface.")
 
 
 class MonitoringSettings(Settings):
     webhook: WebhookSettings | None = option("Heartbeats and alerts.", default=None)
-    metadata_reporter: ReporterSettings | None = option("Counts and errors of each window.", default=None)
+    metadata_reporter: list[MetadataSettings] = option("Counts and errors of each window.", factory=list)
     server: ServerSettings | None = option("Serves `/health`, `/ready` and `/metrics`.", default=None)

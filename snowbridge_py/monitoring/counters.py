@@ -19,6 +19,7 @@ from snowbridge_py.snowplow.values import timestamp
 IDLE_AFTER_SECONDS = 10
 # The causes need a limit because, without `metadata_safe_mode`, each response can have its own description.
 _MOST_CAUSES = 100
+_MOST_SAMPLES = 10
 _OTHER_CAUSES = ("", "other errors")
 _TSTAMP_COLUMN = 3
 
@@ -83,6 +84,13 @@ def _nanoseconds(text: bytes) -> int:
 def count_causes(counted: Counter[Cause], causes: Iterable[tuple[Cause, int]]) -> None:
     for cause, count in causes:
         counted[cause if cause in counted or len(counted) < _MOST_CAUSES else _OTHER_CAUSES] += count
+
+
+def keep_samples(kept: dict[Cause, bytes], samples: Iterable[tuple[Cause, bytes]]) -> None:
+    """Keep the first sample of each of the first causes."""
+    for cause, sample in samples:
+        if len(kept) < _MOST_SAMPLES:
+            kept.setdefault(cause, sample)
 
 
 class Writes(WriteCounts):
@@ -152,6 +160,7 @@ class Counters:
     failed: Writes = field(default_factory=Writes)
     route_causes: Counter[Cause] = field(default_factory=Counter)
     record_causes: Counter[Cause] = field(default_factory=Counter)
+    record_samples: dict[Cause, bytes] = field(default_factory=dict)
     end_to_end: EndToEnd | None = None
     backlogs: Sequence[Backlog] = ()
     buffers: Mapping[str, BufferView] = field(default_factory=dict)

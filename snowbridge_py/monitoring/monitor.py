@@ -48,7 +48,7 @@ class Monitor:
         self.status = Status(self.counters, isinstance(built.source, PushSource))
         self._periods = Periods(self.counters)
         self._webhook: Webhook | None = None
-        self._metadata: MetadataReporter | None = None
+        self._metadata: list[MetadataReporter] = []
         self._server: Listener | None = None
         self._has_begun = False
         self._loops: dict[str, asyncio.Task[None]] = {}
@@ -162,11 +162,11 @@ class Monitor:
         return await serve_probes(settings.address, self.snapshot)
 
     def _start_periods(self) -> None:
-        self._metadata = None
-        if (settings := self._plan.settings.monitoring.metadata_reporter) and settings.endpoint:
+        self._metadata = []
+        if wanted := [one for one in self._plan.settings.monitoring.metadata_reporter if one.endpoint]:
             from snowbridge_py.monitoring.webhooks import MetadataReporter
 
-            self._metadata = MetadataReporter(settings)
+            self._metadata = [MetadataReporter(settings) for settings in wanted]
         self._replace_loop("periods", self._report_each_period())
 
     def _start_webhook(self) -> None:
@@ -206,8 +206,8 @@ class Monitor:
         log.info(period.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
             self._start(self._statsd.send(period, self._gauges()))
-        if self._metadata:
-            self._start(self._metadata.send(period))
+        for reporter in self._metadata:
+            self._start(reporter.send(period))
 
     def _gauges(self) -> dict[str, int]:
         source, gauges = self._source, {}

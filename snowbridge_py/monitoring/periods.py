@@ -4,7 +4,7 @@ import time
 from collections import Counter
 from dataclasses import dataclass
 
-from snowbridge_py.monitoring.counters import Counters
+from snowbridge_py.monitoring.counters import Counters, count_causes, keep_samples
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.logs import log
 
@@ -35,6 +35,15 @@ class Period:
     spans: dict[str, tuple[int, int]]
     failed_causes: Counter[Cause]
     invalid_causes: Counter[Cause]
+    samples: dict[Cause, bytes]
+
+    def followed_by(self, later: "Period") -> "Period":
+        """Neither period is changed, because all reporters share them. The spans stay those of the first."""
+        failed, invalid, samples = self.failed_causes.copy(), self.invalid_causes.copy(), self.samples.copy()
+        count_causes(failed, later.failed_causes.items())
+        count_causes(invalid, later.invalid_causes.items())
+        keep_samples(samples, later.samples.items())
+        return Period(self.start, later.end, self.counts + later.counts, self.spans, failed, invalid, samples)
 
     def summary(self) -> str:
         pairs = [f"{key}:{self.counts[name]}" for key, name in _SUMMARY_COUNTS.items()]
@@ -54,10 +63,11 @@ class Periods:
         """End the current period and start the next."""
         counters, totals, end = self._counters, self._totals(by_route), time.time()
         causes = counters.route_causes.copy(), counters.record_causes.copy()
-        period = Period(self._start, end, totals - self._counted, self._spans(), *causes)
+        period = Period(self._start, end, totals - self._counted, self._spans(), *causes, counters.record_samples)
         self._start, self._counted = end, totals
         counters.route_causes.clear()
         counters.record_causes.clear()
+        counters.record_samples = {}
         return period
 
     def _totals(self, by_route: bool) -> Counter[str]:

@@ -1,17 +1,15 @@
-"""Posts heartbeats and alerts to the webhook, and the figures of each period to the metadata endpoint."""
+"""Posts heartbeats and alerts to the webhook, and the figures of each period to the metadata endpoints."""
 
 import asyncio
 import time
 from collections import Counter, deque
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.config.monitoring import ReporterSettings, WebhookSettings
+from snowbridge_py.config.monitoring import MetadataSettings, ReporterSettings, WebhookSettings
 from snowbridge_py.connectors.http.post import post_json
-from snowbridge_py.monitoring.counters import count_causes
 from snowbridge_py.monitoring.periods import Period
 from snowbridge_py.monitoring.status import Status
 from snowbridge_py.plugin.outcomes import Cause
@@ -25,7 +23,6 @@ _SCHEMAS = {
     "metadata": "com.snowplowanalytics.snowplow/event_forwarding_metrics",
 }
 _ATTEMPTS = 6
-_REQUEST_SECONDS = 1
 _PAUSE_SECONDS = 0.1
 _MESSAGE_CHARACTERS = 4096
 _MOST_WAITING = 16
@@ -34,8 +31,9 @@ _MOST_WAITING = 16
 async def _post(settings: ReporterSettings, kind: str, **fields: Any) -> None:
     data = {"appName": PRODUCT, "appVersion": __version__, "tags": settings.tags, **fields}
     body = msgspec.json.encode({"schema": f"iglu:{_SCHEMAS[kind]}/jsonschema/1-0-0", "data": data}) + b"\n"
+    seconds = settings.request_timeout_in_millis / 1000
     for _ in range(_ATTEMPTS):
-        if not (cause := await post_json(HttpUrl(settings.endpoint), body, _REQUEST_SECONDS)):
+        if not (cause := await post_json(HttpUrl(settings.endpoint), body, seconds)):
             return
         await asyncio.sleep(_PAUSE_SECONDS)
     log.warning(f"failed to send {kind} event", extra={"fields": {"error": cause}})
@@ -107,25 +105,24 @@ class Webhook:
 class MetadataReporter:
     """Periods that wait for a slow endpoint are merged into one longer period."""
 
-    def __init__(self, settings: ReporterSettings) -> None:
+    def __init__(self, settings: MetadataSettings) -> None:
         self._settings = settings
         self._waiting: Period | None = None
         self._in_turn = asyncio.Lock()
 
     async def send(self, period: Period) -> None:
-        if earlier := self._waiting:
-            count_causes(earlier.failed_causes, period.failed_causes.items())
-            count_causes(earlier.invalid_causes, period.invalid_causes.items())
-            self._waiting = replace(earlier, end=period.end, counts=earlier.counts + period.counts)
+        if self._waiting:
+            self._waiting = self._waiting.followed_by(period)
             return
         self._waiting = period
         async with self._in_turn:
             period, self._waiting = self._waiting, None
-            await _post(self._settings, "metadata", **_report(period))
+            await _post(self._settings, "metadata", **_report(period, self._settings.include_error_samples))
 
 
-def _report(period: Period) -> dict[str, Any]:
-    lists = {"invalidErrors": _items(period.invalid_causes), "failedErrors": _items(period.failed_causes)}
+def _report(period: Period, with_samples: bool) -> dict[str, Any]:
+    samples = period.samples if with_samples else {}
+    lists = {"invalidErrors": _items(period.invalid_causes, samples), "failedErrors": _items(period.failed_causes, {})}
     return {
         "periodStart": utc_text(period.start),
         "periodEnd": utc_text(period.end),
@@ -137,5 +134,9 @@ def _report(period: Period) -> dict[str, Any]:
     }
 
 
-def _items(causes: Counter[Cause]) -> list[dict[str, Any]]:
-    return [{"code": code, "description": description, "count": n} for (code, description), n in causes.items()]
+def _items(causes: Counter[Cause], samples: dict[Cause, bytes]) -> list[dict[str, Any]]:
+    return [
+        {"code": cause[0], "description": cause[1], "count": count}
+        | ({"sample": msgspec.Raw(samples[cause])} if cause in samples else {})
+        for cause, count in causes.items()
+    ]

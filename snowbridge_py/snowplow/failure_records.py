@@ -107,6 +107,13 @@ def make_records(failed: FailedMessage, style: RecordStyle, fits: Callable[[byte
     return record.split(fits)
 
 
+def make_sample(failed: FailedMessage, style: RecordStyle, description: str) -> bytes:
+    """The record for a report. It has neither the message nor notes on it, and `description` is its error."""
+    draft = _RecordDraft.of(replace(failed, data=b"", original=b""), style)
+    error = _Text.of(description.encode(errors="backslashreplace")).between(0, MAX_ERROR_BYTES)
+    return replace(draft, error=error, is_sample=True).encode()
+
+
 def encode_record(record: dict[str, Any], default: Callable[[Any], Any] | None = None) -> bytes:
     """One line of UTF-8 that every target takes."""
     text = json.dumps(record, separators=(",", ":"), ensure_ascii=False, default=default)
@@ -151,6 +158,7 @@ class _RecordDraft:
     latest_state: _Text | None  # Only an `event_forwarding_error` has a latest state.
     forwarder: Mapping[str, str] | None = None
     part_note: str = ""
+    is_sample: bool = False
 
     @classmethod
     def of(cls, failed: FailedMessage, style: RecordStyle) -> "_RecordDraft":
@@ -207,12 +215,12 @@ class _RecordDraft:
         )
 
     def _failure(self) -> tuple[str, dict[str, Any]]:
-        reason, notes = self.failed.reason, self._notes()
+        reason, notes = self.failed.reason, [] if self.is_sample else self._notes()
         if isinstance(reason, TooLarge):
             return "size_violation", {
                 "maximumAllowedSizeBytes": min(reason.limit_bytes, _MAX_SIZE_IN_SCHEMA),
                 "actualSizeBytes": min(reason.actual_bytes, _MAX_SIZE_IN_SCHEMA),
-                "expectation": _expectation(reason, notes),
+                "expectation": str(self.error) if self.is_sample else _expectation(reason, notes),
             }
         if not self.latest_state:
             return "generic_error", {"errors": [str(self.error), *notes]}

@@ -9,6 +9,7 @@ import pytest
 from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, route, step, use, wait_until
 from tests.support.events import assert_matches_schema, line
 from tests.support.journal import scripted
+from tests.support.payloads import EXAMPLE_SCHEMAS, post
 from tests.support.receiver import Receiver
 from tests.support.reporters import all_reporters, sentry_dsn, sentry_events
 
@@ -116,6 +117,91 @@ def test_windows_that_wait_for_a_slow_endpoint_are_merged(daemon, receiver):
     periods = [(report["data"]["periodStart"], report["data"]["periodEnd"]) for report in posted(receiver)[4:]]
     assert all(end == start for (_, end), (start, _) in pairwise(periods))
     assert len(periods) < process.log().count("name=Observer")
+
+
+def metadata_reporters(url, **options_by_path):
+    blocks = [
+        f"metadata_reporter {{\n{hcl(endpoint=f'{url}/{path}', **one)}}}\n" for path, one in options_by_path.items()
+    ]
+    return f"monitoring {{\n{''.join(blocks)}}}\n"
+
+
+def reports_at(receiver, path):
+    return [json.loads(one.body)["data"] for one in receiver.requests.copy() if one.path == f"/{path}"]
+
+
+def test_each_metadata_reporter_has_its_own_options_and_samples_hold_no_content(daemon, receiver):
+    reporters = metadata_reporters(receiver.url, plain={"tags": {"to": "a"}}, sampled={"include_error_samples": True})
+    target = block("target", "scripted", hcl(answers={"refused": ["invalid"], "huge": ["oversized"]}))
+    forwarding = 'failure_parser { format = "event_forwarding" }\nforwarder { name = "ads" }\n'
+    lines = [b"fail s3cret", b"fail s3cret", b"refused s3cret", b"huge s3cret"]
+    done = daemon.transform(use("scripted"), lines, target + forwarding + reporters)
+    (plain,), (sampled,) = reports_at(receiver, "plain"), reports_at(receiver, "sampled")
+    assert not any(b"s3cret" in request.body for request in receiver.requests)
+    for report in posted(receiver):
+        assert_matches_schema(report)
+    expected = {}
+    for record in reversed(done.failures):
+        failure, record["data"]["payload"] = record["data"]["failure"], ""
+        if "expectation" in failure:
+            failure["expectation"] = description = "message too large for target"
+        else:
+            description = failure["errorMessage"].partition(":")[0]
+            failure |= {"latestState": "", "errorMessage": description}
+        expected[description] = record
+    assert {one["description"]: one.pop("sample") for one in sampled["invalidErrors"]} == expected
+    assert (len(expected), plain) == (3, sampled | {"tags": {"to": "a"}})
+
+
+def test_the_sample_of_a_bad_row_is_not_the_row(daemon, receiver):
+    source = block("source", "scripted", hcl(messages=[post({"uid": "s3cret", "p": "s3cret"}).hex()], in_hex=True))
+    reporters = metadata_reporters(receiver.url, a={"include_error_samples": True})
+    (row,) = daemon.transform(step("enrich", schemas_path=EXAMPLE_SCHEMAS), [], source + reporters).failures
+    ((entry,),) = (report["invalidErrors"] for report in reports_at(receiver, "a"))
+    assert ("s3cret" in json.dumps(row), "s3cret" in json.dumps(entry)) == (True, False)
+    assert entry["sample"]["data"]["failure"]["errors"] == [entry["description"]]
+    assert_matches_schema(entry["sample"])
+
+
+def test_slow_reporters_hold_up_no_other_and_each_counts_every_error_once(daemon, receiver):
+    released, options = threading.Event(), {"include_error_samples": True, "request_timeout_in_millis": 0}
+    receiver.answer = lambda request: 200 if request.path == "/quick" or released.wait(60) else 500
+    with Receiver() as sink:
+        sink.answer = lambda request: (400, request.body)
+        rules = 'response_rules {\n rule {\n type = "invalid"\n http_codes = [400]\n }\n}\n'
+        rules += "batching { max_batch_messages = 1 }"
+        config = block("target", "http", hcl(url=sink.url, metadata_safe_mode=False) + rules) + FAILURE_FILE
+        config += metadata_reporters(receiver.url, slow=options, slower=options, quick=options)
+        process = daemon.start(config + "stats_receiver { buffer_sec = 1 }")
+
+        def entries(path):
+            return [one for report in reports_at(receiver, path) for one in report.get("invalidErrors", [])]
+
+        wait_until(lambda: len(receiver.requests) >= 3)
+        for numbers in (range(6), range(6, 12)):
+            process.stdin.write("".join(f"{number}\n" for number in numbers).encode())
+            process.stdin.flush()
+            wait_until(lambda numbers=numbers: len(entries("quick")) == numbers.stop)
+        released.set()
+        wait_until(lambda: entries("slow") and entries("slower"))
+    assert ["sample" in one for one in entries("quick")] == [True] * 12
+    for path in ("slow", "slower"):
+        assert [(one["count"], "sample" in one) for one in entries(path)] == [(1, True)] * 10 + [(1, False)] * 2
+
+
+@pytest.mark.parametrize("name", ["webhook", "metadata_reporter"])
+def test_each_try_ends_at_the_request_timeout(daemon, receiver, name):
+    receiver.answer = lambda _: time.sleep(2) or 200
+    process = daemon.start(
+        reporter(name, receiver.url, request_timeout_in_millis=50) + "stats_receiver { buffer_sec = 1 }"
+    )
+    wait_until(lambda: re.search("failed to send .* event.*deadline exceeded", process.log()))
+
+
+def test_by_default_an_answer_may_take_more_than_a_second(daemon, receiver):
+    receiver.answer = lambda _: time.sleep(1.3) or 200
+    daemon.run(reporter("metadata_reporter", receiver.url), b"one")
+    assert len(receiver.requests) == 1
 
 
 def test_a_setup_error_alerts_once_and_then_at_each_tick_until_it_is_cured(daemon, receiver):

@@ -19,6 +19,7 @@ from snowbridge_py.snowplow.failure_records import (
     Stop,
     TooLarge,
     make_records,
+    make_sample,
 )
 from snowbridge_py.support.logs import RareWarnings
 
@@ -36,6 +37,7 @@ class FailureRecords:
         self._plan, self._warnings = built.plan, warnings
         self._target = built[built.plan.failure_target]
         self._style = built.plan.settings.record_style
+        self._makes_samples = any(one.include_error_samples for one in built.plan.settings.monitoring.metadata_reporter)
 
     def of(self, single: TrackedBatch, reason: Failure | Oversized, place: Place) -> TrackedBatch:
         """Return the failure record of one message, in parts if the record is too large."""
@@ -50,7 +52,8 @@ class FailureRecords:
             carrier = structs.replace(carrier, key=None)
             records = self._records(carrier, failed, is_record=is_record)
         messages = Messages.of([structs.replace(carrier, data=record) for record in records])
-        histories = [History(is_changed=True, cause=reason.cause)] + [CHANGED] * (len(records) - 1)
+        sample = make_sample(failed, self._style, reason.cause[1]) if self._makes_samples else None
+        histories = [History(is_changed=True, cause=reason.cause, sample=sample)] + [CHANGED] * (len(records) - 1)
         return TrackedBatch(messages, single.token, [single.origins[0]] * len(records), histories)
 
     def _records(self, carrier: Message, failed: FailedMessage, *, is_record: bool) -> list[bytes]:

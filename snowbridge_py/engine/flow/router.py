@@ -13,7 +13,7 @@ from snowbridge_py.engine.flow.tapping import Taps
 from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.outputs import track_output, without_data
-from snowbridge_py.monitoring.counters import count_causes
+from snowbridge_py.monitoring.counters import count_causes, keep_samples
 from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import Failure, Oversized
 
@@ -95,6 +95,8 @@ class Router:
     def _stored(self, name: str, batch: TrackedBatch) -> None:
         if name == FAILED:
             count_causes(self._counters.record_causes, [(one.cause, 1) for one in batch.histories if one.cause])
+            samples = [(one.cause, one.sample) for one in batch.histories if one.cause and one.sample]
+            keep_samples(self._counters.record_samples, samples)
             return
         if self._taps.attached and name == FILTERED:
             self._taps.show("filtered", batch.messages)

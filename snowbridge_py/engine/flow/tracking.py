@@ -21,6 +21,7 @@ class History(Struct, frozen=True, gc=False):
     split_by: int = 0
     has_lost_original: bool = False
     cause: Cause | None = None  # Only a failure record has a cause.
+    sample: bytes | None = None  # This form of the record is made only if a metadata reporter asks for samples.
 
 
 UNCHANGED, CHANGED = History(), History(is_changed=True)
