@@ -1,10 +1,11 @@
 import base64
 import gzip
+import signal
 
 import pytest
 
 from snowbridge_py.connectors.files.compression import zstd
-from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, step, wait_until
+from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, step, wait_until
 from tests.support.events import columns_of
 from tests.support.payloads import EXAMPLE_SCHEMAS, post
 
@@ -83,6 +84,18 @@ def test_the_limit_holds_for_the_packed_records_that_enrich_reads(daemon):
     assert [columns_of(one)["app_id"] for one in done.lines] == ["a", "plain"]
     (row,) = (one["data"] for one in done.failures)
     assert (base64.b64decode(row["payload"]), row["failure"]["maximumAllowedSizeBytes"]) == (record, len(short))
+
+
+def test_a_reload_changes_the_limit(daemon, mock_kafka):
+    config = mock_kafka.source(topic := mock_kafka.new_topic()) + DATA_ONLY + FAILURE_FILE
+    mock_kafka.put(topic, [IN_GZIP])
+    process = daemon.start(config + limit(2))
+    assert wait_until(lambda: read_lines(process.out)) == [b"hi"]
+    (daemon.folder / "config.hcl").write_text(config + limit(3))
+    process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "Reloaded the" in process.log())
+    mock_kafka.put(topic, [IN_GZIP])
+    wait_until(lambda: read_lines(process.out) == [b"hi", b"a\tb", b"hi"])
 
 
 def test_they_stay_packed_between_streams(daemon, mock_kafka):
