@@ -5,7 +5,7 @@ import re
 import pytest
 
 from snowbridge_py.snowplow.masking import anonymize_ip
-from snowbridge_py.transforms.opensnowcat.networks import Network, network_test
+from snowbridge_py.transforms.opensnowcat.networks import AddressRange, network_test
 from tests.support.command import DATA_ONLY, ROOT, chain, step
 from tests.support.events import entity, line, wrap
 
@@ -81,14 +81,14 @@ def test_networks_agree_with_the_standard_library():
         networks = [ipaddress.ip_network((one, rng.randint(0, bits)), strict=False) for one in near]
         hidden = rng.choice([0, 0, 1, 2, 3])
         possible = ipaddress.ip_network((address, bits - hidden * group_bits), strict=False)
-        is_inside = network_test(Network.from_text(str(one)) for one in networks)
+        is_inside = network_test(AddressRange.from_text(str(one)) for one in networks)
         matches += (expected := any(map(possible.subnet_of, networks)))
         assert is_inside(anonymize_ip(str(address), hidden, hidden)) == expected, (address, hidden, networks)
     assert 500 < matches < 2500
 
 
 def test_a_network_holds_only_its_own_kind_of_address():
-    tests = [network_test([Network.from_text(one)]) for one in ("0.0.0.0/0", "::/0")]
+    tests = [network_test([AddressRange.from_text(one)]) for one in ("0.0.0.0/0", "::/0")]
     assert [[test(one) for one in ("0.0.0.1", "::ffff:0.0.0.1", "::1")] for test in tests] == [
         [True, True, False],
         [False, False, True],

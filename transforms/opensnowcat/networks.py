@@ -15,7 +15,7 @@ _MAPPED_PREFIX = bytes(10) + b"\xff\xff"
 
 
 @dataclass(frozen=True)
-class Network:
+class AddressRange:
     """An IPv4 network that is written as IPv6, as in `::ffff:10.0.0.0/104`, counts as IPv4."""
 
     address_bits: int
@@ -23,7 +23,7 @@ class Network:
     free_bits: int
 
     @classmethod
-    def from_text(cls, text: str) -> "Network":
+    def from_text(cls, text: str) -> "AddressRange":
         try:
             written = ipaddress.ip_interface(text)
         except ValueError:
@@ -38,7 +38,7 @@ class Network:
         return cls(*_range(network.network_address.packed, network.max_prefixlen - network.prefixlen))
 
 
-def network_test(networks: Iterable[Network]) -> Callable[[str], bool]:
+def network_test(networks: Iterable[AddressRange]) -> Callable[[str], bool]:
     """The test costs one look-up for each size of network, so a list may hold thousands."""
     starts: dict[tuple[int, int], set[int]] = {}
     for one in networks:
@@ -57,7 +57,7 @@ def network_test(networks: Iterable[Network]) -> Callable[[str], bool]:
 
 
 def _range_of(text: str) -> tuple[int, int, int] | None:
-    """Returns the addresses that the text may stand for, in the form of a `Network`."""
+    """Returns the addresses that the text may stand for, in the form of a `AddressRange`."""
     hidden_bits = 0
     if text.endswith(("x", "X")) and len(text) <= _LONGEST_ANONYMIZED and (match := _ANONYMIZED.fullmatch(text)):
         separator, groups = match[2][0], len(match[2]) // 2

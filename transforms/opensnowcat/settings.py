@@ -15,7 +15,7 @@ from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 from snowbridge_py.snowplow.masking import REDACTED, USUAL_OCTETS, USUAL_SEGMENTS
 from snowbridge_py.support.spelling import did_you_mean
 
-from .networks import Network
+from .networks import AddressRange
 
 SCHEMAS_PLACEHOLDER = "{{SCHEMAS}}"
 
@@ -62,7 +62,7 @@ class DropRule(FieldRule):
     regex: list[Regex] = option(
         "The event is filtered if any of these RE2 patterns is found in the field.", factory=list, may_be_single=True
     )
-    networks: list[Network] = option(
+    networks: list[AddressRange] = option(
         "The event is filtered if the field is an address in one of these, such as `192.168.0.0/16`.",
         factory=list,
         may_be_single=True,
