@@ -1,6 +1,7 @@
 """How a plugin declares its options. Decoding, hints, `validate` and the option reference all read these classes."""
 
 import dataclasses
+import io
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import MISSING, dataclass
@@ -9,6 +10,7 @@ from typing import Any, dataclass_transform
 from urllib.parse import urlsplit
 
 from snowbridge_py.support.inputs import depends_on
+from snowbridge_py.support.text_files import decode_utf8
 
 
 @dataclass(frozen=True)
@@ -152,8 +154,8 @@ def read_text_file(path: str) -> str:
     """Raises ValueError with a line for the user."""
     depends_on(path)
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        return io.StringIO(decode_utf8(Path(path).read_bytes()), newline=None).read()
     except OSError as error:
         raise ValueError(f"cannot read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise ValueError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except ValueError as error:
+        raise ValueError(f"{path} is not UTF-8 text: {error}") from None

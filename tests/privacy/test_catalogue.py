@@ -10,6 +10,7 @@ import pytest
 
 from snowbridge_py.privacy.catalogue import Category, catalogued, entries, rows_of
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS
+from snowbridge_py.snowplow.iglu.own_schemas import OWN_SCHEMAS
 from tests.support.events import shared
 
 ENTRIES = list(entries())
@@ -103,6 +104,9 @@ def leaves():
             root = json.loads(path.read_text(encoding="utf-8"))
             for name, leaf in declared(root, root, schema_name):
                 found[name].append(leaf)
+    for key, root in OWN_SCHEMAS.items():
+        for name, leaf in declared(root, root, ".".join(key.split("/")[:2])):
+            found[name].append(leaf)
     assert len(found) > 2000
     return dict(found)
 

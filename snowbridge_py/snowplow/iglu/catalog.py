@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from snowbridge_py.snowplow.iglu.own_schemas import OWN_SCHEMAS
 from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
 from snowbridge_py.snowplow.schemas import Schema, parse_schema, uri_problem
@@ -49,6 +50,8 @@ class Catalog:
                     self.is_complete, self.outage = False, str(error)
             if name in self.listed:
                 found.update(self._in_folders(name))
+            if (key := f"{name}/jsonschema/1-0-0") in OWN_SCHEMAS:
+                found.setdefault(f"iglu:{key}", OWN_SCHEMAS[key])
         return self._versions[name]
 
     def _in_folders(self, name: str) -> Iterator[tuple[str, Any]]:

@@ -7,7 +7,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from snowbridge_py.snowplow.iglu.settings import HttpConnection, RepositoryConfig, decode_schema
+from snowbridge_py.snowplow.iglu.own_schemas import OWN_SCHEMAS
+from snowbridge_py.snowplow.iglu.schema_files import decode_schema
+from snowbridge_py.snowplow.iglu.settings import HttpConnection, RepositoryConfig
 from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.support.waits import wait_after
 
@@ -160,7 +162,7 @@ def find_schema(repositories: Sequence[Repository], key: str) -> Any | None:
             pass
     if outage:
         raise RetryLaterError(str(outage))
-    return None
+    return OWN_SCHEMAS.get(key)
 
 
 def _read(folder: Path, key: str) -> Any:
@@ -171,7 +173,7 @@ def _read(folder: Path, key: str) -> Any:
             raise _not_found() from None
         raise
     except ValueError as error:
-        raise _client_failure(f"the file is not JSON in UTF-8: {error}"[:256]) from None
+        raise _client_failure(f"the file cannot be used, because {error}"[:256]) from None
 
 
 def _get(connection: HttpConnection, key: str) -> Any:
@@ -196,8 +198,8 @@ def _get(connection: HttpConnection, key: str) -> Any:
         raise _refusal(status)
     try:
         return decode_schema(body[:MAX_SCHEMA_BYTES])
-    except ValueError:
-        raise _HiddenError("the answer is not JSON") from None
+    except ValueError as error:
+        raise _HiddenError(f"the answer cannot be used, because {error}") from None
 
 
 def _refusal(status: int) -> Exception:

@@ -1,7 +1,6 @@
 """Validates entities against the schemas of some repositories, with a cache. It blocks, so it runs in a worker."""
 
 import math
-import re
 import time
 from collections import OrderedDict
 from collections.abc import Container, Iterable, Sequence
@@ -11,9 +10,10 @@ from typing import Any
 import msgspec
 
 from snowbridge_py.snowplow.entities import Entity, Identity, make_entity
+from snowbridge_py.snowplow.iglu.own_schemas import OWN_SCHEMAS
 from snowbridge_py.snowplow.iglu.repositories import MissError, Repository, UnreachableError
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
-from snowbridge_py.snowplow.iglu.validator import Problem, Validator, broken
+from snowbridge_py.snowplow.iglu.validator import Problem, Validator, successor_of
 from snowbridge_py.snowplow.schemas import uri_problem
 from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.errors import RetryLaterError
@@ -23,7 +23,6 @@ _DEFAULT_CACHE_SIZE = 500
 _MISS_SECONDS = 60  # so that a schema which is published late is found
 _MOST_PROBLEMS = 10
 _STALE_SECONDS = 10
-_VERSION = re.compile(r"[1-9][0-9]{0,8}(-[0-9]{1,9}){2}")
 
 
 @dataclass
@@ -93,6 +92,10 @@ class Resolver:
         """Whether the schema has a property of that name, at any depth. Raises RetryLaterError."""
         return isinstance(verdict := self._find(uri).verdict, Validator) and name in verdict.property_names
 
+    def schema_of(self, uri: str) -> dict[str, Any] | None:
+        """The schema against which the URI's data is validated, if it is usable. Raises RetryLaterError."""
+        return verdict.schema if isinstance(verdict := self._find(uri).verdict, Validator) else None
+
     def _find(self, uri: str) -> _Resolved:
         cache = self._schemas if uri in self._schemas else self._misses
         if (cached := cache.get(uri)) and time.monotonic() < cached.expires:
@@ -128,18 +131,17 @@ class Resolver:
                 history.append({"repository": repository.name, "errors": [miss.args[0]], **attempt})
         if outage:
             raise outage
+        if key in OWN_SCHEMAS:
+            return _Resolved(Validator(OWN_SCHEMAS[key]))
         self.missed += 1
         return _Resolved({"error": "ResolutionError", "lookupHistory": history})
 
 
 def _compile(repository: Repository, key: str) -> _Resolved:
-    schema = repository.fetch(key)
-    version = schema.get("$supersededBy") if isinstance(schema, dict) else None
-    if version is not None:
-        if not _VERSION.fullmatch(str(version)) or _numbers(version) <= _numbers(key.rpartition("/")[2]):
-            return _Resolved(broken("$.$supersededBy", "it must be a higher version"))
-        schema = repository.fetch(_with_version(key, version))
+    schema, version = repository.fetch(key), None
     try:
+        if version := successor_of(schema, key.rpartition("/")[2]):
+            schema = repository.fetch(_with_version(key, version))
         return _Resolved(Validator(schema), version)
     except ValueError as error:
         return _Resolved(error.args[0], version)
@@ -147,7 +149,3 @@ def _compile(repository: Repository, key: str) -> _Resolved:
 
 def _with_version(uri: str, version: str) -> str:
     return f"{uri.rpartition('/')[0]}/{version}"
-
-
-def _numbers(version: str) -> list[int]:
-    return list(map(int, version.split("-")))

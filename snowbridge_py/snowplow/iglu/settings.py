@@ -4,11 +4,12 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, ClassVar
 
 import msgspec
 
 from snowbridge_py.compat.hocon import read_hocon
+from snowbridge_py.snowplow.iglu.schema_files import problem_of_file
 from snowbridge_py.support.inputs import depends_on
 from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, Settings, option
 
@@ -77,11 +78,10 @@ def _check(connection: RepositoryConnection) -> None:
             raise ValueError("its apikey has a character that HTTP cannot carry")
 
 
-def decode_schema(data: bytes) -> Any:
-    return msgspec.json.decode(data.decode("utf-8-sig"))
-
-
 class SchemaFolder(Settings):
+    # Whether the plugin uses schemas for more than the names of their fields.
+    applies_schemas: ClassVar[bool] = False
+
     schemas_path: str = option("A local Iglu repository: the folder that holds `schemas/`.", default="")
 
     @property
@@ -94,15 +94,15 @@ class SchemaFolder(Settings):
         for embedded in filter(None, [repository.connection.embedded for repository in self.repositories]):
             depends_on(Path(embedded.path, "schemas"), "*/*/*/*")
             for path in sorted(Path(embedded.path).glob("schemas/*/*/jsonschema/[1-9]*-*-*[0-9]")):
-                try:
-                    decode_schema(path.read_bytes())
-                except (OSError, ValueError):
-                    yield ConfigWarning(f"{path} cannot be read as JSON, so it counts as missing")
+                if problem := problem_of_file(path, must_compile=self.applies_schemas):
+                    yield ConfigWarning(problem)
         if self.schemas_path and not Path(self.schemas_path, "schemas").is_dir():
             yield ConfigError(f"{self.schemas_path} has no folder schemas/", "schemas_path")
 
 
 class IgluSettings(SchemaFolder):
+    applies_schemas = True
+
     resolver_path: ResolverFile | None = option("Enrich's resolver file. `schemas_path` is asked first.", default=None)
 
     @property

@@ -1,5 +1,6 @@
 """One schema, compiled. Its verdicts are in the shapes that bad rows use."""
 
+import re
 from collections.abc import Iterator
 from itertools import islice
 from typing import Any
@@ -16,6 +17,7 @@ Problem = dict[str, Any]
 _MOST_REPORTS = 20
 _LONGEST_TEXT = 1000
 _LONGEST_TO_EXPLAIN, _DEEPEST_TO_EXPLAIN = 16 * 1024, 5
+_VERSION = re.compile(r"[1-9][0-9]{0,8}(-[0-9]{1,9}){2}")
 _OWN_PATTERN = "ownPattern"
 _BACKTRACKS_FOR_A_KEY = 2000  # in `patternProperties`
 
@@ -32,12 +34,27 @@ def broken(path: str, message: str) -> Problem:
     return {"error": "ValidationError", "schemaIssues": [{"path": path, "message": message[:_LONGEST_TEXT]}]}
 
 
+def successor_of(schema: Any, own_version: str) -> str | None:
+    """The version that supersedes a schema. Raises ValueError, with a Problem as its argument."""
+    version = schema.get("$supersededBy") if isinstance(schema, dict) else None
+    if version is None:
+        return None
+    if not _VERSION.fullmatch(str(version)) or _numbers(version) <= _numbers(own_version):
+        raise ValueError(broken("$.$supersededBy", "it must be a higher version"))
+    return str(version)
+
+
+def _numbers(version: str) -> list[int]:
+    return list(map(int, re.findall("[0-9]+", version)))
+
+
 class Validator:
     """Draft 4, whatever `$schema` says. Raises ValueError, with a Problem as its argument, for a bad schema."""
 
     def __init__(self, schema: Any) -> None:
         if not isinstance(schema, dict):
             raise ValueError(broken("$", "the schema is not an object"))
+        self.schema = schema
         text, self.property_names = msgspec.json.encode(schema), set(_property_names(schema))
         self._branches, self._refers = b'"anyOf"' in text or b'"oneOf"' in text, b'"$ref"' in text
         try:

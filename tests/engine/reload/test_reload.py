@@ -343,7 +343,7 @@ def test_a_half_saved_schema_is_named_and_an_empty_template_is_refused(daemon, r
     running = Running(daemon, steps + http_target(receiver.url, template_file="body"))
     (daemon.folder / "iglu/schemas/com.shop/item/jsonschema/1-0-0").write_text('{"type": "obj')
     assert "Reloaded" in running.reload()
-    assert "com.shop/item/jsonschema/1-0-0 cannot be read as JSON" in running.process.log()
+    assert "com.shop/item/jsonschema/1-0-0 counts as missing, because it is not JSON" in running.process.log()
     template.write_text("")
     assert "body is empty" in running.reload()
 

@@ -74,7 +74,7 @@ class RefererParser(Enrichment):
     def enrich(self, event: Draft) -> None:
         table, url = self._file.get(), event.referrer
         if table.by_utm_source and (named := table.by_utm_source.get(event.page_query.get("utm_source", ""))):
-            data = {"source": named.source, "medium": named.medium}
+            data = {"source": named.source[:128], "medium": named.medium[:64]}  # These are the limits of its schema.
             event.derive([make_entity(f"{SNOWPLOW}/utm_referrer/jsonschema/1-0-0", data)])
         if not url or not url.host or url.scheme.lower() not in _SCHEMES:
             return
