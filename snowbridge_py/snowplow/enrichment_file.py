@@ -44,9 +44,10 @@ class EnrichmentFile:
             raise ValueError(f'{path} is not an enrichment\'s file: it lacks "schema"')
         return file
 
-    def data_file_name(self) -> Any:
+    def data_file_names(self) -> list[Any]:
         parameters = self.data.get("parameters")
-        return parameters.get("database") if isinstance(parameters, dict) else None
+        places = [parameters, *parameters.values()] if isinstance(parameters, dict) else []
+        return [place.get("database") for place in places if isinstance(place, dict)]
 
     def __repr__(self) -> str:
         return self.path

@@ -119,5 +119,5 @@ def test_fetching_from_a_repository(daemon, receiver, jars):
     assert "does not have the checksum" in fetch().stderr
     assert not list((daemon.folder / "lib").iterdir())
     shutil.copy(Path(jars, JARS[-1].name), served)
-    assert (fetch().stdout[:15], fetch().stdout[:14]) == (b"Fetched 10 jars", b"Fetched 0 jars")
-    assert "/maven/nl/basjes/parse/useragent/yauaa/7.30.0/yauaa-7.30.0.jar" in [one.path for one in receiver.requests]
+    assert (fetch().stdout[:14], fetch().stdout[:14]) == (b"Fetched 9 jars", b"Fetched 0 jars")
+    assert "/maven/nl/basjes/parse/useragent/yauaa/8.1.1/yauaa-8.1.1.jar" in [one.path for one in receiver.requests]

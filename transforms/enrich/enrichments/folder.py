@@ -25,6 +25,7 @@ _IN_ORDER = {
     "cookie_extractor_config": (1, "cookie_extractor.CookieExtractor"),
     "http_header_extractor_config": (1, "http_header_extractor.HttpHeaderExtractor"),
     "yauaa_enrichment_config": (1, "yauaa.Yauaa"),
+    "agent_classification_enrichment_config": (1, "agent_classification.AgentClassification"),
     "ip_lookups": (2, "ip_lookups.IpLookups"),
     "asn_lookups": (1, "asn_lookups.AsnLookups"),
     "bot_detection_enrichment_config": (1, "bot_detection.BotDetection"),
@@ -59,9 +60,9 @@ class EnrichmentFolder:
         if misnamed := [path for path in paths if path.name.lower().endswith((".json.txt", ".hocon", ".conf"))]:
             raise ValueError(f"{misnamed[0]} would not be read; its name must end in .json")
         found = {path: EnrichmentFile.read(str(path)) for path in paths if path.suffix.lower() == ".json"}
-        data_names = [file.data_file_name() for file in found.values() if file]
+        data_names = [name for file in found.values() if file for name in file.data_file_names()]
         for path, file in found.items():
-            # A list of referrers may lie beside the file that names it, or that needs it.
+            # A data file may lie beside the file that names it, and a list of referrers beside the one that needs it.
             if not file and path.name not in data_names and not path.name.startswith("referers"):
                 raise ValueError(f'{path} is not an enrichment\'s file: it lacks "schema"')
         if not found:
