@@ -9,6 +9,7 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 
 from snowbridge_py.connectors.kafka.connection import KafkaConnection
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
+from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.connectors.random_ids import random_uuids
 from snowbridge_py.plugin import (
     ACCEPTED,
@@ -22,7 +23,6 @@ from snowbridge_py.plugin import (
     Refused,
     Retry,
     Target,
-    TargetSettings,
     WriteOutcome,
     option,
 )
@@ -34,7 +34,7 @@ _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _INVALID = (KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP)
 
 
-class KafkaTargetSettings(TargetSettings, KafkaSettings):
+class KafkaTargetSettings(StreamTargetSettings, KafkaSettings):
     default_limits = Limits(max_batch_messages=100)
     reserved_properties = ("acks", "request.required.acks", "delivery.report.only.error", "transactional.id")
 

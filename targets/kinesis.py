@@ -8,6 +8,7 @@ from typing import Any
 from snowbridge_py.connectors.aws.services import DENIED, Aws
 from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.errors import ServiceError, ignoring
+from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
@@ -20,7 +21,6 @@ from snowbridge_py.plugin import (
     Refused,
     Retry,
     Target,
-    TargetSettings,
     WriteOutcome,
     option,
 )
@@ -37,7 +37,7 @@ _THROTTLED = "ProvisionedThroughputExceededException"
 _REFUSED = ("ValidationException", "InvalidArgumentException", "413")
 
 
-class KinesisTargetSettings(TargetSettings, AwsSettings):
+class KinesisTargetSettings(StreamTargetSettings, AwsSettings):
     default_limits = Limits(max_batch_messages=_MOST_RECORDS, max_batch_bytes=_USUAL_REQUEST_BYTES)
     service_limits = Limits(
         max_batch_messages=_MOST_RECORDS, max_batch_bytes=_MOST_BYTES, max_message_bytes=_MOST_BYTES

@@ -3,6 +3,7 @@ from functools import partial
 from typing import Any
 
 from snowbridge_py.connectors.errors import ServiceError
+from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests
 from snowbridge_py.plugin import (
@@ -15,7 +16,6 @@ from snowbridge_py.plugin import (
     Oversized,
     Refused,
     Target,
-    TargetSettings,
     WriteOutcome,
     option,
 )
@@ -32,7 +32,7 @@ _FRAMING_BYTES = 5  # a field's tag and length
 _Message, _Request = PubsubMessage.pb(), PublishRequest.pb()
 
 
-class PubSubTargetSettings(TargetSettings, PubSubSettings):
+class PubSubTargetSettings(StreamTargetSettings, PubSubSettings):
     default_limits = Limits(max_batch_messages=100, max_batch_bytes=10 * MIB, max_message_bytes=10 * MIB)
     service_limits = Limits(
         max_batch_messages=1000, max_batch_bytes=_REQUEST_BYTES, max_message_bytes=_REQUEST_BYTES - 2 * _FRAMING_BYTES

@@ -64,3 +64,12 @@ def _decompress(record: bytes) -> tuple[bytearray, str | None]:
     except (EOFError, *DAMAGE):
         return data, "the compressed stream is broken"
     return data, None
+
+
+def is_compressed(record: bytes) -> bool:
+    return record.startswith((_GZIP, _ZSTD))
+
+
+def pack(payloads: list[bytes], compression: str, level: int | None) -> bytes:
+    framed = b"".join([_VERSION, *(len(payload).to_bytes(4) + payload for payload in payloads)])
+    return gzip.compress(framed, level or 6, mtime=0) if compression == "gzip" else zstd.compress(framed, level or 9)

@@ -202,7 +202,8 @@ class Monitor:
             self._report()
 
     def _report(self) -> None:
-        period = self._periods.cut(by_route=self._plan.has_named_routes)
+        enriches = any(step.effects.enriches for step in self._plan.all_steps)
+        period = self._periods.cut(by_route=self._plan.has_named_routes, enriches=enriches)
         log.info(period.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
             self._start(self._statsd.send(period, self._gauges()))

@@ -5,6 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from snowbridge_py.monitoring.counters import Counters, count_causes, keep_samples
+from snowbridge_py.plugin import FAILED_EVENTS
 from snowbridge_py.plugin.outcomes import Cause
 from snowbridge_py.support.logs import log
 
@@ -59,11 +60,13 @@ class Periods:
         self._start = time.time()
         self._counted: Counter[str] = Counter()
 
-    def cut(self, *, by_route: bool) -> Period:
+    def cut(self, *, by_route: bool, enriches: bool = False) -> Period:
         """End the current period and start the next."""
         counters, totals, end = self._counters, self._totals(by_route), time.time()
         causes = counters.route_causes.copy(), counters.record_causes.copy()
         period = Period(self._start, end, totals - self._counted, self._spans(), *causes, counters.record_samples)
+        if not enriches:  # The counter is Enrich's, and Snowbridge has none like it.
+            del period.counts["good_bytes"]
         self._start, self._counted = end, totals
         counters.route_causes.clear()
         counters.record_causes.clear()
@@ -72,6 +75,7 @@ class Periods:
 
     def _totals(self, by_route: bool) -> Counter[str]:
         counters, all_routes = self._counters, self._counters.by_role()["target"]
+        failed_events = counters.routes.get(FAILED_EVENTS)
         totals = Counter(
             target_success=all_routes.accepted,
             target_failed=all_routes.failed,
@@ -80,6 +84,7 @@ class Periods:
             failure_target_success=counters.failed.accepted,
             failure_target_failed=counters.failed.failed,
             failure_target_request_count=counters.failed.attempts,
+            good_bytes=all_routes.accepted_bytes - (failed_events.accepted_bytes if failed_events else 0),
             reload_done=counters.reloads["done"],
             reload_refused=counters.reloads["refused"],
         )

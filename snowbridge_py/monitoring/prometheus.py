@@ -89,6 +89,7 @@ def _add_routes_and_buffers(families: _Families, snapshot: Snapshot) -> None:
         _add_writes(families, "route_", route.writes, labels)
         for outcome, count in (("kept", route.writes.accepted), ("failed", route.writes.records)):
             add("route_messages_total", "Messages that a route wrote or failed.", count, labels | {"outcome": outcome})
+        add("route_bytes_total", "Bytes of the messages that a route wrote.", route.writes.accepted_bytes, labels)
         add("route_messages_in_flight", "Messages that wait for the route's target.", route.messages_in_flight, labels)
         add("route_bytes_in_flight", "Bytes that wait for the route's target.", route.bytes_in_flight, labels)
         add("route_suspects", "Messages that are parked, and not yet failed.", route.parked, labels)

@@ -58,6 +58,7 @@ def _worst(verdicts: list[Verdict]) -> Verdict:
 class WriteCounts(Struct, kw_only=True):
     attempts: int = 0
     accepted: int = 0
+    accepted_bytes: int = 0
     failed: int = 0  # A message counts again for each attempt in which it fails.
     records: int = 0  # A route counts the failure records that its steps and its target have caused.
     retries: dict[str, int] = field(default_factory=lambda: dict.fromkeys(get_args(RetryClass), 0))

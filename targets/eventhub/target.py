@@ -13,6 +13,7 @@ from azure.eventhub.aio import EventHubProducerClient
 from azure.eventhub.exceptions import AuthenticationError, EventHubError
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
+from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
@@ -24,7 +25,6 @@ from snowbridge_py.plugin import (
     Oversized,
     Refused,
     Target,
-    TargetSettings,
     WriteOutcome,
     option,
 )
@@ -39,7 +39,7 @@ _REFUSED = ("argument-error", "argument-out-of-range", "decode-error")
 _PROBLEMS = {"not-found": "does not exist", "unauthorized-access": "denies access"}
 
 
-class EventHubSettings(TargetSettings):
+class EventHubSettings(StreamTargetSettings):
     default_limits = Limits(max_batch_messages=500, max_batch_bytes=1_000_000, max_message_bytes=1_000_000)
 
     namespace: str = option("The namespace's short name. A connection string's `Endpoint` wins over it.")

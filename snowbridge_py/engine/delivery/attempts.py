@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.engine.delivery.reports import WriteReports
 from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.plan.second_look import SecondLook
@@ -105,6 +106,10 @@ class Attempts:
             with self._reports.attempt():
                 if isinstance(self._target, EncodingTarget):
                     outcomes = await self._target.write_encoded(messages, prepared.encoded)
+                elif isinstance(settings := self._target.settings, StreamTargetSettings) and settings.packing:
+                    from snowbridge_py.engine.delivery.packing import write_packed  # Most runs never need it.
+
+                    outcomes = await write_packed(self._target, messages, settings.packing)
                 else:
                     outcomes = await self._target.write(messages)
         except Exception as error:

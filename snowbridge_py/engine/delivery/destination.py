@@ -260,7 +260,7 @@ class Destination:
             self._report(self._stages, [outcome] * stage.messages, settled, is_first_try)
             return
         assert self.staging
-        self._count_as_stored(stage.messages, stage.read_ns, stage.created_ns)
+        self._count_as_stored(stage.messages, stage.data_bytes, stage.read_ns, stage.created_ns)
         release(stage.holds)
         self.staging.forget(stage)
         del stage  # The window must be freed now, so that its memory can be given back.
@@ -305,12 +305,14 @@ class Destination:
             self.staging.hold(accepted)
             return
         for batch in accepted:
-            self._count_as_stored(batch.length, batch.messages.read_ns, batch.messages.created_ns)
+            stored = batch.messages
+            self._count_as_stored(batch.length, stored.data_bytes, stored.read_ns, stored.created_ns)
         self._budget.let_go(accepted)
 
-    def _count_as_stored(self, count: int, read_ns: list[int], created_ns: list[int]) -> None:
+    def _count_as_stored(self, count: int, data_bytes: int, read_ns: list[int], created_ns: list[int]) -> None:
         self.status.succeeded()
         self._writes.accepted += count
+        self._writes.accepted_bytes += data_bytes
         self._writes.latencies.since_read.add_since(read_ns, now := time.time_ns())
         self._writes.latencies.since_created.add_since(created_ns, now)
 

@@ -29,6 +29,7 @@ class Stage:
     began_at: float
     holds: list[tuple[Token, Origins]] = field(default_factory=list)
     messages: int = 0
+    data_bytes: int = 0
     # The two lists of times hold only the earliest and the latest time.
     read_ns: list[int] = field(default_factory=list)
     created_ns: list[int] = field(default_factory=list)
@@ -64,6 +65,7 @@ class Staging:
         assert stage
         for batch in taken:
             stage.holds.append((batch.token, batch.origins))
+            stage.data_bytes += batch.messages.data_bytes
             stage.read_ns = _extremes(stage.read_ns + batch.messages.read_ns)
             stage.created_ns = _extremes(stage.created_ns + batch.messages.created_ns)
         stage.messages += length_of(taken)
