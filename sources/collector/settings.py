@@ -65,7 +65,10 @@ class CollectorSettings(ListenerSettings):
     pre_termination_seconds: int = option("After SIGTERM, it goes on for this long.", default=10, minimum=0)
     max_body_bytes: int = option("Longest body. A longer one gets 413.", default=64 * MIB, minimum=1, maximum=256 * MIB)
     max_payload_bytes: int = option(
-        "Longest payload. A tracker's POST is split to fit.", default=MIB, minimum=1024, maximum=10_000_000
+        "Longest payload. A batch of events is split to fit.",
+        default=MIB,
+        minimum=1024,
+        maximum=10_000_000,
     )
     client_ip_header: str = option(
         'The header in which your proxy gives the address, such as `"CF-Connecting-IP"`.', default=""

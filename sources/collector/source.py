@@ -13,6 +13,7 @@ from snowbridge_py.snowplow.payload import Envelope
 from snowbridge_py.snowplow.requests import parse_query
 from snowbridge_py.support.memo import memoized
 
+from .firehose import FIREHOSE_PATHS, confirmation, request_id
 from .settings import TRACKING_PATH, CollectorSettings
 from .splitting import encode_in_runs
 from .visitor import Visitor, Visitors
@@ -63,7 +64,7 @@ class CollectorSource(ListeningSource[CollectorSettings]):
         is_tracking = TRACKING_PATH.fullmatch(path) and not path.startswith("/r/") and plain.method in _methods(path)
         if not is_tracking or len(plain.body) > self.settings.max_body_bytes or self.is_leaving or not self.has_room():
             return False
-        if (visitor := Visitor(self._visitors, plain)).opted_out:
+        if path in FIREHOSE_PATHS or (visitor := Visitor(self._visitors, plain)).opted_out:
             return False
         request = IncomingRequest()
         self._fill(request, plain, visitor)
@@ -96,16 +97,21 @@ class CollectorSource(ListeningSource[CollectorSettings]):
             response = web.Response(body=body, headers=headers)
         else:
             raise web.HTTPMethodNotAllowed(method, [*_methods(path), "OPTIONS"])
+        firehose_id = None
         if not visitor.opted_out:
             try:
                 with self.taking() as request:
                     plain.body = await self.read_body(http, request, self.settings.max_body_bytes)
                     self._fill(request, plain, visitor)
+                    if method == "POST" and path in FIREHOSE_PATHS:
+                        firehose_id = request_id(plain)
                     plain.body = b""  # the wait may be long
                 await self.deliver(request)
             except web.HTTPServiceUnavailable:
                 if not is_redirect:  # there, a person is waiting and nothing will try again
                     raise
+        if firehose_id is not None:
+            return web.Response(body=confirmation(firehose_id), content_type="application/json")
         response.headers.extend(visitor.cookies(origin))
         return response
 
@@ -139,7 +145,7 @@ class CollectorSource(ListeningSource[CollectorSettings]):
         if now // 10**9 != self._limit_second:  # a target may learn its limit when it opens, which may be later
             self._limit_second = now // 10**9
             self._limit = min(largest, self.flow.largest_message() - _TARGET_MARGIN_BYTES)
-        for data in encode_in_runs(_envelope(plain, visitor, now), plain.body, self._limit):
+        for data in encode_in_runs(_envelope(plain, visitor, now), plain.body, self._limit, plain.path):
             if len(data) <= largest:
                 request.messages.append(Message(data, now, now, request))
             else:

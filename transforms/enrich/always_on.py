@@ -13,6 +13,7 @@ from snowbridge_py.snowplow.requests import UUID
 
 from . import conversions as to
 from .adapters.base import TRACKER_VENDOR, Parameters
+from .adapters.fitting import fitted_event
 from .draft import Draft, Fault, TrackerRequest
 from .parameters import fill_columns
 from .tracker_json import SNOWPLOW, InputError, context_entities, from_base64, unstruct_entities
@@ -84,6 +85,9 @@ def map_event(request: TrackerRequest, shared: list[str], parameters: Parameters
                 event.early_violations.append(Fault(error.args[0], column.removesuffix("_event"), text))
                 event.has_unreadable_json = True
                 continue
+            may_fit = checked.problems and column == "unstruct_event"
+            if may_fit and (fitted := fitted_event(parameters.get("tv"), sent[0], resolver)):
+                checked, event.was_fitted = fitted, not fitted.problems
             event.entities[column] = checked.valid
             event.notes += checked.notes
             event.renamed |= checked.renamed
@@ -99,6 +103,8 @@ def derive_columns(event: Draft, counters: Counter[str]) -> None:
     if not event["v_collector"]:
         _fail(event, "v_collector", None, "should be set")
     _name_event(event)
+    if event.was_fitted:
+        counters["fitted a webhook's event to its schema"] += 1
     event.page = _split(event, "page_url", "page_urlscheme", counters)
     event.referrer = _split(event, "page_referrer", "refr_urlscheme", counters)
     if event.page:
@@ -155,6 +161,16 @@ def _name_event(event: Draft) -> None:
         )
         return
     event["event_vendor"], event["event_name"], event["event_format"], event["event_version"] = parts
+
+
+def name_invalid_event(event: Draft) -> None:
+    """It follows the enrichments, so that no script meets the name of a self-describing event without its data."""
+    for fault in event.early_violations:
+        uri, verdict = fault.problem.get("schemaKey", ""), fault.problem.get("error")
+        broke_its_schema = fault.source == "unstruct" and isinstance(verdict, dict) and "dataReports" in verdict
+        if broke_its_schema and event["event"] == "unstruct" and not uri.startswith(f"{SNOWPLOW}/unstruct_event/"):
+            parts = uri.removeprefix("iglu:").split("/")
+            event["event_vendor"], event["event_name"], event["event_format"], event["event_version"] = parts
 
 
 def _split(event: Draft, column: str, first_part: str, counters: Counter[str]) -> Url | None:

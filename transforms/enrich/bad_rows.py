@@ -19,7 +19,7 @@ from .conversions import iso_time
 from .draft import Draft, Problem, TrackerRequest
 
 _VERSIONS = {"tracker_protocol_violations": "1-0-1", "schema_violations": "2-0-1", "enrichment_failures": "2-0-1"}
-_CREDENTIALS = ("authorization", "proxy-authorization")
+_CREDENTIALS = ("authorization", "proxy-authorization", "x-amz-firehose-access-key")
 _MOST_MESSAGES = 100
 _KINDS = {column.name: column.type for column in COLUMNS} | {"txn_id": "string"}
 _COORDINATES = ("geo_latitude", "geo_longitude")

@@ -100,6 +100,8 @@ class Draft(msgspec.Struct, eq=False):
     # An enrichment that may mask has failed.
     may_lack_masking: bool = False
     has_unreadable_json: bool = False
+    # A vendor's event is valid only because it was changed.
+    was_fitted: bool = False
     dropped: bool = False
     _page_query: dict[str, str] | None = None
 

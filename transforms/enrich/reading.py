@@ -84,12 +84,19 @@ def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Re
     # The query and the headers are worked on again for each event.
     if (work := len(items) * shared_bytes) > MAX_YIELD_BYTES:
         raise TooMuchError("The request's headers and query, once for each event, are too large", MAX_YIELD_BYTES, work)
-    shared = request_columns(request)
+    visit = TrackerRequest(_without_sender(payload), vendor, version, etl_ms) if adapter.is_relayed else request
+    shared = request_columns(visit)
     for item in items:
         if isinstance(item, BadItem):
             yield refused(item.message, item.body)
         else:
-            yield map_event(request, shared, item | overrides, resolver)
+            yield map_event(visit, shared, item | overrides, resolver)
+
+
+def _without_sender(payload: Payload) -> Payload:
+    return msgspec.structs.replace(
+        payload, ip_address=None, user_agent=None, referer_uri=None, headers=None, network_user_id=None
+    )
 
 
 def _people_in(request: TrackerRequest, body: str | None, resolver: Resolver) -> list[Event]:

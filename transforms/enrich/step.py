@@ -34,7 +34,7 @@ from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.snowplow.iglu.resolver import Resolver, with_notes
 
-from .always_on import atomic_violation, derive_columns, entity_violations
+from .always_on import atomic_violation, derive_columns, entity_violations, name_invalid_event
 from .bad_rows import BadRow
 from .draft import Draft
 from .enrichments.base import Context, Enrichment
@@ -160,6 +160,7 @@ class Enrich(Transform[EnrichSettings]):
             event.entities |= valid
             owner.add(self._as_message(owner.message, event))
             return
+        name_invalid_event(event)
         owner.add_row(event)  # The bad row keeps the invalid entities and columns.
         if route := self._failed_events:
             with contextlib.suppress(BadEventError):  # An event that cannot be read cannot be masked.

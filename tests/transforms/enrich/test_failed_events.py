@@ -185,3 +185,19 @@ def test_try_shows_the_route(daemon):
     config = chain(enrich_steps(daemon.folder)) + 'failed_events_target {\n use "file" { path = env.UNSET }\n}'
     routes = json.loads(daemon.run(config, b"", "try", "--json", "sample").stdout)["routes"]
     assert {name: route["kept"] for name, route in routes.items()} == {"default": 2, "failed_events": 1}
+
+
+def test_an_event_that_broke_its_schema_keeps_its_name(daemon):
+    items = [{"e": "ue", "ue_pr": wrap(TOO_LONG)}, {"e": "ue", "ue_pr": wrap(5)}, {"ue_pr": wrap(TOO_LONG)}]
+    done = run_enrich(daemon, post(*items), extra=failed_events_target())
+    names = [
+        [one.get(f"event_{part}") for part in ("vendor", "name", "format", "version")] for one in failed_events(daemon)
+    ]
+    assert names == [["com.shop", "item", "jsonschema", "1-0-0"], [None] * 4, [SP, "page_view", "jsonschema", "1-0-0"]]
+    assert done.failures[0]["data"]["payload"]["enriched"]["event_name"] == "item"
+
+
+def test_good_bytes_counts_the_good_events_alone(daemon, statsd):
+    reporter = block("stats_receiver", "statsd", hcl(address=statsd.address, prefix=""))
+    done = run_enrich(daemon, post({}, {"vid": "x"}, {"aid": "é"}), extra=failed_events_target() + reporter)
+    assert (statsd.counts()["good_bytes"], len(failed_events(daemon))) == (sum(map(len, done.lines)), 1)

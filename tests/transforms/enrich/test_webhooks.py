@@ -2,6 +2,7 @@
 
 import json
 import re
+from random import Random
 from urllib.parse import urlencode
 
 import pytest
@@ -193,6 +194,135 @@ def test_vendors(send):
     assert (cloudfront["user_ipaddress"], cloudfront["useragent"]) == ("198.51.100.9", "A B")
 
 
+def mailgun(**event):
+    usual = {"id": "G9Bn5sl1TC6nu79C8C0bwg", "timestamp": 1.5, "recipient": "ann@example.com", "tags": ["news", "b"]}
+    return request("com.mailgun", {"signature": SIGNATURE, "event-data": usual | event})
+
+
+def test_a_permanent_failure_at_mailgun_is_a_bounce_and_a_temporary_one_is_not(send):
+    more = {
+        "delivery-status": {"code": 550, "message": "No such user", "description": "", "attempt-no": 1},
+        "message": {"headers": {"message-id": "1@mg.example.com"}},
+        "domain": {"name": "mg.example.com"},
+        "mailing-list": {"address": "all@example.com", "list-id": "7"},
+    }
+    done = send(*(mailgun(event="failed", severity=severity, **more) for severity in ("permanent", "temporary")))
+    ((name, data),) = map(described, done.events)
+    assert (name, done.rows[0][0]["actual"]) == ("message_bounced/1-0-0", "failed.temporary")
+    assert [data[key] for key in ("recipient", "code", "error", "messageId", "tag", "domain", "mailingList")] == [
+        *("ann@example.com", "550", "No such user", "1@mg.example.com", "news", "mg.example.com", "all@example.com")
+    ]
+    assert (data["severity"], data["deliveryStatus"]["attemptNo"], data["timestamp"]) == ("permanent", 1, TIME)
+
+
+HUBSPOT = {"subscriptionType": "contact.creation", "occurredAt": SECONDS * 1000, "objectId": 1, "changeFlag": "NEW"}
+PERSON = {"id": "P1", "summary": "Ann", "html_url": "https://pd.test/P1", "type": "user_reference", "self": "x"}
+ANN = {"id": "P1", "name": "Ann", "html_url": "https://pd.test/P1"}
+INCIDENT = {"id": "Q1", "number": 2, "status": "triggered", "title": "Disk full", "assignees": [PERSON]}
+INCIDENT |= {"service": {"id": "S1", "summary": "API"}, "priority": None, "created_at": TIME}
+PAGERDUTY = {"id": "E1", "event_type": "incident.reassigned", "occurred_at": TIME, "agent": PERSON, "data": INCIDENT}
+PINGDOM = {"check_id": 12, "check_name": "Shop", "check_params": {"hostname": "a.test"}, "description": "Timeout"}
+CHECK = {"check": "12", "checkname": "Shop", "host": "a.test", "description": "Timeout"}
+CALL = {"id": 7, "start_time": "2026-01-02T03:04:05.000-05:00", "duration": "9", "answered": True, "tags": []}
+TODAYS_CASES = [
+    (
+        request("com.hubspot", [HUBSPOT | {"eventId": 3_816_279_340, "sourceId": "userId:1", "changeSource": None}]),
+        ("contact_creation/1-0-0", {"occurredAt": TIME, "objectId": 1, "changeFlag": "NEW"}),
+    ),
+    (
+        request("com.pagerduty", {"event": PAGERDUTY}),
+        (
+            "incident/1-0-0",
+            {
+                "type": "assign",
+                "id": "E1",
+                "created_on": TIME,
+                "data": {
+                    "incident": {"id": "Q1", "incident_number": 2, "created_on": TIME, "status": "triggered"}
+                    | {"service": {"id": "S1", "name": "API"}, "trigger_summary_data": {"subject": "Disk full"}}
+                    | {"assigned_to_user": ANN, "assigned_to": [{"object": ANN}], "last_status_change_by": ANN}
+                },
+            },
+        ),
+    ),
+    (request("com.pingdom", PINGDOM | {"current_state": "DOWN"}), ("incident_assign/1-0-0", CHECK)),
+    (request("com.pingdom", PINGDOM | {"current_state": "UP"}), ("incident_notify_of_close/1-0-0", CHECK)),
+    (
+        request("com.callrail", CALL, query="aid=shop"),
+        ("call_complete/1-0-2", {"id": "7", "datetime": CALL["start_time"], "duration": 9, "answered": True}),
+    ),
+    (
+        request("com.getvero", {"type": "sent", "user": {"id": 123}, "campaign": {"id": 987}, "message_id": 5}),
+        ("sent/1-0-0", {"user": {"id": "123"}, "campaign": {"id": "987"}}),
+    ),
+    (
+        request("com.mailchimp", {"type": "subscribe", "data[id]": "7", "data[sms_phone_number]": ""}, FORM),
+        ("subscribe/1-0-0", {"type": "subscribe", "data": {"id": "7"}}),
+    ),
+    (request("com.sendgrid/v3", [{"event": "deferred", "attempt": 5}]), ("deferred/3-0-0", {"attempt": "5"})),
+    (
+        request(
+            "com.olark", {"data": json.dumps({"operators": {}, "visitor": {"ip": "2001:db8::1", "id": "v"}})}, FORM
+        ),
+        ("transcript/1-0-0", {"operators": {}, "visitor": {"id": "v"}}),
+    ),
+    (request("com.urbanairship.connect", AIRSHIP), ("CLOSE/1-0-0", AIRSHIP)),
+]
+
+
+def test_what_vendors_send_today_is_fitted_to_their_schemas(send):
+    done = send(*(sent for sent, _ in TODAYS_CASES))
+    assert (done.rows, list(map(described, done.events))) == ([], [expected for _, expected in TODAYS_CASES])
+    assert "fitted a webhook's event to its schema" in done.stderr
+
+
+def test_only_an_address_that_the_schema_refuses_is_left_out(send):
+    done = send(*(mailgun(event="opened", ip=address) for address in ("198.51.100.9", "2001:db8::1")))
+    assert [described(event)[1].get("ip") for event in done.events] == ["198.51.100.9", None]
+
+
+def test_what_cannot_be_fitted_is_a_bad_row_that_holds_it_all(send):
+    other_kind = {"event": PAGERDUTY | {"event_type": "service.updated"}}
+    large = request("com.hubspot", [HUBSPOT | {"objectId": 2**40, "sourceId": "kept"}])
+    done = send(large, request("com.pagerduty", other_kind))
+    assert (done.events, [one["path"] for one in done.rows[0][0]["error"]["dataReports"]]) == ([], ["$.objectId"])
+    hubspot, pagerduty = (row["data"]["payload"] for row in done.failures)
+    assert ('"sourceId":"kept"' in str(hubspot["raw"]["parameters"]), json.loads(pagerduty["body"])) == (
+        True,
+        other_kind,
+    )
+
+
+def test_a_users_own_schema_decides_what_is_kept_and_other_events_are_not_fitted(daemon):
+    closed = {"properties": {"objectId": {}, "sourceId": {}}, "additionalProperties": False}
+    for name in ("com.hubspot/contact_creation", "com.shop/sale"):
+        put_schema(daemon.folder / "iglu", name, closed)
+    wider = request("com.hubspot", [HUBSPOT | {"objectId": 2**40, "sourceId": "kept"}])
+    done = run_enrich(daemon, wider, request("com.snowplowanalytics.iglu", {"other": 1}, query=SALE))
+    assert ([described(one)[1] for one in done.events], len(done.rows)) == (
+        [{"objectId": 2**40, "sourceId": "kept"}],
+        1,
+    )
+
+
+def test_no_odd_value_in_a_newer_format_crashes_an_adapter(send):
+    def spoiled(value, chance):
+        if chance.random() < 0.15:
+            return chance.choice([None, 5, 1.5, "x", [], [5], {}, True])
+        return {key: spoiled(item, chance) for key, item in value.items()} if isinstance(value, dict) else value
+
+    bounce = {"event": "failed", "severity": "permanent", "tags": ["a"], "delivery-status": {"code": 5, "message": "m"}}
+    bodies = {
+        "com.pagerduty": {"event": PAGERDUTY},
+        "com.pingdom": PINGDOM | {"current_state": "UP"},
+        "com.callrail": CALL,
+        "com.mailgun": {"signature": SIGNATURE, "event-data": bounce},
+    }
+    sent = [request(path, json.dumps(spoiled(body, Random(n)))) for path, body in bodies.items() for n in range(60)]
+    done = send(*sent)
+    assert (len(done.events) + len(done.rows), "it cannot be read" in str(done.rows)) == (len(sent), False)
+
+
 def test_a_cloudfront_line_with_newer_fields_is_read_without_them(send):
     (event,) = send(request("com.amazon.aws.cloudfront/wd_access_log", "\t".join([*LOG, *"-" * 21]), None)).events
     assert described(event)[0] == "wd_access_log/1-0-6"
@@ -210,7 +340,7 @@ def test_a_count_that_is_no_text_crashes_no_adapter(send, count):
 
 def test_every_schema_that_a_vendor_names_exists():
     uris = [uri for vendor in VENDORS for uri in vendor.uris.values()]
-    assert len(uris) == 82
+    assert len(uris) == 87
     assert [uri for uri in uris if not (shared("iglu/schemas") / uri[5:]).exists()] == []
 
 
@@ -240,7 +370,6 @@ def test_requests_that_are_refused(send):
         request("com.mailchimp", "type=subscribe&" + "[a]" * 5000 + "=1", FORM),
         request("com.mailgun", {"event-data": {"event": "opened"}}),
         request("com.unbounce", UNBOUNCE, FORM),
-        request("com.urbanairship.connect", AIRSHIP),
         request("com.urbanairship.connect", AIRSHIP | {"type": "RICH_HEAD"}, None),
         request("com.amazon.aws.cloudfront/wd_access_log", "a\tb"),
         *(
@@ -262,7 +391,7 @@ def test_google_analytics(send):
         "t=pageview&dp=/a&cu=EUR&pr1id=A1&cd2=gold",
         "t=transaction&ti=T1&tr=2.345&cu=EUR&pr2nm=Hat&pr1pr=1.005&pr2cd3=x&il1pi2cm3=4&cm1=0.5&zz9=1&dt=Shop&uip=198.51.100.9&_s=2",
     ]
-    event, view, sale = send(request("com.google.analytics", "\r\n".join(hits), None, "aid=ignored")).events
+    event, view, sale = send(request("com.google.analytics", "\r\n".join(hits), None, "aid=shop")).events
 
     def entities(event):
         found = [(one["schema"].split("/")[1], one["data"]) for one in json.loads(event["contexts"])["data"]]
@@ -273,7 +402,7 @@ def test_google_analytics(send):
         ("general", {"protocolVersion": "1", "trackingId": "UA-1-1"}),
         ("user", {"clientId": "c7"}),
     ]
-    assert (event["v_tracker"], event.get("app_id")) == ("com.google.analytics.measurement-protocol-v1", None)
+    assert (event["v_tracker"], event.get("app_id")) == ("com.google.analytics.measurement-protocol-v1", "shop")
     assert (described(view), view["ti_currency"]) == (("page_view/1-0-0", {"documentPath": "/a"}), "EUR")
     assert entities(view) == [
         ("product", {"index": 1, "sku": "A1", "currencyCode": "EUR"}),

@@ -34,6 +34,8 @@ Events = tuple[list[Parameters | BadItem], Parameters]
 class Adapter:
     read: Callable[[Payload], Events]  # raises InputError
     bad_row: str = "adapter_failures"
+    # The sender only passes on a log, so the request's own address, headers and cookie describe no visitor.
+    is_relayed: bool = False
 
 
 def described(schema: str, data: Any) -> str:
@@ -63,9 +65,9 @@ def media_type(payload: Payload) -> str:
 
 
 def body_of(payload: Payload, expected_type: str | None = None) -> str:
-    """Raises InputError. The empty type asks for a request without one."""
+    """Raises InputError."""
     if not payload.body:
         raise InputError.of("body", None, "empty body: no events to process")
     if expected_type not in (None, media_type(payload)):
-        raise InputError.of("contentType", payload.content_type, f"expected {expected_type or 'no content type'}")
+        raise InputError.of("contentType", payload.content_type, f"expected {expected_type}")
     return payload.body

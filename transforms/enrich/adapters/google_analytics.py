@@ -14,7 +14,7 @@ from snowbridge_py.snowplow.requests import parse_query
 
 from .. import conversions as to
 from ..tracker_json import InputError
-from .base import BadItem, Events, Parameters, body_of, described, self_describing_event, unknown_type
+from .base import BadItem, Events, Parameters, body_of, described, self_describing_event, unknown_type, webhook_columns
 
 _VENDOR = "com.google.analytics.measurement-protocol"
 _PRODUCT = "Pid=sku Pnm=name Pbr=brand Pca=category Pva=variant Ppr=price$ Pps=position#"
@@ -129,7 +129,7 @@ def read_hits(payload: Payload) -> Events:
             events.append(BadItem(error.args[0], line))
     if not events:
         raise InputError.of("body", payload.body, "it has no hit")
-    return events, {"tv": f"{_VENDOR}-v1", "p": "srv"}
+    return events, webhook_columns(payload, f"{_VENDOR}-v1")
 
 
 def _event(hit: dict[str, str]) -> Parameters:

@@ -5,6 +5,7 @@ from snowbridge_py.snowplow.payload import Payload
 from ..tracker_json import InputError
 from .base import TRACKER_VENDOR, Adapter, Events
 from .cloudfront import read_access_log
+from .firehose import read_records
 from .google_analytics import read_hits
 from .iglu import read_iglu
 from .tracker import read_pixel, read_post, read_redirect
@@ -17,6 +18,7 @@ _ADAPTERS = {
     ("com.snowplowanalytics.iglu", "v1"): Adapter(read_iglu),
     ("com.google.analytics", "v1"): Adapter(read_hits),
     ("com.amazon.aws.cloudfront", "wd_access_log"): Adapter(read_access_log),
+    ("com.amazon.aws.cloudfront", "firehose"): Adapter(read_records, is_relayed=True),
     **{(vendor.name, vendor.version): Adapter(vendor.read) for vendor in VENDORS},
 }
 

@@ -25,6 +25,7 @@ from .base import (
     unknown_type,
     webhook_columns,
 )
+from .newer_formats import PAGERDUTY_TYPES, mailgun_event, mailgun_type, pagerduty_message, pingdom_incident
 from .reshaping import (
     Data,
     as_boolean,
@@ -64,6 +65,12 @@ class Vendor:
     # For a body of several items: one that holds only this.
     body_of_one: Callable[[Any], str] | None = None
     parameters: Callable[[Data, Payload], Parameters] = lambda item, payload: {}
+    # The dotted paths of values that are left out if their schema refuses them, since the event is of use without them.
+    dispensable: tuple[str, ...] = ()
+
+    @property
+    def tracker(self) -> str:
+        return f"{self.name}-{self.version}"
 
     @cached_property
     def uris(self) -> dict[str, str]:
@@ -79,7 +86,7 @@ class Vendor:
                 events.append(self._event(item) | self.parameters(item, payload))
             except InputError as error:
                 events.append(BadItem(error.args[0], self.body_of_one(item) if self.body_of_one else payload.body))
-        return events, webhook_columns(payload, f"{self.name}-{self.version}")
+        return events, webhook_columns(payload, self.tracker)
 
     def _event(self, item: Any) -> Parameters:
         if not isinstance(item, dict):
@@ -155,7 +162,20 @@ def _vero(item: Data) -> Any:
 
 def _pagerduty_items(payload: Payload) -> list[Any]:
     body = parse_json("body", body_of(payload, JSON))
+    if _is_pagerduty_3(body):
+        return [body]
     return _some(body.get("messages") if isinstance(body, dict) else None, payload)
+
+
+def _is_pagerduty_3(body: Any) -> bool:
+    return isinstance(body, dict) and isinstance(body.get("event"), dict)
+
+
+def _pagerduty_type(item: Data) -> Any:
+    if not _is_pagerduty_3(item):
+        return item.get("type")
+    kind = item["event"].get("event_type")
+    return PAGERDUTY_TYPES.get(kind, f"version 3: {kind}") if isinstance(kind, str) else None
 
 
 def _pagerduty(item: Data) -> Any:
@@ -164,16 +184,22 @@ def _pagerduty(item: Data) -> Any:
             return key, f"{value[:-6]}+00:00"
         return key, None if value == "null" else value
 
-    return everywhere(item | {"type": item["type"].removeprefix("incident.")}, change)
+    message = pagerduty_message(item["event"]) if _is_pagerduty_3(item) else item
+    return everywhere(message | {"type": message["type"].removeprefix("incident.")}, change)
 
 
 def _pingdom_items(payload: Payload) -> list[Any]:
-    if not (message := parse_query(payload.querystring).get("message")):
-        raise InputError.of("querystring", payload.querystring, "the query lacks message")
-    return [parse_json("message", message)]
+    if message := parse_query(payload.querystring).get("message"):
+        return [parse_json("message", message)]
+    if not payload.body:
+        raise InputError.of("querystring", payload.querystring, "the query lacks message, and there is no body")
+    return [parse_json("body", payload.body)]
 
 
 def _callrail_items(payload: Payload) -> list[Any]:
+    if payload.body and "id" not in parse_query(payload.querystring):
+        call = parse_json("body", payload.body)
+        return [{"datetime": call["start_time"]} | call if isinstance(call, dict) and "start_time" in call else call]
     if not payload.querystring:
         raise InputError.of("querystring", None, "empty querystring: not a valid event")
     return [query_as_data(payload)]
@@ -243,11 +269,15 @@ VENDORS = [
         """
         bounced=message_bounced clicked=message_clicked complained=message_complained delivered=message_delivered
         dropped=message_dropped opened=message_opened unsubscribed=recipient_unsubscribed
+        failed.permanent=message_bounced
         """,
         lambda item: with_converted(
-            without(camel(item), "event", "bodyPlain"), timestamp=from_seconds, attachmentCount=as_integer
+            without(mailgun_event(camel(item)), "event", "bodyPlain"),
+            timestamp=from_seconds,
+            attachmentCount=as_integer,
         ),
-        type_in="event",
+        type_in=mailgun_type,
+        dispensable=("ip",),  # The schemas take only IPv4.
     ),
     Vendor(
         "com.hubspot",
@@ -259,6 +289,7 @@ VENDORS = [
         lambda item: with_converted(without(item, "subscriptionType"), occurredAt=from_milliseconds),
         type_in="subscriptionType",
         body_of_one=_in_an_array,
+        dispensable=("eventId",),  # It has outgrown the schemas' 31 bits.
     ),
     Vendor("com.marketo", _object(None), "event@2-0-0", lambda item: converted(item, _MARKETO_TIMES, from_plain_time)),
     Vendor(
@@ -276,15 +307,18 @@ VENDORS = [
             for kind in ("trigger", "acknowledge", "unacknowledge", "resolve", "assign", "escalate", "delegate")
         ),
         _pagerduty,
-        type_in="type",
-        body_of_one=lambda item: _json_text({"messages": [item]}),
+        type_in=_pagerduty_type,
+        body_of_one=lambda item: _json_text(item if _is_pagerduty_3(item) else {"messages": [item]}),
     ),
     Vendor(
         "com.pingdom",
         _pingdom_items,
-        "assign=incident_assign notify_user=incident_notify_user notify_of_close=incident_notify_of_close",
-        lambda item: without(item, "action"),
-        type_in="action",
+        """
+        assign=incident_assign notify_user=incident_notify_user notify_of_close=incident_notify_of_close
+        DOWN=incident_assign FAILING=incident_assign UP=incident_notify_of_close SUCCESS=incident_notify_of_close
+        """,
+        lambda item: without(item, "action") if "action" in item else pingdom_incident(item),
+        type_in=lambda item: item.get("action", item.get("current_state")),
     ),
     Vendor(
         "com.callrail",
@@ -300,12 +334,13 @@ VENDORS = [
         "transcript offline_message",
         _olark,
         type_in=lambda item: "transcript" if "operators" in item else "offline_message",
+        dispensable=("visitor.ip",),  # The schemas take only IPv4.
     ),
     Vendor("com.unbounce", _unbounce_items, "form_post", camel),
     Vendor("com.statusgator", lambda payload: [_form(payload)], "status_change", camel),
     Vendor(
         "com.urbanairship.connect",
-        _object(""),
+        _object(None),
         """
         CLOSE CUSTOM FIRST_OPEN IN_APP_MESSAGE_DISPLAY IN_APP_MESSAGE_EXPIRATION IN_APP_MESSAGE_RESOLUTION LOCATION OPEN
         PUSH_BODY REGION RICH_DELETE RICH_DELIVERY SEND TAG_CHANGE UNINSTALL
