@@ -1,6 +1,10 @@
-"""Decodes a user's text file, and says where and why that fails."""
+"""Decodes a user's file of text or JSON, and says where and why that fails."""
 
 import codecs
+import json
+from typing import Any
+
+import msgspec
 
 _WIDE_MARKS = {
     codecs.BOM_UTF32_LE: "UTF-32",  # It starts like the mark of UTF-16, and so comes first.
@@ -25,3 +29,25 @@ def decode_utf8(data: bytes) -> str:
         guess = f' ("{letter}" in Windows-1252)' if letter else ""
         place = f"line {len(lines)}, column {len(lines[-1]) + 1}"
         raise ValueError(f"the byte 0x{byte[0]:02X}{guess} at {place} is not UTF-8; save it as UTF-8") from None
+
+
+def decode_json(data: bytes) -> Any:
+    """Raises ValueError with a clause that names the cause and the place."""
+    text = decode_utf8(data)
+    try:
+        return msgspec.json.decode(text)
+    except RecursionError:
+        raise ValueError("it is nested too deeply") from None
+    except ValueError as error:
+        raise ValueError(f"it is not JSON: {_syntax_error(text) or error}") from None
+
+
+def _syntax_error(text: str) -> str | None:
+    """The standard library's parser knows the line, which msgspec does not."""
+    try:
+        json.loads(text)
+    except json.JSONDecodeError as error:
+        return f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
+    except (ValueError, RecursionError):
+        pass
+    return None

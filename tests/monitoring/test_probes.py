@@ -76,6 +76,8 @@ def test_metrics_and_readiness_speak_of_routes(daemon):
         "write_failed_messages_total target": 1,
         "route_messages_total kept lake": 2,
         "route_messages_total kept ads": 0,
+        "route_bytes_total lake": len(b"a" + b"fail b"),
+        "route_bytes_total ads": 0,
         "route_messages_total failed ads": 1,
         "route_messages_in_flight ads": 1,
         "route_retries_total setup ads": 1,

@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from snowbridge_py.snowplow.iglu.own_schemas import OWN_SCHEMAS
-from snowbridge_py.snowplow.iglu.schema_files import decode_schema
 from snowbridge_py.snowplow.iglu.settings import HttpConnection, RepositoryConfig
 from snowbridge_py.support.errors import RetryLaterError
+from snowbridge_py.support.text_files import decode_json
 from snowbridge_py.support.waits import wait_after
 
 MAX_SCHEMA_BYTES = 4 * 1024 * 1024
@@ -167,7 +167,7 @@ def find_schema(repositories: Sequence[Repository], key: str) -> Any | None:
 
 def _read(folder: Path, key: str) -> Any:
     try:
-        return decode_schema((folder / "schemas" / key).read_bytes())
+        return decode_json((folder / "schemas" / key).read_bytes())
     except OSError as error:
         if error.errno in (errno.ENOENT, errno.ENOTDIR, errno.EISDIR, errno.ENAMETOOLONG):
             raise _not_found() from None
@@ -197,7 +197,7 @@ def _get(connection: HttpConnection, key: str) -> Any:
     if status >= 300:
         raise _refusal(status)
     try:
-        return decode_schema(body[:MAX_SCHEMA_BYTES])
+        return decode_json(body[:MAX_SCHEMA_BYTES])
     except ValueError as error:
         raise _HiddenError(f"the answer cannot be used, because {error}") from None
 

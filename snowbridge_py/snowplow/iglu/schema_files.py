@@ -1,39 +1,13 @@
-"""Reads the file of a schema, and says what is wrong with it."""
+"""Says what is wrong with the file of a schema."""
 
-import json
 from pathlib import Path
-from typing import Any
 
-import msgspec
-
-from snowbridge_py.support.text_files import decode_utf8
-
-
-def decode_schema(data: bytes) -> Any:
-    """Raises ValueError with a clause that names the cause and the place."""
-    text = decode_utf8(data)
-    try:
-        return msgspec.json.decode(text)
-    except RecursionError:
-        raise ValueError("it is nested too deeply") from None
-    except ValueError as error:
-        raise ValueError(f"it is not JSON: {_syntax_error(text) or error}") from None
-
-
-def _syntax_error(text: str) -> str | None:
-    """The standard library's parser knows the line, which msgspec does not."""
-    try:
-        json.loads(text)
-    except json.JSONDecodeError as error:
-        return f"{error.msg.removesuffix(' at')} at line {error.lineno}, column {error.colno}"
-    except (ValueError, RecursionError):
-        pass
-    return None
+from snowbridge_py.support.text_files import decode_json
 
 
 def problem_of_file(path: Path, *, must_compile: bool) -> str | None:
     try:
-        schema = decode_schema(path.read_bytes())
+        schema = decode_json(path.read_bytes())
     except OSError as error:
         return f"{path} cannot be read: {error.strerror}"
     except ValueError as error:

@@ -69,7 +69,10 @@ class Validator:
             )
         except (ValueError, jsonschema_rs.ReferencingError) as error:
             place = _path(getattr(error, "instance_path", []))
-            raise ValueError(broken(place, getattr(error, "message", str(error)))) from None
+            message = getattr(error, "message", str(error))
+            if place.endswith(".type") and "anyOf" in message:  # The library's words name no choice.
+                message = "it must be array, boolean, integer, null, number, object or string, or a list of those"
+            raise ValueError(broken(place, message)) from None
 
     def problem(self, json: msgspec.Raw) -> Problem | None:
         try:

@@ -37,6 +37,17 @@ def test_kafka_gets_a_record_in_snowplows_framing(daemon, mock_kafka, compressio
     assert decompress(record.value()) == bytes.fromhex("01 01 00 00 00 03 61 09 62 00 00 00 02 68 69")
 
 
+def test_kinesis_gets_fewer_records_than_messages(daemon, moto):
+    stream, lines = moto.new_stream(), [b"line %d" % number for number in range(1200)]
+    target = moto.use("target", "kinesis", stream_name=stream, packing={"level": 3})
+    assert daemon.run(target, b"\n".join(lines)).totals["kept"] == len(lines)
+    records = [record["Data"] for record in moto.records(stream)]
+    assert (sorted(one for data in records for one in unpack(data).payloads), len(records) < 10) == (
+        sorted(lines),
+        True,
+    )
+
+
 def test_a_level_that_gzip_lacks_is_refused(daemon):
     options = hcl(brokers="127.0.0.1:1", topic_name="t", packing={"type": "gzip", "level": 10})
     assert "at most 9" in daemon.run(block("target", "kafka", options), b"", "validate").stderr

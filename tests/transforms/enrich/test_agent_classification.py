@@ -54,6 +54,8 @@ def test_without_yauaa_it_adds_nothing_and_warns(daemon, folder):
         (None, {"classification": {"A": {"purpose": "x"}}}, "`operator`"),
         (None, {"classification": {"A": {"operator": "x", "porpose": "x"}}}, "`porpose`"),
         (b'{"A": {"operator": "x"}, "B": {}}', {}, "the entry 'B': Object missing required field `operator`"),
+        (b'{"A": {"operator": "x"},\n}', {}, "at line"),
+        (b"[]", {}, "Expected `object`"),
         ('{"A": {"operator": "Café"}}'.encode("cp1252"), {}, "line 1, column 24"),
     ],
 )

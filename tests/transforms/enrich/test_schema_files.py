@@ -18,7 +18,7 @@ CASES = {
     "listed": (b"[]", "at $, the schema is not an object"),
     "typo": (
         {"properties": {"sku": {"type": "strng"}}},
-        "not a valid schema, so all its data fails: at $.properties.sku",
+        "not a valid schema, so all its data fails: at $.properties.sku.type, it must be array, boolean",
     ),
     "draft3": ({"properties": {"sku": {"required": True}}}, "at $.properties.sku.required"),
     "pattern": ({"properties": {"sku": {"pattern": "("}}}, "not a valid schema"),

@@ -1,11 +1,12 @@
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, make_entity
-from snowbridge_py.support.text_files import decode_utf8
+from snowbridge_py.support.text_files import decode_json
 
 from ..draft import Draft
 from ..tracker_json import SNOWPLOW
@@ -52,9 +53,9 @@ def _by_lower_name(*lists: Mapping[str, _Listed]) -> dict[str, Entity]:
 
 def _agents_in(path: Path) -> dict[str, _Listed]:
     agents = {}
-    for name, entry in msgspec.json.decode(decode_utf8(path.read_bytes()), type=dict[str, msgspec.Raw]).items():
+    for name, entry in msgspec.convert(decode_json(path.read_bytes()), dict[str, Any]).items():
         try:
-            agents[name] = msgspec.json.decode(entry, type=_Listed)
+            agents[name] = msgspec.convert(entry, _Listed)
         except msgspec.ValidationError as error:
             raise ValueError(f"the entry {name!r}: {error}") from None
     return agents
