@@ -14,6 +14,7 @@ from snowbridge_py.connectors.random_ids import random_uuids
 from snowbridge_py.plugin import (
     ACCEPTED,
     ConfigError,
+    ConfigWarning,
     Failure,
     FatalError,
     Limits,
@@ -30,6 +31,10 @@ from snowbridge_py.plugin import (
 # A record batch's header and one record's framing.
 _FRAMING_BYTES = 100
 _LIBRDKAFKA_MAX_BYTES = 1_000_000_000
+# librdkafka counts this age in microseconds in 32 bits. Its default, three refreshes, can overflow.
+_METADATA_AGE_MILLIS = 2_100_000
+_CODECS = ("gzip", "snappy", "lz4", "zstd")
+_HIGHEST_LEVELS = {"gzip": 9, "lz4": 12, "zstd": 12}
 _TOO_LARGE = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 _INVALID = (KafkaError.INVALID_RECORD, KafkaError.INVALID_TIMESTAMP)
 
@@ -40,7 +45,22 @@ class KafkaTargetSettings(StreamTargetSettings, KafkaSettings):
 
     topic_name: str = option("The topic; the broker may create it.")
     max_retries: int = option("Retries inside the client, before `retry` applies.", default=5, minimum=0, maximum=10**9)
-    compress: bool = option("Compress with Snappy.", default=False)
+    producer_retry_backoff_millis: int = option(
+        "The wait before the client's first retry.", default=100, minimum=1, maximum=300_000
+    )
+    metadata_refresh_frequency_millis: int = option(
+        "How often to look for new partitions and brokers; 0 turns this off.",
+        default=600_000,
+        minimum=0,
+        maximum=3_600_000,
+    )
+    compression_type: str = option("`gzip`, `snappy`, `lz4` or `zstd`. By default, nothing is compressed.", default="")
+    compression_level: int | None = option(
+        "Up to 9 for `gzip`, and 12 for `lz4` and `zstd`. By default, or with -1, the codec's own.",
+        default=None,
+        minimum=-1,
+    )
+    compress: bool = option('The older way to write `compression_type = "snappy"`.', default=False)
     wait_for_all: bool = option(
         "Wait for all in-sync replicas. With `false`, a failed leader loses data.", default=True
     )
@@ -53,6 +73,44 @@ class KafkaTargetSettings(StreamTargetSettings, KafkaSettings):
             yield ConfigError("topic_name must not be empty", "topic_name")
         if self.idempotent and not self.max_retries:
             yield ConfigError("idempotent needs max_retries of 1 or more", "max_retries")
+        yield from self._check_compression()
+
+    @property
+    def codec(self) -> str:
+        return self.compression_type or ("snappy" if self.compress else "none")
+
+    def client_properties(self) -> dict[str, Any]:
+        level, backoff_millis = self.compression_level, self.producer_retry_backoff_millis
+        return {
+            "client.id": "Snowbridge",
+            "partitioner": "fnv1a",  # Snowbridge's client, Sarama, does the same.
+            "acks": "all" if self.wait_for_all or self.idempotent else 1,
+            "enable.idempotence": self.idempotent,
+            "retries": self.max_retries,
+            "retry.backoff.ms": backoff_millis,
+            # The next two would cut a long backoff short.
+            "retry.backoff.max.ms": max(backoff_millis, 1000),
+            "message.timeout.ms": max(2 * backoff_millis, 30_000),
+            "compression.type": self.codec,
+            "compression.level": -1 if level is None else min(level, _HIGHEST_LEVELS.get(self.codec, -1)),
+            "linger.ms": 2,
+            "topic.metadata.refresh.interval.ms": self.metadata_refresh_frequency_millis or -1,
+            "metadata.max.age.ms": _METADATA_AGE_MILLIS,
+            "message.max.bytes": _LIBRDKAFKA_MAX_BYTES,  # The broker knows the real limit.
+        }
+
+    def _check_compression(self) -> Iterable[ConfigError]:
+        if self.compress:
+            advice = "compression_type wins" if self.compression_type else 'write compression_type = "snappy"'
+            yield ConfigWarning(f"compress is deprecated; {advice}", "compress")
+        if self.compression_type and self.compression_type not in _CODECS:
+            yield ConfigError(f"compression_type must be one of {', '.join(_CODECS)}", "compression_type")
+        elif self.compression_level is not None:
+            if not (highest := _HIGHEST_LEVELS.get(self.codec)):
+                yield ConfigWarning("compression_level has no effect without gzip, lz4 or zstd", "compression_level")
+            elif self.compression_level > highest:
+                text = f"compression_level is lowered to {highest}, the highest for {self.codec}"
+                yield ConfigWarning(text, "compression_level")
 
 
 class KafkaTarget(Target[KafkaTargetSettings]):
@@ -63,19 +121,7 @@ class KafkaTarget(Target[KafkaTargetSettings]):
 
     async def open(self) -> None:
         settings = self.settings
-        self._properties = {
-            "client.id": "Snowbridge",
-            "partitioner": "fnv1a",  # as in Snowbridge's client, Sarama
-            "acks": "all" if settings.wait_for_all or settings.idempotent else 1,
-            "enable.idempotence": settings.idempotent,
-            "retries": settings.max_retries,
-            "retry.backoff.ms": 100,
-            "compression.type": "snappy" if settings.compress else "none",
-            "linger.ms": 2,
-            "message.timeout.ms": 30_000,
-            "topic.metadata.refresh.interval.ms": 10_000,
-            "message.max.bytes": _LIBRDKAFKA_MAX_BYTES,  # the broker knows the real limit
-        }
+        self._properties = settings.client_properties()
         self._connection = KafkaConnection(settings)
         topics = [settings.topic_name]
         producer = await asyncio.to_thread(self._connection.open, Producer, self._properties, topics)
