@@ -9,7 +9,7 @@ from snowbridge_py.support.settings import ConfigError, ConfigWarning, Settings,
 
 class TlsSettings(Settings):
     enable_tls: bool | None = option(
-        "`kafka`: use TLS; by default, if there is a key pair or a token. `http`: `false` ignores the next four.",
+        "`kafka`: use TLS; by default, with a token or any of the next four. `http`: `false` ignores those four.",
         default=None,
     )
     cert_file: str = option("A client certificate, in PEM.", default="", only_connects=True)
@@ -31,6 +31,14 @@ class TlsSettings(Settings):
             self.ssl_context(system_roots=False)
         except ConfigError as error:
             yield error
+
+    def check_tls_has_a_use(self, *urls: str) -> Iterable[ConfigError]:
+        """Whoever names a certificate expects encryption, which only the scheme of a URL can turn on."""
+        if self.enable_tls is False or not all(url.lower().startswith("http:") for url in urls if url):
+            return
+        if name := next((name for name in ("ca_file", "cert_file", "enable_tls") if getattr(self, name)), None):
+            advice = "use https://, or write enable_tls = false"
+            yield ConfigError(f"{name} is set, but an http:// url is not encrypted; {advice}", name)
 
     def ssl_context(self, *, system_roots: bool = True) -> ssl.SSLContext:
         """Raises ConfigError."""

@@ -59,6 +59,9 @@ class IcebergSettings(Settings):
                 yield ConfigError(f"the catalog's {name} must be an object", "catalog")
         if any(name.startswith("auth.") for name in names) and "auth.type" not in names:
             yield ConfigError('the catalog\'s auth needs a type, such as "basic" or "oauth2"', "catalog")
+        texts = {name: value.lower() for name, value in _dotted(self.catalog) if isinstance(value, str) and value}
+        if "uri" in texts and not texts["uri"].startswith("https:") and any(name.startswith("ssl.") for name in texts):
+            yield ConfigError("the catalog's ssl encrypts nothing unless its uri begins with https://", "catalog")
         if not re.fullmatch(r"[^.]+(\.[^.]+)+", self.table):
             yield ConfigError('write the table with its namespace, as in "atomic.events"', "table")
         if not (self.catalog.get("type") or self.catalog.get("uri")):

@@ -223,6 +223,7 @@ def test_a_catalog_gets_its_credentials_and_its_refusal_is_reported(lake, daemon
         ({"iceberg": ICEBERG | {"catalog": {"type": "rest", "auth": "basic"}}}, "auth must be an object"),
         ({"iceberg": ICEBERG | {"catalog": {"type": "rest", "auth.basic.username": "a"}}}, "auth needs a type"),
         ({"iceberg": ICEBERG | {"catalog": {"type": "rest", "s3.region": "a", "s3": {"region": "b"}}}}, "twice"),
+        ({"iceberg": ICEBERG | {"catalog": {"uri": "http://127.0.0.1:1", "ssl.cabundle": "a"}}}, "encrypts nothing"),
     ],
 )
 def test_mistakes_in_the_config(lake, daemon, options, said):

@@ -295,6 +295,17 @@ def test_tls(post, tmp_path, names, options, client_check, error):
     assert error in done.errors[0] if error else bodies(server) == [b"[1]"]
 
 
+@pytest.mark.parametrize("names", [["ca_file"], ["cert_file", "key_file"], ["enable_tls"]])
+def test_tls_options_beside_a_plain_url_send_nothing_until_tls_is_turned_off(post, receiver, tmp_path, names):
+    files = Certificates(tmp_path)
+    options = {name: getattr(files, name, True) for name in names}
+    done = post(**options)
+    assert (done.status, receiver.requests) == (1, [])
+    assert f"{names[0]} is set, but an http:// url is not encrypted" in done.stderr
+    post(**options | {"enable_tls": False})
+    assert bodies(receiver) == [b"[1]"]
+
+
 def test_a_proxy(post, receiver):
     post(url="http://sink.invalid/in", env={"HTTP_PROXY": receiver.url.replace("http://", "me:pw@")})
     (request,) = receiver.requests
@@ -307,9 +318,9 @@ def test_a_proxy(post, receiver):
         ({"url": "sink/in?hunter2"}, "expected a URL"),
         ({"headers": {"Key": "hunter2\n"}}, 'cannot carry the header "Key"'),
         ({"response_rules": rules(("invalid", [200], ""))}, "needs a body"),
-        ({"cert_file": "a"}, "go together"),
-        ({"ca_file": "absent"}, "cannot load ca_file: No such file"),
-        ({"ca_file": "config.hcl"}, "not usable PEM"),
+        ({"url": "https://127.0.0.1:1", "cert_file": "a"}, "go together"),
+        ({"url": "https://127.0.0.1:1", "ca_file": "absent"}, "cannot load ca_file: No such file"),
+        ({"url": "https://127.0.0.1:1", "ca_file": "config.hcl"}, "not usable PEM"),
         ({"oauth2_client_id": "a"}, "oauth2_token_url: expected a URL"),
         ({"template_file": "config.hcl", "batching": {"max_batch_bytes": 60}}, "no room"),
         ({"template": "{{ . }}", "template_file": "config.hcl"}, "template and template_file exclude each other"),

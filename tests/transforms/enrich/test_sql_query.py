@@ -1,6 +1,7 @@
 import pytest
 
 from tests.chaos.proxy import Proxy
+from tests.support.certificates import Certificates
 from tests.support.command import read_lines, wait_until
 from tests.support.databases import PASSWORD, serve_database
 from tests.support.enrichments import (
@@ -175,6 +176,13 @@ def test_a_value_that_mysql_cannot_convert_fails_its_event(daemon, folder, real_
     put_sql(folder, real_database.parameters(), "SELECT login FROM old WHERE login = ?")
     ((error,),) = run_enrich(daemon, users("bob😀")).rows
     assert error["message"] == {"error": "DatabaseError, SQLSTATE HY000"}
+
+
+def test_a_ca_file_is_refused_without_ssl_mode(daemon, folder):
+    server = {"host": "127.0.0.1", "port": 1, "sslMode": False, "database": "crm", "username": "a", "password": "b"}
+    put_sql(folder, {"postgresql": server}, PLAN)
+    done = daemon.finish(start_enrich(daemon, users("ann"), sql_ca_file=Certificates(daemon.folder).ca_file))
+    assert (done.status, 'sql_ca_file needs "sslMode": true' in done.stderr) == (1, True)
 
 
 def test_the_certificate_is_verified(daemon, folder, real_database):

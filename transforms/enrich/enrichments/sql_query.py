@@ -84,6 +84,8 @@ class SqlQuery(LookupEnrichment):
         self._database: Database = (MySql if servers.mysql else PostgreSql)(server, given.query.sql, options)
         if advice := missing_extra(self._database.extra, self._database.library):
             raise ValueError(f"{file} {advice}")
+        if options.sql_ca_file and not server.ssl_mode:
+            raise ValueError(f'{file}: sql_ca_file needs "sslMode": true, or the connection may not be encrypted')
         if options.sql_ca_file and not Path(options.sql_ca_file).is_file():
             raise ValueError(f"sql_ca_file: {options.sql_ca_file} is not a file")
         self._inputs = [(one.placeholder, LookupInput(one, file)) for one in given.inputs]
