@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping, Set
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
@@ -45,6 +46,7 @@ _FATAL = {
 
 
 class KafkaSourceSettings(KafkaSettings):
+    client_class = Consumer
     reserved_properties = ("enable.auto.offset.store", "enable.auto.commit", "auto.commit.enable")
 
     topic_name: str = option("One topic, or several joined by commas.")
@@ -67,10 +69,36 @@ class KafkaSourceSettings(KafkaSettings):
         yield from super().check()
         if not all(self.topics):
             yield ConfigError("topic_name has an empty name", "topic_name")
-        if self.assignor == "sticky":
+        if self.assignor == "sticky" and not self._is_assigned_by_broker:
             yield ConfigWarning("sticky is cooperative-sticky here; stop Snowbridge's members first", "assignor")
         elif self.assignor not in _ASSIGNORS:
             yield ConfigWarning(f"assignor is not one of {', '.join(_ASSIGNORS)}, so it is range", "assignor")
+
+    def client_properties(self) -> dict[str, Any]:
+        return self._group_properties() | {
+            "group.id": f"{self.consumer_name}-{self.topic_name}",
+            "client.id": "snowplow_snowbridge",
+            "auto.offset.reset": "earliest" if self.offsets_initial == -2 else "latest",
+            "isolation.level": "read_committed",
+            # librdkafka would commit only an offset that has risen, and so never a new note or a log's new start.
+            "enable.auto.commit": False,
+            "enable.auto.offset.store": False,
+            # The remaining properties bound what is prefetched.
+            "queued.max.messages.kbytes": 16 * 1024,
+            "fetch.max.bytes": 8 * MIB,
+            "receive.message.max.bytes": 100_000_000,
+            "fetch.queue.backoff.ms": 20,
+        }
+
+    @property
+    def _is_assigned_by_broker(self) -> bool:
+        return self.extra_config.get("group.protocol", "").lower() == "consumer"
+
+    def _group_properties(self) -> dict[str, Any]:
+        assignor = _ASSIGNORS.get(self.assignor, "range")
+        if self._is_assigned_by_broker:  # The broker then sets the timeouts too, and librdkafka refuses ours.
+            return {"group.remote.assignor": "range" if assignor == "range" else "uniform"}
+        return {"partition.assignment.strategy": assignor, "session.timeout.ms": 10_000, "heartbeat.interval.ms": 3000}
 
 
 class KafkaSource(Source[KafkaSourceSettings]):
@@ -95,25 +123,8 @@ class KafkaSource(Source[KafkaSourceSettings]):
         self._fetching: asyncio.Future[list[Message]] | None = None
         self._fetched_at = time.monotonic()
         self._may_be_paused = self._closing = self._is_handing_over = False
-        properties = {
-            "group.id": f"{settings.consumer_name}-{settings.topic_name}",
-            "client.id": "snowplow_snowbridge",
-            "auto.offset.reset": "earliest" if settings.offsets_initial == -2 else "latest",
-            "partition.assignment.strategy": _ASSIGNORS.get(settings.assignor, "range"),
-            "session.timeout.ms": 10_000,
-            "heartbeat.interval.ms": 3000,
-            "isolation.level": "read_uncommitted",
-            # librdkafka would commit only an offset that has risen, and so never a new note or a log's new start.
-            "enable.auto.commit": False,
-            "enable.auto.offset.store": False,
-            "on_commit": self._commits.on_answer,
-            # The remaining properties bound what is prefetched.
-            "queued.max.messages.kbytes": 16 * 1024,
-            "fetch.max.bytes": 8 * MIB,
-            "receive.message.max.bytes": 100_000_000,
-            "fetch.queue.backoff.ms": 20,
-        }
-        self._consumer: Any = await self._in_thread(self._connection.open, Consumer, properties, settings.topics)
+        open_consumer = partial(self._connection.open, settings.topics, on_commit=self._commits.on_answer)
+        self._consumer: Any = await self._in_thread(open_consumer)
         self._consumer.subscribe(settings.topics, on_assign=self._claim, on_revoke=self._hand_over, on_lost=self._end)
         self._staying = asyncio.create_task(self._stay_in_group())
         self._following = asyncio.create_task(self._follow_routes())

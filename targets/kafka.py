@@ -1,11 +1,13 @@
 import asyncio
 import contextlib
+import re
 import threading
 from collections.abc import AsyncIterator, Iterable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 
 from snowbridge_py.connectors.kafka.connection import KafkaConnection
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
@@ -31,6 +33,9 @@ from snowbridge_py.plugin import (
 # A record batch's header and one record's framing.
 _FRAMING_BYTES = 100
 _LIBRDKAFKA_MAX_BYTES = 1_000_000_000
+# Event Hubs closes the connection on a request over 1,046,528 bytes. The rest is room for the request's own fields.
+_EVENT_HUBS_RECORD_BYTES = 1_046_528 - 1024
+_EVENT_HUBS_HOST = re.compile(r"\.servicebus\.(windows\.net|chinacloudapi\.cn|usgovcloudapi\.net)\b", re.IGNORECASE)
 # librdkafka counts this age in microseconds in 32 bits. Its default, three refreshes, can overflow.
 _METADATA_AGE_MILLIS = 2_100_000
 _CODECS = ("gzip", "snappy", "lz4", "zstd")
@@ -79,6 +84,16 @@ class KafkaTargetSettings(StreamTargetSettings, KafkaSettings):
     def codec(self) -> str:
         return self.compression_type or ("snappy" if self.compress else "none")
 
+    @property
+    def max_record_bytes(self) -> int:
+        """Other brokers answer that a record is too large, so only they need to know their limit."""
+        is_event_hubs = self.sasl_username == "$ConnectionString" or _EVENT_HUBS_HOST.search(self.brokers)
+        return _EVENT_HUBS_RECORD_BYTES if is_event_hubs else _LIBRDKAFKA_MAX_BYTES
+
+    def limits(self) -> Limits:
+        limits = super().limits()
+        return replace(limits, max_message_bytes=min(limits.max_message_bytes, self.max_record_bytes))
+
     def client_properties(self) -> dict[str, Any]:
         level, backoff_millis = self.compression_level, self.producer_retry_backoff_millis
         return {
@@ -96,7 +111,7 @@ class KafkaTargetSettings(StreamTargetSettings, KafkaSettings):
             "linger.ms": 2,
             "topic.metadata.refresh.interval.ms": self.metadata_refresh_frequency_millis or -1,
             "metadata.max.age.ms": _METADATA_AGE_MILLIS,
-            "message.max.bytes": _LIBRDKAFKA_MAX_BYTES,  # The broker knows the real limit.
+            "message.max.bytes": self.max_record_bytes,  # This counts keys and headers, and bounds a record batch too.
         }
 
     def _check_compression(self) -> Iterable[ConfigError]:
@@ -121,10 +136,8 @@ class KafkaTarget(Target[KafkaTargetSettings]):
 
     async def open(self) -> None:
         settings = self.settings
-        self._properties = settings.client_properties()
         self._connection = KafkaConnection(settings)
-        topics = [settings.topic_name]
-        producer = await asyncio.to_thread(self._connection.open, Producer, self._properties, topics)
+        producer = await asyncio.to_thread(self._connection.open, [settings.topic_name])
         self._slots = asyncio.Semaphore(self.limits.max_concurrent_batches)
         self._one_at_a_time = asyncio.Lock()
         self._closed = threading.Event()
@@ -190,12 +203,12 @@ class KafkaTarget(Target[KafkaTargetSettings]):
         timed_out = any(error and error.code() == KafkaError._MSG_TIMED_OUT for error in reports.values())
         if timed_out and producer is self._producer:
             # After a broker's restart, a client can go on timing out for minutes while a new one works.
-            self._use(self._connection.open(Producer, self._properties, []))
+            self._use(self._connection.open([]))
         return [reports[at] for at in range(count)]
 
     def _outcome(self, message: Message, error: KafkaError) -> WriteOutcome:
         if error.code() in _TOO_LARGE:
-            note = "the Kafka topic's own limit is lower"
+            note = "the Kafka topic's own limit is lower, or the key and headers take the record past it"
             return Refused(Oversized(self.limits.max_message_bytes, len(message.data), note))
         failure = Failure.at_target("Kafka did not take the record", error.str(), error.name().lstrip("_"))
         return Refused(failure) if error.code() in _INVALID else Retry(failure)

@@ -98,6 +98,8 @@ def test_a_broker_that_cannot_be_reached_is_one_line(daemon, host, cause):
         ({"extra_config": {"fetch.min.byte": 1}}, "no property fetch.min.byte"),
         ({"extra_config": {"fetch.min.bytes": "hunter2"}}, "refuses its value"),
         ({"extra_config": {"enable.auto.offset.store": True}}, "delivery depends on it"),
+        ({"extra_config": {"group.protocol": "consumer", "session.timeout.ms": 9000}}, "`session.timeout.ms` is not"),
+        ({"extra_config": {"max.poll.interval.ms": 5000}}, "must be >= `session.timeout.ms`"),
     ],
 )
 def test_config_errors(daemon, mock_kafka, options, error):

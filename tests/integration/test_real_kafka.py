@@ -9,6 +9,8 @@ from urllib.parse import parse_qs, urlsplit
 
 import psutil
 import pytest
+from confluent_kafka import Producer
+from confluent_kafka.admin import AdminClient
 
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.connectors.kafka.tokens import BearerTokens
@@ -16,13 +18,16 @@ from tests.support import aws
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, step, wait_until
 from tests.support.events import shop_events
 from tests.support.real_kafka import PASSWORD, USER
+from tests.support.reporters import probe
 
 FOR_EVER = "retry {\n transient {\n delay_ms = 100\n max_attempts = 0\n }\n}\n"
+PROBES = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
+NEW_PROTOCOL = {"group.protocol": "consumer"}
 
 
 def sasl(kafka, **options):
     login = {"enable_sasl": True, "sasl_username": USER, "sasl_password": PASSWORD}
-    return {"brokers": kafka.sasl_address, "enable_tls": True, "ca_file": kafka.certificates.ca_file} | login | options
+    return {"brokers": kafka.sasl_address, "ca_file": kafka.certificates.ca_file} | login | options
 
 
 @pytest.mark.parametrize("way", ["sha512", "sha256", "plaintext", "client certificate", "unverified"])
@@ -41,7 +46,11 @@ def test_authentication_and_tls(daemon, real_kafka, way):
 @pytest.mark.parametrize("side", ["source", "target"])
 @pytest.mark.parametrize(
     ("options", "cause"),
-    [({"sasl_password": "hunter2"}, "invalid credentials"), ({"ca_file": ""}, "certificate"), ({}, "absent")],
+    [
+        ({"sasl_password": "hunter2"}, "invalid credentials"),
+        ({"ca_file": "", "enable_tls": True}, "certificate"),
+        ({}, "absent"),
+    ],
 )
 def test_a_mistake_is_one_clear_line(daemon, real_kafka, side, options, cause):
     done = daemon.run(getattr(real_kafka, side)("absent", **sasl(real_kafka, **options)))
@@ -50,13 +59,13 @@ def test_a_mistake_is_one_clear_line(daemon, real_kafka, side, options, cause):
     assert "hunter2" not in done.stderr
 
 
-def token_service(receiver, seconds, scope="events"):
+def token_service(receiver, seconds, scope="events", user=lambda: USER):
     """The broker takes tokens that are not signed, and checks their scope and their time."""
 
     def answer(request):
         if request.headers["Authorization"] != "Basic " + b64encode(f"{USER}:{PASSWORD}".encode()).decode():
             return 401, b'{"error": "invalid_client"}'
-        claims = {"sub": USER, "iat": time.time() - 1, "exp": time.time() + seconds, "scope": scope}
+        claims = {"sub": user(), "iat": time.time() - 1, "exp": time.time() + seconds, "scope": scope}
         parts = [urlsafe_b64encode(json.dumps(part).encode()).rstrip(b"=") for part in ({"alg": "none"}, claims)]
         return 200, json.dumps({"access_token": b".".join([*parts, b""]).decode(), "expires_in": seconds}).encode()
 
@@ -78,6 +87,23 @@ def test_oauth_tokens_are_renewed_before_they_expire(daemon, real_kafka, receive
     assert [request.body for request in receiver.requests] == [b"grant_type=client_credentials&scope=events"] * 4
     assert process.poll() is None
     assert "AUTHENTICATION" not in process.log()
+
+
+def test_a_refused_reauthentication_is_no_outage(daemon, real_kafka, receiver):
+    """The broker refuses another user on an open connection, and accepts that user on a new one."""
+    options = sasl(real_kafka, **token_service(receiver, seconds=4, user=lambda: f"user{len(receiver.requests)}"))
+    topic = real_kafka.new_topic(1)
+    awkward = {"client.id": 'a"b'}  # This name spoils the JSON of the client's statistics.
+    process = daemon.start(real_kafka.source(topic, extra_config=awkward, **options) + DATA_ONLY + PROBES)
+    wait_until(lambda: "AUTHENTICATION" in process.log())
+    tokens, answers = len(receiver.requests), set()
+    wait_until(lambda: answers.add(probe(process, "/ready")) or len(receiver.requests) > tokens + 5)
+    assert {status for status, _ in answers} == {200}, answers
+    real_kafka.put(topic, [b"a"])
+    assert wait_until(lambda: read_lines(process.out)) == [b"a"]
+
+    token_service(receiver, seconds=4, scope="other")
+    wait_until(lambda: probe(process, "/ready")[1].endswith("accepts our credentials"), 60)
 
 
 @pytest.mark.parametrize(
@@ -119,6 +145,58 @@ def test_only_what_the_topic_refuses_alone_is_oversized(daemon, real_kafka, batc
     done = daemon.run(config, b"\n".join([*messages, b"x" * 2000, b""]))
     assert [record["data"]["failure"]["actualSizeBytes"] for record in done.failures] == [2000]
     assert sorted(record.value() for record in real_kafka.records(topic)) == messages
+
+
+def in_transaction(kafka, topic, value):
+    producer = kafka.client(Producer, **{"transactional.id": topic})
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(topic, value)
+    assert producer.flush(60) == 0
+    return producer
+
+
+def test_aborted_transactions_are_skipped(daemon, real_kafka):
+    topic = real_kafka.new_topic(1)
+    in_transaction(real_kafka, topic, b"aborted").abort_transaction(60)
+    in_transaction(real_kafka, topic, b"committed").commit_transaction(60)
+    process = daemon.start(real_kafka.source(topic) + DATA_ONLY)
+    wait_until(lambda: real_kafka.committed(topic) == 3)  # The abort's marker takes an offset too.
+    assert read_lines(process.out) == [b"committed"]
+
+
+@pytest.mark.parametrize("extra_config", [{}, NEW_PROTOCOL])
+def test_a_group_that_starts_at_the_newest_record_gets_an_open_transaction(daemon, real_kafka, extra_config):
+    topic = real_kafka.new_topic(1)
+    real_kafka.put(topic, [b"old"])
+    producer = in_transaction(real_kafka, topic, b"open")
+    process = daemon.start(real_kafka.source(topic, offsets_initial=-1, extra_config=extra_config) + DATA_ONLY)
+    assert wait_until(lambda: real_kafka.committed(topic)) == 1
+    producer.commit_transaction(60)
+    assert wait_until(lambda: read_lines(process.out)) == [b"open"]
+
+
+@pytest.mark.parametrize(("assignor", "at_broker"), [("range", "range"), ("sticky", "uniform")])
+def test_members_of_the_new_group_protocol_hand_over_without_repeats(daemon, real_kafka, assignor, at_broker):
+    topic, sent = real_kafka.new_topic(), []
+    config = real_kafka.source(topic, assignor=assignor, extra_config=NEW_PROTOCOL) + DATA_ONLY
+
+    def send():
+        sent.extend(more := [b"%d" % (len(sent) + number) for number in range(20)])
+        real_kafka.put(topic, more, partition=len(sent) // 20 % 4)
+
+    first = daemon.start(config)
+    wait_until(lambda: send() or read_lines(first.out))
+    second = daemon.start(config)
+    wait_until(lambda: send() or read_lines(second.out))
+    admin = real_kafka.client(AdminClient)
+    (group,) = (answer.result(30) for answer in admin.describe_consumer_groups([f"app-{topic}"]).values())
+    assert (group.type.name, group.partition_assignor) == ("CONSUMER", at_broker)
+    first.terminate()
+    wait_until(lambda: send() or first.poll() is not None)
+    wait_until(lambda: real_kafka.committed(topic) == len(sent))
+    assert daemon.finish(first).status == 0
+    assert sorted(read_lines(first.out) + read_lines(second.out)) == sorted(sent)
 
 
 def fill(kafka, count):

@@ -1,19 +1,23 @@
 """Makes a Kafka client, and checks at the start that the brokers know its topics."""
 
+import re
 import time
 from collections.abc import Callable
 from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, KafkaException
 
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.support.errors import FatalError
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.outage import outage
 
-_STILL_DOWN_SECONDS = 15
+_OUTAGE_SECONDS = 10
+_STATISTICS_MILLIS = 2000
 _CONNECT_SECONDS = 10
 _TOPIC_SECONDS = 3
+# The statistics are not always JSON, since librdkafka does not escape the names in them.
+_BROKER_IS_UP = re.compile(r'"source": *"(?!internal)\w+", *"state": *"UP"')
 
 
 class KafkaConnection:
@@ -23,21 +27,26 @@ class KafkaConnection:
         self._settings = settings
         self._warnings: RareWarnings | None = None
         self._last_error: KafkaError | None = None
-        self._all_down_at = float("-inf")
+        self._down_since: float | None = None
         self.fatal_error: str | None = None
         self._next_token: Callable[[object], object] | None = None
 
-    def open(self, client_class: type[Consumer | Producer], properties: dict[str, Any], topics: list[str]) -> Any:
+    def open(self, topics: list[str], **callbacks: Callable[..., None]) -> Any:
         """Blocks until the brokers answer and know the topics. Raises FatalError."""
         settings = self._settings
         try:
-            ours = settings.connection_properties() | properties
+            ours = settings.connection_properties() | settings.client_properties() | callbacks
             if settings.uses_tokens:
                 from snowbridge_py.connectors.kafka.tokens import BearerTokens  # This module is slow to import.
 
                 self._next_token = self._next_token or BearerTokens(settings).for_librdkafka
                 ours["oauth_cb"] = self._next_token
-            client = client_class(ours | settings.extra_config | {"error_cb": self._on_error})
+            watching = {
+                "error_cb": self._on_error,
+                "stats_cb": self._on_statistics,
+                "statistics.interval.ms": _STATISTICS_MILLIS,
+            }
+            client = settings.client_class(ours | settings.extra_config | watching)
         except KafkaException as error:
             raise FatalError(f"cannot make a Kafka client: {error.args[0].str()}") from None
         for topic in topics:
@@ -61,6 +70,9 @@ class KafkaConnection:
                 refused = last is not None and last.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
                 if refused or time.monotonic() - start > _CONNECT_SECONDS:
                     cause = last.str() if last is not None else "no answer"
+                    is_handshake = "SSL_HANDSHAKE" in cause and "certificate" not in cause
+                    if is_handshake and self._settings.leaves_tls_open:
+                        cause += "; if the brokers have no TLS, write enable_tls = false"
                     raise FatalError(f"cannot connect to Kafka at {self._settings.brokers}: {cause}") from None
             time.sleep(0.1)
 
@@ -68,12 +80,21 @@ class KafkaConnection:
         if error.fatal():
             self.fatal_error = f"Kafka: {error.str()}"
         elif error.code() == KafkaError._ALL_BROKERS_DOWN:  # This error sums up the others, and repeats every 10 s.
-            if time.monotonic() - self._all_down_at < _STILL_DOWN_SECONDS:
-                outage.note(f"no Kafka broker at {self._settings.brokers} can be reached")
-            self._all_down_at = time.monotonic()
+            self._down_since = self._down_since or time.monotonic()
         else:
             self._last_error = error
             self.warn(error)
+
+    def _on_statistics(self, text: str) -> None:
+        """librdkafka reports that all brokers are down, but only its statistics show that one is back."""
+        if self._down_since is None:
+            return
+        if _BROKER_IS_UP.search(text):
+            self._down_since = None
+        elif time.monotonic() - self._down_since >= _OUTAGE_SECONDS:
+            is_refused = self._last_error is not None and self._last_error.code() == KafkaError._AUTHENTICATION
+            lack = "accepts our credentials" if is_refused else "can be reached"
+            outage.note(f"no Kafka broker at {self._settings.brokers} {lack}")
 
     def warn(self, error: KafkaError) -> None:
         if self._warnings:

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
-from confluent_kafka import KafkaException, Producer
+from confluent_kafka import Consumer, KafkaException, Producer
 
 from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.tls import TlsSettings
@@ -16,6 +16,8 @@ from snowbridge_py.support.settings import ConfigError, ConfigWarning, HttpUrl, 
 _MECHANISMS = {"sha512": "SCRAM-SHA-512", "sha256": "SCRAM-SHA-256", "plaintext": "PLAIN"}
 _MECHANISMS |= dict.fromkeys(["oauth", "aws_msk_iam"], "OAUTHBEARER")
 _NO_SUCH_PROPERTY = "no.such.property"
+# With properties that begin like these, a new client would open connections or files, run programs, or log.
+_REACHING_OUT = ("bootstrap.", "metadata.broker.", "security.", "sasl.", "ssl.", "https.", "plugin.", "test.", "debug")
 
 
 class KafkaOauth(Settings):
@@ -34,6 +36,7 @@ class KafkaOauth(Settings):
 
 
 class KafkaSettings(TlsSettings):
+    client_class: ClassVar[type[Consumer | Producer]] = Producer
     # `extra_config` may not set these librdkafka properties, because delivery depends on them.
     reserved_properties: ClassVar[tuple[str, ...]] = ()
 
@@ -52,8 +55,16 @@ class KafkaSettings(TlsSettings):
 
     @property
     def uses_tls(self) -> bool:
-        by_default = bool(self.cert_file) or self.uses_tokens  # Whoever reads a token can sign in with it.
-        return by_default if self.enable_tls is None else self.enable_tls
+        if self.enable_tls is not None:
+            return self.enable_tls
+        has_tls_property = any(name.startswith(("ssl.", "enable.ssl.")) for name in self.extra_config)
+        has_tls_option = bool(self.cert_file or self.ca_file or self.skip_verify_tls)
+        return has_tls_option or has_tls_property or self.uses_tokens  # Whoever reads a token can sign in with it.
+
+    @property
+    def leaves_tls_open(self) -> bool:
+        """Whether the config says neither that TLS is on nor that it is off."""
+        return self.enable_tls is None and "security.protocol" not in self.extra_config
 
     @property
     def uses_tokens(self) -> bool:
@@ -77,8 +88,31 @@ class KafkaSettings(TlsSettings):
             yield ConfigError("enable_sasl needs sasl_username and sasl_password", "enable_sasl")
         if self.enable_sasl and self.sasl_algorithm not in _MECHANISMS:
             yield ConfigError(f"sasl_algorithm must be one of {', '.join(_MECHANISMS)}", "sasl_algorithm")
-        if self.enable_tls is None and self.ca_file and not self.uses_tls:
-            yield ConfigWarning("ca_file has no effect, and data is not encrypted, without enable_tls", "ca_file")
+        if self.enable_sasl and self.leaves_tls_open and not self.uses_tls and self._shows_secret():
+            text = "this SASL mechanism sends its secret as it is; write enable_tls = true, or false to go without TLS"
+            yield ConfigError(text, "enable_sasl")
+        yield from list(self._check_each_property()) or self._check_properties_together()
+
+    def client_properties(self) -> dict[str, Any]:
+        """The properties of the source or the target, apart from those of the connection and `extra_config`."""
+        return {}
+
+    def _shows_secret(self) -> bool:
+        written = self.extra_config.get("sasl.mechanism") or self.extra_config.get("sasl.mechanisms")
+        return (written or _MECHANISMS.get(self.sasl_algorithm)) in ("PLAIN", "OAUTHBEARER")
+
+    def _check_properties_together(self) -> Iterable[ConfigError]:
+        """librdkafka compares properties only when it makes a client. This client knows no broker."""
+        if extra := {name: value for name, value in self.extra_config.items() if not name.startswith(_REACHING_OUT)}:
+            try:
+                client = self.client_class(self.client_properties() | extra | {"log_level": 0})
+            except KafkaException as error:
+                yield ConfigError(f"librdkafka refuses these properties: {error.args[0].str()}", "extra_config")
+            else:
+                if isinstance(client, Consumer):
+                    client.close()
+
+    def _check_each_property(self) -> Iterable[ConfigError]:
         for name, value in self.extra_config.items():
             if name.removeprefix("topic.") in self.reserved_properties:
                 yield ConfigError(f"{name} cannot be set here, since delivery depends on it", "extra_config", name)
