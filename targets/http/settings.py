@@ -87,7 +87,8 @@ class HttpTargetSettings(TargetSettings, TlsSettings):
 
     def check(self) -> Iterable[ConfigError]:
         yield from super().check()
-        yield from self.check_tls_has_a_use(self.url.full, self.oauth2_token_url)
+        token_urls = [block.token_url.full for block in (self.oauth_client, self.oauth_jwt) if block]
+        yield from self.check_tls_has_a_use(self.url.full, self.oauth2_token_url, *token_urls)
         if self.limits().max_batch_bytes < 1:
             yield ConfigError("max_batch_bytes leaves no room for messages beside the template or commas", "batching")
         bodies = [name for name in ("raw_body", "template", "template_file") if getattr(self, name)]
