@@ -118,7 +118,10 @@ class MySql(Database):
 
     @contextlib.contextmanager
     def without_tls(self):
-        self.execute("SET GLOBAL tls_version = ''", "ALTER INSTANCE RELOAD TLS NO ROLLBACK ON ERROR")
+        """The server also forgets earlier logins, after which it asks for the password itself."""
+        self.execute(
+            "SET GLOBAL tls_version = ''", "ALTER INSTANCE RELOAD TLS NO ROLLBACK ON ERROR", "FLUSH PRIVILEGES"
+        )
         try:
             yield
         finally:
