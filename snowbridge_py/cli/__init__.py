@@ -8,6 +8,7 @@ from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.connection_test import run_connection_test
 from snowbridge_py.cli.options import config_option
 from snowbridge_py.cli.run import run
+from snowbridge_py.config.files import advice_on_yaml
 from snowbridge_py.support.accelerator import ACCELERATOR
 
 # Each is the `command` of a module, which the daemon never needs to import.
@@ -19,6 +20,7 @@ _MODULES = {
     "replay": "replay",
     "compact": "compact",
     "tap": "tap",
+    "convert": "convert",
     "diff": "diff",
     "dev": "dev",
     "fetch-jars": "jars",
@@ -30,6 +32,8 @@ class _Commands(click.Group):
         return list(_MODULES)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name.endswith((".yaml", ".yml")):
+            raise click.UsageError(advice_on_yaml(cmd_name))
         return importlib.import_module(f"{__name__}.{_MODULES[cmd_name]}").command if cmd_name in _MODULES else None
 
 

@@ -1,0 +1,1 @@
+"""Turns a config of Bento into HCL."""
