@@ -4,9 +4,10 @@ import asyncio
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from snowbridge_py.connectors.packed_records import MAX_PAYLOAD_BYTES, MAX_PAYLOADS, is_compressed, pack
+from snowbridge_py.connectors.packed_records import MAX_PAYLOADS, is_compressed, pack
 from snowbridge_py.connectors.packing_settings import Packing
 from snowbridge_py.plugin import Failure, Message, Oversized, Refused, Target, WriteOutcome
+from snowbridge_py.snowplow.sizes import MAX_PAYLOAD_BYTES
 
 # Some services count a key and their own framing against a record's limit.
 _MARGIN_BYTES = 1024
