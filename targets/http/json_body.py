@@ -14,7 +14,7 @@ _OUTSIDE, _IN_STRING, _AFTER_BACKSLASH = range(3)
 
 _SIGNS = re.compile(r'["\\]|[^"\\]+')
 # Digits may continue a number, as the cents of a price do.
-_DIGITS_OR_SPACE = re.compile(r"[0-9 \t]*")
+_REST_OF_A_NUMBER = re.compile(r"[0-9.][0-9]+")
 _NOT_ONE_VALUE = "outside quotes, an action must print one JSON value; use prettyPrint, or put quotes around it"
 
 _encode = msgspec.json.Encoder().encode
@@ -46,6 +46,13 @@ class Composed(str):
         return self
 
 
+class Blended(str):
+    """The author's quotes and a message's text, which can no longer be told apart."""
+
+    def __str__(self) -> str:
+        return self
+
+
 class JsonWriter:
     """Its methods raise gotpl's error, which then gains the action's place. Its text quotes nothing of a message."""
 
@@ -58,16 +65,18 @@ class JsonWriter:
             self._place = text.leads_to[self._place]
             self._written.append(text)
         elif self._place == _IN_STRING:
-            self._written.append(_encode(_plain(text) if type(text) is Composed else text).decode()[1:-1])
+            self._written.append(_encode(_plain(text) if isinstance(text, Composed | Blended) else text).decode()[1:-1])
         elif self._place == _AFTER_BACKSLASH:
             raise TemplateExecutionError(
                 "an action follows a backslash inside a JSON string; write \\\\ for a backslash"
             )
+        elif type(text) is Blended:
+            raise TemplateExecutionError("a printf that writes quotes needs one plain verb, such as %s, for each value")
         elif type(text) is Composed:
             for piece in text.pieces:
                 self.write(piece)
         else:
-            self._written.append(_one_value(text))
+            self._written.append(_one_value(text, next(filter(None, reversed(self._written)), "")[-1:]))
         return len(text)
 
     def body(self) -> str:
@@ -88,14 +97,14 @@ def _place_after(text: str, place: int) -> int:
 
 
 def _plain(text: str) -> str:
-    return "".join(map(_plain, text.pieces)) if type(text) is Composed else str(text)
+    return "".join(map(_plain, text.pieces)) if type(text) is Composed else str.__str__(text)
 
 
-def _one_value(text: str) -> str:
+def _one_value(text: str, before: str) -> str:
     try:
         _check(text)
     except msgspec.DecodeError:
-        if not _DIGITS_OR_SPACE.fullmatch(text):
+        if not (before and _REST_OF_A_NUMBER.fullmatch(before + text)):
             raise TemplateExecutionError(_NOT_ONE_VALUE) from None
     # Within a value a line break is only space, but in a body of JSON lines it would start another record.
     return text.replace("\n", " ").replace("\r", " ")

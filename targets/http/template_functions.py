@@ -12,7 +12,7 @@ import msgspec
 from gotpl.runtime.gofmt import sprintf
 from gotpl.runtime.sync_vm import _builtin_functions
 
-from .json_body import Composed, OwnText
+from .json_body import Blended, Composed, OwnText
 
 Functions = dict[str, Callable[..., object]]
 
@@ -27,7 +27,9 @@ def _as_json(value: Any) -> str | None:
 
 
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=_as_json).encode
-_KINDS: dict[type, type] = {int: float, Composed: str} | {kind: kind for kind in (str, float, bool, list, dict)}
+_KINDS: dict[type, type] = {int: float, Composed: str, Blended: str} | {
+    kind: kind for kind in (str, float, bool, list, dict)
+}
 
 
 def _kind(value: Any) -> type | None:
@@ -111,14 +113,19 @@ def _composing_print(*values: Any) -> str:
     return Composed.of(pieces)
 
 
+def _formatted(layout: str, *values: Any) -> str:
+    text = _printf(layout, *values)
+    return Blended(text) if any(type(one) in (Composed, Blended) and '"' in one for one in (layout, *values)) else text
+
+
 def _composing_printf(layout: str, *values: Any) -> str:
     is_own = type(layout) is Composed and all(type(piece) is OwnText for piece in layout.pieces)
     texts, verbs = _split_layout(layout) if is_own else ([], [])
     if not texts or len(verbs) != len(values):
-        return _printf(layout, *values)
+        return _formatted(layout, *values)
     pieces: list[str] = [texts[0]]
     for verb, value, text in zip(verbs, values, texts[1:], strict=True):
-        pieces += value if verb in ("%s", "%v") and isinstance(value, str) else _printf(verb, value), text
+        pieces += value if verb in ("%s", "%v") and isinstance(value, str) else _formatted(verb, value), text
     return Composed.of(pieces)
 
 

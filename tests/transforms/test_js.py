@@ -65,7 +65,8 @@ def test_an_untouched_long_integer_keeps_its_digits(daemon):
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
-        ("{...d, list: undefined}", {"id": LONG, "near": LONG - 1, "far": -(10**30) - 1, "list": None}),
+        ("{id: d.near}", {"id": LONG - 1}),
+        ("(d.id = d.near, delete d.list, d)", {"id": LONG - 1, "near": LONG - 1, "far": -(10**30) - 1}),
         ("{moved: [d.far], list: d.list}", {"moved": [-(10**30) - 1], "list": [LONG - 1, LONG, LONG - 1]}),
         ("{type: typeof d.id, half: d.id / 2, id: 5}", {"type": "number", "half": 2**52, "id": 5}),
         ("{text: JSON.stringify(d.far)}", {"text": str(-(10**30) - 1)}),
@@ -81,10 +82,11 @@ def test_long_integers_that_a_script_copies(apply, data, expected, json_mode):
     assert json.loads(apply(js(body, json_mode=json_mode), Message(json.dumps(given).encode())).data) == expected
 
 
-@pytest.mark.parametrize("body", ["d.list.shift()", "d.other = d.list[1]", "d.list = d.list.slice(1)"])
+@pytest.mark.parametrize("body", ["d.list.reverse()", "d.list = [d.list[1], d.list[0]]", "input.Data = {...d, a: d.b}"])
 def test_one_long_integer_is_never_written_for_its_neighbour(apply, body):
     script = js(f"const d = input.Data; {body}; return input", json_mode=True)
-    assert "cannot tell apart" in apply(script, Message(json.dumps({"list": [LONG - 1, LONG]}).encode())).text
+    given = {"list": [LONG - 1, LONG], "a": LONG + 3, "b": LONG + 4}
+    assert "cannot tell apart" in apply(script, Message(json.dumps(given).encode())).text
 
 
 def test_digits_do_not_reach_the_next_message(build):

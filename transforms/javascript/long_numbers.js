@@ -2,6 +2,8 @@
 // A BigInt or a wrapper would keep the digits by itself, but would break the arithmetic and the `typeof` of existing scripts.
 
 const { rawJSON } = JSON;
+// It marks a place that was given one of several numbers with the same value.
+const MOVED = Symbol();
 // Every message is searched for this. With the digits written out, V8 skips ahead and is seven times as fast.
 const LONG_NUMBER = new RegExp(`${"\\d".repeat(16)}(?<![\\w."]\\d{16})`);
 const isLong = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Number.isFinite(value);
@@ -11,12 +13,15 @@ class LongNumbers {
   // Each label leads to the digits of a number, or to null if it fits numbers with different digits.
   #digits = new Map();
   #holders = new Map();
+  #places = [];
+  // For each value that fits several numbers, the digits of those that the script has read.
+  #read = new Map();
 
   /** The labels of a value in that place, from the most exact to the least. */
   #labels(holder, key, value) {
     const place = `${this.#holders.get(holder)} ${key}`;
     // An index says nothing about an item of another array, or of one that has grown or shrunk.
-    return Array.isArray(holder) ? [`${value} at ${place} of ${holder.length}`, value] : [`${value} at ${place}`, `${value} as ${key}`, value];
+    return [`${value} at ${place}${Array.isArray(holder) ? ` of ${holder.length}` : ""}`, value];
   }
 
   note(holder, key, value, digits) {
@@ -24,13 +29,30 @@ class LongNumbers {
     for (const label of this.#labels(holder, key, value)) {
       this.#digits.set(label, this.#digits.has(label) && this.#digits.get(label) !== digits ? null : digits);
     }
+    this.#places.push([holder, key, value, digits]);
+  }
+
+  /** A number that is put in its twin's place must not get the twin's digits, so such places are watched. */
+  watchTwins() {
+    for (const [holder, key, value, digits] of this.#places.splice(0)) {
+      if (this.#digits.get(value) || holder[key] !== value) continue;
+      if (!this.#read.has(value)) this.#read.set(value, new Set());
+      const read = this.#read.get(value), [place] = this.#labels(holder, key, value);
+      const set = (other) => {
+        this.#digits.set(place, read.size === 1 ? [...read][0] : MOVED);
+        Object.defineProperty(holder, key, { value: other, writable: true });
+      };
+      Object.defineProperty(holder, key, { get: () => (read.add(digits), value), set });
+    }
   }
 
   /** What JSON.stringify must be given for that value. */
   restored(holder, key, value) {
     if (!isLong(value) || !this.#digits.has(value)) return value;
-    const digits = this.#labels(holder, key, value).map((label) => this.#digits.get(label)).find(Boolean);
-    if (!digits) throw new RangeError("the script has moved one of several integers beyond 2^53 that it cannot tell apart");
+    const [place, anywhere] = this.#labels(holder, key, value).map((label) => this.#digits.get(label));
+    const read = this.#read.get(value);
+    const digits = place || (read?.size === 1 ? [...read][0] : anywhere);
+    if (!digits || digits === MOVED) throw new RangeError("the script has moved one of several integers beyond 2^53 that it cannot tell apart");
     return rawJSON(digits);
   }
 }
@@ -41,10 +63,12 @@ let longNumbers;
 function parseNotingDigits(text, reviver) {
   text = `${text}`;
   if (!LONG_NUMBER.test(text)) return parse(text, reviver);
-  return parse(text, function (key, value, context) {
+  const parsed = parse(text, function (key, value, context) {
     if (isLong(value) && context.source) (longNumbers ??= new LongNumbers()).note(this, key, value, context.source);
     return typeof reviver === "function" ? reviver.call(this, key, value, context) : value;
   });
+  longNumbers?.watchTwins();
+  return parsed;
 }
 
 function stringifyWithDigits(root, replacer, space) {
