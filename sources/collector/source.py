@@ -24,6 +24,7 @@ _NO_CACHE = {"Cache-Control": "no-cache, no-store, must-revalidate"}
 _TEXT = {"Content-Type": "text/plain; charset=utf-8"}
 _WITH_PIXEL = ({"Content-Type": "image/gif", **_NO_CACHE}, _PIXEL)
 _ANSWERS = {"GET": _WITH_PIXEL, "HEAD": _WITH_PIXEL, "POST": (_TEXT, b"ok")}
+_ACCESS_KEY = b"x-amz-firehose-access-key"
 _PLAIN_ANSWERS = {method: (header_lines(headers.items()), body) for method, (headers, body) in _ANSWERS.items()}
 _ROBOTS = "\n".join(f"User-agent: {agent}\nDisallow: /\n" for agent in ("*", "Googlebot", "AdsBot-Google"))
 _ORIGIN, _PORT = re.compile("[!-~]{1,300}"), re.compile(rb":\d+$")
@@ -156,6 +157,8 @@ class CollectorSource(ListeningSource[CollectorSettings]):
 def _envelope(plain: PlainRequest, visitor: Visitor, now_ns: int) -> Envelope:
     address, value_of = visitor.address().encode(), plain.values.get
     lines, content_type = visitor.headers(address), value_of(b"content-type", b"").lower()
+    if _ACCESS_KEY in plain.values:  # Nothing reads it, and a failure record may hold the whole payload.
+        lines = [line for line in lines if line.partition(b":")[0].lower() != _ACCESS_KEY]
     texts = (
         *(address, _NAME, value_of(b"user-agent"), value_of(b"referer")),
         *(plain.path.encode(errors="surrogateescape"), plain.query.encode(errors="surrogateescape")),

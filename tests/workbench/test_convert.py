@@ -347,6 +347,11 @@ output:
         (step("filters: {drop: {app_id: {contains: ['']}}}"), "would drop every event"),
         ("output:\n  file:\n    path: ${P:[a, s3cret]}", "the default of the variable P is not one text"),
         ("output:\n  file:\n    path: ${P:a\n}", "does not end on its line"),
+        (
+            "output:\n  broker:\n    outputs:\n"
+            + "".join(f"      - aws_s3: {{bucket: b, path: 'e/${{! now() }}/{one}/x'}}\n" for one in ("raw", "masked")),
+            "would share its folder",
+        ),
         ("input: {}\ninput: {}", '"input" is already set on line 1'),
         ("input: {}\n---\ninput: {}", "this is not YAML: expected a single document"),
         ("input:\n\tstdin: {}", "this is not YAML"),

@@ -204,3 +204,18 @@ def test_memory_does_not_grow_with_the_outputs(daemon):
         with contextlib.suppress(subprocess.TimeoutExpired):
             process.wait(0.02)
     assert (process.returncode, 20 < most < 150) == (0, True), most
+
+
+def test_no_part_of_a_line_of_tsv_goes_uncompared(counts):
+    event = line(event_id="1", tr_total="1234567890123456.78", contexts=[entity("com.acme/user", {"id": 1})])
+    edits = {
+        b".78": b".79",
+        b"/contexts/": b"/other/",
+        b'{"schema":"iglu:com.acme': b'{"was":1,"schema":"iglu:com.acme',
+    }
+    assert [counts([event], [event.replace(*edit)])[0] for edit in edits.items()] == [1, 1, 1]
+
+
+def test_tsv_finds_its_twin_in_json_among_events_with_one_id(daemon, counts):
+    events = [line(event_id="1", page_title=title, contexts=[entity("com.acme/user", {"id": 1})]) for title in "ab"]
+    assert counts(events, daemon.transform(step("spEnrichedToJson"), events[::-1]).lines)[0] == 0

@@ -8,7 +8,7 @@ from functools import partial
 from snowbridge_py.support.settings import Duration
 from snowbridge_py.workbench.convert import services
 from snowbridge_py.workbench.convert.bento_fields import BentoFields
-from snowbridge_py.workbench.convert.hcl_writing import HclBlock, either
+from snowbridge_py.workbench.convert.hcl_writing import HclBlock, HclText, either
 
 _RANDOM_KEY = re.compile(r"\$\{!\s*uuid_v4\(\)\s*\}")
 _CODECS = {"none": ""} | {name: name for name in ("gzip", "snappy", "lz4", "zstd")}
@@ -73,12 +73,16 @@ def _kinesis(fields: BentoFields, use: HclBlock) -> None:
     _require_random_key(fields, "partition_key")
 
 
+def s3_folder(fields: BentoFields) -> HclText:
+    return services.s3_url(fields, fields.text("path", may_vary=True).before_first("${!").around_last("/")[0])
+
+
 def _s3(fields: BentoFields, use: HclBlock) -> None:
     path = fields.text("path", may_vary=True)
-    folder, start = path.before_first("${!").around_last("/")
+    _, start = path.before_first("${!").around_last("/")
     if start.literal is None:
         fields.refuse("path", "has a variable that may hold folders; write a / after it, or write its value")
-    use.set("url", services.s3_url(fields, folder), fields.line_of("path"))
+    use.set("url", s3_folder(fields), fields.line_of("path"))
     services.convert_aws(fields, use)
     fields.warn(
         "path",

@@ -9,9 +9,9 @@ from snowbridge_py.plan.loading import load_config
 from snowbridge_py.workbench.convert import services
 from snowbridge_py.workbench.convert.bento_fields import BentoFields, Remarks
 from snowbridge_py.workbench.convert.bento_inputs import convert_input
-from snowbridge_py.workbench.convert.bento_outputs import OUTPUTS, convert_output
+from snowbridge_py.workbench.convert.bento_outputs import OUTPUTS, convert_output, s3_folder
 from snowbridge_py.workbench.convert.bento_processors import convert_processors
-from snowbridge_py.workbench.convert.hcl_writing import HclBlock
+from snowbridge_py.workbench.convert.hcl_writing import HclBlock, code_of
 from snowbridge_py.workbench.convert.yaml_reading import UnreadableYamlError, read_yaml
 
 _FAILURE_FILE = "failed-events.jsonl"
@@ -87,12 +87,17 @@ def _outputs(writing: BentoFields, config: HclBlock) -> list[str]:
         broker.refuse("pattern", "has an equal here only as fan_out")
     broker.skip_defaults(copies="1")
     services.batching_as_comment(broker, config)
+    folders: set[str] = set()
     for output in broker.groups("outputs", required=True):
         label = output.text("label").literal
         route = config.add("route", output.line)
         convert_processors(output, route.add("transform"))
         if found := output.component(list(OUTPUTS)):
             target_names.append(convert_output(*found, route.add("target")))
+            if found[0] == "aws_s3":
+                if (url := code_of(s3_folder(found[1]))) in folders:
+                    found[1].refuse("path", "would share its folder with another output; give each a fixed folder")
+                folders.add(url)
             route.opening = f'route "{_route_name(label or found[0], route_names)}"'
     return target_names
 

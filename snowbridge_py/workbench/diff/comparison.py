@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from itertools import chain, islice, zip_longest
 
 from snowbridge_py.plugin import FatalError
-from snowbridge_py.workbench.diff.event_fields import ABSENT, EventFields, FieldDifference, encode_in_order
+from snowbridge_py.workbench.diff.event_fields import ABSENT, EventFields, FieldDifference, encode_in_order, in_shape_of
 from snowbridge_py.workbench.diff.sorted_lines import SortedLine, SortedLines
 from snowbridge_py.workbench.inventory import MAX_FIELDS
 
@@ -59,8 +59,10 @@ class Comparison:
     def _pair(self, group: Iterable[SortedLine]) -> None:
         """Events that are alike on both sides pair up first, and the others in the order of their times."""
         in_a, in_b = sides = dict[bytes, _EqualLines](), dict[bytes, _EqualLines]()
+        model = b""
         for line in group:
-            digest = hashlib.sha256(encode_in_order(self._event_fields.tree_of(line.data))).digest()
+            model = model or self._lines.json_with_id_of(line)
+            digest = hashlib.sha256(encode_in_order(self._event_fields.tree_of(in_shape_of(model, line.data)))).digest()
             sides[line.side].setdefault(digest, _EqualLines(line.row)).count += 1
             if len(sides[line.side]) > MOST_EVENTS_WITH_ONE_ID:
                 many = f"over {MOST_EVENTS_WITH_ONE_ID:,} different events"

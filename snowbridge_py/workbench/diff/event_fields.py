@@ -1,6 +1,7 @@
 """An event as a tree of fields, and where two such trees differ."""
 
 import contextlib
+import re
 from collections.abc import Collection, Iterator
 from decimal import Decimal
 from itertools import compress, zip_longest
@@ -19,6 +20,7 @@ from snowbridge_py.workbench.inventory import shown_key
 from snowbridge_py.workbench.views import WHOLE
 
 ABSENT = msgspec.UNSET
+_USUAL_WRAPPER = re.compile(r"iglu:com\.snowplowanalytics\.snowplow/(contexts|unstruct_event)/jsonschema/1-0-[01]")
 
 Tree = dict[str, Any]
 
@@ -50,7 +52,7 @@ class EventFields:
     def differences(self, in_a: bytes, in_b: bytes) -> list[FieldDifference]:
         if in_a == in_b:
             return []
-        first, second = self.tree_of(_in_shape_of(in_b, in_a)), self.tree_of(_in_shape_of(in_a, in_b))
+        first, second = self.tree_of(in_shape_of(in_b, in_a)), self.tree_of(in_shape_of(in_a, in_b))
         return list(_differences(first, second, ""))
 
     def _of_tsv(self, event: Event) -> Tree:
@@ -61,6 +63,11 @@ class EventFields:
             try:
                 if column.holds_json:
                     _add_entities(tree, event, column)
+                    if unusual := _around_entities(texts[column.index]):
+                        tree[f"{column.name}(wrapper)"] = unusual
+                elif column.type == "float":
+                    value, exact = CONVERTERS["float"](texts[column.index]), Decimal(texts[column.index])
+                    tree[column.name] = value if Decimal(repr(value)) == exact else exact
                 else:
                     tree[column.name] = CONVERTERS[column.type](texts[column.index])
             except (BadEventError, ValueError):
@@ -96,7 +103,19 @@ def _add_entities(tree: Tree, event: Event, column: Column) -> None:
             tree.setdefault(schema.contexts_key, []).append(fields)
 
 
-def _in_shape_of(other: bytes, data: bytes) -> bytes:
+def _around_entities(text: str) -> Tree:
+    """The wrapper's schema unless it is a usual one, and any key beside `schema` and `data`."""
+    wrapper = _of_json(text.encode())
+    inner = wrapper.pop("data")
+    if _USUAL_WRAPPER.fullmatch(wrapper["schema"]):
+        del wrapper["schema"]
+    for envelope in inner if isinstance(inner, list) else [inner]:
+        for key in envelope.keys() - {"schema", "data"}:
+            wrapper.setdefault("(beside data)", {}).setdefault(key, []).append(envelope[key])
+    return wrapper
+
+
+def in_shape_of(other: bytes, data: bytes) -> bytes:
     """TSV that is to be compared with JSON becomes JSON of the same shape."""
     if has_all_columns(data) and not has_all_columns(other):
         with contextlib.suppress(BadEventError, ValueError, RecursionError):

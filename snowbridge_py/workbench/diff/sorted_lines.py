@@ -78,6 +78,11 @@ class SortedLines:
     def at(self, row: int) -> SortedLine:
         return SortedLine._make(self._database.execute(f"{_SELECT} WHERE rowid = ?", [row]).fetchone())
 
+    def json_with_id_of(self, line: SortedLine) -> bytes:
+        """Falls back on the line itself if all are TSV."""
+        rows = self._database.execute("SELECT data FROM lines WHERE id = ?", [line.event_id])
+        return next((data for (data,) in rows if not has_all_columns(data)), line.data)
+
     def place_of(self, line: SortedLine) -> LineOfFile:
         return LineOfFile(next(name for name, number in self._files.items() if number == line.file), line.number)
 

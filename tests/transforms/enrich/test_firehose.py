@@ -107,6 +107,15 @@ def test_the_collector_confirms_a_batch_that_it_has_split_and_stored(daemon):
     assert len(read_lines(daemon.folder / "failed-events.jsonl")) == 1
 
 
+def test_the_collector_stores_no_access_key(daemon):
+    collector = Collector(daemon, ack_timeout_ms=60_000)
+    collector.ask(
+        "POST", PATH, batch(record(ENTRY)), Content_Type=JSON, X_Amz_Firehose_Access_Key="s3cret", X_Other="seen"
+    )
+    stored = str(collector.payloads[0].headers).encode()
+    assert (b"seen" in stored, b"s3cret" in stored) == (True, False)
+
+
 @pytest.mark.parametrize("seed", range(20))
 def test_splitting_keeps_every_record_in_order_and_within_the_limit(seed):
     chance = Random(seed)
