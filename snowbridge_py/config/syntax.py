@@ -1,5 +1,6 @@
 """Parsing with python-hcl2, and its errors in words that quote nothing from the file."""
 
+import re
 from dataclasses import dataclass
 
 import hcl2
@@ -11,6 +12,7 @@ from snowbridge_py.config.nodes import HclError, Position
 Node = Tree[Token]
 
 _PUNCTUATION = set("{}[](),.=:;?")
+_UP_TO_A_QUOTE = re.compile(r'(?:[^"\\]|\\.)*+"')
 
 
 @dataclass(frozen=True)
@@ -35,9 +37,15 @@ class Snippet:
     def parse(self) -> Node:
         """The body."""
         try:
-            return parts(hcl2.parses_to_tree(self.text))[0]
+            tree = hcl2.parses_to_tree(self.text)
         except UnexpectedInput as error:
             raise self._explain(error) from None
+        # python-hcl2 reads such an escape up to the next `}`, even past the end of its string.
+        for token in tree.scan_values(lambda one: getattr(one, "type", "").startswith("ESCAPED_")):
+            if _UP_TO_A_QUOTE.match(token):
+                reason = "$${ or %%{ needs its } in the same quoted string; write \\u0024{ or \\u0025{ instead"
+                raise HclError(self.position_at(token.start_pos), f"syntax error: {reason}")
+        return parts(tree)[0]
 
     def _explain(self, error: UnexpectedInput) -> HclError:
         token = getattr(error, "token", None)
