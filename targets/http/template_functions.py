@@ -115,6 +115,8 @@ def _composing_print(*values: Any) -> str:
 
 def _formatted(layout: str, *values: Any) -> str:
     text = _printf(layout, *values)
+    if layout == "%q":  # It escapes every quote, so the result is one string.
+        return text
     return Blended(text) if any(type(one) in (Composed, Blended) and '"' in one for one in (layout, *values)) else text
 
 

@@ -65,6 +65,7 @@ def test_an_untouched_long_integer_keeps_its_digits(daemon):
 @pytest.mark.parametrize(
     ("data", "expected"),
     [
+        ("(delete d.list, delete d.id, d.id = d.near, delete d.near, d)", {"id": LONG - 1, "far": -(10**30) - 1}),
         ("{id: d.near}", {"id": LONG - 1}),
         ("(d.id = d.near, delete d.list, d)", {"id": LONG - 1, "near": LONG - 1, "far": -(10**30) - 1}),
         ("{moved: [d.far], list: d.list}", {"moved": [-(10**30) - 1], "list": [LONG - 1, LONG, LONG - 1]}),
@@ -82,7 +83,15 @@ def test_long_integers_that_a_script_copies(apply, data, expected, json_mode):
     assert json.loads(apply(js(body, json_mode=json_mode), Message(json.dumps(given).encode())).data) == expected
 
 
-@pytest.mark.parametrize("body", ["d.list.reverse()", "d.list = [d.list[1], d.list[0]]", "input.Data = {...d, a: d.b}"])
+@pytest.mark.parametrize(
+    "body",
+    [
+        "d.list.reverse()",
+        "d.list = [d.list[1], d.list[0]]",
+        "input.Data = {...d, a: d.b}",
+        "d.list = [JSON.parse('[18014398509481984]')[0], JSON.parse('[18014398509481985]')[0]]",
+    ],
+)
 def test_one_long_integer_is_never_written_for_its_neighbour(apply, body):
     script = js(f"const d = input.Data; {body}; return input", json_mode=True)
     given = {"list": [LONG - 1, LONG], "a": LONG + 3, "b": LONG + 4}

@@ -35,14 +35,20 @@ class LongNumbers {
   /** A number that is put in its twin's place must not get the twin's digits, so such places are watched. */
   watchTwins() {
     for (const [holder, key, value, digits] of this.#places.splice(0)) {
-      if (this.#digits.get(value) || holder[key] !== value) continue;
       if (!this.#read.has(value)) this.#read.set(value, new Set());
       const read = this.#read.get(value), [place] = this.#labels(holder, key, value);
+      if (this.#digits.get(value) || holder[key] !== value) {
+        read.add(digits); // An unwatched number counts as read, since a later parse may bring its twin.
+        continue;
+      }
+      // The getter has the digits from now on, so that they go when the place is deleted.
+      this.#digits.delete(place);
+      const get = Object.assign(() => (read.add(digits), value), { digits });
       const set = (other) => {
         this.#digits.set(place, read.size === 1 ? [...read][0] : MOVED);
         Object.defineProperty(holder, key, { value: other, writable: true });
       };
-      Object.defineProperty(holder, key, { get: () => (read.add(digits), value), set });
+      Object.defineProperty(holder, key, { get, set });
     }
   }
 
@@ -51,7 +57,7 @@ class LongNumbers {
     if (!isLong(value) || !this.#digits.has(value)) return value;
     const [place, anywhere] = this.#labels(holder, key, value).map((label) => this.#digits.get(label));
     const read = this.#read.get(value);
-    const digits = place || (read?.size === 1 ? [...read][0] : anywhere);
+    const digits = Object.getOwnPropertyDescriptor(holder, key)?.get?.digits || place || (read?.size === 1 ? [...read][0] : anywhere);
     if (!digits || digits === MOVED) throw new RangeError("the script has moved one of several integers beyond 2^53 that it cannot tell apart");
     return rawJSON(digits);
   }
