@@ -38,6 +38,7 @@ class SecondLook:
         self._looked_up = Protection([*passed, *ahead]).suppressed
         # An e-mail address of which a copy is a part gets a replacement of its own, which stands in no masked field.
         self._for_an_address = re.compile("|".join(map(_look_of_a_masked_address, followed)) or "(?!)")
+        self._may_empty_columns = any(mask.strategy == "remove" for mask in followed)
         self._has_lost_replacements = any(
             Protection(passed[at + 1 :]).may_hide(mask.field)
             for at, step in enumerate(passed)
@@ -80,9 +81,17 @@ class SecondLook:
                 or self._for_an_address.search(text)
                 or any(map(text.__contains__, replacements))
             )
-            return next(as_copies, None)
+            emptied = (one for one in self._looked_up if self._followed and self._may_be_emptied(one, data, read))
+            return next(as_copies, None) or next(emptied, None)
         except BadEventError:  # A step that is still ahead judges such a message itself.
             return self._lookups[0].field if self._lookups else None
+
+    def _may_be_emptied(self, field: Field, data: bytes, read: _Reader) -> bool:
+        """A copy that is a number becomes null, and a rule may replace any copy with nothing."""
+        if field.column:
+            return self._may_empty_columns and not read(field)
+        key = re.escape(field.name.rpartition(".")[2]).encode()
+        return re.search(rb'"%b"\s*:\s*(?:\[[^\]]{0,999})?(?:null|"")' % key, data, re.IGNORECASE) is not None
 
 
 def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Lookup]:
@@ -98,7 +107,7 @@ def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Look
 
 def _look_of_a_masked_address(mask: MaskedField) -> str:
     looks = {"hash": "[0-9a-f]{32}", "pseudonymize": re.escape(ADDRESS_DOMAIN)}
-    return looks.get(mask.strategy) or re.escape(mask.replacement or REDACTED)
+    return f"{looks.get(mask.strategy) or re.escape(mask.replacement or REDACTED)}|{re.escape(REDACTED)}"
 
 
 def _reader(data: bytes) -> _Reader:

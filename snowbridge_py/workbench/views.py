@@ -35,6 +35,10 @@ _JSON_COLUMN_NAMES = frozenset(column.name for column in JSON_COLUMNS)
 _JSON_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)(\.[0-9]+)?([eE][+-]?[0-9]{1,3})?")
 
 
+class IntegerText(str):
+    """The digits of a JSON number, which masking takes for a copy less readily than a text."""
+
+
 def leaves(value: Any, path: Path = ()) -> Iterator[tuple[Path, str]]:
     if isinstance(value, dict | list):
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
@@ -114,15 +118,15 @@ def _collect(value: Any, name: str, beside: str, values: list[Value]) -> None:
         for key, item in value.items():
             if key in VALUE_KEYS:
                 _collect(item, f"{name}.{key}", name_in(value), values)
-            elif type(item) is int or (type(item) is str and item):  # Most members are such, and a call is slow.
-                values.append((f"{name}.{key}", str(item), ""))
+            elif type(item) is str:  # Most members are such, and a call is slow.
+                values.append((f"{name}.{key}", item, ""))
             else:
                 _collect(item, f"{name}.{key}", "", values)
     elif isinstance(value, list):
         for item in value:
             _collect(item, name, beside, values)
     else:
-        values.append((name, as_text(value), beside))
+        values.append((name, IntegerText(value) if type(value) is int else as_text(value), beside))
 
 
 def _values_of_json(value: dict[str, Any] | list[Any], aliases: Aliases) -> list[Value]:

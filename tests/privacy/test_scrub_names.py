@@ -507,3 +507,13 @@ def test_try_calls_a_key_that_is_data_neither_safe_nor_personal(daemon, data):
 def test_try_sees_a_key_whose_value_was_redacted_to_null(daemon):
     redacting = rules(**{"com.acme.thread.readBy": {"strategy": "redact"}})
     assert fields_that_leave(daemon, redacting, {"bob@ex.com": True})["personal"] == ["(a key of an object)"]
+
+
+def test_a_listed_parameter_redacts_a_pseudonymous_address_too(scrubbed):
+    url = {"url": f"/?e={quote(pseudonym('ann@example.com'))}"}
+    assert scrubbed([url], url_parameters={"e": "redact"}) == [{"url": "/?e=%5BREDACTED%5D"}]
+
+
+def test_try_takes_a_short_number_for_no_copy(daemon):
+    event = line(user_id="48213", contexts=[entity("com.acme/order", {"total": 48213})])
+    assert daemon.run(chain(rules(user_id={"strategy": "pseudonymize"})), event, "try", "-").status == 0

@@ -131,6 +131,12 @@ def test_replay_refuses_a_possible_copy_whose_original_is_gone(replayed):
     assert replayed(steps, events=[line(app_id="of-ann", user_id="552817", se_label="552817")])[:2] == (1, [])
 
 
+def test_replay_refuses_a_number_that_became_null_as_a_copy(replayed):
+    event = line(app_id="of-ann", user_id="8842131", contexts=[entity("com.acme/userInfo", {"id": 8842131})])
+    steps = suppress("com.acme.userInfo.id") + masking("user_id")
+    assert replayed(steps, events=[event, event_of("bob")])[:2] == (1, ["bob"])
+
+
 @pytest.fixture
 def sink(receiver):
     def answer(request):

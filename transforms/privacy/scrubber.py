@@ -56,7 +56,7 @@ class Scrubber(Rewriter):
         self._finder = Finder(settings.detect, settings.phone_regions, settings.harmless_parameters)
 
         def strategy(name: str) -> Callable[[str], str]:
-            return self._unless_masked(_strategy(settings.salt or "", name))
+            return self._unless_masked(_strategy(settings.salt or "", name), redacts=name == "redact")
 
         self._hide = {kind: strategy(name) for kind, name in settings.detect.items()}
         self._rounds = settings.detect.get("by_name") == "pseudonymize"
@@ -111,8 +111,12 @@ class Scrubber(Rewriter):
         is_url = path.lower().endswith(_ENDINGS_OF_A_URLS_NAME)
         return _TextPlace(name_of(path), is_url, path in _QUERIES, re.compile("|".join(looks)) if looks else None)
 
-    def _unless_masked(self, hide: Callable[[str], str]) -> Callable[[str], str]:
-        return lambda text: text if text in self.earlier_results or is_pseudonymous_address(text) else hide(text)
+    def _unless_masked(self, hide: Callable[[str], str], *, redacts: bool) -> Callable[[str], str]:
+        def hidden(text: str) -> str:
+            is_masked = text in self.earlier_results or (not redacts and is_pseudonymous_address(text))
+            return text if is_masked else hide(text)
+
+        return hidden
 
     def _scrubbed(self, place: _TextPlace, text: str) -> _Scrubbed:
         found = list(self._edits(place, text))

@@ -13,7 +13,7 @@ from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event, Masked
 from snowbridge_py.workbench.audit.origin import Origin, plain
 from snowbridge_py.workbench.audit.probes import Sighting
-from snowbridge_py.workbench.views import TYPED_COLUMNS, differences, view_of_event
+from snowbridge_py.workbench.views import TYPED_COLUMNS, IntegerText, differences, view_of_event
 
 
 class MaskedValues:
@@ -91,6 +91,6 @@ def _copies_of(masked: Masked) -> Copies:
 
 def _holds(copies: Copies, name: str, text: str) -> bool:
     try:
-        return copies.rewrite(text, name) != text
+        return (copies.rewrite_number if type(text) is IntegerText else copies.rewrite)(text, name) != text
     except BadEventError:  # A text that is encoded too often to be searched is reported as personal.
         return False
