@@ -157,7 +157,8 @@ def test_a_hand_over_does_not_wait_for_a_broker_that_has_gone_silent(daemon, moc
     mock_kafka.put(topic, [b"a"])
     first = daemon.start(mock_kafka.source(topic) + block("target", "scripted", 'gate = "open"'))
     wait_until(lambda: Journal(daemon.folder)["try target"])
-    daemon.start(mock_kafka.source(topic) + DATA_ONLY)
+    second = daemon.start(mock_kafka.source(topic) + DATA_ONLY)
+    wait_until(lambda: "Starting" in second.log())
     time.sleep(2)  # The other's join reaches the first meanwhile.
     with mock_kafka.outage():
         (daemon.folder / "open").touch()

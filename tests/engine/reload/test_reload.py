@@ -505,6 +505,7 @@ def test_a_buffered_archive_in_trouble_is_named_and_mended_without_a_pause(daemo
     running = Running(daemon, config(broken))
     wait_until(lambda: "name=source" in running.process.log())
     if trouble == "url":
+        wait_until(lambda: any(daemon.folder.glob("old/*")))  # Behind a buffer, a target opens while the source runs.
         break_folder(daemon.folder / "old")
     named = (200, "flowing: into a buffer, since the target of route lake keeps failing")
     wait_until(lambda: send() or ((ready := probe(running.process, "/ready"))[1].startswith(named[1]) and ready))
