@@ -18,6 +18,8 @@ from snowbridge_py.snowplow.masking import REDACTED
 
 _Reader = Callable[[Field], list[str]]
 
+_NULL = re.compile(rb"(?<=[:,\[])\s*+null(?=\s*[,\]}])")
+
 
 class _Lookup(NamedTuple):
     field: Field
@@ -38,7 +40,7 @@ class SecondLook:
         self._looked_up = Protection([*passed, *ahead]).suppressed
         # An e-mail address of which a copy is a part gets a replacement of its own, which stands in no masked field.
         self._for_an_address = re.compile("|".join(map(_look_of_a_masked_address, followed)) or "(?!)")
-        self._may_empty_columns = any(mask.strategy == "remove" for mask in followed)
+        self._removes_copies = any(mask.strategy == "remove" for mask in followed)
         self._has_lost_replacements = any(
             Protection(passed[at + 1 :]).may_hide(mask.field)
             for at, step in enumerate(passed)
@@ -87,11 +89,10 @@ class SecondLook:
             return self._lookups[0].field if self._lookups else None
 
     def _may_be_emptied(self, field: Field, data: bytes, read: _Reader) -> bool:
-        """A copy that is a number becomes null, and a rule may replace any copy with nothing."""
-        if field.column:
-            return self._may_empty_columns and not read(field)
-        key = re.escape(field.name.rpartition(".")[2]).encode()
-        return re.search(rb'"%b"\s*:\s*(?:\[[^\]]{0,999})?(?:null|"")' % key, data, re.IGNORECASE) is not None
+        """An empty replacement leaves no trace. A copy that is a number becomes null, which a field does not show."""
+        if self._removes_copies or field.column:
+            return self._removes_copies
+        return len(_reader(_NULL.sub(b"true", data))(field)) > len(read(field))
 
 
 def _lookups_of(built: Built, step: Step, way: Sequence[Step]) -> Iterator[_Lookup]:

@@ -131,10 +131,17 @@ def test_replay_refuses_a_possible_copy_whose_original_is_gone(replayed):
     assert replayed(steps, events=[line(app_id="of-ann", user_id="552817", se_label="552817")])[:2] == (1, [])
 
 
-def test_replay_refuses_a_number_that_became_null_as_a_copy(replayed):
-    event = line(app_id="of-ann", user_id="8842131", contexts=[entity("com.acme/userInfo", {"id": 8842131})])
-    steps = suppress("com.acme.userInfo.id") + masking("user_id")
-    assert replayed(steps, events=[event, event_of("bob")])[:2] == (1, ["bob"])
+@pytest.mark.parametrize("field", ["com.acme.userInfo.ids.crm", "com.acme.userInfo.ids", "com.acme.userInfo"])
+def test_replay_refuses_a_number_that_became_null_as_a_copy(replayed, field):
+    user = entity("com.acme/userInfo", {"ids": {"crm": 8842131}})
+    events = [line(app_id="of-ann", user_id="8842131", contexts=[user]), event_of("bob")]
+    assert replayed(suppress(field) + masking("user_id"), events=events)[:2] == (1, ["bob"])
+
+
+def test_replay_refuses_a_field_from_which_a_copy_may_have_been_cut(replayed):
+    rules = {"salt": "", "fields": {"domain_userid": {"strategy": "redact", "redact_value": ""}}}
+    event = line(app_id="of-ann", user_id="auth0|5f7c8ec7c33c", domain_userid="5f7c8ec7c33c")
+    assert replayed(suppress() + step("opensnowcat", filters={"transform": rules}), events=[event])[:2] == (1, [])
 
 
 @pytest.fixture
