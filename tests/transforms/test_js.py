@@ -87,6 +87,8 @@ def test_long_integers_that_a_script_copies(apply, data, expected, json_mode):
     "body",
     [
         "d.list.reverse()",
+        "d.list[0] = d.list[0]; d.list[0] = d.list[1]",
+        "d.c = JSON.parse('[18014398509481984]'); d.c[0] = JSON.parse('[18014398509481985]')[0]",
         "d.list = [d.list[1], d.list[0]]",
         "input.Data = {...d, a: d.b}",
         "d.list = [JSON.parse('[18014398509481984]')[0], JSON.parse('[18014398509481985]')[0]]",

@@ -14,6 +14,8 @@ class LongNumbers {
   #digits = new Map();
   #holders = new Map();
   #places = [];
+  // For each value without a twin so far, the places to watch if a later parse brings one.
+  #unwatched = new Map();
   // For each value that fits several numbers, the digits of those that the script has read.
   #read = new Map();
 
@@ -30,6 +32,8 @@ class LongNumbers {
       this.#digits.set(label, this.#digits.has(label) && this.#digits.get(label) !== digits ? null : digits);
     }
     this.#places.push([holder, key, value, digits]);
+    if (this.#digits.get(value)) return;
+    for (const earlier of this.#unwatched.get(value)?.splice(0) ?? []) this.#places.push(earlier);
   }
 
   /** A number that is put in its twin's place must not get the twin's digits, so such places are watched. */
@@ -39,16 +43,20 @@ class LongNumbers {
       const read = this.#read.get(value), [place] = this.#labels(holder, key, value);
       if (this.#digits.get(value) || holder[key] !== value) {
         read.add(digits); // An unwatched number counts as read, since a later parse may bring its twin.
+        if (!this.#unwatched.has(value)) this.#unwatched.set(value, []);
+        if (holder[key] === value) this.#unwatched.get(value).push([holder, key, value, digits]);
         continue;
       }
       // The getter has the digits from now on, so that they go when the place is deleted.
       this.#digits.delete(place);
-      const get = Object.assign(() => (read.add(digits), value), { digits });
+      const get = Object.assign(() => (read.add(get.digits), value), { digits });
       const set = (other) => {
-        this.#digits.set(place, read.size === 1 ? [...read][0] : MOVED);
+        get.digits = read.size === 1 ? [...read][0] : MOVED;
+        if (other === value) return;
+        this.#digits.set(place, MOVED);
         Object.defineProperty(holder, key, { value: other, writable: true });
       };
-      Object.defineProperty(holder, key, { get, set });
+      Reflect.defineProperty(holder, key, { get, set });
     }
   }
 
