@@ -524,7 +524,7 @@ def test_a_difference_is_named_only_where_it_applies(text, warning):
 def test_a_file_from_windows_converts_and_another_encoding_is_named(run):
     assert run(b"\xef\xbb\xbf" + EXAMPLE.replace("\n", "\r\n").encode()).stdout == run(EXAMPLE).stdout != b""
     done = run(EXAMPLE.encode("utf-16"))
-    assert (done.status, done.stderr) == (1, "Error: bento.yaml is not UTF-8 text; save it as UTF-8\n")
+    assert (done.status, done.stderr) == (1, "Error: bento.yaml is not UTF-8 text: it is in UTF-16; save it as UTF-8\n")
 
 
 @pytest.mark.parametrize(
