@@ -3,17 +3,14 @@
 import math
 import os
 from collections.abc import Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
-from msgspec import structs
-
+from snowbridge_py.connectors.tables.effects import misfit
 from snowbridge_py.plugin import BadEventError, Encoded, Encoder, Failure, Message
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import Entity
 from snowbridge_py.snowplow.event import Event
-from snowbridge_py.snowplow.iglu.repositories import Repository, find_schema
-from snowbridge_py.snowplow.warehouse.entity_columns import EntityColumn, EntityColumns
+from snowbridge_py.snowplow.warehouse.entity_columns import EntityColumn
 from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS, plain_values
 
 from .settings import ArchiveSettings
@@ -56,7 +53,7 @@ class ToRows(Encoder[ArchiveSettings]):
 
     def __init__(self, settings: ArchiveSettings) -> None:
         super().__init__(settings)
-        self._columns = EntityColumns(partial(find_schema, list(map(Repository, settings.repositories))))
+        self._columns = settings.entity_columns()
         self._partitions = settings.partitions()
 
     def encode(self, messages: Sequence[Message]) -> Encoded:
@@ -64,23 +61,21 @@ class ToRows(Encoder[ArchiveSettings]):
         try:
             always = list(columns := self._always())
         except BadEventError as error:
-            return Encoded(None, dict.fromkeys(range(len(messages)), _misfit(error)))
+            return Encoded(None, dict.fromkeys(range(len(messages)), misfit(DOES_NOT_FIT, error)))
         for at, message in enumerate(messages):
             try:
                 parsed[at] = self._parse(message, columns)
             except BadEventError as error:
-                failures[at] = _misfit(error)
+                failures[at] = misfit(DOES_NOT_FIT, error)
         for at, event in parsed.items():
             try:
                 rows.append((event, _entity_values(event, columns)))
             except BadEventError as error:
-                failures[at] = _misfit(error)
+                failures[at] = misfit(DOES_NOT_FIT, error)
         return Encoded(_tables(rows, columns, always) if rows else None, failures)
 
     def _always(self) -> dict[str, EntityColumn]:
-        wanted = [(uri, True) for uri in self.settings.always_contexts]
-        wanted += [(uri, False) for uri in self.settings.always_unstruct_events]
-        return {column.name: column for one in wanted if (column := self._columns.column_for(*one))}
+        return {column.name: column for one in self.settings.always if (column := self._columns.column_for(*one))}
 
     def _parse(self, message: Message, columns: dict[str, EntityColumn]) -> _Parsed:
         """`columns` gets the highest version of each that the batch uses."""
@@ -92,7 +87,7 @@ class ToRows(Encoder[ArchiveSettings]):
         for source in JSON_COLUMNS:
             plain[source.index] = ""
             for entity in event.entities(source):
-                if skipped and any(one.pattern.fullmatch(entity.schema) for one in skipped):
+                if skipped and self.settings.skips(entity.schema):
                     continue
                 if column := self._columns.column_for(entity.schema, source is not UNSTRUCT_EVENT):
                     if (known := columns.setdefault(column.name, column)) is not column:
@@ -101,10 +96,6 @@ class ToRows(Encoder[ArchiveSettings]):
                         columns[column.name] = max(known, column, key=lambda one: one.version)
                     entities.append((column, entity))
         return _Parsed(partition, plain, entities)
-
-
-def _misfit(error: BadEventError) -> Failure:
-    return structs.replace(Failure.in_step(DOES_NOT_FIT, str(error)), type="api")
 
 
 def _entity_values(event: _Parsed, columns: dict[str, EntityColumn]) -> dict[str, Any]:

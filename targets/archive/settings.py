@@ -5,10 +5,9 @@ from functools import reduce
 from typing import Any, Literal
 
 from snowbridge_py.connectors.object_stores.settings import Location, StoreSettings
-from snowbridge_py.plugin import MIB, ConfigError, ConfigWarning, Limits, Settings, TargetSettings, option
+from snowbridge_py.connectors.tables.settings import TableSettings
+from snowbridge_py.plugin import MIB, ConfigError, ConfigWarning, Limits, Settings, option
 from snowbridge_py.snowplow.columns import BY_NAME
-from snowbridge_py.snowplow.iglu.settings import IgluSettings
-from snowbridge_py.snowplow.schemas import Criterion, uri_problem
 from snowbridge_py.support.extras import missing_extra
 
 from .partitions import Partitions, Template
@@ -76,7 +75,7 @@ def _dotted(nested: dict[str, Any], start: str = "") -> Iterator[tuple[str, Any]
             yield start + name, value
 
 
-class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
+class ArchiveSettings(StoreSettings, TableSettings):
     default_limits = Limits(
         max_batch_messages=2000,
         max_batch_bytes=2 * MIB,
@@ -118,11 +117,6 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
         default=None,
         minimum=1,
     )
-    skip_schemas: list[Criterion] = option(
-        "Parquet: entities to leave out, as in `iglu:com.acme/cart/jsonschema/1-*-*`.", factory=list
-    )
-    always_contexts: list[str] = option("Parquet: schema URIs whose `contexts_` column is in every file.", factory=list)
-    always_unstruct_events: list[str] = option("Parquet: the same for `unstruct_event_` columns.", factory=list)
     iceberg: IcebergSettings | None = option("Commit the files to an Iceberg table.", default=None)
 
     @property
@@ -169,10 +163,7 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
         library, extra = ("pyiceberg", "iceberg") if self.iceberg else ("pyarrow", "parquet")
         if advice := missing_extra(extra, library, "pyarrow"):
             yield ConfigError(f"this {advice}", "format")
-        if not self.repositories:
-            yield ConfigError(
-                "Parquet takes its columns from the events' schemas, so set schemas_path or resolver_path"
-            )
+        yield from self.check_schemas("Parquet")
         if self.iceberg and self.url.scheme == "az":
             yield ConfigError("an Iceberg table cannot be on Azure; plain Parquet files can", "url")
         if self.iceberg and self.partition:
@@ -181,6 +172,3 @@ class ArchiveSettings(StoreSettings, IgluSettings, TargetSettings):
             )
         if self.partition and self.partition.uses_schema:
             yield ConfigError("the parts of a schema are for bad rows; an event has {event_name}", "partition")
-        for name in ("always_contexts", "always_unstruct_events"):
-            if any(map(uri_problem, getattr(self, name))):
-                yield ConfigError('expected URIs such as "iglu:com.acme/cart/jsonschema/1-0-0"', name)

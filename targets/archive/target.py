@@ -8,22 +8,21 @@ from urllib.parse import urlsplit
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
 from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
+from snowbridge_py.connectors.tables.checks import check_table
+from snowbridge_py.connectors.tables.effects import table_effects
 from snowbridge_py.plugin import (
     MIB,
     CompactionReport,
     ConfigError,
     Effects,
     FatalError,
-    Field,
     Role,
     StagedTarget,
     Surroundings,
     Window,
 )
-from snowbridge_py.snowplow.warehouse.plain_columns import NEVER_NULL
 from snowbridge_py.support.pace import Pace
 
-from .checks import check_table
 from .lines import LinesWindow
 from .rows import ToRows
 from .settings import ArchiveSettings
@@ -52,20 +51,11 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
     @classmethod
     def describe(cls, settings: ArchiveSettings) -> Effects:
         folder = settings.url.absolute if settings.has_url else None
-        if not settings.is_parquet:
-            return Effects(folder=folder)
-        return Effects(
-            takes=("an event in TSV",),
-            needs_filled=tuple(map(Field.from_text, NEVER_NULL)),
-            folder=folder,
-            repositories=tuple(settings.repositories),
-            encoder=ToRows,
-        )
+        return table_effects(settings, ToRows, folder) if settings.is_parquet else Effects(folder=folder)
 
     @classmethod
     def check_in(cls, settings: ArchiveSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
-        catalog = surroundings.catalog(cls.describe(settings))
-        return check_table(settings, surroundings.earlier, catalog) if catalog else ()
+        return check_table(settings, surroundings, "Parquet")
 
     async def open(self) -> None:
         self._new_window = await asyncio.to_thread(persist_blocking, self._connect, ATTEMPTS_AT_START)

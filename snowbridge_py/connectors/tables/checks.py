@@ -1,11 +1,12 @@
-"""What can be seen at the start to make events fail in Parquet."""
+"""What can be seen at the start to make events fail in a typed table."""
 
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from snowbridge_py.plugin import ConfigError, ConfigWarning, Effects, Field, MaskedField, RetryLaterError
+from snowbridge_py.connectors.tables.settings import ALWAYS_OPTIONS, TableSettings
+from snowbridge_py.plugin import ConfigError, ConfigWarning, Effects, Field, MaskedField, RetryLaterError, Surroundings
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.snowplow.iglu.path_checks import schemas_of
@@ -15,8 +16,6 @@ from snowbridge_py.snowplow.values import number
 from snowbridge_py.snowplow.warehouse.casts import CastError, cast_for
 from snowbridge_py.snowplow.warehouse.plain_columns import PLAIN_COLUMNS
 from snowbridge_py.snowplow.warehouse.types import DecimalType, ListType, Scalar, StructType, Type, type_of
-
-from .settings import ArchiveSettings
 
 _LeafType = Scalar | DecimalType
 
@@ -31,7 +30,11 @@ class _Misfit(NamedTuple):
     is_certain: bool = True
 
 
-def check_table(settings: ArchiveSettings, steps: Sequence[Effects], catalog: Catalog) -> Iterator[ConfigError]:
+def check_table(settings: TableSettings, surroundings: Surroundings, destination: str) -> Iterator[ConfigError]:
+    """`destination` is a name such as "Parquet"."""
+    steps, catalog = surroundings.earlier, surroundings.catalog(Effects(repositories=tuple(settings.repositories)))
+    if not catalog:
+        return
     for at, step in enumerate(steps):
         # Only a rule that names its field is known to reach every value of that field.
         labels = {rule.field: rule.label for rule in step.rules if rule.masks and rule.field}
@@ -41,14 +44,14 @@ def check_table(settings: ArchiveSettings, steps: Sequence[Effects], catalog: Ca
                 later_masks = [*step.masks[place + 1 :], *(one for later in steps[at + 1 :] for one in later.masks)]
                 if not (_is_mended(field, misfit, later_masks) or _is_removed(field, later_masks, steps[at + 1 :])):
                     is_certain = misfit.is_certain and not any(later.is_opaque for later in steps[at + 1 :])
-                    yield _mistake(labels[mask.field], mask, field, misfit, is_certain=is_certain)
-    for name in ("always_contexts", "always_unstruct_events"):
+                    yield _mistake(labels[mask.field], mask, field, misfit._replace(is_certain=is_certain), destination)
+    for name in ALWAYS_OPTIONS:
         for uri in getattr(settings, name):
             if _is_missing(uri, settings, catalog):
                 yield ConfigError(f"the schema {uri} cannot be found", name)
 
 
-def _is_missing(uri: str, settings: ArchiveSettings, catalog: Catalog) -> bool:
+def _is_missing(uri: str, settings: TableSettings, catalog: Catalog) -> bool:
     key = uri.removeprefix("iglu:")
     if uri in catalog.versions("/".join(key.split("/")[:2])) or not catalog.is_complete:
         return False
@@ -59,12 +62,12 @@ def _is_missing(uri: str, settings: ArchiveSettings, catalog: Catalog) -> bool:
         return False
 
 
-def _mistake(label: str, mask: MaskedField, field: Field, misfit: _Misfit, *, is_certain: bool) -> ConfigError:
-    effect = "would fail each event that has" if is_certain else "may fail events that have"
+def _mistake(label: str, mask: MaskedField, field: Field, misfit: _Misfit, destination: str) -> ConfigError:
+    effect = "would fail each event that has" if misfit.is_certain else "may fail events that have"
     can_follow = misfit.kind in _FILLERS and not _is_whole_rule(field, mask)
     where = "After it, give that field a rule with" if can_follow else "Use"
-    text = f"the rule {label} {effect} {field.name}, which must be {misfit.kind.value} in Parquet."
-    return (ConfigError if is_certain else ConfigWarning)(f"{text} {where} {misfit.advice}")
+    text = f"the rule {label} {effect} {field.name}, which must be {misfit.kind.value} in {destination}."
+    return (ConfigError if misfit.is_certain else ConfigWarning)(f"{text} {where} {misfit.advice}")
 
 
 def _is_whole_rule(field: Field, mask: MaskedField) -> bool:
@@ -88,14 +91,14 @@ def _is_removed(field: Field, later_masks: Sequence[MaskedField], later_steps: S
     )
 
 
-def _misfits(mask: MaskedField, settings: ArchiveSettings, catalog: Catalog) -> Iterator[tuple[Field, _Misfit]]:
+def _misfits(mask: MaskedField, settings: TableSettings, catalog: Catalog) -> Iterator[tuple[Field, _Misfit]]:
     if mask.field.column:
         if misfit := _misfit_in_column(mask):
             yield mask.field, misfit
         return
     by_name = defaultdict[str, list[_Misfit | None]](list)
     for one in schemas_of(mask.field, catalog):
-        if not any(criterion.pattern.fullmatch(one.uri) for criterion in settings.skip_schemas):
+        if not settings.skips(one.uri):
             for name, kind in _leaves(type_of(one.schema), one.path, parse_schema(one.uri).dotted_name):
                 by_name[name].append(_misfit_in_entity(mask, kind))
     for name, by_version in by_name.items():
