@@ -1,15 +1,13 @@
 """Snowplow's browser tracker, with its default settings, in Chromium, from another origin."""
 
 import base64
-import contextlib
 import json
-import os
 import shutil
-import subprocess
 
 import pytest
 
 from snowbridge_py.snowplow.payload import decode_payload
+from tests.support.browser import serve, visiting
 from tests.support.collector import Collector
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, free_port, hcl, read_lines, step, wait_until
 from tests.support.databases import serve_database
@@ -17,7 +15,6 @@ from tests.support.enrichments import derived, derived_entities, put_all_but_loo
 from tests.support.events import assert_matches_schema, columns_of, entities_of
 from tests.support.payloads import EXAMPLE_SCHEMAS, SP, put_schema
 from tests.support.receiver import Receiver
-from tests.support.tools import npm_packages
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
@@ -37,32 +34,6 @@ TICKING = """
     newTracker("main", "http://127.0.0.1:PORT", { onRequestSuccess });
     setInterval(() => made < 100 && trackStructEvent({ category: "c", action: "a", value: ++made }), 80);
 """
-FLAGS = [
-    *("--headless", "--disable-gpu", "--disable-quic", "--no-first-run", "--disable-sync", "--no-proxy-server"),
-    *("--disable-background-networking", "--disable-component-update"),
-    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-    *["--no-sandbox"] * (os.geteuid() == 0),  # it does not start as root otherwise
-]
-
-
-def serve(receiver, script, port):
-    modules = npm_packages("tracker", "@snowplow/browser-tracker@4", "esbuild@0.25")
-    bundle = subprocess.check_output(
-        [modules / ".bin" / "esbuild", "--bundle"], input=script.replace("PORT", str(port)).encode(), cwd=modules.parent
-    )
-    page = b'<!doctype html><meta charset="utf-8"><title>Shop</title><body><script src="/app.js"></script>'
-    receiver.answer = lambda r: (200, bundle) if r.path == "/app.js" else (200, page, {"Content-Type": "text/html"})
-
-
-@contextlib.contextmanager
-def visiting(url, folder):
-    with subprocess.Popen(
-        ["chromium", *FLAGS, f"--user-data-dir={folder}/profile", url], stderr=subprocess.DEVNULL
-    ) as browser:
-        try:
-            yield
-        finally:
-            browser.terminate()
 
 
 def test_nothing_is_lost_across_a_restart_of_the_target(daemon, receiver):

@@ -6,7 +6,7 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from tests.integration.test_browser import FLAGS, serve
+from tests.support.browser import FLAGS, serve
 from tests.support.command import ROOT
 from tests.support.dev import Dev
 from tests.support.events import entity, wrap
