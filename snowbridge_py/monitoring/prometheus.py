@@ -90,6 +90,10 @@ def _add_routes_and_buffers(families: _Families, snapshot: Snapshot) -> None:
         for outcome, count in (("kept", route.writes.accepted), ("failed", route.writes.records)):
             add("route_messages_total", "Messages that a route wrote or failed.", count, labels | {"outcome": outcome})
         add("route_bytes_total", "Bytes of the messages that a route wrote.", route.writes.accepted_bytes, labels)
+        for change, by_field in route.writes.changed_values.items():
+            for field, count in by_field.items():
+                own = labels | {"field": field, "change": change}
+                add("route_values_changed_total", "Values that a target cut or left out.", count, own)
         add("route_messages_in_flight", "Messages that wait for the route's target.", route.messages_in_flight, labels)
         add("route_bytes_in_flight", "Bytes that wait for the route's target.", route.bytes_in_flight, labels)
         add("route_suspects", "Messages that are parked, and not yet failed.", route.parked, labels)

@@ -62,6 +62,7 @@ class WriteCounts(Struct, kw_only=True):
     failed: int = 0  # A message counts again for each attempt in which it fails.
     records: int = 0  # A route counts the failure records that its steps and its target have caused.
     retries: dict[str, int] = field(default_factory=lambda: dict.fromkeys(get_args(RetryClass), 0))
+    changed_values: dict[str, dict[str, int]] = {}  # The keys are what was done to a value, and then its field.
     seconds: float = 0
     by_bucket: list[int] = field(default_factory=lambda: [0] * (len(WRITE_SECONDS_BUCKETS) + 1))
 

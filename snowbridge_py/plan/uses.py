@@ -70,12 +70,13 @@ class Uses:
     def built(self, planned: Planned[Any]) -> Any:
         """None after a mistake."""
         with self._calling(*self._blocks[planned]):
+            plugin = planned.build()
             if encoder := planned.effects.encoder:  # A reload must fail now, and not at the first message.
                 try:
-                    encoder(planned.settings)
+                    encoder(planned.settings, *plugin.encoder_arguments)
                 except Exception as error:
                     raise ConfigError(f"its encoder cannot be built: {describe_safely(error)}") from None
-            return planned.build()
+            return plugin
 
     def report(self, planned: Planned[Any], error: ConfigError) -> None:
         Decoder(self._problems).report(error, self._blocks[planned][1].value)

@@ -23,8 +23,8 @@ class Encoded(Struct):
 class Encoder(ABC, Generic[SettingsT]):
     """Turns the messages of one write into a table's rows or a vendor's objects. A target names it in its `Effects`.
 
-    It is built from the target's settings, once as a check and again in each worker, so its constructor must open
-    no connection. The engine keeps the messages as they were, for failure records.
+    It is built from the target's settings and `encoder_arguments`, once as a check and again in each worker, so its
+    constructor must open no connection. The engine keeps the messages as they were, for failure records.
     """
 
     # The time for one batch, after which its worker is ended. The default is `engine.step_timeout_seconds`.

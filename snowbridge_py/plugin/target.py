@@ -1,6 +1,7 @@
 """The contract of a target."""
 
 from abc import abstractmethod
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, TypeVar
@@ -25,10 +26,14 @@ class Target(Plugin[TargetSettingsT]):
     travels_alone: Callable[[Message], bool] | None = None
     # Whether each write must hold only messages with the same partition key.
     groups_by_key = False
+    # The constructor of its encoder gets these after the settings. They must be able to be pickled.
+    encoder_arguments: tuple[Any, ...] = ()
 
     def __init__(self, settings: TargetSettingsT, role: Role) -> None:
         super().__init__(settings)
         self.role = role
+        # For the metrics, `write` counts here what it did to values, such as ("cut", a field's name).
+        self.changed_values: Counter[tuple[str, str]] = Counter()
         self.limits = settings.limits()
         if self.takes_any_size and role == "failure target" and settings.batching.max_message_bytes is None:
             self.limits = replace(self.limits, max_message_bytes=UNLIMITED)

@@ -83,7 +83,8 @@ class TargetPreview:
     def __init__(self, built: Built, route: Route) -> None:
         self._target: Target[Any] | None = built.plugins.get(route.target)
         self.is_checked, encoder = self._target is not None, route.target.effects.encoder
-        self._encoder = encoder(route.target.settings) if encoder and self._target else None
+        arguments = self._target.encoder_arguments if self._target else ()
+        self._encoder = encoder(route.target.settings, *arguments) if encoder and self._target else None
 
     def refusals(self, messages: Sequence[Message]) -> list[str | None]:
         """Returns for each message why the target could not send it, or None."""

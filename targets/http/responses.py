@@ -9,9 +9,6 @@ from .settings import HttpTargetSettings
 _MAX_DESCRIPTION = 1024
 _REFUSALS = (400, 413, 422)
 _RETRY_CLASSES: dict[int, RetryClass] = {401: "setup", 429: "throttle"}
-# No response, a timeout and an overload say nothing about the messages. The statuses with a retry class of their own
-# are here too, because a response that `items` cannot read is retried as transient whatever its status.
-_NOT_AN_ANSWER = (0, 408, 503, 504, *_RETRY_CLASSES)
 
 
 class ResponseReading:
@@ -45,7 +42,7 @@ class ResponseReading:
             return Refused(self._failure("Request refused", response.body), is_certain=False)
         kind = _RETRY_CLASSES.get(response.status, "transient")
         failure = self._failure(f"{kind.title()} error", response.body)
-        return Retry(failure, kind, response.retry_after_seconds, answered=self._may_be_about_a_message())
+        return Retry(failure, kind, response.retry_after_seconds, answered=response.may_be_about_a_message)
 
     def _for_all(self, rule: ResponseRule) -> WriteOutcome:
         outcome = self._by_rule(rule, self._response.body)
@@ -66,7 +63,7 @@ class ResponseReading:
         response, fault = self._response, ": ".join(error.args)
         description = error.args[0] if self._settings.metadata_safe_mode else fault[:_MAX_DESCRIPTION]
         failure = Failure("api", response.code, description, f"{self._text(response.body)} ({fault})")
-        answered = rule.may_halve(response.status) and self._may_be_about_a_message()
+        answered = rule.may_halve(response.status) and response.may_be_about_a_message
         return Retry(failure, "transient", response.retry_after_seconds, answered=answered)
 
     def _by_rule(self, rule: ResponseRule, said: str) -> Failure | Retry:
@@ -74,9 +71,6 @@ class ResponseReading:
         if rule.type == "fatal":
             raise FatalError(f"{self._settings.url} answered {failure.code}: {failure.description}")
         return failure if rule.type == "invalid" else Retry(failure, rule.type, self._response.retry_after_seconds)
-
-    def _may_be_about_a_message(self) -> bool:
-        return self._response.status not in _NOT_AN_ANSWER and not self._response.retry_after_seconds
 
     def _failure(self, safe_description: str, said: str) -> Failure:
         # With status 0, the body is the client's own error.

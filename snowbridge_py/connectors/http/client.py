@@ -9,7 +9,7 @@ import re
 import ssl
 import time
 from collections.abc import Container, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import cache
 
@@ -29,6 +29,8 @@ _MAX_HEADER_BYTES = 64 * 1024
 _MOST_HEADERS = 1000
 _MOST_REDIRECTS = 10
 _UNNEEDED_BODY_SECONDS = 5
+# No response, a timeout, an overload, a refused key and a throttle say nothing about the messages.
+_NOT_AN_ANSWER = (0, 408, 503, 504, 401, 429)
 _AWAITING_HEADERS = "exceeded while awaiting headers"
 _SOCKET_ERRORS = {errno.ECONNREFUSED: "connection refused", errno.ECONNRESET: "connection reset by peer"}
 
@@ -41,6 +43,11 @@ class Response:
     code: str
     body: str
     retry_after_seconds: float = 0
+    headers: Mapping[str, str] = field(default_factory=dict, compare=False, repr=False)
+
+    @property
+    def may_be_about_a_message(self) -> bool:
+        return self.status not in _NOT_AN_ANSWER and not self.retry_after_seconds
 
     @classmethod
     def missing(cls, url: HttpUrl, cause: str, code: str = "Client failed to complete request") -> "Response":
@@ -165,7 +172,8 @@ def _answer(response: aiohttp.ClientResponse, body: bytes) -> Response:
     # The code is logged, so a phrase that could be an echo of data is left out.
     phrase = response.reason if re.fullmatch(r"[A-Za-z '-]{1,40}", response.reason or "") else ""
     wait = _retry_after(response.headers.get("Retry-After", ""))
-    return Response(response.status, f"{response.status} {phrase}".strip(), body.decode(errors="replace"), wait)
+    code = f"{response.status} {phrase}".strip()
+    return Response(response.status, code, body.decode(errors="replace"), wait, response.headers)
 
 
 def _retry_after(value: str) -> float:

@@ -114,6 +114,7 @@ class Attempts:
                     outcomes = await self._target.write(messages)
         except Exception as error:
             outcomes = [_retry_after(error)] * len(messages)
+        self._reports.take_changed_values(self._target.changed_values)
         return prepared.all_outcomes(outcomes)
 
     async def fill(self, window: Window, prepared: Prepared) -> Sequence[WriteOutcome]:

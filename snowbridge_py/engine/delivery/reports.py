@@ -33,6 +33,12 @@ class WriteReports:
             if is_a_request:
                 self._writes.attempted(int((time.monotonic() - began) * 10**9))
 
+    def take_changed_values(self, counts: dict[tuple[str, str], int]) -> None:
+        while counts:
+            (change, name), count = counts.popitem()
+            by_field = self._writes.changed_values.setdefault(change, {})
+            by_field[name] = by_field.get(name, 0) + count
+
     def not_accepted(
         self, outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_probing: bool, is_first_try: bool
     ) -> None:

@@ -153,7 +153,7 @@ class Destinations(dict[str, Destination]):
             on_stored=partial(self._on_stored, name),
             second_look=lambda: self._second_looks[name],
         )
-        calls = EncoderCalls(encoder, planned.settings, common.pool) if encoder else None
+        calls = EncoderCalls(encoder, planned.settings, common.pool, target.encoder_arguments) if encoder else None
         return Destination(target, calls, self._schedules(name), connections)
 
 

@@ -18,11 +18,13 @@ _LOOK_SECONDS = 0.02
 class EncoderCalls:
     """An encoder has one worker to itself and borrows idle ones, so that its waits hold up no other route."""
 
-    def __init__(self, encoder: type[Encoder[Any]], settings: Settings, pool: Callable[[], Pool]) -> None:
+    def __init__(
+        self, encoder: type[Encoder[Any]], settings: Settings, pool: Callable[[], Pool], arguments: tuple[Any, ...] = ()
+    ) -> None:
         """`pool` returns the current pool, since a reload may replace the pool."""
         self._seconds, self._pool = encoder.timeout_seconds, pool
         # A target that is built again gets a new encoder even with the same settings, since its schemas may be new.
-        self._recipe = pickle.dumps((encoder, settings, uuid.uuid4().bytes))
+        self._recipe = pickle.dumps((encoder, (settings, *arguments), uuid.uuid4().bytes))
         self._own, self._is_own_busy, self._released = WorkerSlot(), False, Changes()
 
     def close(self) -> None:

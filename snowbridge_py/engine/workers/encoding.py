@@ -31,6 +31,6 @@ def encode(request: frames.Encode) -> frames.Reply:
 
 @lru_cache(maxsize=8)
 def _built(recipe: bytes) -> Encoder[Any]:
-    encoder_class, settings, _ = pickle.loads(recipe)
-    encoder: Encoder[Any] = encoder_class(settings)
+    encoder_class, arguments, _ = pickle.loads(recipe)
+    encoder: Encoder[Any] = encoder_class(*arguments)
     return encoder

@@ -1,0 +1,1 @@
+"""One file for each analytics or advertising service. `snowbridge_py.connectors.vendors` has what they share."""
