@@ -75,6 +75,19 @@ def seaweedfs(daemon, tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def postgresql_server():
+    from tests.support.databases import serve_database  # Most runs need no driver.
+
+    with serve_database("postgresql") as server:
+        yield server
+
+
+@pytest.fixture
+def real_postgresql(postgresql_server):
+    return postgresql_server.new_warehouse()
+
+
+@pytest.fixture(scope="session")
 def jars():
     return str(yauaa_jars())
 
@@ -159,14 +172,16 @@ def pytest_itemcollected(item):
     chosen = getattr(item, "callspec", None)
     names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
     needs_iceberg = not {"spark", "rest_catalog"}.isdisjoint(item.fixturenames)
-    if needs_iceberg or re.search(r"real_kafka|kinesalite|pstest|minio|seaweedfs|real_database|jars", names):
+    if needs_iceberg or re.search(
+        r"real_kafka|kinesalite|pstest|minio|seaweedfs|real_database|real_postgresql|jars", names
+    ):
         item.add_marker(pytest.mark.integration)
         item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
     if re.search(r"mock_kafka|moto|fake_pubsub|fake_eventhub", names):
         item.add_marker(pytest.mark.slow)
     if "real_kafka" in names:
         item.add_marker(pytest.mark.xdist_group("kafka"))
-    elif "real_database" in names:
+    elif re.search("real_database|real_postgresql", names):
         item.add_marker(pytest.mark.xdist_group("databases"))
     elif needs_iceberg:
         item.add_marker(pytest.mark.xdist_group("iceberg"))

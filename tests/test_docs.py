@@ -16,6 +16,7 @@ from snowbridge_py.plan.loading import load_config
 from tests.support.command import ROOT, free_port, wait_until
 
 ENVIRONMENT = {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "ACCEPT_LIMITED_USE_LICENSE": "yes"}
+DATABASE = {"DATABASE_URL": "postgresql://loader@127.0.0.1/shop"}
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
@@ -35,9 +36,8 @@ def checkout(tmp_path, monkeypatch):
 @pytest.mark.parametrize("text", examples("hcl"))
 def test_config_examples(checkout, text):
     (checkout / "config.hcl").write_text(text)
-    assert (
-        load_config("config.hcl", dict.fromkeys(re.findall(r"env\.(\w+)", text), "a-value-of-19-bytes")).warnings == []
-    )
+    variables = dict.fromkeys(re.findall(r"env\.(\w+)", text), "a-value-of-19-bytes")
+    assert load_config("config.hcl", variables | DATABASE).warnings == []
 
 
 @pytest.mark.parametrize("text", examples("console"))
@@ -61,7 +61,7 @@ def test_links_lead_somewhere(page):
 
 @pytest.mark.parametrize("path", sorted(ROOT.glob("examples/collector/*.hcl")), ids=lambda path: path.name)
 def test_the_collector_examples_load(checkout, path):
-    assert load_config(str(path), {"PII_SALT": "pepper"}).warnings == []
+    assert load_config(str(path), {"PII_SALT": "pepper"} | DATABASE).warnings == []
 
 
 @contextlib.contextmanager

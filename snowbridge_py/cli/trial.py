@@ -143,6 +143,7 @@ def _as_json(trial: Trial) -> dict[str, Any]:
         ],
         "refused_by_target": [{"reason": reason, **_occurrences(group)} for reason, group in trial.refusals.items()],
         "outputs_left_out": [{"step": step.number, "count": count} for step, count in trial.outputs_left_out],
+        "tables": trial.target.rows_by_table,
         "target_checked": trial.target.is_checked,
         "not_searched_for_copies": trial.audit.opaque,
         "unseen_steps": [step.number for step in trial.audit.unseen_steps],

@@ -25,6 +25,10 @@ def print_report(trial: Trial, request: str | None) -> None:
         _print_request(request)
     if not trial.options.shows_values and (trial.changes or trial.failures or trial.target.request(trial.first_kept)):
         heading("Values from the sample are hidden, because stdout is no terminal. --show 3 shows them.")
+    if trial.target.rows_by_table:
+        heading("Tables")
+    for table, count in trial.target.rows_by_table.items():
+        say(f"{table}: {counted(count, 'row')}")
     _print_steps(trial)
     if trial.failures:
         heading("Failures", "red")

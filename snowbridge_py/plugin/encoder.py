@@ -1,7 +1,7 @@
 """The part of a target that runs in the workers."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar, Generic, TypeVar
 
 from msgspec import Struct
@@ -36,3 +36,7 @@ class Encoder(ABC, Generic[SettingsT]):
     @abstractmethod
     def encode(self, messages: Sequence[Message]) -> Encoded:
         """Raise RetryLaterError while a service is down. Any other exception has the batch halved."""
+
+    def rows_by_table(self, data: Any) -> Mapping[str, int]:
+        """For `try`: how many rows the `data` of `encode` has for each table."""
+        return {}

@@ -1,6 +1,7 @@
 """Runs steps in the usual workers, and asks targets about the result, with nothing read, written or monitored."""
 
 import contextlib
+from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -85,11 +86,13 @@ class TargetPreview:
         self.is_checked, encoder = self._target is not None, route.target.effects.encoder
         arguments = self._target.encoder_arguments if self._target else ()
         self._encoder = encoder(route.target.settings, *arguments) if encoder and self._target else None
+        # These are the rows of all messages that `refusals` has seen.
+        self.rows_by_table: Counter[str] = Counter()
 
     def refusals(self, messages: Sequence[Message]) -> list[str | None]:
         """Returns for each message why the target could not send it, or None."""
         try:
-            failures = self._encoder.encode(messages).failures if self._encoder and messages else {}
+            failures = self._encode(messages)
         except RetryLaterError as error:
             return [str(error)] * len(messages)
         except Exception as error:
@@ -100,6 +103,13 @@ class TargetPreview:
 
     def request(self, messages: Sequence[Message]) -> str | None:
         return self._target.preview(messages) if self._target and messages else None
+
+    def _encode(self, messages: Sequence[Message]) -> dict[int, Failure]:
+        if not (self._encoder and messages):
+            return {}
+        if (encoded := self._encoder.encode(messages)).data is not None:
+            self.rows_by_table.update(self._encoder.rows_by_table(encoded.data))
+        return encoded.failures
 
     def _refusal(self, message: Message) -> str | None:
         if not self._target:

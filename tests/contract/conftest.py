@@ -23,6 +23,7 @@ CONNECTORS = {
         peers.ArchiveTarget: {"outage"},
         peers.HttpTarget: {"outage", "failing_in_part"},
         peers.KafkaTarget: {"outage", "failing_in_part"},
+        peers.PostgreSqlTarget: {"outage"},
         cloud_peers.KinesisTarget: {"outage", "failing_in_part"},
         cloud_peers.SqsTarget: {"outage", "failing_in_part"},
         cloud_peers.PubSubTarget: {"outage", "failing_in_part"},
@@ -33,6 +34,10 @@ CONNECTORS = {
 CANNOT = {"pstest": {"outage", "failing_in_part"}}
 
 
+def _usual_abilities(peer):
+    return set() if issubclass(peer, peers.TablePeer) else {"any_data"}
+
+
 def pytest_generate_tests(metafunc):
     """A test runs for each peer that has what its `needs` mark names, on each of that peer's servers."""
     needed = {name for mark in metafunc.definition.iter_markers("needs") for name in mark.args}
@@ -41,7 +46,7 @@ def pytest_generate_tests(metafunc):
             pytest.param((peer, server), id=f"{peer.__name__}-{server}".removesuffix("-"))
             for peer, abilities in CONNECTORS[kind].items()
             for server in peer.servers
-            if needed <= abilities - CANNOT.get(server, set())
+            if needed <= (abilities | _usual_abilities(peer)) - CANNOT.get(server, set())
         ]
         assert cases, f"no {kind} has {needed}"
         metafunc.parametrize(kind, cases, indirect=True)

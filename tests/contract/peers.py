@@ -7,7 +7,9 @@ import json
 import threading
 import time
 
+from tests.chaos.proxy import Proxy
 from tests.support.command import block, free_port, hcl, read_lines
+from tests.support.events import line
 from tests.support.object_stores import all_lines_in
 from tests.support.receiver import Receiver
 
@@ -17,6 +19,7 @@ class Peer:
 
     servers = ("",)  # names of fixtures
     carries_only_text = False
+    added_bytes = 0  # what its config adds to each message before the target
     slow = False  # if so, the tests of draining send fewer messages
 
     def __init__(self, daemon):
@@ -220,3 +223,38 @@ class ArchiveTarget(FileTarget):
 
     def received(self):
         return all_lines_in(self.folder / "disk")
+
+
+class TablePeer(Peer):
+    """Its target takes only events, so a step makes each message the `se_label` of one."""
+
+    carries_only_text = True
+    slow = True
+    _EVENT = line(collector_tstamp="2026-01-02 03:04:05", event_id="1", v_collector="c", v_etl="e", se_label="%b")
+    added_bytes = len(_EVENT % b"")
+
+    def as_events(self):
+        (self.folder / "iglu" / "schemas").mkdir(parents=True, exist_ok=True)
+        script = f"def main(message):\n    message.data = {self._EVENT!r} % message.data\n    return message"
+        (self.folder / "as_event.py").write_text(script)
+        return block("transform", "python", hcl(script_path="as_event.py"))
+
+
+class PostgreSqlTarget(TablePeer):
+    servers = ("real_postgresql",)
+
+    def __init__(self, daemon, warehouse):
+        super().__init__(daemon)
+        self._warehouse, self._proxy = warehouse, Proxy(warehouse.server.port)
+
+    def config(self, role="target", **options):
+        return self.as_events() + self._warehouse.target(role, url=self._warehouse.url(self._proxy.port), **options)
+
+    def received(self):
+        return [row["se_label"].encode() for row in self._warehouse.rows()]
+
+    def outage(self):
+        return self._proxy.down()
+
+    def close(self):
+        self._proxy.__exit__()

@@ -24,9 +24,10 @@ def test_bytes_arrive_intact(daemon, target):
 
 
 def test_a_message_at_the_size_limit_passes_and_one_past_it_is_oversized(daemon, target):
-    process = target.start(target.config(batching={"max_message_bytes": 5}) + FAILURE_FILE)
+    limit = 5 + target.added_bytes
+    process = target.start(target.config(batching={"max_message_bytes": limit}) + FAILURE_FILE)
     (record,) = daemon.finish(process, b'"123"\n"1234"').failures
-    assert (target.received(), record["data"]["failure"]["actualSizeBytes"]) == ([b'"123"'], 6)
+    assert (target.received(), record["data"]["failure"]["actualSizeBytes"]) == ([b'"123"'], limit + 1)
 
 
 @pytest.mark.needs("failing_in_part")
@@ -58,6 +59,7 @@ def test_an_outage_is_survived(daemon, target):
     assert set(target.received()) == {b'"before"', b'"during"', b'"after"'}
 
 
+@pytest.mark.needs("any_data")
 def test_it_can_be_the_failure_target_and_the_filter_target(daemon, target):
     config = chain(use("jqFilter", 'jq_command = ".keep"')) + block("target", "silent")
     config += target.config("filter_target") + target.config("failure_target")

@@ -5,13 +5,15 @@ import os
 import shutil
 import subprocess
 import tempfile
+import uuid
 from pathlib import Path
 
 import mysql.connector
 import psycopg
+from psycopg.rows import dict_row
 
 from tests.support.certificates import Certificates
-from tests.support.command import free_port, wait_until
+from tests.support.command import block, free_port, hcl, wait_until
 from tests.support.tools import conda_program, listening
 
 PASSWORD = "s3cret-pass"
@@ -84,6 +86,9 @@ class PostgreSql(Database):
         user = f"CREATE USER reader PASSWORD '{PASSWORD}' CONNECTION LIMIT 6 IN ROLE pg_read_all_data"
         self.execute("CREATE DATABASE crm", user, database=None)
 
+    def new_warehouse(self):
+        return Warehouse(self)
+
     def stop(self):
         """Its sessions would outlive a kill."""
         stop = [self._command[0].with_name("pg_ctl"), "stop", "--mode=immediate", "-D", self._folder / "data"]
@@ -94,6 +99,51 @@ class PostgreSql(Database):
         return psycopg.connect(
             host="127.0.0.1", port=self.port, user="admin", dbname=database or "postgres", autocommit=True
         )
+
+
+class Warehouse:
+    """An empty database with an owner of the same name, and defaults that a loader must not rely on."""
+
+    def __init__(self, server):
+        self.server, self.name = server, f"shop_{uuid.uuid4().hex[:8]}"
+        server.execute(
+            f"CREATE USER {self.name} PASSWORD '{PASSWORD}'",
+            f"CREATE DATABASE {self.name} OWNER {self.name}",
+            f"ALTER USER {self.name} SET timezone = 'Asia/Kathmandu'",
+            f"ALTER USER {self.name} SET datestyle = 'SQL, DMY'",
+            f"ALTER USER {self.name} SET default_transaction_isolation = 'repeatable read'",
+            f"ALTER USER {self.name} SET synchronous_commit = off",
+            database=None,
+        )
+
+    def url(self, port=None, user=None, password=PASSWORD):
+        return f"postgresql://{user or self.name}:{password}@127.0.0.1:{port or self.server.port}/{self.name}"
+
+    def target(self, role="target", **options):
+        return block(role, "postgresql", hcl(**{"url": self.url(), "schemas_path": "iglu"} | options))
+
+    def connect(self):
+        return self.server._connect(self.name)
+
+    def execute(self, *statements):
+        self.server.execute(*statements, database=self.name)
+
+    def query(self, sql):
+        with self.connect() as connection:
+            return connection.execute(sql).fetchall()
+
+    def tables(self):
+        return [name for (name,) in self.query("SELECT tablename FROM pg_tables WHERE schemaname = 'atomic'")]
+
+    def rows(self, table="events"):
+        """Without their nulls. A table that does not exist has none."""
+        with self.connect() as connection, contextlib.suppress(psycopg.errors.UndefinedTable):
+            found = connection.cursor(row_factory=dict_row).execute(f'SELECT * FROM atomic."{table}"')
+            return [{name: value for name, value in row.items() if value is not None} for row in found]
+        return []
+
+    def ids(self):
+        return sorted(row["event_id"] for row in self.rows())
 
 
 class MySql(Database):

@@ -6,13 +6,14 @@ import logging
 import re
 import ssl
 import struct
-import traceback
 from abc import ABC, abstractmethod
 from datetime import timedelta
 from itertools import count
 from typing import Annotated, Any, ClassVar
 
 import msgspec
+
+from snowbridge_py.connectors.sql import why_not_connected
 
 from ..enrichments.base import Parameters
 from ..enrichments.options import EnrichmentOptions
@@ -77,7 +78,7 @@ class Database(ABC):
             if isinstance(error, TimeoutError):
                 raise UnansweredError(f"no answer in {seconds} s", is_silence=True) from None
             if not connection:  # A failure to connect says nothing about this key.
-                raise UnansweredError(f"cannot connect: {_why_not_connected(error)}", is_throttle=True) from None
+                raise UnansweredError(f"cannot connect: {why_not_connected(error)}", is_throttle=True) from None
             state = getattr(error, "sqlstate", None)
             text = f"{type(error).__name__}, SQLSTATE {state}" if state else type(error).__name__
             raise (UnansweredError if self._is_the_servers(error) else KeyFailedError)(text) from None
@@ -107,14 +108,6 @@ class Database(ABC):
 
 def _as_bytes(json: str | bytes) -> bytes:
     return json.encode() if isinstance(json, str) else json
-
-
-def _why_not_connected(error: Exception) -> str:
-    known = "certificate|password authentication failed|access denied|refused|too many|does not exist|unknown database"
-    # MySQL's library hides a failed handshake behind an error of its own cleaning up.
-    said = "".join(traceback.format_exception(error, limit=0))
-    found = re.search(f"{known}|does not support SSL|resolve host|max_user_connections", said, re.IGNORECASE)
-    return found[0].lower() if found else type(error).__name__
 
 
 class PostgreSql(Database):

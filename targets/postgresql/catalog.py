@@ -1,0 +1,130 @@
+"""Knows which tables and columns the database has, and adds those that are missing."""
+
+import asyncio
+import hashlib
+import re
+from typing import NamedTuple
+
+from snowbridge_py.support.logs import log
+
+from .connections import SqlCursor, Transactions
+from .errors import NO_RIGHT, PostgreSqlError
+from .layout import EVENTS, KEY_COLUMNS, LAYOUT_MARK, LAYOUT_VERSION, TableLayout, creation, extension, grant, quoted
+
+# A user may have changed a column to one of these. They take a value whole, or refuse it.
+_TAKE_ANY_TYPE = ("text", "jsonb")
+_SCHEMA_NAME = re.compile(r"[\w.-]+/[\w-]+", re.ASCII)
+_READ_TABLE = """
+    SELECT coalesce(obj_description(t.oid, 'pg_class'), ''),
+        (SELECT json_object_agg(attname, replace(format_type(atttypid, atttypmod), ' without time zone', ''))
+            FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0 AND NOT attisdropped),
+        ARRAY(SELECT (SELECT string_agg(attname, ' ' ORDER BY attname)
+                FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY(indkey))
+            FROM pg_index WHERE indrelid = t.oid AND indisunique AND indisvalid
+                AND indpred IS NULL AND indexprs IS NULL)
+    FROM pg_class t JOIN pg_namespace s ON s.oid = relnamespace WHERE nspname = $1 AND relname = $2
+"""
+
+
+class StoredTable(NamedTuple):
+    comment: str
+    columns: dict[str, str]
+    # Each has the sorted names of a unique index's columns.
+    unique_keys: list[str]
+
+    def other_owner(self, layout: TableLayout) -> str | None:
+        """The schema that has taken the table's name, if it is another. A user's own comment names none."""
+        return self.comment if self.comment != layout.comment and _SCHEMA_NAME.fullmatch(self.comment) else None
+
+    def missing(self, layout: TableLayout) -> list[str]:
+        return [] if self.other_owner(layout) else [name for name in layout.columns if name not in self.columns]
+
+    def of_another_type(self, layout: TableLayout) -> list[str]:
+        """The server would cast to them, and could round a number or cut a time."""
+        return [
+            name for name, kind in layout.columns.items() if self.columns.get(name, kind) not in (kind, *_TAKE_ANY_TYPE)
+        ]
+
+    def fits(self, layout: TableLayout) -> bool:
+        return not (self.other_owner(layout) or self.missing(layout) or self.of_another_type(layout))
+
+
+class TableCatalog:
+    def __init__(self, transactions: Transactions, schema: str) -> None:
+        self._transactions, self._schema = transactions, schema
+        self._lock_number = int.from_bytes(hashlib.sha256(schema.encode()).digest()[:8], signed=True)
+        self._known: dict[str, StoredTable] = {}
+        self._one_at_a_time = asyncio.Lock()
+        self._logged: set[str] = set()
+
+    def forget(self) -> None:
+        self._known.clear()
+
+    async def provide(self, layout: TableLayout) -> StoredTable:
+        """Returns the table once it has the columns, or belongs to another schema. Raises PostgreSqlError."""
+        if (known := self._known.get(layout.name)) and known.fits(layout):
+            return known
+        async with self._one_at_a_time:
+            statements, grants = list[str](), list[str]()
+            try:
+                async with self._transactions.new() as cursor:
+                    # A change that waits behind a long query would block everyone else.
+                    await cursor.execute("SET LOCAL lock_timeout = '2s'")
+                    # Two replicas would collide even with IF NOT EXISTS.
+                    await cursor.execute("SELECT pg_advisory_xact_lock($1)", [self._lock_number])
+                    stored = await self._read(cursor, layout)
+                    statements, grants = await self._changes(cursor, layout, stored)
+                    if statements:
+                        await cursor.execute(";".join(statements))
+                        stored = await self._read(cursor, layout)
+            except PostgreSqlError as error:
+                if error.code != NO_RIGHT or not statements:
+                    raise
+                raise self._ask_for(layout, [*statements, *grants]) from None
+        assert stored
+        if statements:
+            log.info("Made or extended a table", extra={"fields": {"table": f"{self._schema}.{layout.name}"}})
+        self._known[layout.name] = stored
+        return stored
+
+    async def _read(self, cursor: SqlCursor, layout: TableLayout) -> StoredTable | None:
+        await cursor.execute(_READ_TABLE, [self._schema, layout.name])
+        if not (row := await cursor.fetchone()):
+            return None
+        stored = StoredTable(row[0], row[1] or {}, row[2])
+        if layout is EVENTS and (problem := _problem_of_events(stored)):
+            raise PostgreSqlError(f"the table {self._schema}.events {problem}")
+        return stored
+
+    async def _changes(
+        self, cursor: SqlCursor, layout: TableLayout, stored: StoredTable | None
+    ) -> tuple[list[str], list[str]]:
+        """The statements, and the grants that must follow them if another user runs them."""
+        schema = self._schema
+        if stored:
+            return [extension(schema, layout, missing)] if (missing := stored.missing(layout)) else [], []
+        # IF NOT EXISTS needs its right even when the thing exists.
+        await cursor.execute("SELECT current_user, EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", [schema])
+        ((user, has_schema),) = await cursor.fetchall()
+        statements = [] if has_schema else [f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}"]
+        grants = [f"GRANT USAGE ON SCHEMA {quoted(schema)} TO {quoted(user)}", grant(schema, layout, user)]
+        return statements + creation(schema, layout), grants
+
+    def _ask_for(self, layout: TableLayout, statements: list[str]) -> PostgreSqlError:
+        text = f"the user has no right to make or extend the table {self._schema}.{layout.name}"
+        if (script := "; ".join(statements) + ";") not in self._logged:
+            self._logged.add(script)
+            log.warning(f"In PostgreSQL, {text}. Have its owner run this", extra={"fields": {"sql": script}})
+        return PostgreSqlError(text, NO_RIGHT)
+
+
+def _problem_of_events(stored: StoredTable) -> str | None:
+    version = re.fullmatch(f"{LAYOUT_MARK}([0-9]+)", stored.comment)
+    if version and int(version[1]) > LAYOUT_VERSION:
+        return f"has the layout {version[1]}, which a later release wrote; upgrade snowbridge-py"
+    if " ".join(sorted(KEY_COLUMNS)) not in stored.unique_keys:
+        return f'has no unique index on {" and ".join(KEY_COLUMNS)}, so another loader made it; set another "schema"'
+    others = stored.of_another_type(EVENTS) or [key for key in KEY_COLUMNS if stored.columns[key] in _TAKE_ANY_TYPE]
+    for name in others:
+        return f"has {name} as {stored.columns[name]}, which must be {EVENTS.columns[name]}"
+    return None
