@@ -19,7 +19,7 @@ class Job:
     # For a filter: whether an input line should come out.
     keeps: Callable[[bytes], bool] | None = None
     command: tuple[str, ...] = ()
-    # "http", "kafka" or "parquet", in place of stdout or of both pipes.
+    # "http", "kafka", "parquet" or a vendor's target, in place of stdout or of both pipes.
     peer: str = ""
     # In place of stdout. The daemon's count of what they took is checked, and a short run shows the steps' output.
     silent_routes: int = 0
@@ -39,6 +39,10 @@ def is_flat(line: bytes) -> bool:
 
 def is_row(line: bytes) -> bool:
     return json.loads(line)["contexts_org_w3_performance_timing_1"][0]["dom_complete"] > 0
+
+
+def is_mapped(line: bytes) -> bool:
+    return line.startswith(b"{") and b"https://shop.example.com/products/" in line and b"contexts" not in line
 
 
 def is_tsv(line: bytes) -> bool:
@@ -135,6 +139,7 @@ ONE_ROUTE = Job(
 THREE_ROUTES = replace(ONE_ROUTE, name="a filter and json, three routes to silent", silent_routes=3)
 _ENRICHING = partial(Job, reads="payloads", length=0.4, is_in_the_release=False)
 ALL_ENRICHMENTS = _ENRICHING("enrich, all but lookups", has_entities(*ENTITIES, "yauaa_context"), enrichments="all")
+_TO_A_VENDOR = partial(Job, check=is_mapped, reads="recent_visits", is_in_the_release=False)
 JQ = Job(
     "jq, four fields",
     lambda line: list(json.loads(line)) == ["app", "event", "id", "url"],
@@ -166,6 +171,8 @@ OTHER_JOBS = [
     Job("opensnowcat json, to HTTP", is_flat, opensnowcat("json"), peer="http"),
     Job("to Parquet", is_row, peer="parquet", is_in_the_release=False),
     Job("to Parquet, 200 partitions", is_row, peer="parquet", reads="partitioned_events", is_in_the_release=False),
+    *(_TO_A_VENDOR(f"to {name}", peer=name) for name in ("meta_conversions", "amplitude", "mixpanel", "braze", "ga4")),
+    _TO_A_VENDOR("to ga4, a request for each event", peer="ga4", reads="recent_strangers", length=0.3),
     THREE_ROUTES,
     WITHOUT_COPIES,
     Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import tempfile
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Iterator
 from itertools import islice, product
 from pathlib import Path
@@ -16,6 +16,8 @@ from tests.support.payloads import put_schema
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver, Request
 from tests.support.reporters import StatsdServer, all_reporters, sentry_dsn
+from tests.support.vendors import VENDORS
+from tests.support.vendors.vendor import Vendor
 
 
 class HttpSink:
@@ -33,6 +35,19 @@ class HttpSink:
 
     def output(self) -> tuple[int, list[bytes]]:
         return sum(self._counts), self._samples
+
+
+class VendorSink:
+    """The mock checks each event as its vendor would."""
+
+    def __init__(self, mock: Vendor) -> None:
+        self.config, self._mock = mock.target_block(), mock
+        mock.requests = deque(maxlen=1)
+
+    def output(self) -> tuple[int, list[bytes]]:
+        if self._mock.mistakes:
+            raise SystemExit(f"{self._mock.target} got what its vendor refuses: {self._mock.mistakes[0]}")
+        return len(self._mock.stored), [json.dumps(event).encode() for event in self._mock.stored[::100]]
 
 
 class KafkaRoute:
@@ -104,10 +119,13 @@ def start_reporters() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def start_peer(route: str, events: Path) -> Iterator[HttpSink | KafkaRoute | ParquetFolder | None]:
+def start_peer(route: str, events: Path) -> Iterator[HttpSink | VendorSink | KafkaRoute | ParquetFolder | None]:
     if route == "http":
         with Receiver() as receiver:
             yield HttpSink(receiver)
+    elif route in VENDORS:
+        with VENDORS[route]() as mock:
+            yield VendorSink(mock)
     elif route == "kafka":
         with tempfile.TemporaryDirectory() as folder, RealKafka(Path(folder)) as kafka:
             yield KafkaRoute(kafka, events)

@@ -6,6 +6,7 @@ import re
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -25,7 +26,8 @@ WITHOUT_ACCELERATOR = ("env", "SNOWBRIDGE_PY_ACCELERATOR=off", EXECUTABLE)
 
 def events_file(count: int, kind: str = "events") -> Path:
     path = CACHE / f"{kind}-{count}.txt"
-    if not path.exists():
+    # Vendors refuse old events.
+    if not path.exists() or (kind.startswith("recent_") and time.time() - path.stat().st_mtime > 86_400):
         CACHE.mkdir(exist_ok=True)
         with (part := path.with_suffix(f".{os.getpid()}")).open("wb") as file:
             subprocess.run([sys.executable, "-m", f"benchmarks.make_{kind}", str(count)], stdout=file, check=True)

@@ -149,6 +149,9 @@ def _as_json(trial: Trial) -> dict[str, Any]:
         "unseen_steps": [step.number for step in trial.audit.unseen_steps],
         "unmatched_rules": list(map(asdict, trial.unmatched)),
         "personal_data": [{"field": name, "kind": kind, **_occurrences(group)} for (name, kind), group in personal],
+        "sent_on_purpose": [
+            {"field": name, "kind": kind, **_occurrences(group)} for (name, kind), group in audit.on_purpose.items()
+        ],
         "copies": [{"masked": masked, "copy": copy, **_occurrences(group)} for (masked, copy), group in copies],
         "fields": audit.fields,
         "not_followed": dict(sorted(audit.unfollowed.items())),

@@ -108,8 +108,13 @@ def _print_names(names: Iterable[str]) -> None:
 
 
 def _print_leaks(trial: Trial) -> None:
-    unaccepted = {name for name, _ in trial.audit.personal}
-    if allowed := [name for name in trial.audit.fields["personal"] if name not in unaccepted]:
+    if trial.audit.on_purpose:
+        heading("Personal data that the target sends on purpose")
+        for (name, kind), group in sorted(trial.audit.on_purpose.items()):
+            say(f"{name}: {kind} {_where(group)}")
+        say("To withhold a field, set it to null in the target's fields.", dim=True)
+    listed = {name for name, _ in (*trial.audit.personal, *trial.audit.on_purpose)}
+    if allowed := [name for name in trial.audit.fields["personal"] if name not in listed]:
         heading("Personal data that is allowed to leave")
         _print_names(allowed)
     if trial.unmatched:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Protocol, runtime_checkable
 
+from snowbridge_py.plugin.message import Message
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.formats import Format
 
@@ -45,6 +46,27 @@ class Suppressor(Protocol):
 
     def lists(self, value: str) -> bool:
         """Called in the main process, in any thread. Raises RetryLaterError."""
+
+
+class Purpose(NamedTuple):
+    """A field of a target's own object that is there to hold personal data."""
+
+    path: str
+    kind: str
+    # The target hashes the value so that the receiver can match it. Such a digest hides nobody.
+    is_hashed: bool = False
+
+
+@runtime_checkable
+class Mapper(Protocol):
+    """A target that sends an object of its own for each message. `try` and `dev` judge that, and not the message."""
+
+    @property
+    def purposes(self) -> Sequence[Purpose]:
+        """What leaves in these fields is listed, and is no failure."""
+
+    def mapped(self, message: Message) -> bytes | None:
+        """Called without `open`. Returns JSON, or None if nothing would be sent."""
 
 
 @runtime_checkable

@@ -14,7 +14,7 @@ from snowbridge_py.engine.workers.pool import Pool
 from snowbridge_py.monitoring.counters import Counters
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Route, Step
-from snowbridge_py.plugin import Failure, Message, Messages, Oversized, RetryLaterError, Target
+from snowbridge_py.plugin import Failure, Mapper, Message, Messages, Oversized, Purpose, RetryLaterError, Target
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import RareWarnings
 
@@ -84,10 +84,22 @@ class TargetPreview:
     def __init__(self, built: Built, route: Route) -> None:
         self._target: Target[Any] | None = built.plugins.get(route.target)
         self.is_checked, encoder = self._target is not None, route.target.effects.encoder
+        self._mapper = self._target if isinstance(self._target, Mapper) else None
         arguments = self._target.encoder_arguments if self._target else ()
         self._encoder = encoder(route.target.settings, *arguments) if encoder and self._target else None
         # These are the rows of all messages that `refusals` has seen.
         self.rows_by_table: Counter[str] = Counter()
+
+    @property
+    def purposes(self) -> Sequence[Purpose] | None:
+        """It is None unless the target sends objects of its own."""
+        return self._mapper.purposes if self._mapper else None
+
+    def leaving(self, messages: Sequence[Message]) -> Sequence[Message]:
+        """Returns the messages as the receiver would see them."""
+        if not (mapper := self._mapper):
+            return messages
+        return [Message(data, receipt=one.receipt) for one in messages if (data := mapper.mapped(one))]
 
     def refusals(self, messages: Sequence[Message]) -> list[str | None]:
         """Returns for each message why the target could not send it, or None."""

@@ -44,7 +44,7 @@ class Trial(contextlib.ExitStack):
         self.target = TargetPreview(built, route)
         repositories = SchemaFolder(schemas_path=options.schemas_path).repositories
         repositories += [one for plugin in built.plan.plugins for one in plugin.effects.repositories]
-        self.audit, self._rules = MaskingAudit(self.steps, repositories), IdleRules(self.steps)
+        self.audit, self._rules = MaskingAudit(self.steps, repositories, self.target.purposes), IdleRules(self.steps)
         self._chain = self.enter_context(ProbedRehearsal(built, route, self.audit.places | self._rules.places))
         self.masks = Protection(self.steps).may_mask
         self.read = self.kept = self.filtered = self.failed = 0
@@ -72,7 +72,7 @@ class Trial(contextlib.ExitStack):
         for given, sightings, made in passages:
             self._rules.look_at(sightings)
             if made:
-                self.audit.look_at(given.receipt, sightings, made)
+                self.audit.look_at(given.receipt, sightings, self.target.leaving(made))
             for message in made:
                 if len(self.changes) < self.options.shown and message.data != given.data:
                     self._note_changes(given, message)

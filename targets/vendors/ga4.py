@@ -127,7 +127,7 @@ class Ga4(VendorApi[Ga4Settings]):
         VendorField(
             "ip_override", "`user_ipaddress`", lambda e: e.columns.user_ipaddress, rules.whole_ip, personal="IP address"
         ),
-        VendorField("user_agent", "`useragent`", lambda e: e.columns.useragent, personal="device"),
+        VendorField("user_agent", "`useragent`", lambda e: e.columns.useragent, rules.unredacted, personal="device"),
         VendorField(
             "name",
             "The name, but " + ", ".join(f"`{new}` for `{old}`" for old, new in _SHOP_NAMES.items()) + ".",
@@ -145,7 +145,7 @@ class Ga4(VendorApi[Ga4Settings]):
         ),
         VendorField("params.session_id", personal="identifier"),
         VendorField("user_properties", rule=_user_properties),
-        VendorField("user_data", personal="contact, hashed"),
+        VendorField("user_data", personal="contact", is_hashed=True),
         VendorField("consent", rule=rules.an_object),
         VendorField("consent.ad_user_data", rule=_CONSENT),
         VendorField("consent.ad_personalization", rule=_CONSENT),

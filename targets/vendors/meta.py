@@ -1,5 +1,6 @@
 import re
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -101,8 +102,7 @@ def _app_data(event: Facts) -> dict[str, Any] | None:
     return {"advertiser_tracking_enabled": 0, "extinfo": details}
 
 
-def _of_user(key: str, doc: str, default: Any, rule: Any, personal: str) -> VendorField:
-    return VendorField(f"user_data.{key}", doc, default, rule, personal=personal)
+_Hashed = partial(VendorField, is_hashed=True)
 
 
 class Meta(VendorApi[MetaSettings]):
@@ -130,26 +130,43 @@ class Meta(VendorApi[MetaSettings]):
         VendorField(
             "event_source_url", "`page_url`. `website` requires it.", lambda e: e.columns.page_url, rules.text()
         ),
-        _of_user(
-            "client_user_agent", "`useragent`. `website` requires it.", lambda e: e.columns.useragent, None, "device"
+        VendorField(
+            "user_data.client_user_agent",
+            "`useragent`. `website` requires it.",
+            lambda e: e.columns.useragent,
+            rules.unredacted,
+            personal="device",
         ),
-        _of_user(
-            "client_ip_address", "`user_ipaddress`", lambda e: e.columns.user_ipaddress, rules.whole_ip, "IP address"
+        VendorField(
+            "user_data.client_ip_address",
+            "`user_ipaddress`",
+            lambda e: e.columns.user_ipaddress,
+            rules.whole_ip,
+            personal="IP address",
         ),
-        _of_user(
-            "external_id", "The SHA-256 of `user_id`, or else of the device.", _external_id, external_id, "identifier"
+        _Hashed(
+            "user_data.external_id",
+            "The SHA-256 of `user_id`, or else of the device.",
+            _external_id,
+            external_id,
+            personal="identifier",
         ),
-        _of_user(
-            "em",
+        _Hashed(
+            "user_data.em",
             "The SHA-256 of `email` in the e-commerce `user` entity.",
             lambda e: first(e.columns.shoppers).get("email"),
-            None,
-            "e-mail, hashed",
+            personal="e-mail",
         ),
-        *(VendorField(f"user_data.{key}", personal="contact, hashed") for key in CONTACT_FIELDS if key != "em"),
-        _of_user("fbp", "The cookie `_fbp`.", lambda e: e.cookie("_fbp"), browser_id, "identifier"),
-        _of_user(
-            "fbc", "The cookie `_fbc`, or else made from `fbclid` in `page_url`.", _click_id, browser_id, "identifier"
+        *(_Hashed(f"user_data.{key}", personal="contact") for key in CONTACT_FIELDS if key != "em"),
+        VendorField(
+            "user_data.fbp", "The cookie `_fbp`.", lambda e: e.cookie("_fbp"), browser_id, personal="identifier"
+        ),
+        VendorField(
+            "user_data.fbc",
+            "The cookie `_fbc`, or else made from `fbclid` in `page_url`.",
+            _click_id,
+            browser_id,
+            personal="identifier",
         ),
         VendorField(
             "custom_data",

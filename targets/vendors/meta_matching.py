@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from datetime import date
 from typing import Any
 
-from snowbridge_py.connectors.vendors import Facts, UnsendableError
+from snowbridge_py.connectors.vendors import Facts, UnsendableError, rules
 from snowbridge_py.connectors.vendors.masked import is_digest
 
 # These are the codes of ISO 3166-1.
@@ -107,8 +107,8 @@ def prepare_user_data(user: dict[str, Any], event: Facts, prehashed: Collection[
             user[key] = list(filter(None, digests))
             if not user[key]:
                 del user[key]
-        elif type(value) is str and value in event.redactions:
-            event.note(f"user_data.{key}", "left_out")
+        elif rules.unredacted(value, key, event) is None:
+            event.note(event.safe_name("user_data", key), "left_out")
             del user[key]
     if any(user.keys() <= broad for broad in _TOO_BROAD):
         raise UnsendableError("user_data has too little for Meta to match a person")

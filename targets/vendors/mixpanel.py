@@ -57,10 +57,8 @@ def _insert_id(value: Any, path: str, event: Facts) -> str | None:
 
 
 def _time(value: Any, path: str, event: Facts) -> Any:
-    # Mixpanel also takes seconds, but the first year after 1970 in milliseconds must not pass for them.
-    is_in_seconds = rules.a_number(value, path, event) < _MILLIS_OF_1971 and value != event.micros // 1000
-    if not _MILLIS_OF_1971 <= (value * 1000 if is_in_seconds else value) <= (event.now + 3600) * 1000:
-        raise UnsendableError(f"{path} must lie between 1971 and one hour from now")
+    if not _MILLIS_OF_1971 <= rules.a_number(value, path, event) <= (event.now + 3600) * 1000:
+        raise UnsendableError(f"{path} must be in milliseconds, between 1971 and one hour from now")
     return value
 
 

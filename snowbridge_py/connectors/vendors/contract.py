@@ -27,6 +27,8 @@ class VendorField(Struct, frozen=True):
     is_required: bool = False
     # A kind of personal data, such as "identifier", says that the field is there to hold it.
     personal: str = ""
+    # The vendor gets a digest that it can match, which `try` must not take for a pseudonym.
+    is_hashed: bool = False
     # Other events never have the field.
     only_if: Callable[[Facts], bool] | None = None
 

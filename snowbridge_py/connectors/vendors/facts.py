@@ -1,5 +1,6 @@
 """An enriched event in the terms that the vendors' mappings share."""
 
+import re
 from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
@@ -11,9 +12,10 @@ from snowbridge_py.connectors.vendors.masked import Disguises, is_digest
 from snowbridge_py.connectors.vendors.paths import is_within, without_absent
 from snowbridge_py.plugin import BadEventError, Message
 from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
+from snowbridge_py.snowplow.columns import JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import check_depth, without_half_pairs
 from snowbridge_py.snowplow.event import has_all_columns
-from snowbridge_py.snowplow.formats import to_flat_json
+from snowbridge_py.snowplow.formats import subset_writer, to_flat_json
 from snowbridge_py.snowplow.values import number
 
 Change = Literal["cut", "left_out"]
@@ -28,6 +30,18 @@ _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=
 _COMMON_PROPERTIES = ("app_id", "page_url", "page_title", "page_referrer")
 _PRODUCT_KEYS = ("id", "name", "category", "price", "quantity")
 _ORDER_KEYS = ("transaction_id", "revenue", "currency")
+_OUR_NAMES = {
+    *_COMMON_PROPERTIES,
+    *_ORDER_KEYS,
+    "category",
+    "label",
+    "property",
+    "screen_name",
+    "products",
+    "items",
+    "page_location",
+    "event_id",
+}
 
 
 class FlatColumns(Struct, gc=False):
@@ -67,6 +81,9 @@ class FlatColumns(Struct, gc=False):
     unstruct_event: None = None
 
 
+_NESTED = {column.name for column in JSON_COLUMNS}
+_OBJECT_START = re.compile(rb"\s*\{")
+_write_columns = subset_writer({one.encode_name for one in msgspec.structs.fields(FlatColumns)} - _NESTED)
 _decode_columns = msgspec.json.Decoder(FlatColumns).decode
 _decode_members = msgspec.json.Decoder(dict[str, Raw]).decode
 
@@ -80,9 +97,12 @@ class Facts:
         """Raises BadEventError. `now` is the time of this attempt in seconds, and by default the event's own."""
         self.settings, self._placeholders = settings, placeholders
         self.redactions, self._permuted = disguises.redactions, disguises.permuted
-        self._json = _flattened(message)
+        self._data = data = message.data
+        self._event = None if _OBJECT_START.match(data) and not has_all_columns(data) else message.event_for_json()
         try:
-            self.columns = columns = _decode_columns(self._json)
+            self.columns = columns = _decode_columns(
+                _write_columns(self._event) if self._event else _checked_json(data)
+            )
         except msgspec.DecodeError as error:
             # Its text holds type names and our own field names, never data.
             raise BadEventError(f"it is no flattened event: {error}") from None
@@ -95,25 +115,29 @@ class Facts:
         self.name = columns.se_action if columns.event == "struct" else self.action or columns.event_name
         self.order = first(columns.orders)
         self.notes: list[Note] = []
-        # These properties are named by the event's own data, so their names may be anything.
-        self.own_keys: Collection[str] = ()
+        # A vendor may take two purchases with one id for the same purchase.
+        if type(order_id := self.order.get("transaction_id")) is str and order_id in self.redactions:
+            del self.order["transaction_id"]
+            self.note("transaction_id", "left_out")
         self._members: dict[str, Raw] | None = None
 
     @property
     def members(self) -> dict[str, Raw]:
         if self._members is None:
-            self._members = _decode_members(self._json)
+            self._members = _decode_members(to_flat_json(self._event) if self._event else _checked_json(self._data))
         return self._members
 
     def get(self, key: str) -> Any:
         """Returns any member of the flattened event, or None."""
-        try:
-            return msgspec.json.decode(self.members.get(key, b"null"))
-        except msgspec.DecodeError:
-            raise BadEventError("it holds a number that is out of range") from None
+        return _decoded(self.members.get(key))
 
     def note(self, path: str, change: Change, warning: str = "") -> None:
         self.notes.append((path, change, warning))
+
+    def safe_name(self, parent: str, key: str) -> str:
+        """Any key that neither we nor the config chose could be personal, and there is no end to such keys."""
+        is_ours = key in _OUR_NAMES or any(is_within(path, f"{parent}.{key}") for path in self.settings.fields)
+        return f"{parent}.{key if is_ours else '*'}"
 
     def real_id(self, value: Any) -> str | None:
         """A redaction or a placeholder is no id, since everybody who has it would become one user."""
@@ -160,8 +184,7 @@ class Facts:
             found["products"] = [picked(one, _PRODUCT_KEYS) for one in columns.products or ()] or None
             found |= picked(self.order, _ORDER_KEYS)
         elif columns.event in ("unstruct", None):
-            self.own_keys = own = self._own_data(renamed)
-            found |= own
+            found |= self._own_data(renamed)
         return {key: value for key, value in found.items() if value is not None}
 
     def _structured_value(self) -> int | float | None:
@@ -174,7 +197,11 @@ class Facts:
             return None
 
     def _own_data(self, renamed: Callable[[str], str]) -> dict[str, Any]:
-        data = next((self.get(key) for key in self.members if key.startswith("unstruct_event_")), None)
+        if self._event:
+            raw = next((entity.data for entity in self._event.entities(UNSTRUCT_EVENT)), None)
+        else:
+            raw = next((raw for key, raw in self.members.items() if key.startswith("unstruct_event_")), None)
+        data = _decoded(raw)
         own: dict[str, Any] = {}
         if not isinstance(data, dict):
             return own
@@ -204,10 +231,14 @@ def micros_of(text: Any) -> int | None:
     return ((moment if moment.tzinfo else moment.replace(tzinfo=UTC)) - _EPOCH) // _MICROSECOND
 
 
-def _flattened(message: Message) -> bytes:
-    data = message.data
-    if has_all_columns(data) or not data.lstrip().startswith(b"{"):
-        return to_flat_json(message.event_for_json())
+def _decoded(raw: Raw | None) -> Any:
+    try:
+        return None if raw is None else msgspec.json.decode(raw)
+    except msgspec.DecodeError:
+        raise BadEventError("it holds a number that is out of range") from None
+
+
+def _checked_json(data: bytes) -> bytes:
     try:
         check_depth(data)
         return without_half_pairs(data.decode()).encode()

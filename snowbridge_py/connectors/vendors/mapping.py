@@ -20,11 +20,9 @@ class VendorMapping(Encoder[VendorSettings]):
         super().__init__(settings)
         self._vendor, self._disguises = vendor_class(settings), disguises
         self._room = room_for_items(self._vendor)
-        event_fields = [(field.path.split("."), field) for field in vendor_class.event_fields]
-        self._defaults = [(keys, field.default) for keys, field in event_fields if field.default]
-        self._checked = [
-            (keys, field) for keys, field in event_fields if field.rule or field.is_required or field.only_if
-        ]
+        fields = [(one.path.split("."), one) for one in vendor_class.event_fields]
+        self._defaults = [(keys, one.default) for keys, one in fields if one.default]
+        self._checked = [(keys, one) for keys, one in fields if one.rule or one.is_required or one.only_if]
         self._overrides = [
             (path.split("."), None if written is None else Override(path, written))
             for path, written in settings.fields.items()
@@ -65,10 +63,15 @@ class VendorMapping(Encoder[VendorSettings]):
 
     def _apply_rules(self, mapped: dict[str, Any], event: Facts) -> None:
         for keys, field in self._checked:
-            if field.only_if and not field.only_if(event):
-                put(mapped, keys, None)
+            value = mapped.get(keys[0])
+            if value is not None and len(keys) > 1:
+                value = value_at(mapped, keys)
+            if value is None and not field.is_required:
                 continue
-            value = mapped.get(keys[0]) if len(keys) == 1 else value_at(mapped, keys)
+            if field.only_if and not field.only_if(event):
+                if value is not None:
+                    put(mapped, keys, None)
+                continue
             if value is not None and field.rule and (checked := field.rule(value, field.path, event)) is not value:
                 put(mapped, keys, value := checked)
                 if checked is None:

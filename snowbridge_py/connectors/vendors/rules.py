@@ -28,6 +28,10 @@ def whole_ip(value: Any, _path: str, event: Facts) -> str | None:
     return value
 
 
+def unredacted(value: Any, _path: str, event: Facts) -> Any:
+    return None if type(value) is str and value in event.redactions else value
+
+
 def real_id(longest: int | None = None) -> ValueRule:
     def rule(value: Any, path: str, event: Facts) -> str | None:
         if (text := event.real_id(value)) and longest and len(text) > longest:
@@ -98,10 +102,8 @@ class PropertyLimits:
         for key, value in properties.items():
             kind = type(value)
             if (kind is str and len(value) > self._longest) or kind is dict or kind is list:
-                # The names in an event's own data could be personal, and have no bound, so metrics never get them.
-                name = "*" if key in event.own_keys else key
                 longest = self._other_lengths.get(key, self._longest)
-                properties[key] = self._fitted(value, name, longest, f"{path}.{name}", event, 1)
+                properties[key] = self._fitted(value, key, longest, event.safe_name(path, key), event, 1)
         return properties
 
     def _fitted(self, value: Any, name: str, longest: int, path: str, event: Facts, depth: int) -> Any:

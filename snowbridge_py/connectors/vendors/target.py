@@ -13,6 +13,7 @@ from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.mapping import VendorMapping
 from snowbridge_py.connectors.vendors.masked import Disguises, disguises_after
 from snowbridge_py.connectors.vendors.overrides import can_have
+from snowbridge_py.connectors.vendors.paths import put, value_at
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
 from snowbridge_py.connectors.vendors.settings import HIDDEN, VendorSettings
 from snowbridge_py.plugin import (
@@ -23,6 +24,7 @@ from snowbridge_py.plugin import (
     Effects,
     EncodingTarget,
     Message,
+    Purpose,
     Role,
     Surroundings,
     WriteOutcome,
@@ -87,6 +89,21 @@ class VendorTarget(EncodingTarget[VendorSettings]):
         headers = headers_of(vendor) | dict.fromkeys(vendor.headers, HIDDEN)
         lines = [f"POST {url_of(vendor).full.replace(quote(HIDDEN), HIDDEN)}", *map(": ".join, headers.items())]
         return "\n".join([*lines, "", body_of(vendor, [items[at] for at in first]).decode()])
+
+    @property
+    def purposes(self) -> list[Purpose]:
+        return [
+            Purpose(one.path, one.personal, one.is_hashed) for one in self.vendor_class.event_fields if one.personal
+        ]
+
+    def mapped(self, message: Message) -> bytes | None:
+        if not (item := self._item(message)):
+            return None
+        whole = msgspec.json.decode(item.shared or b"{}") | msgspec.json.decode(item.json)
+        for keys in (purpose.path.split(".") for purpose in self.purposes):
+            if str(value_at(whole, keys)) in self.vendor_class.placeholders:  # It says that there is no value.
+                put(whole, keys, None)
+        return msgspec.json.encode(whole)
 
     @cached_property
     def _mapping(self) -> VendorMapping:

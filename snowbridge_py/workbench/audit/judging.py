@@ -4,11 +4,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from snowbridge_py.plan.model import Step
+from snowbridge_py.plugin import Purpose
 from snowbridge_py.workbench.audit.coverage import Coverage
 from snowbridge_py.workbench.audit.looks import Look, is_like_a_pseudonym, look_of
 from snowbridge_py.workbench.audit.origin import Origin
 from snowbridge_py.workbench.audit.probes import Sighting
-from snowbridge_py.workbench.views import Aliases, Value
+from snowbridge_py.workbench.views import Aliases, IntegerText, Value
 
 Sort = Literal["personal", "not_judged", "masked", "safe"]
 # A field whose values differ takes the first of their sorts.
@@ -19,6 +20,7 @@ class Judgement(NamedTuple):
     sort: Sort
     # A personal value has kinds, such as "e-mail" or "identifier".
     kinds: tuple[str, ...] = ()
+    is_on_purpose: bool = False
 
 
 _NOT_JUDGED, _MASKED, _SAFE = Judgement("not_judged"), Judgement("masked"), Judgement("safe")
@@ -26,12 +28,15 @@ _MOST_REMEMBERED, _LONGEST_REMEMBERED = 50_000, 1000
 
 
 class Judge:
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[Step], purposes: Sequence[Purpose] | None = None) -> None:
+        """A target that has `purposes` maps each event, and so moves values as a script after the last step would."""
+        self._purposes, self._is_mapped = purposes or (), purposes is not None
         effects = [step.effects for step in steps]
         enriched = max((at + 1 for at, one in enumerate(effects) if one.enriches), default=0)
         # The origin is what has passed this many steps: the last unmasked message, or else the first that is an event.
         self.start = max(next((at for at, one in enumerate(effects) if one.may_mask), 0), enriched)
         scripts = [at for at, one in enumerate(effects) if one.is_opaque and at >= self.start]
+        scripts += [len(steps)] if self._is_mapped else []
         self._has_script, self._may_mask = bool(scripts), any(one.may_mask for one in effects)
         self._makes_digits = any(one.masks or one.masks_forms for one in effects)
         self._masked_earlier, self._masked = Coverage(steps[: self.start]), Coverage(steps)
@@ -59,6 +64,14 @@ class Judge:
         return self._judge(value, look_of(value), origin)
 
     def _judge(self, value: Value, look: Look, origin: Origin) -> Judgement:
+        judgement = self._judge_by_look(value, look, origin)
+        for path, kind, is_hashed in self._purposes:
+            if f"{value[0]}.".startswith(f"{path}.") and (is_hashed or judgement.sort != "masked"):
+                kinds = (f"{kind} (hashed, and can be matched)",) if is_hashed else judgement.kinds or (kind,)
+                return Judgement("personal", kinds, is_on_purpose=True)
+        return judgement
+
+    def _judge_by_look(self, value: Value, look: Look, origin: Origin) -> Judgement:
         name, text, _ = value
         if look.is_masked or self._masked_for_good.covers(name, text):
             return _MASKED
@@ -73,7 +86,8 @@ class Judge:
             return _MASKED
         if look.is_safe:
             return _SAFE
-        if look.is_like_a_pseudonym and self._is_pseudonym(text, origin):
+        is_a_mapped_number = self._is_mapped and type(text) is IntegerText  # A mapping turns times into new digits.
+        if look.is_like_a_pseudonym and not is_a_mapped_number and self._is_pseudonym(text, origin):
             return _MASKED
         if not look.category or (self._has_script and origin.lacks(text)):
             return _NOT_JUDGED

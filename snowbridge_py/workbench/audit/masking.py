@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import TypeVar
 
 from snowbridge_py.plan.model import Step
-from snowbridge_py.plugin import Message
+from snowbridge_py.plugin import Message, Purpose
 from snowbridge_py.privacy.survey import found_in
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig
@@ -26,8 +26,10 @@ _KEYS = "(a key of an object)"
 
 
 class MaskingAudit:
-    def __init__(self, steps: Sequence[Step], repositories: Iterable[RepositoryConfig]) -> None:
-        self._judge, self.validity = Judge(steps), Validity(repositories)
+    def __init__(
+        self, steps: Sequence[Step], repositories: Iterable[RepositoryConfig], purposes: Sequence[Purpose] | None = None
+    ) -> None:
+        self._judge, self.validity = Judge(steps, purposes), Validity(repositories)
         self._searched = {at: step for at, step in enumerate(steps) if names_masked_fields(step)}
         self.searched_steps, self.unseen_steps = list(self._searched.values()), unseen_steps(steps)
         self._may_hide_unseen = may_hide_unseen(steps[self._judge.start :])
@@ -46,6 +48,8 @@ class MaskingAudit:
         self.copies: dict[tuple[str, str], SameCause] = {}
         # Each key is a field and the kind of personal data in that field.
         self.personal: dict[tuple[str, str], SameCause] = {}
+        # This has the same for the fields in which the target's mapping is meant to send it.
+        self.on_purpose: dict[tuple[str, str], SameCause] = {}
         # Each key is a field that changed as a copy, and the masked field that it copied if that is known.
         self.changed_as_copies: dict[tuple[str, str | None], SameCause] = {}
         self.broken: dict[Breakage, SameCause] = {}
@@ -84,18 +88,19 @@ class MaskingAudit:
         personal = {(_KEYS, mark) for marks in filter(None, map(self._marks_in_key, keys)) for mark in marks}
         if personal:
             self._sorts.add((_KEYS, "personal"))
-        texts = []
-        for (name, text, _), (sort, kinds) in self._judge.news_in(values, origin):
+        texts, on_purpose = [], set[tuple[str, str]]()
+        for (name, text, _), (sort, kinds, is_on_purpose) in self._judge.news_in(values, origin):
             shown = self._shown_names.get(name) or self.shown(name, origin)
             self._sorts.add((shown, sort))
             if kinds:
-                personal.update((shown, kind) for kind in kinds)
+                (on_purpose if is_on_purpose else personal).update((shown, kind) for kind in kinds)
                 texts.append(text)
         copies = set()
         if masked:
             for name, text, _ in (*values, *((_KEYS, key, "") for key in keys)):
                 copies.update([(source, self.shown(name, origin)) for source in masked.copied_in(name, text)])
         _count(self.personal, personal, message.receipt)
+        _count(self.on_purpose, on_purpose, message.receipt)
         _count(self.copies, copies, message.receipt)
         return texts
 

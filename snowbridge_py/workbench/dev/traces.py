@@ -44,7 +44,7 @@ async def trace(line: bytes, enrich: Step, rest: Rest) -> dict[str, Any]:
     for index, route in enumerate(plan.routes):
         kept = list(messages_of(given, result.routes.get(index, result.shared)) if rest.pool.has_steps else given)
         way, target = [enrich, *plan.way(route)], rest.targets[index]
-        written = [_written(target, one) | _judged(way, line, one, aliases) for one in kept[:_MOST_PIECES]]
+        written = [_written(target, one) | _judged(way, line, target, one, aliases) for one in kept[:_MOST_PIECES]]
         routes.append({"name": route.name, "steps": list(steps_of(route.name, after_shared)), "messages": written})
     return _hidden({"steps": list(steps_of(None, line)), "routes": routes}, rest)  # type: ignore[no-any-return]
 
@@ -62,13 +62,17 @@ def _effect(traced: Traced, before: bytes, aliases: Aliases) -> dict[str, Any]:
     }
 
 
-def _judged(way: Sequence[Step], line: bytes, message: Message, aliases: Aliases) -> dict[str, Any]:
-    judge, given, masked = Judge(way), Sighting(line), MaskedValues()
+def _judged(
+    way: Sequence[Step], line: bytes, target: TargetPreview, message: Message, aliases: Aliases
+) -> dict[str, Any]:
+    judge, given, masked = Judge(way, target.purposes), Sighting(line), MaskedValues()
     origin = judge.origin([given], aliases)
     for step in way:
         if given.event:
             masked.add(step, given.event)
-    values = [*values_of(message.data, aliases), *values_of_extras(message)]
+    values = [
+        value for one in target.leaving([message]) for value in (*values_of(one.data, aliases), *values_of_extras(one))
+    ]
     judgements: dict[str, list[Judgement]] = {}
     leaving = set()
     for value in values:
