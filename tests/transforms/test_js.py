@@ -73,7 +73,8 @@ def test_an_untouched_long_integer_keeps_its_digits(daemon):
         ("{text: JSON.stringify(d.far)}", {"text": str(-(10**30) - 1)}),
         ('JSON.stringify(d, ["near", "id"], 1)', {"near": LONG - 1, "id": LONG}),
         ('JSON.stringify(d, (k, v) => (k === "list" || k === "far" ? undefined : v))', {"id": LONG, "near": LONG - 1}),
-        ('JSON.parse(JSON.stringify(d), (k, v) => (k === "" || k === "id" ? v : undefined))', {"id": LONG}),
+        ("JSON.parse(JSON.stringify({far: d.far}), (k, v) => v)", {"far": -(10**30) - 1}),
+        (f"{{a: JSON.parse('{LONG - 1}')}}", {"a": LONG - 1}),
     ],
 )
 @pytest.mark.parametrize("json_mode", [True, False])
@@ -87,8 +88,9 @@ def test_long_integers_that_a_script_copies(apply, data, expected, json_mode):
     "body",
     [
         "d.list.reverse()",
+        f"d.c = JSON.parse('{LONG}')",
+        f"d.c = JSON.parse('[{LONG}]', (k, v) => (k ? v : [...v]))",
         "d.list[0] = d.list[0]; d.list[0] = d.list[1]",
-        "d.c = JSON.parse('[18014398509481984]'); d.c[0] = JSON.parse('[18014398509481985]')[0]",
         "d.list = [d.list[1], d.list[0]]",
         "input.Data = {...d, a: d.b}",
         "d.list = [JSON.parse('[18014398509481984]')[0], JSON.parse('[18014398509481985]')[0]]",
@@ -98,6 +100,45 @@ def test_one_long_integer_is_never_written_for_its_neighbour(apply, body):
     script = js(f"const d = input.Data; {body}; return input", json_mode=True)
     given = {"list": [LONG - 1, LONG], "a": LONG + 3, "b": LONG + 4}
     assert "cannot tell apart" in apply(script, Message(json.dumps(given).encode())).text
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "d.id = JSON.parse(d.text)",
+        "d.other = JSON.parse(d.text); delete d.id; d.id = d.other; delete d.other",
+        "delete d.id; Object.assign(d, JSON.parse(d.order))",
+        "d.id = null; d.id = JSON.parse(d.order).id",
+        "d.id = JSON.parse(d.order, (k, v) => (k ? v : {...v})).id",
+    ],
+)
+def test_a_long_integer_from_a_later_parse_takes_the_place_of_its_neighbour(apply, body):
+    script = js(f"const d = input.Data; {body}; return input", json_mode=True)
+    given = {"id": LONG, "text": str(LONG - 1), "order": json.dumps({"id": LONG - 1})}
+    assert json.loads(apply(script, Message(json.dumps(given).encode())).data) == given | {"id": LONG - 1}
+
+
+def test_whatever_a_script_moves_a_long_integer_is_exact_or_fails(build):
+    script = build(js("const d = input.Data; new Function('d', d.code)(d); return input", json_mode=True))
+    places = ["d.a", "d.b", "d.list[0]", "d.list[1]"]
+    numbers = dict(zip(places, [LONG, LONG - 1, LONG - 1, LONG], strict=True)) | {"null": None}
+    for number in (LONG, LONG - 1):
+        texts = [f"('{number}')", f"('[{number}]')[0]", f"('[{number}]', (k, v) => v)[0]"]
+        numbers |= {f"JSON.parse{text}": number for text in texts}
+
+    @given(st.lists(st.tuples(st.sampled_from(places), st.sampled_from(list(numbers))), max_size=4))
+    def check(moves):
+        def shaped(values):
+            a, b, *items = (values[place] for place in places)
+            return {"a": a, "b": b, "list": items, "code": ";".join(f"{to} = {given}" for to, given in moves)}
+
+        moved = dict(numbers)
+        for to, source in moves:
+            moved[to] = moved[source]
+        result = script.apply(Message(json.dumps(shaped(numbers)).encode()))
+        assert json.loads(result.data) == shaped(moved) if isinstance(result, Message) else "tell apart" in result.text
+
+    check()
 
 
 def test_digits_do_not_reach_the_next_message(build):

@@ -8,66 +8,39 @@ const MOVED = Symbol();
 const LONG_NUMBER = new RegExp(`${"\\d".repeat(16)}(?<![\\w."]\\d{16})`);
 const isLong = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Number.isFinite(value);
 
-/** The long numbers of one message. Neighbouring ids round to the same value, so where each one stood is noted too. */
+/**
+ * The long numbers of one message. Neighbouring ids round to the same value, so each keeps its digits in a getter in its own place.
+ * A number anywhere else is a copy of one that the script has read, and its digits are known if those all have the same.
+ */
 class LongNumbers {
-  // Each label leads to the digits of a number, or to null if it fits numbers with different digits.
-  #digits = new Map();
-  #holders = new Map();
-  #places = [];
-  // For each value without a twin so far, the places to watch if a later parse brings one.
-  #unwatched = new Map();
-  // For each value that fits several numbers, the digits of those that the script has read.
+  // For each value, the digits of the numbers that the script has read.
   #read = new Map();
 
-  /** The labels of a value in that place, from the most exact to the least. */
-  #labels(holder, key, value) {
-    const place = `${this.#holders.get(holder)} ${key}`;
-    // An index says nothing about an item of another array, or of one that has grown or shrunk.
-    return [`${value} at ${place}${Array.isArray(holder) ? ` of ${holder.length}` : ""}`, value];
+  noteRead(value, digits) {
+    if (!this.#read.has(value)) this.#read.set(value, new Set());
+    this.#read.get(value).add(digits);
   }
 
-  note(holder, key, value, digits) {
-    if (!this.#holders.has(holder)) this.#holders.set(holder, this.#holders.size);
-    for (const label of this.#labels(holder, key, value)) {
-      this.#digits.set(label, this.#digits.has(label) && this.#digits.get(label) !== digits ? null : digits);
-    }
-    this.#places.push([holder, key, value, digits]);
-    if (this.#digits.get(value)) return;
-    for (const earlier of this.#unwatched.get(value)?.splice(0) ?? []) this.#places.push(earlier);
-  }
-
-  /** A number that is put in its twin's place must not get the twin's digits, so such places are watched. */
-  watchTwins() {
-    for (const [holder, key, value, digits] of this.#places.splice(0)) {
-      if (!this.#read.has(value)) this.#read.set(value, new Set());
-      const read = this.#read.get(value), [place] = this.#labels(holder, key, value);
-      if (this.#digits.get(value) || holder[key] !== value) {
-        read.add(digits); // An unwatched number counts as read, since a later parse may bring its twin.
-        if (!this.#unwatched.has(value)) this.#unwatched.set(value, []);
-        if (holder[key] === value) this.#unwatched.get(value).push([holder, key, value, digits]);
-        continue;
-      }
-      // The getter has the digits from now on, so that they go when the place is deleted.
-      this.#digits.delete(place);
-      const get = Object.assign(() => (read.add(get.digits), value), { digits });
-      const set = (other) => {
-        get.digits = read.size === 1 ? [...read][0] : MOVED;
-        if (other === value) return;
-        this.#digits.set(place, MOVED);
-        Object.defineProperty(holder, key, { value: other, writable: true });
-      };
-      Reflect.defineProperty(holder, key, { get, set });
-    }
-  }
-
-  /** What JSON.stringify must be given for that value. */
-  restored(holder, key, value) {
-    if (!isLong(value) || !this.#digits.has(value)) return value;
-    const [place, anywhere] = this.#labels(holder, key, value).map((label) => this.#digits.get(label));
+  #digitsOfCopy(value) {
     const read = this.#read.get(value);
-    const digits = Object.getOwnPropertyDescriptor(holder, key)?.get?.digits || place || (read?.size === 1 ? [...read][0] : anywhere);
-    if (!digits || digits === MOVED) throw new RangeError("the script has moved one of several integers beyond 2^53 that it cannot tell apart");
-    return rawJSON(digits);
+    return read && (read.size === 1 ? [...read][0] : MOVED);
+  }
+
+  watch(holder, key, value, digits) {
+    const get = Object.assign(() => (this.noteRead(value, get.digits), value), { digits });
+    const set = (other) => {
+      if (other === value) get.digits = this.#digitsOfCopy(value) ?? get.digits;
+      else Object.defineProperty(holder, key, { value: other, writable: true });
+    };
+    Object.defineProperty(holder, key, { get, set });
+  }
+
+  /** What JSON.stringify must be given for that value. `isInPlace` is false if a replacer may have brought it from elsewhere. */
+  restored(holder, key, value, isInPlace = true) {
+    if (!isLong(value)) return value;
+    const digits = (isInPlace && Object.getOwnPropertyDescriptor(holder, key)?.get?.digits) || this.#digitsOfCopy(value);
+    if (digits === MOVED) throw new RangeError("the script has moved one of several integers beyond 2^53 that it cannot tell apart");
+    return digits ? rawJSON(digits) : value;
   }
 }
 
@@ -77,11 +50,18 @@ let longNumbers;
 function parseNotingDigits(text, reviver) {
   text = `${text}`;
   if (!LONG_NUMBER.test(text)) return parse(text, reviver);
+  const places = [], revives = typeof reviver === "function";
   const parsed = parse(text, function (key, value, context) {
-    if (isLong(value) && context.source) (longNumbers ??= new LongNumbers()).note(this, key, value, context.source);
-    return typeof reviver === "function" ? reviver.call(this, key, value, context) : value;
+    if (isLong(value) && context.source) {
+      longNumbers ??= new LongNumbers();
+      // A reviver can put a number anywhere, so the number counts as read, and has no place of its own.
+      if (revives) longNumbers.noteRead(value, context.source);
+      else places.push([this, key, value, context.source]);
+    }
+    return revives ? reviver.call(this, key, value, context) : value;
   });
-  longNumbers?.watchTwins();
+  if (isLong(parsed) && !revives) longNumbers.noteRead(parsed, places.pop()[3]);
+  for (const place of places) longNumbers.watch(...place);
   return parsed;
 }
 
@@ -92,7 +72,8 @@ function stringifyWithDigits(root, replacer, space) {
     return whole && stringify(parseExactly(whole), replacer, space);
   }
   return stringify(root, function (key, value) {
-    return longNumbers.restored(this, key, typeof replacer === "function" ? replacer.call(this, key, value) : value);
+    const replaced = typeof replacer === "function" ? replacer.call(this, key, value) : value;
+    return longNumbers.restored(this, key, replaced, replaced === value);
   }, space);
 }
 
