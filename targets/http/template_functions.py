@@ -114,9 +114,9 @@ def _composing_print(*values: Any) -> str:
 
 
 def _formatted(layout: str, *values: Any) -> str:
+    if layout == "%q" and len(values) == 1 and isinstance(values[0], str):
+        return _encode(values[0]).decode()  # Go's own escapes, such as `\U0001fa77`, are not JSON.
     text = _printf(layout, *values)
-    if layout == "%q":  # It escapes every quote, so the result is one string.
-        return text
     return Blended(text) if any(type(one) in (Composed, Blended) and '"' in one for one in (layout, *values)) else text
 
 

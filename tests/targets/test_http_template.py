@@ -156,6 +156,7 @@ def test_outside_a_string_any_text_is_one_value_or_fails():
         ('[{{ $s := "" }}{{ range .o }}{{ $s }}{{ . }}{{ $s = ", " }}{{ end }}]', "[1, 2]"),
         ('[{{ .n }}.{{ printf "%02d" 5 }}, {{ .t }}, {{ .id }}, {{ .json }}]', '[1000000.05, true, 12345678901234567890123, {"a": 1}]'),
         ('[{{ prettyPrint "a" }}, {{ eq "x" (print "x") }}, {{ lt "a" .s }}, {{ printf "%[2]d" 1 2 }}]', '["a", true, true, 2]'),
+        (r'[{{ printf "%q" "\U0001fa77\v" }}]', '["\U0001fa77\\u000b"]'),
         ('[{{ printf "%q" (env "KEY") }}]', r'["\"a\": 1"]'),
         ('"{{ .q }}"', r'"\""'),
         ("{{ .q }} and {{ .l }}", '" and [1 q <nil>]'),
