@@ -17,6 +17,7 @@ from pyiceberg.manifest import ManifestFile, write_manifest_list
 from pyiceberg.table.snapshots import Snapshot
 from pyiceberg.table.update import AddSnapshotUpdate, SetSnapshotRefUpdate
 
+from snowbridge_py.cli.run import collect_garbage_less_often
 from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.lake.arrow import FIELDS_OF_EVERY_FILE
 from snowbridge_py.lake.iceberg.catalog import TableAccess
@@ -106,6 +107,7 @@ def _files_in(manifest: ManifestFile) -> int:
 
 def commit_seconds(folder: Path) -> CommitSeconds:
     simulation = _Simulation(folder)
+    collect_garbage_less_often()  # The daemon does so too, and a table's metadata is many small objects.
     with mock.patch("snowbridge_py.lake.iceberg.expiry.time", wraps=time, time=lambda: simulation.now):
         for _ in range(_MINUTES_IN_A_DAY):
             simulation.commit()

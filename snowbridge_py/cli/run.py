@@ -156,10 +156,14 @@ def _log_settings(plan: Plan) -> object:
     return plan.settings.log_level, plan.settings.log_format, plan.settings.sentry
 
 
-async def serve(pipeline: Pipeline, *, obeys_signals: bool = True) -> bool:
-    """Runs the pipeline until its input ends or a signal stops it."""
+def collect_garbage_less_often() -> None:
     gc.freeze()
     gc.set_threshold(_GC_THRESHOLD)
+
+
+async def serve(pipeline: Pipeline, *, obeys_signals: bool = True) -> bool:
+    """Runs the pipeline until its input ends or a signal stops it."""
+    collect_garbage_less_often()
     keep_freed_memory()
     if obeys_signals:
         on_signal = _stopper(pipeline)
