@@ -123,7 +123,13 @@ def _reaches(form: MaskedForm, field: Field) -> bool:
     """`only` has every spelling of its paths, and one of them may lie above or below the field."""
     paths = (Field(name, None, name) for name in form.only)
     is_listed = field.folded_name in form.only if field.column else any(map(field.overlaps, paths))
-    return form.is_described and field.folded_name not in form.spared and (is_listed or not form.only)
+    return form.is_described and not _spares(form, field) and (is_listed or not form.only)
+
+
+def _spares(form: MaskedForm, field: Field) -> bool:
+    """The field or what holds it is spared. A still shorter path may be a vendor's name, which spares nothing."""
+    names = [spelling.removesuffix(".") for spelling in _spellings(field)]
+    return not form.spared.isdisjoint([*names, *(name.rpartition(".")[0] for name in names)])
 
 
 def _is_as_wide(new: MaskedForm, old: MaskedForm) -> bool:

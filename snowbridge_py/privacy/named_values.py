@@ -24,6 +24,8 @@ _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1)
 _PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
 # A password may also hold that punctuation, unless a space, the end or the next name follows.
 _PASSWORD = re.compile(r'(?:[^,;&#")}\n]|[,;)}]++(?![\s"]|\Z|[\w ]{1,30}+=))*+')
+_PATH_OF_A_URL = re.compile(r"""(?:(?<![^\s"'(])|https?:)/[^\s"?#]*+""")
+_IN_A_SEGMENT = re.compile("(?<=;)[^/;]++")
 # A text that starts as a URL or a query may have raw spaces in a name or an address, as in `?street=27 Elm Road&x=1`.
 _STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
 _VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
@@ -64,8 +66,14 @@ def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterat
             yield from _if_it_fits(name, found, 2)
 
 
+def ends_of_path_parameters(text: str) -> dict[int, int]:
+    """By where each starts. One such as in `/cart;jsessionid=A1/items?page=2` ends with its segment."""
+    paths = _PATH_OF_A_URL.finditer(text) if ";" in text else ()
+    return dict(found.span() for path in paths for found in _IN_A_SEGMENT.finditer(text, *path.span()))
+
+
 def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
-    done, is_url = 0, _STARTS_AS_A_URL.match(text)
+    done, is_url, ends = 0, _STARTS_AS_A_URL.match(text), ends_of_path_parameters(text)
     for found in _PARAMETER.finditer(text):
         key = decoded(found[1])
         if found.start() >= done and (name := name_beside(key)) and key.lower() not in harmless:
@@ -77,11 +85,12 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
                 pattern = _PRINTED_VALUE
             elif pattern is _VALUE and is_url and _has_spaces(name, text, found):
                 pattern = _VALUE_WITH_SPACES
+            end = ends.get(found.start(), len(text)) if found[0].endswith("=") else len(text)
             if name.holds == "link":
                 yield from _ids_in_link(name, text, start)
             # The whole value is read only if its start fits, since it may hold many more parameters.
-            elif any(_if_it_fits(name, pattern.match(text, start, start + LONGEST_LOOK), 0)):
-                for _, match in _if_it_fits(name, pattern.match(text, start), 0):
+            elif any(_if_it_fits(name, pattern.match(text, start, min(start + LONGEST_LOOK, end)), 0)):
+                for _, match in _if_it_fits(name, pattern.match(text, start, end), 0):
                     done = match.end
                     yield name, match._replace(value=as_typed(text[match.start : match.end], name))
 

@@ -230,6 +230,7 @@ def test_only(daemon):
     [
         ({"only": ["page_ulr"]}, 'did you mean "page_url"'),
         ({"only": ["contexts"]}, "only takes entities"),
+        *[({"only": [path]}, "cannot follow") for path in ("$.email", ".email", "users[0].email", "users.0.email")],
         ({"only": []}, "only needs at least one name"),
         ({"detect": {"email": "pseudonymize"}, "salt": "short"}, "at least 16 bytes"),
     ],
@@ -248,6 +249,30 @@ def test_a_misspelt_schema_path_in_only_is_pointed_out(daemon, path, is_misspelt
     done = daemon.run(config, line(contexts=[entity("com.acme/user", {"email": "none"})]), "try", "-")
     assert (done.status, f"search in {path}" in done.stdout.decode()) == (is_misspelt, is_misspelt)
     assert daemon.run(config, b'{"other": "JSON"}', "try", "-").status == 0
+
+
+@pytest.mark.parametrize(("option", "masked"), [("only", "email"), ("except", "other")])
+def test_a_path_may_start_with_a_key_of_flattened_json(daemon, option, masked):
+    given = {"email": "ann@example.com", "other": "bob@example.com"}
+    scrub = step("scrub", detect={"email": "redact"}, **{option: ["contexts_com_acme_account_1.email"]})
+    done = daemon.transform(step("spEnrichedToJson") + scrub, [line(contexts=[entity("com.acme/account", given)])])
+    assert done.objects == [{"contexts_com_acme_account_1": [given | {masked: "[REDACTED]"}]}]
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"detect": {}, "url_parameters": {"jsessionid": "redact", "userId": "redact"}}]
+)
+def test_a_parameter_in_a_path_ends_with_its_segment(scrubbed, options):
+    texts = {
+        "/cart;jsessionid={}?utm_source=news&a=b": "A1B2C3D4E5F6A7B8C9D0",
+        "https://a.example/orders;userId={}/detail/77": "48213",
+        "see https://a.example/orders;userId={};tab=2?page=3 now": "48213",
+        "/orders?a=1;userId={}": "48213/77",
+        "path=/;jsessionid={}": "A1B2C3D4E5/F6A7B8C9D0",
+    }
+    for key in ("url", "note"):
+        results = scrubbed([{key: text.format(value)} for text, value in texts.items()], **options)
+        assert [unquote(one[key]) for one in results] == [text.format("[REDACTED]") for text in texts]
 
 
 def test_url_parameters_to_keep(daemon):

@@ -285,6 +285,19 @@ def test_digits_are_checked_again_after_a_step_that_makes_no_pseudonyms(daemon, 
     assert (daemon.finish(process).status, sink.arrived) == (0, ["bob"])
 
 
+@pytest.mark.parametrize("spared", ["com.acme.account", "com_acme_account.id"])
+def test_digits_that_scrub_spares_are_checked_again(daemon, sink, spared):
+    scrub = step("scrub", salt="s" * 16, detect={"by_name": "pseudonymize"}, **{"except": [spared]})
+    config = to(sink, scrub).replace(suppress(), suppress("com.acme.account.id"))
+    put_list(daemon, "\n")
+    process = daemon.start(config)
+    process.stdin.write(line(contexts=[entity("com.acme/account", {"id": "48213"})]) + b"\n")
+    process.stdin.flush()
+    wait_until(lambda: sink.requests)
+    put_list(daemon, "48213")
+    assert daemon.finish(process).totals["filtered"] == 1
+
+
 def test_a_list_that_is_lost_holds_up_no_waiting_event(daemon, sink):
     process = started_on(daemon, sink, to(sink), "bob")
     (daemon.folder / "erased").unlink()

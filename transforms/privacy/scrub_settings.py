@@ -1,4 +1,5 @@
 import contextlib
+import re
 from collections.abc import Iterable, Iterator
 from typing import Literal
 
@@ -8,8 +9,11 @@ from snowbridge_py.privacy.finding import KINDS, USUAL_REGIONS
 from snowbridge_py.privacy.fingerprints import FingerprintOption
 from snowbridge_py.privacy.keyed import utf8
 from snowbridge_py.snowplow.columns import BY_NAME, JSON_COLUMNS
-from snowbridge_py.snowplow.schemas import snake_case
+from snowbridge_py.snowplow.schemas import FLAT_KEY, flat_name_in, snake_case
 from snowbridge_py.support.spelling import did_you_mean
+
+# A path in the spelling of another tool would match nothing, and so nothing would be masked.
+_FOREIGN_PATH = re.compile(r"^\$?\.|^iglu:|\[[0-9]*\]|\*|\.[0-9]{1,2}(\.|$)|^\s|\s$")
 
 
 class ScrubSettings(FingerprintOption):
@@ -83,6 +87,9 @@ class ScrubSettings(FingerprintOption):
         for name in self.only or ():
             if (column := BY_NAME.get(name.lower())) in JSON_COLUMNS:
                 yield ConfigError(f'only takes entities such as "com.acme.user", and not all of {name}', "only")
+            elif _FOREIGN_PATH.search(name):
+                advice = 'write keys with dots between them, as in "users.email", with no index, version or wildcard'
+                yield ConfigError(f'only cannot follow "{name}"; {advice}', "only")
             elif not column and "." not in name and (hint := did_you_mean(name, BY_NAME)):
                 # A misspelt column would pass unmasked, but other JSON than an event may have any key.
                 yield ConfigWarning(f'"{name}" is no column of an event{hint}', "only")
@@ -106,6 +113,9 @@ def _spellings(name: str) -> Iterator[str]:
     """Nothing says where the schema's name ends, so every place is tried."""
     yield name
     parts = name.split(".")
+    if FLAT_KEY.fullmatch(parts[0]):
+        parts[0] = flat_name_in(parts[0])
+        yield ".".join(parts)
     for length in range(1 if "_" in parts[0] else 3, len(parts) + 1):
         *vendor, schema = parts[:length]
         joined, inside = "_".join(parts[:length]), parts[length:]

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 
 from snowbridge_py.privacy.encodings import Edit, layers_of
-from snowbridge_py.privacy.named_values import PARAMETER_VALUE
+from snowbridge_py.privacy.named_values import PARAMETER_VALUE, ends_of_path_parameters
 
 _AND = re.compile("&(?:amp;)?")
 _START_OF_QUERY = re.compile("[?#]")
@@ -39,7 +39,7 @@ class UrlParameters:
             return _shifted(self.edits(f"?{text}", is_url=True), -1)
         query = _START_OF_QUERY.search(text) if is_url else None
         start = query.start() if query else len(text)
-        found = chain(self._in_prose.finditer(text, 0, start), self._in_query.finditer(text, start))
+        found = chain(_parameters(self._in_prose, text[:start]), self._in_query.finditer(text, start))
         return self._in_all_layers(text, found, self._in_value if is_url else self._in_prose)
 
     def _in_all_layers(self, text: str, found: Iterator[re.Match[str]], below: re.Pattern[str]) -> Iterator[Edit]:
@@ -51,7 +51,7 @@ class UrlParameters:
         for start, end in zip(starts, ends, strict=True):
             for piece in _UP_TO_A_SEPARATOR.finditer(text, start, end):
                 for inner in islice(layers_of(piece[0]), 1, 2):
-                    inner_edits = self._in_all_layers(inner.text, below.finditer(inner.text), below)
+                    inner_edits = self._in_all_layers(inner.text, _parameters(below, inner.text), below)
                     yield from _shifted(map(inner.original_edit, inner_edits), piece.start())
 
     def _edits(self, text: str, parameters: Iterator[re.Match[str]]) -> Iterator[Edit]:
@@ -68,6 +68,12 @@ class UrlParameters:
             preceding = next((one for one in ("&amp;", "&", ";") if text.endswith(one, 0, start)), "")
             following = None if preceding else _AND.match(text, end)
             yield Edit(start - len(preceding), following.end() if following else end, "")
+
+
+def _parameters(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Searches each parameter of a path apart from the rest, so that no value reaches past its end."""
+    cuts = [0, *ends_of_path_parameters(text).values(), len(text)]
+    return (found for start, end in pairwise(cuts) for found in pattern.finditer(text, start, end))
 
 
 def _spellings(name: str) -> str:
