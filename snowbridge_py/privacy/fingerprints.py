@@ -1,17 +1,18 @@
 """Keeps `event_fingerprint` from giving masked values away.
 
 Enrich makes it as a bare digest of the tracker's raw parameters, so it confirms a guess at any one of them. Every step
-that masks therefore replaces it, after all its other masking.
+that masks therefore replaces it, after all its other masking. So it does with an `event_id` that `enrich` derived.
 """
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from operator import itemgetter
 
 import msgspec
 from msgspec.structs import replace
 
 from snowbridge_py.plugin import Field, MaskedField, Message, Settings, option
+from snowbridge_py.privacy.derived_ids import EVENT_ID, DerivedIds, may_hold_a_bare_id
 from snowbridge_py.privacy.keyed import KeyedDigest, utf8
 from snowbridge_py.privacy.pseudonyms import is_long_enough
 from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS
@@ -43,7 +44,7 @@ class FingerprintOption(Settings):
     """The settings of each step that masks inherit this."""
 
     protect_fingerprint: bool = option(
-        "Replace `event_fingerprint`, from which masked values could be guessed.", default=True
+        "Replace `event_fingerprint` and a derived `event_id`, from which masked values could be guessed.", default=True
     )
 
     @property
@@ -60,7 +61,9 @@ class Fingerprints:
 
     column_index = _COLUMN.index
 
-    def __init__(self, secret: str | None = None) -> None:
+    def __init__(self, secret: str | None = None, *, only_ids: bool = False) -> None:
+        """`only_ids` is for a step that has a rule of its own for the fingerprint."""
+        self.ids, self._only_ids = DerivedIds(secret), only_ids
         # A short salt could be guessed along with the value.
         self._key = KeyedDigest(secret, "event fingerprint") if secret and is_long_enough(secret) else None
         self.input_columns = [] if self._key else _STEADY
@@ -71,33 +74,34 @@ class Fingerprints:
             given = message.event(split=False)
             if (event := self.of_event(given)) is given:
                 return message
-            return _replaced_in_extras(
-                message.with_event(event, message.format), given.text(_COLUMN), event.text(_COLUMN)
-            )
-        return self._protect_json(message) if b'"event_fingerprint"' in message.data else message
+            message = message.with_event(event, message.format)
+            for column in (_COLUMN, EVENT_ID):
+                message = _replaced_in_extras(message, given.text(column), event.text(column))
+            return message
+        if may_hold_a_bare_id(message.data):
+            message = _protect_member(message, EVENT_ID.name, self.ids.for_json)
+        if b'"event_fingerprint"' in message.data:
+            message = _protect_member(message, _COLUMN.name, self._for_json)
+        return message
 
     def of_event(self, event: Event) -> Event:
         """Serves a message without a key, headers or attributes. Returns the same object if nothing changes."""
         old = event.text(_COLUMN)
         inputs = _steady_columns(event.to_tsv().split(b"\t")) if old and self.input_columns else ()
         new = self.replacement(old, b"\t".join(inputs))
-        return event if new == old else event.with_texts({_COLUMN.index: new})
+        event = event if new == old else event.with_texts({_COLUMN.index: new})
+        if may_hold_a_bare_id(event.text(EVENT_ID).encode()):
+            new_id = Event([], self.ids.in_line(event.to_tsv())).text(EVENT_ID)
+            return event.with_texts({EVENT_ID.index: new_id})
+        return event
 
-    def _protect_json(self, message: Message) -> Message:
-        try:
-            members = _decode_object(message.data)
-            old = msgspec.json.decode(members[_COLUMN.name], type=str)
-        except (msgspec.DecodeError, KeyError):
-            return message
+    def _for_json(self, old: str, members: dict[str, msgspec.Raw]) -> str:
         steady = {name: members[name] for name in sorted(members) if not name.startswith(_VARYING)}
-        if (new := self.replacement(old, msgspec.json.encode(steady))) == old:
-            return message
-        data = msgspec.json.encode({**members, _COLUMN.name: new})
-        return _replaced_in_extras(replace(message, data=data, carried=None), old, new)
+        return self.replacement(old, msgspec.json.encode(steady))
 
     def replacement(self, old: str, what_is_left: bytes) -> str:
         """The result has the length of `old`."""
-        if not may_confirm_a_guess(old):
+        if self._only_ids or not may_confirm_a_guess(old):
             return old
         if not self._key:
             return _in_hex(hashlib.sha256(what_is_left).digest(), len(old))
@@ -109,8 +113,20 @@ def may_confirm_a_guess(fingerprint: str) -> bool:
     return bool(fingerprint) and fingerprint != REDACTED and not fingerprint.endswith(_KEYED)
 
 
+def _protect_member(message: Message, name: str, replacement: Callable[[str, dict[str, msgspec.Raw]], str]) -> Message:
+    try:
+        members = _decode_object(message.data)
+        old = msgspec.json.decode(members[name], type=str)
+    except (msgspec.DecodeError, KeyError):
+        return message
+    if (new := replacement(old, members)) == old:
+        return message
+    data = msgspec.json.encode({**members, name: new})
+    return _replaced_in_extras(replace(message, data=data, carried=None), old, new)
+
+
 def _replaced_in_extras(message: Message, old: str, new: str) -> Message:
-    """An earlier step may have copied the fingerprint to the key, a header or an attribute."""
+    """An earlier step may have copied the old value to the key, a header or an attribute."""
 
     def in_values(pairs: Mapping[str, str] | None) -> Mapping[str, str] | None:
         return pairs and {name: value.replace(old, new) for name, value in pairs.items()}

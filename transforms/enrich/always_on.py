@@ -1,7 +1,6 @@
 """What every event gets, whatever enrichments are configured."""
 
 import contextlib
-import uuid
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
@@ -98,7 +97,6 @@ def map_event(request: TrackerRequest, shared: list[str], parameters: Parameters
 
 
 def derive_columns(event: Draft, counters: Counter[str]) -> None:
-    event["event_id"] = event["event_id"] or str(uuid.uuid4())
     event["derived_tstamp"] = _derived_time(event)
     if not event["v_collector"]:
         _fail(event, "v_collector", None, "should be set")

@@ -141,7 +141,7 @@ class Draft(msgspec.Struct, eq=False):
                 entities[:] = [Entity(one.schema, final.get(bytes(one.data), one.data)) for one in entities]
 
     def with_fingerprint_protected(self, finished: Message) -> Message:
-        return self.fingerprints.protect(finished) if self.fingerprints and self["event_fingerprint"] else finished
+        return self.fingerprints.protect(finished) if self.fingerprints else finished
 
     def all_texts(self) -> list[str]:
         texts = self.texts.copy()

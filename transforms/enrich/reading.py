@@ -1,6 +1,7 @@
 """From a source's message to the events inside it, after their first phase."""
 
 import contextlib
+import hashlib
 import re
 from collections.abc import Iterator
 from functools import partial
@@ -10,6 +11,7 @@ import msgspec
 
 from snowbridge_py.connectors.packed_records import TooMuchError, unpack
 from snowbridge_py.plugin import MAX_YIELD_BYTES
+from snowbridge_py.privacy.derived_ids import derived_id
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.iglu.resolver import Resolver
 from snowbridge_py.snowplow.payload import SCHEMA, Payload, decode_payload
@@ -48,7 +50,7 @@ def read_record(record: bytes, etl_ms: int, resolver: Resolver, most_if_packed: 
             people = partial(_people_in, TrackerRequest(payload, "", "", etl_ms), payload.body, resolver)
             yield format_violation(payload, problem, etl_ms)._replace(people=people)
         else:
-            yield from _read_request(payload, len(data) - len(payload.body or ""), etl_ms, resolver)
+            yield from _read_request(payload, data, etl_ms, resolver)
     if unpacked.problem:
         yield format_violation(record, {"error": unpacked.problem}, etl_ms)
 
@@ -63,7 +65,7 @@ def _format_problem(payload: Payload) -> Problem | None:
     return None
 
 
-def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
+def _read_request(payload: Payload, data: bytes, etl_ms: int, resolver: Resolver) -> Iterator[Draft | BadRow]:
     path = _PATH.fullmatch(payload.path or "")
     vendor, version = path.groups() if path else (TRACKER_VENDOR, "tp1")
     request, adapter = TrackerRequest(payload, vendor, version, etl_ms), find_adapter(vendor, version)
@@ -82,15 +84,19 @@ def _read_request(payload: Payload, shared_bytes: int, etl_ms: int, resolver: Re
         yield refused(problem, payload.body)
         return
     # The query and the headers are worked on again for each event.
-    if (work := len(items) * shared_bytes) > MAX_YIELD_BYTES:
+    if (work := len(items) * (len(data) - len(payload.body or ""))) > MAX_YIELD_BYTES:
         raise TooMuchError("The request's headers and query, once for each event, are too large", MAX_YIELD_BYTES, work)
     visit = TrackerRequest(_without_sender(payload), vendor, version, etl_ms) if adapter.is_relayed else request
-    shared = request_columns(visit)
-    for item in items:
+    shared, digest = request_columns(visit), b""
+    for position, item in enumerate(items):
         if isinstance(item, BadItem):
             yield refused(item.message, item.body)
-        else:
-            yield map_event(visit, shared, item | overrides, resolver)
+            continue
+        event = map_event(visit, shared, item | overrides, resolver)
+        if not event["event_id"]:
+            digest = digest or hashlib.sha256(data).digest()
+            event["event_id"] = derived_id(digest, position)
+        yield event
 
 
 def _without_sender(payload: Payload) -> Payload:

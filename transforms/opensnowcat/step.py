@@ -42,7 +42,10 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         self._index = MaskIndex(self._masks)
         self._json_to_mask = JSON_COLUMNS if any(mask.field.column is None for mask in self._masks) else ()
         self._has_only_rules = not (settings.schema_discovery.enabled or settings.set_metadata)
-        self._fingerprints = Fingerprints(settings.filters.transform.secret) if settings.replaces_fingerprint else None
+        self._fingerprints: Fingerprints | None = None
+        if settings.protect_fingerprint and self._masks:
+            secret = settings.filters.transform.secret
+            self._fingerprints = Fingerprints(secret, only_ids=not settings.replaces_fingerprint)
         self._native = native_masker(self._rules, self._fingerprints)
         self._seen_schemas: set[str] = set()
         self._reporter: SchemaReporter | None = None
@@ -87,6 +90,8 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             self.counters[self._rules[number].label] += 1
         if line is None:
             return FILTERED
+        if self._fingerprints:
+            line = self._fingerprints.ids.in_line(line)
         return message.with_event(Event([], line), self.settings.output_format)
 
     def _apply_rules(self, message: Message) -> StepOutcome:

@@ -96,6 +96,8 @@ class Scrub(Transform[ScrubSettings]):
         line = message.carried.known_line if isinstance(message.carried, Event) else message.data
         is_bare = not (message.key or message.headers or message.attributes)
         if self._native and (scrubbed := self._native.one(line, scrubber, is_bare)):
+            if is_bare and self._fingerprints:
+                scrubbed = self._fingerprints.ids.in_line(scrubbed)
             if scrubbed != line:
                 message = message.with_event(Event([], scrubbed), message.format)
             if is_bare:

@@ -47,16 +47,14 @@ def test_a_mended_schema_gives_the_event_that_would_have_been(daemon, options):
         payload(path="/com.snowplowanalytics.iglu/v1", body=json.dumps(ITEM), querystring="aid=hook"),
     ]
     failed = run_enrich(daemon, *requests)
-    ids = [row["data"]["payload"]["enriched"]["event_id"] for row in failed.failures]
+    assert len(failed.failures) == 2
     put_schema(daemon.folder / "iglu", "com.shop/item", {})
 
     replayed = replay(daemon, None, *options)
-    assert (replayed.status, [columns_of(line)["event_id"] for line in replayed.lines]) == (0, ids), replayed.stderr
+    assert replayed.status == 0, replayed.stderr
     assert b"ann@example.com" not in replayed.lines[0]
     direct = run_enrich(daemon, *requests).lines
-    assert list(map(without_etl_time, replayed.lines)) == [
-        without_etl_time(line) | {"event_id": first_id} for line, first_id in zip(direct, ids, strict=True)
-    ]
+    assert list(map(without_etl_time, replayed.lines)) == list(map(without_etl_time, direct))
 
 
 def test_a_row_that_was_written_in_parts(daemon):
