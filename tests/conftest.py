@@ -7,6 +7,7 @@ from hypothesis import HealthCheck, settings
 
 from snowbridge_py.engine.workers.cpus import usable_cpus
 from tests.support.aws import ENVIRONMENT, Aws, serve_kinesalite, serve_moto
+from tests.support.clickhouse import serve_clickhouse
 from tests.support.command import Command, chain
 from tests.support.configs import first_step
 from tests.support.eventhub import FakeEventHub
@@ -53,6 +54,17 @@ def mock_kafka():
 def real_kafka(tmp_path_factory):
     with RealKafka(tmp_path_factory.mktemp("kafka")) as broker:
         yield broker
+
+
+@pytest.fixture(scope="session")
+def clickhouse_engine():
+    with serve_clickhouse() as server:
+        yield server
+
+
+@pytest.fixture
+def clickhouse(clickhouse_engine):
+    return clickhouse_engine.with_a_new_database()
 
 
 @pytest.fixture(scope="session")
@@ -173,7 +185,7 @@ def pytest_itemcollected(item):
     names = " ".join([*item.fixturenames, chosen.id if chosen else ""])
     needs_iceberg = not {"spark", "rest_catalog"}.isdisjoint(item.fixturenames)
     if needs_iceberg or re.search(
-        r"real_kafka|kinesalite|pstest|minio|seaweedfs|real_database|real_postgresql|jars", names
+        r"real_kafka|kinesalite|pstest|minio|seaweedfs|real_database|real_postgresql|clickhouse_engine|jars", names
     ):
         item.add_marker(pytest.mark.integration)
         item.add_marker(pytest.mark.timeout(600))  # the first one fetches or builds its server
@@ -183,5 +195,7 @@ def pytest_itemcollected(item):
         item.add_marker(pytest.mark.xdist_group("kafka"))
     elif re.search("real_database|real_postgresql", names):
         item.add_marker(pytest.mark.xdist_group("databases"))
+    elif "clickhouse_engine" in names:
+        item.add_marker(pytest.mark.xdist_group("clickhouse"))
     elif needs_iceberg:
         item.add_marker(pytest.mark.xdist_group("iceberg"))

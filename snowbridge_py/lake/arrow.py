@@ -24,11 +24,11 @@ _SCALARS = {
 }
 
 
-def arrow_type(kind: Type) -> Any:
+def arrow_type(kind: Type, field_name: Callable[[str], str] = str) -> Any:
     if isinstance(kind, StructType):
-        return pa.struct([(field.name, arrow_type(field.type)) for field in kind.fields])
+        return pa.struct([(field_name(field.name), arrow_type(field.type, field_name)) for field in kind.fields])
     if isinstance(kind, ListType):
-        return pa.list_(pa.field("element", arrow_type(kind.item)))
+        return pa.list_(pa.field("element", arrow_type(kind.item, field_name)))
     return pa.decimal128(kind.precision, kind.scale) if isinstance(kind, DecimalType) else _SCALARS[kind]
 
 

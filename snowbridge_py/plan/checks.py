@@ -15,8 +15,8 @@ from snowbridge_py.plugin import ConfigError, OutputRoute, PushSource, StagedTar
 Mistakes = Iterator[tuple[Planned[Any], ConfigError]]
 
 _NEEDS_BUFFER = (
-    "this target stores its messages minutes after it gets them, and a listener's senders cannot wait so long. "
-    'Add this at the top level: buffer { path = "spool" }'
+    "this target stores its messages {} after it gets them, and a listener's senders cannot wait so long. "
+    'Add this at the top level: buffer {{ path = "spool" }}'
 )
 
 
@@ -44,8 +44,9 @@ def mistakes_in(plan: Plan) -> Mistakes:
     for plugin, earlier in _places(plan):
         yield from ((plugin, error) for error in _against_earlier(plugin, plan.source, earlier))
     for target in plan.targets:
-        if target.is_a(StagedTarget) and plan.source.is_a(PushSource) and target in plan.unbuffered_targets:
-            yield target, ConfigError(_NEEDS_BUFFER)
+        wait = "minutes" if target.is_a(StagedTarget) else "seconds" if target.effects.waits_for_more else None
+        if wait and plan.source.is_a(PushSource) and target in plan.unbuffered_targets:
+            yield target, ConfigError(_NEEDS_BUFFER.format(wait))
         read, written = plan.source.effects.folder, target.effects.folder
         if read and written and f"{written}/".startswith(f"{read.rstrip('/')}/"):
             yield target, ConfigError(f"the source reads {read}, and so would read what this target writes")

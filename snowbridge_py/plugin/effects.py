@@ -119,6 +119,8 @@ class Effects(Struct, frozen=True, kw_only=True):
     files: tuple[Path, ...] = ()
     # This is an absolute path or URL below which a source reads or a target writes everything.
     folder: str | None = None
+    # The target lets its messages wait seconds for a fuller batch, which a listener's senders must not notice.
+    waits_for_more: bool = False
     # The events' schemas are in these repositories, as far as this plugin knows.
     repositories: tuple["RepositoryConfig", ...] = ()
 

@@ -9,11 +9,12 @@ import pyarrow.compute as pc
 
 from snowbridge_py.lake.arrow import FIELDS_OF_EVERY_FILE, TIMESTAMP, reader_of
 from snowbridge_py.lake.projection import Projection, as_batch
+from snowbridge_py.lake.wide_rows import clash
 from snowbridge_py.lake.writing import FinishedFile, OpenParquetFile
 from snowbridge_py.plugin import ACCEPTED, MIB, Failure, Message, WriteOutcome
 from snowbridge_py.snowplow.warehouse.plain_columns import LOAD_TSTAMP
 
-from .rows import DOES_NOT_FIT, ROW, EncodedRows, clash
+from .rows import DOES_NOT_FIT, ROW, EncodedRows
 from .shelf import Shelf
 from .window import Archive, FileWindow
 

@@ -15,7 +15,9 @@ KEY_COLUMNS = ("collector_tstamp", EVENT_KEY)
 
 ROOT_COLUMNS = {
     **dict.fromkeys(("schema_vendor", "schema_name", "schema_format", "schema_version", "root_id"), "text"),
-    "root_tstamp": "timestamp", "root_key": "uuid", "root_index": "integer",
+    "root_tstamp": "timestamp",
+    "root_key": "uuid",
+    "root_index": "integer",
 }
 # Snowplow's dbt package hides the first three, and the server keeps the others for itself.
 _RESERVED = {*ROOT_COLUMNS, "ref_root", "ref_tree", "ref_parent", "xmin", "xmax", "cmin", "cmax", "ctid", "tableoid"}

@@ -6,9 +6,9 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
-from snowbridge_py.snowplow.warehouse.names import field_name
 from tests.support.command import FAILURE_FILE, chain, step
 from tests.support.events import entity, line, shared
+from tests.support.flattened import assert_holds, filled
 from tests.support.lakes import ICEBERG, parquet, table_in
 from tests.support.object_stores import KEY
 from tests.support.payloads import put_schema, resolver_file
@@ -27,13 +27,6 @@ def rows_in(folder, order="event_id"):
     return duckdb.sql(f"SELECT * FROM {files} ORDER BY {order}").to_arrow_table().to_pylist()
 
 
-def filled(value):
-    """Without nulls, at any depth."""
-    if isinstance(value, dict):
-        return {key: filled(item) for key, item in value.items() if item is not None}
-    return list(map(filled, value)) if isinstance(value, list) else value
-
-
 @pytest.fixture(autouse=True)
 def schemas(tmp_path):
     def cart(**properties):
@@ -42,27 +35,6 @@ def schemas(tmp_path):
     put_schema(tmp_path / "iglu", "com.acme/cart", cart(size="integer"))
     put_schema(tmp_path / "iglu", "com.acme/cart", cart(size="integer", couponCode="string"), "1-0-1")
     put_schema(tmp_path / "iglu", "com.acme/Cart", cart(size="boolean"))
-
-
-def assert_holds(stored, given, place):
-    """`stored` is as a reader gives it, and `given` as flattened JSON has it."""
-    if isinstance(stored, dict):
-        stored = {name: item for name, item in stored.items() if name not in ("_schema_version", "load_tstamp")}
-        given = {field_name(key): item for key, item in given.items() if item is not None}
-        # An empty entity whose schema is closed gives no column.
-        given = {name: item for name, item in given.items() if item != {} or name in stored}
-        assert stored.keys() == given.keys(), place
-        for name in given:
-            assert_holds(stored[name], given[name], f"{place}.{name}")
-    elif isinstance(stored, list):
-        for one, other in zip(stored, given, strict=True):
-            assert_holds(one, other, place)
-    elif isinstance(stored, datetime):
-        assert stored == datetime.fromisoformat(given), place
-    elif isinstance(stored, str) and stored != given:
-        assert_holds(filled(json.loads(stored)), given, place)
-    else:
-        assert (float(stored) if isinstance(stored, Decimal) else stored) == given, place
 
 
 @pytest.mark.parametrize("has_table", [False, True])

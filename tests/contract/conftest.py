@@ -24,6 +24,7 @@ CONNECTORS = {
         peers.HttpTarget: {"outage", "failing_in_part"},
         peers.KafkaTarget: {"outage", "failing_in_part"},
         peers.PostgreSqlTarget: {"outage"},
+        peers.ClickHouseTarget: {"outage"},
         cloud_peers.KinesisTarget: {"outage", "failing_in_part"},
         cloud_peers.SqsTarget: {"outage", "failing_in_part"},
         cloud_peers.PubSubTarget: {"outage", "failing_in_part"},

@@ -258,3 +258,26 @@ class PostgreSqlTarget(TablePeer):
 
     def close(self):
         self._proxy.__exit__()
+
+
+class ClickHouseTarget(TablePeer):
+    servers = ("clickhouse_engine",)
+
+    def __init__(self, daemon, engine):
+        super().__init__(daemon)
+        self._database, self._proxy = engine.with_a_new_database(), Proxy(engine.port)
+
+    def config(self, role="target", **options):
+        return self.as_events() + self._database.config(role, url=f"http://{self._proxy.address}", **options)
+
+    def received(self):
+        """It reads the table and not the view, which would hide a repeat."""
+        if not self._database.count("events_raw"):
+            return []
+        return [label.encode() for (label,) in self._database.select("SELECT se_label FROM $db.events_raw")]
+
+    def outage(self):
+        return self._proxy.down()
+
+    def close(self):
+        self._proxy.__exit__()

@@ -11,7 +11,7 @@ import time
 from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
-from functools import cache
+from functools import lru_cache
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -28,6 +28,7 @@ _MAX_RESPONSE_BYTES = 1024 * 1024
 _MAX_HEADER_BYTES = 64 * 1024
 _MOST_HEADERS = 1000
 _MOST_REDIRECTS = 10
+_MOST_URLS = 64
 _UNNEEDED_BODY_SECONDS = 5
 # No response, a timeout, an overload, a refused key and a throttle say nothing about the messages.
 _NOT_AN_ANSWER = (0, 408, 503, 504, 401, 429)
@@ -141,12 +142,12 @@ class HttpClient:
             location, redirects = moved, redirects + 1
 
 
-@cache
+@lru_cache(_MOST_URLS)
 def _proxy(location: URL) -> str | None:
     return proxy_for(str(location))
 
 
-@cache
+@lru_cache(_MOST_URLS)
 def _location(url: str) -> URL:
     # A URL that is already encoded is sent as written: a signature may cover its query.
     return URL(url, encoded=re.fullmatch(r"[!-~]+", url) is not None).with_user(None)
