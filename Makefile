@@ -5,7 +5,7 @@ DEMO := .cache/demo
 DEMO_PACKAGES := click cryptography msgspec phonenumberslite psutil python-hcl2 statsd
 FLOORS := .cache/floors
 
-.PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos chaos-lake soak fuzz docs pins
+.PHONY: demo wheel test test-python test-slow test-integration test-floors kafka lint bench chaos chaos-databases chaos-lake soak fuzz docs pins
 
 # Unless PII_SALT is set, each run makes a salt of its own, so that no public one can find its way into production.
 demo: $(DEMO)/installed
@@ -56,9 +56,12 @@ wheel: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/python -m benchmarks.run $(ARGS)
 
-# Needs what test-integration does.
-chaos: $(INSTALLED)
+# Needs what test-integration does. ARGS are for the sources, so with them the databases are left out.
+chaos: $(INSTALLED) $(if $(ARGS),,chaos-databases)
 	$(BIN)/python -m tests.chaos.run $(ARGS)
+
+chaos-databases: $(INSTALLED)
+	$(BIN)/python -m tests.chaos.databases $(ARGS)
 
 chaos-lake: $(INSTALLED)
 	$(BIN)/python -m tests.chaos.lake $(ARGS)

@@ -14,11 +14,12 @@ from statistics import mean, median
 from benchmarks.collector import bare_rate, collector_rate
 from benchmarks.jobs import JQ, ONE_ROUTE, PAGE_VIEWS, THREE_ROUTES, TO_JSON, is_page_view
 from benchmarks.lake import commit_seconds
-from benchmarks.latency import latencies_ms
+from benchmarks.latency import latencies_ms, to_postgresql
 from benchmarks.measure import ENVIRONMENT
 from benchmarks.peers import start_reporters
 from benchmarks.running import CACHE, events_file, run_job, side_by_side
 from tests.support.command import EXECUTABLE, block, chain, hcl
+from tests.support.databases import postgresql_programs
 
 Figures = Iterator[tuple[str, str]]
 # Two pipelines get half of these each.
@@ -46,8 +47,17 @@ def latency_figures(count: int, rounds: int, released: str) -> Figures:
         (5000, EXECUTABLE, ""),
     ):
         waits = latencies_ms(executable, events_file(count), per_second, seconds=10)
-        percentiles = f"{median(waits):.1f} ms; {waits[len(waits) * 99 // 100]:.1f} ms; {waits[-1]:.0f} ms"
-        yield f"latency to HTTP at {per_second:,} a second{whose}: median; 99%; longest", percentiles
+        yield f"latency to HTTP at {per_second:,} a second{whose}: median; 99%; longest", _percentiles(waits)
+
+
+def postgresql_figures(count: int, rounds: int, released: str) -> Figures:
+    if postgresql_programs():
+        waits = latencies_ms(EXECUTABLE, events_file(count), 100, seconds=10, to=to_postgresql)
+        yield "until a query of PostgreSQL finds an event, at 100 a second: median; 99%; longest", _percentiles(waits)
+
+
+def _percentiles(waits: list[float]) -> str:
+    return f"{median(waits):.1f} ms; {waits[len(waits) * 99 // 100]:.1f} ms; {waits[-1]:.0f} ms"
 
 
 def pipeline_figures(count: int, rounds: int, released: str) -> Figures:
@@ -108,5 +118,6 @@ FIGURES = {
     "collector": collector_figures,
     "growth": growth_figures,
     "overhead": overhead_figures,
+    "PostgreSQL": postgresql_figures,
     "lake": lake_figures,
 }

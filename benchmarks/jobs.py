@@ -19,7 +19,7 @@ class Job:
     # For a filter: whether an input line should come out.
     keeps: Callable[[bytes], bool] | None = None
     command: tuple[str, ...] = ()
-    # "http", "kafka", "parquet" or a vendor's target, in place of stdout or of both pipes.
+    # "http", "kafka", "parquet", a database or a vendor's target, in place of stdout or of both pipes.
     peer: str = ""
     # In place of stdout. The daemon's count of what they took is checked, and a short run shows the steps' output.
     silent_routes: int = 0
@@ -173,6 +173,7 @@ OTHER_JOBS = [
     Job("to Parquet, 200 partitions", is_row, peer="parquet", reads="partitioned_events", is_in_the_release=False),
     *(_TO_A_VENDOR(f"to {name}", peer=name) for name in ("meta_conversions", "amplitude", "mixpanel", "braze", "ga4")),
     _TO_A_VENDOR("to ga4, a request for each event", peer="ga4", reads="recent_strangers", length=0.3),
+    Job("to PostgreSQL", is_row, peer="postgresql", is_in_the_release=False),
     THREE_ROUTES,
     WITHOUT_COPIES,
     Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),

@@ -1,4 +1,4 @@
-"""The other ends of the HTTP, Kafka and Parquet jobs. Their CPU time is not counted."""
+"""The other ends of the HTTP, Kafka, Parquet and database jobs. Their CPU time is not counted."""
 
 import contextlib
 import json
@@ -12,6 +12,7 @@ from typing import Any
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import Event
 from tests.support.command import block, hcl
+from tests.support.databases import Warehouse, serve_database
 from tests.support.payloads import put_schema
 from tests.support.real_kafka import RealKafka
 from tests.support.receiver import Receiver, Request
@@ -69,19 +70,9 @@ class KafkaRoute:
 
 
 class ParquetFolder:
-    """The schemas are made up from a sample, so that the benchmark needs nobody else's."""
-
     def __init__(self, folder: Path, events: Path) -> None:
-        self._lake, schemas = folder / "lake", defaultdict[str, list[Any]](list)
-        with events.open("rb") as lines:
-            for event in (Event.parse(line[:-1]) for line in islice(lines, 2000)):
-                for entity in (entity for column in JSON_COLUMNS for entity in event.entities(column)):
-                    schemas[entity.schema].append(json.loads(bytes(entity.data)))
-        for uri, samples in schemas.items():
-            name, _, version = uri.removeprefix("iglu:").partition("/jsonschema/")
-            model, last_revision, last_addition = map(int, version.split("-"))
-            for revision, addition in product(range(last_revision + 1), range(last_addition + 1)):
-                put_schema(folder, name, _schema_for(samples), f"{model}-{revision}-{addition}")
+        self._lake = folder / "lake"
+        put_schemas_for(events, folder)
         partition = {"partition": "app={app_id}"} if "partitioned" in events.name else {}
         self.config = block(
             "target", "archive", hcl(url=str(self._lake), format="parquet", schemas_path=str(folder), **partition)
@@ -95,6 +86,32 @@ class ParquetFolder:
         return sum(file.metadata.num_rows for file in files), [json.dumps(row, default=str).encode() for row in rows]
 
 
+class PostgreSqlTables:
+    def __init__(self, folder: Path, events: Path, warehouse: Warehouse) -> None:
+        put_schemas_for(events, folder)
+        self._warehouse, self.config = warehouse, warehouse.target(schemas_path=str(folder))
+
+    def output(self) -> tuple[int, list[bytes]]:
+        joined = "FROM atomic.events JOIN atomic.org_w3_performance_timing_1 timing ON root_key = event_key"
+        rows = self._warehouse.query(f"SELECT to_json(timing) {joined} LIMIT 100")
+        samples = [json.dumps({"contexts_org_w3_performance_timing_1": row}).encode() for row in rows]
+        return self._warehouse.query(f"SELECT count(*) {joined}")[0][0], samples
+
+
+def put_schemas_for(events: Path, folder: Path) -> None:
+    """The schemas are made up from a sample, so that the benchmark needs nobody else's."""
+    schemas = defaultdict[str, list[Any]](list)
+    with events.open("rb") as lines:
+        for event in (Event.parse(line[:-1]) for line in islice(lines, 2000)):
+            for entity in (entity for column in JSON_COLUMNS for entity in event.entities(column)):
+                schemas[entity.schema].append(json.loads(bytes(entity.data)))
+    for uri, samples in schemas.items():
+        name, _, version = uri.removeprefix("iglu:").partition("/jsonschema/")
+        model, last_revision, last_addition = map(int, version.split("-"))
+        for revision, addition in product(range(last_revision + 1), range(last_addition + 1)):
+            put_schema(folder, name, _schema_for(samples), f"{model}-{revision}-{addition}")
+
+
 def _schema_for(values: list[Any]) -> dict[str, Any]:
     kinds = {type(value) for value in values if value is not None}
     if kinds == {dict}:
@@ -106,7 +123,7 @@ def _schema_for(values: list[Any]) -> dict[str, Any]:
     if kinds == {list}:
         return {"type": "array", "items": _schema_for([item for value in values for item in value or ()])}
     names = {str: "string", int: "integer", float: "number", bool: "boolean"}
-    return {"type": [names.get(kind, "object") for kind in kinds]}
+    return {"type": [names.get(kind, "object") for kind in kinds] or "null"}
 
 
 @contextlib.contextmanager
@@ -119,7 +136,9 @@ def start_reporters() -> Iterator[str]:
 
 
 @contextlib.contextmanager
-def start_peer(route: str, events: Path) -> Iterator[HttpSink | VendorSink | KafkaRoute | ParquetFolder | None]:
+def start_peer(
+    route: str, events: Path
+) -> Iterator[HttpSink | VendorSink | KafkaRoute | ParquetFolder | PostgreSqlTables | None]:
     if route == "http":
         with Receiver() as receiver:
             yield HttpSink(receiver)
@@ -132,5 +151,8 @@ def start_peer(route: str, events: Path) -> Iterator[HttpSink | VendorSink | Kaf
     elif route == "parquet":
         with tempfile.TemporaryDirectory(dir=events.parent) as folder:
             yield ParquetFolder(Path(folder), events)
+    elif route == "postgresql":
+        with tempfile.TemporaryDirectory(dir=events.parent) as folder, serve_database(route) as server:
+            yield PostgreSqlTables(Path(folder), events, server.new_warehouse())
     else:
         yield None

@@ -16,6 +16,7 @@ from benchmarks.jobs import ALL_ENRICHMENTS, GO_SDK, JOBS, MAIN_JOBS, PYTHON_SDK
 from benchmarks.measure import Measurement
 from benchmarks.running import CACHE, OURS, WITHOUT_ACCELERATOR, run_job
 from tests.support.command import ROOT
+from tests.support.databases import postgresql_programs
 from tests.support.tools import go_program
 
 RELEASE = "ce4845c"
@@ -72,6 +73,9 @@ def runnable_jobs() -> list[Job]:
     if not (shutil.which("java") and shutil.which("mvn")):
         print("Without Java and Maven, the Kafka and YAUAA jobs are left out.\n")
         jobs = [job for job in jobs if job.peer != "kafka" and job is not ALL_ENRICHMENTS]
+    if not postgresql_programs():
+        print("Without PostgreSQL, its job is left out.\n")
+        jobs = [job for job in jobs if job.peer != "postgresql"]
     return jobs
 
 

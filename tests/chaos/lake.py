@@ -44,14 +44,20 @@ class Account:
         return self.repeats_before_compact > 0 and not (self.missing or self.wrong or self.repeats_after_compact)
 
 
-def _event(number):
+def growing_event(number):
     """New entities come as the run goes on, so that faults also strike while columns are added."""
     return event(number, *_ENTITIES[number % min(1 + number // 100, len(_ENTITIES))])
 
 
-class _Senders(Http):
+class EventSenders(Http):
     def _body(self, numbers):
-        return lines_of(map(_event, numbers))
+        return lines_of(map(growing_event, numbers))
+
+
+def is_the_buffer_empty(monitoring_address):
+    with contextlib.suppress(requests.ConnectionError):
+        metrics = requests.get(f"http://{monitoring_address}/metrics", timeout=30).text
+        return re.search(r"^snowbridge_buffer_messages\S* 0(\.0)?$", metrics, re.MULTILINE)
 
 
 class LakeStage:
@@ -64,7 +70,7 @@ class LakeStage:
         self._bucket = Bucket(port, self.store.address)
         self._catalog = stack.enter_context(serve_rest_catalog(folder, self._bucket.endpoint))
         self.front = stack.enter_context(CatalogFront(self._catalog))
-        self._senders = _Senders(folder, stack)
+        self._senders = EventSenders(folder, stack)
         self.command = Command(folder)
         self.command.environment |= S3_ENVIRONMENT
         stack.callback(self.command.kill_all)
@@ -100,12 +106,7 @@ class LakeStage:
 
     def settle(self):
         """Waits until the daemon holds every event to be stored, so that one which it lost counts as missing."""
-        self.wait_for(lambda: self._senders.is_all_accepted() and self._is_the_buffer_empty())
-
-    def _is_the_buffer_empty(self):
-        with contextlib.suppress(requests.ConnectionError):
-            metrics = requests.get(f"http://{self._monitoring}/metrics", timeout=30).text
-            return re.search(r"^snowbridge_buffer_messages\S* 0(\.0)?$", metrics, re.MULTILINE)
+        self.wait_for(lambda: self._senders.is_all_accepted() and is_the_buffer_empty(self._monitoring))
 
     def at_the_next_commit(self, answer, operation=b'"append"'):
         """Sends more events, and returns once `answer(request)` has dealt with a commit of this operation."""
@@ -233,7 +234,7 @@ def run_lake(*, events, rounds, seed, folder):
         done = stage.command.finish(stage.command.start(None, *_COMPACT), seconds=600)
         assert done.status == 0, done.stderr
         rows = stage.rows()
-    expected = {row["event_id"]: row for row in (_event(number).row for number in range(stage.sent))}
+    expected = {row["event_id"]: row for row in (growing_event(number).row for number in range(stage.sent))}
     missing = len(expected.keys() - {row["event_id"] for row in rows})
     wrong = sum(row != expected.get(row["event_id"]) for row in without(rows, "load_tstamp"))
     return Account(stage.sent, len(schedule), stage.restarts, repeats_before, missing, wrong, _repeats(rows))

@@ -8,6 +8,8 @@ import threading
 
 
 class _Relay(socketserver.BaseRequestHandler):
+    _lost_answer = None
+
     def handle(self):
         proxy = self.server
         if proxy.refusing:
@@ -27,6 +29,11 @@ class _Relay(socketserver.BaseRequestHandler):
         with contextlib.suppress(OSError):
             while data := source.recv(1 << 16):
                 self.server.flowing.wait()
+                if source is self.request:
+                    self._lost_answer = self._lost_answer or self.server.take_trap(data)
+                elif self._lost_answer:
+                    self._lost_answer()
+                    break
                 sink.sendall(data)
         _shut(source, sink)
 
@@ -47,7 +54,15 @@ class Proxy(socketserver.ThreadingTCPServer):
         self.address = f"127.0.0.1:{self.port}"
         self.pairs, self.refusing, self.flowing = set(), False, threading.Event()
         self.flowing.set()
+        self._traps = {}
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
+
+    def lose_the_answer_to(self, marker, then):
+        """Passes on the next request that holds these bytes. In place of its answer, calls `then` and hangs up."""
+        self._traps[marker] = then
+
+    def take_trap(self, data):
+        return next((self._traps.pop(marker, None) for marker in list(self._traps) if marker in data), None)
 
     def cut(self):
         for pair in self.pairs.copy():

@@ -2,9 +2,11 @@
 
 import pytest
 
+from tests.chaos.databases import run_database
 from tests.chaos.feeds import FEEDS
 from tests.chaos.lake import run_lake
 from tests.chaos.run import run_source
+from tests.chaos.stores import STORES
 
 pytestmark = [pytest.mark.integration, pytest.mark.timeout(600)]
 
@@ -21,3 +23,9 @@ def test_a_table_has_one_row_for_each_event_after_compact(tmp_path):
     account = run_lake(events=2000, rounds=1, seed=1, folder=tmp_path)
     assert (account.missing, account.wrong, account.repeats_after_compact) == (0, 0, 0), account
     assert (account.repeats_before_compact > 0, account.restarts >= 4) == (True, True), account
+
+
+@pytest.mark.parametrize("database", STORES)
+def test_a_database_has_one_row_for_each_event_and_entity(database, tmp_path):
+    account = run_database(database, events=2000, rounds=1, seed=1, folder=tmp_path)
+    assert (account.missing, account.extra, account.failed, account.restarts >= 3) == (0, 0, 0, True), account

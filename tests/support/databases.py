@@ -20,6 +20,12 @@ PASSWORD = "s3cret-pass"
 _USER = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root
 
 
+def postgresql_programs():
+    """Their folder, or None."""
+    initdb = shutil.which("initdb")
+    return max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or (initdb and Path(initdb).parent)
+
+
 class Database:
     def __init__(self, kind, folder):
         self.kind, self._folder, self.port = kind, folder, free_port()
@@ -58,7 +64,7 @@ class PostgreSql(Database):
 
     def __init__(self, folder):
         super().__init__("postgresql", folder)
-        programs = max(Path("/usr/lib/postgresql").glob("*/bin"), default=None) or Path(shutil.which("initdb")).parent
+        programs = postgresql_programs()
         self._user, data = _USER, folder / "data"
         os.chmod(self._pem, 0o600)
         for path in (folder, self._pem) if _USER else ():
