@@ -23,6 +23,7 @@ from snowbridge_py.snowplow.warehouse.casts import (
     widening,
 )
 from snowbridge_py.snowplow.warehouse.names import column_name
+from snowbridge_py.snowplow.warehouse.typed_decoding import shortcut_for
 from snowbridge_py.snowplow.warehouse.types import (
     SCHEMA_VERSION,
     BreakingChangeError,
@@ -57,6 +58,7 @@ class EntityColumn:
         self._item_type = kind
         self._cast = cast_for(self._data_type, name)
         self._decode = _decode_exactly if needs_exact_numbers(kind) else _decode
+        self._shortcut = shortcut_for(self._data_type)
         self._widenings: dict[EntityColumn, Cast] = {}
 
     def value_of(self, entity: Entity, own: "EntityColumn") -> Any:
@@ -75,6 +77,8 @@ class EntityColumn:
             raise BadEventError(str(error)) from None
 
     def _read(self, entity: Entity) -> Any:
+        if self._shortcut and (values := self._shortcut(entity.data)) is not None:
+            return self._version_value + values
         try:
             return self._value(self._decode(entity.data))
         except (msgspec.DecodeError, InexactNumberError):
