@@ -63,7 +63,7 @@ class PostgreSqlTarget(EncodingTarget[PostgreSqlSettings]):
                 yield ConfigError(f"expected a URL such as {example}, with signs in the password as %XX", "url")
 
     async def open(self) -> None:
-        from .errors import NO_RIGHT, PostgreSqlError
+        from .errors import LOCK_IS_TAKEN, NO_RIGHT, PostgreSqlError
         from .loading import BatchLoader
 
         self._loader = BatchLoader(self.settings.url, self.settings.schema)
@@ -71,7 +71,8 @@ class PostgreSqlTarget(EncodingTarget[PostgreSqlSettings]):
             try:
                 await persist(partial(self._loader.catalog.provide, layout), ATTEMPTS_AT_START)
             except PostgreSqlError as error:
-                if error.code != NO_RIGHT:  # Its statements are in the log, and events wait until they have run.
+                # Only the events that need this table have to wait for its owner, or for a long query.
+                if error.code not in (NO_RIGHT, LOCK_IS_TAKEN):
                     raise
 
     async def write_encoded(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:

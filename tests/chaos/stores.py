@@ -14,7 +14,7 @@ _MARKS |= {"com_acme_checkout_1": "total"}
 
 
 class PostgreSqlStore:
-    write_marker = b"COMMIT"
+    write_marker = b"COMMIT\0"
     needs_a_buffer = False
 
     def __init__(self, folder, stack):
