@@ -14,7 +14,7 @@ from statistics import mean, median
 from benchmarks.collector import bare_rate, collector_rate
 from benchmarks.jobs import JQ, ONE_ROUTE, PAGE_VIEWS, THREE_ROUTES, TO_JSON, is_page_view
 from benchmarks.lake import commit_seconds
-from benchmarks.latency import latencies_ms, to_postgresql
+from benchmarks.latency import latencies_ms, to_clickhouse, to_postgresql
 from benchmarks.measure import ENVIRONMENT
 from benchmarks.peers import start_reporters
 from benchmarks.running import CACHE, events_file, run_job, side_by_side
@@ -54,6 +54,11 @@ def postgresql_figures(count: int, rounds: int, released: str) -> Figures:
     if postgresql_programs():
         waits = latencies_ms(EXECUTABLE, events_file(count), 100, seconds=10, to=to_postgresql)
         yield "until a query of PostgreSQL finds an event, at 100 a second: median; 99%; longest", _percentiles(waits)
+
+
+def clickhouse_figures(count: int, rounds: int, released: str) -> Figures:
+    waits = latencies_ms(EXECUTABLE, events_file(count), 100, seconds=10, to=to_clickhouse)
+    yield "until a query of ClickHouse finds an event, at 100 a second: median; 99%; longest", _percentiles(waits)
 
 
 def _percentiles(waits: list[float]) -> str:
@@ -119,5 +124,6 @@ FIGURES = {
     "growth": growth_figures,
     "overhead": overhead_figures,
     "PostgreSQL": postgresql_figures,
+    "ClickHouse": clickhouse_figures,
     "lake": lake_figures,
 }

@@ -174,6 +174,7 @@ OTHER_JOBS = [
     *(_TO_A_VENDOR(f"to {name}", peer=name) for name in ("meta_conversions", "amplitude", "mixpanel", "braze", "ga4")),
     _TO_A_VENDOR("to ga4, a request for each event", peer="ga4", reads="recent_strangers", length=0.3),
     Job("to PostgreSQL", is_row, peer="postgresql", is_in_the_release=False),
+    Job("to ClickHouse", is_row, peer="clickhouse", is_in_the_release=False),
     THREE_ROUTES,
     WITHOUT_COPIES,
     Job("opensnowcat enriched_json", is_nested, opensnowcat("enriched_json")),

@@ -15,6 +15,7 @@ from benchmarks.measure import ENVIRONMENT
 from benchmarks.peers import put_schemas_for
 from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.snowplow.event import Event
+from tests.support.clickhouse import serve_clickhouse
 from tests.support.command import block, chain, hcl, wait_until
 from tests.support.databases import serve_database
 from tests.support.receiver import Receiver, Request
@@ -51,6 +52,18 @@ def to_postgresql(events: Path, arrivals: dict[int, float]) -> Iterator[str]:
 
             with polling(numbers, arrivals):
                 yield warehouse.target(schemas_path=folder)
+
+
+@contextlib.contextmanager
+def to_clickhouse(events: Path, arrivals: dict[int, float]) -> Iterator[str]:
+    with tempfile.TemporaryDirectory() as folder, serve_clickhouse() as server:
+        put_schemas_for(events, Path(folder))
+
+        def numbers() -> list[int]:
+            return [number for (number,) in server.select("SELECT txn_id FROM $db.events")] if server.count() else []
+
+        with polling(numbers, arrivals):
+            yield server.config(schemas_path=folder)
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ from typing import Any
 
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import Event
+from tests.support.clickhouse import ClickHouse, serve_clickhouse
 from tests.support.command import block, hcl
 from tests.support.databases import Warehouse, serve_database
 from tests.support.payloads import put_schema
@@ -98,6 +99,16 @@ class PostgreSqlTables:
         return self._warehouse.query(f"SELECT count(*) {joined}")[0][0], samples
 
 
+class ClickHouseView:
+    def __init__(self, folder: Path, events: Path, server: ClickHouse) -> None:
+        put_schemas_for(events, folder)
+        self._server, self.config = server, server.config(schemas_path=str(folder))
+
+    def output(self) -> tuple[int, list[bytes]]:
+        rows = self._server.execute("SELECT * FROM $db.events LIMIT 100 FORMAT JSONEachRow")
+        return self._server.count(), rows.splitlines()
+
+
 def put_schemas_for(events: Path, folder: Path) -> None:
     """The schemas are made up from a sample, so that the benchmark needs nobody else's."""
     schemas = defaultdict[str, list[Any]](list)
@@ -138,7 +149,7 @@ def start_reporters() -> Iterator[str]:
 @contextlib.contextmanager
 def start_peer(
     route: str, events: Path
-) -> Iterator[HttpSink | VendorSink | KafkaRoute | ParquetFolder | PostgreSqlTables | None]:
+) -> Iterator[HttpSink | VendorSink | KafkaRoute | ParquetFolder | PostgreSqlTables | ClickHouseView | None]:
     if route == "http":
         with Receiver() as receiver:
             yield HttpSink(receiver)
@@ -154,5 +165,8 @@ def start_peer(
     elif route == "postgresql":
         with tempfile.TemporaryDirectory(dir=events.parent) as folder, serve_database(route) as server:
             yield PostgreSqlTables(Path(folder), events, server.new_warehouse())
+    elif route == "clickhouse":
+        with tempfile.TemporaryDirectory(dir=events.parent) as folder, serve_clickhouse() as server:
+            yield ClickHouseView(Path(folder), events, server)
     else:
         yield None

@@ -5,6 +5,7 @@ the request that stores a batch. `expected(event)` and `stored()` give rows in o
 """
 
 from tests.chaos.proxy import Proxy
+from tests.support.clickhouse import serve_clickhouse
 from tests.support.databases import serve_database
 
 _PLAIN = ("event_id", "user_id", "page_url", "txn_id")
@@ -41,4 +42,24 @@ class PostgreSqlStore:
             )
 
 
-STORES = {"postgresql": PostgreSqlStore}
+class ClickHouseStore:
+    write_marker = b"INSERT%20INTO"
+    needs_a_buffer = True
+    expected = PostgreSqlStore.expected
+
+    def __init__(self, folder, stack):
+        self._server = stack.enter_context(serve_clickhouse())
+        self.proxy, self.crash = stack.enter_context(Proxy(self._server.port)), self._server.crash
+        self.target = self._server.config(url=f"http://{self.proxy.address}", max_insert_seconds=1)
+
+    def stored(self):
+        """It reads the view, as users do."""
+        for row in self._server.rows():
+            yield "events", *(row[name] for name in _PLAIN)
+            for table, mark in _MARKS.items():
+                for data in [*row.get(f"contexts_{table}", []), row.get(f"unstruct_event_{table}", {})]:
+                    if data.get(mark) is not None:
+                        yield table, row["event_id"], data[mark], data.get("coupon_code")
+
+
+STORES = {"postgresql": PostgreSqlStore, "clickhouse": ClickHouseStore}
