@@ -1,7 +1,7 @@
 import asyncio
 import contextlib
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,6 +26,7 @@ from snowbridge_py.plugin import (
     WriteOutcome,
 )
 from snowbridge_py.snowplow.warehouse.plain_columns import NEVER_NULL
+from snowbridge_py.support.changes import Changes
 
 from .rows import DOES_NOT_FIT, InsertRows, ToInsertRows, table_columns
 from .server import BAD_DATA, LACKS_A_RIGHT, OUT_OF_MEMORY, VIOLATED_CONSTRAINT, ClickHouseError, ClickHouseServer
@@ -47,6 +48,7 @@ class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
         if role == "failure target":
             raise ConfigError("failure records are not events, so ClickHouse cannot take them")
         self._statements = Statements(settings)
+        self._keys_under_way, self._a_write_ended = set[str](), Changes()
 
     @classmethod
     def describe(cls, settings: ClickHouseSettings) -> Effects:
@@ -83,10 +85,22 @@ class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
         outcomes: list[WriteOutcome] = []
         for rows in (InsertRows(*part) for part in encoded):
             try:
-                outcomes += await self._write(rows)
+                async with self._alone_with(rows.keys):
+                    outcomes += await self._write(rows)
             except ClickHouseError as error:
                 outcomes += [error.as_retry()] * len(rows.keys)
         return outcomes
+
+    @contextlib.asynccontextmanager
+    async def _alone_with(self, keys: list[str]) -> AsyncIterator[None]:
+        """Two batches that look for the same event at once would both find it missing."""
+        await self._a_write_ended.until(lambda: self._keys_under_way.isdisjoint(keys))
+        self._keys_under_way.update(keys)
+        try:
+            yield
+        finally:
+            self._keys_under_way.difference_update(keys)
+            self._a_write_ended.notify()
 
     def _always_columns(self) -> dict[str, TableColumn]:
         """If a registry cannot give them now, the first insert brings them."""

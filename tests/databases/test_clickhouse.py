@@ -76,6 +76,8 @@ def test_the_table_grows_with_the_schemas_and_an_older_version_takes_nothing_awa
         load(daemon, clickhouse, some, always_unstruct_events=["iglu:com.acme/checkout/jsonschema/1-0-0"])
         assert CHECKOUT in clickhouse.rows()[0]
     assert stored(clickhouse) == rows_of(one for some in runs for one in some)
+    kept = f"SELECT comment, compression_codec FROM system.columns WHERE database = '$db' AND name = '{CART}'"
+    assert clickhouse.select(f"{kept} AND table = 'events_raw'") == [["iglu:com.acme/cart", "CODEC(ZSTD(1))"]]
     types = dict(clickhouse.select("SELECT name, type FROM system.columns WHERE database = '$db' AND table = 'events'"))
     assert [types[name] for name in ("event_id", "collector_tstamp", "tr_total", "event_key")] == [
         *("String", "DateTime64(6, 'UTC')", "Nullable(Decimal(18, 2))", "UUID")
@@ -93,6 +95,11 @@ def test_a_repeat_doubles_nothing_even_in_a_materialized_view(daemon, clickhouse
     assert load(daemon, clickhouse, [enriched_again, *first, same_id]).totals["failed"] == 0
     assert [clickhouse.count(table) for table in ("events", "events_raw", "seen")] == [4501] * 3
     assert clickhouse.select("SELECT count(geo_city) FROM $db.events") == [[0]]
+
+
+def test_batches_that_are_written_at_once_do_not_both_insert_an_event(daemon, clickhouse):
+    load(daemon, clickhouse, events([0] * 8), batching={"max_batch_messages": 1, "max_concurrent_batches": 8})
+    assert (clickhouse.count(), inserts(clickhouse.spoil())) == (1, 1)
 
 
 def test_odd_times_texts_and_names_are_kept_and_found_again(daemon, clickhouse):
