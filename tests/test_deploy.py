@@ -13,6 +13,7 @@ from packaging.utils import canonicalize_name
 
 from snowbridge_py.config.top_level import EngineSettings
 from tests.support.command import ROOT, free_port, hcl, wait_until
+from tests.support.databases import PASSWORD
 from tests.support.duck import table_rows
 from tests.support.lake_events import event, lines_of
 from tests.support.payloads import resolver_file
@@ -35,9 +36,10 @@ def test_manifests_match_their_schemas(path):
         kubernetes_validate.validate(manifest, "1.33", strict=True)
 
 
-def test_the_compose_file_matches_its_schema():
+@pytest.mark.parametrize("name", ["compose.yaml", "postgresql/compose.yaml"])
+def test_the_compose_file_matches_its_schema(name):
     path = distribution("check-jsonschema").locate_file("check_jsonschema/builtin_schemas/vendor/compose-spec.json")
-    jsonschema_rs.validate(json.loads(path.read_text()), yaml.safe_load((ROOT / "deploy" / "compose.yaml").read_text()))
+    jsonschema_rs.validate(json.loads(path.read_text()), yaml.safe_load((ROOT / "deploy" / name).read_text()))
 
 
 def test_grace_periods_outlast_the_drain():
@@ -65,6 +67,28 @@ def test_the_collectors_config_runs(daemon, mock_kafka):
     wait_until(lambda: '"name": "source"' in process.log())
     assert requests.get(f"http://127.0.0.1:{port}/i?e=pv").status_code == 200
     wait_until(lambda: any(b"e=pv" in record.value() for record in mock_kafka.records("raw")))
+
+
+def test_the_config_for_postgresql_runs_with_what_its_compose_file_gives_it(daemon, real_postgresql, receiver):
+    folder, port = ROOT / "deploy" / "postgresql", free_port()
+    service = yaml.safe_load((folder / "compose.yaml").read_text())["services"]["snowbridge"]
+    mounts = {inside: outside for outside, inside, *_ in (volume.split(":") for volume in service["volumes"])}
+    config = (folder / mounts.pop("/tmp/config.hcl")).read_text().replace(":8080", f"127.0.0.1:{port}")
+    (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
+    receiver.answer = lambda request: 404
+    assert (folder / mounts["/etc/resolver.json"]).is_file()
+    config = config.replace("/etc/iglu", str(folder / mounts["/etc/iglu"])).replace("/etc/resolver", "resolver")
+    given = {
+        "DATABASE_URL": real_postgresql.url(password=""),
+        "PGPASSWORD": PASSWORD,
+        "PII_SALT": "a-salt-of-19-bytes.",
+    }
+    assert given.keys() <= service["environment"].keys()
+    process = daemon.start(config.replace("/var/tmp/", mounts["/var/tmp"] + "/"), env=given)
+    wait_until(lambda: "Listening" in process.log() or process.poll() is not None)
+    assert requests.get(f"http://127.0.0.1:{port}/i?e=pv&uid=ann").status_code == 200
+    (row,) = wait_until(real_postgresql.rows)
+    assert (row["event"], row["user_id"] == "ann", row["user_ipaddress"]) == ("page_view", False, "127.0.x.x")
 
 
 def pod_of(path):

@@ -87,6 +87,14 @@ def test_the_parquet_page_answers_its_query(checkout):
     assert re.fullmatch(r"\[\('/shoes', '[0-9a-f]{64}'\)\]\n", printed)
 
 
+def test_the_postgresql_page_counts_its_sessions(checkout, real_postgresql, monkeypatch):
+    monkeypatch.setitem(ENVIRONMENT, "DATABASE_URL", real_postgresql.url())
+    with after_the_first_request("postgresql.md", "postgresql.hcl") as (_, (query,)):
+        wait_until(lambda: len(real_postgresql.rows()) == 3)
+        printed = subprocess.check_output(["bash", "-c", query], env=ENVIRONMENT, text=True)
+    assert re.fullmatch(r"day,sessions,page_views\n[\d/-]{10},2,3\n", printed)
+
+
 def test_the_collector_page_produces_an_event(checkout):
     with after_the_first_request("enrich.md", "offline.hcl") as (daemon, _):
         event = json.loads(daemon.stdout.readline())
