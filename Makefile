@@ -76,6 +76,7 @@ fuzz: $(INSTALLED)
 
 docs: $(INSTALLED)
 	$(BIN)/python -m docs.write_options > docs/options.md
+	$(BIN)/python -m docs.write_destinations
 
 # The versions that the Dockerfile installs: the newest that pyproject.toml allows, for any Python that it allows.
 pins: $(INSTALLED)

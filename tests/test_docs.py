@@ -12,6 +12,7 @@ from pathlib import Path
 
 import pytest
 
+from docs.write_destinations import with_tables
 from snowbridge_py.plan.loading import load_config
 from tests.support.command import ROOT, free_port, wait_until
 
@@ -107,6 +108,15 @@ def test_the_plugin_on_its_page_is_the_example():
     files = [path.read_text() for pattern in ("*.py", "*.toml") for path in (ROOT / "examples/plugin").rglob(pattern)]
     assert len(shown) >= 2
     assert all(any(text in whole for whole in files) for text in shown)
+
+
+def test_the_vendors_page_has_the_current_fields_and_the_example_plugin():
+    page = (ROOT / "docs" / "destinations.md").read_text()
+    assert with_tables(page) == page, "run `make docs`"
+    assert page.count("| field | default |") == 5
+    toml, python = re.findall(r"```(?:toml|python)\n(.*?)```", page, re.S)
+    assert toml in (ROOT / "examples/vendor_plugin/pyproject.toml").read_text()
+    assert python == (ROOT / "examples/vendor_plugin/acme_vendor.py").read_text()
 
 
 def test_the_option_reference_is_current():
