@@ -16,7 +16,7 @@ _OCTET = f"(?:{OCTET}|x)"
 _IPV4 = re.compile(rf"(::ffff:)?({_OCTET}(?:\.{_OCTET}){{3}})", re.IGNORECASE)
 _WHOLE_IPV6 = re.compile(r"(?:[0-9a-f]{1,4}|x)(?::(?:[0-9a-f]{1,4}|x)){7}", re.IGNORECASE)
 _MAPPED_PREFIX = bytes(10) + b"\xff\xff"
-_NOT_AN_ADDRESS = "x.x.x.x"
+NOT_AN_ADDRESS = "x.x.x.x"
 _NUMBER = r"[+-]?(?:[0-9]++(?:\.[0-9]*+)?|\.[0-9]++)(?:[eE][+-]?[0-9]{1,3})?"
 _ONE_OR_TWO_NUMBERS = re.compile(rf"\s*+({_NUMBER})(?:(\s*+,\s*+)({_NUMBER}))?\s*+")
 _ROUNDING = Context(prec=MAX_NUMBER_LENGTH, rounding=ROUND_HALF_UP)
@@ -31,7 +31,7 @@ def anonymize_ip(address: str, octets: int, segments: int) -> str:
         packed = socket.inet_pton(socket.AF_INET6, address)
     except (OSError, ValueError):
         if not _WHOLE_IPV6.fullmatch(address):
-            return _NOT_AN_ADDRESS
+            return NOT_AN_ADDRESS
         groups = [group.lstrip("0") or "0" for group in address.lower().split(":")]  # masked earlier
     else:
         if packed.startswith(_MAPPED_PREFIX):

@@ -39,7 +39,7 @@ def _of_purchase(event: Facts, key: str) -> Any:
 
 def _cut(value: Any, path: str, event: Facts) -> Any:
     if type(value) is not str or len(value) <= _LONGEST:
-        return rules.unredacted(value, path, event)
+        return rules.unmasked(value, path, event)
     event.note(path, "cut")
     return value[:_LONGEST]
 

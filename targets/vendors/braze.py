@@ -150,11 +150,7 @@ class Braze(VendorApi[BrazeSettings]):
         body = answer.body
         match answer.status:
             case status if 200 <= status < 300 and body.get("message") in ("success", "queued"):
-                named = _named(body, items)
-                processed = body.get("events_processed", 0) + body.get("purchases_processed", 0)
-                has_nameless_error = not all(map(_names_an_event, body.get("errors") or ()))
-                is_explained = not has_nameless_error or processed + len(named) >= len(items)
-                return Reaction("stored", failed=named) if is_explained else None
+                return _after_a_success(body, items)
             case 400:
                 return Reaction("resend", failed=_named(body, items))
             case 413:
@@ -166,6 +162,18 @@ class Braze(VendorApi[BrazeSettings]):
                 wait = max(int(reset) - time.time(), 0) if reset.isdecimal() and len(reset) < 20 else 0
                 return Reaction("throttle", "too many requests", wait_seconds=wait)
         return None
+
+
+def _after_a_success(body: dict[str, Any], items: Sequence[MappedEvent]) -> Reaction:
+    named = _named(body, items)
+    counts = [body[key] for key in ("events_processed", "purchases_processed") if key in body]
+    if all(map(_names_an_event, body.get("errors") or ())) or sum(counts) + len(named) >= len(items):
+        return Reaction("stored", failed=named)
+    if counts and not sum(counts):
+        return Reaction("resend", failed=named)
+    # Sending these again could trigger campaigns twice, and accepting them would lose one without a record.
+    doubt = "Braze refused an event of this request without naming it, so this one may well be stored"
+    return Reaction("stored", failed={**dict.fromkeys(range(len(items)), doubt), **named})
 
 
 def _arrays(items: Sequence[MappedEvent]) -> dict[str, list[int]]:

@@ -87,10 +87,17 @@ def _default_parameters(event: Facts) -> dict[str, Any]:
 
 def _parameters(value: Any, path: str, event: Facts) -> Any:
     check_names(rules.an_object(value, path, event), path, 40)
-    for key, item in value.items():
-        if type(item) is dict or (type(item) is list and key != "items"):
-            value[key] = msgspec.json.encode(item).decode()
+    for key, inner in value.items():
+        if type(inner) is list and key == "items":
+            items = [rules.an_object(one, f"each of {path}.items", event) for one in inner]
+            value[key] = [{name: _flat(member) for name, member in one.items()} for one in items]
+        elif type(inner) is not str:
+            value[key] = _flat(inner)
     return _fit_parameters(value, path, event)
+
+
+def _flat(value: Any) -> Any:
+    return msgspec.json.encode(value).decode() if type(value) in (dict, list) else value
 
 
 def _user_properties(value: Any, path: str, event: Facts) -> Any:
@@ -127,7 +134,7 @@ class Ga4(VendorApi[Ga4Settings]):
         VendorField(
             "ip_override", "`user_ipaddress`", lambda e: e.columns.user_ipaddress, rules.whole_ip, personal="IP address"
         ),
-        VendorField("user_agent", "`useragent`", lambda e: e.columns.useragent, rules.unredacted, personal="device"),
+        VendorField("user_agent", "`useragent`", lambda e: e.columns.useragent, rules.unmasked, personal="device"),
         VendorField(
             "name",
             "The name, but " + ", ".join(f"`{new}` for `{old}`" for old, new in _SHOP_NAMES.items()) + ".",

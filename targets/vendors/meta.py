@@ -85,7 +85,7 @@ def _click_id(event: Facts) -> Any:
 
 def _custom_data(event: Facts) -> dict[str, Any]:
     data = picked(event.order, ("revenue", "currency", "transaction_id"), ("value", "currency", "order_id"))
-    if products := event.columns.products:
+    if products := [one for one in event.columns.products or () if one.get("id") is not None]:
         data["contents"] = [
             picked(one, ("id", "quantity", "price"), ("id", "quantity", "item_price")) for one in products
         ]
@@ -128,13 +128,13 @@ class Meta(VendorApi[MetaSettings]):
             is_required=True,
         ),
         VendorField(
-            "event_source_url", "`page_url`. `website` requires it.", lambda e: e.columns.page_url, rules.text()
+            "event_source_url", "`page_url`. `website` requires it.", lambda e: e.columns.page_url, rules.unmasked
         ),
         VendorField(
             "user_data.client_user_agent",
             "`useragent`. `website` requires it.",
             lambda e: e.columns.useragent,
-            rules.unredacted,
+            rules.unmasked,
             personal="device",
         ),
         VendorField(
@@ -175,6 +175,8 @@ class Meta(VendorApi[MetaSettings]):
             _custom_data,
             rules.an_object,
         ),
+        VendorField("custom_data.value", rule=rules.a_number),
+        VendorField("custom_data.currency", rule=rules.text()),
         VendorField(
             "app_data", "For `mob`: `advertiser_tracking_enabled` (0), and the system in `extinfo`.", _app_data
         ),

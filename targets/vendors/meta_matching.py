@@ -49,8 +49,8 @@ def _joined(text: str) -> str:
 
 
 def _email(text: str) -> str:
-    name, _, domain = text.partition("@")
-    return text if name and "." in domain[1:-1] and "\n" not in text else ""
+    domain = text[1:].partition("@")[2]
+    return text if "." in domain[1:-1] and "\n" not in text else ""
 
 
 def _birthday(text: str) -> str:

@@ -115,10 +115,10 @@ class Facts:
         self.name = columns.se_action if columns.event == "struct" else self.action or columns.event_name
         self.order = first(columns.orders)
         self.notes: list[Note] = []
-        # A vendor may take two purchases with one id for the same purchase.
-        if type(order_id := self.order.get("transaction_id")) is str and order_id in self.redactions:
-            del self.order["transaction_id"]
-            self.note("transaction_id", "left_out")
+        if self.order:
+            self._drop_if_redacted(self.order, "transaction_id", "transaction_id")
+        for product in columns.products or ():
+            self._drop_if_redacted(product, "id", "products.id")
         self._members: dict[str, Raw] | None = None
 
     @property
@@ -181,11 +181,17 @@ class Facts:
         elif columns.screen_view is not None:
             found["screen_name"] = columns.screen_view.get("name")
         elif columns.action is not None:
-            found["products"] = [picked(one, _PRODUCT_KEYS) for one in columns.products or ()] or None
+            found["products"] = [own for one in columns.products or () if (own := picked(one, _PRODUCT_KEYS))] or None
             found |= picked(self.order, _ORDER_KEYS)
         elif columns.event in ("unstruct", None):
             found |= self._own_data(renamed)
         return {key: value for key, value in found.items() if value is not None}
+
+    def _drop_if_redacted(self, data: dict[str, Any], key: str, name: str) -> None:
+        """A vendor takes all orders or products with one id for the same."""
+        if type(value := data.get(key)) is str and value in self.redactions:
+            del data[key]
+            self.note(name, "left_out")
 
     def _structured_value(self) -> int | float | None:
         if not isinstance(value := self.columns.se_value, str):

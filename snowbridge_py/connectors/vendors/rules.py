@@ -8,6 +8,7 @@ from uuid import UUID
 from snowbridge_py.connectors.vendors.contract import ValueRule
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.facts import Facts
+from snowbridge_py.connectors.vendors.masked import is_digest
 
 # Amplitude and Mixpanel both refuse these ids.
 USUAL_PLACEHOLDERS = frozenset(
@@ -30,6 +31,11 @@ def whole_ip(value: Any, _path: str, event: Facts) -> str | None:
 
 def unredacted(value: Any, _path: str, event: Facts) -> Any:
     return None if type(value) is str and value in event.redactions else value
+
+
+def unmasked(value: Any, path: str, event: Facts) -> Any:
+    """For a text that the vendor reads, such as a user agent or a URL, and for which a digest is no use."""
+    return None if type(value) is str and is_digest(value) else unredacted(value, path, event)
 
 
 def real_id(longest: int | None = None) -> ValueRule:

@@ -12,7 +12,7 @@ from snowbridge_py.connectors.vendors.contract import MappedEvent, VendorApi
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.mapping import VendorMapping
 from snowbridge_py.connectors.vendors.masked import Disguises, disguises_after
-from snowbridge_py.connectors.vendors.overrides import can_have
+from snowbridge_py.connectors.vendors.overrides import can_have, mistakes_in_fields
 from snowbridge_py.connectors.vendors.paths import put, value_at
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
 from snowbridge_py.connectors.vendors.settings import HIDDEN, VendorSettings
@@ -39,6 +39,8 @@ class VendorTarget(EncodingTarget[VendorSettings]):
 
     def __init__(self, settings: VendorSettings, role: Role, disguises: Disguises) -> None:
         super().__init__(settings, role)
+        if mistake := next(mistakes_in_fields(settings.fields), None):  # The encoder could not be built.
+            raise mistake
         self.encoder_arguments = (self.vendor_class, disguises)
         self._warned: set[str] = set()
 
