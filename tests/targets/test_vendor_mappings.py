@@ -426,7 +426,7 @@ def test_packing_keeps_each_event_once_in_order_and_within_the_limits(events, mo
 @pytest.mark.parametrize("name", ACCOUNTS)
 def test_a_full_request_is_under_the_vendors_bytes_and_a_larger_event_fails(mapping, name):
     path = "params.items" if name == "ga4" else "padding"
-    vendor = (one := mapping(name, f'"{path}" = "[range(.page_urlport / 100) | \\"x\\" * 97]"')).vendor
+    vendor = (one := mapping(name, f'"{path}" = "[range(.page_urlport / 100) | {{a: (\\"x\\" * 91)}}]"')).vendor
     small = page_view(1, page_urlport=str(vendor.most_bytes // 10))
     items = one.encode(*[small, purchase(2)] * 12).data
     (requests,) = packed(items, vendor.most_events, room_for_items(vendor))
