@@ -24,8 +24,8 @@ _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1)
 _PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
 # A password may also hold that punctuation, unless a space, the end or the next name follows.
 _PASSWORD = re.compile(r'(?:[^,;&#")}\n]|[,;)}]++(?![\s"]|\Z|[\w ]{1,30}+=))*+')
-_PATH_OF_A_URL = re.compile(r"""(?:(?<![^\s"'(])|https?:)/[^\s"?#]*+""")
-_IN_A_SEGMENT = re.compile("(?<=;)[^/;]++")
+_PATH_OF_A_URL = re.compile(rf"""(?:(?<![^\s"'(#])|://[^\s"?#/;]*+)(/[^\s"?#]*+)(\?{_NAME}=)?""")
+_IN_A_SEGMENT = re.compile(rf"(?<=[^/];)({_NAME})=[^/;]*+")
 # A text that starts as a URL or a query may have raw spaces in a name or an address, as in `?street=27 Elm Road&x=1`.
 _STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
 _VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
@@ -67,9 +67,18 @@ def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterat
 
 
 def ends_of_path_parameters(text: str) -> dict[int, int]:
-    """By where each starts. One such as in `/cart;jsessionid=A1/items?page=2` ends with its segment."""
-    paths = _PATH_OF_A_URL.finditer(text) if ";" in text else ()
-    return dict(found.span() for path in paths for found in _IN_A_SEGMENT.finditer(text, *path.span()))
+    """By where each starts. The id in `/orders;uid=7/items?page=2` ends with its segment.
+
+    Any other value reaches up to the query, since a secret or a date may hold a `/` or a `;`.
+    """
+    ends = {}
+    for path in _PATH_OF_A_URL.finditer(text) if ";" in text else ():
+        for found in _IN_A_SEGMENT.finditer(text, *path.span(1)):
+            if (name := name_beside(decoded(found[1]))) and name.verdict.category == "identifier":
+                ends[found.start()] = found.end()
+            elif path[2]:
+                ends[found.start()] = path.end(1)
+    return ends
 
 
 def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:

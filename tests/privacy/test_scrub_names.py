@@ -262,17 +262,31 @@ def test_a_path_may_start_with_a_key_of_flattened_json(daemon, option, masked):
 @pytest.mark.parametrize(
     "options", [{}, {"detect": {}, "url_parameters": {"jsessionid": "redact", "userId": "redact"}}]
 )
-def test_a_parameter_in_a_path_ends_with_its_segment(scrubbed, options):
+def test_a_parameter_in_a_path_is_masked_whole_and_alone(scrubbed, options):
     texts = {
         "/cart;jsessionid={}?utm_source=news&a=b": "A1B2C3D4E5F6A7B8C9D0",
         "https://a.example/orders;userId={}/detail/77": "48213",
         "see https://a.example/orders;userId={};tab=2?page=3 now": "48213",
+        "https://a.example/#/orders;userId={}/detail?tab=2": "48213",
+        "myapp://open/orders;userId={}/detail": "48213",
+        "https://a.example/cart;jsessionid={}": "A1B2C3D4E5/F6A7B8C9D0",
+        "https://a.example;userId={}": "48213/77",
         "/orders?a=1;userId={}": "48213/77",
         "path=/;jsessionid={}": "A1B2C3D4E5/F6A7B8C9D0",
     }
     for key in ("url", "note"):
         results = scrubbed([{key: text.format(value)} for text, value in texts.items()], **options)
         assert [unquote(one[key]) for one in results] == [text.format("[REDACTED]") for text in texts]
+
+
+def test_a_secret_or_a_date_after_a_url_is_masked_whole(scrubbed):
+    texts = {
+        "endpoint=https://a.example/;accesskey={}": "/Zk3x9QpL/7bN2vR8sT1uW4yA6cE0gH5j==",
+        "Url=https://a.example/db;Password={}": "Su;n/shine 99?x",
+        "/signup;dob={}": "12/03/1985",
+    }
+    results = scrubbed([{"note": text.format(value)} for text, value in texts.items()])
+    assert [unquote(one["note"]) for one in results] == [text.format("[REDACTED]") for text in texts]
 
 
 def test_url_parameters_to_keep(daemon):

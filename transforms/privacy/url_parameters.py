@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice, pairwise
+from itertools import chain, islice
+from typing import NamedTuple
 
 from snowbridge_py.privacy.encodings import Edit, layers_of
 from snowbridge_py.privacy.named_values import PARAMETER_VALUE, ends_of_path_parameters
@@ -10,6 +11,20 @@ from snowbridge_py.privacy.named_values import PARAMETER_VALUE, ends_of_path_par
 _AND = re.compile("&(?:amp;)?")
 _START_OF_QUERY = re.compile("[?#]")
 _UP_TO_A_SEPARATOR = re.compile("[&#]?[^&#]+")
+
+
+class _Search(NamedTuple):
+    name: re.Pattern[str]
+    whole: re.Pattern[str]
+
+    def found_in(self, text: str, start: int = 0) -> Iterator[re.Match[str]]:
+        """The name is found first, because a parameter of a path has an end of its own."""
+        ends = ends_of_path_parameters(text)
+        while named := self.name.search(text, start):
+            found = self.whole.match(text, named.start(), ends.get(named.start(), len(text)))
+            assert found  # A value may be empty.
+            start = found.end()
+            yield found
 
 
 class UrlParameters:
@@ -20,12 +35,13 @@ class UrlParameters:
         """
         self._strategies = [*strategies.values(), None]
 
-        def parameter(separators: str, any_name: str, value: str) -> re.Pattern[str]:
+        def parameter(separators: str, any_name: str, value: str) -> _Search:
             names = [f"({_spellings(name)})" for name in strategies]
             if kept is not None:
                 listed = "|".join(r"[^&#=\s]{0,99}".join(map(_spellings, name.split("*"))) for name in kept)
                 names.append(rf"(?:(?<=[{separators}])|(?<=&amp;))(?!amp;|(?:{listed})=)({any_name})")
-            return re.compile(rf'(?<![^?&#;"])(?i:{"|".join(names)})=(?P<value>{value})')
+            start = rf'(?<![^?&#;"])(?i:{"|".join(names)})='
+            return _Search(re.compile(start), re.compile(f"{start}(?P<value>{value})"))
 
         # In prose, a space or a quote ends a URL. In a field that is one URL, they belong to a name or a value.
         self._in_prose = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE)
@@ -39,10 +55,10 @@ class UrlParameters:
             return _shifted(self.edits(f"?{text}", is_url=True), -1)
         query = _START_OF_QUERY.search(text) if is_url else None
         start = query.start() if query else len(text)
-        found = chain(_parameters(self._in_prose, text[:start]), self._in_query.finditer(text, start))
+        found = chain(self._in_prose.found_in(text[:start]), self._in_query.found_in(text, start))
         return self._in_all_layers(text, found, self._in_value if is_url else self._in_prose)
 
-    def _in_all_layers(self, text: str, found: Iterator[re.Match[str]], below: re.Pattern[str]) -> Iterator[Edit]:
+    def _in_all_layers(self, text: str, found: Iterator[re.Match[str]], below: _Search) -> Iterator[Edit]:
         """A value that stays may hold parameters of its own. It is decoded alone, so no edit reaches its neighbours."""
         yield from (edits := sorted(self._edits(text, found)) if "=" in text else [])
         if "%" not in text and "\\" not in text:
@@ -51,7 +67,7 @@ class UrlParameters:
         for start, end in zip(starts, ends, strict=True):
             for piece in _UP_TO_A_SEPARATOR.finditer(text, start, end):
                 for inner in islice(layers_of(piece[0]), 1, 2):
-                    inner_edits = self._in_all_layers(inner.text, _parameters(below, inner.text), below)
+                    inner_edits = self._in_all_layers(inner.text, below.found_in(inner.text), below)
                     yield from _shifted(map(inner.original_edit, inner_edits), piece.start())
 
     def _edits(self, text: str, parameters: Iterator[re.Match[str]]) -> Iterator[Edit]:
@@ -68,12 +84,6 @@ class UrlParameters:
             preceding = next((one for one in ("&amp;", "&", ";") if text.endswith(one, 0, start)), "")
             following = None if preceding else _AND.match(text, end)
             yield Edit(start - len(preceding), following.end() if following else end, "")
-
-
-def _parameters(pattern: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
-    """Searches each parameter of a path apart from the rest, so that no value reaches past its end."""
-    cuts = [0, *ends_of_path_parameters(text).values(), len(text)]
-    return (found for start, end in pairwise(cuts) for found in pattern.finditer(text, start, end))
 
 
 def _spellings(name: str) -> str:
