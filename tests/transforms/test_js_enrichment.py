@@ -180,6 +180,18 @@ def test_long_integers_keep_their_digits_in_entities_that_a_script_edits(daemon)
     assert entities_of(made, "contexts") == entities_of(made, "derived_contexts") == [entity("a/b", kept)]
 
 
+def test_long_integers_of_top_level_code_and_of_params_keep_their_digits(daemon):
+    script = """var IDS = JSON.parse('{"shop": 1234567890123456789, "till": 2234567890123456789}'), TILL = IDS.till;
+        function process(e, params) {
+          return [{schema: "iglu:a/b/jsonschema/1-0-0", data: {ids: IDS, till: TILL, account: params.account}}]
+        }"""
+    enriching = step("jsEnrichment", script=script, params={"account": 3234567890123456789})
+    made = daemon.transform(enriching, [line(app_id="a")] * 2)
+    ids = {"shop": 1234567890123456789, "till": 2234567890123456789}
+    data = {"ids": ids, "till": ids["till"], "account": 3234567890123456789}
+    assert [entities_of(one, "derived_contexts") for one in made.lines] == [[entity("a/b", data)]] * 2
+
+
 @pytest.mark.parametrize("body", ["e.drop(); throw 1", "try { e.drop() } catch (error) {}"])
 def test_drop_filters_even_if_caught(run, body):
     assert run(body) is FILTERED

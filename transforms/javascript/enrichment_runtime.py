@@ -1,6 +1,7 @@
 """Enrich's `process(event, params, headers)`, for both `jsEnrichment` and `enrich`."""
 
 import base64
+import json
 from typing import Any
 
 import msgspec
@@ -50,7 +51,7 @@ _decode = msgspec.json.Decoder(Returned).decode
 
 def make_runtime(script: Script, params: dict[str, Any], seconds: int, *, with_headers: bool = False) -> Runtime:
     """A line for it is an event's TSV. `with_headers`, one more column holds the request's headers as JSON."""
-    options = _OPTIONS | {"params": params, "headersColumn": len(COLUMNS) if with_headers else None}
+    options = _OPTIONS | {"params": json.dumps(params), "headersColumn": len(COLUMNS) if with_headers else None}
     parts = ["input", "digests", "long_numbers", "java_codecs", "java", "enrichment_columns", "enrichment_step"]
     return Runtime(parts, options, script, _wrap, seconds)
 

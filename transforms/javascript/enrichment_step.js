@@ -51,21 +51,23 @@ for (const [name, index, kind] of options.columns) {
 // A widely copied example reads this name without declaring it.
 defineYieldingGlobal("platform", () => EnrichedEvent.prototype.getPlatform());
 
+const params = parseNotingDigits(options.params);
 let process;
 
 function load(found) {
   process = found;
+  longNumbers?.endTopLevel();
   if (typeof process !== "function") return `${options.scriptName} defines no function "process"`;
 }
 
 function handle([start, end]) {
   call = new Call(start, end);
-  longNumbers = undefined;
+  longNumbers?.startMessage();
   const { result } = call;
   let returned;
   try {
     const headers = options.headersColumn ? parse(call.text(options.headersColumn)) : [];
-    returned = process(new EnrichedEvent(), options.params, javaList(headers));
+    returned = process(new EnrichedEvent(), params, javaList(headers));
   } catch (thrown) {
     if (!result.dropped) return failedAfterChanges(RUN_FAILED, thrown);
   }

@@ -35,7 +35,7 @@ const linesIn = (batch) => split.call(batch, "\n");
 
 function handle(line) {
   let main, result;
-  longNumbers = undefined;
+  if (!servesOneMessage) longNumbers = undefined;
   try {
     main = servesOneMessage ? firstMain : freshRun(topLevel);
   } catch (thrown) {

@@ -9,20 +9,30 @@ const LONG_NUMBER = new RegExp(`${"\\d".repeat(16)}(?<![\\w."]\\d{16})`);
 const isLong = (value) => typeof value === "number" && Math.abs(value) > Number.MAX_SAFE_INTEGER && Number.isFinite(value);
 
 /**
- * The long numbers of one message. Neighbouring ids round to the same value, so each keeps its digits in a getter in its own place.
+ * The long numbers of one run of a script. Neighbouring ids round to the same value, so each keeps its digits in a getter in its own place.
  * A number anywhere else is a copy of one that the script has read, and its digits are known if those all have the same.
  */
 class LongNumbers {
   // For each value, the digits of the numbers that the script has read.
   #read = new Map();
+  #readByTopLevel = new Map();
+
+  /** A script that serves many messages may hold on to what its top-level code has read. */
+  endTopLevel() {
+    this.#readByTopLevel = this.#read;
+  }
+
+  startMessage() {
+    this.#read = new Map();
+  }
 
   noteRead(value, digits) {
-    if (!this.#read.has(value)) this.#read.set(value, new Set());
+    if (!this.#read.has(value)) this.#read.set(value, new Set(this.#readByTopLevel.get(value)));
     this.#read.get(value).add(digits);
   }
 
   #digitsOfCopy(value) {
-    const read = this.#read.get(value);
+    const read = this.#read.get(value) ?? this.#readByTopLevel.get(value);
     return read && (read.size === 1 ? [...read][0] : MOVED);
   }
 
@@ -44,7 +54,7 @@ class LongNumbers {
   }
 }
 
-// It is undefined while the message at hand has had no long number.
+// It is undefined while that run has had no long number.
 let longNumbers;
 
 function parseNotingDigits(text, reviver) {
