@@ -5,6 +5,7 @@ import hashlib
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -17,6 +18,8 @@ from snowbridge_py.workbench.samples import LineOfFile, read_lines
 
 _TIME = "collector_tstamp"
 _UP_TO_SECONDS = len("2026-01-31 12:00:00")
+# Each is a day in the year 5138.
+_SECONDS_BELOW, _MILLISECONDS_BELOW = 10**11, 10**14
 _CACHE_KIB = 32_768
 _SELECT = "SELECT rowid, id, side, time, file, number, data FROM lines"
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -92,8 +95,7 @@ class SortedLines:
             file = self._files.setdefault(place.path, len(self._files))
             for data in _events_in(line):
                 form, event_id, time = self._head_of(data)
-                time = time[:_UP_TO_SECONDS].replace("T", " ") if isinstance(time, str) and time[:1].isdigit() else ""
-                if time and not self._since <= time < self._until:
+                if (time := _up_to_seconds(time)) and not self._since <= time < self._until:
                     output.outside_period += 1
                     continue
                 output.events += 1
@@ -130,3 +132,10 @@ def _explained() -> Iterator[None]:
         yield
     except sqlite3.OperationalError as error:
         raise FatalError(f"cannot keep the events in a temporary file ({error}); set TMPDIR to a larger disk") from None
+
+
+def _up_to_seconds(time: Any) -> str:
+    """A whole number is what jq's `epoch` or `epochMillis` made of the time."""
+    if type(time) is int and 0 <= time < _MILLISECONDS_BELOW:
+        time = datetime.fromtimestamp(time if time < _SECONDS_BELOW else time // 1000, UTC).isoformat()
+    return time[:_UP_TO_SECONDS].replace("T", " ") if isinstance(time, str) and time[:1].isdigit() else ""
