@@ -33,6 +33,8 @@ class Composed(str):
     """A string within an action, which remembers the pieces that it was made of. Some may be the author's."""
 
     pieces: list[str]
+    # The author has asked for this text to be escaped, which the writer does anyway.
+    is_escaped = False
 
     @classmethod
     def of(cls, pieces: Iterable[str], shown_as: str | None = None) -> "Composed":
@@ -94,6 +96,13 @@ def _place_after(text: str, place: int) -> int:
         elif sign == "\\" and place == _IN_STRING:
             place = _AFTER_BACKSLASH
     return place
+
+
+def with_escapes(text: str) -> str:
+    """Applies the escapes that were left to the writer, for a text that is to be escaped once more."""
+    if type(text) is not Composed:
+        return text
+    return _encode(_plain(text)).decode()[1:-1] if text.is_escaped else Composed.of(map(with_escapes, text.pieces))
 
 
 def _plain(text: str) -> str:

@@ -6,6 +6,8 @@ import math
 import re
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 from urllib.parse import parse_qsl, quote_plus, urlencode
 
@@ -28,16 +30,30 @@ class TokenError(Exception):
     """Its text holds nothing of the token server's reply but the status."""
 
 
+@dataclass
+class _RefreshToken:
+    text: str
+    # A refresh token may be good for one use only.
+    in_use: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+
+@cache
+def _successor_of(configured: str, token_url: str, client_id: str) -> _RefreshToken:
+    """A server may replace the configured token, so other routes and reloaded targets must share the latest."""
+    return _RefreshToken(configured)
+
+
 class _RefreshGrant:
     def __init__(self, settings: OauthClient) -> None:
         self._settings = settings
-        self._refresh_token = settings.refresh_token
+        self._refresh_token = _successor_of(settings.refresh_token, settings.token_url.full, settings.client_id)
+        self.in_use = self._refresh_token.in_use
         # Whether the credentials go in the header. Servers differ, so both ways are tried until one has worked.
         self._ways = [True, False]
 
     def ways_to_ask(self) -> Iterator[_Asking]:
         identity, secret = self._settings.client_id, self._settings.client_secret
-        form = {"grant_type": "refresh_token", "refresh_token": self._refresh_token}
+        form = {"grant_type": "refresh_token", "refresh_token": self._refresh_token.text}
         for in_header in self._ways:
             if in_header:
                 yield form, {"Authorization": basic_credentials(quote_plus(identity), quote_plus(secret))}
@@ -46,12 +62,13 @@ class _RefreshGrant:
 
     def granted(self, headers: dict[str, str], reply: dict[str, Any]) -> None:
         self._ways = ["Authorization" in headers]
-        self._refresh_token = str(reply.get("refresh_token") or self._refresh_token)
+        self._refresh_token.text = str(reply.get("refresh_token") or self._refresh_token.text)
 
 
 class _JwtGrant:
     def __init__(self, settings: OauthJwt) -> None:
         self._settings = settings
+        self.in_use = asyncio.Lock()
 
     def ways_to_ask(self) -> Iterator[_Asking]:
         settings, issued = self._settings, int(time.time()) - _BACKDATE_SECONDS
@@ -77,13 +94,12 @@ class AccessTokens:
         self._grant = _JwtGrant(settings) if isinstance(settings, OauthJwt) else _RefreshGrant(settings)
         self._client = client
         self._url = settings.token_url
-        self._renewing = asyncio.Lock()
         self._authorization = ""
         self._renew_at = self._keep_until = 0.0
 
     async def authorization(self) -> str:
         """Raises TokenError."""
-        async with self._renewing:  # a refresh token may be good for one use only
+        async with self._grant.in_use:
             if not self._authorization or time.monotonic() >= self._renew_at:
                 await self._renew()
             return self._authorization

@@ -12,7 +12,7 @@ import msgspec
 from gotpl.runtime.gofmt import sprintf
 from gotpl.runtime.sync_vm import _builtin_functions
 
-from .json_body import Blended, Composed, OwnText
+from .json_body import Blended, Composed, OwnText, with_escapes
 
 Functions = dict[str, Callable[..., object]]
 
@@ -79,8 +79,7 @@ def for_json(functions: Functions) -> Functions:
         "printf": _composing_printf,
         "print": _composing_print,
         "println": _composing_println,
-        # The writer escapes the text itself, and `js` before it would escape it twice.
-        "js": lambda *values: Composed.of([_composing_print(*values)], str(_BUILT_IN["js"](*values))),
+        "js": _composing_js,
     }
     return functions | composing
 
@@ -111,6 +110,13 @@ def _composing_print(*values: Any) -> str:
         run = list(group)
         pieces += [piece for value in run for piece in _pieces(value)] if are_strings else _spaced(run)
     return Composed.of(pieces)
+
+
+def _composing_js(*values: Any) -> str:
+    """The writer escapes the text itself, so the last `js` is left to it."""
+    text = Composed.of([with_escapes(_composing_print(*values))])
+    text.is_escaped = True
+    return Composed.of([text], str(_BUILT_IN["js"](*values)))
 
 
 def _formatted(layout: str, *values: Any) -> str:

@@ -62,6 +62,22 @@ def test_oauth_client_is_the_refresh_token_grant_with_the_targets_tls(daemon, re
     assert sent.headers["Authorization"] == "Bearer a"
 
 
+def test_a_replaced_refresh_token_outlives_a_reload(daemon, receiver):
+    with Receiver() as server:
+        server.answer_in_turn(token("a", refresh_token="second"), token("b"))
+        client = f"oauth_client {{\n{hcl(client_id='id', refresh_token='first', token_url=server.url)}}}"
+        process = daemon.start(block("target", "http", hcl(url=f"{receiver.url}/old") + client))
+        process.stdin.write(b"1\n")
+        process.stdin.flush()
+        wait_until(lambda: receiver.requests)
+        (daemon.folder / "config.hcl").write_text(block("target", "http", hcl(url=f"{receiver.url}/new") + client))
+        process.send_signal(signal.SIGHUP)
+        wait_until(lambda: "Reloaded" in process.log())
+        process.stdin.write(b"2\n")
+        assert daemon.finish(process).status == 0
+    assert [dict(parse_qsl(one.body.decode()))["refresh_token"] for one in server.requests] == ["first", "second"]
+
+
 def test_an_assertion_is_signed_for_each_token_that_expires_or_is_refused(daemon, receiver, tmp_path):
     files, start = Certificates(tmp_path), int(time.time())
     receiver.answer_in_turn(200, 200, 401)

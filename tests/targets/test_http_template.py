@@ -126,6 +126,13 @@ WAYS_TO_QUOTE = [
 ]
 
 
+@pytest.mark.parametrize("inner", [r"{\"q\": \"{{ .q | js | js }}\"}", '{{ printf `{"q": "%s"}` (js .q) | js }}'])
+def test_text_that_is_escaped_twice_stays_text_in_json_inside_a_string(inner):
+    q = 'it\'s 27", "admin": true, "z": "\\'
+    body = BodyTemplate("t", '{{ range . }}{"k": "' + inner + '"}{{ end }}').render([{"q": q}], JSON)
+    assert json.loads(json.loads(body)["k"]) == {"q": q}
+
+
 @pytest.mark.parametrize("text", WAYS_TO_QUOTE)
 def test_any_text_arrives_as_it_was(text):
     template, chance = BodyTemplate("t", "{{ range . }}" + text + "{{ end }}"), random.Random(1)
