@@ -361,3 +361,10 @@ def test_an_awkward_event_is_either_fit_for_the_vendor_or_never_sent(daemon, moc
     done = send(daemon, mock, [awkward_event(rng, number) for number in range(600)])
     assert sorted(mock.stored_ids + failed_ids(done)) == ids(range(600))
     assert len(mock.stored) > 400
+
+
+@pytest.mark.parametrize("vendor", [Meta, Ga4])
+def test_a_redacted_order_id_does_not_make_all_purchases_one(daemon, mock):
+    rule = f'"{SP}.ecommerce.transaction.transaction_id" = {{ strategy = "redact" }}'
+    send(daemon, mock, [purchase(0), purchase(1)], rest=masking(rule))
+    assert (len(mock.stored), "[REDACTED]" in all_that_was_sent(mock)) == (2, False)

@@ -299,3 +299,15 @@ def test_large_events_make_requests_that_the_vendor_takes(daemon, mock):
     group = {Meta: "custom_data", Amplitude: "event_properties", Ga4: "params"}.get(type(mock), "properties")
     fields = {f"{group}.text_{number}": '"\\ud83c\\udf89" * 100' for number in range(15)}
     assert outcome(mock, send(daemon, mock, page_views(400), fields=fields)) == (ids(range(400)), [])
+
+
+@each(Braze)
+def test_braze_gets_no_repeat_after_a_success_whose_error_names_no_event(daemon, mock):
+    def without_indexes(request):
+        status, body, _ = mock.judge(request, json.loads(request.body))
+        return answer(status, json.loads(body) | {"errors": [{"type": "Not valid"}]})
+
+    dislike(mock, [5])
+    mock.answer_first(without_indexes)
+    send(daemon, mock, page_views(20), retrying=["transient"])
+    assert sorted(mock.stored_ids) == ids(set(range(20)) - {5})
