@@ -92,11 +92,12 @@ _IBAN = re.compile(
 # Each service starts its keys in its own way, so that they can be recognised.
 _KEY_PREFIXES = ("sk_live_", "sk_test_", "rk_live_", "ghp_", "gho_", "github_pat_", "glpat-", "xoxb-", "xoxp-", "AKIA")
 # A secret that has no name holds one of these texts.
-SIGNS_OF_A_SECRET = ("eyJ", "earer", "@", *_KEY_PREFIXES)
+SIGNS_OF_A_SECRET = ("eyJ", "earer", "uthorization", "@", *_KEY_PREFIXES)
 _SIGN_OF_A_SECRET = re.compile("|".join(SIGNS_OF_A_SECRET))
 _SECRET = re.compile(
     r"(?<![\w-])(eyJ[\w-]{7,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)"  # This is a JWT, signed or encrypted.
     r"|\b[Bb]earer[ +]((?=[A-Za-z._~-]{0,99}[0-9])[\w.~+/-]{8,}+=*)"
+    r"|uthorization[:=] ?(?:Basic|Token)[ +]((?=[a-z]{0,99}+[A-Z0-9])[\w+/-]{8,}+=*)"
     r'|://[^\s/:@"]*+:([^\s/@"]++)@'
     rf"|(?<![\w-])((?:{'|'.join(_KEY_PREFIXES)})[\w-]{{16,}})",
     re.ASCII,

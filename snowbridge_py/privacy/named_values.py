@@ -26,6 +26,8 @@ _PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
 _PASSWORD = re.compile(r'(?:[^,;&#")}\n]|[,;)}]++(?![\s"]|\Z|[\w ]{1,30}+=))*+')
 _PATH_OF_A_URL = re.compile(rf"""(?:(?<![^\s"'(#])|://[^\s"?#/;]*+)(/[^\s"?#]*+)(\?{_NAME}=)?""")
 _IN_A_SEGMENT = re.compile(rf"(?<=[^/];)({_NAME})=[^/;]*+")
+_NEXT_PARAMETER = re.compile(rf"[;,]{_NAME}=")
+_END_OF_SEGMENT = re.compile("[;/?]")
 # A text that starts as a URL or a query may have raw spaces in a name or an address, as in `?street=27 Elm Road&x=1`.
 _STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
 _VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
@@ -97,11 +99,22 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
             end = ends.get(found.start(), len(text)) if found[0].endswith("=") else len(text)
             if name.holds == "link":
                 yield from _ids_in_link(name, text, start)
-            # The whole value is read only if its start fits, since it may hold many more parameters.
-            elif any(_if_it_fits(name, pattern.match(text, start, min(start + LONGEST_LOOK, end)), 0)):
-                for _, match in _if_it_fits(name, pattern.match(text, start, end), 0):
-                    done = match.end
-                    yield name, match._replace(value=as_typed(text[match.start : match.end], name))
+            elif match := _longest_fit(name, pattern, found, end):
+                done = match.end
+                yield name, match._replace(value=as_typed(text[match.start : match.end], name))
+
+
+def _longest_fit(name: KeyName, pattern: re.Pattern[str], parameter: re.Match[str], end: int) -> Match | None:
+    """A `;` or a `,` may be part of the value, or may start the next parameter, as in `lat=52.52;lng=13.40`."""
+    text, start = parameter.string, parameter.end()
+    in_sight = min(start + LONGEST_LOOK, end)
+    cuts = [_NEXT_PARAMETER, _END_OF_SEGMENT] if text.endswith(";", 0, parameter.start()) else [_NEXT_PARAMETER]
+    for stop in (end, *(cut.start() for one in cuts if (cut := one.search(text, start, in_sight)))):
+        # The whole value is read only if its start fits, since it may hold many more parameters.
+        if any(_if_it_fits(name, pattern.match(text, start, min(in_sight, stop)), 0)):
+            for _, match in _if_it_fits(name, pattern.match(text, start, stop), 0):
+                return match
+    return None
 
 
 def as_typed(parameter_value: str, name: KeyName | None) -> str:

@@ -42,6 +42,7 @@ def scrubbed(daemon):
 IN_TEXT = [
     ("sent {} twice", JWT),
     ("Authorization: Bearer {}", "abc123def456"),
+    ("sent Authorization: Basic {} twice", "YW5uOmh1bnRlcjI="),
     ("https://app:{}@db.internal/shop", "hunter2"),
     ("key {} failed", "sk_live_" + "abcdefghijklmnopqrstuvwx"),
     ("/cb?state=x&code={}&next=1", "4%2F0AX4XfWh7"),
@@ -287,6 +288,19 @@ def test_a_secret_or_a_date_after_a_url_is_masked_whole(scrubbed):
     }
     results = scrubbed([{"note": text.format(value)} for text, value in texts.items()])
     assert [unquote(one["note"]) for one in results] == [text.format("[REDACTED]") for text in texts]
+
+
+def test_a_value_that_fits_only_up_to_the_next_parameter_is_masked(scrubbed):
+    texts = {
+        "/stores;lat={};lng={};zoom=15": ("52.520008", "13.404954"),
+        "/signup;firstName={};lastName={};dob={}": ("Annika", "Lee", "12/03/1985"),
+        "/search;phone={}/results": ("03012345678",),
+        "/#/search;zip={};tab=2": ("10115",),
+        "/x?lat={};lng={}": ("52.520008", "13.404954"),
+        "firstName={},lastName={},phone={},x=1": ("Annika", "Lee", "03012345678"),
+    }
+    results = scrubbed([{"note": text.format(*values)} for text, values in texts.items()])
+    assert [unquote(one["note"]) for one in results] == [text.replace("{}", "[REDACTED]") for text in texts]
 
 
 def test_url_parameters_to_keep(daemon):
