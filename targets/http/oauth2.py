@@ -31,29 +31,30 @@ class TokenError(Exception):
 
 
 @dataclass
-class _RefreshToken:
-    text: str
+class _Granted:
+    refresh_token: str = ""
+    authorization: str = ""
+    renew_at: float = 0
     # A refresh token may be good for one use only.
-    in_use: asyncio.Lock = field(default_factory=asyncio.Lock)
+    renewing: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 
 @cache
-def _successor_of(configured: str, token_url: str, client_id: str) -> _RefreshToken:
-    """A server may replace the configured token, so other routes and reloaded targets must share the latest."""
-    return _RefreshToken(configured)
+def _granted_for(refresh_token: str, token_url: str, client_id: str) -> _Granted:
+    """A renewal may revoke both earlier tokens, so all routes and reloaded targets must share the latest."""
+    return _Granted(refresh_token)
 
 
 class _RefreshGrant:
     def __init__(self, settings: OauthClient) -> None:
         self._settings = settings
-        self._refresh_token = _successor_of(settings.refresh_token, settings.token_url.full, settings.client_id)
-        self.in_use = self._refresh_token.in_use
+        self.latest = _granted_for(settings.refresh_token, settings.token_url.full, settings.client_id)
         # Whether the credentials go in the header. Servers differ, so both ways are tried until one has worked.
         self._ways = [True, False]
 
     def ways_to_ask(self) -> Iterator[_Asking]:
         identity, secret = self._settings.client_id, self._settings.client_secret
-        form = {"grant_type": "refresh_token", "refresh_token": self._refresh_token.text}
+        form = {"grant_type": "refresh_token", "refresh_token": self.latest.refresh_token}
         for in_header in self._ways:
             if in_header:
                 yield form, {"Authorization": basic_credentials(quote_plus(identity), quote_plus(secret))}
@@ -62,13 +63,13 @@ class _RefreshGrant:
 
     def granted(self, headers: dict[str, str], reply: dict[str, Any]) -> None:
         self._ways = ["Authorization" in headers]
-        self._refresh_token.text = str(reply.get("refresh_token") or self._refresh_token.text)
+        self.latest.refresh_token = str(reply.get("refresh_token") or self.latest.refresh_token)
 
 
 class _JwtGrant:
     def __init__(self, settings: OauthJwt) -> None:
         self._settings = settings
-        self.in_use = asyncio.Lock()
+        self.latest = _Granted()
 
     def ways_to_ask(self) -> Iterator[_Asking]:
         settings, issued = self._settings, int(time.time()) - _BACKDATE_SECONDS
@@ -94,24 +95,24 @@ class AccessTokens:
         self._grant = _JwtGrant(settings) if isinstance(settings, OauthJwt) else _RefreshGrant(settings)
         self._client = client
         self._url = settings.token_url
-        self._authorization = ""
-        self._renew_at = self._keep_until = 0.0
+        self._latest = self._grant.latest
+        self._keep_until = 0.0
 
     async def authorization(self) -> str:
         """Raises TokenError."""
-        async with self._grant.in_use:
-            if not self._authorization or time.monotonic() >= self._renew_at:
+        async with self._latest.renewing:
+            if not self._latest.authorization or time.monotonic() >= self._latest.renew_at:
                 await self._renew()
-            return self._authorization
+            return self._latest.authorization
 
     def accepted(self) -> None:
         self._keep_until = 0
 
     def replace_refused(self, authorization: str) -> bool:
         """Returns whether the next request will have another token."""
-        if authorization == self._authorization and time.monotonic() >= self._keep_until:
-            self._authorization, self._keep_until = "", time.monotonic() + _KEEP_REFUSED_SECONDS
-        return authorization != self._authorization
+        if authorization == self._latest.authorization and time.monotonic() >= self._keep_until:
+            self._latest.authorization, self._keep_until = "", time.monotonic() + _KEEP_REFUSED_SECONDS
+        return authorization != self._latest.authorization
 
     async def _renew(self) -> None:
         for form, own_headers in self._grant.ways_to_ask():
@@ -120,8 +121,8 @@ class AccessTokens:
             reply = _fields(response.body) if response.status in SUCCESSES else {}
             if isinstance(token := reply.get("access_token"), str) and re.fullmatch(r"[!-~]+", token):
                 self._grant.granted(own_headers, reply)
-                self._authorization = f"Bearer {token}"
-                self._renew_at = time.monotonic() + _lifetime(reply) - _RENEW_EARLY_SECONDS
+                self._latest.authorization = f"Bearer {token}"
+                self._latest.renew_at = time.monotonic() + _lifetime(reply) - _RENEW_EARLY_SECONDS
                 return
         cause = f"{self._url} answered {response.code} and gave no token" if response.status else response.body
         raise TokenError(f"oauth2: cannot fetch token: {cause}")

@@ -12,7 +12,7 @@ from google.auth import jwt
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.plan.loading import load_config
 from tests.support.certificates import Certificates
-from tests.support.command import FAILURE_FILE, block, hcl, wait_until
+from tests.support.command import FAILURE_FILE, block, hcl, route, wait_until
 from tests.support.receiver import Receiver
 
 KEY, OTHER_KEY = (rsa.generate_private_key(65537, 2048) for _ in range(2))
@@ -64,7 +64,7 @@ def test_oauth_client_is_the_refresh_token_grant_with_the_targets_tls(daemon, re
 
 def test_a_replaced_refresh_token_outlives_a_reload(daemon, receiver):
     with Receiver() as server:
-        server.answer_in_turn(token("a", refresh_token="second"), token("b"))
+        server.answer_in_turn(token("a", refresh_token="second", expires_in=1), token("b"))
         client = f"oauth_client {{\n{hcl(client_id='id', refresh_token='first', token_url=server.url)}}}"
         process = daemon.start(block("target", "http", hcl(url=f"{receiver.url}/old") + client))
         process.stdin.write(b"1\n")
@@ -76,6 +76,15 @@ def test_a_replaced_refresh_token_outlives_a_reload(daemon, receiver):
         process.stdin.write(b"2\n")
         assert daemon.finish(process).status == 0
     assert [dict(parse_qsl(one.body.decode()))["refresh_token"] for one in server.requests] == ["first", "second"]
+
+
+def test_routes_with_one_client_share_its_access_token(daemon, receiver):
+    with Receiver() as server:
+        server.answer_in_turn(token("a"), token("b"))
+        client = f"oauth_client {{\n{hcl(client_id='id', refresh_token='r', token_url=server.url)}}}"
+        routes = [route(name, block("target", "http", hcl(url=receiver.url) + client)) for name in ("one", "two")]
+        assert daemon.run("".join(routes), b"1").status == 0
+    assert [request.headers["Authorization"] for request in receiver.requests] == ["Bearer a"] * 2
 
 
 def test_an_assertion_is_signed_for_each_token_that_expires_or_is_refused(daemon, receiver, tmp_path):

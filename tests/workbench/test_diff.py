@@ -144,9 +144,9 @@ def test_a_period_another_id_arrays_and_lines_without_an_id(counts):
     assert counts([events[1], b"junk", b"\xff{"], [events[1], b"junk"], *period) == (1, {"alike": 2, "missing": 1})
 
 
-@pytest.mark.parametrize("unit", [1, 1000])
-def test_a_period_applies_to_times_that_are_numbers(counts, unit):
-    events = [{"event_id": hour, "collector_tstamp": (1769817600 + hour * 3600) * unit} for hour in range(9, 13)]
+@pytest.mark.parametrize("form", [int, lambda at: at * 1000, lambda at: at + 0.5, lambda at: f"{at}000"])
+def test_a_period_applies_to_times_that_are_numbers(counts, form):
+    events = [{"event_id": hour, "collector_tstamp": form(1769817600 + hour * 3600)} for hour in range(9, 13)]
     assert counts(events[:3], events[1:], "--since", "2026-01-31T10:00", "--until", "2026-01-31T12:00") == (
         0,
         {"alike": 2},

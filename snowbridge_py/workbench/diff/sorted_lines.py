@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import re
 import sqlite3
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -20,6 +21,7 @@ _TIME = "collector_tstamp"
 _UP_TO_SECONDS = len("2026-01-31 12:00:00")
 # Each is a day in the year 5138.
 _SECONDS_BELOW, _MILLISECONDS_BELOW = 10**11, 10**14
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 _CACHE_KIB = 32_768
 _SELECT = "SELECT rowid, id, side, time, file, number, data FROM lines"
 _decode_items = msgspec.json.Decoder(list[msgspec.Raw]).decode
@@ -135,7 +137,9 @@ def _explained() -> Iterator[None]:
 
 
 def _up_to_seconds(time: Any) -> str:
-    """A whole number is what jq's `epoch` or `epochMillis` made of the time."""
-    if type(time) is int and 0 <= time < _MILLISECONDS_BELOW:
+    """A number, in quotes or not, counts seconds or milliseconds since 1970."""
+    if isinstance(time, str) and _NUMBER.fullmatch(time):
+        time = float(time)
+    if type(time) in (int, float) and 0 <= time < _MILLISECONDS_BELOW:
         time = datetime.fromtimestamp(time if time < _SECONDS_BELOW else time // 1000, UTC).isoformat()
     return time[:_UP_TO_SECONDS].replace("T", " ") if isinstance(time, str) and time[:1].isdigit() else ""
