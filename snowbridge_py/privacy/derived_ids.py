@@ -6,29 +6,24 @@ bare fingerprint it confirms a guess at a masked value, so every step that masks
 
 import hashlib
 import re
-from collections.abc import Mapping
-from operator import itemgetter
-
-import msgspec
+import uuid
 
 from snowbridge_py.privacy.keyed import KeyedDigest
 from snowbridge_py.privacy.pseudonyms import is_long_enough
-from snowbridge_py.snowplow.columns import BY_NAME, COLUMNS, SET_ANEW_BY_ENRICH
+from snowbridge_py.snowplow.columns import BY_NAME
 
 EVENT_ID = BY_NAME["event_id"]
 
-# An id that no secret protects ends in these digits, and in four more for the event's position in its payload.
+# An id that no secret protects has these digits at the start of its last group.
 # One random id in four billion looks the same, and a step that masks then gives that event another id.
 _MARK = "de21bed1"
 _MARK_BYTES = f"-{_MARK}".encode()
 _BARE = re.compile(rf"[0-9a-f]{{8}}-[0-9a-f]{{4}}-4[0-9a-f]{{3}}-[89ab][0-9a-f]{{3}}-{_MARK}[0-9a-f]{{4}}")
-_LEFT_OUT = {*SET_ANEW_BY_ENRICH, EVENT_ID.name, "event_fingerprint"}
-_steady_columns = itemgetter(*(column.index for column in COLUMNS if column.name not in _LEFT_OUT))
 
 
 def derived_id(payload_digest: bytes, position: int) -> str:
     digest = hashlib.sha256(payload_digest + position.to_bytes(4)).digest()
-    return _as_uuid(digest, f"{_MARK}{position % 0x10000:04x}")
+    return _as_uuid(digest, _MARK + digest[-2:].hex())
 
 
 def may_hold_a_bare_id(data: bytes) -> bool:
@@ -36,7 +31,7 @@ def may_hold_a_bare_id(data: bytes) -> bool:
 
 
 class DerivedIds:
-    """With a secret, an id is keyed. Without one, it is made anew from what masking has left of the event."""
+    """With a secret, an id is keyed. Without one it becomes random, since masked events can be equal and yet be two."""
 
     def __init__(self, secret: str | None = None) -> None:
         self._key = KeyedDigest(secret, "event id") if secret and is_long_enough(secret) else None
@@ -47,23 +42,18 @@ class DerivedIds:
             return line
         columns = line.split(b"\t")
         old = columns[EVENT_ID.index].decode(errors="replace")
-        if (new := self._replacement(old, b"\t".join(_steady_columns(columns)))) == old:
+        if (new := self.replacement(old)) == old:
             return line
         columns[EVENT_ID.index] = new.encode()
         return b"\t".join(columns)
 
-    def for_json(self, old: str, members: Mapping[str, msgspec.Raw]) -> str:
-        steady = {name: members[name] for name in sorted(members.keys() - _LEFT_OUT)}
-        return self._replacement(old, msgspec.json.encode(steady))
-
-    def _replacement(self, old: str, what_is_left: bytes) -> str:
+    def replacement(self, old: str) -> str:
         if not _BARE.fullmatch(old):
             return old
-        if self._key:
-            digest = self._key.of(old.encode())
-            return _as_uuid(digest, digest[-6:].hex())
-        # The mark stays, since a later step may mask more. The position tells equal events of one payload apart.
-        return _as_uuid(hashlib.sha256(what_is_left + old[-12:].encode()).digest(), old[-12:])
+        if not self._key:
+            return str(uuid.uuid4())
+        digest = self._key.of(old.encode())
+        return _as_uuid(digest, digest[-6:].hex())
 
 
 def _as_uuid(digest: bytes, last_group: str) -> str:

@@ -79,7 +79,7 @@ class Fingerprints:
                 message = _replaced_in_extras(message, given.text(column), event.text(column))
             return message
         if may_hold_a_bare_id(message.data):
-            message = _protect_member(message, EVENT_ID.name, self.ids.for_json)
+            message = _protect_member(message, EVENT_ID.name, lambda old, _: self.ids.replacement(old))
         if b'"event_fingerprint"' in message.data:
             message = _protect_member(message, _COLUMN.name, self._for_json)
         return message
@@ -90,10 +90,8 @@ class Fingerprints:
         inputs = _steady_columns(event.to_tsv().split(b"\t")) if old and self.input_columns else ()
         new = self.replacement(old, b"\t".join(inputs))
         event = event if new == old else event.with_texts({_COLUMN.index: new})
-        if may_hold_a_bare_id(event.text(EVENT_ID).encode()):
-            new_id = Event([], self.ids.in_line(event.to_tsv())).text(EVENT_ID)
-            return event.with_texts({EVENT_ID.index: new_id})
-        return event
+        new_id = self.ids.replacement(old_id := event.text(EVENT_ID))
+        return event if new_id == old_id else event.with_texts({EVENT_ID.index: new_id})
 
     def _for_json(self, old: str, members: dict[str, msgspec.Raw]) -> str:
         steady = {name: members[name] for name in sorted(members) if not name.startswith(_VARYING)}

@@ -1,6 +1,7 @@
 """An event without `eid` gets the same id each time, and no id that leaves a masking step confirms a guess."""
 
 import json
+import re
 import uuid
 
 import pytest
@@ -20,10 +21,10 @@ def masking(fields, **more):
     return step("opensnowcat", filters={"transform": {"fields": fields} | more})
 
 
-def ids(daemon, later=""):
-    lines = daemon.transform(enrich_steps(daemon.folder) + later, as_lines(*REQUESTS, *REQUESTS)).lines
+def ids(daemon, later="", *, are_steady=True, **options):
+    lines = daemon.transform(enrich_steps(daemon.folder, **options) + later, as_lines(*REQUESTS, *REQUESTS)).lines
     found = [(json.loads(one) if one.startswith(b"{") else columns_of(one))["event_id"] for one in lines]
-    assert found[:5] == found[5:]
+    assert found[:5] == found[5:] if are_steady else len(set(found)) == 9
     assert all(uuid.UUID(one).version == 4 and str(uuid.UUID(one)) == one for one in found)
     assert found[2] == SENT_ID
     return [found[at] for at in (0, 1, 3, 4)]
@@ -45,10 +46,9 @@ def test_each_run_gives_the_same_ids_and_each_event_its_own(daemon):
     ],
     ids=range(5),
 )
-def test_without_a_salt_the_id_says_nothing_of_what_was_masked(daemon, later):
-    ann, her_twin, bob, ann_later = ids(daemon, later)
-    assert ann == bob
-    assert len({ann, her_twin, ann_later}) == 3
+def test_without_a_salt_the_id_is_random_unless_enrich_has_one(daemon, later):
+    assert len(set(ids(daemon, later, are_steady=False))) == 4
+    assert ids(daemon, later, event_id_salt=SECRET) == ids(daemon, masking(REDACT, salt=SECRET))
 
 
 def test_with_a_salt_the_id_depends_on_it_and_tells_all_events_apart(daemon):
@@ -60,10 +60,11 @@ def test_with_a_salt_the_id_depends_on_it_and_tells_all_events_apart(daemon):
 def test_an_enrichment_that_masks_replaces_the_id(daemon):
     bare = ids(daemon)
     put_enrichment(daemon.folder / "enrichments", "anon_ip", {"anonOctets": 2})
-    assert set(ids(daemon)).isdisjoint(bare)
+    assert set(ids(daemon, are_steady=False)).isdisjoint(bare)
 
 
 def test_a_key_that_was_made_from_the_id_follows_it(daemon):
     steps = enrich_steps(daemon.folder) + step("spEnrichedSetPk", atomic_field="event_id") + masking(REDACT)
     output = daemon.transform(steps, as_lines(post(BOB)), 'target {\n use "stdout" {}\n}\n').stdout.decode()
-    assert output.count(ids(daemon, masking(REDACT))[2]) == 2
+    first, second = re.findall(r"\w{8}-\w{4}-4\w{3}-\w{4}-\w{12}", output)[:2]
+    assert first == second != ids(daemon)[2]

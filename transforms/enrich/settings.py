@@ -1,6 +1,7 @@
 from collections.abc import Iterable
 
 from snowbridge_py.plugin import ConfigError, option
+from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, is_long_enough
 from snowbridge_py.snowplow.columns import Column
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.iglu.settings import IgluSettings
@@ -22,6 +23,12 @@ class EnrichSettings(EnrichmentOptions, IgluSettings):
     atomic_fields_limits: dict[Column, int] = option(
         "Lengths of text columns, in place of Enrich's.", factory=dict, minimum=1
     )
+    event_id_salt: str | None = option(
+        "A secret with which an event without `eid` keeps its `event_id` through all masking.",
+        default=None,
+        secret=True,
+        refuse_unset_env=True,
+    )
     accept_invalid: bool = option("Let an event with too long a column pass, and count it.", default=False)
 
     @property
@@ -32,6 +39,8 @@ class EnrichSettings(EnrichmentOptions, IgluSettings):
         yield from super().check()
         if any(repository.connection.http for repository in self.repositories):
             depends_on_a_service()
+        if self.event_id_salt is not None and not is_long_enough(self.event_id_salt):
+            yield ConfigError(f"event_id_salt needs at least {SHORTEST_SECRET} bytes", "event_id_salt")
         if not self.repositories:
             yield ConfigError(_NO_REPOSITORY)
         for column in self.atomic_fields_limits:

@@ -28,6 +28,7 @@ from snowbridge_py.plugin import (
     Transform,
 )
 from snowbridge_py.privacy.copies import with_copies_masked
+from snowbridge_py.privacy.derived_ids import DerivedIds
 from snowbridge_py.snowplow.columns import COLUMNS, utf16_length
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity
@@ -60,6 +61,7 @@ class Enrich(Transform[EnrichSettings]):
         self, settings: EnrichSettings, failed_events: OutputRoute | None, is_traced: bool, most_if_packed: int
     ) -> None:
         super().__init__(settings)
+        self._keyed_ids = DerivedIds(settings.event_id_salt) if settings.event_id_salt else None
         self._most_if_packed = most_if_packed
         self._failed_events, self._is_traced, self._resolver = failed_events, is_traced, Resolver(settings)
         context = _context(settings, self.counters, self.warnings_to_log)
@@ -142,6 +144,8 @@ class Enrich(Transform[EnrichSettings]):
 
     def _enrich(self, events: list[Draft]) -> None:
         for event in events:
+            if self._keyed_ids:
+                event["event_id"] = self._keyed_ids.replacement(event["event_id"])
             derive_columns(event, self.counters)
         for enrichment in self._enrichments:
             enrichment.enrich_all([event for event in events if not event.dropped])
