@@ -30,6 +30,7 @@ from snowbridge_py.plugin.effects import (
     Handling,
     MaskedField,
     MaskedForm,
+    Rewriting,
     Rule,
     Shape,
 )
@@ -138,6 +139,7 @@ __all__ = [
     "RetryClass",
     "RetryLater",
     "RetryLaterError",
+    "Rewriting",
     "Role",
     "Rule",
     "Settings",

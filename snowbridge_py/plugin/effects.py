@@ -48,6 +48,16 @@ class MaskedField(Struct, frozen=True):
     is_vouched_for: bool = False
 
 
+class Rewriting(Struct, frozen=True):
+    """How a step hashes or pseudonymizes a text, so that a target can know a placeholder such as `anonymous` again."""
+
+    # It is None if the step may do so in any field.
+    field: Field | None
+    apply: Callable[[str], str]
+    # It is false if some events keep their value.
+    is_certain: bool = True
+
+
 class MaskedForm(Struct, frozen=True):
     """A kind of value, such as e-mail addresses, that is masked in all fields but those with a name in `spared`."""
 
@@ -96,6 +106,7 @@ class Effects(Struct, frozen=True, kw_only=True):
 
     masks: tuple[MaskedField, ...] = ()
     masks_forms: tuple[MaskedForm, ...] = ()
+    rewritings: tuple[Rewriting, ...] = ()
     # It says of a field that the step's forms reach whether an id of digits may become other digits there.
     permutes_digits: Callable[[Field], bool] | None = None
     # All other fields are removed.

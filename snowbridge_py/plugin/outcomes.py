@@ -68,6 +68,8 @@ class Retry(Struct, frozen=True):
     answered: bool = False
     # It is false while the target only waits for another service, such as a registry, which it then does for ever.
     uses_an_attempt: bool = True
+    # It is false if the target held the message back because another request of the same write went wrong.
+    was_sent: bool = True
 
     @property
     def may_be_about_a_message(self) -> bool:
@@ -130,6 +132,10 @@ WriteOutcome = Literal[Mark.ACCEPTED] | Retry | Refused | Failure | Oversized
 StepOutcome = (
     Message | list[Message] | list[Message | Ended] | Literal[Mark.FILTERED, Mark.SUPPRESSED] | Failure | RetryLater
 )
+
+
+def is_unsent(outcome: WriteOutcome) -> bool:
+    return isinstance(outcome, Retry) and not outcome.was_sent
 
 
 def reason_of(outcome: WriteOutcome) -> Failure | Oversized:

@@ -11,6 +11,7 @@ Category = Literal["identifier", "contact", "location", "secret", "free text", "
 
 # This date stands in for a personal one, so that a loader still gets a date.
 NO_DATE = "1970-01-01"
+_NO_TIME = f"{NO_DATE}T00:00:00Z"
 
 
 class FieldVerdict(NamedTuple):
@@ -26,7 +27,7 @@ class FieldVerdict(NamedTuple):
     def redact_value_for(self, text: str) -> str:
         """A date with a time needs a replacement with a time."""
         has_time = self.redact_value == NO_DATE and text[10:11] == "T"
-        return f"{NO_DATE}T00:00:00Z" if has_time else self.redact_value
+        return _NO_TIME if has_time else self.redact_value
 
     @classmethod
     def from_cells(cls, category: str, rule: str) -> "FieldVerdict":
@@ -47,6 +48,13 @@ class CatalogueEntry(NamedTuple):
 def rows_of(table: str) -> Iterator[list[str]]:
     lines = Path(__file__).with_name(table).read_text(encoding="utf-8").splitlines()
     return (line.split("\t") for line in lines if line and not line.startswith("#"))
+
+
+@cache
+def known_replacements() -> frozenset[str]:
+    """Returns the texts other than `[REDACTED]` that `scrub` and the rules of `fields --suggest` write."""
+    listed = {FieldVerdict.from_cells(category, rule).redact_value for _, category, rule, _ in rows_of("catalogue.tsv")}
+    return frozenset({*filter(None, listed), NO_DATE, _NO_TIME})
 
 
 def entries() -> Iterator[CatalogueEntry]:

@@ -25,6 +25,7 @@ from snowbridge_py.connectors.vendors.facts import picked
 from snowbridge_py.plugin import option
 
 from .ga4_names import check_event_name, check_names, event_name, parameter_name
+from .ga4_user_data import HASHED_PATHS, PLAIN_PATHS, user_data
 
 _HOSTS = {"us": "https://www.google-analytics.com", "eu": "https://region1.google-analytics.com"}
 _SHOP_NAMES = {
@@ -152,7 +153,9 @@ class Ga4(VendorApi[Ga4Settings]):
         ),
         VendorField("params.session_id", personal="identifier"),
         VendorField("user_properties", rule=_user_properties),
-        VendorField("user_data", personal="contact", is_hashed=True),
+        VendorField("user_data", rule=user_data),
+        *(VendorField(path, personal="contact", is_hashed=True) for path in HASHED_PATHS),
+        *(VendorField(path, personal="location") for path in PLAIN_PATHS),
         VendorField("consent", rule=rules.an_object),
         VendorField("consent.ad_user_data", rule=_CONSENT),
         VendorField("consent.ad_personalization", rule=_CONSENT),

@@ -9,7 +9,8 @@ from datetime import date
 from typing import Any
 
 from snowbridge_py.connectors.vendors import Facts, UnsendableError, rules
-from snowbridge_py.connectors.vendors.masked import is_digest
+from snowbridge_py.connectors.vendors.masked import is_digest, is_sha256
+from snowbridge_py.privacy.catalogue import NO_DATE
 
 # These are the codes of ISO 3166-1.
 _COUNTRY_CODES = (
@@ -25,7 +26,6 @@ _COUNTRIES = frozenset(_COUNTRY_CODES.split())
 _GENDERS = {"f": "f", "female": "f", "m": "m", "male": "m"}
 _BROWSER_ID = re.compile(r"fb\.[0-9]+\.[0-9]+\.(.+)")
 _US_ZIP = re.compile("([0-9]{5})(?:[- ]?[0-9]{4})?")
-_SHA256_DIGITS = 64
 # Meta refuses an event whose `user_data` lies within one of these.
 _TOO_BROAD = (
     {"ct", "country", "st", "zp", "ge", "client_user_agent"},
@@ -54,7 +54,8 @@ def _email(text: str) -> str:
 
 
 def _birthday(text: str) -> str:
-    digits = _joined(text)
+    if (digits := _joined(text)) == _joined(NO_DATE):  # The jq of an entry may have respelt the replacement.
+        return ""
     try:
         return digits if date.fromisoformat(digits).isoformat().replace("-", "") == digits else ""
     except ValueError:
@@ -89,7 +90,7 @@ def external_id(value: Any, path: str, event: Facts) -> Any:
         return [digest for one in value if (digest := external_id(one, path, event))] or None
     if not (text := event.real_id(value)):
         return None
-    return text if len(text) == _SHA256_DIGITS and is_digest(text) else _sha256(text)
+    return text if is_sha256(text) else _sha256(text)
 
 
 def browser_id(value: Any, _path: str, event: Facts) -> Any:
@@ -119,8 +120,8 @@ def _as_list(value: Any) -> list[Any]:
 
 
 def _digest(value: Any, path: str, normalized: Callable[[str], str], event: Facts, is_prehashed: bool) -> str | None:
-    text = (event.real_id(value) or "").strip().lower()
-    if is_prehashed and len(text) == _SHA256_DIGITS and is_digest(text):
+    text = (event.real_text(value) or "").strip().lower()
+    if is_prehashed and is_sha256(text) and event.real_id(text):
         return text
     if event.is_pseudonym(text, path):
         event.note(path, "left_out", _MASKED)

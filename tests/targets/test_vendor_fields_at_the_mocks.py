@@ -144,14 +144,14 @@ def test_redacted_ids_and_a_cut_address_are_left_out(daemon, vendor, mock):
     rules = """
         user_id = { strategy = "redact" }
         user_ipaddress = { strategy = "anonymize_ip" }
-        "com.snowplowanalytics.snowplow.client_session.userId" = { strategy = "redact", redact_value = "withheld" }
-        "com.snowplowanalytics.snowplow.ecommerce.user.email" = { strategy = "redact", redact_value = "no@one.example" }
+        "com.snowplowanalytics.snowplow.client_session.userId" = { strategy = "redact", redact_value = "masked" }
+        "com.snowplowanalytics.snowplow.ecommerce.user.email" = { strategy = "redact" }
     """
     buyer = shop_entity("user", id="u-1", email="ann@example.com")
     lines = [purchase(0, buyer), page_view(1, domain_userid="", contexts=[SESSION])]
     done = send(daemon, mock, lines, rest=masking(rules))
 
-    masks = ["[REDACTED]", "[redacted]", "withheld", "no@one.example", "198.51"]
+    masks = ["[REDACTED]", "[redacted]", "masked", "198.51"]
     masks += [*map(sha256, masks), *map(client_id_of, masks)]
     assert [mask for mask in masks if mask in all_that_was_sent(mock)] == []
     # The second event is left with no id at all, and Braze has no use for a device's.
@@ -368,3 +368,20 @@ def test_a_redacted_order_id_does_not_make_all_purchases_one(daemon, mock):
     rule = f'"{SP}.ecommerce.transaction.transaction_id" = {{ strategy = "redact" }}'
     send(daemon, mock, [purchase(0), purchase(1)], rest=masking(rule))
     assert (len(mock.stored), "[REDACTED]" in all_that_was_sent(mock)) == (2, False)
+
+
+@pytest.mark.parametrize("vendor", [Ga4])
+def test_ga4_gets_contact_data_only_as_digests(daemon, mock):
+    address = {"sha256_first_name": " Zoë2.", "sha256_street": "27 Elm Rd.", "street": "private", "city": "Bonn"}
+    given = {
+        "sha256_email_address": [" Ann.Lee@Example.com", "A.nn@gmail.com", "private", "[REDACTED]", sha256("x")],
+        "sha256_phone_number": "+44 7911 123456",
+        "address": [address, {"sha256_last_name": "ab" * 16, "city": {"name": "private"}}],
+        "sha256_email": "private@example.com",
+    }
+    send(daemon, mock, [page_view(0)], fields={f"user_data.{key}": json.dumps(one) for key, one in given.items()})
+    assert mock.stored[0]["user_data"] == {
+        "sha256_email_address": [sha256("ann.lee@example.com"), sha256("ann@gmail.com"), sha256("x")],
+        "sha256_phone_number": sha256("+447911123456"),
+        "address": [{"sha256_first_name": sha256("zoë"), "sha256_street": sha256("27 elm rd"), "city": "Bonn"}],
+    }

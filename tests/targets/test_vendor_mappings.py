@@ -22,8 +22,10 @@ from snowbridge_py.plugin import Event, Message
 from snowbridge_py.snowplow.formats import to_enriched_json, to_flat_json
 from tests.support.command import FAILURE_FILE, block, chain, hcl, step, use
 from tests.support.configs import target_of
+from tests.support.enrichments import enrich_steps, put_enrichment
 from tests.support.events import entity
-from tests.support.vendors.events import described, page_view, purchase, sha256, shop_entity, structured
+from tests.support.vendors.events import SP, described, page_view, purchase, sha256, shop_entity, structured
+from tests.support.vendors.vendor import ZERO_UUID
 
 ACCOUNTS = {
     "meta_conversions": {"pixel_id": "12", "access_token": "s3cret"},
@@ -445,3 +447,89 @@ def test_paths_leave_no_empty_object(entries):
         put(tree, keys, value)
         assert value_at(tree, keys) == value
     assert tree == {} or "{}" not in json.dumps(tree)
+
+
+def after_masking(daemon, steps, lines):
+    done = daemon.run(chain(steps) + FAILURE_FILE, b"\n".join(lines))
+    masked = [line.partition(b",Data:")[2] for line in done.stdout.splitlines()]
+    assert len(masked) == len(lines), done.stderr
+    return masked
+
+
+def on_ids(strategy):
+    names = ("user_id", f"{SP}.client_session.userId")
+    return "\n".join(masking(name, f'strategy = "{strategy}"') for name in names)
+
+
+@pytest.mark.parametrize(
+    "steps",
+    [
+        step("spEnrichedToJson"),
+        on_ids("hash"),
+        on_ids("pseudonymize"),
+        f"{on_ids('pseudonymize')}\n{on_ids('hash')}",
+        *(step("scrub", salt=SALT, detect={"by_name": strategy}) for strategy in ("hash", "pseudonymize")),
+    ],
+    ids=["unmasked", "hash", "pseudonymize", "both", "scrub with hash", "scrub with pseudonymize"],
+)
+def test_a_placeholder_is_no_id_at_any_vendor_however_it_is_masked(daemon, mapping, steps):
+    def visit(user, device):
+        session = entity(f"{SP}/client_session", {"userId": device})
+        return page_view(1, user_id=user, domain_userid="", contexts=[session])
+
+    lines = [visit("", ""), visit("ann-1", "phone-1"), *(visit(user, ZERO_UUID) for user in ("Anonymous", "NULL", "0"))]
+    nobody, known, *anonymous = after_masking(daemon, steps, lines)
+    for name in ACCOUNTS:
+        mapped = mapping(name, steps=steps)
+        assert list(map(mapped, anonymous)) == [mapped(nobody)] * 3, name
+        assert mapped(known) != mapped(nobody)
+
+
+def test_a_placeholder_that_the_pii_enrichment_has_hashed_is_no_id(tmp_path):
+    (folder := tmp_path / "enrichments").mkdir()
+    strategy = {"pseudonymize": {"hashFunction": "SHA-256", "salt": SALT}}
+    put_enrichment(folder, "pii_enrichment_config", {"pii": [{"pojo": {"field": "user_id"}}], "strategy": strategy})
+    mapped = Mapping(tmp_path, "amplitude", steps=enrich_steps(tmp_path, enrichments_path=str(folder)))
+    lines = [page_view(1, user_id=sha256(user + SALT)) for user in ("anonymous", "0", "ann")]
+    assert ["user_id" in mapped(line) for line in lines] == [False, False, True]
+
+
+@pytest.mark.parametrize("field", ["user_id", "domain_userid"])
+def test_the_pseudonym_of_zero_takes_no_real_users_id_away(daemon, mapping, field):
+    steps = masking(field, 'strategy = "pseudonymize"')
+    lines = after_masking(daemon, steps, [page_view(1, user_id=str(number)) for number in range(10)])
+    assert ["user_id" in mapping("ga4", steps=steps)(line) for line in lines] == [False] + [True] * 9
+
+
+def test_a_name_or_a_country_that_is_spelt_like_a_placeholder_is_real(mapping):
+    user = mapping("meta_conversions", reading("ln", "country"))(with_contact(ln="Null", country="NA"))["user_data"]
+    assert (user["ln"], user["country"]) == ([sha256("null")], [sha256("na")])
+
+
+@pytest.mark.parametrize("name", ACCOUNTS)
+@pytest.mark.parametrize("field", ["user_id", "com.acme.user.id"])
+def test_a_redaction_that_a_later_config_would_not_know_is_refused(mapping, name, field):
+    with pytest.raises(InvalidConfigError, match=f"{field} has a redact_value of its own"):
+        mapping(name, steps=masking(field, 'strategy = "redact", redact_value = "hidden-user"'))
+
+
+@pytest.mark.parametrize("text", ["", "[REDACTED]", "masked", "sp_" + "a" * 26, "1970-01-01T00:00:00Z"])
+def test_a_redaction_that_is_allowed_is_no_id_after_its_rule_has_gone(mapping, text):
+    with_the_rule = mapping("amplitude", steps=masking("user_id", f'strategy = "redact", redact_value = "{text}"'))
+    for mapped in (with_the_rule, mapping("amplitude")):
+        assert mapped(page_view(1, user_id=text)).keys() & {"user_id", "device_id"} == {"device_id"}
+
+
+@pytest.mark.parametrize("strategy", ["redact", "hash", "pseudonymize"])
+@pytest.mark.parametrize("respelling", ["", ' | gsub(\\"-\\"; \\"\\")'])
+def test_meta_does_not_get_scrubs_date_as_a_birthday(daemon, mapping, strategy, respelling):
+    steps = step("scrub", salt=SALT, detect={"by_name": strategy}, only=["com.acme.contact"])
+    fields = f'"user_data.db" = ".contexts_com_acme_contact_1[0].dob{respelling}"'
+    (masked,) = after_masking(daemon, steps, [raw := with_contact(dob="1988-04-12")])
+    assert "db" not in mapping("meta_conversions", fields, steps)(masked)["user_data"]
+    assert mapping("meta_conversions", fields)(raw)["user_data"]["db"] == [sha256("19880412")]
+
+
+def test_a_contact_field_that_is_partly_redacted_is_left_out(mapping):
+    user = mapping("meta_conversions", reading("ph", "fn"))(with_contact(ph="+44 [REDACTED]", fn="Dr [REDACTED]"))
+    assert user["user_data"].keys() & {"ph", "fn"} == set()

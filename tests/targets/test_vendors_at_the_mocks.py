@@ -311,3 +311,39 @@ def test_braze_gets_no_repeat_after_a_success_whose_error_names_no_event(daemon,
     mock.answer_first(without_indexes)
     send(daemon, mock, page_views(20), retrying=["transient"])
     assert sorted(mock.stored_ids) == ids(set(range(20)) - {5})
+
+
+def visitors(count):
+    return [page_view(number, domain_userid=f"device-{number}") for number in range(count)]
+
+
+def giving_up_after(attempts):
+    rule = f"{{ delay_ms = 1, max_attempts = {attempts}, invalid_after_max = true }}"
+    return f"{FAILURE_FILE}retry {{\n transient = {rule}\n throttle = {rule}\n}}\n"
+
+
+@each(Ga4)
+@pytest.mark.parametrize("status", [503, 500, 429])
+def test_a_refused_request_uses_no_attempt_of_the_events_that_were_held_back(daemon, mock, status):
+    """No event is refused twice, so none may run out of attempts."""
+    once, usual = set(ids(range(0, 400, 15))), mock.answer
+
+    def refuse_some_once(request):
+        if (first := mock.id_of(json.loads(request.body)["events"][0])) not in once:
+            return usual(request)
+        once.remove(first)
+        return status
+
+    mock.answer = refuse_some_once
+    done = daemon.run(mock.target_block() + giving_up_after(2), b"\n".join(visitors(400)))
+    assert (done.status, once, *outcome(mock, done)) == (0, set(), ids(range(400)), [])
+
+
+@each(Ga4)
+@pytest.mark.parametrize("status", [503, 500])
+def test_an_outage_gets_few_requests_however_many_visitors_wait(daemon, mock, status):
+    mock.answer = lambda request: status
+    config = mock.target_block() + FAILURE_FILE + "retry { transient = { delay_ms = 20 } }\n"
+    done = daemon.run(config, b"\n".join(visitors(2000)))
+    assert (done.status, done.failures) == (1, [])
+    assert len(mock.requests) < 400

@@ -99,3 +99,14 @@ def test_dev_shows_the_request_and_its_personal_fields(daemon):
     assert '"api_key":"<hidden>"' in message["text"]
     sorts = {one["field"]: one["sort"] for one in message["fields"]}
     assert (sorts["user_id"], sorts["ip"], "network_userid" in sorts) == ("personal", "personal", False)
+
+
+def test_only_the_contact_fields_that_ga4_gets_as_digests_are_called_hashed(daemon):
+    fields = """fields = {
+      "user_data.sha256_email_address" = ".contexts_com_acme_user_1[0].email"
+      "user_data.address" = "[{sha256_last_name: .user_id, city: .app_id}]"
+    }"""
+    report = json.loads(tried(daemon, block("target", "ga4", f"{ACCOUNTS['ga4']}\n{fields}"), EVENT).stdout)
+    sent = {one["field"]: "hashed" in str(one) for one in report["sent_on_purpose"] if "user_data" in one["field"]}
+    hashed = dict.fromkeys(["user_data.sha256_email_address", "user_data.address.sha256_last_name"], True)
+    assert (sent, "example.com" in report["request"]) == (hashed | {"user_data.address.city": False}, False)

@@ -82,6 +82,7 @@ class Enrich(Transform[EnrichSettings]):
             gives="an event in TSV",
             outputs=(FAILED_EVENTS,),
             masks=tuple(mask for one in described for mask in one.masks),
+            rewritings=tuple(rewriting for one in described for rewriting in one.rewritings),
             masks_forms=tuple(form for one in described for form in one.forms),
             is_opaque=any(one.is_opaque for one in classes),
             rules=tuple(rule for one in described for rule in one.rules),

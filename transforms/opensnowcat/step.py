@@ -7,6 +7,7 @@ from snowbridge_py.plugin import (
     ConfigError,
     Effects,
     Message,
+    Rewriting,
     Rule,
     StepOutcome,
     Surroundings,
@@ -58,6 +59,9 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             takes=ANY_EVENT,
             gives="an event in TSV" if settings.output_format == "tsv" else "an event as JSON",
             masks=(*(mask.effect for mask in masks), *fingerprint),
+            rewritings=tuple(
+                Rewriting(one.field, one.apply) for one in masks if one.effect.strategy in ("hash", "pseudonymize")
+            ),
             rules=tuple(Rule(one.label, one.field, one.masks, one.is_optional) for one in (*drops, *masks)),
             repositories=tuple(settings.repositories),
             salt_sizes=settings.filters.transform.salt_sizes,

@@ -18,6 +18,7 @@ from snowbridge_py.plugin import (
     MaskedField,
     MaskedForm,
     Message,
+    Rewriting,
     StepOutcome,
     Surroundings,
     Transform,
@@ -30,7 +31,7 @@ from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 
 from .recall import Recall
 from .scrub_settings import ScrubSettings, paths_named
-from .scrubber import Scrubber
+from .scrubber import Scrubber, strategy_named
 from .sieve import native_scrubber
 
 
@@ -71,6 +72,11 @@ class Scrub(Transform[ScrubSettings]):
             takes=(*ANY_EVENT, "JSON"),
             masks=settings.fingerprint_masks,
             masks_forms=tuple(forms),
+            rewritings=tuple(
+                Rewriting(None, partial(_hidden, settings, name), is_certain=False)
+                for name in ("hash", "pseudonymize")
+                if name in (settings.detect.get("by_name"), *settings.patterns.values())
+            ),
             filters_on=tuple(FilteredField(field.name, field.texts) for field in settings.only_schema_paths),
             salt_sizes=settings.salt_sizes,
         )
@@ -109,6 +115,10 @@ class Scrub(Transform[ScrubSettings]):
             message = replace(message, data=data, carried=None)
         message = scrubber.extras(message)
         return self._fingerprints.protect(message) if self._fingerprints else message
+
+
+def _hidden(settings: ScrubSettings, strategy: str, text: str) -> str:
+    return strategy_named(settings.salt or "", strategy)(text)
 
 
 def _permutes_digits(settings: ScrubSettings, field: Field) -> bool:

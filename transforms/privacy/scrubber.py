@@ -56,7 +56,7 @@ class Scrubber(Rewriter):
         self._finder = Finder(settings.detect, settings.phone_regions, settings.harmless_parameters)
 
         def strategy(name: str) -> Callable[[str], str]:
-            return self._unless_masked(_strategy(settings.salt or "", name), redacts=name == "redact")
+            return self._unless_masked(strategy_named(settings.salt or "", name), redacts=name == "redact")
 
         self._hide = {kind: strategy(name) for kind, name in settings.detect.items()}
         self._rounds = settings.detect.get("by_name") == "pseudonymize"
@@ -160,7 +160,7 @@ def is_below(path: str, paths: frozenset[str]) -> bool:
     return bool(paths) and not paths.isdisjoint(accumulate(path.casefold().split("."), "{}.{}".format))
 
 
-def _strategy(salt: str, name: str) -> Callable[[str], str]:
+def strategy_named(salt: str, name: str) -> Callable[[str], str]:
     if name == "pseudonymize":
         if not is_long_enough(salt):
             raise ConfigError(f"pseudonymize needs a salt of at least {SHORTEST_SECRET} bytes; add salt = env.PII_SALT")

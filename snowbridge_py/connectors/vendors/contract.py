@@ -69,7 +69,7 @@ class VendorApi(ABC, Generic[VendorSettingsT]):
     event_fields: ClassVar[Sequence[VendorField]]
     # An event needs at least one of these fields.
     needs_one_of: ClassVar[Sequence[str]] = ()
-    # These ids, in lower case, count as absent.
+    # These ids, in lower case, count as absent, beside the usual ones such as `anonymous`.
     placeholders: ClassVar[Collection[str]] = ()
     # These two limit one request. A write that is larger becomes several.
     most_events: ClassVar[int]

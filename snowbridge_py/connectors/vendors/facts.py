@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct, field
 
-from snowbridge_py.connectors.vendors.masked import Disguises, is_digest
+from snowbridge_py.connectors.vendors.masked import NO_IDS, Disguises, is_digest
 from snowbridge_py.connectors.vendors.paths import is_within, without_absent
 from snowbridge_py.plugin import BadEventError, Message
 from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
@@ -16,6 +16,7 @@ from snowbridge_py.snowplow.columns import JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import check_depth, without_half_pairs
 from snowbridge_py.snowplow.event import has_all_columns
 from snowbridge_py.snowplow.formats import subset_writer, to_flat_json
+from snowbridge_py.snowplow.masking import REDACTED
 from snowbridge_py.snowplow.values import number
 
 Change = Literal["cut", "left_out"]
@@ -109,6 +110,8 @@ class Facts:
         if (micros := micros_of(columns.derived_tstamp or columns.collector_tstamp)) is None:
             raise BadEventError("it has no time in derived_tstamp or collector_tstamp")
         self.micros: int = micros
+        self._masked_placeholders = disguises.placeholders
+        self._no_user = user if (user := str(columns.user_id)) in disguises.no_user_numbers else None
         self.now = micros / 10**6 if now is None else now
         # This is the type of an e-commerce action.
         self.action: str | None = str(columns.action.get("type") or "") if columns.action else None
@@ -141,14 +144,18 @@ class Facts:
 
     def real_id(self, value: Any) -> str | None:
         """A redaction or a placeholder is no id, since everybody who has it would become one user."""
-        text = str(value) if type(value) is int else value
-        if type(text) is not str or text in self.redactions or not text.strip() or text.lower() in self._placeholders:
+        if (text := self.real_text(value)) is None or text in self._masked_placeholders or text == self._no_user:
             return None
-        return text
+        return None if (folded := text.lower()) in NO_IDS or folded in self._placeholders else text
+
+    def real_text(self, value: Any) -> str | None:
+        """For a name or a place, where a placeholder such as `NA` can be real."""
+        text = str(value) if type(value) is int else value
+        return None if type(text) is not str or text in self.redactions or not text.strip() else text
 
     def is_pseudonym(self, text: str, path: str) -> bool:
         """Whether a step has put this text in place of the name, address or number that the field at `path` is for."""
-        if is_digest(text) or text.lower().endswith(f"@{ADDRESS_DOMAIN}"):
+        if is_digest(text) or text.lower().endswith(f"@{ADDRESS_DOMAIN}") or REDACTED in text.upper():
             return True
         is_suspect = any(is_within(path, entry) for entry in self._permuted)
         return is_suspect and not any(map(str.isalpha, text))

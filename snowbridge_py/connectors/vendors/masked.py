@@ -1,17 +1,25 @@
 """What the steps before a vendor's target may have put in place of real values."""
 
+import contextlib
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
+from uuid import UUID
 
 from msgspec import Struct
 
-from snowbridge_py.plugin import Effects, Field
+from snowbridge_py.plugin import ConfigError, Effects, Field, Rewriting
+from snowbridge_py.privacy.catalogue import known_replacements
 from snowbridge_py.snowplow.masking import NOT_AN_ADDRESS, REDACTED
 from snowbridge_py.snowplow.schemas import FLAT_KEY
 
-# `anonymize_ip` turns every text that is no address into the same one.
-_ALWAYS_REDACTIONS = frozenset({REDACTED, NOT_AN_ADDRESS})
+# These ids say that nobody is known, in any letter case.
+NO_IDS = frozenset({"anonymous", "nil", "none", "null", "n/a", "na", "undefined", "unknown", "{}", str(UUID(int=0))})
+# The pseudonym of such a number is a real id in a field that is not masked, so these count only in `user_id`.
+NO_USER_NUMBERS = frozenset({"0", "-1"})
+
+_USER_ID = Field.from_text("user_id")
+_SHA256_DIGITS = 64
 _DIGEST = re.compile("[0-9a-fA-F]{32,}")
 
 
@@ -19,16 +27,78 @@ def is_digest(text: str) -> bool:
     return _DIGEST.fullmatch(text) is not None
 
 
+def is_sha256(text: str) -> bool:
+    return len(text) == _SHA256_DIGITS and is_digest(text)
+
+
 class Disguises(Struct, frozen=True):
-    redactions: frozenset[str] = _ALWAYS_REDACTIONS
+    redactions: frozenset[str]
     # The entries of `fields` at these paths may read a number that a step has turned into another number.
-    permuted: frozenset[str] = frozenset()
+    permuted: frozenset[str]
+    # The steps turn the placeholders into these texts, and `NO_USER_NUMBERS` in `user_id` into those.
+    placeholders: frozenset[str]
+    no_user_numbers: frozenset[str]
 
 
-def disguises_after(earlier: Sequence[Effects], entries: Mapping[str, Any]) -> Disguises:
-    replacements = {mask.replacement for effects in earlier for mask in effects.masks if mask.replacement}
+def disguises_after(earlier: Sequence[Effects], entries: Mapping[str, Any], placeholders: Collection[str]) -> Disguises:
     permuted = (path for path, program in entries.items() if any(_may_permute(one, str(program)) for one in earlier))
-    return Disguises(_ALWAYS_REDACTIONS | replacements, frozenset(permuted))
+    rewritings = [one for effects in earlier for one in effects.rewritings]
+    return Disguises(
+        _redactions(),
+        frozenset(permuted),
+        _masked_placeholders({*NO_IDS, *placeholders} - NO_USER_NUMBERS, rewritings),
+        _masked_numbers(rewritings),
+    )
+
+
+def mistakes_in_redactions(earlier: Sequence[Effects]) -> Iterator[ConfigError]:
+    """An event in a buffer or a failure record outlives its config, so every config must know its redactions.
+
+    The rule's field does not matter, since its text also replaces the field's copies, and one of those can be an id.
+    """
+    for mask in (mask for effects in earlier for mask in effects.masks):
+        if mask.replacement and mask.replacement not in _redactions():
+            yield ConfigError(
+                f"the rule for {mask.field.name} has a redact_value of its own, which a vendor could get as a real id "
+                "from a buffer or a replay once the rule has changed. Leave redact_value out, write "
+                'redact_value = "" to remove the value, or move the rule to the routes that need this text'
+            )
+
+
+def _redactions() -> frozenset[str]:
+    """`anonymize_ip` turns every text that is no address into the same one."""
+    return known_replacements() | {REDACTED, NOT_AN_ADDRESS}
+
+
+def _masked_placeholders(words: Collection[str], rewritings: Sequence[Rewriting]) -> frozenset[str]:
+    """The result of a word is too long to be anybody's id by chance, so it counts in every field."""
+    spellings = {spelt for word in words for spelt in (word, word.upper(), word.title())}
+    found: set[str] = set()
+    for field in {one.field for one in rewritings}:
+        texts = set(spellings)
+        for one in rewritings:
+            if one.field is None or (field and _flat(field).startswith(_flat(one.field))):
+                texts |= _results(one, texts)
+        found |= texts
+    return frozenset(found - spellings)
+
+
+def _masked_numbers(rewritings: Sequence[Rewriting]) -> frozenset[str]:
+    numbers = NO_USER_NUMBERS
+    for one in rewritings:
+        if one.field == _USER_ID:
+            numbers = _results(one, numbers) | (frozenset() if one.is_certain else numbers)
+    return numbers
+
+
+def _results(rewriting: Rewriting, texts: Collection[str]) -> frozenset[str]:
+    with contextlib.suppress(ValueError, ConfigError):  # The step reports a secret that is too short.
+        return frozenset(map(rewriting.apply, texts))
+    return frozenset()
+
+
+def _flat(field: Field) -> str:
+    return f"{field.folded_name.replace('.', '_')}_"
 
 
 def _may_permute(step: Effects, program: str) -> bool:

@@ -3,17 +3,14 @@
 import socket
 from collections.abc import Mapping
 from typing import Any
-from uuid import UUID
 
 from snowbridge_py.connectors.vendors.contract import ValueRule
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.facts import Facts
-from snowbridge_py.connectors.vendors.masked import is_digest
+from snowbridge_py.connectors.vendors.masked import NO_IDS, NO_USER_NUMBERS, is_digest
 
 # Amplitude and Mixpanel both refuse these ids.
-USUAL_PLACEHOLDERS = frozenset(
-    {"anonymous", "nil", "none", "null", "n/a", "na", "undefined", "unknown", "{}", "0", "-1", str(UUID(int=0))}
-)
+USUAL_PLACEHOLDERS = NO_IDS | NO_USER_NUMBERS
 
 # Two orders or products whose ids were cut could become one.
 _IDS_AMONG_PROPERTIES = {"event_id", "transaction_id", "products.id", "items.item_id"}

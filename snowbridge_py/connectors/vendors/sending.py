@@ -53,7 +53,9 @@ class VendorSender:
         async with asyncio.TaskGroup() as tasks:
             for _ in groups[:_REQUESTS_AT_ONCE]:
                 tasks.create_task(send_groups())
-        return [outcomes.get(at) or waits[0] for at in range(len(items))]
+        if waits:
+            outcomes = dict.fromkeys(range(len(items)), msgspec.structs.replace(waits[0], was_sent=False)) | outcomes
+        return [outcomes[at] for at in range(len(items))]
 
     async def _post(self, items: Sequence[MappedEvent]) -> list[WriteOutcome]:
         await self._pace.turn()

@@ -11,7 +11,7 @@ import msgspec
 from snowbridge_py.connectors.vendors.contract import MappedEvent, VendorApi
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.mapping import VendorMapping
-from snowbridge_py.connectors.vendors.masked import Disguises, disguises_after
+from snowbridge_py.connectors.vendors.masked import Disguises, disguises_after, mistakes_in_redactions
 from snowbridge_py.connectors.vendors.overrides import can_have, mistakes_in_fields
 from snowbridge_py.connectors.vendors.paths import put, value_at
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
@@ -58,10 +58,11 @@ class VendorTarget(EncodingTarget[VendorSettings]):
         for choices in [*([field.path] for field in vendor.event_fields if field.is_required), vendor.needs_one_of]:
             if choices and not any(can_have(one, settings.fields, with_default) for one in choices):
                 yield ConfigError(f"{' or '.join(choices)} is required, so fields cannot remove it", "fields")
+        yield from mistakes_in_redactions(surroundings.earlier)
 
     @classmethod
     def arguments(cls, settings: VendorSettings, surroundings: Surroundings) -> tuple[Any, ...]:
-        return surroundings.role, disguises_after(surroundings.earlier, settings.fields)
+        return surroundings.role, disguises_after(surroundings.earlier, settings.fields, cls.vendor_class.placeholders)
 
     async def open(self) -> None:
         from snowbridge_py.connectors.vendors.sending import VendorSender  # The workers need no HTTP client.

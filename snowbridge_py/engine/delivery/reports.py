@@ -9,7 +9,7 @@ from snowbridge_py.engine.delivery.triage import Settled
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus
 from snowbridge_py.plugin import Refused, Retry, Role, WriteOutcome
-from snowbridge_py.plugin.outcomes import Cause, RetryClass, reason_of
+from snowbridge_py.plugin.outcomes import Cause, RetryClass, is_unsent, reason_of
 from snowbridge_py.support.logs import RareWarnings, log
 
 _ADVICE = (
@@ -45,7 +45,7 @@ class WriteReports:
         if not (unsettled := [one for one in outcomes if isinstance(one, Retry | Refused)]):
             self._status.answered()
             return
-        self._writes.not_written([reason_of(one).cause for one in unsettled])
+        self._writes.not_written([reason_of(one).cause for one in unsettled if not is_unsent(one)])
         worst = max(unsettled, key=lambda one: _class_of(one) == "setup")
         self._status.cause = cause = reason_of(worst).cause
         if settled.blames_target or _class_of(worst) == "setup":

@@ -13,7 +13,7 @@ from snowbridge_py.engine.delivery.evidence import Evidence
 from snowbridge_py.engine.delivery.parts import M, Part, Waiting
 from snowbridge_py.engine.delivery.retries import Schedules
 from snowbridge_py.plugin import ACCEPTED, Failure, Oversized, Refused, Retry, WriteOutcome
-from snowbridge_py.plugin.outcomes import RetryClass, reason_of
+from snowbridge_py.plugin.outcomes import RetryClass, is_unsent, reason_of
 from snowbridge_py.support.waits import wait_for_a_service
 
 # After this many writes in a row have gone wrong, the target gets one request for each wait, a probe.
@@ -132,7 +132,8 @@ class Triage(Generic[M]):
             for piece, positions in zip(part.split(alike.values()), alike.values(), strict=True):
                 piece.written, piece.attempts = part.written, part.attempts.copy()
                 # The other outcomes may explain a refusal, so the refused messages are first written again unsplit.
-                if isinstance(outcomes[positions[0]], Refused):
+                # Unsent messages have done nothing wrong. They queue behind the slots that the others hold.
+                if isinstance(first := outcomes[positions[0]], Refused) or is_unsent(first):
                     self.waiting.enqueue(piece)
                 else:
                     self._settle_alike(piece, [outcomes[at] for at in positions], settled, now)
@@ -352,5 +353,5 @@ class Triage(Generic[M]):
 
 def _kind(outcome: WriteOutcome) -> object:
     if isinstance(outcome, Retry):
-        return outcome.retry_class, outcome.may_be_about_a_message
+        return outcome.retry_class, outcome.may_be_about_a_message, outcome.was_sent
     return outcome.is_certain if isinstance(outcome, Refused) else "named"

@@ -6,7 +6,7 @@ from typing import TypeVar
 import msgspec
 
 from snowbridge_py.compat.hocon import convert
-from snowbridge_py.plugin import MaskedField, MaskedForm, Rule
+from snowbridge_py.plugin import MaskedField, MaskedForm, Rewriting, Rule
 from snowbridge_py.snowplow.columns import BY_NAME, Column, utf16_length
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import make_entity
@@ -61,6 +61,7 @@ class Enrichment:
     describes_itself = False
     rules: Sequence[Rule] = ()
     masks: Sequence[MaskedField] = ()
+    rewritings: Sequence[Rewriting] = ()
     forms: Sequence[MaskedForm] = ()
     salt_sizes: tuple[int, ...] = ()
 

@@ -9,7 +9,7 @@ from jsonpath.segments import JSONPathChildSegment
 from jsonpath.selectors import NameSelector
 
 from snowbridge_py.compat.hocon import convert
-from snowbridge_py.plugin import Field, MaskedField, Rule
+from snowbridge_py.plugin import Field, MaskedField, Rewriting, Rule
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.snowplow.enrichment_file import EnrichmentFile
 from snowbridge_py.snowplow.entities import Entity, decode_exactly, make_entity
@@ -126,6 +126,7 @@ class PiiPseudonymization(Enrichment):
         self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
         for rule in self._rules:
             self.masks += [MaskedField(field, "hash", copies, limits | own) for field, own in rule.fields()]
+        self.rewritings = [Rewriting(one.field, self._digest_of, is_certain=not one.limits) for one in self.masks]
         self.masks += context.options.fingerprint_masks
         self._fingerprints = Fingerprints(self._salt) if context.options.protect_fingerprint else None
         if not context.options.copies:
@@ -161,8 +162,11 @@ class PiiPseudonymization(Enrichment):
                 entity = event.entities[name][at]
                 event.data_after_validation[bytes(entity.data)] = _with_values(entity, dict.fromkeys(places)).data
 
+    def _digest_of(self, text: str) -> str:
+        return str(self._digest((text + self._salt).encode()).hexdigest())
+
     def _hash(self, text: str, event: Draft, field_name: str) -> str:
-        digest: str = self._digest((text + self._salt).encode()).hexdigest()
+        digest = self._digest_of(text)
         event.masked.append(Masked(text, digest, field_name))
         return digest
 
