@@ -153,6 +153,12 @@ def test_a_period_applies_to_times_that_are_numbers(counts, form):
     )
 
 
+@pytest.mark.parametrize("time", ["2026-01-15T10:30:00+01:00", "15/01/2026 09:30:00", 10**30, [1]])
+def test_a_period_leaves_out_no_event_that_may_lie_in_it(run, time):
+    old, new = ({"event_id": "1", "collector_tstamp": time, "v": value} for value in "AB")
+    assert run([old], [new], "--since", "2026-01-15T09:00", "--until", "2026-01-15T10:00").status == 1
+
+
 def test_what_cannot_be_compared_has_status_2(daemon, run):
     event = {"event_id": "1", "collector_tstamp": "2026-01-31T10:00:00Z"}
     for done, said in (

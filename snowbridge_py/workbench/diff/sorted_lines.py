@@ -19,8 +19,8 @@ from snowbridge_py.workbench.samples import LineOfFile, read_lines
 
 _TIME = "collector_tstamp"
 _UP_TO_SECONDS = len("2026-01-31 12:00:00")
-# Each is a day in the year 5138.
-_SECONDS_BELOW, _MILLISECONDS_BELOW = 10**11, 10**14
+# As seconds this is the year 5138, and as milliseconds 1973.
+_SECONDS_BELOW = 10**11
 _NUMBER = re.compile(r"[0-9]+(\.[0-9]+)?")
 _CACHE_KIB = 32_768
 _SELECT = "SELECT rowid, id, side, time, file, number, data FROM lines"
@@ -137,9 +137,13 @@ def _explained() -> Iterator[None]:
 
 
 def _up_to_seconds(time: Any) -> str:
-    """A number, in quotes or not, counts seconds or milliseconds since 1970."""
-    if isinstance(time, str) and _NUMBER.fullmatch(time):
-        time = float(time)
-    if type(time) in (int, float) and 0 <= time < _MILLISECONDS_BELOW:
-        time = datetime.fromtimestamp(time if time < _SECONDS_BELOW else time // 1000, UTC).isoformat()
-    return time[:_UP_TO_SECONDS].replace("T", " ") if isinstance(time, str) and time[:1].isdigit() else ""
+    """In UTC, or empty if it cannot be read. A number, in quotes or not, counts seconds or milliseconds since 1970."""
+    try:
+        if type(time) in (int, float) or _NUMBER.fullmatch(time):
+            number = float(time)
+            moment = datetime.fromtimestamp(number if number < _SECONDS_BELOW else number / 1000, UTC)
+        else:
+            moment = datetime.fromisoformat(time)
+        return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat(" ")[:_UP_TO_SECONDS]
+    except (TypeError, ValueError, OverflowError, OSError):
+        return ""
