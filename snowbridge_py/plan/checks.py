@@ -81,8 +81,9 @@ def _against_earlier(plugin: Planned[Any], source: Planned[Any], earlier: Sequen
     effects, before = plugin.effects, [source, *(step.transform for step in earlier)]
     giver = next((one for one in reversed(before) if one.effects.gives != "the same"), None)
     if effects.takes and giver and giver.effects.gives not in (*effects.takes, "anything"):
+        shapes = [one for one in effects.takes if one != "an event as JSON" or "JSON" not in effects.takes]
         yield ConfigError(
-            f'this takes {" or ".join(effects.takes)}, but "{giver.name}" before it gives {giver.effects.gives}, '
+            f'this takes {" or ".join(shapes)}, but "{giver.name}" before it gives {giver.effects.gives}, '
             "so every message would fail"
         )
     for field in filter(Protection(earlier).may_hide, effects.suppresses):

@@ -55,6 +55,7 @@ _IPV6 = re.compile(
     r"(?<![0-9A-Za-z])(?=((?:[0-9a-fA-F]{1,4}:|::)[0-9a-fA-F:.]{0,43}(?:[0-9a-fA-F]|(?<=::)))"
     r"(?![0-9A-Za-z]|[.:][0-9A-Za-z]))"
 )
+_PORT = re.compile(r":[0-9]{2,5}\Z")
 _SHORT_START = re.compile(r"[0-9a-fA-F]{1,2}::|::[0-9]{1,2}::")
 # Few addresses have such small numbers, so even a weak sign is enough to take them for a section or a release.
 _SMALL = re.compile(r"(?:[12]?[0-9]\.){2}[0-9]{1,2}\.")
@@ -124,8 +125,13 @@ def ip_addresses(text: str) -> Iterator[Match]:
         # No address in use starts with a group of one or two digits and then `::`.
         if _SHORT_START.match(found[1]):
             continue
-        if found.start() >= end and any(map(str.isdigit, found[1])) and (address := _ipv6(found[1])):
-            yield Match(found.start(), end := found.end(1), address)
+        if found.start() < end or not any(map(str.isdigit, found[1])):
+            continue
+        # CloudFront and Java write a port after the address, without brackets.
+        for written in (found[1], _PORT.sub("", found[1])):
+            if address := _ipv6(written):
+                yield Match(found.start(), end := found.start() + len(written), address)
+                break
     for found in _IPV4.finditer(text) if text.count(".") >= 3 else ():
         if not _is_version(text, found):
             yield Match(*found.span(), found[0], ("version", "outline") if _SMALL.match(found[0]) else ("version",))

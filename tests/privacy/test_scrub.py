@@ -159,6 +159,8 @@ def test_only_the_match_changes_and_one_address_has_one_hash(daemon):
         r'{"a": "\"ann+x\u0040example.com\"", "n": 4111111111111111}': rf'{{"a": "\"{ann}\"", "n": null}}',
         "请联系ann+x@example.com谢谢": f"请联系{ann}谢谢",
         "/u/ann+x@example.com.png": f"/u/{ann}.png",
+        "by /2001:db8:1140:945c:9d1:2b2:3c3:4d4:54321": "by /2001:db8:1140:x:x:x:x:x:54321",
+        "2001:db8:1140:945c:0:0:3c3:4d4:443": "2001:db8:1140:x:x:x:x:x:443",
         "[2001:db8::1]:80, ip:10.1.2.3": "[2001:db8:0:x:x:x:x:x]:80, ip:10.1.x.x",
         "Call +44 20 7946 0958 020 7946 0958 or (+1 415 555 2671)": "Call [REDACTED] [REDACTED] or ([REDACTED])",
         "/?TOKEN=a%26b&email=x&email=y&z=1&email=": "/?TOKEN=%5BREDACTED%5D&z=1",

@@ -235,6 +235,12 @@ def test_nor_is_an_item_or_a_request_that_breaks_the_protocol(bad_rows):
     assert bad_rows([items, *wholes], suppress()) == [["bob"], ["ann", "bob"]]
 
 
+def test_nor_is_a_google_analytics_hit_with_a_wrong_number(bad_rows):
+    hits = "\n".join(f"v=1&t=event&ec=of-{name}&ev=12.5&cm1=x&uid={name}&cid=1" for name in ("ann", "bob"))
+    listing = suppress("com.google.analytics.measurement-protocol.user.userId", optional=True)
+    assert bad_rows([payload(path="/com.google.analytics/v1", body=hits)], listing) == [["bob"]]
+
+
 @pytest.mark.parametrize(
     ("other", "stored"), [([suppress()], []), ([], [["ann"]]), ([step("spEnrichedToJson")], [["ann"]])]
 )

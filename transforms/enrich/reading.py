@@ -19,7 +19,7 @@ from snowbridge_py.snowplow.requests import parse_query
 from snowbridge_py.snowplow.sizes import MAX_PAYLOAD_BYTES
 from snowbridge_py.support.errors import RetryLaterError, describe_safely
 
-from .adapters.base import TRACKER_VENDOR, BadItem
+from .adapters.base import TRACKER_VENDOR, BadItem, Parameters
 from .adapters.paths import find_adapter
 from .always_on import map_event, request_columns
 from .bad_rows import BadRow, format_violation, refused_request, size_violation
@@ -70,9 +70,9 @@ def _read_request(payload: Payload, data: bytes, etl_ms: int, resolver: Resolver
     vendor, version = path.groups() if path else (TRACKER_VENDOR, "tp1")
     request, adapter = TrackerRequest(payload, vendor, version, etl_ms), find_adapter(vendor, version)
 
-    def refused(problem: Problem, body: str | None) -> BadRow:
+    def refused(problem: Problem, body: str | None, readable: Parameters | None = None) -> BadRow:
         row = refused_request(adapter.bad_row, request, problem, body)
-        return row._replace(people=partial(_people_in, request, body, resolver))
+        return row._replace(people=partial(_people_in, request, body, resolver, readable))
 
     try:
         items, overrides = adapter.read(payload)
@@ -90,7 +90,7 @@ def _read_request(payload: Payload, data: bytes, etl_ms: int, resolver: Resolver
     shared, digest = request_columns(visit), b""
     for position, item in enumerate(items):
         if isinstance(item, BadItem):
-            yield refused(item.message, item.body)
+            yield refused(item.message, item.body, item.readable)
             continue
         event = map_event(visit, shared, item | overrides, resolver)
         if not event["event_id"]:
@@ -105,11 +105,13 @@ def _without_sender(payload: Payload) -> Payload:
     )
 
 
-def _people_in(request: TrackerRequest, body: str | None, resolver: Resolver) -> list[Event]:
+def _people_in(
+    request: TrackerRequest, body: str | None, resolver: Resolver, readable: Parameters | None = None
+) -> list[Event]:
     """Reads a refused request as leniently as it can. A body that is no tracker's counts as one event."""
-    items = [one for one in objects_in(body or "") if not one.keys().isdisjoint(("e", "uid", "duid"))] or [{}]
+    items = [one for one in objects_in(body or "") if not one.keys().isdisjoint(("e", "uid", "duid"))]
     shared, query = request_columns(request), parse_query(request.payload.querystring)
-    sent = [{name: _as_text(value) for name, value in item.items()} | query for item in items]
+    sent = [{name: _as_text(value) for name, value in item.items()} | query for item in items or [readable or {}]]
     with contextlib.suppress(RetryLaterError):  # Without its schemas, the row is kept.
         return [event for parameters in sent for event in map_event(request, shared, parameters, resolver).people()]
     return []

@@ -24,6 +24,8 @@ class BadItem:
 
     message: dict[str, Any]
     body: str | None
+    # What can still be read of an item that is not in the trackers' protocol, so that `suppress` can tell whose it is.
+    readable: "Parameters | None" = None
 
 
 # The events' own parameters, and those that override them all.

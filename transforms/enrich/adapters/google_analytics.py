@@ -123,13 +123,20 @@ _BY_PARAMETER = {
 def read_hits(payload: Payload) -> Events:
     events: list[Parameters | BadItem] = []
     for line in filter(None, map(str.strip, body_of(payload).split("\n"))):
+        hit = parse_query(line.replace(";", "%3B"))
         try:
-            events.append(_event(parse_query(line.replace(";", "%3B"))))
+            events.append(_event(hit))
         except InputError as error:
-            events.append(BadItem(error.args[0], line))
+            events.append(BadItem(error.args[0], line, _event(_texts_in(hit) | {"t": "pageview"})))
     if not events:
         raise InputError.of("body", payload.body, "it has no hit")
     return events, webhook_columns(payload, f"{_VENDOR}-v1")
+
+
+def _texts_in(hit: dict[str, str]) -> dict[str, str]:
+    """Only a conversion can fail."""
+    known = {name: _BY_PARAMETER.get(_NUMBER.sub("N", name)) for name in hit}
+    return {name: hit[name] for name, one in known.items() if one and one[1].convert is str}
 
 
 def _event(hit: dict[str, str]) -> Parameters:
