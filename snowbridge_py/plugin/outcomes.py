@@ -70,6 +70,9 @@ class Retry(Struct, frozen=True):
     uses_an_attempt: bool = True
     # It is false if the target held the message back because another request of the same write went wrong.
     was_sent: bool = True
+    # The target works, and only lacks something that this message needs, such as a column. The message then waits
+    # outside the write slots, together with those that have an equal outcome. With one slot, the order is kept instead.
+    lets_others_pass: bool = False
 
     @property
     def may_be_about_a_message(self) -> bool:

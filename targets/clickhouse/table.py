@@ -6,7 +6,7 @@ from itertools import accumulate
 from typing import NamedTuple
 
 from snowbridge_py.lake.wide_rows import clash
-from snowbridge_py.plugin import FatalError
+from snowbridge_py.plugin import FatalError, Retry
 from snowbridge_py.support.logs import log
 
 from .server import LACKS_A_RIGHT, ClickHouseError, ClickHouseServer
@@ -32,8 +32,8 @@ _MOST_BYTES_OF_CHANGES = 64 * 1024
 
 
 class _Difference(NamedTuple):
-    # The clauses of an ALTER.
-    changes: list[str]
+    # For each column that must be added or widened, the clause of an ALTER.
+    changes: dict[str, str]
     # For each column that cannot be written, the reason.
     misfits: dict[str, str]
     is_view_stale: bool
@@ -44,13 +44,21 @@ class ClickHouseTable:
         self._server, self._statements = server, statements
         self._changing, self._asked_for = asyncio.Lock(), list[str]()
 
-    async def fit(self, columns: Mapping[str, TableColumn]) -> dict[str, str]:
-        """Returns the reason for each column that cannot be written. Raises ClickHouseError and FatalError."""
-        difference = await self._difference(columns)
-        return await self.make(columns) if difference.changes or difference.is_view_stale else difference.misfits
+    async def fit(self, columns: Mapping[str, TableColumn]) -> tuple[dict[str, str], dict[str, Retry]]:
+        """Returns the reason for each column that cannot be written, and the outcome for each that awaits its owner.
+
+        Raises ClickHouseError and FatalError.
+        """
+        changes, misfits, is_view_stale = await self._difference(columns)
+        try:
+            return await self.make(columns) if changes or is_view_stale else misfits, {}
+        except ClickHouseError as error:
+            if error.code not in LACKS_A_RIGHT or not changes or changes.keys() & COLUMNS_OF_EVERY_INSERT:
+                raise
+            return misfits, dict.fromkeys(changes, Retry(error.as_failure(), "setup", lets_others_pass=True))
 
     async def make(self, columns: Mapping[str, TableColumn]) -> dict[str, str]:
-        """Does what `fit` does, and always checks that the table is ours."""
+        """Makes the changes and returns the misfits. Unlike `fit`, it always checks that the table is ours."""
         async with self._changing:
             refused = None
             for _ in range(_MOST_ROUNDS):
@@ -88,7 +96,7 @@ class ClickHouseTable:
             return [*needed, *self._alters(0, added), statements.replace_view()], {}
         changes, misfits, is_view_stale = await self._difference(columns)
         view = [statements.replace_view()] if changes or is_view_stale else []
-        return self._alters(layout, changes) + view, misfits
+        return self._alters(layout, list(changes.values())) + view, misfits
 
     def _alters(self, layout: int, changes: list[str]) -> list[str]:
         groups: dict[int, list[str]] = {}
@@ -127,16 +135,16 @@ class ClickHouseTable:
         )
         rows = await self._server.select(_READ, query)
         stored = {name: TableColumn(kind, comment) for name, kind, comment, _ in rows if kind}
-        changes, misfits = [], {}
+        changes, misfits = {}, {}
         for name, ours in columns.items():
             if not (theirs := stored.get(name)):
-                changes.append(_added(name, ours))
+                changes[name] = _added(name, ours)
             elif ours.comment and theirs.comment.startswith(SCHEMA_COMMENT) and theirs.comment != ours.comment:
                 misfits[name] = clash(name, theirs.comment, ours.comment)
             else:
                 try:
                     if (united := type_for_both(theirs.type, ours.type)) != theirs.type:
-                        changes.append(f"MODIFY COLUMN {identifier(name)} {united}")
+                        changes[name] = f"MODIFY COLUMN {identifier(name)} {united}"
                 except OtherTypeError:
                     misfits[name] = f"the column {name} has another type there"
         return _Difference(changes, misfits, any(is_stale for *_, is_stale in rows))

@@ -109,16 +109,19 @@ class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
         return {}
 
     async def _write(self, rows: InsertRows) -> list[WriteOutcome]:
-        misfits, failures = await self._table.fit(rows.columns), dict[int, Failure]()
+        (misfits, awaited), stopped = await self._table.fit(rows.columns), dict[int, WriteOutcome]()
+        for name, retry in awaited.items():
+            stopped |= dict.fromkeys(await asyncio.to_thread(rows.with_a_value_in, name), retry)
         for name, reason in misfits.items():
             if name in (*NEVER_NULL, EVENT_KEY):  # The table is at fault, since no event at all would fit.
                 return [Retry(Failure.at_target(f"ClickHouse can take no event: {reason}"), "setup")] * len(rows.keys)
             positions = await asyncio.to_thread(rows.with_a_value_in, name)
-            failures |= dict.fromkeys(positions, Failure.at_target(DOES_NOT_FIT, reason))
-        fitting = [at for at in range(len(rows.keys)) if at not in failures]
+            stopped |= dict.fromkeys(positions, Failure.at_target(DOES_NOT_FIT, reason))
+        fitting = [at for at in range(len(rows.keys)) if at not in stopped]
         firsts = [fitting[place] for place in first_of_each(rows.keys[at] for at in fitting).values()]
-        by_key = await self._store(rows, firsts, [name for name in rows.columns if name not in misfits])
-        return [failures.get(at) or by_key.get(key, ACCEPTED) for at, key in enumerate(rows.keys)]
+        columns = [name for name in rows.columns if name not in misfits and name not in awaited]
+        by_key = await self._store(rows, firsts, columns)
+        return [stopped.get(at) or by_key.get(key, ACCEPTED) for at, key in enumerate(rows.keys)]
 
     async def _store(self, rows: InsertRows, positions: list[int], columns: list[str]) -> dict[str, WriteOutcome]:
         """Returns the outcomes of the keys that were refused. Raises ClickHouseError, perhaps with some rows stored."""

@@ -3,12 +3,13 @@
 import asyncio
 import hashlib
 import re
+import time
 from typing import NamedTuple
 
 from snowbridge_py.support.logs import log
 
 from .connections import SqlCursor, Transactions
-from .errors import NO_RIGHT, PostgreSqlError
+from .errors import HOLDS_UP_ONE_TABLE, LOCK_IS_TAKEN, NO_RIGHT, PostgreSqlError
 from .layout import EVENTS, KEY_COLUMNS, LAYOUT_MARK, LAYOUT_VERSION, TableLayout, creation, extension, grant, quoted
 
 # A user may have changed a column to one of these. They take a value whole, or refuse it.
@@ -24,6 +25,20 @@ _READ_TABLE = """
                 AND indpred IS NULL AND indexprs IS NULL)
     FROM pg_class t JOIN pg_namespace s ON s.oid = relnamespace WHERE nspname = $1 AND relname = $2
 """
+# Unlike the start of another user's transaction, this is visible without any right.
+_READ_LOCK_HOLDERS = """
+    SELECT virtualtransaction FROM pg_locks
+    WHERE granted AND relation = to_regclass($1) AND pid IS DISTINCT FROM pg_backend_pid()
+        AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
+"""
+# After a change was held up, batches that need it get the same answer for this long, without asking the server.
+_PAUSE_SECONDS = {NO_RIGHT: 1, LOCK_IS_TAKEN: 5}
+
+
+class _HeldUp(NamedTuple):
+    until: float
+    text: str
+    code: str
 
 
 class StoredTable(NamedTuple):
@@ -56,6 +71,9 @@ class TableCatalog:
         self._known: dict[str, StoredTable] = {}
         self._one_at_a_time = asyncio.Lock()
         self._logged: set[str] = set()
+        self._held_up: dict[tuple[str, ...], _HeldUp] = {}
+        # For each table, these transactions had a lock on it when a try to extend it began that timed out.
+        self._lock_holders: dict[str, set[str]] = {}
 
     def forget(self) -> None:
         self._known.clear()
@@ -64,28 +82,59 @@ class TableCatalog:
         """Returns the table once it has the columns, or belongs to another schema. Raises PostgreSqlError."""
         if (known := self._known.get(layout.name)) and known.fits(layout):
             return known
+        change = (layout.name, layout.comment, *layout.columns)
+        self._raise_if_held_up(change)
         async with self._one_at_a_time:
-            statements, grants = list[str](), list[str]()
+            self._raise_if_held_up(change)
             try:
-                async with self._transactions.new() as cursor:
-                    # A change that waits behind a long query would block everyone else.
-                    await cursor.execute("SET LOCAL lock_timeout = '2s'")
-                    # Two replicas would collide even with IF NOT EXISTS.
-                    await cursor.execute("SELECT pg_advisory_xact_lock($1)", [self._lock_number])
-                    stored = await self._read(cursor, layout)
-                    statements, grants = await self._changes(cursor, layout, stored)
-                    if statements:
-                        await cursor.execute(";".join(statements))
-                        stored = await self._read(cursor, layout)
+                return await self._read_and_change(layout)
             except PostgreSqlError as error:
-                if error.code != NO_RIGHT or not statements:
-                    raise
-                raise self._ask_for(layout, [*statements, *grants]) from None
+                if error.code in HOLDS_UP_ONE_TABLE:
+                    until = time.monotonic() + _PAUSE_SECONDS[error.code]
+                    self._held_up[change] = _HeldUp(until, str(error), error.code)
+                raise
+
+    def _raise_if_held_up(self, change: tuple[str, ...]) -> None:
+        if (held_up := self._held_up.get(change)) and time.monotonic() < held_up.until:
+            raise PostgreSqlError(held_up.text, held_up.code, may_pass=held_up.code == LOCK_IS_TAKEN)
+
+    async def _read_and_change(self, layout: TableLayout) -> StoredTable:
+        statements, grants, holders = list[str](), list[str](), set[str]()
+        try:
+            async with self._transactions.new() as cursor:
+                # A change that waits behind a long query would block everyone else.
+                await cursor.execute("SET LOCAL lock_timeout = '2s'")
+                # Two replicas would collide even with IF NOT EXISTS.
+                await cursor.execute("SELECT pg_advisory_xact_lock($1)", [self._lock_number])
+                stored = await self._read(cursor, layout)
+                statements, grants = await self._changes(cursor, layout, stored)
+                if stored and statements:
+                    holders = await self._new_lock_holders(cursor, layout)
+                if statements:
+                    await cursor.execute(";".join(statements))
+                    stored = await self._read(cursor, layout)
+        except PostgreSqlError as error:
+            if error.code == LOCK_IS_TAKEN:
+                if holders:
+                    self._lock_holders[layout.name] = holders
+                text = f"another transaction holds up a change to the table {self._schema}.{layout.name}"
+                raise PostgreSqlError(text, LOCK_IS_TAKEN, may_pass=True) from None
+            if error.code != NO_RIGHT or not statements:
+                raise
+            raise self._ask_for(layout, [*statements, *grants]) from None
         assert stored
         if statements:
             log.info("Made or extended a table", extra={"fields": {"table": f"{self._schema}.{layout.name}"}})
         self._known[layout.name] = stored
         return stored
+
+    async def _new_lock_holders(self, cursor: SqlCursor, layout: TableLayout) -> set[str]:
+        """Raises PostgreSqlError if one has outlasted a try, since another try would only block the table again."""
+        await cursor.execute(_READ_LOCK_HOLDERS, [quoted(self._schema, layout.name)])
+        holders = {holder for (holder,) in await cursor.fetchall()}
+        if not holders.isdisjoint(self._lock_holders.get(layout.name, ())):
+            raise PostgreSqlError("the table is still locked", LOCK_IS_TAKEN)
+        return holders
 
     async def _read(self, cursor: SqlCursor, layout: TableLayout) -> StoredTable | None:
         await cursor.execute(_READ_TABLE, [self._schema, layout.name])

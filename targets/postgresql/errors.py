@@ -7,6 +7,7 @@ from snowbridge_py.connectors.sql import is_a_refused_login, why_not_connected
 from snowbridge_py.plugin import Refused, Retry, WriteOutcome
 
 DUPLICATE_KEY, NO_RIGHT, LOCK_IS_TAKEN = "23505", "42501", "55P03"
+HOLDS_UP_ONE_TABLE = (NO_RIGHT, LOCK_IS_TAKEN)
 LOST_A_RACE = ("40P01", "40001")
 STALE_CATALOG = ("42P01", "42703", "3F000")
 
@@ -22,12 +23,17 @@ class PostgreSqlError(ServiceError):
         super().__init__(text, code, may_pass=may_pass)
         self.is_of_the_data = is_of_the_data
 
-    def as_outcome(self) -> WriteOutcome:
+    def as_outcome(self, *, lets_others_pass: bool = False) -> WriteOutcome:
         if self.is_of_the_data:
             return Refused(self.as_failure())
         # A backup or a long query can hold a lock for hours, and nothing is broken meanwhile.
         is_waiting = self.code == LOCK_IS_TAKEN
-        return Retry(self.as_failure(), "transient" if self.may_pass else "setup", uses_an_attempt=not is_waiting)
+        return Retry(
+            self.as_failure(),
+            "transient" if self.may_pass else "setup",
+            uses_an_attempt=not is_waiting,
+            lets_others_pass=lets_others_pass,
+        )
 
 
 def from_a_statement(error: psycopg.Error) -> PostgreSqlError:

@@ -9,7 +9,7 @@ from snowbridge_py.plugin import ACCEPTED, BadEventError, WriteOutcome
 from .catalog import TableCatalog
 from .connections import SqlCursor, Transactions
 from .copy_text import CHILD_NULL
-from .errors import DUPLICATE_KEY, LOST_A_RACE, STALE_CATALOG, PostgreSqlError
+from .errors import DUPLICATE_KEY, HOLDS_UP_ONE_TABLE, LOST_A_RACE, STALE_CATALOG, PostgreSqlError
 from .layout import EVENTS, TableLayout, quoted
 from .rows import DOES_NOT_FIT, ChildRows, CopyBatch, EventRow
 
@@ -49,7 +49,8 @@ class BatchLoader:
             except PostgreSqlError as error:
                 if not error.code:  # Each further table would wait as long for a server that is gone.
                     raise
-                outcome = error.as_failure() if error.is_of_the_data else error.as_outcome()
+                is_alone = error.code in HOLDS_UP_ONE_TABLE
+                outcome = error.as_failure() if error.is_of_the_data else error.as_outcome(lets_others_pass=is_alone)
                 stopped |= dict.fromkeys(child.roots, outcome)
                 continue
             if owner := stored.other_owner(layout):

@@ -63,7 +63,7 @@ class PostgreSqlTarget(EncodingTarget[PostgreSqlSettings]):
                 yield ConfigError(f"expected a URL such as {example}, with signs in the password as %XX", "url")
 
     async def open(self) -> None:
-        from .errors import LOCK_IS_TAKEN, NO_RIGHT, PostgreSqlError
+        from .errors import HOLDS_UP_ONE_TABLE, PostgreSqlError
         from .loading import BatchLoader
 
         self._loader = BatchLoader(self.settings.url, self.settings.schema)
@@ -72,7 +72,7 @@ class PostgreSqlTarget(EncodingTarget[PostgreSqlSettings]):
                 await persist(partial(self._loader.catalog.provide, layout), ATTEMPTS_AT_START)
             except PostgreSqlError as error:
                 # Only the events that need this table have to wait for its owner, or for a long query.
-                if error.code not in (NO_RIGHT, LOCK_IS_TAKEN):
+                if error.code not in HOLDS_UP_ONE_TABLE:
                     raise
 
     async def write_encoded(self, messages: Sequence[Message], encoded: list[Any]) -> Sequence[WriteOutcome]:

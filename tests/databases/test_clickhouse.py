@@ -191,6 +191,17 @@ def test_a_user_without_rights_is_told_the_statements_and_the_events_wait(daemon
     assert stored(clickhouse) == rows_of(some)
 
 
+def test_events_pass_those_that_wait_for_an_administrator(daemon, clickhouse):
+    load(daemon, clickhouse, expected := events([0], "cart"))
+    process = start(daemon, clickhouse, [], user="writer")
+    for count in range(2, 8):
+        send(process, some := [event(2 * count, "cart", "user"), event(2 * count + 1, "cart")])
+        expected += some
+        wait_until(lambda count=count: clickhouse.count() == count)
+    load(daemon, clickhouse, some := events([99], "user"))
+    assert (daemon.finish(process).failures, stored(clickhouse)) == ([], rows_of(expected + some))
+
+
 def test_a_dropped_database_and_a_stale_view_are_made_again(daemon, clickhouse):
     process = start(daemon, clickhouse, events([0], "cart"))
     wait_until(clickhouse.count)

@@ -223,12 +223,68 @@ def test_a_new_column_waits_for_a_long_query_and_what_is_dropped_is_made_again(d
     with warehouse.connect() as reader, reader.transaction():
         reader.execute("TABLE atomic.com_acme_cart_1")
         send(process, event("b", cart("1-0-1")))
-        waits = set()
-        query = "SELECT query_start FROM pg_stat_activity WHERE wait_event_type = 'Lock' AND query LIKE 'ALTER%'"
-        wait_until(lambda: waits.update(warehouse.query(query)) or len(waits) == 3)
+        wait_until(lambda: "holds up a change to the table atomic.com_acme_cart_1" in process.log())
     wait_until(lambda: warehouse.ids() == ["a", "b"])
     warehouse.execute("DROP SCHEMA atomic CASCADE")
     assert (daemon.finish(process, event("c", cart())).status, warehouse.ids()) == (0, ["c"])
+
+
+def send_past_waiting_events(process, warehouse, rounds):
+    """Each round is a write of its own, which leaves one event behind."""
+    for at in rounds:
+        send(process, event(f"waits {at}", cart("1-0-1")), event(f"passes {at}", cart()))
+        wait_until(lambda at=at: f"passes {at}" in warehouse.ids())
+
+
+COUNT_ALTERS = """
+    CREATE SEQUENCE alters; GRANT ALL ON alters TO PUBLIC;
+    CREATE FUNCTION count_one() RETURNS event_trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('alters'); END $$;
+    CREATE EVENT TRIGGER counter ON ddl_command_start WHEN TAG IN ('ALTER TABLE') EXECUTE FUNCTION count_one()
+"""
+
+
+def test_events_pass_those_that_wait_for_a_long_query_which_costs_one_lock_wait(daemon, warehouse):
+    send(process := daemon.start(warehouse.target() + FAILURE_FILE), event("first", cart()))
+    wait_until(warehouse.rows)
+    warehouse.execute(COUNT_ALTERS)
+    with warehouse.connect() as reader, reader.transaction():
+        reader.execute("TABLE atomic.com_acme_cart_1")
+        send_past_waiting_events(process, warehouse, range(25))
+        # The daemon closes its connection after each look at a table that is still locked.
+        ended = "SELECT sessions - numbackends FROM pg_stat_database WHERE datname = current_database()"
+        with warehouse.connect() as watcher:
+            before = watcher.execute(ended).fetchone()
+            wait_until(lambda: watcher.execute(ended).fetchone() > before)
+        assert (len(warehouse.ids()), warehouse.query("SELECT last_value, is_called FROM alters")) == (26, [(1, True)])
+    done = daemon.finish(process)
+    assert (done.status, done.failures, len(warehouse.ids())) == (0, [], 51)
+
+
+def test_events_pass_those_that_wait_for_the_owner_and_a_kill_loses_none(daemon, load, warehouse):
+    load(event("first", cart()))
+    warehouse.execute(
+        f"CREATE USER {(user := f'{warehouse.name}_loader')} PASSWORD '{PASSWORD}'",
+        f"GRANT USAGE ON SCHEMA atomic TO {user}; GRANT SELECT, INSERT ON ALL TABLES IN SCHEMA atomic TO {user}",
+    )
+    buffer = 'buffer { path = "spool" }\n'
+    process = daemon.start(warehouse.target(url=warehouse.url(user=user)) + buffer + FAILURE_FILE)
+    send_past_waiting_events(process, warehouse, range(25))
+    process.kill()
+    process.wait()
+    assert len(warehouse.ids()) == 26
+    done = daemon.run(warehouse.target() + buffer + FAILURE_FILE, b"")
+    assert (done.status, done.failures, len(warehouse.ids())) == (0, [], 51)
+
+
+@pytest.mark.parametrize(("gives_up", "status", "failures"), [("false", 1, 0), ("true", 0, 1)])
+def test_events_that_wait_for_the_owner_use_their_attempts(daemon, load, warehouse, gives_up, status, failures):
+    load(event("first", cart()))
+    warehouse.execute(
+        "ALTER TABLE atomic.com_acme_cart_1 OWNER TO admin", f"GRANT ALL ON atomic.com_acme_cart_1 TO {warehouse.name}"
+    )
+    retry = f"retry {{\n setup {{\n delay_ms = 10\n invalid_after_max = {gives_up}\n }}\n}}\n"
+    done = daemon.run(warehouse.target() + FAILURE_FILE + retry, event("a", cart("1-0-1")) + event("b", cart()))
+    assert (done.status, len(done.failures), warehouse.ids()) == (status, failures, ["b", "first"])
 
 
 def test_without_the_right_to_ddl_the_logged_statements_are_enough(daemon, warehouse):

@@ -69,7 +69,9 @@ class Destination:
         self._reports = WriteReports(target.role, self.status, self._writes, connections.warnings)
         self._encoder, self._attempts = encoder, Attempts(target, encoder, self._reports, connections.second_look)
         slots, searches = target.limits.max_concurrent_batches, connections.on_rejected is not None
-        self._triage = Triage[TrackedBatch](schedules, slots, _deadline_of, searches=searches)
+        self._triage = Triage[TrackedBatch](
+            schedules, slots, _deadline_of, searches=searches, fit_one_write=self._fit_one_write
+        )
         self._stages = Triage[Stage](schedules, 1, lambda _: math.inf, searches=False)
         self.staging: Staging | None = None
         if isinstance(target, StagedTarget):
@@ -221,6 +223,12 @@ class Destination:
 
     def _sizes(self, messages: Messages) -> list[int]:
         return messages.sizes if type(self.target).size is Target.size else list(map(self.target.size, messages))
+
+    def _fit_one_write(self, singles: Collection[TrackedBatch]) -> bool:
+        limits = self.target.limits
+        if self.target.groups_by_key or self.target.travels_alone or len(singles) > limits.max_batch_messages:
+            return False
+        return sum([self._sizes(one.messages)[0] for one in singles]) <= limits.max_batch_bytes
 
     def _enqueue(self, batch: TrackedBatch, sizes: list[int]) -> None:
         if alone := self.target.travels_alone:

@@ -79,6 +79,14 @@ class Part(Generic[M]):
     def split_evenly(self, count: int) -> list["Part[M]"]:
         return self.split(range(len(self) * at // count, len(self) * (at + 1) // count) for at in range(count))
 
+    def join(self, other: "Part[M]") -> None:
+        """Take the other part's messages, and the higher of each count. This part must have no parent."""
+        both = sorted(zip([*self.places, *other.places], [*self.messages, *other.messages], strict=True))
+        self.places, self.messages = [place for place, _ in both], [message for _, message in both]
+        self.unaccepted, other.messages = len(both), ()
+        self.waits = max(self.waits, other.waits)
+        self.attempts |= {kind: max(count, self.attempts.get(kind, 0)) for kind, count in other.attempts.items()}
+
     def history(self) -> Iterator["Part[M]"]:
         """Yield a lone message's part, and each ancestor whose other messages have all been accepted since."""
         part: Part[M] | None = self

@@ -65,7 +65,7 @@ class WriteReports:
         fields = self._fields(reason_of(outcome).cause)
         if isinstance(outcome, Refused):
             self._warnings.warn("The target refused a write. Retrying in halves.", **fields)
-        elif outcome.may_be_about_a_message or not outcome.uses_an_attempt:
+        elif outcome.may_be_about_a_message or outcome.lets_others_pass or not outcome.uses_an_attempt:
             # A search for a bad message can fail hundreds of writes in a second, so these warnings are made rare.
             self._warnings.warn(text, **fields)
         else:

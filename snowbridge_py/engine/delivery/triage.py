@@ -51,7 +51,13 @@ class _Streak:
 
 class Triage(Generic[M]):
     def __init__(
-        self, schedules: Schedules, slots: int, deadline_of: Callable[[Collection[M]], float], *, searches: bool = True
+        self,
+        schedules: Schedules,
+        slots: int,
+        deadline_of: Callable[[Collection[M]], float],
+        *,
+        searches: bool = True,
+        fit_one_write: Callable[[Collection[M]], bool] = lambda _: False,
     ) -> None:
         """`deadline_of` says when the sender of the last of some messages is about to give up.
 
@@ -60,6 +66,9 @@ class Triage(Generic[M]):
         self.schedules, self._slots, self._deadline_of, self._searches = schedules, slots, deadline_of, searches
         self.evidence, self.waiting, self._streak = Evidence(), Waiting[M](), _Streak()
         self.writing: set[Part[M]] = set()
+        # For each outcome that lets others pass, this has the part that was last set aside for it.
+        self._last_set_aside: dict[Retry, Part[M]] = {}
+        self._fit_one_write = fit_one_write
         self._arrived, self._latest_deadline_met = 0, -math.inf
         self._input_has_ended = self._has_had_last_call = self._is_turn_of_retests = False
 
@@ -82,7 +91,7 @@ class Triage(Generic[M]):
 
     @property
     def troubled_since(self) -> float | None:
-        oldest = [*self.waiting.held, *islice(self.waiting.parked, 1)]
+        oldest = [*self.waiting.held, *islice(self.waiting.parked, 1), *self._still_aside().values()]
         return min((part.first_wrong.time for part in oldest), default=None)
 
     def wants_more(self, now: float) -> bool:
@@ -215,7 +224,9 @@ class Triage(Generic[M]):
 
     def _settle_alike(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
         outcome = outcomes[0]
-        if isinstance(outcome, Retry) and not outcome.uses_an_attempt:
+        if isinstance(outcome, Retry) and outcome.lets_others_pass and self._slots > 1:
+            self._let_others_pass(part, outcome, settled, now)
+        elif isinstance(outcome, Retry) and not outcome.uses_an_attempt:
             self.evidence.excuse(part, now)
             part.waits += 1
             settled.blames_target = True
@@ -230,6 +241,40 @@ class Triage(Generic[M]):
             self.waiting.enqueue(*part.split_evenly(2))
         else:
             self._fail(part, outcomes, settled)
+
+    def _let_others_pass(self, part: Part[M], outcome: Retry, settled: Settled[M], now: float) -> None:
+        """The outcome is no sign of an outage, so it takes no slot and does not count towards probing."""
+        self.evidence.excuse(part, now)
+        settled.blames_target = not self.evidence.has_witness(part)
+        if not outcome.uses_an_attempt:
+            part.waits += 1
+            self._set_aside(part, outcome, now + wait_for_a_service(part.waits))
+            return
+        schedule = self.schedules[kind := outcome.retry_class]
+        count = part.attempts[kind] = part.attempts.get(kind, 0) + 1
+        if is_spent := count >= schedule.writes:
+            settled.spent_writes = count
+            settled.must_stop |= not schedule.invalid_after_max
+        if is_spent and schedule.invalid_after_max:
+            self._fail(part, repeat(outcome), settled)
+        else:
+            self._set_aside(part, outcome, now + schedule.wait_after(count, outcome.after_seconds))
+
+    def _set_aside(self, part: Part[M], outcome: Retry, until: float) -> None:
+        """Each batch may leave a message behind. Thousands of those, each retried alone, would crowd out the rest."""
+        self.waiting.parked.pop(part, None)
+        self._last_set_aside = self._still_aside()
+        group = self._last_set_aside.get(outcome)
+        # An older part does not join a newer group, whose shorter wait would use up its attempts too soon.
+        if group and group.first_wrong <= part.first_wrong and self._fit_one_write([*group.messages, *part.messages]):
+            group.join(part)
+            return
+        group = self._last_set_aside[outcome] = Part([], [], first_wrong=part.first_wrong)
+        group.join(part)
+        self.waiting.rest(group, until)
+
+    def _still_aside(self) -> dict[Retry, Part[M]]:
+        return {outcome: part for outcome, part in self._last_set_aside.items() if part in self.waiting.resting}
 
     def _retry_whole(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
         """The part keeps its write slot while it waits, so that an overloaded target gets fewer requests."""
@@ -352,6 +397,8 @@ class Triage(Generic[M]):
 
 
 def _kind(outcome: WriteOutcome) -> object:
+    if isinstance(outcome, Retry) and outcome.lets_others_pass:
+        return outcome
     if isinstance(outcome, Retry):
         return outcome.retry_class, outcome.may_be_about_a_message, outcome.was_sent
     return outcome.is_certain if isinstance(outcome, Refused) else "named"

@@ -7,7 +7,7 @@ import pytest
 from snowbridge_py.config.top_level import RetryRule, RetrySettings
 from snowbridge_py.engine.delivery.retries import schedules
 from snowbridge_py.engine.delivery.triage import Triage
-from snowbridge_py.plugin import ACCEPTED, Failure
+from snowbridge_py.plugin import ACCEPTED, Failure, Retry
 from tests.support.histories import ANSWERS, History, in_batches, run
 
 FOR_EVER = math.inf
@@ -302,3 +302,27 @@ def test_each_message_of_a_write_has_its_own_outcome():
     assert triage.settle(triage.next_write(0), outcomes, 0).failed == [("named", named)]
     assert (triage.next_write(0).messages, triage.next_write(9)) == (["other", "another"], None)
     assert triage.next_write(11).messages == ["throttled"]
+
+
+LACKS_A_COLUMN = Retry(Failure.at_target("a column is missing"), "setup", lets_others_pass=True)
+
+
+def test_messages_that_let_others_pass_take_no_slot_and_are_retried_in_full_writes():
+    triage = Triage(schedules(RetrySettings()), 2, lambda _: FOR_EVER, fit_one_write=lambda some: len(some) <= 40)
+    for number in range(100):
+        triage.add([number])
+        triage.settle(triage.next_write(0), [LACKS_A_COLUMN], 0)
+    assert (triage.is_probing, triage.has_only_parked, triage.next_write(19)) == (False, False, None)
+    writes = []
+    while part := triage.next_write(21):
+        writes.append(list(part.messages))
+        triage.settle(part, [ACCEPTED] * len(part), 21)
+    assert writes == [list(range(40)), list(range(40, 80)), list(range(80, 100))]
+
+
+def test_with_one_slot_no_message_lets_others_pass():
+    triage = Triage(schedules(RetrySettings()), 1, lambda _: FOR_EVER)
+    triage.add(["first"])
+    triage.add(["second"])
+    triage.settle(triage.next_write(0), [LACKS_A_COLUMN], 0)
+    assert (triage.next_write(19), triage.next_write(21).messages) == (None, ["first"])
