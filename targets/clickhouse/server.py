@@ -8,6 +8,7 @@ from urllib.parse import quote, urlencode
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response
 from snowbridge_py.plugin import Retry
+from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.settings import HttpUrl
 
 from .settings import ClickHouseSettings
@@ -15,7 +16,12 @@ from .settings import ClickHouseSettings
 OUT_OF_MEMORY = "241"
 VIOLATED_CONSTRAINT = "469"
 LACKS_A_RIGHT = ("497", "164")
-BAD_DATA = ("6", "53", "117", "321")
+# The last two rows come from an expression that a user has put in a column, such as a cast of a null or of odd text.
+BAD_DATA = (
+    "6", "53", "117", "321",
+    "25", "26", "27", "38", "41", "69", "70", "72", "131", "153",
+    "349", "376", "395", "407", "441", "467", "675", "676", "691",
+)  # fmt: skip
 
 _SETUP = {
     **dict.fromkeys(("192", "193", "194", "516", "HTTP 401", "HTTP 403"), "the user or the password is wrong"),
@@ -40,6 +46,8 @@ _REASONS = _SETUP | _THROTTLE | _OTHERS
 # One event can cause these, if its schema gives a type that the server does not take, such as one nested too deeply.
 _BAD_STATEMENT = ("36", "44", "62", "167", "168", "306")
 _TIMEOUT_SECONDS = 60
+
+_warnings = RareWarnings()
 
 
 class ClickHouseError(ServiceError):
@@ -91,6 +99,10 @@ class ClickHouseServer:
         if not response.status:
             raise ClickHouseError(action, "", response.body)
         if (code := _code_in(response)) or response.status != 200:
+            if "while pushing to view" in response.body:  # The table has stored the rows, so no retry sends them again.
+                _warnings.warn(
+                    "A materialized view in ClickHouse failed, and may lack the rows of an insert", code=code
+                )
             raise ClickHouseError(action, code or f"HTTP {response.status}")
         return response.body
 

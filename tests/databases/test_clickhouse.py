@@ -160,6 +160,23 @@ def test_only_the_events_that_do_not_fit_fail(daemon, clickhouse):
         assert reason in json.dumps(done.errors)
 
 
+def test_an_event_for_which_a_users_column_cannot_be_computed_fails_alone(daemon, clickhouse):
+    load(daemon, clickhouse, events([0]))
+    null_for_five = "nullIf(right(event_id, 1), '5')"
+    clickhouse.execute(f"ALTER TABLE $db.events_raw ADD COLUMN mine String MATERIALIZED {null_for_five}")
+    done = load(daemon, clickhouse, events(range(1, 8)))
+    assert (stored(clickhouse), len(done.errors)) == (rows_of(events([0, 1, 2, 3, 4, 6, 7])), 1)
+
+
+def test_a_materialized_view_that_fails_is_logged(daemon, clickhouse):
+    load(daemon, clickhouse, events([0]))
+    clickhouse.execute("CREATE TABLE $db.titles (page_title String) ENGINE = MergeTree ORDER BY page_title")
+    clickhouse.execute("CREATE MATERIALIZED VIEW $db.mine TO $db.titles AS SELECT page_title FROM $db.events_raw")
+    done = load(daemon, clickhouse, events([1, 2]))
+    assert (stored(clickhouse), done.failures) == (rows_of(events([0, 1, 2])), [])
+    assert "A materialized view in ClickHouse failed" in done.stderr
+
+
 def test_no_trouble_of_the_server_fails_an_event_or_is_quoted(daemon, clickhouse):
     codes = {"Setup": [516, 497, 164, 452], "Throttle": [252, 201], "Transient": [241, 242, 243, 319, 60, 999]}
     faults = [{"on": "INSERT", "times": 1, "code": code} for some in codes.values() for code in some]
