@@ -68,7 +68,7 @@ class Retry(Struct, frozen=True):
     answered: bool = False
     # It is false while the target only waits for another service, such as a registry, which it then does for ever.
     uses_an_attempt: bool = True
-    # It is false if the target held the message back because another request of the same write went wrong.
+    # It is false if the target held the message back because the write took too long or another request went wrong.
     was_sent: bool = True
     # The target works, and only lacks something that this message needs, such as a column. The message then waits
     # outside the write slots, together with those that have an equal outcome. With one slot, the order is kept instead.

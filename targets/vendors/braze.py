@@ -80,7 +80,8 @@ def _id(value: Any, path: str, event: Facts) -> str | None:
 
 def _contact(value: Any, path: str, event: Facts) -> str | None:
     """Braze would make a profile for a masked address, and write to it."""
-    return None if (text := event.real_id(value)) is None or event.is_pseudonym(text, path) else text
+    text = event.real_id(value)
+    return None if text is None or event.is_pseudonym(text, path, is_phone=path == "phone") else text
 
 
 def _alias(value: Any, path: str, event: Facts) -> Any:

@@ -60,7 +60,7 @@ def _contact(value: Any, path: str, event: Facts) -> str | None:
     text, normalized = (event.real_text(value) or "").strip(), _HASHED.get(path)
     if normalized and is_sha256(text) and event.real_id(text):
         return text.lower()
-    if text and not event.is_pseudonym(text, path):
+    if text and not event.is_pseudonym(text, path, is_phone=path == "user_data.sha256_phone_number"):
         if not normalized:
             return text
         if plain := normalized(text.lower()):

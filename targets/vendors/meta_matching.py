@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection
 from datetime import date
 from typing import Any
 
-from snowbridge_py.connectors.vendors import Facts, UnsendableError, rules
+from snowbridge_py.connectors.vendors import Facts, UnsendableError
 from snowbridge_py.connectors.vendors.masked import is_digest, is_sha256
 from snowbridge_py.privacy.catalogue import NO_DATE
 
@@ -34,7 +34,7 @@ _TOO_BROAD = (
     {"ln", "ge"},
 )
 _MASKED = (
-    "A contact field for Meta holds a digest or a pseudonym, which would match nobody, so it is left out. "
+    "A contact field for Meta may hold a digest or a pseudonym, which would not match, so it is left out. "
     "Leave the value unmasked on this route, or list the field in prehashed if it is an unsalted SHA-256"
 )
 
@@ -108,7 +108,7 @@ def prepare_user_data(user: dict[str, Any], event: Facts, prehashed: Collection[
             user[key] = list(filter(None, digests))
             if not user[key]:
                 del user[key]
-        elif rules.unredacted(value, key, event) is None:
+        elif key != "client_user_agent" and event.holds_redaction(value):  # The others are ids.
             event.note(event.safe_name("user_data", key), "left_out")
             del user[key]
     if any(user.keys() <= broad for broad in _TOO_BROAD):
@@ -123,7 +123,7 @@ def _digest(value: Any, path: str, normalized: Callable[[str], str], event: Fact
     text = (event.real_text(value) or "").strip().lower()
     if is_prehashed and is_sha256(text) and event.real_id(text):
         return text
-    if event.is_pseudonym(text, path):
+    if event.is_pseudonym(text, path, is_phone=path == "user_data.ph"):
         event.note(path, "left_out", _MASKED)
     elif plain := normalized(text):
         return _sha256(plain)

@@ -281,8 +281,8 @@ def test_a_masked_address_goes_to_nobody(mapping, value):
     ("steps", "is_sent"),
     [
         (masking("com.acme.contact.ph", 'strategy = "pseudonymize"'), False),
-        (masking("com.acme.contact.p", 'strategy = "pseudonymize"'), True),
-        (masking("user_id", 'strategy = "pseudonymize"'), True),
+        (masking("com.acme.contact.p", 'strategy = "pseudonymize", copies = false'), True),
+        (masking("user_id", 'strategy = "pseudonymize", copies = false'), True),
         (use("scrub", f'salt = "{SALT}"\npatterns = {{ "[0-9]{{11}}" = "pseudonymize" }}'), False),
         (use("scrub", f'salt = "{SALT}"\ndetect = {{ email = "pseudonymize" }}'), True),
     ],
@@ -291,6 +291,44 @@ def test_a_masked_address_goes_to_nobody(mapping, value):
 def test_the_pseudonym_of_a_phone_number_is_not_taken_for_a_strangers_number(mapping, steps, is_sent):
     user = mapping("meta_conversions", reading("ph"), steps)(with_contact(ph="16505551212"))["user_data"]
     assert user.get("ph") == ([sha256("16505551212")] if is_sent else None)
+
+
+@pytest.mark.parametrize(
+    ("name", "path"),
+    [("meta_conversions", "user_data.ph"), ("ga4", "user_data.sha256_phone_number"), ("braze", "phone")],
+)
+@pytest.mark.parametrize(
+    ("strategy", "phone", "is_sent"),
+    [
+        ("pseudonymize", "+16505551212", False),
+        ("pseudonymize", "tel:+16505551212", False),
+        ("hash", f"+{sha256('x')}", False),
+        ("hash", "+16505551212", True),
+    ],
+)
+def test_a_phone_number_that_may_be_a_masked_copy_is_left_out(mapping, name, path, strategy, phone, is_sent):
+    one = mapping(name, f'"{path}" = ".se_label"', masking("user_id", f'strategy = "{strategy}"'))
+    assert bool(value_at(one(page_view(1, user_id="u-1", se_label=phone)), path.split("."))) == is_sent
+
+
+@pytest.mark.parametrize("name", ACCOUNTS)
+@pytest.mark.parametrize("redacted", ["shop:[REDACTED]", "u=%5BREDACTED%5D", "[redacted]/7"])
+def test_a_partly_redacted_id_counts_as_a_redacted_one(mapping, name, redacted):
+    def mapped(text):
+        line = purchase(1, shop_entity("product", id="T-1", name="Hat", price=1), user_id=text)
+        return mapping(name)(line.replace(b"T-1", text.encode()))
+
+    assert mapped(redacted) == mapped("[REDACTED]") != mapped("shop:7")
+
+
+def test_a_word_is_a_redacted_part_only_if_a_rule_writes_it(mapping):
+    rule, event = masking("se_label", 'strategy = "redact", redact_value = "masked"'), page_view(1, user_id="a:masked")
+    assert ["user_id" in mapping("amplitude", "", steps)(event) for steps in ("", rule)] == [True, False]
+
+
+def test_metas_other_ids_are_left_out_if_partly_redacted(mapping):
+    meta = mapping("meta_conversions", reading("subscription_id"))
+    assert "subscription_id" not in meta(with_contact(subscription_id="shop:[REDACTED]"))["user_data"]
 
 
 def test_scrub_by_name_permutes_a_phone_number_unless_it_is_spared(mapping):

@@ -3,12 +3,13 @@
 import base64
 import json
 import math
+import subprocess
 import time
 import urllib.request
 
 import pytest
 
-from tests.support.command import FAILURE_FILE, free_port, read_lines, wait_until
+from tests.support.command import FAILURE_FILE, free_port, read_lines, route, wait_until
 from tests.support.vendors import VENDORS, Amplitude, Braze, Ga4, Meta, Mixpanel
 from tests.support.vendors.events import (
     DEVICE,
@@ -347,3 +348,22 @@ def test_an_outage_gets_few_requests_however_many_visitors_wait(daemon, mock, st
     done = daemon.run(config, b"\n".join(visitors(2000)))
     assert (done.status, done.failures) == (1, [])
     assert len(mock.requests) < 400
+
+
+@each(Ga4)
+@pytest.mark.parametrize(("option", "answer_seconds"), [("max_requests_per_second = 20", 0), ("", 1)])
+def test_a_clean_stop_repeats_no_event_of_a_batch_with_many_requests(daemon, mock, option, answer_seconds):
+    def config(extra):
+        return route("ga4", 'buffer { path = "waiting" }\n' + mock.target_block(extra)) + FAILURE_FILE
+
+    usual = mock.answer
+    mock.answer = lambda request: time.sleep(answer_seconds) or usual(request)
+    process = daemon.start(config(option), stdin=subprocess.PIPE)
+    process.stdin.write(b"".join(one + b"\n" for one in visitors(1000)))
+    process.stdin.flush()
+    wait_until(lambda: len(mock.stored) >= 60)
+    process.terminate()
+    stopped = daemon.finish(process, seconds=60)
+    assert (stopped.status, "Retrying" in str(stopped.stderr), len(mock.stored) < 1000) == (0, False, True)
+    mock.answer = usual
+    assert outcome(mock, daemon.run(config(""), b"")) == (ids(range(1000)), [])

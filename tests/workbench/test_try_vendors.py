@@ -110,3 +110,10 @@ def test_only_the_contact_fields_that_ga4_gets_as_digests_are_called_hashed(daem
     sent = {one["field"]: "hashed" in str(one) for one in report["sent_on_purpose"] if "user_data" in one["field"]}
     hashed = dict.fromkeys(["user_data.sha256_email_address", "user_data.address.sha256_last_name"], True)
     assert (sent, "example.com" in report["request"]) == (hashed | {"user_data.address.city": False}, False)
+
+
+@pytest.mark.parametrize("user_id", ["1", "-1", "2"])
+def test_a_small_number_is_not_taken_for_a_short_id_that_equals_it(daemon, user_id):
+    event = purchase(1, shop_entity("product", id="P1", price=9.75, quantity=2), user_id=user_id)
+    done = tried(daemon, PSEUDONYMS + block("target", "ga4", ACCOUNTS["ga4"]), event)
+    assert (done.status, json.loads(done.stdout)["personal_data"]) == (0, [])

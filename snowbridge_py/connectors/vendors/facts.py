@@ -8,7 +8,7 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Raw, Struct, field
 
-from snowbridge_py.connectors.vendors.masked import NO_IDS, Disguises, is_digest
+from snowbridge_py.connectors.vendors.masked import NO_IDS, Disguises, holds_digest, is_digest
 from snowbridge_py.connectors.vendors.paths import is_within, without_absent
 from snowbridge_py.plugin import BadEventError, Message
 from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
@@ -16,7 +16,6 @@ from snowbridge_py.snowplow.columns import JSON_COLUMNS, UNSTRUCT_EVENT
 from snowbridge_py.snowplow.entities import check_depth, without_half_pairs
 from snowbridge_py.snowplow.event import has_all_columns
 from snowbridge_py.snowplow.formats import subset_writer, to_flat_json
-from snowbridge_py.snowplow.masking import REDACTED
 from snowbridge_py.snowplow.values import number
 
 Change = Literal["cut", "left_out"]
@@ -97,7 +96,7 @@ class Facts:
     ) -> None:
         """Raises BadEventError. `now` is the time of this attempt in seconds, and by default the event's own."""
         self.settings, self._placeholders = settings, placeholders
-        self.redactions, self._permuted = disguises.redactions, disguises.permuted
+        self.redactions, self._disguises = disguises.redactions, disguises
         self._data = data = message.data
         self._event = None if _OBJECT_START.match(data) and not has_all_columns(data) else message.event_for_json()
         try:
@@ -146,18 +145,27 @@ class Facts:
         """A redaction or a placeholder is no id, since everybody who has it would become one user."""
         if (text := self.real_text(value)) is None or text in self._masked_placeholders or text == self._no_user:
             return None
-        return None if (folded := text.lower()) in NO_IDS or folded in self._placeholders else text
+        is_placeholder = (folded := text.lower()) in NO_IDS or folded in self._placeholders
+        return None if is_placeholder or self.holds_redaction(text) else text
+
+    def holds_redaction(self, value: Any) -> bool:
+        """The rest of a text such as `shop:[REDACTED]` is the same for many people."""
+        if type(value) is not str:
+            return False
+        return value in self.redactions or any(map(value.lower().__contains__, self._disguises.redacted_parts))
 
     def real_text(self, value: Any) -> str | None:
         """For a name or a place, where a placeholder such as `NA` can be real."""
         text = str(value) if type(value) is int else value
         return None if type(text) is not str or text in self.redactions or not text.strip() else text
 
-    def is_pseudonym(self, text: str, path: str) -> bool:
+    def is_pseudonym(self, text: str, path: str, *, is_phone: bool = False) -> bool:
         """Whether a step has put this text in place of the name, address or number that the field at `path` is for."""
-        if is_digest(text) or text.lower().endswith(f"@{ADDRESS_DOMAIN}") or REDACTED in text.upper():
+        if is_digest(text) or text.lower().endswith(f"@{ADDRESS_DOMAIN}") or self.holds_redaction(text):
             return True
-        is_suspect = any(is_within(path, entry) for entry in self._permuted)
+        is_suspect = any(is_within(path, entry) for entry in self._disguises.permuted)
+        if is_phone:  # A vendor reads only the digits, whatever stands around them.
+            return is_suspect or self._disguises.permutes_copies or holds_digest(text)
         return is_suspect and not any(map(str.isalpha, text))
 
     @property
@@ -196,7 +204,7 @@ class Facts:
 
     def _drop_if_redacted(self, data: dict[str, Any], key: str, name: str) -> None:
         """A vendor takes all orders or products with one id for the same."""
-        if type(value := data.get(key)) is str and value in self.redactions:
+        if self.holds_redaction(data.get(key)):
             del data[key]
             self.note(name, "left_out")
 

@@ -4,12 +4,14 @@ import contextlib
 import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
+from urllib.parse import quote
 from uuid import UUID
 
 from msgspec import Struct
 
 from snowbridge_py.plugin import ConfigError, Effects, Field, Rewriting
 from snowbridge_py.privacy.catalogue import known_replacements
+from snowbridge_py.privacy.identities import can_have_copies
 from snowbridge_py.snowplow.masking import NOT_AN_ADDRESS, REDACTED
 from snowbridge_py.snowplow.schemas import FLAT_KEY
 
@@ -27,14 +29,22 @@ def is_digest(text: str) -> bool:
     return _DIGEST.fullmatch(text) is not None
 
 
+def holds_digest(text: str) -> bool:
+    return _DIGEST.search(text) is not None
+
+
 def is_sha256(text: str) -> bool:
     return len(text) == _SHA256_DIGITS and is_digest(text)
 
 
 class Disguises(Struct, frozen=True):
     redactions: frozenset[str]
+    # These redactions, in lower case, may stand for a part of a text.
+    redacted_parts: frozenset[str]
     # The entries of `fields` at these paths may read a number that a step has turned into another number.
     permuted: frozenset[str]
+    # A rule pseudonymizes the copies of its values, so digits in any field may have become other digits.
+    permutes_copies: bool
     # The steps turn the placeholders into these texts, and `NO_USER_NUMBERS` in `user_id` into those.
     placeholders: frozenset[str]
     no_user_numbers: frozenset[str]
@@ -43,9 +53,14 @@ class Disguises(Struct, frozen=True):
 def disguises_after(earlier: Sequence[Effects], entries: Mapping[str, Any], placeholders: Collection[str]) -> Disguises:
     permuted = (path for path, program in entries.items() if any(_may_permute(one, str(program)) for one in earlier))
     rewritings = [one for effects in earlier for one in effects.rewritings]
+    followed = [mask for one in earlier for mask in one.masks if mask.with_copies and can_have_copies(mask.field)]
+    # A word such as `masked` can be part of a real id, so it counts only if a rule writes it into copies.
+    parts = {REDACTED, *(mask.replacement for mask in followed if mask.replacement)}
     return Disguises(
         _redactions(),
+        frozenset(spelt.lower() for part in parts for spelt in (part, quote(part, safe=""))),
         frozenset(permuted),
+        any(mask.strategy == "pseudonymize" for mask in followed),
         _masked_placeholders({*NO_IDS, *placeholders} - NO_USER_NUMBERS, rewritings),
         _masked_numbers(rewritings),
     )

@@ -17,6 +17,9 @@ from snowbridge_py.support.pace import Pace
 
 # A write to GA4 can be hundreds of small requests, one for each visitor.
 _REQUESTS_AT_ONCE = 10
+# The engine learns a write's outcomes only at its end, so a stop or a crash repeats all that an unfinished one sent.
+_STARTING_SECONDS = 1
+_OUT_OF_TIME = Retry(Failure.at_target("the write had no time left for its request"), was_sent=False)
 _LONGEST_HOLD_SECONDS = 300
 _LONGEST_QUOTATION = 2000
 _UNKNOWN = Reaction("transient", "the answer is not one that the vendor documents")
@@ -36,14 +39,20 @@ class VendorSender:
         await self._client.close()
 
     async def send(self, items: Sequence[MappedEvent]) -> list[WriteOutcome]:
-        """Groups go side by side, and the requests of one group in order. Once one must wait, no other begins."""
+        """Groups go side by side, and the requests of one group in order.
+
+        No request begins once another must wait, or once the write's time is up. The first one always begins.
+        """
         groups = packed(items, self._vendor.most_events, self._room)
         unsent, outcomes = iter(groups), dict[int, WriteOutcome]()
         waits: list[Retry] = []
+        await self._pace.turn()
+        deadline = asyncio.get_running_loop().time() + _STARTING_SECONDS
 
         async def send_groups() -> None:
             for positions in (request for group in unsent for request in group):
-                if waits:
+                has_turn = not waits and (positions is groups[0][0] or await self._turn_before(deadline))
+                if waits or not has_turn:
                     return
                 own = await self._post([items[at] for at in positions])
                 outcomes.update(zip(positions, own, strict=True))
@@ -53,12 +62,18 @@ class VendorSender:
         async with asyncio.TaskGroup() as tasks:
             for _ in groups[:_REQUESTS_AT_ONCE]:
                 tasks.create_task(send_groups())
-        if waits:
-            outcomes = dict.fromkeys(range(len(items)), msgspec.structs.replace(waits[0], was_sent=False)) | outcomes
-        return [outcomes[at] for at in range(len(items))]
+        held_back = msgspec.structs.replace(waits[0], was_sent=False) if waits else _OUT_OF_TIME
+        return [outcomes.get(at, held_back) for at in range(len(items))]
+
+    async def _turn_before(self, deadline: float) -> bool:
+        if asyncio.get_running_loop().time() < deadline:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self._pace.turn()
+                    return True
+        return False
 
     async def _post(self, items: Sequence[MappedEvent]) -> list[WriteOutcome]:
-        await self._pace.turn()
         response = await self._client.post(self._url, body_of(self._vendor, items), self._headers, SUCCESSES)
         reaction = self._reaction(response, items)
         if reaction.kind == "stored" and not reaction.failed:

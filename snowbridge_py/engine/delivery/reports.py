@@ -42,10 +42,10 @@ class WriteReports:
     def not_accepted(
         self, outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_probing: bool, is_first_try: bool
     ) -> None:
-        if not (unsettled := [one for one in outcomes if isinstance(one, Retry | Refused)]):
+        if not (unsettled := [one for one in outcomes if isinstance(one, Retry | Refused) and not is_unsent(one)]):
             self._status.answered()
             return
-        self._writes.not_written([reason_of(one).cause for one in unsettled if not is_unsent(one)])
+        self._writes.not_written([reason_of(one).cause for one in unsettled])
         worst = max(unsettled, key=lambda one: _class_of(one) == "setup")
         self._status.cause = cause = reason_of(worst).cause
         if settled.blames_target or _class_of(worst) == "setup":

@@ -5,9 +5,10 @@ from typing import Literal, NamedTuple
 
 from snowbridge_py.plan.model import Step
 from snowbridge_py.plugin import Purpose
+from snowbridge_py.privacy.identities import SHORTEST_COPY
 from snowbridge_py.workbench.audit.coverage import Coverage
 from snowbridge_py.workbench.audit.looks import Look, is_like_a_pseudonym, look_of
-from snowbridge_py.workbench.audit.origin import Origin
+from snowbridge_py.workbench.audit.origin import Origin, plain
 from snowbridge_py.workbench.audit.probes import Sighting
 from snowbridge_py.workbench.views import Aliases, IntegerText, Value
 
@@ -80,7 +81,9 @@ class Judge:
         if look.findings and (marks := {mark for mark, one in look.findings if not self._is_pseudonym(one, origin)}):
             return Judgement("personal", tuple(sorted(marks)))
         # Only a script moves a value to another field, but many steps set the key, the headers and the attributes.
-        if (self._has_script or _is_extra(value)) and (kind := origin.kind_if_moved(value)):
+        # A field equals a very short value by chance, as a quantity of 1 equals the id of the first user.
+        may_be_moved = _is_extra(value) or (self._has_script and len(plain(text)) >= SHORTEST_COPY)
+        if may_be_moved and (kind := origin.kind_if_moved(value)):
             return Judgement("personal", (kind,))
         if self._has_script and self._masked.covers(name, text):
             return _MASKED
