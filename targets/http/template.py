@@ -1,6 +1,7 @@
 """Go templates for request bodies, on gotpl. Its version is pinned because this module uses its internals."""
 
 import dataclasses
+import io
 import math
 import re
 from collections.abc import Iterator
@@ -40,12 +41,23 @@ _SANDBOX = gotpl.SandboxPolicy(
 )
 
 
+class _Program:
+    def __init__(self, tree: Any, source: str, functions: Functions) -> None:
+        self._functions = _execution_function_registry("go", functions, sandbox=_SANDBOX)
+        self._linked = link_program(compile_template(tree, source=source), self._functions)
+
+    def write(self, messages: list[Any], output: TextIO) -> None:
+        render_linked_program_to(
+            self._linked, output, messages, functions=self._functions, budget=_SANDBOX.default_budget, sandbox=_SANDBOX
+        )
+
+
 class BodyTemplate:
     def __init__(self, path: str, source: str, functions: Functions = FUNCTIONS) -> None:
         self.source = source
         self._path = path
         try:
-            self._template = gotpl.Template(source, name=path, functions=functions, sandbox=_SANDBOX)
+            gotpl.Template(source, name=path, functions=functions, sandbox=_SANDBOX)  # It checks the functions' names.
             parsed = parse_template(source, name=path, functions=FUNCTIONS)
         except gotpl.TemplateError as error:
             raise ValueError(f"{path}:{str(error).removeprefix('template:')}") from None
@@ -56,10 +68,9 @@ class BodyTemplate:
         # A template that reads only the first message would drop the rest of a batch.
         self.reads_only_first = bool(uses) and all(uses)
         own_texts: list[str] = []
-        self._json_functions = _execution_function_registry("go", for_json(functions), sandbox=_SANDBOX)
-        self._json_program = link_program(
-            compile_template(_marked(parsed, own_texts), source=source), self._json_functions
-        )
+        unpiped = _with_nested_calls(parsed)
+        self._for_text = _Program(unpiped, source, functions)
+        self._for_json = _Program(_marked(unpiped, own_texts), source, for_json(functions))
         # Without a shape of its own, a template only passes on what the messages hold, and JSON is merely the default.
         self._has_json_shape = bool(_HAS_JSON_SHAPE.search("".join(own_texts)))
         # Some receivers want JSON to be sent as text/plain.
@@ -84,24 +95,16 @@ class BodyTemplate:
         """Raises ValueError."""
         is_json = self._starts_an_object or (self._has_json_shape and "json" in content_type.lower())
         try:
-            body = self._render_json(messages) if is_json else self._template.render(messages)
+            if is_json:
+                self._for_json.write(messages, cast(TextIO, writer := JsonWriter()))
+            else:
+                self._for_text.write(messages, text := io.StringIO())
+            body = writer.body() if is_json else text.getvalue()
             return body.encode(errors="surrogateescape")
         except (gotpl.TemplateError, RecursionError) as error:
             raise ValueError(
                 _SANDBOX_REFUSAL.sub(r"no field \1 in null or a value that is no object", str(error))
             ) from None
-
-    def _render_json(self, messages: list[Any]) -> str:
-        writer = JsonWriter()
-        render_linked_program_to(
-            self._json_program,
-            cast(TextIO, writer),
-            messages,
-            functions=self._json_functions,
-            budget=_SANDBOX.default_budget,
-            sandbox=_SANDBOX,
-        )
-        return writer.body()
 
     def _root_uses(self, node: Any, *, dot_is_root: bool) -> Iterator[bool]:
         """For each use of the list of messages, whether it is `index . 0`."""
@@ -140,6 +143,23 @@ class BodyTemplate:
                 for field in dataclasses.fields(node):
                     moves_dot = field.name == "body" and isinstance(node, nodes.RangeNode | nodes.WithNode)
                     yield from self._root_uses(getattr(node, field.name), dot_is_root=dot_is_root and not moves_dot)
+
+
+def _with_nested_calls(node: Any) -> Any:
+    """Turns `a | f b` into `f b (a)`, because gotpl passes nothing on through a pipe if `a` is missing."""
+    if isinstance(node, tuple):
+        return tuple(map(_with_nested_calls, node))
+    if not dataclasses.is_dataclass(type(node)):
+        return node
+    fields = {field.name: _with_nested_calls(getattr(node, field.name)) for field in dataclasses.fields(node)}
+    if isinstance(node, nodes.PipeNode):
+        inner, *later = fields["commands"]
+        for command in later:
+            pipeline = dataclasses.replace(node, declarations=(), is_assignment=False, commands=(inner,))
+            piped = nodes.ParenthesizedNode(pipeline=pipeline, fields=(), start=inner.start, end=inner.end)
+            inner = dataclasses.replace(command, arguments=(*command.arguments, piped))
+        fields["commands"] = (inner,)
+    return dataclasses.replace(node, **fields)
 
 
 def _marked(node: Any, own_texts: list[str]) -> Any:

@@ -110,6 +110,12 @@ def test_the_content_type_in_the_headers_decides(daemon, receiver):
     assert [request.body for request in receiver.requests] == [b'[INFO] a, "b']
 
 
+@pytest.mark.parametrize("content_type", [JSON, "text/plain"])
+def test_a_missing_value_passes_through_a_pipe(content_type):
+    text = "[{{ (index . 0).no | prettyPrint }}, {{ range . }}{{ if .no | and .yes }}1{{ else }}2{{ end }}{{ end }}]"
+    assert BodyTemplate("t", text).render([{"yes": True}], content_type) == b"[null, 2]"
+
+
 # Each gives {"k": <the text>}.
 WAYS_TO_QUOTE = [
     '{"k": "{{ .q }}"}',
