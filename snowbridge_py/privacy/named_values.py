@@ -17,7 +17,7 @@ PARAMETER_VALUE = r'(?:[^&#"\s<>\\\']|\'(?![\s>)]|\Z)|\\++(?!"|u0026))*+'
 
 # A form encodes the brackets of `user[password]`. Only before decoding does the value still have its true end.
 _NAME = r"[^\W\d](?:[\w.\[\]-]|%5[BDbd]){0,99}+"
-_PARAMETER = re.compile(rf"""(?<![^?&#;"'\s,({{])({_NAME})=["']?""")
+_PARAMETER = re.compile(rf"""(?<![^?&#;="'\s,({{])({_NAME})=["']?""")
 # Outside a URL, a comma or a semicolon before a space parts one value from the next.
 _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1))
 # A value may hold spaces if a program prints it, as in `Customer(name=Ann Lee, tier=2)`.

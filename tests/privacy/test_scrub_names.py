@@ -303,6 +303,13 @@ def test_a_value_that_fits_only_up_to_the_next_parameter_is_masked(scrubbed):
     assert [unquote(one["note"]) for one in results] == [text.replace("{}", "[REDACTED]") for text in texts]
 
 
+@pytest.mark.parametrize("options", [{}, {"detect": {}, "url_parameters": {"token": "redact", "user_id": "redact"}}])
+def test_the_first_parameter_of_an_encoded_query_is_masked_too(scrubbed, options):
+    urls = {"/?state=token%3D{}%26a%3D1&b=2": "9f8e7d6c5b4a3210", "/?id=app&referrer=user_id%3D{}": "48213"}
+    results = scrubbed([{"url": url.format(value)} for url, value in urls.items()], **options)
+    assert results == [{"url": url.format("%5BREDACTED%5D")} for url in urls]
+
+
 def test_url_parameters_to_keep(daemon):
     query = "x=1&utm_source=news&y=2&code=abc123&q=ann%40example.com&uid=u-1&z="
     kept = "utm_source=news&code=abc123&q=%5BREDACTED%5D&uid=%5BREDACTED%5D"

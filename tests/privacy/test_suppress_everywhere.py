@@ -304,6 +304,23 @@ def test_digits_that_scrub_spares_are_checked_again(daemon, sink, spared):
     assert daemon.finish(process).totals["filtered"] == 1
 
 
+def test_a_list_that_never_stops_changing_is_taken_up_but_for_a_cut_off_line(daemon):
+    put_list(daemon, "cy\n")
+    process = daemon.start(chain(suppress()) + block("target", "file", hcl(path="out")), bufsize=0)
+    process.stdin.write(event_of("bob") + b"\n")
+    wait_until(lambda: (daemon.folder / "out").exists() and (daemon.folder / "out").read_bytes())
+
+    def lets_only_bob_pass():
+        put_list(daemon, "ann\nbob")
+        before = (daemon.folder / "out").read_bytes()
+        process.stdin.write(b"".join(event_of(name) + b"\n" for name in ("ann", "cy", "bob")))
+        wait_until(lambda: b"of-bob" in (daemon.folder / "out").read_bytes()[len(before) :])
+        return b"of-ann" not in (daemon.folder / "out").read_bytes()[len(before) :]
+
+    wait_until(lets_only_bob_pass)
+    assert (daemon.finish(process).status, b"of-cy" in (daemon.folder / "out").read_bytes()) == (0, False)
+
+
 def test_a_list_that_is_lost_holds_up_no_waiting_event(daemon, sink):
     process = started_on(daemon, sink, to(sink), "bob")
     (daemon.folder / "erased").unlink()

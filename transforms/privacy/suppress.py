@@ -62,6 +62,8 @@ class Suppress(Transform[SuppressSettings]):
     def __init__(self, settings: SuppressSettings) -> None:
         super().__init__(settings)
         self._list: SuppressionList | None = None
+        # These people are in a file that is still changing. It may be half written, so it takes nobody off the list.
+        self._newly_listed: SuppressionList | None = None
         self._version: object = None
         # Columns come first, so that a listed person's event does not fail on an entity that cannot be read.
         self._fields = sorted(settings.fields, key=lambda field: not field.column)
@@ -108,10 +110,8 @@ class Suppress(Transform[SuppressSettings]):
         return message
 
     def _listed_field(self, message: Message) -> Field | None:
-        people = self._current_list()
-        return next(
-            (one for one in self._fields if any(text in people for text in possible_values(message, one))), None
-        )
+        self._keep_current()
+        return next((one for one in self._fields if any(map(self._has, possible_values(message, one)))), None)
 
     def _listed_field_although_damaged(self, message: Message) -> Field | None:
         """Columns are counted from the left, so those before a stray tab or a cut are still in their places."""
@@ -133,21 +133,26 @@ class Suppress(Transform[SuppressSettings]):
 
     def lists(self, value: str) -> bool:
         with self._lock:
-            return value in self._current_list()
+            self._keep_current()
+            return self._has(value)
 
-    def _current_list(self) -> SuppressionList:
+    def _has(self, value: str) -> bool:
+        return any(value in people for people in (self._list, self._newly_listed) if people)
+
+    def _keep_current(self) -> None:
         if time.monotonic() - self._looked_at >= _POLL_SECONDS:
             self._renew()
             self._looked_at = time.monotonic()
         if self._list is None:
             raise RetryLaterError(self._trouble or "the list to suppress is being written")
-        return self._list
 
     def _renew(self) -> None:
         if (version := self._file_version()) == self._version and self._list is not None:
             return
         if version and (age := abs(time.time() - version[0])) < _POLL_SECONDS:
             if self._list is not None:
+                with contextlib.suppress(UnreadableListError):
+                    self._newly_listed = SuppressionList(self.settings.list, self.settings.column, may_be_cut_off=True)
                 return
             time.sleep(_POLL_SECONDS - age)
         try:
@@ -158,6 +163,7 @@ class Suppress(Transform[SuppressSettings]):
             return
         if self._file_version() == version:
             self._list, self._version, self._trouble = people, version, ""
+            self._newly_listed = None
 
     def _file_version(self) -> tuple[float, int, int] | None:
         with contextlib.suppress(OSError):

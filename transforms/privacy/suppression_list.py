@@ -4,7 +4,7 @@ import csv
 import hashlib
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, takewhile
 from typing import TextIO
 from unicodedata import normalize
 
@@ -28,13 +28,15 @@ class UnreadableListError(Exception):
 
 
 class SuppressionList:
-    def __init__(self, path: str, column: str) -> None:
+    def __init__(self, path: str, column: str, *, may_be_cut_off: bool = False) -> None:
         """Raises UnreadableListError."""
         try:
             with open(path, encoding="utf-8-sig", newline="") as file:
                 is_json = not column and file.read(_PEEKED).lstrip().startswith("[")
                 file.seek(0)
-                entries = _json_entries(file) if is_json else _entries(file, column)
+                # The start of one person's id may be the whole id of another.
+                lines = takewhile(lambda line: line.endswith(("\n", "\r")), file) if may_be_cut_off else file
+                entries = _json_entries(file) if is_json else _entries(lines, column)
                 self._digests = DigestSet(_of_digest(one) or _of_value(_normalised(one)) for one in entries)
         except OSError as error:
             raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None
@@ -75,12 +77,12 @@ def _json_entries(file: TextIO) -> Iterator[str]:
     return filter(None, (str(item).strip() for item in items))
 
 
-def _entries(file: TextIO, column: str) -> Iterator[str]:
-    if not (first := file.readline()):
+def _entries(file: Iterator[str], column: str) -> Iterator[str]:
+    if not (first := next(file, "")):
         raise ValueError("it has no bytes, as when it is being written; a list of nobody is one empty line")
     skipped = 0
     while first and (not first.strip(f"{_SEPARATORS} \r\n") or re.fullmatch(r"sep=.\s*", first)):
-        first, skipped = file.readline(), skipped + 1
+        first, skipped = next(file, ""), skipped + 1
     if "\0" in first:
         raise ValueError('it is not UTF-8; save it as "CSV UTF-8"')
     separator, position, width = _layout(first, column)

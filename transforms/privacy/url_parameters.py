@@ -40,7 +40,7 @@ class UrlParameters:
             if kept is not None:
                 listed = "|".join(r"[^&#=\s]{0,99}".join(map(_spellings, name.split("*"))) for name in kept)
                 names.append(rf"(?:(?<=[{separators}])|(?<=&amp;))(?!amp;|(?:{listed})=)({any_name})")
-            start = rf'(?<![^?&#;"])(?i:{"|".join(names)})='
+            start = rf'(?<![^?&#;="])(?i:{"|".join(names)})='
             return _Search(re.compile(start), re.compile(f"{start}(?P<value>{value})"))
 
         # In prose, a space or a quote ends a URL. In a field that is one URL, they belong to a name or a value.

@@ -81,8 +81,9 @@ class Judge:
         if look.findings and (marks := {mark for mark, one in look.findings if not self._is_pseudonym(one, origin)}):
             return Judgement("personal", tuple(sorted(marks)))
         # Only a script moves a value to another field, but many steps set the key, the headers and the attributes.
-        # A field equals a very short value by chance, as a quantity of 1 equals the id of the first user.
-        may_be_moved = _is_extra(value) or (self._has_script and len(plain(text)) >= SHORTEST_COPY)
+        # A field equals a small number by chance, as a quantity of 1 equals the id of the first user.
+        is_small_number = len(plain(text)) < SHORTEST_COPY and text.lstrip("-").isdigit()
+        may_be_moved = _is_extra(value) or (self._has_script and not is_small_number)
         if may_be_moved and (kind := origin.kind_if_moved(value)):
             return Judgement("personal", (kind,))
         if self._has_script and self._masked.covers(name, text):
