@@ -102,6 +102,10 @@ class Destination:
         return self._triage.has_only_parked and not (self._batcher.queued or self.is_writing)
 
     @property
+    def has_only_parked_or_set_aside(self) -> bool:
+        return self._triage.has_only_parked_or_set_aside and not (self._batcher.queued or self.is_writing)
+
+    @property
     def is_well_supplied(self) -> bool:
         """Whether a full write is waiting already. That is not enough for a probe, which needs the newest messages."""
         return self._batcher.full_writes > 0 and not self._triage.is_probing

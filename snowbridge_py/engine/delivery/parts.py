@@ -59,6 +59,8 @@ class Part(Generic[M]):
     attempts: dict[RetryClass, int] = field(default_factory=dict)
     # `waits` counts the times that the target only waited for another service.
     waits: int = 0
+    # A part that lets others pass is set aside until its next write begins.
+    is_set_aside: bool = False
     wake_at: float = math.inf
 
     def __post_init__(self) -> None:

@@ -60,8 +60,9 @@ class Destinations(dict[str, Destination]):
         return any(buffer.rereading.unfinished for buffer in self._buffers.values())
 
     @property
-    def have_only_parked_messages(self) -> bool:
-        return not self._common.budgets.before_routes and all(one.is_drained for one in self.values())
+    def have_only_parked_or_set_aside(self) -> bool:
+        is_more_coming = self._common.budgets.before_routes
+        return not is_more_coming and all(one.has_only_parked_or_set_aside for one in self.values())
 
     async def run(self) -> None:
         """Run every destination until cancelled."""

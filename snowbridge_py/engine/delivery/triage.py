@@ -86,6 +86,12 @@ class Triage(Generic[M]):
         return not (self.waiting.queue or self.is_retrying) and self.writing <= self.waiting.parked.keys()
 
     @property
+    def has_only_parked_or_set_aside(self) -> bool:
+        waiting = self.waiting
+        is_busy = waiting.queue or waiting.held or not self.writing <= waiting.parked.keys()
+        return not is_busy and all(part.is_set_aside for part in waiting.resting)
+
+    @property
     def has_parked_without_a_witness(self) -> bool:
         return not all(map(self._has_witness, self.waiting.parked))
 
@@ -114,6 +120,7 @@ class Triage(Generic[M]):
                 self.waiting.wake_for_a_witness()
         if len(self.writing) < self._slots and (part := self._probe(now) if self.is_probing else self._choose(now)):
             self.writing.add(part)
+            part.is_set_aside = False
             self.evidence.begin(part, now)
             return part
         return None
@@ -269,7 +276,7 @@ class Triage(Generic[M]):
         if group and group.first_wrong <= part.first_wrong and self._fit_one_write([*group.messages, *part.messages]):
             group.join(part)
             return
-        group = self._last_set_aside[outcome] = Part([], [], first_wrong=part.first_wrong)
+        group = self._last_set_aside[outcome] = Part([], [], first_wrong=part.first_wrong, is_set_aside=True)
         group.join(part)
         self.waiting.rest(group, until)
 

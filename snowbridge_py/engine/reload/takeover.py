@@ -52,8 +52,8 @@ class Takeover:
             raise FatalError("the input has ended")
 
         def is_done_or_stuck() -> bool:
-            has_only_parked = self._destinations.have_only_parked_messages and not self._old.plan.buffers
-            is_done = self._intake.is_acknowledged or has_only_parked
+            would_wait_in_vain = self._destinations.have_only_parked_or_set_aside and not self._old.plan.buffers
+            is_done = self._intake.is_acknowledged or would_wait_in_vain
             return not self._intake.is_reading and (is_done or leaving.is_failing)
 
         self._intake.interrupt()

@@ -5,7 +5,7 @@ import pytest
 from snowbridge_py.config.top_level import RetryRule, RetrySettings
 from snowbridge_py.engine.reload.scheduling import STAGES
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Retry
-from tests.support.simulation import SERVICES_DOWN, ListTarget, Marking, StagedListTarget
+from tests.support.simulation import SERVICES_DOWN, ListTarget, Marking, QueueSource, StagedListTarget
 
 NO_ANSWER = Retry(Failure.at_target("timed out"))
 FOR_EVER = RetrySettings(transient=RetryRule(max_attempts=0))
@@ -140,3 +140,18 @@ def test_a_reload_that_another_pipeline_refuses_changes_nothing(simulate, stage,
     assert_all_are_acknowledged_once(simulation)
     assert ([text.lower() for text in old.stored], new.stored) == (TEXTS, [])
     assert simulation.pipeline.plan is plan
+
+
+@pytest.mark.parametrize(("lets_others_pass", "is_quick"), [(True, True), (False, False)])
+def test_a_new_source_does_not_wait_for_a_message_that_is_set_aside(simulate, lets_others_pass, is_quick):
+    waits = Retry(Failure.at_target("a table is locked"), uses_an_attempt=False, lets_others_pass=lets_others_pass)
+    target = ListTarget(max_concurrent_batches=4)
+    target.answer = lambda texts: [waits if text == "waits" else ACCEPTED for text in texts]
+    simulation = simulate(routes := {"only": ([], target)})
+    (old := simulation.source).put(["waits", "passes"])
+    simulation.wait(10)
+    simulation.source, start = QueueSource(), simulation.loop.time()
+    simulation.reload(routes)
+    assert (simulation.loop.time() - start < 1, "waits" in old.acknowledged) == (is_quick, False)
+    target.answer = lambda texts: [ACCEPTED] * len(texts)
+    assert (simulation.finish(), target.stored) == (True, ["passes", "waits"])
