@@ -10,7 +10,18 @@ from snowbridge_py.support.logs import log
 
 from .connections import SqlCursor, Transactions
 from .errors import HOLDS_UP_ONE_TABLE, LOCK_IS_TAKEN, NO_RIGHT, PostgreSqlError
-from .layout import EVENTS, KEY_COLUMNS, LAYOUT_MARK, LAYOUT_VERSION, TableLayout, creation, extension, grant, quoted
+from .layout import (
+    EVENTS,
+    KEY_COLUMNS,
+    LAYOUT_MARK,
+    LAYOUT_VERSION,
+    TableLayout,
+    creation,
+    extension,
+    grants,
+    quoted,
+    repeatable_creation,
+)
 
 # A user may have changed a column to one of these. They take a value whole, or refuse it.
 _TAKE_ANY_TYPE = ("text", "jsonb")
@@ -22,7 +33,10 @@ _READ_TABLE = """
         ARRAY(SELECT (SELECT string_agg(attname, ' ' ORDER BY attname)
                 FROM pg_attribute WHERE attrelid = t.oid AND attnum = ANY(indkey))
             FROM pg_index WHERE indrelid = t.oid AND indisunique AND indisvalid
-                AND indpred IS NULL AND indexprs IS NULL)
+                AND indpred IS NULL AND indexprs IS NULL),
+        ARRAY(SELECT attname::text FROM pg_attribute WHERE attrelid = t.oid AND attnum > 0 AND NOT attisdropped
+            AND NOT (has_schema_privilege(s.oid, 'USAGE') AND has_column_privilege(t.oid, attnum, 'INSERT'))),
+        current_user
     FROM pg_class t JOIN pg_namespace s ON s.oid = relnamespace WHERE nspname = $1 AND relname = $2
 """
 # Unlike the start of another user's transaction, this is visible without any right.
@@ -46,6 +60,9 @@ class StoredTable(NamedTuple):
     columns: dict[str, str]
     # Each has the sorted names of a unique index's columns.
     unique_keys: list[str]
+    # The user has no right to insert into these columns.
+    barred: list[str]
+    user: str
 
     def other_owner(self, layout: TableLayout) -> str | None:
         """The schema that has taken the table's name, if it is another. A user's own comment names none."""
@@ -60,8 +77,12 @@ class StoredTable(NamedTuple):
             name for name, kind in layout.columns.items() if self.columns.get(name, kind) not in (kind, *_TAKE_ANY_TYPE)
         ]
 
+    def needs_a_grant(self, layout: TableLayout) -> bool:
+        return not self.other_owner(layout) and any(name in layout.columns for name in self.barred)
+
     def fits(self, layout: TableLayout) -> bool:
-        return not (self.other_owner(layout) or self.missing(layout) or self.of_another_type(layout))
+        differs = self.other_owner(layout) or self.missing(layout) or self.of_another_type(layout)
+        return not (differs or self.needs_a_grant(layout))
 
 
 class TableCatalog:
@@ -99,7 +120,7 @@ class TableCatalog:
             raise PostgreSqlError(held_up.text, held_up.code, may_pass=held_up.code == LOCK_IS_TAKEN)
 
     async def _read_and_change(self, layout: TableLayout) -> StoredTable:
-        statements, grants, holders = list[str](), list[str](), set[str]()
+        statements, for_the_owner, holders = list[str](), list[str](), set[str]()
         try:
             async with self._transactions.new() as cursor:
                 # A change that waits behind a long query would block everyone else.
@@ -107,7 +128,7 @@ class TableCatalog:
                 # Two replicas would collide even with IF NOT EXISTS.
                 await cursor.execute("SELECT pg_advisory_xact_lock($1)", [self._lock_number])
                 stored = await self._read(cursor, layout)
-                statements, grants = await self._changes(cursor, layout, stored)
+                statements, for_the_owner = await self._changes(cursor, layout, stored)
                 if stored and statements:
                     holders = await self._new_lock_holders(cursor, layout)
                 if statements:
@@ -121,10 +142,12 @@ class TableCatalog:
                 raise PostgreSqlError(text, LOCK_IS_TAKEN, may_pass=True) from None
             if error.code != NO_RIGHT or not statements:
                 raise
-            raise self._ask_for(layout, [*statements, *grants]) from None
+            raise self._ask_for("make or extend", layout, for_the_owner) from None
         assert stored
         if statements:
             log.info("Made or extended a table", extra={"fields": {"table": f"{self._schema}.{layout.name}"}})
+        if stored.needs_a_grant(layout):
+            raise self._ask_for("insert into", layout, grants(self._schema, layout, stored.user))
         self._known[layout.name] = stored
         return stored
 
@@ -140,7 +163,7 @@ class TableCatalog:
         await cursor.execute(_READ_TABLE, [self._schema, layout.name])
         if not (row := await cursor.fetchone()):
             return None
-        stored = StoredTable(row[0], row[1] or {}, row[2])
+        stored = StoredTable(row[0], row[1] or {}, *row[2:])
         if layout is EVENTS and (problem := _problem_of_events(stored)):
             raise PostgreSqlError(f"the table {self._schema}.events {problem}")
         return stored
@@ -148,19 +171,22 @@ class TableCatalog:
     async def _changes(
         self, cursor: SqlCursor, layout: TableLayout, stored: StoredTable | None
     ) -> tuple[list[str], list[str]]:
-        """The statements, and the grants that must follow them if another user runs them."""
+        """The statements for this user, and those for an owner, who may run them late or more than once."""
         schema = self._schema
         if stored:
-            return [extension(schema, layout, missing)] if (missing := stored.missing(layout)) else [], []
+            statements = [extension(schema, layout, missing)] if (missing := stored.missing(layout)) else []
+            return statements, statements + (
+                grants(schema, layout, stored.user) if stored.needs_a_grant(layout) else []
+            )
         # IF NOT EXISTS needs its right even when the thing exists.
         await cursor.execute("SELECT current_user, EXISTS (SELECT FROM pg_namespace WHERE nspname = $1)", [schema])
         ((user, has_schema),) = await cursor.fetchall()
         statements = [] if has_schema else [f"CREATE SCHEMA IF NOT EXISTS {quoted(schema)}"]
-        grants = [f"GRANT USAGE ON SCHEMA {quoted(schema)} TO {quoted(user)}", grant(schema, layout, user)]
-        return statements + creation(schema, layout), grants
+        for_the_owner = statements + repeatable_creation(schema, layout) + grants(schema, layout, user)
+        return statements + creation(schema, layout), for_the_owner
 
-    def _ask_for(self, layout: TableLayout, statements: list[str]) -> PostgreSqlError:
-        text = f"the user has no right to make or extend the table {self._schema}.{layout.name}"
+    def _ask_for(self, action: str, layout: TableLayout, statements: list[str]) -> PostgreSqlError:
+        text = f"the user has no right to {action} the table {self._schema}.{layout.name}"
         if (script := "; ".join(statements) + ";") not in self._logged:
             self._logged.add(script)
             log.warning(f"In PostgreSQL, {text}. Have its owner run this", extra={"fields": {"sql": script}})

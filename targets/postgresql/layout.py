@@ -78,11 +78,24 @@ def creation(schema: str, layout: TableLayout) -> list[str]:
     return statements if is_events else [*statements, f"CREATE INDEX ON {table} (root_tstamp)"]
 
 
+def repeatable_creation(schema: str, layout: TableLayout) -> list[str]:
+    """By the time that someone runs these, the table may exist, with the columns of another version."""
+    body = f"BEGIN {'; '.join(creation(schema, layout))}; EXCEPTION WHEN duplicate_table THEN NULL; END"
+    quote = "$$"
+    while quote in body:  # A name may hold dollar signs.
+        quote = f"$_{quote[1:]}"
+    fields = [] if layout.name == EVENTS.name else [name for name in layout.columns if name not in ROOT_COLUMNS]
+    return [f"DO {quote} {body} {quote}", *([extension(schema, layout, fields)] if fields else [])]
+
+
 def extension(schema: str, layout: TableLayout, missing: Iterable[str]) -> str:
     additions = (f"ADD COLUMN IF NOT EXISTS {quoted(name)} {layout.columns[name]}" for name in missing)
     return f"ALTER TABLE {quoted(schema, layout.name)} {', '.join(additions)}"
 
 
-def grant(schema: str, layout: TableLayout, user: str) -> str:
+def grants(schema: str, layout: TableLayout, user: str) -> list[str]:
     rights = f"INSERT, SELECT ({', '.join(KEY_COLUMNS)})" if layout.name == EVENTS.name else "INSERT"
-    return f"GRANT {rights} ON {quoted(schema, layout.name)} TO {quoted(user)}"
+    return [
+        f"GRANT USAGE ON SCHEMA {quoted(schema)} TO {quoted(user)}",
+        f"GRANT {rights} ON {quoted(schema, layout.name)} TO {quoted(user)}",
+    ]

@@ -9,7 +9,7 @@ from snowbridge_py.plugin import ACCEPTED, BadEventError, WriteOutcome
 from .catalog import TableCatalog
 from .connections import SqlCursor, Transactions
 from .copy_text import CHILD_NULL
-from .errors import DUPLICATE_KEY, HOLDS_UP_ONE_TABLE, LOST_A_RACE, STALE_CATALOG, PostgreSqlError
+from .errors import DUPLICATE_KEY, HOLDS_UP_ONE_TABLE, LOST_A_RACE, NO_RIGHT, STALE_CATALOG, PostgreSqlError
 from .layout import EVENTS, TableLayout, quoted
 from .rows import DOES_NOT_FIT, ChildRows, CopyBatch, EventRow
 
@@ -30,9 +30,10 @@ class BatchLoader:
                     await self._store_once(batch, [at for at in range(len(batch.events)) if at not in stopped])
                     break
                 except PostgreSqlError as error:
-                    if error.code in STALE_CATALOG:
+                    # The server does not say which table lacks a right, so one new look at the catalog must find it.
+                    if is_stale := error.code in STALE_CATALOG or (error.code == NO_RIGHT and not runs):
                         self.catalog.forget()
-                    if error.code not in (*LOST_A_RACE, *STALE_CATALOG) or (runs := runs + 1) == _MOST_RUNS:
+                    if not (is_stale or error.code in LOST_A_RACE) or (runs := runs + 1) == _MOST_RUNS:
                         raise
             outcome: WriteOutcome = ACCEPTED
         except PostgreSqlError as error:

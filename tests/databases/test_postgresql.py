@@ -195,7 +195,8 @@ PARTITIONED = """
 HANG_UP = "; SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE usename = '{0}'"
 TROUBLES = {
     "53100": (FULL_DISK, "DROP TRIGGER fail ON atomic.com_acme_cart_1"),
-    "42501": ("REVOKE INSERT ON atomic.events FROM {0}", "GRANT INSERT ON atomic.events TO {0}"),
+    "no right": ("REVOKE INSERT ON atomic.events FROM {0}", "GRANT INSERT ON atomic.events TO {0}"),
+    "42501": ("REVOKE SELECT ON atomic.events FROM {0}", "GRANT SELECT ON atomic.events TO {0}"),
     "25006": ("ALTER USER {0} SET default_transaction_read_only = on" + HANG_UP, "ALTER USER {0} RESET ALL"),
     "no partition": (PARTITIONED, "CREATE TABLE atomic.rest PARTITION OF atomic.events DEFAULT"),
     "authentication": ("ALTER USER {0} PASSWORD 'other'" + HANG_UP, f"ALTER USER {{0}} PASSWORD '{PASSWORD}'"),
@@ -305,11 +306,46 @@ def test_without_the_right_to_ddl_the_logged_statements_are_enough(daemon, wareh
     assert (done.status, done.failures) == (0, [])
     assert [script.split(" ")[:2] for script in scripts] == [
         ["CREATE", "SCHEMA"],
-        ["CREATE", "TABLE"],
+        ["DO", "$$"],
         ["ALTER", "TABLE"],
     ]
     with psycopg.connect(warehouse.url(user=user)) as loader, pytest.raises(psycopg.errors.InsufficientPrivilege):
         loader.execute("SELECT user_id FROM atomic.events")
+
+
+def logged_sql(process):
+    return [script for text in process.log().split("\n")[:-1] if (script := json.loads(text).get("sql"))]
+
+
+def test_only_the_events_of_a_table_without_the_right_to_insert_wait_for_the_logged_grant(daemon, warehouse):
+    process = daemon.start('log_format = "json"\n' + warehouse.target() + FAILURE_FILE + PATIENT)
+    send(process, event("first", cart()))
+    wait_until(warehouse.rows)
+    warehouse.execute(f"REVOKE INSERT ON atomic.com_acme_cart_1 FROM {warehouse.name}")
+    for at in range(6):
+        send(process, event(f"waits {at}", cart()), event(f"passes {at}"))
+        wait_until(lambda at=at: f"passes {at}" in warehouse.ids())
+    (script,) = logged_sql(process)
+    assert ('GRANT INSERT ON "atomic"."com_acme_cart_1"' in script, len(warehouse.ids())) == (True, 7)
+    warehouse.execute(script)
+    done = daemon.finish(process)
+    assert (done.status, done.failures, len(warehouse.ids()), len(warehouse.rows("com_acme_cart_1"))) == (0, [], 13, 7)
+
+
+def test_the_logged_statements_can_be_run_together_and_again(daemon, load, warehouse):
+    load(schema=(schema := "a$$ $_$"))
+    warehouse.execute(
+        f"CREATE USER {(user := f'{warehouse.name}_loader')} PASSWORD '{PASSWORD}'",
+        f'GRANT USAGE ON SCHEMA "{schema}" TO {user}; GRANT SELECT, INSERT ON "{schema}".events TO {user}',
+    )
+    target = warehouse.target(url=warehouse.url(user=user), schema=schema)
+    process = daemon.start('log_format = "json"\n' + target + FAILURE_FILE + PATIENT)
+    send(process, event("a", cart()), event("b", cart("1-0-1", couponCode="x")))
+    wait_until(lambda: len(logged_sql(process)) == 2)
+    warehouse.execute("".join(logged_sql(process) * 2))
+    assert daemon.finish(process).status == 0
+    assert warehouse.query(f'SELECT coupon_code FROM "{schema}".com_acme_cart_1 ORDER BY root_id') == [(None,), ("x",)]
+    assert warehouse.query("SELECT count(*) FROM pg_indexes WHERE tablename = 'com_acme_cart_1'") == [(1,)]
 
 
 def test_what_cannot_work_stops_the_start(daemon, load, warehouse):
