@@ -126,7 +126,7 @@ def as_typed(parameter_value: str, name: KeyName | None) -> str:
 def _has_spaces(name: KeyName, text: str, parameter: re.Match[str]) -> bool:
     """An id or an e-mail address has no space, so what follows one is other text."""
     may_have_them = name.verdict.category in ("contact", "location") and name.holds != "email"
-    is_in_query = not parameter.start() or text[parameter.start() - 1] in "?&#"
+    is_in_query = not parameter.start() or text[parameter.start() - 1] in "?&#;="
     value = _VALUE_WITH_SPACES.match(text, parameter.end(), parameter.end() + LONGEST_LOOK)
     return may_have_them and is_in_query and any(_if_it_fits(name, value, 0))
 

@@ -310,6 +310,17 @@ def test_the_first_parameter_of_an_encoded_query_is_masked_too(scrubbed, options
     assert results == [{"url": url.format("%5BREDACTED%5D")} for url in urls]
 
 
+def test_a_parameter_inside_a_value_goes_whole_and_alone(scrubbed):
+    urls = {
+        "/?state=full_name%3DAnn%20Lee%26x%3D1&b=2": "/?state=full_name%3D%5BREDACTED%5D%26x%3D1&b=2",
+        "/?state=phone%3D030%201234%205678": "/?state=phone%3D%5BREDACTED%5D",
+        "/?state=ref=ann&utm_source=news": "/?state=&utm_source=news",
+        "/?state=ref%3Dann%20lee%26x%3D1&b=2": "/?state=%26x%3D1&b=2",
+    }
+    results = scrubbed([{"url": url} for url in urls], url_parameters={"ref": "remove"})
+    assert results == [{"url": url} for url in urls.values()]
+
+
 def test_url_parameters_to_keep(daemon):
     query = "x=1&utm_source=news&y=2&code=abc123&q=ann%40example.com&uid=u-1&z="
     kept = "utm_source=news&code=abc123&q=%5BREDACTED%5D&uid=%5BREDACTED%5D"

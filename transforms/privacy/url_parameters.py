@@ -82,7 +82,8 @@ class UrlParameters:
                 removed.append(list(found.span()))
         for start, end in removed:
             preceding = next((one for one in ("&amp;", "&", ";") if text.endswith(one, 0, start)), "")
-            following = None if preceding else _AND.match(text, end)
+            # The `&` after a parameter inside another one's value belongs to the outer query.
+            following = None if preceding or text.endswith("=", 0, start) else _AND.match(text, end)
             yield Edit(start - len(preceding), following.end() if following else end, "")
 
 
