@@ -41,7 +41,7 @@ _SANDBOX = gotpl.SandboxPolicy(
 )
 
 
-class _Program:
+class _Rendering:
     def __init__(self, tree: Any, source: str, functions: Functions) -> None:
         self._functions = _execution_function_registry("go", functions, sandbox=_SANDBOX)
         self._linked = link_program(compile_template(tree, source=source), self._functions)
@@ -64,13 +64,13 @@ class BodyTemplate:
         if parsed.definitions:
             raise ValueError(f'{path}: "define" and "block" are not supported')
         self._root_names = {"$"}
-        uses = list(self._root_uses(parsed.root, dot_is_root=True))
+        unpiped = _with_nested_calls(parsed)
+        uses = list(self._root_uses(unpiped.root, dot_is_root=True))
         # A template that reads only the first message would drop the rest of a batch.
         self.reads_only_first = bool(uses) and all(uses)
         own_texts: list[str] = []
-        unpiped = _with_nested_calls(parsed)
-        self._for_text = _Program(unpiped, source, functions)
-        self._for_json = _Program(_marked(unpiped, own_texts), source, for_json(functions))
+        self._for_text = _Rendering(unpiped, source, functions)
+        self._for_json = _Rendering(_marked(unpiped, own_texts), source, for_json(functions))
         # Without a shape of its own, a template only passes on what the messages hold, and JSON is merely the default.
         self._has_json_shape = bool(_HAS_JSON_SHAPE.search("".join(own_texts)))
         # Some receivers want JSON to be sent as text/plain.
@@ -110,6 +110,8 @@ class BodyTemplate:
         """For each use of the list of messages, whether it is `index . 0`."""
 
         def is_root(term: Any) -> bool:
+            if isinstance(term, nodes.ParenthesizedNode):
+                return not term.fields and is_only_root(term.pipeline)
             return (isinstance(term, nodes.DotNode) and dot_is_root) or getattr(term, "name", None) in self._root_names
 
         def is_only_root(pipeline: nodes.PipeNode) -> bool:
@@ -132,6 +134,13 @@ class BodyTemplate:
                 self._root_names.update(variable.name for variable in node.pipeline.declarations)
                 yield from self._root_uses(node.body, dot_is_root=dot_is_root or isinstance(node, nodes.WithNode))
                 yield from self._root_uses(node.else_body, dot_is_root=dot_is_root)
+            # A condition sends nothing, and neither does `and` with any argument but its last.
+            case nodes.IfNode():
+                yield from filter(None, self._root_uses(node.pipeline, dot_is_root=dot_is_root))
+                yield from self._root_uses((node.body, node.else_body), dot_is_root=dot_is_root)
+            case nodes.CommandNode(arguments=(nodes.IdentifierNode(name="and"), *tested, last)):
+                yield from filter(None, self._root_uses(tuple(tested), dot_is_root=dot_is_root))
+                yield from self._root_uses(last, dot_is_root=dot_is_root)
             case nodes.PipeNode(commands=commands):
                 yield from self._root_uses(commands, dot_is_root=dot_is_root)
             case _ if is_root(node):
@@ -157,7 +166,9 @@ def _with_nested_calls(node: Any) -> Any:
         for command in later:
             pipeline = dataclasses.replace(node, declarations=(), is_assignment=False, commands=(inner,))
             piped = nodes.ParenthesizedNode(pipeline=pipeline, fields=(), start=inner.start, end=inner.end)
-            inner = dataclasses.replace(command, arguments=(*command.arguments, piped))
+            is_a_number = len(inner.arguments) == 1 and isinstance(inner.arguments[0], nodes.NumberNode)
+            last = inner.arguments[0] if is_a_number else piped  # `0 | index .` must be seen as `index . 0`.
+            inner = dataclasses.replace(command, arguments=(*command.arguments, last))
         fields["commands"] = (inner,)
     return dataclasses.replace(node, **fields)
 

@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Callable, Iterable
 from functools import lru_cache
-from itertools import groupby
+from itertools import chain, groupby
 from typing import Any
 
 import msgspec
@@ -58,8 +58,24 @@ def _ordering(compare: Callable[[Any, Any], bool]) -> Callable[[Any, Any], bool]
 
 def _printf(layout: str, *values: Any) -> str:
     """In Snowbridge every number is a float, so `%.2f` must take a whole number too."""
+    if any(type(value) in (list, dict) for value in values):
+        texts, own_verbs = _split_layout(layout)
+        if texts and len(own_verbs) == len(values):
+            return "".join(chain(*zip(texts, [*map(_member_by_member, own_verbs, values), ""], strict=True)))
     verbs = iter(filter(None, _VERB.findall(layout)))
     return sprintf(layout, *(float(v) if next(verbs, "v") in "eEfFgG" and type(v) is int else v for v in values))
+
+
+def _member_by_member(verb: str, value: Any) -> str:
+    """Go applies a verb to each member of a list or an object, and gotpl does so only for `%v`."""
+    if type(value) not in (list, dict):
+        return _printf(verb, value)
+    if verb[-1] in "vT":
+        return sprintf(verb, value)
+    if type(value) is list:
+        return f"[{' '.join(_member_by_member(verb, item) for item in value)}]"
+    pairs = (f"{_printf(verb, key)}:{_member_by_member(verb, value[key])}" for key in sorted(value))
+    return f"map[{' '.join(pairs)}]"
 
 
 FUNCTIONS: Functions = {

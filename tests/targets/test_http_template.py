@@ -116,6 +116,20 @@ def test_a_missing_value_passes_through_a_pipe(content_type):
     assert BodyTemplate("t", text).render([{"yes": True}], content_type) == b"[null, 2]"
 
 
+@pytest.mark.parametrize(
+    "guard", ["if gt (. | len) 0", "if and . (index . 0).id", "if or (.) false", "with $m := and . (0 | index .)"]
+)
+def test_no_guard_hides_that_only_the_first_message_is_sent(guard):
+    assert BodyTemplate("t", "{{ " + guard + " }}{{ index $ 0 | prettyPrint }}{{ end }}").reads_only_first
+    assert not BodyTemplate("t", "{{ " + guard + " }}{{ $ | prettyPrint }}{{ end }}").reads_only_first
+
+
+def test_a_verb_applies_to_each_member():
+    template = BodyTemplate("t", '{{ range . }}{{ printf "%s, %.2f, %q" .tags .prices .o }}{{ end }}')
+    body = template.render([{"tags": ["a", "b"], "prices": [1, 2.5], "o": {"k": ["v"]}}], "text/plain")
+    assert body == b'[a b], [1.00 2.50], map["k":["v"]]'
+
+
 # Each gives {"k": <the text>}.
 WAYS_TO_QUOTE = [
     '{"k": "{{ .q }}"}',
