@@ -99,10 +99,11 @@ _SECRET = re.compile(
     r"(?<![\w-])(eyJ[\w-]{7,}+\.[\w-]*+\.[\w-]*+(?:\.[\w-]++\.[\w-]++)?)"  # This is a JWT, signed or encrypted.
     r"|\b[Bb]earer[ +]((?=[A-Za-z._~-]{0,99}[0-9])[\w.~+/-]{8,}+=*)"
     r"|uthorization[:=] ?(?:Basic|Token)[ +]((?=[a-z]{0,99}+[A-Z0-9])[\w+/-]{8,}+=*)"
-    r'|://[^\s/:@"]*+:([^\s/@"]++)@'
     rf"|(?<![\w-])((?:{'|'.join(_KEY_PREFIXES)})[\w-]{{16,}})",
     re.ASCII,
 )
+# Digits and then `?` or `#` are a port, and the `@` after them belongs to an address in the query.
+_URL_PASSWORD = re.compile(r'://[^\s/:@"?#]*+:(?![0-9]{1,5}[?#])([^\s/@"]++)@')
 _PLAIN_SEPARATORS = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013\u2014\u2212", "    ------")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 
@@ -173,6 +174,11 @@ def ibans(text: str) -> Iterator[Match]:
 def secrets(text: str) -> Iterator[Match]:
     for found in _SECRET.finditer(text) if _SIGN_OF_A_SECRET.search(text) else ():
         yield Match(*found.span(group := found.lastindex or 0), found[group])
+
+
+def url_passwords(text: str) -> Iterator[Match]:
+    for found in _URL_PASSWORD.finditer(text) if "@" in text else ():
+        yield Match(*found.span(1), found[1])
 
 
 def with_plain_separators(text: str) -> str:

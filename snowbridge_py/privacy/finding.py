@@ -14,6 +14,7 @@ from snowbridge_py.privacy.detectors import (
     ibans,
     ip_addresses,
     secrets,
+    url_passwords,
 )
 from snowbridge_py.privacy.encodings import Edit, Layer, in_base64_for_urls
 from snowbridge_py.privacy.key_names import KeyName, name_beside
@@ -73,6 +74,8 @@ class Finder:
                     found.append(Finding(kind, last, match))
                     if match.end - match.start == len(text):
                         return [] if _is_pseudonym(found[-1]) else found[-1:]
+        if "secret" in self._kinds and "://" in text:
+            found = _with_url_passwords(layers, found)
         if named := list(self._named(layers, name)):
             # A detector's value is normalised, so it wins. A parameter is the same one in each layer.
             spans, starts = {one.replaced_by("")[:2] for one in found}, set[int]()
@@ -106,6 +109,16 @@ class Finder:
                 kind = "by_name" if "by_name" in self._kinds and not any(emails(value)) else None
             if kind:
                 yield Finding(kind, layer, match._replace(value=value), known)
+
+
+def _with_url_passwords(layers: Sequence[Layer], found: list[Finding]) -> list[Finding]:
+    """A password may hold an encoded `/` or `@`, so the least decoded wins. With its host it looks like an address."""
+    passwords, taken = [], set[int]()
+    for one in (Finding("secret", layer, match) for layer in layers for match in url_passwords(layer.text)):
+        if taken.isdisjoint(span := range(*one.replaced_by("")[:2])):
+            passwords.append(one)
+            taken.update(span)
+    return passwords + [one for one in found if not taken or one.replaced_by("").start not in taken]
 
 
 def _is_pseudonym(found: Finding) -> bool:

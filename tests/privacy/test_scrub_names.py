@@ -321,6 +321,19 @@ def test_a_parameter_inside_a_value_goes_whole_and_alone(scrubbed):
     assert results == [{"url": url} for url in urls.values()]
 
 
+def test_a_password_in_a_url_goes_whole_and_its_host_stays(scrubbed):
+    texts = {
+        "postgres://app:{}@db:5432/shop": "wJalrXUtn%2FK7MDENG",
+        "postgres://app:{}@db.example.com:5432/shop": "wJalrXUtnFEMI7MDENG%2FbP",
+        "redis://app:{}@db.example.com/shop": "hunter22",
+        "https://app:{}@db/x": "Tr0ub4dor%40horse9",
+        "smtp://{0}:{0}@mail:587": "ann%40example.com",
+        "https://a.example:8080?to={}": "ann@example.com",
+    }
+    results = scrubbed([{"note": text.format(value)} for text, value in texts.items()])
+    assert [unquote(one["note"]) for one in results] == [text.format("[REDACTED]") for text in texts]
+
+
 def test_url_parameters_to_keep(daemon):
     query = "x=1&utm_source=news&y=2&code=abc123&q=ann%40example.com&uid=u-1&z="
     kept = "utm_source=news&code=abc123&q=%5BREDACTED%5D&uid=%5BREDACTED%5D"
