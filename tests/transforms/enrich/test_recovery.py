@@ -32,9 +32,8 @@ def without_etl_time(line):
 def hashing(daemon, folder):
     rule = {"field": "contexts", "schemaCriterion": "iglu:com.shop/item/jsonschema/1-*-*", "jsonPath": "$.email"}
     pii = [{"pojo": {"field": "user_id"}}, {"json": rule, "optional": True}]
-    put_enrichment(
-        folder, "pii_enrichment_config", {"pii": pii, "strategy": {"pseudonymize": {"hashFunction": "MD5", "salt": ""}}}
-    )
+    strategy = {"pseudonymize": {"hashFunction": "MD5", "salt": "0123456789abcdef"}}
+    put_enrichment(folder, "pii_enrichment_config", {"pii": pii, "strategy": strategy})
     put_enrichment(folder, "cookie_extractor_config", {"cookies": ["a"]})
     put_schema(daemon.folder / "iglu", "com.shop/other", {})
 
