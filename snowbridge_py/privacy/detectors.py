@@ -102,8 +102,8 @@ _SECRET = re.compile(
     rf"|(?<![\w-])((?:{'|'.join(_KEY_PREFIXES)})[\w-]{{16,}})",
     re.ASCII,
 )
-# Digits and then `?` or `#` are a port, and the `@` after them belongs to an address in the query.
-_URL_PASSWORD = re.compile(r'://[^\s/:@"?#]*+:(?![0-9]{1,5}[?#])([^\s/@"]++)@')
+# A password reaches to the last `@`, but not into a parameter, where an `@` belongs to an address.
+_URL_PASSWORD = re.compile(r'://[^\s/:@"?#&\[]*+:((?:(?![?&#][\w.%\[\]-]{1,40}=)[^\s/"])+)@')
 _PLAIN_SEPARATORS = str.maketrans("\u00a0\u2007\u2009\u202f\u2010\u2011\u2012\u2013\u2014\u2212", "    ------")
 _DOUBLED = (0, 2, 4, 6, 8, 1, 3, 5, 7, 9)
 

@@ -329,6 +329,11 @@ def test_a_password_in_a_url_goes_whole_and_its_host_stays(scrubbed):
         "https://app:{}@db/x": "Tr0ub4dor%40horse9",
         "smtp://{0}:{0}@mail:587": "ann%40example.com",
         "https://a.example:8080?to={}": "ann@example.com",
+        "postgres://app:{}@db/x": "2024#Winter",
+        "mongodb://app:{}@db:27017/x": "P@ssw0rd99",
+        "/?ref=https://b.example&ts=10:00&email={}": "ann@example.com",
+        "/?next=https://b.example:8443&a=1&email={}": "ann@example.com",
+        "http://[::]:8080?to={}": "ann@example.com",
     }
     results = scrubbed([{"note": text.format(value)} for text, value in texts.items()])
     assert [unquote(one["note"]) for one in results] == [text.format("[REDACTED]") for text in texts]
