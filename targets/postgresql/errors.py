@@ -14,6 +14,10 @@ STALE_CATALOG = ("42P01", "42703", "3F000")
 _FAILED_CHECK, _READ_ONLY = "23514", "25006"
 _OF_THE_DATA = ("22", "23", "54")
 _OF_THE_SETUP = ("28", "3D000", NO_RIGHT, _READ_ONLY)
+# The server names the object only in its own words.
+_RIGHTS_NEEDED = (
+    "; the user needs INSERT, SELECT on the key of events, and USAGE on any sequence behind a column of your own"
+)
 
 
 class PostgreSqlError(ServiceError):
@@ -43,6 +47,8 @@ def from_a_statement(error: psycopg.Error) -> PostgreSqlError:
     lacks_a_partition = code == _FAILED_CHECK and not names["constraint"]
     what = "no partition for a row" if lacks_a_partition else type(error).__name__
     text = f"PostgreSQL answered {code} ({what})" + "".join(f", {kind} {name}" for kind, name in names.items() if name)
+    if code == NO_RIGHT:
+        text += _RIGHTS_NEEDED
     if lacks_a_partition or code.startswith(_OF_THE_SETUP):
         return PostgreSqlError(text, code)
     return PostgreSqlError(text, code, may_pass=True, is_of_the_data=code.startswith(_OF_THE_DATA))
