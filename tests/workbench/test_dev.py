@@ -218,7 +218,8 @@ def test_a_configs_steps_and_routes(daemon):
     dev = Dev(daemon, "--schemas", EXAMPLE_SCHEMAS, "--config", ROOT / "examples" / "collector" / "routes.hcl")
     dev.track({"co": wrap([USER]), "url": "https://shop.test/"}, {"e": "se"})
     view, struct = (dev.micro(f"ui/event/{number}")["trace"] for number in (1, 2))
-    ((change,),) = [one["changes"] for one in view["steps"]]
+    ((derived_id, change),) = [one["changes"] for one in view["steps"]]
+    assert derived_id["field"] == "event_id"
     assert (change["field"], change["before"]) == ("com.acme.user.email", ["ann@example.com"])
     ads, lake = view["routes"]
     assert f'"user":"{change["after"][0]}"' in ads["messages"][0]["text"]
