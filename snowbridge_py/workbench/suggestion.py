@@ -50,7 +50,18 @@ def suggested_block(fields: list[SampleField]) -> str:
         if entry.verdict.is_personal and (entry.schema in schemas or entry.schema.startswith(_VENDORS_OF_TRACKERS))
         if entry.name not in found
     }
+    rules = found | absent
+    parents = {name.casefold().rpartition(".")[0] for name in rules}
+    # After a rule on the whole, a rule on a part would give everybody the pseudonym of one redaction.
+    wholes = {name: rules[name] for name in rules if name.casefold() in parents}
+    found, absent = ({name: one for name, one in some.items() if name not in wholes} for some in (found, absent))
     lines = [*_lines(found, ""), "", f"{_INDENT}# The sample lacks these.", *_lines(absent, ", optional = true")]
+    if wholes:
+        lines += [
+            "",
+            f"{_INDENT}# These hold fields from above, so they come last.",
+            *_lines(wholes, ", optional = true"),
+        ]
     return _BLOCK % "\n".join(lines)
 
 

@@ -86,3 +86,12 @@ def test_no_rule_of_the_catalogue_is_one_that_parquet_refuses(daemon):
     lake = block("target", "archive", hcl(url="lake", format="parquet", schemas_path=str(shared("iglu"))))
     done = daemon.run(config + lake, b"", "validate", env=SECRET)
     assert done.status == 0, done.stderr
+
+
+def test_no_field_gets_the_pseudonym_of_a_redaction(daemon):
+    merges = {"BIRTHDAY": "03/12", "EMAIL": "ann@example.com"}
+    event = line(contexts=[entity("com.mailchimp/subscribe", {"data": {"merges": merges}})])
+    daemon.environment.update(SECRET)
+    config = daemon.run(None, event, "fields", "--suggest", "-").stdout.decode()
+    (masked,) = daemon.run(config + DATA_ONLY, event).lines
+    assert b'"EMAIL":"[REDACTED]"' in masked
