@@ -3,6 +3,7 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from itertools import accumulate
 
 from snowbridge_py.plugin import Field
 from snowbridge_py.privacy.catalogue import FieldVerdict, entries, entry_of
@@ -50,11 +51,12 @@ def suggested_block(fields: list[SampleField]) -> str:
         if entry.verdict.is_personal and (entry.schema in schemas or entry.schema.startswith(_VENDORS_OF_TRACKERS))
         if entry.name not in found
     }
-    rules = found | absent
-    parents = {name.casefold().rpartition(".")[0] for name in rules}
-    # After a rule on the whole, a rule on a part would give everybody the pseudonym of one redaction.
-    wholes = {name: rules[name] for name in rules if name.casefold() in parents}
-    found, absent = ({name: one for name, one in some.items() if name not in wholes} for some in (found, absent))
+    # Two rules on one value would pseudonymize a pseudonym, or give everybody the pseudonym of one redaction.
+    pseudonymized = {name.casefold() for name, one in (found | absent).items() if one.strategy == "pseudonymize"}
+    rules = {name: one for name, one in (found | absent).items() if pseudonymized.isdisjoint(_holders_of(name))}
+    holders = {holder for name in rules for holder in _holders_of(name)}
+    wholes = {name: rules.pop(name) for name in sorted(rules, reverse=True) if name.casefold() in holders}
+    found, absent = ({name: one for name, one in some.items() if name in rules} for some in (found, absent))
     lines = [*_lines(found, ""), "", f"{_INDENT}# The sample lacks these.", *_lines(absent, ", optional = true")]
     if wholes:
         lines += [
@@ -63,6 +65,10 @@ def suggested_block(fields: list[SampleField]) -> str:
             *_lines(wholes, ", optional = true"),
         ]
     return _BLOCK % "\n".join(lines)
+
+
+def _holders_of(name: str) -> Iterator[str]:
+    return accumulate(name.casefold().split(".")[:-1], "{}.{}".format)
 
 
 def _rules_for(fields: list[SampleField]) -> Iterator[tuple[str, FieldVerdict]]:

@@ -9,7 +9,7 @@ import pytest
 from benchmarks.masking_rates import harmless_values, masked_as_suggested, planted_values
 from snowbridge_py.privacy.catalogue import entries
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, hcl, read_lines, route
-from tests.support.events import columns_of, entity, line, shared
+from tests.support.events import columns_of, entities_of, entity, line, shared
 
 pytestmark = pytest.mark.slow
 
@@ -95,3 +95,14 @@ def test_no_field_gets_the_pseudonym_of_a_redaction(daemon):
     config = daemon.run(None, event, "fields", "--suggest", "-").stdout.decode()
     (masked,) = daemon.run(config + DATA_ONLY, event).lines
     assert b'"EMAIL":"[REDACTED]"' in masked
+
+
+def test_a_key_that_is_text_or_an_object_is_masked_once(daemon):
+    old = {"customer": "cust-1001", "shipping_address": "1 High St"}
+    new = {"customer": {"id": "cust-1001"}, "shipping_address": {"recipient": {"email": "ann@example.com"}}}
+    events = b"\n".join(line(contexts=[entity("com.acme/order", data)]) for data in (old, new))
+    daemon.environment.update(SECRET)
+    config = daemon.run(None, events, "fields", "--suggest", "-").stdout.decode()
+    old, new = (entities_of(one)[0]["data"] for one in daemon.run(config + DATA_ONLY, events).lines)
+    assert new == {"customer": {"id": old["customer"]}, "shipping_address": {"recipient": {"email": "[REDACTED]"}}}
+    assert old["customer"] != "cust-1001"
