@@ -44,12 +44,3 @@ CONTEXTS = BY_NAME["contexts"]
 DERIVED_CONTEXTS = BY_NAME["derived_contexts"]
 UNSTRUCT_EVENT = BY_NAME["unstruct_event"]
 JSON_COLUMNS = (CONTEXTS, DERIVED_CONTEXTS, UNSTRUCT_EVENT)
-
-# These can differ when `enrich` runs again after a crash, with another clock, release or database. The keys of stored
-# rows depend on this list, so no release may change it.
-SET_ANEW_BY_ENRICH = frozenset({
-    "etl_tstamp", "v_etl", "derived_contexts", "refr_medium", "refr_source", "refr_term", "geo_country", "geo_region",
-    "geo_city", "geo_zipcode", "geo_latitude", "geo_longitude", "geo_region_name", "geo_timezone", "ip_isp",
-    "ip_organization", "ip_domain", "ip_netspeed", "tr_total_base", "tr_tax_base", "tr_shipping_base", "ti_price_base",
-    "base_currency",
-})  # fmt: skip

@@ -21,7 +21,7 @@ from snowbridge_py.connectors.vendors import (
     rules,
     vendor_limits,
 )
-from snowbridge_py.connectors.vendors.facts import picked
+from snowbridge_py.connectors.vendors.facts import PRODUCT_KEYS, picked
 from snowbridge_py.plugin import option
 
 from .ga4_names import check_event_name, check_names, event_name, parameter_name
@@ -36,7 +36,6 @@ _SHOP_NAMES = {
     "transaction": "purchase",
 }
 _OUR_PARAMETERS = frozenset({"event_id", "session_id", "engagement_time_msec", "page_location", "items"})
-_PRODUCT_KEYS = ("id", "name", "category", "price", "quantity")
 _ITEM_KEYS = ("item_id", "item_name", "item_category", "price", "quantity")
 _CLIENT_ID = re.compile(r"0*[1-9][0-9]*\.0*[1-9][0-9]*")
 _OLDEST_HOURS = 72
@@ -82,7 +81,7 @@ def _default_parameters(event: Facts) -> dict[str, Any]:
     }
     if event.action is not None:
         ours["value"] = found.pop("revenue", None)
-        ours["items"] = [picked(one, _PRODUCT_KEYS, _ITEM_KEYS) for one in found.pop("products", ())] or None
+        ours["items"] = [picked(one, PRODUCT_KEYS, _ITEM_KEYS) for one in found.pop("products", ())] or None
     return found | {key: value for key, value in ours.items() if value is not None}
 
 

@@ -28,7 +28,7 @@ _ACTION = f"unstruct_event_{_SHOP}_snowplow_ecommerce_action_1"
 _SCREEN_VIEW = "unstruct_event_com_snowplowanalytics_mobile_screen_view_1"
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 _COMMON_PROPERTIES = ("app_id", "page_url", "page_title", "page_referrer")
-_PRODUCT_KEYS = ("id", "name", "category", "price", "quantity")
+PRODUCT_KEYS = ("id", "name", "category", "price", "quantity")
 _ORDER_KEYS = ("transaction_id", "revenue", "currency")
 _OUR_NAMES = {
     *_COMMON_PROPERTIES,
@@ -196,7 +196,7 @@ class Facts:
         elif columns.screen_view is not None:
             found["screen_name"] = columns.screen_view.get("name")
         elif columns.action is not None:
-            found["products"] = [own for one in columns.products or () if (own := picked(one, _PRODUCT_KEYS))] or None
+            found["products"] = [own for one in columns.products or () if (own := picked(one, PRODUCT_KEYS))] or None
             found |= picked(self.order, _ORDER_KEYS)
         elif columns.event in ("unstruct", None):
             found |= self._own_data(renamed)
