@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterator
+from itertools import chain
 
 from snowbridge_py.privacy.detectors import Match
 from snowbridge_py.privacy.encodings import decoded, from_base64
@@ -109,7 +110,7 @@ def _longest_fit(name: KeyName, pattern: re.Pattern[str], parameter: re.Match[st
     text, start = parameter.string, parameter.end()
     in_sight = min(start + LONGEST_LOOK, end)
     cuts = [_NEXT_PARAMETER, _END_OF_SEGMENT] if text.endswith(";", 0, parameter.start()) else [_NEXT_PARAMETER]
-    for stop in (end, *(cut.start() for one in cuts if (cut := one.search(text, start, in_sight)))):
+    for stop in chain([end], (cut.start() for one in cuts if (cut := one.search(text, start, in_sight)))):
         # The whole value is read only if its start fits, since it may hold many more parameters.
         if any(_if_it_fits(name, pattern.match(text, start, min(in_sight, stop)), 0)):
             for _, match in _if_it_fits(name, pattern.match(text, start, stop), 0):

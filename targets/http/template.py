@@ -97,9 +97,10 @@ class BodyTemplate:
         try:
             if is_json:
                 self._for_json.write(messages, cast(TextIO, writer := JsonWriter()))
+                body = writer.body()
             else:
                 self._for_text.write(messages, text := io.StringIO())
-            body = writer.body() if is_json else text.getvalue()
+                body = text.getvalue()
             return body.encode(errors="surrogateescape")
         except (gotpl.TemplateError, RecursionError) as error:
             raise ValueError(
