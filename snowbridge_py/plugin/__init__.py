@@ -35,6 +35,7 @@ from snowbridge_py.plugin.effects import (
     Shape,
 )
 from snowbridge_py.plugin.encoder import Encoded, Encoder
+from snowbridge_py.plugin.erasure import Erasable, Fate, Findings, People
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import (
     ACCEPTED,
@@ -65,6 +66,7 @@ from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import Format
+from snowbridge_py.snowplow.person_ids import normalised_id
 from snowbridge_py.support.errors import FatalError, RetryLaterError
 from snowbridge_py.support.settings import (
     Address,
@@ -111,12 +113,15 @@ __all__ = [
     "EncodingTarget",
     "Ended",
     "Entity",
+    "Erasable",
     "Event",
     "FailsAs",
     "Failure",
     "FatalError",
+    "Fate",
     "Field",
     "FilteredField",
+    "Findings",
     "Flow",
     "Format",
     "Handling",
@@ -131,6 +136,7 @@ __all__ = [
     "NoSettings",
     "OutputRoute",
     "Oversized",
+    "People",
     "Plugin",
     "Purpose",
     "PushSource",
@@ -160,5 +166,6 @@ __all__ = [
     "Window",
     "WriteOutcome",
     "as_lines",
+    "normalised_id",
     "option",
 ]

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterator
 from itertools import chain, takewhile
 from typing import TextIO
-from unicodedata import normalize
 
 import msgspec
 
+from snowbridge_py.snowplow.person_ids import normalised_id
 from snowbridge_py.snowplow.requests import UUID
 from snowbridge_py.support.digest_set import DigestSet
 
@@ -18,8 +18,6 @@ _SEPARATORS = ",;\t"
 _PEEKED = 1024
 # Such an entry would match nobody.
 _PIECE_OF_CODE = re.compile(r""".*[\[{(] *["'].*|'.*'|- .+|[\[\]{}]""")
-# An export writes whole numbers so if their column has a gap, as pandas does.
-_WHOLE_NUMBER_AS_FRACTION = re.compile(r"[0-9]+\.0")
 _ROUNDED_NUMBER = re.compile(r"[0-9](?:[.,][0-9]+)?[Ee]\+[0-9]+")
 
 
@@ -37,7 +35,7 @@ class SuppressionList:
                 # The start of one person's id may be the whole id of another.
                 lines = takewhile(lambda line: line.endswith(("\n", "\r")), file) if may_be_cut_off else file
                 entries = _json_entries(file) if is_json else _entries(lines, column)
-                self._digests = DigestSet(_of_digest(one) or _of_value(_normalised(one)) for one in entries)
+                self._digests = DigestSet(_of_digest(one) or _of_value(normalised_id(one)) for one in entries)
         except OSError as error:
             raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None
         except UnicodeDecodeError:
@@ -46,19 +44,11 @@ class SuppressionList:
             raise UnreadableListError(f"cannot read the list {path}: {error}") from None
 
     def __contains__(self, value: str) -> bool:
-        normalised = _normalised(value)
+        normalised = normalised_id(value)
         in_upper_case = normalised.upper() if UUID.fullmatch(normalised) else normalised
         # An entry that is a digest may have been made of any of these spellings.
         digests = (*map(_of_value, {value, value.strip(), normalised, in_upper_case}), _of_digest(value.strip()))
         return any(digest in self._digests for digest in digests if digest)
-
-
-def _normalised(value: str) -> str:
-    """Letter case tells two ordinary ids apart, but not two addresses or UUIDs."""
-    value = normalize("NFC", value.strip())
-    if _WHOLE_NUMBER_AS_FRACTION.fullmatch(value):
-        return value.removesuffix(".0")
-    return value.lower() if "@" in value or UUID.fullmatch(value) else value
 
 
 def _of_value(value: str) -> int:

@@ -1,0 +1,17 @@
+"""Says when two spellings of an id name the same person."""
+
+import re
+from unicodedata import normalize
+
+from snowbridge_py.snowplow.requests import UUID
+
+# An export writes whole numbers so if their column has a gap, as pandas does.
+_WHOLE_NUMBER_AS_FRACTION = re.compile(r"[0-9]+\.0")
+
+
+def normalised_id(value: str) -> str:
+    """Letter case tells two ordinary ids apart, but not two addresses or UUIDs."""
+    value = normalize("NFC", value.strip())
+    if _WHOLE_NUMBER_AS_FRACTION.fullmatch(value):
+        return value.removesuffix(".0")
+    return value.lower() if "@" in value or UUID.fullmatch(value) else value
