@@ -15,10 +15,11 @@ demo: $(DEMO)/installed
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "not integration and not slow"
 
-# The tests of what the accelerator speeds up, without it.
+# The tests of what the accelerator speeds up, without it. It has no part in look-ups, registries or Java.
 test-python: $(INSTALLED)
 	SNOWBRIDGE_PY_ACCELERATOR=off $(BIN)/pytest -n auto -m "not integration" tests/snowplow tests/privacy \
-		tests/transforms tests/connectors/test_lines.py
+		tests/transforms tests/connectors/test_lines.py --ignore tests/transforms/test_java_classes.py \
+		$(patsubst %,--ignore tests/transforms/enrich/test_%.py,api_request sql_query data_files iglu jvm)
 
 test-slow: $(INSTALLED)
 	$(BIN)/pytest -n auto -m "slow and not integration"

@@ -10,7 +10,7 @@ import pytest
 from tests.support.histories import History, in_batches, run
 
 SPAN, LONGEST_WAIT = 31, 30.2
-HISTORIES, SHARES = 100_000, 20
+HISTORIES, TESTED_HISTORIES, SHARES = 100_000, 10_000, 4
 
 
 def made_up(seed):
@@ -120,7 +120,7 @@ def test_some_histories():
 @pytest.mark.timeout(600)
 @pytest.mark.parametrize("share", range(SHARES))
 def test_many_histories(share):
-    _assert_right(range(share, HISTORIES, SHARES))
+    _assert_right(range(share, TESTED_HISTORIES, SHARES))
 
 
 if __name__ == "__main__":

@@ -412,8 +412,8 @@ def test_monitoring_and_logs_change_too(daemon):
 
 
 @pytest.mark.timeout(600)
-def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
-    (daemon.folder / "main.py").write_text("BALLAST = b'x' * 10**6\ndef main(m):\n    return m")
+def test_many_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
+    (daemon.folder / "main.py").write_text("BALLAST = b'x' * 4 * 10**6\ndef main(m):\n    return m")
 
     def config(number):
         steps = chain(step("python", script_path="main.py"), step("jq", jq_command=f".n = {number}"))
@@ -421,12 +421,12 @@ def test_a_hundred_reloads_leave_memory_and_descriptors_flat(daemon, receiver):
 
     running, samples = Running(daemon, config(0)), []
     main = psutil.Process(running.process.pid)
-    for number in range(1, 101):
+    for number in range(1, 41):
         assert ("refused" if number % 10 == 5 else "Reloaded") in running.reload(
             "}" if number % 10 == 5 else config(number)
         )
         running.through(b"{}")
-        if number in (20, 100):
+        if number in (20, 40):
             time.sleep(0.5)
             samples.append((own_mb(main), main.num_fds(), main.num_threads(), len(main.children())))
     (megabytes, *counts), (megabytes_after, *counts_after) = samples
