@@ -64,12 +64,12 @@ class Field:
         """Returns a list for each entity of the field's schema, or one for a column."""
         if self.column:
             return [self.texts(event)]
-        return [_texts_at(read_data(column, entity), path) for column, _, entity, path in self._matches(event)]
+        return [texts_at(read_data(column, entity), path) for column, _, entity, path in self._matches(event)]
 
     def texts_in_json(self, members: Mapping[str, Any]) -> list[str]:
         """Reads an event in either shape of JSON. Neither shows where the parts of a schema's name end."""
         if self.column:
-            return _texts_at(members.get(self.column.name), "")
+            return texts_at(members.get(self.column.name), "")
         entities = [(flat_name_in(key), data) for key, data in members.items() if FLAT_KEY.fullmatch(key)]
         for column in (members.get(one.name) for one in JSON_COLUMNS):
             groups = column.items() if isinstance(column, dict) else ()
@@ -77,7 +77,7 @@ class Field:
         keys = self.folded_name.split(".")
         paths = {re.sub("[._]", "", "".join(keys[:at])): ".".join(keys[at:]) for at in range(1, len(keys) + 1)}
         found = [(data, paths.get(name.replace("_", "").lower())) for name, data in entities]
-        return [text for data, path in found if path is not None for text in _texts_at(data, path)]
+        return [text for data, path in found if path is not None for text in texts_at(data, path)]
 
     def rewrite(self, event: Event, rewrite: Rewrite, as_json: AsJson = as_string) -> Event:
         """The event with each of the field's values passed through `rewrite`; the same object if it has none."""
@@ -141,7 +141,7 @@ def quotes_in(json: bytes) -> int:
     return json.count(b'"') + json.count(b"\\u0022")
 
 
-def _texts_at(value: Any, path: str) -> list[str]:
+def texts_at(value: Any, path: str) -> list[str]:
     found: list[str] = []
 
     def collect(text: str) -> str:
