@@ -16,11 +16,11 @@ from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError, RetryLaterError
+from snowbridge_py.snowplow.stored_records import NOT_A_RECORD
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplayOptions, ReplaySource
 from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Resumption
 from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
-from snowbridge_py.workbench.stored_records import NOT_A_RECORD
 
 
 @click.command("replay")

@@ -14,7 +14,7 @@ from snowbridge_py.plan.planner import Planner
 from snowbridge_py.plugin import ConfigError, Surroundings
 from snowbridge_py.support.inputs import recording_inputs
 
-Purpose = Literal["run", "validate", "replay", "test", "try", "dev", "compact"]
+Purpose = Literal["run", "validate", "replay", "test", "try", "dev", "compact", "erase"]
 
 # A daemon with the same config may be running, and its ports, buffers and dashboards are its own.
 _THE_DAEMONS_OWN = ("source", "buffer", "stats_receiver", "sentry", "monitoring", "metrics", "tap")
@@ -26,6 +26,7 @@ _UNNEEDED: dict[Purpose, tuple[str, ...]] = {
     "try": _BESIDE_THE_ROUTES,
     "dev": _BESIDE_THE_ROUTES,
     "compact": (*_THE_DAEMONS_OWN, "transform", "failure_target", "license"),
+    "erase": ("source", "stats_receiver", "sentry", "monitoring", "metrics", "license"),
 }
 _SHORTEST_SECRET = 6
 
@@ -38,7 +39,7 @@ def load_config(
 ) -> Built:
     """Raises InvalidConfigError, which lists every mistake. A plugin that is `running` already is not built again.
 
-    Except for `validate` and `dev`, registries are asked for the schemas against which masking paths are checked.
+    Except for `validate`, `dev` and `erase`, registries are asked for the schemas that masking paths must fit.
     """
     with recording_inputs() as inputs:
         top, problems, text = read_file(path, environment)
@@ -60,7 +61,7 @@ def load_config(
             is_preview=purpose in ("try", "dev"),
             is_tried=purpose == "try",
             max_packed_payload_bytes=draft.settings.decompression.max_bytes_single_payload,
-            asks_registries=purpose not in ("validate", "dev"),
+            asks_registries=purpose not in ("validate", "dev", "erase"),
             snowbridge_version=draft.settings.snowbridge_version,
         )
         surroundings = surroundings_in(draft, common)

@@ -35,7 +35,7 @@ from snowbridge_py.plugin.effects import (
     Shape,
 )
 from snowbridge_py.plugin.encoder import Encoded, Encoder
-from snowbridge_py.plugin.erasure import Erasable, Fate, Findings, People
+from snowbridge_py.plugin.erasure import Erasable, Fate, Findings, FormMasker, People
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import (
     ACCEPTED,
@@ -123,6 +123,7 @@ __all__ = [
     "FilteredField",
     "Findings",
     "Flow",
+    "FormMasker",
     "Format",
     "Handling",
     "HttpUrl",

@@ -56,6 +56,8 @@ class Rewriting(Struct, frozen=True):
     apply: Callable[[str], str]
     # It is false if some events keep their value.
     is_certain: bool = True
+    # Given an earlier salt, it returns what `apply` was then. Either may raise ValueError for too short a salt.
+    with_salt: Callable[[str], Callable[[str], str]] | None = None
 
 
 class MaskedForm(Struct, frozen=True):

@@ -1,6 +1,6 @@
 """The contract of a store from which `erase` can remove people."""
 
-from collections.abc import Sequence, Set
+from collections.abc import Callable, Sequence, Set
 from dataclasses import dataclass, field
 from enum import Enum
 from typing import Protocol, runtime_checkable
@@ -78,3 +78,14 @@ class Erasable(Protocol):
 
     def erase(self, people: People, findings: Findings) -> None:
         """Counts what it removes. It is called even if `search` found nothing, so it can finish a killed run."""
+
+
+@runtime_checkable
+class FormMasker(Protocol):
+    """A step with `Effects.masks_forms` that can say what it makes of an id, so that `erase` can look for that."""
+
+    def masking_of(self, field: Field, salt: str | None) -> Callable[[str], Set[str]]:
+        """The function gives all that a value of the field may become, or nothing if that no longer tells who it was.
+
+        `salt` is an earlier one, or None for the step's own. Raises ValueError if the step would refuse that salt.
+        """

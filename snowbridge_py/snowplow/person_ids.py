@@ -15,3 +15,9 @@ def normalised_id(value: str) -> str:
     if _WHOLE_NUMBER_AS_FRACTION.fullmatch(value):
         return value.removesuffix(".0")
     return value.lower() if "@" in value or UUID.fullmatch(value) else value
+
+
+def usual_spellings(value: str) -> set[str]:
+    """A digest of the id may have been made of any of these."""
+    normalised = normalised_id(value)
+    return {value, value.strip(), normalised, normalised.upper() if UUID.fullmatch(normalised) else normalised}

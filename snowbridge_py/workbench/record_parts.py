@@ -4,8 +4,8 @@ import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from snowbridge_py.snowplow.stored_records import Replayable
 from snowbridge_py.workbench.samples import LineOfFile
-from snowbridge_py.workbench.stored_records import Replayable
 
 Found = tuple[LineOfFile, Replayable | str]
 

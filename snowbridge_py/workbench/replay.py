@@ -10,10 +10,10 @@ from typing import NamedTuple
 from snowbridge_py.plan.model import Built
 from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import Batch, LocalSource, Message, NoSettings
+from snowbridge_py.snowplow.stored_records import Replayable, read_record
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.resumption import Resumption, resumption_of
 from snowbridge_py.workbench.samples import LineOfFile, SameCause, in_batches, read_lines
-from snowbridge_py.workbench.stored_records import Replayable, read_record
 
 _UNREADABLE = (
     "its person may have been put on the list to suppress since, and steps may have masked or moved its {}; "

@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from snowbridge_py.plan.model import Plan, Route, Step
-from snowbridge_py.workbench.stored_records import Replayable
+from snowbridge_py.snowplow.stored_records import Replayable
 
 NO_PLACE = "steps may have changed its payload; say where to resume, with --from-step N or --no-transforms"
 # As a value of `from_step`, this number lies past the last step of any config.

@@ -14,16 +14,17 @@ from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.packed_records import TooMuchError, unpack, zstd
 from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plugin import BadEventError, Ended, Failure, FatalError, Message
+from snowbridge_py.privacy.id_list import UnreadableListError
 from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.fields import Field
 from snowbridge_py.snowplow.formats import WRITERS
 from snowbridge_py.snowplow.payload import decode_payload, encode_payload
+from snowbridge_py.snowplow.stored_records import read_record
 from snowbridge_py.sources.archive.checkpoint import BackfillCheckpoint
 from snowbridge_py.support.accelerator import IS_ACCELERATED
 from snowbridge_py.transforms.enrich.adapters.vendors import VENDORS
-from snowbridge_py.transforms.privacy.suppression_list import SuppressionList, UnreadableListError
+from snowbridge_py.transforms.privacy.suppression_list import SuppressionList
 from snowbridge_py.transforms.regex_filters.paths import PropertyPath
-from snowbridge_py.workbench.stored_records import read_record
 from tests.fuzz.both_paths import STEPS, accelerated_bytes, accelerated_events
 from tests.support.command import ROOT, chain, step
 from tests.support.configs import steps_of

@@ -20,9 +20,9 @@ from snowbridge_py.snowplow.failure_records import (
     TooLarge,
     make_records,
 )
+from snowbridge_py.snowplow.stored_records import read_record
 from snowbridge_py.workbench.record_parts import join_parts
 from snowbridge_py.workbench.samples import LineOfFile
-from snowbridge_py.workbench.stored_records import read_record
 from tests.support.command import DATA_ONLY, block, chain, hcl, read_lines, use
 from tests.support.events import assert_matches_schema
 

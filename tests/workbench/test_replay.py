@@ -6,7 +6,7 @@ import termios
 import pytest
 
 from snowbridge_py.plugin import MIB
-from snowbridge_py.workbench.stored_records import NOT_A_RECORD, Replayable, read_record
+from snowbridge_py.snowplow.stored_records import NOT_A_RECORD, Replayable, read_record
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, step, use
 from tests.support.events import entity, line, shop_events
 

@@ -1,6 +1,7 @@
 """Runs drop rules and masking rules. The accelerator reads the attributes that `Rule` in `masker.rs` names."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Final
 
@@ -66,6 +67,7 @@ class Mask(_RunnableRule):
 
     def __init__(self, field: Field, rule: MaskRule, shared: MaskingSettings, *, follows_copies: bool) -> None:
         super().__init__(rule.strategy, field, is_optional=rule.optional)
+        self._rule, self._shared = rule, shared
         self.apply, self.as_json, limits, replacement = strategy_of(field, rule, shared)
         # A measurement names nobody, so a text that equals it is no copy.
         with_copies = (follows_copies if rule.copies is None else rule.copies) and rule.strategy != "round"
@@ -73,6 +75,9 @@ class Mask(_RunnableRule):
         self._hide_address = None if rule.strategy == "anonymize_ip" else self.apply
         strategy: Final = "remove" if replacement == "" else rule.strategy
         self.effect = MaskedField(field, strategy, with_copies, limits, replacement, is_vouched_for=bool(rule.copies))
+
+    def with_salt(self, salt: str) -> Callable[[str], str]:
+        return strategy_of(self.field, replace(self._rule, salt=salt), self._shared).apply
 
     def is_followed(self, text: str) -> bool:
         return is_followed(Masked(text, "", self.field.name, self.effect.is_vouched_for))

@@ -60,7 +60,9 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             gives="an event in TSV" if settings.output_format == "tsv" else "an event as JSON",
             masks=(*(mask.effect for mask in masks), *fingerprint),
             rewritings=tuple(
-                Rewriting(one.field, one.apply) for one in masks if one.effect.strategy in ("hash", "pseudonymize")
+                Rewriting(one.field, one.apply, with_salt=one.with_salt)
+                for one in masks
+                if one.effect.strategy in ("hash", "pseudonymize")
             ),
             rules=tuple(Rule(one.label, one.field, one.masks, one.is_optional) for one in (*drops, *masks)),
             repositories=tuple(settings.repositories),

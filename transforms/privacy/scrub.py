@@ -1,5 +1,7 @@
+import dataclasses
 import hashlib
-from collections.abc import Iterable
+import re
+from collections.abc import Callable, Iterable, Set
 from functools import partial
 from itertools import takewhile
 from typing import Any
@@ -25,14 +27,19 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.privacy.copies import results_in
 from snowbridge_py.privacy.fingerprints import Fingerprints
-from snowbridge_py.privacy.key_names import name_of
+from snowbridge_py.privacy.key_names import VALUE_KEYS, name_of
 from snowbridge_py.snowplow.event import Event, has_all_columns
 from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
+from snowbridge_py.snowplow.masking import REDACTED
+from snowbridge_py.snowplow.requests import UUID
 
 from .recall import Recall
-from .scrub_settings import ScrubSettings, paths_named
+from .scrub_settings import ScrubSettings, paths_named, spellings_of
 from .scrubber import Scrubber, strategy_named
 from .sieve import native_scrubber
+
+# Only a result with a digest or a pseudonym in it is still one person's.
+_STILL_PERSONAL = re.compile(rf"[0-9a-f]{{32}}|{UUID.pattern}|\A-?[0-9]+\Z")
 
 
 class Scrub(Transform[ScrubSettings]):
@@ -46,7 +53,7 @@ class Scrub(Transform[ScrubSettings]):
     ) -> None:
         super().__init__(settings)
         self._recall = Recall(earlier_masks) if is_replayed else None
-        self._scrubber = Scrubber(settings, earlier_masks)
+        self._earlier_masks, self._scrubber = earlier_masks, Scrubber(settings, earlier_masks)
         self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
         self._native = native_scrubber(settings, self._scrubber, self._fingerprints)
 
@@ -115,6 +122,24 @@ class Scrub(Transform[ScrubSettings]):
             message = replace(message, data=data, carried=None)
         message = scrubber.extras(message)
         return self._fingerprints.protect(message) if self._fingerprints else message
+
+    def masking_of(self, field: Field, salt: str | None) -> Callable[[str], Set[str]]:
+        try:
+            settings = self.settings if salt is None else dataclasses.replace(self.settings, salt=salt)
+            scrubber = Scrubber(settings, self._earlier_masks)
+        except ConfigError:
+            raise ValueError("the salt is too short") from None
+        paths = [field.name] if field.column else [one for one in spellings_of(field.name) if "." in one]
+        # What becomes of such a value depends on the name that stands beside it in each event.
+        if "by_name" in settings.detect and field.name.rpartition(".")[2] in VALUE_KEYS:
+            return lambda _: set()
+
+        def results_of(text: str) -> Set[str]:
+            results = {scrubber.rewrite(text, path) for path in paths}
+            is_lost = any(REDACTED in one or not _STILL_PERSONAL.search(one) for one in results - {text})
+            return set() if is_lost else results
+
+        return results_of
 
 
 def _hidden(settings: ScrubSettings, strategy: str, text: str) -> str:

@@ -106,10 +106,10 @@ class ScrubSettings(FingerprintOption):
 
 def paths_named(names: Iterable[str]) -> frozenset[str]:
     """Returns each way in which a rewriter may spell these fields, in lower case."""
-    return frozenset(path.casefold() for name in names for path in _spellings(name))
+    return frozenset(path.casefold() for name in names for path in spellings_of(name))
 
 
-def _spellings(name: str) -> Iterator[str]:
+def spellings_of(name: str) -> Iterator[str]:
     """Nothing says where the schema's name ends, so every place is tried."""
     yield name
     parts = name.split(".")

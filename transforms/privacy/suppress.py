@@ -6,8 +6,6 @@ import threading
 import time
 from collections.abc import Iterable
 
-import msgspec
-
 from snowbridge_py.plugin import (
     ANY_EVENT,
     SUPPRESSED,
@@ -24,21 +22,18 @@ from snowbridge_py.plugin import (
     Transform,
     option,
 )
+from snowbridge_py.privacy.id_list import UnreadableListError
 from snowbridge_py.privacy.originals import possible_values
-from snowbridge_py.snowplow.columns import COLUMNS, JSON_COLUMNS, Column
-from snowbridge_py.snowplow.entities import parse_entities
-from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.damaged_events import readable_part
 from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 
-from .suppression_list import SuppressionList, UnreadableListError
+from .suppression_list import SuppressionList
 
 # The step looks at the file this often, and reads a changed file only after it has been still for as long.
 _POLL_SECONDS = 1
 # Every worker has a changed list after this time, unless the list is so long that reading it takes longer.
 _TAKEN_UP_NS = 5 * 10**9
-# `surrogateescape` marks each byte that is not UTF-8, and this table reads the marked bytes as Latin-1.
-_AS_LATIN_1 = {0xDC00 + byte: byte for byte in range(0x80, 0x100)}
 
 
 class SuppressSettings(SchemaFolder):
@@ -114,14 +109,8 @@ class Suppress(Transform[SuppressSettings]):
         return next((one for one in self._fields if any(map(self._has, possible_values(message, one)))), None)
 
     def _listed_field_although_damaged(self, message: Message) -> Field | None:
-        """Columns are counted from the left, so those before a stray tab or a cut are still in their places."""
-        texts = message.data.decode(errors="surrogateescape").translate(_AS_LATIN_1).split("\t", len(COLUMNS))
-        event = Event([*texts, *[""] * len(COLUMNS)][: len(COLUMNS)])
-        for column in JSON_COLUMNS:
-            if not _is_readable(column, event.text(column)):
-                event = event.with_texts({column.index: _with_readable_entities(column, event.text(column))})
         with contextlib.suppress(BadEventError):
-            return self._listed_field(Message(message.data, carried=event))
+            return self._listed_field(Message(message.data, carried=readable_part(message.data)))
         return None
 
     def renewed_ns(self) -> int:
@@ -169,27 +158,6 @@ class Suppress(Transform[SuppressSettings]):
         with contextlib.suppress(OSError):
             return (status := os.stat(self.settings.list)).st_mtime, status.st_size, status.st_ino
         return None
-
-
-def _is_readable(column: Column, text: str) -> bool:
-    with contextlib.suppress(BadEventError):
-        parse_entities(column, text)
-        return True
-    return False
-
-
-def _with_readable_entities(column: Column, text: str) -> str:
-    """The entities beside a damaged one, and those of the other columns, may still name the person."""
-
-    def wrapped(entities: list[msgspec.Raw]) -> str:
-        return msgspec.json.encode({"schema": "", "data": entities}).decode()
-
-    with contextlib.suppress(msgspec.DecodeError, KeyError, RecursionError):
-        data = msgspec.json.decode(text, type=dict[str, msgspec.Raw])["data"]
-        entities = msgspec.json.decode(data, type=list[msgspec.Raw])
-        if readable := [one for one in entities if _is_readable(column, wrapped([one]))]:
-            return wrapped(readable)
-    return ""
 
 
 def _label(field: Field) -> str:

@@ -1,5 +1,5 @@
 import hashlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import reduce
 from itertools import chain, islice, product, starmap, takewhile
 from operator import getitem
@@ -117,6 +117,7 @@ class PiiPseudonymization(Enrichment):
         self._salt = given.strategy.pseudonymize.salt or ""
         self.salt_sizes = (len(self._salt.encode()),)
         self._digest = getattr(hashlib, given.strategy.pseudonymize.hash_function.replace("-", "").lower())
+        self._digest_of = self._with_salt(self._salt)
         self._columns = [item.pojo.field for item in given.pii if item.pojo]
         self._rules = [_PathRule(item.json, item.optional, file) for item in given.pii if item.json]
         # The step's input is a request, so `try` cannot read a rule's field from it.
@@ -126,7 +127,7 @@ class PiiPseudonymization(Enrichment):
         self.masks = [MaskedField(Field.from_text(column), "hash", copies, limits) for column in self._columns]
         for rule in self._rules:
             self.masks += [MaskedField(field, "hash", copies, limits | own) for field, own in rule.fields()]
-        self.rewritings = [Rewriting(one.field, self._digest_of, is_certain=not one.limits) for one in self.masks]
+        self.rewritings = [Rewriting(one.field, self._digest_of, not one.limits, self._with_salt) for one in self.masks]
         self.masks += context.options.fingerprint_masks
         self._fingerprints = Fingerprints(self._salt) if context.options.protect_fingerprint else None
         if not context.options.copies:
@@ -162,8 +163,8 @@ class PiiPseudonymization(Enrichment):
                 entity = event.entities[name][at]
                 event.data_after_validation[bytes(entity.data)] = _with_values(entity, dict.fromkeys(places)).data
 
-    def _digest_of(self, text: str) -> str:
-        return str(self._digest((text + self._salt).encode()).hexdigest())
+    def _with_salt(self, salt: str) -> Callable[[str], str]:
+        return lambda text: str(self._digest((text + salt).encode()).hexdigest())
 
     def _hash(self, text: str, event: Draft, field_name: str) -> str:
         digest = self._digest_of(text)

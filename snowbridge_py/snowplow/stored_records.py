@@ -11,6 +11,7 @@ import msgspec
 from snowbridge_py import PRODUCT
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.errors import BadEventError
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.failure_records import (
     A_BAD_ROW,
     A_PIECE,
@@ -24,11 +25,10 @@ from snowbridge_py.snowplow.failure_records import (
     Stop,
 )
 from snowbridge_py.snowplow.raw_events import IncompleteError, rebuild_payload
-from snowbridge_py.workbench.views import as_event
 
 NOT_A_RECORD = "not a failure record"
 
-_BAD_ROWS = "iglu:com.snowplowanalytics.snowplow.badrows/"
+BAD_ROWS = "iglu:com.snowplowanalytics.snowplow.badrows/"
 _STDOUT_LINE = re.compile(rb"PartitionKey:(.*?),TimeCreated:[^,]*,TimePulled:[^,]*,TimeTransformed:[^,]*,Data:")
 _KINDS = ("generic_error", "event_forwarding_error", "size_violation")
 _ROWS_OF_AN_EVENT = ("schema_violations", "enrichment_failures")
@@ -107,11 +107,11 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     try:
         record = msgspec.json.decode(json, type=_StoredRecord)
     except (ValueError, RecursionError):
-        is_damaged = _BAD_ROWS.encode() in line or b'"failure":{' in line
+        is_damaged = BAD_ROWS.encode() in line or b'"failure":{' in line
         return "the record is damaged, cut short or has a prefix" if is_damaged else NOT_A_RECORD
-    if not record.schema.startswith(_BAD_ROWS):
+    if not record.schema.startswith(BAD_ROWS):
         return NOT_A_RECORD
-    kind = record.schema.removeprefix(_BAD_ROWS).partition("/")[0][:64]
+    kind = record.schema.removeprefix(BAD_ROWS).partition("/")[0][:64]
     if kind not in (*_KINDS, *_ROWS_OF_AN_EVENT):
         return f"a record of kind {kind} cannot be replayed"
     try:
@@ -186,7 +186,6 @@ def _is_whole(payload: bytes) -> bool:
     with contextlib.suppress(ValueError, RecursionError):
         return isinstance(msgspec.json.decode(payload), dict | list)
     with contextlib.suppress(BadEventError):
-        if event := as_event(payload):
-            event.value(COLUMNS[-1])
-            return True
+        Event.parse(payload).value(COLUMNS[-1])
+        return True
     return False

@@ -1,0 +1,70 @@
+"""Writes a failure record anew, with a payload that has lost some of its events."""
+
+import base64
+import hashlib
+import json
+import re
+from typing import Any
+
+from snowbridge_py.plan.erasure.sought import Sought
+from snowbridge_py.plugin import Fate
+from snowbridge_py.snowplow.failure_records import IN_BASE64, TRUNCATED, encode_record
+from snowbridge_py.snowplow.stored_records import RecordPart
+
+_ERASED = "this text was erased"
+_NOTE = re.compile(rf"(?:{TRUNCATED}|payload left step |failed at step |format )[0-9]+\b.*")
+_NO_QUOTES = ("latestState", "timestamp", "errorType", "errorCode", "loader", "vendor", "version")
+
+
+def with_body(line: bytes, body: str, sought: Sought) -> bytes:
+    record = json.loads(line)
+    record["data"]["payload"]["body"] = body
+    return _encoded(record, sought)
+
+
+def with_payload(line: bytes, payload: bytes, sought: Sought, part: RecordPart | None, *, is_decoded: bool) -> bytes:
+    """A part gets its share of the new payload, so that the record has as many parts as before.
+
+    `is_decoded` says that the payload is as `read_record` gives it, and not as the record spells it.
+    """
+    record = json.loads(line)
+    data, failure = record["data"], record["data"]["failure"]
+    is_binary = is_decoded and IN_BASE64 in json.dumps(failure)
+    whole = payload if is_binary else payload.decode()
+    piece = whole[len(whole) * (part.number - 1) // part.of : len(whole) * part.number // part.of] if part else whole
+    if failure.get("actualSizeBytes") == len(data["payload"].encode()):  # A reader takes any other size for a cut.
+        failure["actualSizeBytes"] = len(payload)
+    data["payload"] = base64.b64encode(piece).decode() if isinstance(piece, bytes) else piece
+    if "latestState" in failure:
+        failure["latestState"] = ""
+    if part:
+        notes = json.dumps(failure).replace(part.digest, hashlib.sha256(payload).hexdigest())
+        data["failure"] = json.loads(re.sub(f"{TRUNCATED}[0-9]+", f"{TRUNCATED}{len(payload)}", notes))
+    return _encoded(record, sought)
+
+
+def without_quotes(line: bytes, failure: Any, sought: Sought) -> bytes | None:
+    """Returns None if the record's `failure` quotes no id."""
+    return None if _cleaned(failure, sought) == failure else _encoded(json.loads(line), sought)
+
+
+def _encoded(record: dict[str, Any], sought: Sought) -> bytes:
+    record["data"]["failure"] = _cleaned(record["data"].get("failure"), sought)
+    return encode_record(record)
+
+
+def _cleaned(value: Any, sought: Sought) -> Any:
+    """An error may quote the events that are gone. The notes that `replay` needs stay."""
+    if isinstance(value, dict):
+        return {
+            _cleaned_text(key, sought): item if key in _NO_QUOTES and isinstance(item, str) else _cleaned(item, sought)
+            for key, item in value.items()
+        }
+    if isinstance(value, list):
+        return [_cleaned(item, sought) for item in value]
+    return "; ".join(_cleaned_text(one, sought) for one in value.split("; ")) if isinstance(value, str) else value
+
+
+def _cleaned_text(text: str, sought: Sought) -> str:
+    is_clean = _NOTE.fullmatch(text) or sought.fate_by_traces(text.encode(errors="replace")) is Fate.KEPT
+    return text if is_clean else _ERASED
