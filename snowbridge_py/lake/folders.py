@@ -1,25 +1,22 @@
 """Compacts a plain folder of Parquet files."""
 
 import contextlib
-import re
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from functools import partial
 
-from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
+from snowbridge_py.connectors.object_stores.reading import range_reader
 from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
 from snowbridge_py.lake.arrow import compatible_groups
-from snowbridge_py.lake.journal import UPKEEP_FOLDER, Replacement, settle_journals
+from snowbridge_py.lake.journal import Replacement, settle_journals
 from snowbridge_py.lake.merging import SETTLING_SECONDS, Merge, Surveyed, surveyed, worth_merging
-from snowbridge_py.lake.names import COMPACTED, PARQUET_NAME, new_name
+from snowbridge_py.lake.names import COMPACTED, LOCK, PARQUET_NAME, SIGN_OF_AN_OWNER, new_name
 from snowbridge_py.lake.projection import Projection
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.lake.repeats import COLUMNS_OF_THE_RULE
 from snowbridge_py.plugin import CompactionReport, FatalError
 
-# A table keeps a list of its files, and another archive has a lock of its own.
-_SIGN_OF_AN_OWNER = re.compile(rf"(|.*/)(metadata/[^/]*\.metadata\.json$|_delta_log/|(?<=/){UPKEEP_FOLDER}/)")
 # A folder without partitions holds years, and a repeat comes soon after the first row.
 _WITNESS_SECONDS = 86400
 
@@ -28,7 +25,7 @@ def compact_folder(store: ObjectStore, compression: str | None, report: Compacti
     """Raises FatalError if it cannot begin."""
     next(store.objects(), None)  # A misspelt folder must be an error, and not be made.
     store.prepare_for_writing()
-    with store.locked(f"{UPKEEP_FOLDER}/lock") as confirm_lock:
+    with store.locked(LOCK) as confirm_lock:
         found = {one.key: one for one in store.objects()}
         settle_journals(store, confirm_lock, found)
         for start_of_key, files in _partitions(found.values()).items():
@@ -51,8 +48,8 @@ def _partitions(found: Iterable[StoredObject]) -> dict[str, list[StoredObject]]:
     for one in found:
         if match := PARQUET_NAME.fullmatch(one.key):
             partitions[match["prefix"]].append(one)
-        elif match := _SIGN_OF_AN_OWNER.match(one.key):
-            owned.add(match[1])
+        elif match := SIGN_OF_AN_OWNER.match(one.key):
+            owned.add(match["folder"])
     if "" in owned:
         raise FatalError("the folder holds a table, whose files only the table can replace")
     return {start: files for start, files in partitions.items() if not start.startswith(tuple(owned))}
@@ -96,10 +93,7 @@ class _FolderPartition:
         return rows
 
     def _as_input(self, stored: StoredObject) -> ParquetInput:
-        def read(start: int, length: int) -> bytes:
-            return persist_blocking(partial(self._store.read, stored, start, length), ATTEMPTS_AT_START)
-
-        return ParquetInput(stored.key, stored.size, read)
+        return ParquetInput(stored.key, stored.size, range_reader(self._store, stored))
 
 
 def _by_name(targets: dict[str, object], file: Surveyed) -> Projection:

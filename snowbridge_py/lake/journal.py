@@ -6,13 +6,12 @@ from collections.abc import Callable, Mapping
 import msgspec
 
 from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
+from snowbridge_py.lake.names import UPKEEP_FOLDER
 from snowbridge_py.plugin import FatalError
-from snowbridge_py.support.versioned import NewerFormatError, Versioned, decode_versioned
+from snowbridge_py.support.versioned import DocumentT, NewerFormatError, Versioned, decode_versioned
 
-UPKEEP_FOLDER = "_upkeep"
 FORMAT_VERSION = 1
-
-_START_OF_KEY = f"{UPKEEP_FOLDER}/journal-"
+START_OF_JOURNAL = f"{UPKEEP_FOLDER}/journal-"
 
 
 class _Journal(Versioned):
@@ -26,7 +25,7 @@ class Replacement:
 
     def __init__(self, store: ObjectStore, confirm_lock: Callable[[], None], inputs: list[str]) -> None:
         self._store, self._confirm_lock = store, confirm_lock
-        self._key, self._journal = f"{_START_OF_KEY}{uuid.uuid4()}.json", _Journal(FORMAT_VERSION, inputs)
+        self._key, self._journal = f"{START_OF_JOURNAL}{uuid.uuid4()}.json", _Journal(FORMAT_VERSION, inputs)
 
     def add(self, key: str, data: bytes) -> None:
         self._journal.outputs.append(key)
@@ -53,8 +52,8 @@ class Replacement:
 
 def settle_journals(store: ObjectStore, confirm_lock: Callable[[], None], found: dict[str, StoredObject]) -> None:
     """`found` is the folder's whole listing, and loses what is deleted. Raises FatalError."""
-    for key in [key for key in found if key.startswith(_START_OF_KEY)]:
-        doomed = _left_over(_read(store, found[key]), found)
+    for key in [key for key in found if key.startswith(START_OF_JOURNAL)]:
+        doomed = _left_over(read_journal(store, found[key], _Journal, "some rows may stay doubled"), found)
         confirm_lock()
         store.delete(doomed)
         store.delete([key])
@@ -69,11 +68,11 @@ def _left_over(journal: _Journal, found: Mapping[str, StoredObject]) -> list[str
     return journal.outputs if all(key in found for key in journal.inputs) else []
 
 
-def _read(store: ObjectStore, stored: StoredObject) -> _Journal:
+def read_journal(store: ObjectStore, stored: StoredObject, kind: type[DocumentT], risk: str) -> DocumentT:
     text, name = store.read(stored, 0, stored.size) if stored.size else b"", store.name_of(stored.key)
     try:
-        return decode_versioned(text, _Journal, FORMAT_VERSION)
+        return decode_versioned(text, kind, FORMAT_VERSION)
     except NewerFormatError as newer:
         raise FatalError(f"the journal {name} {newer}") from None
     except ValueError:
-        raise FatalError(f"the journal {name} is damaged; if you delete it, some rows may stay doubled") from None
+        raise FatalError(f"the journal {name} is damaged; if you delete it, {risk}") from None

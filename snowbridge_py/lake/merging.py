@@ -5,9 +5,10 @@ from typing import Any, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
+from snowbridge_py.lake.fetching import ahead
 from snowbridge_py.lake.names import is_from_the_daemon
 from snowbridge_py.lake.projection import Projection, as_batch, columns_of
-from snowbridge_py.lake.reading import ParquetInput, ahead
+from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.lake.repeats import EVENT_ID, Repeats, repeated_ids
 from snowbridge_py.lake.writing import FinishedFile, OpenParquetFile
 from snowbridge_py.plugin import MIB
@@ -77,7 +78,7 @@ class Merge:
 
     def files(self, compression: str | None) -> Iterator[FinishedFile]:
         file = None
-        for group in _row_groups(self._rows()):
+        for group in row_groups(self._rows()):
             file = file or OpenParquetFile(self._schema, compression)
             file.add_row_group(group)
             if file.size >= _FULL_FILE_BYTES:
@@ -124,7 +125,7 @@ class Merge:
                 yield rows[id_column].combine_chunks()
 
 
-def _row_groups(batches: Iterable[Any]) -> Iterator[Any]:
+def row_groups(batches: Iterable[Any]) -> Iterator[Any]:
     joined: list[Any] = []
     loose: list[Any] = []
     size = 0

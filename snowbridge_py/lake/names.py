@@ -5,10 +5,16 @@ import time
 import uuid
 
 COMPACTED = "-compacted.parquet"
+UPKEEP_FOLDER = "_upkeep"
+LOCK = f"{UPKEEP_FOLDER}/lock"
+EXTENSIONS_OF_LINES = {"gzip": ".gz", "zstd": ".zst", "none": ".txt"}
 
-PARQUET_NAME = re.compile(
-    r"(?P<prefix>.*)\d{4}-\d\d-\d\d-\d{6}-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}(?P<compacted>-compacted)?\.parquet",
-    re.DOTALL,
+_STEM = r"(?P<prefix>.*)\d{4}-\d\d-\d\d-\d{6}-[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+PARQUET_NAME = re.compile(rf"{_STEM}(?P<compacted>-compacted)?\.parquet", re.DOTALL)
+LINES_NAME = re.compile(rf"{_STEM}(?P<extension>\.gz|\.zst|\.txt)", re.DOTALL)
+# A table keeps a list of its files, and another archive has a lock of its own.
+SIGN_OF_AN_OWNER = re.compile(
+    rf"(?P<folder>|.*/)((?P<table>metadata/[^/]*\.metadata\.json$|_delta_log/)|(?<=/){UPKEEP_FOLDER}/)"
 )
 
 

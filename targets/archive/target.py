@@ -10,17 +10,22 @@ from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.connectors.tables.checks import check_table
 from snowbridge_py.connectors.tables.effects import table_effects
+from snowbridge_py.lake.erasure.folder import FolderErasure
+from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.plugin import (
     MIB,
     CompactionReport,
     ConfigError,
     Effects,
     FatalError,
+    Findings,
+    People,
     Role,
     StagedTarget,
     Surroundings,
     Window,
 )
+from snowbridge_py.snowplow.columns import BY_NAME
 from snowbridge_py.support.pace import Pace
 
 from .lines import LinesWindow
@@ -29,6 +34,7 @@ from .settings import ArchiveSettings
 from .window import Archive
 
 if TYPE_CHECKING:
+    from snowbridge_py.lake.erasure.table import TableErasure
     from snowbridge_py.lake.iceberg.table import EventsTable
 
 
@@ -84,8 +90,32 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
 
             compact_folder(self._store_at(settings.url), settings.compression, report, include_open)
 
+    @property
+    def store_name(self) -> str:
+        return self.lake_name or f"the folder {self.settings.url}"
+
+    def search(self, people: People, findings: Findings) -> None:
+        self._erasure(people, findings).search()
+
+    def erase(self, people: People, findings: Findings) -> None:
+        self._erasure(people, findings).erase()
+
+    def _erasure(self, people: People, findings: Findings) -> "FolderErasure | TableErasure":
+        settings = self.settings
+        if settings.iceberg:
+            from snowbridge_py.lake.erasure.table import TableErasure
+
+            from .iceberg import table_of
+
+            table = table_of(settings, settings.iceberg)
+            job = ErasureJob(people, findings, settings, partial(self._store_of, table), settings.compression)
+            return TableErasure(job, table)
+        job = ErasureJob(people, findings, settings, self._store_at, settings.compression)
+        has_values = any(name in BY_NAME for name in settings.partition.names) if settings.partition else False
+        return FolderErasure(job, settings.url, is_parquet=settings.is_parquet, has_values_in_names=has_values)
+
     def _connect(self) -> Callable[[], Window]:
-        """Arrow and PyIceberg are extras, so they are imported only here and in `compact`."""
+        """Arrow and PyIceberg are extras, so they are imported only where they are needed."""
         settings = self.settings
         if not settings.is_parquet:
             return partial(LinesWindow, self._archive(self._store_at(settings.url)), self._partitions)

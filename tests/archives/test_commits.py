@@ -144,7 +144,7 @@ def test_the_tables_own_settings_hold(writer):
 def test_a_backlog_is_cleared_at_the_start_but_the_last_hour_stays(writer, monkeypatch):
     writer.commit(30, every=5 * MINUTE)
     writer.set_properties({retention.MAX_SNAPSHOTS: "3", retention.MIN_SNAPSHOTS: "1"})
-    monkeypatch.setattr(retention, "_MOST_AT_ONCE", 5)
+    monkeypatch.setattr(retention, "MOST_EXPIRED_AT_ONCE", 5)
     Writer(writer.folder, writer.clock)
     assert len(writer.table.snapshots()) == 14
     writer.assert_is_whole()

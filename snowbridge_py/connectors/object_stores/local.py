@@ -95,6 +95,13 @@ class LocalStore(ObjectStore):
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     path.unlink()
 
+    def remove_empty_folders(self) -> None:
+        """A writer whose folder goes before its file is in it tries again."""
+        for folder, _, _ in os.walk(self._root, topdown=False):
+            if (path := Path(folder)) != self._root and path.name != _TEMPORARY:
+                with contextlib.suppress(OSError):
+                    path.rmdir()
+
     def _open(self, name: str, flags: int) -> int:
         return os.open(name, flags, self._file_mode)
 

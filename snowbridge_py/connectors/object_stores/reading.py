@@ -3,19 +3,19 @@
 import io
 import re
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from itertools import islice
 from typing import Any
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist_blocking
-from snowbridge_py.connectors.object_stores.store import ObjectStore, StoredObject
+from snowbridge_py.connectors.object_stores.store import ObjectStore, Readable, StoredObject
 from snowbridge_py.plugin import MIB
 
 # Hadoop, Spark, Beam and macOS leave these markers and unfinished files among the data.
 # Our own `compact` keeps its lock and journals in `_upkeep`.
-_NO_DATA = re.compile(r"(^|/)(_temporary/|_upkeep/|\.temp-beam|_SUCCESS$|\.DS_Store$|\.[^/]*\.crc$)|_\$folder\$$")
+NO_DATA = re.compile(r"(^|/)(_temporary/|_upkeep/|\.temp-beam|_SUCCESS$|\.DS_Store$|\.[^/]*\.crc$)|_\$folder\$$")
 _KEYS_AT_ONCE = 200
 # A download that stayed open would time out while the flow is held, so objects are read by ranges.
 _FIRST_RANGE_BYTES, _RANGE_BYTES = MIB, 8 * MIB
@@ -36,7 +36,12 @@ def data_objects(store: ObjectStore, folder: str = "") -> Iterator[StoredObject]
     # At the start, an error that lasts is more likely a wrong address than an outage.
     while page := persist_blocking(next_page, None if after else ATTEMPTS_AT_START):
         after = page[-1].key
-        yield from (one for one in page if one.size and not _NO_DATA.search(one.key))
+        yield from (one for one in page if one.size and not NO_DATA.search(one.key))
+
+
+def range_reader(store: Readable, stored: StoredObject) -> Callable[[int, int], bytes]:
+    """The function takes a start and a length, and gives up after a short outage."""
+    return lambda start, length: persist_blocking(partial(store.read, stored, start, length), ATTEMPTS_AT_START)
 
 
 def with_contents(store: ObjectStore, objects: Iterable[StoredObject]) -> Iterator[tuple[StoredObject, io.RawIOBase]]:

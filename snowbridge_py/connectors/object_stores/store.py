@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 MISSING = "NotFound"
 LOCKED = "Locked"
@@ -15,6 +15,10 @@ class StoredObject(NamedTuple):
     size: int
     modified: float  # The time is in seconds since 1970.
     version: str | None = None
+
+
+class Readable(Protocol):
+    def read(self, stored: StoredObject, start: int, length: int) -> bytes: ...
 
 
 class ObjectStore(ABC):

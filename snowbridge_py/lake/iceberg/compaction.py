@@ -3,18 +3,15 @@
 import time
 from collections.abc import Callable
 
-from pyiceberg.table import Table
-
 from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
-from snowbridge_py.lake.iceberg.catalog import delete_files
 from snowbridge_py.lake.iceberg.expiry import expire_backlog
-from snowbridge_py.lake.iceberg.live_files import LiveFiles, LivePartition, PartitionKey, TablePeriod, time_position
+from snowbridge_py.lake.iceberg.live_files import LiveFiles, PartitionKey, TablePeriod, time_position
 from snowbridge_py.lake.iceberg.locations import location_of
 from snowbridge_py.lake.iceberg.orphans import check_not_moved, delete_orphans
+from snowbridge_py.lake.iceberg.replacing import commit_rewrites, partition_before, with_earlier
 from snowbridge_py.lake.iceberg.retention import COMPACTION
 from snowbridge_py.lake.iceberg.rewriting import PartitionRewriter, Rewrite, inputs_in
-from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
 from snowbridge_py.lake.iceberg.table import EventsTable
 from snowbridge_py.lake.merging import SETTLING_SECONDS
 from snowbridge_py.plugin import CompactionReport, FatalError
@@ -44,7 +41,7 @@ class TableCompaction:
                 check_not_moved(self._access, self._open_store(location_of(self._table.location())))
             self._store = self._open_store(self._events.url)
             for period in sorted(self._live.periods(self._table), key=lambda one: (one.spec_id, one.number or 0)):
-                partitions = self._live.partitions(self._table, _with_earlier(period))
+                partitions = self._live.partitions(self._table, with_earlier(period))
                 due = [key for key, one in partitions.items() if key.period == period and inputs_in(one)]
                 if include_open or self._is_closed(period):
                     self._compact(period, due)
@@ -76,63 +73,20 @@ class TableCompaction:
         """It takes the keys that it has dealt with out of `due`."""
         self._table, rewrites, deadline = self._access.load(), [], time.monotonic() + _COMMIT_SECONDS
         rewriter = PartitionRewriter(self._table, self._store, self._events.root, self._compression)
-        partitions = self._live.partitions(self._table, _with_earlier(period))
+        partitions = self._live.partitions(self._table, with_earlier(period))
         while due and time.monotonic() < deadline:
             key = due.pop()
             if inputs_in(partitions[key]):
                 try:
-                    rewrites.append(rewriter.rewrite(key, partitions[key], _partition_before(key, partitions)))
+                    rewrites.append(rewriter.rewrite(key, partitions[key], partition_before(key, partitions)))
                 except FatalError as error:
                     self._report.undone.append(str(error))
         return rewrites
 
     def _commit(self, period: TablePeriod, rewrites: list[Rewrite]) -> list[PartitionKey]:
         """Returns the partitions whose files another writer has changed, and whose outputs are therefore deleted."""
-        snapshot, overtaken = None, list[PartitionKey]()
-        table_id = self._table.metadata.table_uuid
-        for _ in self._access.attempts():
-            self._table = table = self._access.load()
-            if table.metadata.table_uuid != table_id:
-                raise FatalError("it was replaced while it was compacted")
-            if snapshot and snapshot.is_in(table):
-                break
-            partitions = self._live.partitions(table, _with_earlier(period))
-            holders = {
-                one.key: one.holders_in(partitions[one.key].joined(_partition_before(one.key, partitions)))
-                for one in rewrites
-            }
-            if stale := [one for one in rewrites if not holders[one.key]]:
-                _discard(table, snapshot, stale)
-                overtaken += [one.key for one in stale]
-                snapshot, rewrites = None, [one for one in rewrites if holders[one.key]]
-            if not rewrites:
-                break
-            snapshot = snapshot or self._snapshot_of(rewrites)
-            if changed := snapshot.commit_on(table, {path for paths in holders.values() for path in paths or ()}):
-                self._table = changed
-                break
-        for one in rewrites:
+        self._table, done = commit_rewrites(self._access, self._live, self._table, period, rewrites, COMPACTION)
+        for one in done:
             self._report.add([file.rows for file in one.inputs], [file.record_count for file in one.outputs])
-        return overtaken
-
-    def _snapshot_of(self, rewrites: list[Rewrite]) -> NewSnapshot:
-        added = [file for one in rewrites for file in one.outputs]
-        return NewSnapshot(self._access, {COMPACTION: "true"}, added, {f.path for one in rewrites for f in one.inputs})
-
-
-def _discard(table: Table, snapshot: NewSnapshot | None, stale: list[Rewrite]) -> None:
-    if snapshot:
-        snapshot.discard(table)
-    delete_files(table, [file.file_path for one in stale for file in one.outputs])
-
-
-def _earlier(period: TablePeriod) -> TablePeriod | None:
-    return None if period.number is None else period._replace(number=period.number - 1)
-
-
-def _partition_before(key: PartitionKey, partitions: dict[PartitionKey, LivePartition]) -> LivePartition:
-    return partitions[key._replace(period=before)] if (before := _earlier(key.period)) else LivePartition()
-
-
-def _with_earlier(period: TablePeriod) -> set[TablePeriod]:
-    return {period, _earlier(period) or period}
+        committed = {one.key for one in done}
+        return [one.key for one in rewrites if one.key not in committed]

@@ -9,8 +9,8 @@ from pyiceberg.partitioning import PartitionSpec
 from pyiceberg.table import Table
 from pyiceberg.transforms import TimeTransform
 
+from snowbridge_py.lake.fetching import ahead
 from snowbridge_py.lake.iceberg.expiry import manifests_of
-from snowbridge_py.lake.reading import ahead
 from snowbridge_py.plugin import FatalError
 
 

@@ -13,6 +13,7 @@ from snowbridge_py.plugin import FatalError
 # These stand in the summaries of our snapshots.
 WINDOW = f"{PRODUCT}.window"
 COMPACTION = f"{PRODUCT}.compaction"
+ERASURE = f"{PRODUCT}.erasure"
 DROPPED_MANIFESTS = f"{PRODUCT}.dropped-manifests"
 
 MAX_AGE = "history.expire.max-snapshot-age-ms"
@@ -23,7 +24,7 @@ HOUR_MS = 3_600_000
 _ICEBERGS_AGE_MS = 5 * 24 * HOUR_MS
 _WORTH_EXPIRING = 50
 # PyIceberg's removal of snapshots takes quadratic time.
-_MOST_AT_ONCE = 2000
+MOST_EXPIRED_AT_ONCE = 2000
 
 
 def may_delete(metadata: TableMetadata) -> bool:
@@ -51,10 +52,10 @@ def expired_snapshots(metadata: TableMetadata, now_ms: int, *, is_thorough: bool
         for one in in_order
         if one.timestamp_ms < cutoff
         and one.snapshot_id not in kept
-        and (MAX_AGE in metadata.properties or mark(one, WINDOW) or mark(one, COMPACTION))
+        and (MAX_AGE in metadata.properties or any(mark(one, name) for name in (WINDOW, COMPACTION, ERASURE)))
     ]
     is_worth_it = len(expired) >= _WORTH_EXPIRING or any(one.timestamp_ms < cutoff - HOUR_MS for one in expired)
-    return expired[:_MOST_AT_ONCE] if is_thorough or is_worth_it else []
+    return expired[:MOST_EXPIRED_AT_ONCE] if is_thorough or is_worth_it else []
 
 
 def last_holders(snapshots: Sequence[Snapshot], expired: Sequence[Snapshot]) -> list[Snapshot]:

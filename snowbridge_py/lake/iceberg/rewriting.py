@@ -1,7 +1,7 @@
 """Writes the files that are to replace the small ones of a table's partition."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,7 +21,7 @@ from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mapped_ids, map
 from snowbridge_py.lake.iceberg.holders import present_columns
 from snowbridge_py.lake.iceberg.live_files import LiveFile, LivePartition, PartitionKey, time_position
 from snowbridge_py.lake.merging import Merge, Surveyed, surveyed, worth_merging
-from snowbridge_py.lake.names import COMPACTED, new_name
+from snowbridge_py.lake.names import COMPACTED, is_from_the_daemon, new_name
 from snowbridge_py.lake.projection import Projection
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.lake.repeats import COLUMNS_OF_THE_RULE
@@ -48,6 +48,15 @@ def inputs_in(partition: LivePartition) -> list[LiveFile]:
     return worth_merging(one for one in partition.data if one.is_parquet)
 
 
+def table_input(table: Table, path: str, size: int) -> ParquetInput:
+    def read(start: int, length: int) -> bytes:
+        with table.io.new_input(path).open() as stream:
+            stream.seek(start)
+            return stream.read(length)
+
+    return ParquetInput(path, size, read)
+
+
 class PartitionRewriter:
     """It writes with the schema that the table has now. `root` is the store's folder, as the table spells it."""
 
@@ -60,14 +69,26 @@ class PartitionRewriter:
 
     def rewrite(self, key: PartitionKey, partition: LivePartition, earlier: LivePartition) -> Rewrite:
         """A row is also dropped if the `earlier` partition has it, as after a crash at midnight."""
-        taken, spec = set(inputs_in(partition)), self._table.specs()[key.period.spec_id]
+        taken = set(inputs_in(partition))
         inputs = self._surveyed([one for one in partition.data if one in taken], partition.deletes)
         witnesses = self._surveyed([one for one in partition.data if one not in taken], partition.deletes)
         witnesses += self._surveyed(earlier.data, earlier.deletes)
-        identities = [one.source_id for one in spec.fields if isinstance(one.transform, IdentityTransform)]
-        merge = Merge(inputs, witnesses, partial(self._projection, identities), self._names)
+        merge = Merge(inputs, witnesses, partial(self._projection, key), self._names)
+        outputs = self._write(key, merge, inputs[0].file.path, COMPACTED)
+        return Rewrite(key, list(taken), partition.joined(earlier), outputs)
+
+    def without_rows(self, key: PartitionKey, file: LiveFile, deletes: list[LiveFile], positions: Set[int]) -> Rewrite:
+        """Keeps all other rows of one file, repeats too. The new name tells `compact` the same as the old one."""
+        (whole,) = self._surveyed([file], deletes)
+        rest = whole._replace(file=whole.file._replace(deleted=whole.file.deleted | positions))
+        merge = Merge([rest], [], partial(self._projection, key), {})
+        outputs = self._write(key, merge, file.path, ".parquet" if is_from_the_daemon(file.path) else COMPACTED)
+        return Rewrite(key, [file], LivePartition([file], deletes), outputs)
+
+    def _write(self, key: PartitionKey, merge: Merge, neighbour: str, ending: str) -> list[DataFile]:
+        spec = self._table.specs()[key.period.spec_id]
         values = Record(*(key.period.number if at == time_position(spec) else one for at, one in enumerate(key.others)))
-        folder = inputs[0].file.path.rpartition("/")[0]
+        folder = neighbour.rpartition("/")[0]
         if folder.startswith(f"{self._root}/data/"):
             folder = folder.removeprefix(f"{self._root}/")
         else:
@@ -75,13 +96,13 @@ class PartitionRewriter:
         outputs: list[DataFile] = []
         try:
             for file in merge.files(self._compression):
-                name = new_name(f"{folder}/", time.time(), COMPACTED)
+                name = new_name(f"{folder}/", time.time(), ending)
                 outputs.append(self._describer.data_file(f"{self._root}/{name}", file, spec.spec_id, values))
                 persist_blocking(partial(self._store.put, name, file.data), ATTEMPTS_AT_START)
         except BaseException:
             delete_files(self._table, [one.file_path for one in outputs])
             raise
-        return Rewrite(key, list(taken), partition.joined(earlier), outputs)
+        return outputs
 
     def _surveyed(self, files: Sequence[LiveFile], deletes: Sequence[LiveFile]) -> list[Surveyed]:
         deleted = {one.path: set[int]() for one in files if one.is_parquet}
@@ -93,14 +114,9 @@ class PartitionRewriter:
         return surveyed(self._as_input(one)._replace(deleted=deleted[one.path]) for one in files if one.is_parquet)
 
     def _as_input(self, file: LiveFile) -> ParquetInput:
-        def read(start: int, length: int) -> bytes:
-            with self._table.io.new_input(file.path).open() as stream:
-                stream.seek(start)
-                return stream.read(length)
+        return table_input(self._table, file.path, file.size)
 
-        return ParquetInput(file.path, file.size, read)
-
-    def _projection(self, identities: Sequence[int], one: Surveyed) -> Projection:
+    def _projection(self, key: PartitionKey, one: Surveyed) -> Projection:
         def match(fields: Sequence[Any], parent: int, live: Sequence[NestedField]) -> dict[str, NestedField]:
             names: dict[int, str] = {}
             for field in fields:
@@ -112,6 +128,8 @@ class PartitionRewriter:
             return {names[field.field_id]: field for field in live if field.field_id in names}
 
         projection = projection_to(self._table.schema(), list(one.schema), match)
+        spec = self._table.specs()[key.period.spec_id]
+        identities = [field.source_id for field in spec.fields if isinstance(field.transform, IdentityTransform)]
         # Readers fill such a column from the partition, but a merged file would have it null.
         for column in map(self._table.schema().find_column_name, identities):
             if not column:

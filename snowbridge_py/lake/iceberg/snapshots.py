@@ -23,12 +23,13 @@ from pyiceberg.utils.properties import property_as_bool
 
 from snowbridge_py.lake.iceberg.catalog import TableAccess, delete_files, sync_files
 from snowbridge_py.lake.iceberg.expiry import clean_up, manifests_of, now_ms, removal_of, unchanged_refs
-from snowbridge_py.lake.iceberg.retention import DROPPED_MANIFESTS, expired_snapshots
+from snowbridge_py.lake.iceberg.retention import DROPPED_MANIFESTS, ERASURE, expired_snapshots
 
 # Manifests are merged with others of their size, so that each entry is rewritten only a few times.
 # Each pair is a range of entries, and the number of such manifests at which they are merged.
 _TIERS = ((range(100), 50), (range(100, 2000), 20))
 _MOST_MERGED_MANIFESTS, _MOST_MERGED_ENTRIES = 500, 4000
+_NEEDED_OF_A_REMOVED_FILE = ("content", "file_path", "file_format", "partition", "record_count", "file_size_in_bytes")
 
 
 class _Rewritten(NamedTuple):
@@ -42,7 +43,7 @@ class NewSnapshot:
     def __init__(
         self, access: TableAccess, marks: Mapping[str, str], added: Sequence[DataFile], removed: Set[str] = frozenset()
     ) -> None:
-        """It is an append unless it removes files. `added` all have one partition spec."""
+        """It is an append unless it removes files or is an erasure. `added` all have one partition spec."""
         self._access, self._marks, self._added, self._removed = access, marks, added, removed
         self._id = uuid.uuid4().int >> 65
         self._rewritten: dict[tuple[str, ...], _Rewritten] = {}
@@ -111,6 +112,8 @@ class NewSnapshot:
         # PyIceberg refuses to count the totals of a `replace`.
         counted = update_snapshot_summaries(Summary(Operation.OVERWRITE, **collector.build()), totals)
         operation = Operation.REPLACE if self._removed else Operation.APPEND
+        if ERASURE in marks:
+            operation = Operation.OVERWRITE
         return Summary(operation, **counted.additional_properties, **marks)
 
     def _manifest_of_added(self, table: Table) -> list[ManifestFile]:
@@ -128,7 +131,7 @@ class NewSnapshot:
         def fill(writer: ManifestWriter) -> None:
             for entry in (entry for manifest in group for entry in manifest.fetch_manifest_entry(table.io)):
                 if entry.data_file.file_path in self._removed:
-                    writer.delete(entry)
+                    writer.delete(_without_bounds(entry))
                     removed.append(entry.data_file)
                 else:
                     writer.existing(entry)
@@ -147,6 +150,14 @@ class NewSnapshot:
     def _new_location(self, table: Table, name: str) -> str:
         self._written.add(location := table.location_provider().new_metadata_location(name))
         return location
+
+
+def _without_bounds(entry: ManifestEntry) -> ManifestEntry:
+    """A bound is one row's value, and the entry of a removed file can outlast that row by years."""
+    file = entry.data_file
+    entry.data_file = DataFile.from_args(**{name: getattr(file, name) for name in _NEEDED_OF_A_REMOVED_FILE})
+    entry.data_file.spec_id = file.spec_id
+    return entry
 
 
 def _write_list(table: Table, snapshot: Snapshot, manifests: list[ManifestFile]) -> None:

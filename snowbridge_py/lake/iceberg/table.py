@@ -121,11 +121,15 @@ class EventsTable:
             self._fit(FIELDS_OF_EVERY_FILE)
             expire_backlog(self.access, self.access.load(), _BACKLOG_SECONDS)
 
+    def open_for_reading(self) -> Table:
+        """The table must exist, and stays as it is."""
+        self._settle_in(table := self.access.load())
+        return table
+
     def open_for_upkeep(self) -> Table:
         """The table must exist. Only its name mapping is mended, since old files are read through that."""
         for _ in self.access.attempts():
-            self._settle_in(table := self.access.load())
-            if mended := self._evolve(table, None):
+            if mended := self._evolve(table := self.open_for_reading(), None):
                 break
         return mended or table
 

@@ -1,0 +1,1 @@
+"""Erases people from archives: folders of lines or Parquet, and Iceberg tables."""
