@@ -1,11 +1,11 @@
 import asyncio
-import fcntl
 import os
-import stat
 import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from snowbridge_py.connectors.files.appended import is_device, is_regular, locked_for_appending
+from snowbridge_py.connectors.files.erasure import erase_from_file, search_file
 from snowbridge_py.connectors.files.lines import NOT_ONE_LINE
 from snowbridge_py.plugin import (
     ACCEPTED,
@@ -14,9 +14,11 @@ from snowbridge_py.plugin import (
     Effects,
     Failure,
     FatalError,
+    Findings,
     Limits,
     Message,
     Messages,
+    People,
     Retry,
     Target,
     TargetSettings,
@@ -82,14 +84,23 @@ class FileTarget(Target[FileTargetSettings]):
             stored = Retry(Failure.at_target(f"cannot write {self._path}: {error.strerror}"))
         return [NOT_ONE_LINE if at in broken else stored for at in range(len(batch))]
 
+    @property
+    def store_name(self) -> str | None:
+        return None if is_device(self._path) else f"the file {self._path.resolve()}"
+
+    def search(self, people: People, findings: Findings) -> None:
+        search_file(self._path.resolve(), people, findings)
+
+    def erase(self, people: People, findings: Findings) -> None:
+        erase_from_file(self._path.resolve(), people, findings)
+
     def _append(self, data: bytes) -> None:
         """Opens the file anew each time, so that it can be rotated or deleted."""
         mode = 0o666 if self.role == "target" else 0o600
-        with open(self._path, "ab", opener=lambda path, flags: os.open(path, flags, mode)) as file:
-            if not stat.S_ISREG(os.fstat(file.fileno()).st_mode):  # a device cannot be read back or synced
+        with locked_for_appending(self._path, mode) as file:
+            if not is_regular(file):  # a device cannot be read back or synced
                 file.write(data)
                 return
-            fcntl.flock(file, fcntl.LOCK_EX)  # other roles and replicas may share the file
             size = os.fstat(file.fileno()).st_size
             if data and size and self._last_byte(size) != b"\n":  # a crash or a full disk left half a line
                 file.write(b"\n")

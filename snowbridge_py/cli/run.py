@@ -18,7 +18,7 @@ from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.options import config_path
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
-from snowbridge_py.engine.flow.tap_socket import TapSocket
+from snowbridge_py.engine.control.requests import Requests
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.engine.reload.scheduling import Peers, Reloads
 from snowbridge_py.plan.loading import load_config
@@ -120,14 +120,14 @@ async def _serve_and_exit(
     built: Built, path: str | None, watch: bool, early_hangups: list[object], channel: socket.socket | None
 ) -> NoReturn:
     pipeline, logged_as, member = Pipeline(built), _log_settings(built.plan), None
-    tap_socket = TapSocket(pipeline.taps, f"{os.getppid()}.{share.index}" if channel else str(os.getpid()))
+    requests = Requests(pipeline, path, f"{os.getppid()}.{share.index}" if channel else str(os.getpid()))
 
     async def on_reloaded(new: Plan) -> None:
         nonlocal logged_as
         if _log_settings(new) != logged_as:
             logged_as = _log_settings(new)
             _start_logs(new)
-        await tap_socket.adopt(new)
+        await requests.adopt(new)
 
     if channel:
         from snowbridge_py.engine.supervisor.channel import Channel
@@ -146,8 +146,8 @@ async def _serve_and_exit(
         pipeline.companions.append(watching)
     if early_hangups:
         reloads.ask()
-    await tap_socket.adopt(built.plan)
-    with contextlib.closing(tap_socket):
+    await requests.adopt(built.plan)
+    with contextlib.closing(requests):
         is_well = await serve(pipeline, obeys_signals=not member)
     exit_now(0 if is_well else 1)
 

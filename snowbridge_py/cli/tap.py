@@ -8,7 +8,7 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import printable
-from snowbridge_py.engine.flow.tap_socket import socket_folder
+from snowbridge_py.engine.control.private_socket import socket_folder
 from snowbridge_py.engine.flow.tapping import Point, Sample, Wish
 from snowbridge_py.plugin.columnar import split_lines
 from snowbridge_py.workbench.tap import attach, has_values, samples

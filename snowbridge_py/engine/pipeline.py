@@ -54,6 +54,9 @@ class Pipeline:
         to_slices = Outlet(self.slices.submit, self._router.refuse, self._wants_more)
         self._unpacker = Unpacker(built, to_slices, self._router.refuse, budgets)
         self.intake = self._new_intake()
+        self.buffers, self.unpacker = self._buffers, self._unpacker
+        # A reload and an erasure take turns, since an erasure would miss a message that a reload moves.
+        self.moving_messages = asyncio.Lock()
         self._opening: dict[Planned[Target[Any]], asyncio.Task[None]] = {}
         # Companions run beside the flow, and are cancelled at its end.
         self.companions: list[Callable[[], Coroutine[Any, Any, None]]] = []

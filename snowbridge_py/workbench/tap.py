@@ -9,7 +9,7 @@ from pathlib import Path
 
 import msgspec
 
-from snowbridge_py.engine.flow.tap_socket import connect, is_private
+from snowbridge_py.engine.control.private_socket import connect, is_private
 from snowbridge_py.engine.flow.tapping import Sample, Wish
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support import framing

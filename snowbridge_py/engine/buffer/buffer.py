@@ -15,6 +15,7 @@ from msgspec import structs
 from snowbridge_py.config.top_level import BufferSettings
 from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
 from snowbridge_py.engine.buffer.database import DAMAGED_FOLDER
+from snowbridge_py.engine.buffer.erasure import sifting_steps
 from snowbridge_py.engine.buffer.parts import open_part
 from snowbridge_py.engine.buffer.rereading import Rereading
 from snowbridge_py.engine.buffer.rows import OpenRow, Row
@@ -25,7 +26,7 @@ from snowbridge_py.engine.flow.budgets import Budget
 from snowbridge_py.engine.flow.reader import Outlet, Reader
 from snowbridge_py.engine.flow.tracking import UNCHANGED, History, TrackedBatch
 from snowbridge_py.monitoring.counters import Reads
-from snowbridge_py.plugin import MIB, Batch, FatalError, Messages, Oversized, Source
+from snowbridge_py.plugin import MIB, Batch, FatalError, Findings, Messages, Oversized, People, Source
 from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.logs import RareWarnings, log
@@ -39,6 +40,10 @@ _WIPE_SECONDS = 2
 _DISK_ERRORS = (sqlite3.Error, OSError)
 
 
+def buffer_name(route: str) -> str:
+    return f"buffer of route {route}" if route else "buffer after the source"
+
+
 class Buffer(Source[BufferSettings]):
     """`submit` takes messages, and releases them once they are synced. `read` returns them in the same order."""
 
@@ -47,7 +52,7 @@ class Buffer(Source[BufferSettings]):
     def __init__(self, settings: BufferSettings, route: str, budget: Budget, room: Changes) -> None:
         """`room` is notified when the buffer may have more room."""
         super().__init__(settings)
-        self.name = f"buffer of route {route}" if route else "buffer after the source"
+        self.name = buffer_name(route)
         self.max_bytes = share.of(settings.max_bytes)
         self._space = Space(self.max_bytes)
         self.bytes = 0  # These bytes count against `max_bytes`.
@@ -108,6 +113,16 @@ class Buffer(Source[BufferSettings]):
         count = max(batch.messages.data_bytes // _ROW_BYTES, math.ceil(batch.length / _ROW_MESSAGES))
         self._queue += zip(batch.in_parts(count), repeat(too_large))
         self._submitted.notify()
+
+    def unwritten(self) -> list[TrackedBatch]:
+        return [batch for batch, _ in self._queue]
+
+    async def sift(self, people: People, findings: Findings, *, erases: bool) -> None:
+        """Search the rows that are stored by now, and perhaps erase. The buffer goes on working meanwhile."""
+        steps = sifting_steps(self._store, people, findings, erases=erases)
+        while await self._change(lambda: next(steps, False)):
+            self._latest = []
+        self._room.notify()
 
     def end_input(self) -> None:
         self._input_has_ended = True
@@ -274,7 +289,12 @@ class Buffer(Source[BufferSettings]):
                 self._finished.append(row)
                 continue
             self._open_rows.add(opened := OpenRow(row))
-            if group.too_large:
+            if group.erased:
+                kept = [at for at in range(row.messages) if at not in group.erased]
+                parts.append(group.messages().only(kept))
+                receipts += zip(repeat(opened), kept)
+                self.ack([(opened, at) for at in group.erased])
+            elif group.too_large:
                 oversized.append((structs.replace(group.messages()[0], receipt=(opened, 0)), group.too_large))
             else:
                 parts.append(group.messages())

@@ -13,13 +13,16 @@ from snowbridge_py import PRODUCT
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.folders import make_folders, sync_folder
 
-FORMAT_VERSION = 2
+# A file gets format 3 only with its first erased message, which an older version would deliver as an empty one.
+FORMAT_VERSION = 3
 FILE_NAME = "buffer.sqlite"
+CLEAN_FILE_NAME = "clean.sqlite"
 DAMAGED_FOLDER = "damaged"
 PART = re.compile(r"pipeline-([0-9]+)")
 
 _NEW_FILE_NAME = "new.sqlite"
 _LEFTOVERS = {"lost+found", "ballast", DAMAGED_FOLDER, _NEW_FILE_NAME, f"{_NEW_FILE_NAME}-wal", f"{FILE_NAME}-wal"}
+_LEFTOVERS |= {CLEAN_FILE_NAME, f"{CLEAN_FILE_NAME}-wal"}
 PAGE_BYTES = 16384
 # The first two pragmas are ignored once WAL is on. A commit is synced only with FULL, and with fullfsync on macOS.
 _PRAGMAS = (
@@ -71,6 +74,11 @@ def upgrade(database: sqlite3.Connection) -> None:
             database.executescript(_NOTES)
 
 
+def copy_version(old: sqlite3.Connection, new: sqlite3.Connection) -> None:
+    if old.execute("PRAGMA user_version").fetchone()[0] == FORMAT_VERSION:
+        new.execute(f"PRAGMA user_version={FORMAT_VERSION}")
+
+
 def is_damage(error: sqlite3.Error) -> bool:
     return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_CORRUPT
 
@@ -90,6 +98,7 @@ def rebuilt(
             f"UPDATE totals SET owner = ?, first_id = ?, last_id = ?, (messages, bytes) = {sums}",
             [owner, first_id, last_id],
         )
+        copy_version(old, new)
         # Closing the file would not report a disk that is too full for the checkpoint.
         new.execute("PRAGMA wal_checkpoint(TRUNCATE)")
     if (path := folder / FILE_NAME).exists():

@@ -23,8 +23,7 @@ def open_part(folder: Path, owner: str, space: Space) -> BufferStore:
     each part may hold only its share of the limit.
     """
     store = BufferStore(_place(folder, share.index), owner, space)
-    names = (PART.fullmatch(file.parent.name) for file in folder.glob(f"pipeline-*/{FILE_NAME}"))
-    found = {int(name[1]) for name in names if name} - {0}
+    found = parts_in(folder).keys() - {0}
     if not share.index and found != set(range(1, share.count)):
         others = [BufferStore(_place(folder, index), owner, space) for index in range(1, share.count)]
         for index in sorted(found - set(range(share.count))):
@@ -33,6 +32,13 @@ def open_part(folder: Path, owner: str, space: Space) -> BufferStore:
         for other in others:
             other.close()
     return store
+
+
+def parts_in(folder: Path) -> dict[int, Path]:
+    """Return the folders of the parts that exist, by the index of their pipeline."""
+    names = (PART.fullmatch(file.parent.name) for file in folder.glob(f"pipeline-*/{FILE_NAME}"))
+    places = {index: _place(folder, index) for index in [0, *(int(name[1]) for name in names if name)]}
+    return {index: place for index, place in places.items() if (place / FILE_NAME).exists()}
 
 
 def _place(folder: Path, index: int) -> Path:

@@ -68,8 +68,8 @@ class Rereading(Source[NoSettings]):
         group = await self._fetch(self._queue[0][0].opened.row)
         abandoned = self._queue.popleft()
         self._budget.add_staged(-len(abandoned))
-        if not group:
-            self.ack(abandoned)
+        self.ack([one for one in abandoned if not group or one.position in group.erased])
+        if not (group and (abandoned := [one for one in abandoned if one.position not in group.erased])):
             return Batch([])
         if group.too_large:
             return Batch([], [(structs.replace(group.messages()[0], receipt=abandoned[0]), group.too_large)])

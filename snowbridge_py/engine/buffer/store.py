@@ -15,9 +15,11 @@ from typing import NamedTuple, TypeVar
 
 import msgspec
 
+from snowbridge_py.engine.buffer.clean_copy import CleanCopy, remove_clean_copy
 from snowbridge_py.engine.buffer.database import (
     DAMAGED_FOLDER,
     FILE_NAME,
+    FORMAT_VERSION,
     PAGE_BYTES,
     connect,
     is_damage,
@@ -29,11 +31,13 @@ from snowbridge_py.engine.buffer.rows import Row
 from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.stored_messages import StoredMessages, decode_group, encode_group
 from snowbridge_py.plugin import MIB, FatalError
+from snowbridge_py.support.folders import sync_folder
 from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
 
 _ROWS = "SELECT id, messages, crc, CAST(body AS BLOB), CAST(note AS BLOB) FROM groups LEFT JOIN notes USING (id)"
+_USED_PAGES = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
 # Some of the disk is kept in reserve, since not even a delete works on a disk that is quite full.
 _MOST_RESERVE_BYTES, _RESERVE_SHARE = 128 * MIB, 0.1
 _SPARE_PAGES = 16 * MIB // PAGE_BYTES
@@ -50,16 +54,18 @@ class BufferStore:
 
     def __init__(self, folder: Path, owner: str, space: Space) -> None:
         """Raises FatalError. `owner` names the buffer's place, since messages of another place have had other steps."""
-        self._folder, self._owner, self._space = folder, owner, space
+        self.folder, self._owner, self._space = folder, owner, space
         self.totals, self._first_id = Totals(), 0
         self.oldest_ns: int | None = None
         self.repairs = self._used_pages = 0
         self._holds_remains = True
+        self._copy: CleanCopy | None = None
         try:
             make_private(folder)
             self._database = connect(folder / FILE_NAME, space.log_pages)
             self.drop_ballast()  # Ballast that a crash has left may be sized for another limit.
             self._check_owner()
+            remove_clean_copy(folder)
             self.with_repair(self._load)
         except OSError as error:
             raise FatalError(f"cannot use {folder}: {error.strerror}") from None
@@ -83,7 +89,7 @@ class BufferStore:
     def check_file(self) -> None:
         """Rebuild the file if somebody has deleted it, since SQLite would go on writing to the deleted file."""
         with contextlib.suppress(FileNotFoundError):
-            if os.path.samestat((self._folder / FILE_NAME).stat(), self._file):
+            if os.path.samestat((self.folder / FILE_NAME).stat(), self._file):
                 return
         self._rebuild("was moved or deleted")
 
@@ -97,12 +103,14 @@ class BufferStore:
         self.totals, self.oldest_ns = totals, self.oldest_ns or groups[0].read_ns[0]
         return rows
 
-    def read(self, after_id: int, most_bytes: int) -> list[tuple[Row, StoredMessages | None]]:
+    def read(
+        self, after_id: int, most_bytes: int, *, sets_damage_aside: bool = True
+    ) -> list[tuple[Row, StoredMessages | None]]:
         """Return the next rows. A row whose checksum fails has no group, and its bytes are set aside."""
         found: list[tuple[Row, StoredMessages | None]] = []
         with contextlib.closing(self._database.execute(f"{_ROWS} WHERE id > ? ORDER BY id", [after_id])) as rows:
             for row in rows:
-                found.append(self._checked(*row))
+                found.append(self._checked(sets_damage_aside, *row))
                 if (most_bytes := most_bytes - found[-1][0].bytes) <= 0:
                     break
         return found
@@ -112,10 +120,11 @@ class BufferStore:
 
     def delete(self, rows: Sequence[Row]) -> None:
         last_id, messages, size = self.totals
-        totals = Totals(last_id, messages - sum(row.messages for row in rows), size - sum(row.bytes for row in rows))
+        row_ids = [row.id for row in rows]
+        totals = Totals(last_id, messages - sum(row.messages for row in rows), size - self._bytes_of(row_ids))
         with self._transaction():
             # The ids are a parameter, since `sqlite3` keeps the last 128 statements, however long they are.
-            ids = msgspec.json.encode([row.id for row in rows]).decode()
+            ids = msgspec.json.encode(row_ids).decode()
             for table in ("groups", "notes"):
                 self._database.execute(f"DELETE FROM {table} WHERE id IN (SELECT value FROM json_each(?))", [ids])
             first_id, oldest_ns = self._first_row()
@@ -124,6 +133,8 @@ class BufferStore:
             self._database.execute("UPDATE totals SET first_id = ?", [first_id])
         self.totals, self._first_id, self.oldest_ns = totals, first_id, oldest_ns
         self._holds_remains = True
+        if self._copy:
+            self._copy.deleted += row_ids
 
     def save_notes(self, by_id: Mapping[int, str]) -> None:
         if by_id:
@@ -133,37 +144,60 @@ class BufferStore:
     def keep_only(self, row: Row, positions: Sequence[int]) -> None:
         """Keep only those messages of the row. The row's note is then no longer valid."""
         if group := self.read_again(row):
-            kept = StoredMessages.of(group.messages().only(positions), group.too_large)
-            with self._transaction():
-                size = self.totals.bytes - row.bytes + self._put(row.id, kept)
-                totals = Totals(self.totals.last_id, self.totals.messages - row.messages + len(positions), size)
-                self._save(totals)
-            self.totals = totals
+            self.replace({row.id: group.only(positions)}, row.messages - len(positions))
+
+    def replace(self, by_id: Mapping[int, StoredMessages], lost_messages: int = 0) -> None:
+        last_id, messages, size = self.totals
+        self._copy = None  # A copy that is under way would keep the old rows.
+        with self._transaction():
+            size -= self._bytes_of(list(by_id))
+            size += sum([self._put(row_id, group) for row_id, group in by_id.items()])
+            self._save(totals := Totals(last_id, messages - lost_messages, size))
+        self.totals = totals
+
+    def renew(self) -> Iterator[bool]:
+        """Go on in a clean copy of the file. The store can be used at each yield. Raises FatalError."""
+        needed, old = self._one(_USED_PAGES) * PAGE_BYTES, self._database
+        if self.disk_is_full(needed):
+            raise FatalError(f"clearing its free pages needs room for a copy of {needed // MIB + 1} MiB")
+        self._copy = copy = CleanCopy(old, self.folder, self._space.log_pages)
+        try:
+            while not copy.catch_up():
+                yield True
+                if not self._copy:
+                    raise FatalError("the daemon is stopping")
+            copy.take_the_old_name()
+        finally:
+            self._copy = None
+            copy.close()
+        old.close()
+        self._database = connect(self.folder / FILE_NAME, self._space.log_pages)
+        self._load()
+        sync_folder(self.folder)
 
     def counted_bytes(self) -> int:
         """Return the bytes that count against the buffer's limit."""
         with contextlib.suppress(sqlite3.Error):  # The next write meets the same error, and reports it.
-            query = "SELECT page_count - freelist_count FROM pragma_page_count, pragma_freelist_count"
-            self._used_pages = self._one(query)
+            self._used_pages = self._one(_USED_PAGES)
         return self._space.counted(max(self.totals.bytes, 0), self._used_pages)
 
-    def disk_is_full(self) -> bool:
+    def disk_is_full(self, more_bytes: int = 0) -> bool:
         try:
-            total, _, free = shutil.disk_usage(self._folder)
+            total, _, free = shutil.disk_usage(self.folder)
         except OSError:  # `check_file` deals with a folder that is gone.
             return False
-        return free < min(_MOST_RESERVE_BYTES, total * _RESERVE_SHARE)
+        return free - more_bytes < min(_MOST_RESERVE_BYTES, total * _RESERVE_SHARE)
 
     def keep_ballast(self) -> None:
         """Keep a file to give up when others fill the disk, which makes room to delete rows and so free far more."""
-        ballast, size = self._folder / "ballast", self._space.ballast_bytes
+        ballast, size = self.folder / "ballast", self._space.ballast_bytes
         if self.totals.bytes > 2 * size and not self.disk_is_full() and not ballast.exists():
             ballast.write_bytes(os.urandom(size))  # No file system can compress random bytes.
         elif self.totals.bytes < size:
             self.drop_ballast()
 
     def drop_ballast(self) -> None:
-        (self._folder / "ballast").unlink(missing_ok=True)
+        (self.folder / "ballast").unlink(missing_ok=True)
 
     def shrink(self, *, is_urgent: bool) -> bool:
         """Give some unused space back, and return whether there may be more."""
@@ -199,19 +233,19 @@ class BufferStore:
         if earlier != self._owner:
             if self.totals.messages:
                 advice = "drain it there, or name another folder"
-                raise FatalError(f"{self._folder} holds messages of the {earlier}; {advice}")
+                raise FatalError(f"{self.folder} holds messages of the {earlier}; {advice}")
             self._database.execute("UPDATE totals SET owner = ?", [self._owner])
 
     def _load(self) -> None:
         upgrade(self._database)
-        self._file = (self._folder / FILE_NAME).stat()
+        self._file = (self.folder / FILE_NAME).stat()
         self.totals = Totals(*self._database.execute("SELECT last_id, messages, bytes FROM totals").fetchone())
         self._first_id, self.oldest_ns = self._first_row()
 
     def _rebuild(self, problem: str) -> None:
         messages_before = self.totals.messages
         ids = self._first_id, self.totals.last_id
-        self._database = rebuilt(self._database, self._folder, self._owner, *ids, self._space.log_pages)
+        self._database = rebuilt(self._database, self.folder, self._owner, *ids, self._space.log_pages)
         self._load()
         self.repairs += 1
         text = f"The file of the {self._owner} {problem}, so what can be read of it goes on in a new one"
@@ -221,10 +255,17 @@ class BufferStore:
         body = encode_group(group)
         values = row_id, group.read_ns[0], len(group.sizes), zlib.crc32(body), body
         self._database.execute("INSERT OR REPLACE INTO groups VALUES (?, ?, ?, ?, ?)", values)
+        if group.erased:
+            self._database.execute(f"PRAGMA user_version={FORMAT_VERSION}")
         return len(body)
 
+    def _bytes_of(self, row_ids: list[int]) -> int:
+        """An erasure may have made a row smaller since it was read."""
+        query = "SELECT total(length(body)) FROM groups WHERE id IN (SELECT value FROM json_each(?))"
+        return int(self._database.execute(query, [msgspec.json.encode(row_ids).decode()]).fetchone()[0])
+
     def _checked(
-        self, row_id: int, messages: object, crc: object, body: bytes | None, note: bytes | None
+        self, sets_aside: bool, row_id: int, messages: object, crc: object, body: bytes | None, note: bytes | None
     ) -> tuple[Row, StoredMessages | None]:
         """A flipped bit passes SQLite's own checks."""
         body = body or b""
@@ -232,8 +273,9 @@ class BufferStore:
             with contextlib.suppress(msgspec.DecodeError):
                 group = decode_group(body)
                 return Row(row_id, len(group.sizes), len(body), (note or b"").decode(errors="replace")), group
-        (folder := self._folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
-        (folder / f"{time.time_ns()}-row-{row_id}.msgpack").write_bytes(body)
+        if sets_aside:
+            (folder := self.folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
+            (folder / f"{time.time_ns()}-row-{row_id}.msgpack").write_bytes(body)
         return Row(row_id, messages if isinstance(messages, int) else 0, len(body)), None
 
     def _first_row(self) -> tuple[int, int | None]:

@@ -60,6 +60,9 @@ class Batcher:
     def has_partial(self) -> bool:
         return bool(self._partial)
 
+    def batches(self) -> list[TrackedBatch]:
+        return [batch for write in self._full for batch in write.batches] + self._partial
+
     def add(self, batch: TrackedBatch, sizes: list[int], now: float) -> None:
         self.queued += len(sizes)
         if self._is_better_closed_than_filled(sizes):

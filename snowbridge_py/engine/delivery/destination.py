@@ -1,9 +1,10 @@
 """A target with its queue, batching and retries. Each route, the filter target and the failure target have one."""
 
 import asyncio
+import contextlib
 import math
 import time
-from collections.abc import Awaitable, Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,6 +18,7 @@ from snowbridge_py.engine.delivery.staging import LOOK_SECONDS, Stage, Staging
 from snowbridge_py.engine.delivery.triage import Settled, Triage
 from snowbridge_py.engine.flow.acknowledgement import release
 from snowbridge_py.engine.flow.budgets import Budget, Budgets
+from snowbridge_py.engine.flow.sifting import Replacements
 from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.monitoring.counters import Writes
@@ -64,6 +66,7 @@ class Destination:
         self.target, self.status, self.changes = target, connections.status, Changes()
         self.is_broken = self.input_has_ended = self.may_hand_back = False
         self.is_held = False  # A destination that is held starts no batch.
+        self._is_paused = False
         self._run, self._budget, self._writes = connections, connections.budget, connections.writes
         self._batcher = Batcher(target.limits)
         self._reports = WriteReports(target.role, self.status, self._writes, connections.warnings)
@@ -118,6 +121,32 @@ class Destination:
         self.is_held = is_held
         self.changes.notify()
 
+    @contextlib.contextmanager
+    def paused(self) -> Iterator[None]:
+        """No write begins inside the block. Unlike `hold`, this leaves alone what a stop has decided meanwhile."""
+        self._is_paused = True
+        try:
+            yield
+        finally:
+            self._is_paused = False
+            self.changes.notify()
+
+    def being_written(self) -> list[TrackedBatch]:
+        return [batch for part in self._triage.writing for batch in batches_in(part.messages)]
+
+    def waiting(self) -> list[TrackedBatch]:
+        parts = [part for part in self._triage.waiting.all() if part not in self._triage.writing]
+        return [batch for part in parts for batch in batches_in(part.messages)] + self._batcher.batches()
+
+    def replace(self, replacements: Replacements) -> None:
+        """Acknowledge what the replacements leave out. All other waiting messages queue again, in their order."""
+        if replacements:
+            for batch in (waiting := self._take_waiting()):
+                if rest := replacements[id(batch)][1] if id(batch) in replacements else batch:
+                    self.submit(rest)
+            self._budget.let_go(waiting)
+            self._publish_status()
+
     def finish_window_soon(self) -> None:
         if self.staging:
             self.staging.finish_soon()
@@ -153,7 +182,7 @@ class Destination:
                 tasks.create_task(self.staging.finish_in_time(self._is_in_a_hurry, self._straggler_seconds))
             while True:
                 now = clock()
-                while not (self.is_held or self.is_broken) and (part := self._next_write(now)):
+                while not (self.is_held or self._is_paused or self.is_broken) and (part := self._next_write(now)):
                     tasks.create_task(self._see_through(self._triage, part, self._deliver))
                 if self.staging and not self.is_broken and (stage := self._stages.next_write(now)):
                     tasks.create_task(self._see_through(self._stages, stage, self._store_window))

@@ -173,9 +173,12 @@ class Waiting(Generic[M]):
         self.retests = deque(sorted(self.retests))
         return self.retests[0] < self.queue[0]
 
+    def all(self) -> list[Part[M]]:
+        return [*self.queue, *self.held, *self.resting, *self.parked]
+
     def take_all(self) -> list[Part[M]]:
         """Remove and return all parts, in the order of arrival."""
-        parts = sorted([*self.queue, *self.held, *self.resting, *self.parked])
+        parts = sorted(self.all())
         self.queue, self.held, self.resting, self.parked = [], [], set(), {}
         self._awaiting_witness, self.retests, self._alarms = {}, deque(), []
         return parts

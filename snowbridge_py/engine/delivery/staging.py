@@ -50,6 +50,11 @@ class Staging:
     def is_filling(self) -> bool:
         return self._turns.locked()
 
+    @property
+    def stages(self) -> list[Stage]:
+        """The windows that are not yet stored."""
+        return [*self._finished, self._open] if self._open else [*self._finished]
+
     @contextlib.asynccontextmanager
     async def open_window(self) -> AsyncIterator[Window]:
         """Wait for a turn and for room. The caller must `hold` what the window takes before leaving the block."""
@@ -84,9 +89,8 @@ class Staging:
 
     def give_up(self) -> list[tuple[Token, Origins]]:
         """Return the holds of all windows. The caller must not release them."""
-        stages = [*self._finished, self._open] if self._open else self._finished
-        self._budget.staged -= sum(stage.messages for stage in stages)
-        return [hold for stage in stages for hold in stage.holds]
+        self._budget.staged -= sum(stage.messages for stage in self.stages)
+        return [hold for stage in self.stages for hold in stage.holds]
 
     def finish_soon(self) -> None:
         if self._open:

@@ -10,6 +10,7 @@ from itertools import islice
 
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.router import Router
+from snowbridge_py.engine.flow.sifting import Replacements
 from snowbridge_py.engine.flow.tracking import TrackedBatch
 from snowbridge_py.engine.workers.frames import Result
 from snowbridge_py.engine.workers.pool import Pool
@@ -66,6 +67,21 @@ class Slices:
         waiting, self._queue = self._queue, deque()
         for one in waiting:
             to(one.read)
+            self._budgets.chain.let_go([one.read])
+
+    def waiting(self) -> list[TrackedBatch]:
+        return [one.read for one in self._queue]
+
+    def replace(self, replacements: Replacements) -> None:
+        """A slice that has changed starts again, and the result of its earlier run is never looked at."""
+        queue, self._queue = self._queue, deque()
+        for one in queue:
+            if id(one.read) not in replacements:
+                self._queue.append(one)
+                continue
+            if rest := replacements[id(one.read)][1]:
+                self._budgets.chain.take(rest)
+                self._queue.append(_Slice(rest))
             self._budgets.chain.let_go([one.read])
 
     def submit(self, batch: TrackedBatch) -> None:

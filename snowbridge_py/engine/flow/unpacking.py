@@ -54,6 +54,9 @@ class Unpacker:
     def as_outlet(self) -> Outlet:
         return Outlet(self.submit, self._refuse, lambda: not self._queue and self._outlet.wants_more())
 
+    def waiting(self) -> list[TrackedBatch]:
+        return list(self._queue)
+
     async def run(self) -> None:
         while True:
             await self._arrivals.until(lambda: self._queue)

@@ -41,7 +41,8 @@ class Reloads:
             if not self._path:
                 log.warning("There is no config file to reload")
             elif not self._pipeline.stopping.is_set():
-                self._peers.tell_reloaded(await self._reload(self._path))
+                async with self._pipeline.moving_messages:
+                    self._peers.tell_reloaded(await self._reload(self._path))
                 self._tried.set()
                 gc.collect()  # A config is full of cycles, and a quiet daemon seldom looks for them.
 

@@ -275,8 +275,8 @@ def test_folders_that_it_must_not_use(daemon, sink, backlog):
     backlog(1)
     assert "holds messages of the buffer after the source" in daemon.run(route("a", DATA_ONLY, extra=buffer())).cause
     with contextlib.closing(sqlite3.connect(daemon.folder / "spool" / "buffer.sqlite")) as database:
-        database.execute("PRAGMA user_version = 3")
-    assert "has format 3, which needs a newer" in daemon.run(buffer()).cause
+        database.execute("PRAGMA user_version = 4")
+    assert "has format 4, which needs a newer" in daemon.run(buffer()).cause
 
 
 def test_other_commands_leave_it_alone(daemon):

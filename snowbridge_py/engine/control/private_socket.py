@@ -1,21 +1,31 @@
-"""The Unix socket through which `tap` attaches. Only the daemon's user can open the socket."""
+"""The Unix socket through which commands reach a daemon. Only the daemon's user can open the socket.
+
+A connection begins with a line of JSON that names its request. The rest is up to that request's handler.
+"""
 
 import asyncio
 import contextlib
 import os
 import socket
 import stat
+from collections.abc import Awaitable, Callable, Mapping
 from pathlib import Path
 
 import msgspec
 
 from snowbridge_py import PRODUCT
-from snowbridge_py.engine.flow.tapping import Attached, Sample, Taps, Wish
-from snowbridge_py.plan.model import Plan
+from snowbridge_py.config.top_level import TapSettings
+from snowbridge_py.engine.control.card import Card
 from snowbridge_py.support.logs import log
-from snowbridge_py.support.spelling import did_you_mean
 
-_WISH_SECONDS = 5
+_REQUEST_SECONDS = 5
+
+# A handler is given the first line, which may have more members than `request`.
+Handler = Callable[[bytes, asyncio.StreamReader, asyncio.StreamWriter], Awaitable[None]]
+
+
+class FirstLine(msgspec.Struct):
+    request: str = "tap"
 
 
 def socket_folder(given: str) -> Path:
@@ -37,62 +47,57 @@ def connect(path: Path) -> socket.socket | None:
     except OSError as error:
         client.close()
         if isinstance(error, ConnectionRefusedError) and path.is_socket():
-            path.unlink(missing_ok=True)
+            _remove(path)
         return None
     return client
 
 
-class TapSocket:
-    def __init__(self, taps: Taps, name: str) -> None:
-        self._taps, self._name = taps, name
+def card_path(socket_path: Path) -> Path:
+    return socket_path.with_suffix(".card")
+
+
+class PrivateSocket:
+    def __init__(self, name: str, handlers: Mapping[str, Handler]) -> None:
+        self._name, self._handlers = name, handlers
         self._server: asyncio.Server | None = None
         self._path: Path | None = None
 
-    async def adopt(self, plan: Plan) -> None:
-        self._plan, settings = plan, plan.settings.tap
+    async def adopt(self, settings: TapSettings, card: Card) -> None:
         path = socket_folder(settings.folder) / f"{self._name}.tap" if settings.enabled else None
-        for one in self._taps.attached:
-            if not path or self._refusal(one.wish):
-                one.stream.transport.abort()
-        if path == self._path:
-            return
-        self.close()
+        if path != self._path:
+            self.close()
         try:
-            if path:
+            if path and not self._server:
                 self._server, self._path = await asyncio.start_unix_server(self._serve, sock=_bound(path)), path
+            if path:
+                _put_card(card, card_path(path))
         except OSError as error:
-            log.warning(f"tap cannot attach, since {path} cannot be made ({error.strerror or error}); see tap.folder")
+            cause = error.strerror or error
+            log.warning(f"tap cannot attach, since {path} cannot be made ({cause}); nor can erase; see tap.folder")
 
     def close(self) -> None:
         if self._server and self._path:
             self._server.close()
             with contextlib.suppress(OSError):
-                self._path.unlink()
+                _remove(self._path)
         self._server = self._path = None
 
     async def _serve(self, reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        with contextlib.closing(writer), contextlib.suppress(ValueError, OSError):
-            wish = msgspec.json.decode(await asyncio.wait_for(reader.readline(), _WISH_SECONDS), type=Wish)
-            refusal = self._refusal(wish)
-            Sample(refusal=refusal).send_to(writer)
-            if refusal:
-                return
-            log.info("A tap is attached", extra={"fields": {"point": wish.point, "unmasked": wish.is_unmasked}})
-            self._taps.attached.add(attached := Attached(wish, writer))
-            try:
-                await reader.read(1)
-            finally:
-                self._taps.attached.remove(attached)
-                writer.transport.abort()
+        with contextlib.closing(writer), contextlib.suppress(ValueError, OSError, EOFError):
+            line = await asyncio.wait_for(reader.readline(), _REQUEST_SECONDS)
+            if handler := self._handlers.get(msgspec.json.decode(line, type=FirstLine).request):
+                await handler(line, reader, writer)
 
-    def _refusal(self, wish: Wish) -> str:
-        if wish.is_unmasked and not self._plan.settings.tap.allow_unmasked:
-            return "this shows messages unmasked, so the daemon's config must have: tap { allow_unmasked = true }"
-        names = [route.name for route in self._plan.routes]
-        if wish.route and wish.route not in names:
-            hint = did_you_mean(wish.route, names) or f"; the routes are {', '.join(names)}"
-            return f'there is no route "{wish.route}"{hint}'
-        return ""
+
+def _remove(path: Path) -> None:
+    card_path(path).unlink(missing_ok=True)
+    path.unlink(missing_ok=True)
+
+
+def _put_card(card: Card, path: Path) -> None:
+    (new := path.with_suffix(".new")).touch(0o600)
+    new.write_bytes(msgspec.json.encode(card))
+    new.replace(path)
 
 
 def _bound(path: Path) -> socket.socket:

@@ -1,0 +1,1 @@
+"""What commands can ask of a running daemon."""
