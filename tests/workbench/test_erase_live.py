@@ -8,6 +8,7 @@ import os
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 import requests
@@ -94,10 +95,10 @@ def live(config="config.hcl"):
     return Live(plan, config, PeopleByPlace(PEOPLE, dict.fromkeys(plan.buffers, PEOPLE), targets))
 
 
-def listening(site, config, pipelines=1):
+def listening(site, config):
     port = free_port()
     process = site.start(block("source", "http", f'url = "127.0.0.1:{port}"') + config + QUICKLY)
-    wait_until(lambda: process.log().count("Listening name=source") == pipelines or process.poll() is not None)
+    wait_until(lambda: "Listening name=source" in process.log() or process.poll() is not None)
     assert process.poll() is None, process.log()
     process.send = lambda lines: requests.post(f"http://127.0.0.1:{port}", b"\n".join(lines), timeout=60).status_code
     return process
@@ -154,7 +155,9 @@ def test_each_routes_progress_survives_in_the_buffer_of_a_stopped_daemon(site, s
 
 def test_every_pipeline_of_a_supervisor_is_asked(site, sink):
     config = "engine { pipelines = 2 }\n" + buffer() + chain(AS_JSON) + sink.target + FAILURES
-    process = listening(site, config, pipelines=2)
+    process = listening(site, config)
+    wait_until(lambda: len(list(Path(site.environment["TMPDIR"]).glob("*/*.card"))) == 2)
+    counts(live().search())  # A pipeline answers once it has started.
     for start in range(0, 120, 3):
         assert process.send(events(range(start, start + 3))) == 202
     assert counts(live().erase())["buffer after the source"] == 40
