@@ -65,9 +65,11 @@ class Criterion:
     """`iglu:com.acme/cart/jsonschema/1-*-*`."""
 
     pattern: re.Pattern[str]
+    schema: str  # com.acme/cart
 
     @classmethod
     def from_text(cls, text: str) -> "Criterion":
         if not re.fullmatch(r"iglu:[\w.-]+/[\w-]+/[\w-]+/([1-9]\d*|\*)(-(0|[1-9]\d*|\*)){2}", text):
             raise ValueError('expected schemas such as "iglu:com.acme/cart/jsonschema/1-*-*"')
-        return cls(re.compile(re.escape(text).replace(r"\*", r"\d+"), re.IGNORECASE))
+        pattern = re.compile(re.escape(text).replace(r"\*", r"\d+"), re.IGNORECASE)
+        return cls(pattern, text.removeprefix("iglu:").rsplit("/", 2)[0])

@@ -7,7 +7,7 @@ from urllib.parse import quote, urlencode
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response
-from snowbridge_py.plugin import Retry
+from snowbridge_py.plugin import MIB, Retry
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.settings import HttpUrl
 
@@ -64,11 +64,17 @@ class ClickHouseError(ServiceError):
         return Retry(self.as_failure(), answered=self.code in _BAD_STATEMENT)
 
 
+class UnreadableAnswerError(ClickHouseError):
+    def __init__(self, action: str) -> None:
+        super().__init__(action, "", "its answer cannot be read")
+
+
 class ClickHouseServer:
     """Each request raises ClickHouseError. Its `action` completes the words "ClickHouse did not"."""
 
-    def __init__(self, settings: ClickHouseSettings) -> None:
-        self._url, self._client = settings.url, HttpClient(settings.ssl_context(), _TIMEOUT_SECONDS)
+    def __init__(self, settings: ClickHouseSettings, longest_answer: int = MIB) -> None:
+        self._url = settings.url
+        self._client = HttpClient(settings.ssl_context(), _TIMEOUT_SECONDS, longest_body=longest_answer)
         self._headers = {"X-ClickHouse-User": settings.user, "X-ClickHouse-Key": settings.password}
 
     async def close(self) -> None:
@@ -81,7 +87,7 @@ class ClickHouseServer:
                 return list(answer["data"])
         except (ValueError, LookupError, TypeError):
             pass
-        raise ClickHouseError(action, "", "its answer cannot be read")
+        raise UnreadableAnswerError(action)
 
     async def execute(self, action: str, statement: str) -> None:
         # Reads and inserts are right while the server still rewrites old parts.
@@ -90,7 +96,7 @@ class ClickHouseServer:
     async def insert(self, statement: str, rows: bytes) -> None:
         action, settings = "take the rows", {"async_insert": 0, "max_partitions_per_insert_block": 0}
         if (await self._post(action, rows, query=statement, **settings)).strip():
-            raise ClickHouseError(action, "", "its answer cannot be read")  # A proxy may have sent a page of its own.
+            raise UnreadableAnswerError(action)  # A proxy may have sent a page of its own.
 
     async def _post(self, action: str, body: bytes, **parameters: object) -> str:
         # Without `wait_end_of_query`, the server may send the status 200 first and fail afterwards.

@@ -64,6 +64,15 @@ def type_for_both(stored: str, ours: str) -> str:
     return stored
 
 
+def leaves(kind: str) -> list[tuple[str, ...]]:
+    """For each value in a type that is no tuple or array, the names of the fields that lead to it."""
+    if kind.startswith("Array("):
+        return leaves(kind[6:-1])
+    if kind.startswith("Tuple("):
+        return [(name[1:-1], *rest) for name, inner in _fields(kind).items() for rest in leaves(inner)]
+    return [()]
+
+
 def _quoted(text: str, quote: str) -> str:
     return quote + text.replace("\\", "\\\\").replace(quote, f"\\{quote}") + quote
 

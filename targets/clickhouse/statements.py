@@ -14,6 +14,8 @@ FORMAT_COMMENT = "snowbridge-py events, format "
 # The comment of an entity's column has this before the `vendor/name` of its schema.
 SCHEMA_COMMENT = "iglu:"
 SORTING_KEY = f"collector_tstamp, {EVENT_KEY}"
+# A query may have 256 KiB, and this many keys take 142 kB.
+KEYS_AT_ONCE = 2000
 
 
 class TableColumn(NamedTuple):
@@ -30,6 +32,11 @@ COLUMNS_OF_EVERY_INSERT = {
 def definition(name: str, column: TableColumn) -> str:
     comment = f" COMMENT {literal(column.comment)}" if column.comment else ""
     return f"{identifier(name)} {column.type}{comment} CODEC(ZSTD(1))"
+
+
+def has_one_of(keys: Iterable[tuple[str, str]]) -> str:
+    """The condition for the rows with these times and keys."""
+    return f"({SORTING_KEY}) IN ({','.join(f'({literal(time)},{literal(key)})' for time, key in keys)})"
 
 
 class Statements:

@@ -87,7 +87,7 @@ class ClickHouseTable:
         """Returns the statements that are still to be run, in order, and the misfits."""
         statements = self._statements
         # The layout is read before the columns, so that a change in between makes our ALTER fail.
-        if (layout := await self._layout()) is None:
+        if (layout := await self.layout()) is None:
             query = f"SELECT engine FROM system.databases WHERE name = {literal(statements.database)}"
             engines = await self._server.select(_READ, query)
             needed = [] if engines else [statements.create_database()]
@@ -104,7 +104,7 @@ class ClickHouseTable:
             groups.setdefault(end // _MOST_BYTES_OF_CHANGES, []).append(change)
         return [self._statements.alter(number, group) for number, group in enumerate(groups.values(), layout)]
 
-    async def _layout(self) -> int | None:
+    async def layout(self) -> int | None:
         """Returns None if there is no table. Raises FatalError if one of the two names belongs to something else."""
         statements, layout = self._statements, None
         query = (

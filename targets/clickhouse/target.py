@@ -17,7 +17,9 @@ from snowbridge_py.plugin import (
     Effects,
     EncodingTarget,
     Failure,
+    Findings,
     Message,
+    People,
     Refused,
     Retry,
     RetryLaterError,
@@ -28,14 +30,12 @@ from snowbridge_py.plugin import (
 from snowbridge_py.snowplow.warehouse.plain_columns import NEVER_NULL
 from snowbridge_py.support.changes import Changes
 
+from .erasure import connected
 from .rows import DOES_NOT_FIT, InsertRows, ToInsertRows, table_columns
 from .server import BAD_DATA, LACKS_A_RIGHT, OUT_OF_MEMORY, VIOLATED_CONSTRAINT, ClickHouseError, ClickHouseServer
 from .settings import ClickHouseSettings
-from .statements import COLUMNS_OF_EVERY_INSERT, SORTING_KEY, Statements, TableColumn
+from .statements import COLUMNS_OF_EVERY_INSERT, KEYS_AT_ONCE, Statements, TableColumn, has_one_of
 from .table import ClickHouseTable
-
-# A query may have 256 KiB, and this many keys take 142 kB.
-_KEYS_AT_ONCE = 2000
 
 
 class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
@@ -71,6 +71,18 @@ class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
 
     async def close(self) -> None:
         await self._server.close()
+
+    @property
+    def store_name(self) -> str:
+        return f"ClickHouse {self.settings.url}, table {self.settings.database}.{self._statements.raw_name}"
+
+    def search(self, people: People, findings: Findings) -> None:
+        with connected(self.settings) as erasure:
+            erasure.search(people, findings)
+
+    def erase(self, people: People, findings: Findings) -> None:
+        with connected(self.settings) as erasure:
+            erasure.erase(people, findings)
 
     def preview(self, messages: Sequence[Message]) -> str | None:
         if not (rows := ToInsertRows(self.settings).encode(messages).data):
@@ -143,8 +155,8 @@ class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
     async def _not_yet_stored(self, rows: InsertRows, positions: list[int]) -> list[int]:
         """The view would hide a repeat, but a materialized view would count it."""
         stored: set[str] = set()
-        for start in range(0, len(positions), _KEYS_AT_ONCE):
-            pairs = ",".join(f"('{rows.times[at]}','{rows.keys[at]}')" for at in positions[start:][:_KEYS_AT_ONCE])
-            query = f"SELECT DISTINCT {EVENT_KEY} FROM {self._statements.raw} WHERE ({SORTING_KEY}) IN ({pairs})"
+        for start in range(0, len(positions), KEYS_AT_ONCE):
+            is_sent = has_one_of((rows.times[at], rows.keys[at]) for at in positions[start:][:KEYS_AT_ONCE])
+            query = f"SELECT DISTINCT {EVENT_KEY} FROM {self._statements.raw} WHERE {is_sent}"
             stored.update(key.replace("-", "") for (key,) in await self._server.select("look for repeats", query))
         return [at for at in positions if rows.keys[at] not in stored]

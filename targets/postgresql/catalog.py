@@ -127,13 +127,13 @@ class TableCatalog:
                 await cursor.execute("SET LOCAL lock_timeout = '2s'")
                 # Two replicas would collide even with IF NOT EXISTS.
                 await cursor.execute("SELECT pg_advisory_xact_lock($1)", [self._lock_number])
-                stored = await self._read(cursor, layout)
+                stored = await read_table(cursor, self._schema, layout)
                 statements, for_the_owner = await self._changes(cursor, layout, stored)
                 if stored and statements:
                     holders = await self._new_lock_holders(cursor, layout)
                 if statements:
                     await cursor.execute(";".join(statements))
-                    stored = await self._read(cursor, layout)
+                    stored = await read_table(cursor, self._schema, layout)
         except PostgreSqlError as error:
             if error.code == LOCK_IS_TAKEN:
                 if holders:
@@ -159,15 +159,6 @@ class TableCatalog:
             raise PostgreSqlError("the table is still locked", LOCK_IS_TAKEN)
         return holders
 
-    async def _read(self, cursor: SqlCursor, layout: TableLayout) -> StoredTable | None:
-        await cursor.execute(_READ_TABLE, [self._schema, layout.name])
-        if not (row := await cursor.fetchone()):
-            return None
-        stored = StoredTable(row[0], row[1] or {}, *row[2:])
-        if layout is EVENTS and (problem := _problem_of_events(stored)):
-            raise PostgreSqlError(f"the table {self._schema}.events {problem}")
-        return stored
-
     async def _changes(
         self, cursor: SqlCursor, layout: TableLayout, stored: StoredTable | None
     ) -> tuple[list[str], list[str]]:
@@ -191,6 +182,16 @@ class TableCatalog:
             self._logged.add(script)
             log.warning(f"In PostgreSQL, {text}. Have its owner run this", extra={"fields": {"sql": script}})
         return PostgreSqlError(text, NO_RIGHT)
+
+
+async def read_table(cursor: SqlCursor, schema: str, layout: TableLayout) -> StoredTable | None:
+    await cursor.execute(_READ_TABLE, [schema, layout.name])
+    if not (row := await cursor.fetchone()):
+        return None
+    stored = StoredTable(row[0], row[1] or {}, *row[2:])
+    if layout is EVENTS and (problem := _problem_of_events(stored)):
+        raise PostgreSqlError(f"the table {schema}.events {problem}")
+    return stored
 
 
 def _problem_of_events(stored: StoredTable) -> str | None:

@@ -32,6 +32,13 @@ def is_usable_url(url: str) -> bool:
     return False
 
 
+def database_name(url: str) -> str:
+    """It has the server too, and no login. libpq takes the user's name for a database that is not named."""
+    parts = conninfo_to_dict(url)
+    host = parts.get("host") or parts.get("hostaddr") or parts.get("service") or "localhost"
+    return f"{host}:{parts.get('port', 5432)}/{parts.get('dbname') or parts.get('user', '')}"
+
+
 class Transactions:
     def __init__(self, url: str) -> None:
         self._url, self._idle = url, list[psycopg.AsyncConnection[Any]]()

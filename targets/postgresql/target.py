@@ -14,7 +14,9 @@ from snowbridge_py.plugin import (
     ConfigError,
     Effects,
     EncodingTarget,
+    Findings,
     Message,
+    People,
     RetryLaterError,
     Role,
     Surroundings,
@@ -80,6 +82,24 @@ class PostgreSqlTarget(EncodingTarget[PostgreSqlSettings]):
 
     async def close(self) -> None:
         await self._loader.transactions.close()
+
+    @property
+    def store_name(self) -> str:
+        from .connections import database_name
+
+        return f"PostgreSQL {database_name(self.settings.url)}, schema {self.settings.schema}"
+
+    def search(self, people: People, findings: Findings) -> None:
+        from .erasure import connected
+
+        with connected(self.settings) as erasure:
+            erasure.search(people, findings)
+
+    def erase(self, people: People, findings: Findings) -> None:
+        from .erasure import connected
+
+        with connected(self.settings) as erasure:
+            erasure.erase(people, findings)
 
     def preview(self, messages: Sequence[Message]) -> str | None:
         batch = self._encoder.encode(messages[:1]).data

@@ -33,15 +33,15 @@ def schemas(tmp_path):
     put_schemas(tmp_path / "iglu")
 
 
-def filled(value):
+def without_empties(value):
     """ClickHouse has an empty list, or a tuple of nulls, for what is absent."""
     if isinstance(value, dict):
-        return {key: kept for key, item in value.items() if (kept := filled(item)) not in (None, [], {})}
-    return list(map(filled, value)) if isinstance(value, list) else value
+        return {key: kept for key, item in value.items() if (kept := without_empties(item)) not in (None, [], {})}
+    return list(map(without_empties, value)) if isinstance(value, list) else value
 
 
 def stored(clickhouse, table="$db.events"):
-    return [filled(row | {"load_tstamp": None, "event_key": None}) for row in clickhouse.rows(table)]
+    return [without_empties(row | {"load_tstamp": None, "event_key": None}) for row in clickhouse.rows(table)]
 
 
 def load(daemon, clickhouse, some, **options):
@@ -261,7 +261,7 @@ def test_real_events_read_back_as_their_flattened_json(daemon, clickhouse):
     flat = [json.loads(text) for text in shared("corpus/real/media.flat.jsonl").read_bytes().splitlines()]
     flat.sort(key=lambda one: one["event_id"])
     for row, given_row in zip(pa.ipc.open_stream(answer).read_all().to_pylist(), flat, strict=True):
-        assert_holds(filled(row), filled(given_row), "event")
+        assert_holds(without_empties(row), without_empties(given_row), "event")
 
 
 def sample_of(kind):

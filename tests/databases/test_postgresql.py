@@ -386,7 +386,7 @@ def test_every_schema_of_iglu_central_gives_a_table_that_can_be_written(load, wa
     assert sorted(uri for (uri,) in stored) == sorted(uris)
 
 
-def assert_holds(row, given, place):
+def assert_columns_hold(row, given, place):
     """`given` is as flattened JSON has it."""
 
     def leaves(data, start=""):
@@ -422,8 +422,8 @@ def test_real_events_read_back_as_their_flattened_json(load, warehouse):
         for name, entities in children[row.pop("event_key")].items():
             expected = given.pop(name)
             for one, data in zip(entities, expected if isinstance(expected, list) else [expected], strict=True):
-                assert_holds(one, data, name)
-        assert_holds(row, given, "event")
+                assert_columns_hold(one, data, name)
+        assert_columns_hold(row, given, "event")
     assert {"com_snowplowanalytics_mobile_screen_view_1", "com_snowplowanalytics_snowplow_client_session_1"} < set(
         warehouse.tables()
     )

@@ -8,7 +8,7 @@ import tempfile
 import uuid
 from pathlib import Path
 
-from tests.support.command import block, free_port, hcl
+from tests.support.command import block, bytes_under, free_port, hcl
 from tests.support.tools import cached, listening
 
 PASSWORD = "s3cret-pass"
@@ -46,6 +46,23 @@ class ClickHouse:
         if not self.select(f"SELECT 1 FROM system.tables WHERE database = '$db' AND name = '{table}'"):
             return 0
         return self.select(f"SELECT count() FROM $db.{table}")[0][0]
+
+    def ids(self):
+        """Hidden rows and repeats count too."""
+        return sorted(
+            one for (one,) in self.select("SELECT event_id FROM $db.events_raw SETTINGS apply_deleted_mask = 0")
+        )
+
+    def prepare_for_erasure(self):
+        """Old parts then go soon, and a search of the files can see each `user_id` that is inserted later."""
+        times = "old_parts_lifetime = 1, merge_tree_clear_old_parts_interval_seconds = 1, cleanup_delay_period = 1"
+        self.execute(f"ALTER TABLE $db.events_raw MODIFY SETTING {times}, max_cleanup_delay_period = 1")
+        self.execute("ALTER TABLE $db.events_raw MODIFY COLUMN user_id CODEC(NONE)")
+        self.execute("DETACH TABLE $db.events_raw SYNC; ATTACH TABLE $db.events_raw")
+
+    def stored_bytes(self):
+        query = "SELECT data_paths[1] FROM system.tables WHERE database = '$db' AND name = 'events_raw'"
+        return bytes_under(Path(self.select(query)[0][0]))
 
     def spoil(self, *faults):
         """Replaces the faults, and returns how the daemons' statements began since the last call."""

@@ -72,6 +72,16 @@ def read_lines(path):
     return path.read_bytes().split(b"\n")[:-1] if path.exists() else []
 
 
+def bytes_under(folder):
+    """All files' contents. A file may vanish meanwhile."""
+    contents = []
+    for parent, _, names in os.walk(folder):
+        for path in filter(Path.is_file, (Path(parent, name) for name in names)):
+            with contextlib.suppress(FileNotFoundError):
+                contents.append(path.read_bytes())
+    return b"".join(contents)
+
+
 @dataclass
 class Finished:
     status: int

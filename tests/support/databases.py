@@ -148,6 +148,13 @@ class Warehouse:
             return [{name: value for name, value in row.items() if value is not None} for row in found]
         return []
 
+    def stored_bytes(self):
+        """The files of the tables and their indexes, and what the statistics quote."""
+        self.execute("CHECKPOINT")
+        paths = self.query("SELECT pg_relation_filepath(oid) FROM pg_class WHERE oid >= 16384 AND relfilenode > 0")
+        files = [(self.server._folder / "data" / path).read_bytes() for (path,) in paths]
+        return b"".join(files) + str(self.query("SELECT s::text FROM pg_stats s WHERE schemaname = 'atomic'")).encode()
+
     def ids(self):
         return sorted(row["event_id"] for row in self.rows())
 

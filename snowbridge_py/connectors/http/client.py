@@ -85,9 +85,15 @@ class _Exchange:
 
 
 class HttpClient:
-    def __init__(self, tls: ssl.SSLContext, seconds: float, resolver: AbstractResolver | None = None) -> None:
-        """Each POST may take `seconds`; 0 is no limit."""
-        self._timeout = seconds or None
+    def __init__(
+        self,
+        tls: ssl.SSLContext,
+        seconds: float,
+        resolver: AbstractResolver | None = None,
+        longest_body: int = _MAX_RESPONSE_BYTES,
+    ) -> None:
+        """Each POST may take `seconds`; 0 is no limit. A response is cut after `longest_body` bytes."""
+        self._timeout, self._longest_body = seconds or None, longest_body
         self._session = aiohttp.ClientSession(
             connector=WatchingConnector(ssl=tls, limit=0, resolver=resolver),
             cookie_jar=aiohttp.DummyCookieJar(),
@@ -138,7 +144,7 @@ class HttpClient:
             ) as response:
                 if redirects == _MOST_REDIRECTS or not (moved := _same_origin_redirect(response)):
                     exchange.status, exchange.reading_body = response.status, True
-                    return _answer(response, await _read(response) if exchange.reads_body else b"")
+                    return _answer(response, await _read(response, self._longest_body) if exchange.reads_body else b"")
             location, redirects = moved, redirects + 1
 
 
@@ -162,11 +168,11 @@ def _same_origin_redirect(response: aiohttp.ClientResponse) -> URL | None:
     return there if (there.scheme, there.host, there.port) == (here.scheme, here.host, here.port) else None
 
 
-async def _read(response: aiohttp.ClientResponse) -> bytes:
-    body = b""
-    while len(body) < _MAX_RESPONSE_BYTES and (chunk := await response.content.read(_MAX_RESPONSE_BYTES - len(body))):
+async def _read(response: aiohttp.ClientResponse, longest: int) -> bytes:
+    body = bytearray()
+    while len(body) < longest and (chunk := await response.content.read(longest - len(body))):
         body += chunk
-    return body
+    return bytes(body)
 
 
 def _answer(response: aiohttp.ClientResponse, body: bytes) -> Response:

@@ -1,0 +1,52 @@
+"""What the databases share when they erase people. Ids are compared here, since a server logs its statements."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from snowbridge_py.plugin import Field, People
+from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of, texts_in_leaf
+
+from .settings import TableSettings
+
+# This is an event's `collector_tstamp` and `event_key`, as texts.
+RowKey = tuple[str, str]
+
+
+class FieldInTable(NamedTuple):
+    """Where a table may hold a field."""
+
+    field: Field
+    # This is SQL that selects the stored value.
+    expression: str
+    # This is None for a plain column, and otherwise what is left of the field's path in the value.
+    path: str | None = None
+
+    def holds_one_of(self, people: People, value: Any) -> bool:
+        if self.path is None:
+            return people.has(self.field, value)
+        return any(people.has(self.field, text) for text in texts_in_leaf(value, self.path))
+
+
+def matching_keys(people: People, places: Sequence[FieldInTable], rows: Iterable[Sequence[Any]]) -> list[RowKey]:
+    """A row has its key, and then a value for each place."""
+    numbered = list(enumerate(places, 2))
+    return [
+        (row[0], row[1])
+        for row in rows
+        if any(row[at] is not None and place.holds_one_of(people, row[at]) for at, place in numbered)
+    ]
+
+
+def in_groups(keys: Iterator[RowKey], size: int) -> Iterator[list[RowKey]]:
+    while group := list(islice(keys, size)):
+        yield group
+
+
+def fields_left_out(people: People, settings: TableSettings) -> Iterator[str]:
+    """Yields a sentence for each field that the tables lack although they have the rest of its events."""
+    for field in people.fields:
+        if field.column and not plain_column_of(field):
+            yield f"No column holds {field.name} as a whole. Name a path in an entity instead."
+        elif any(path_in_schema(field, one.schema) is not None for one in settings.skip_schemas):
+            yield f"skip_schemas leaves out {field.name}, so events cannot be found by that field."
