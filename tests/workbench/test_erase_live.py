@@ -98,7 +98,7 @@ def live(config="config.hcl"):
 def listening(site, config):
     port = free_port()
     process = site.start(block("source", "http", f'url = "127.0.0.1:{port}"') + config + QUICKLY)
-    wait_until(lambda: "Listening name=source" in process.log() or process.poll() is not None)
+    wait_until(lambda: "name=source port=" in process.log() or process.poll() is not None)
     assert process.poll() is None, process.log()
     process.send = lambda lines: requests.post(f"http://127.0.0.1:{port}", b"\n".join(lines), timeout=60).status_code
     return process
