@@ -29,6 +29,8 @@ _WAIT_SECONDS = 10
 _CANCELLED = "57014"
 _TAKES_TOO_LONG = (_CANCELLED, LOCK_IS_TAKEN)
 _ERASURE_LOCK = "SELECT pg_advisory_xact_lock(hashtext('snowbridge-py erase'))"
+# A policy must fail a query, and not hide rows. With stale statistics, the server would scan the table for each page.
+_EVERY_ROW_BY_INDEX = "SET LOCAL row_security = off; SET LOCAL enable_seqscan = off; SET LOCAL jit = off"
 # A rewrite copies the deleted rows that a transaction or a standby may still read. A vacuum reads none.
 _READ_OLDEST_READER = """
     SELECT coalesce(max(age(oldest)), 0) FROM (
@@ -104,7 +106,7 @@ class PostgreSqlErasure:
     def _select(self, query: str, *parameters: object) -> list[Any]:
         async def select() -> list[Any]:
             async with self._transactions.new() as cursor:
-                await cursor.execute("SET LOCAL row_security = off")  # A policy then fails a query, and hides no row.
+                await cursor.execute(f"{_EVERY_ROW_BY_INDEX}; SET LOCAL enable_bitmapscan = off")
                 return await _fetch(cursor, query, *parameters)
 
         return self._run(persist(select, ATTEMPTS_AT_START))
@@ -112,6 +114,7 @@ class PostgreSqlErasure:
     async def _delete(self, keys: list[RowKey]) -> None:
         arrays = [list(column) for column in zip(*keys, strict=True)]
         async with self._transactions.new() as cursor:
+            await cursor.execute(_EVERY_ROW_BY_INDEX)
             await cursor.execute(
                 f"{_ERASURE_LOCK}; CREATE TABLE IF NOT EXISTS {self._journal} (name regclass PRIMARY KEY, file oid)"
             )
