@@ -13,7 +13,7 @@ import pytest
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.support.command import ROOT, free_port, read_lines, wait_until
 from tests.support.events import CUBOT_PHONES, columns_of, entity, line, wrap
-from tests.support.object_stores import all_lines_in, lines_in
+from tests.support.object_stores import all_lines_in
 from tests.support.payloads import PAGE_VIEW, SP, body, put_schema, resolver_file
 
 pytestmark = pytest.mark.slow
@@ -152,14 +152,6 @@ def test_a_backfill(daemon, bucket, receiver):
     assert [json.loads(one.body) for one in receiver.requests] == [
         [{"app_id": "2026-01-31", "event_name": "page_view"}]
     ]
-
-
-def test_erasure(daemon, bucket):
-    erased, other = (line(user_id=name, collector_tstamp="2026-01-15 09:00:00") for name in ("cust-100417", "ann"))
-    bucket.store.put("enriched/a", erased + b"\n" + other)
-    done = daemon.run(recipe("Honour erasure", **{"my-bucket": bucket.name}))
-    ((key, data),) = bucket.objects("cleaned").items()
-    assert (done.status, done.failures, key.split("/")[1], lines_in(data)) == (0, [], "2026-01-15", [other])
 
 
 def test_the_collector_and_enrich(daemon, mock_kafka, topic):

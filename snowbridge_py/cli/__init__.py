@@ -19,6 +19,7 @@ _MODULES = {
     "test": "cases",
     "replay": "replay",
     "compact": "compact",
+    "erase": "erase",
     "tap": "tap",
     "convert": "convert",
     "diff": "diff",

@@ -1,0 +1,262 @@
+"""The `erase` command on files that the daemon has written. Each other kind of store has tests of its own."""
+
+import base64
+import hashlib
+import json
+import os
+import pty
+
+import pytest
+
+from snowbridge_py.plan.loading import load_config
+from snowbridge_py.plugin import Event, Field, Message
+from snowbridge_py.privacy.pseudonyms import Pseudonyms
+from snowbridge_py.snowplow.payload import decode_payload
+from snowbridge_py.workbench.erase.forms import Stages, wanted_at
+from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, route, step, use
+from tests.support.events import columns_of, entity, line, wrap
+from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, body, payload, post, put_enrichment
+
+ANN, BOB = "ann@shop.test", "bob@shop.test"
+SALT, OLD_SALT = "a-secret-of-20-bytes", "an-older-secret-of-27-bytes"
+PATH, FAILURES = "com.acme.user.email", "failed-events.jsonl"
+KILLER = """
+import os
+from snowbridge_py.workbench.erase.live import Live
+Live.erase = lambda _: os.kill(os.getpid(), 9)
+"""
+
+
+def masking(strategy, field="user_id", salt=SALT):
+    rules = f'salt = "{salt}"\nfields = {{ "{field}" = {{ strategy = "{strategy}" }} }}'
+    return use("opensnowcat", f"filters {{ transform {{\n{rules}\n}} }}")
+
+
+def to_file(name, block_name="target", extra=""):
+    return block(block_name, "file", hcl(path=name) + extra)
+
+
+def store(daemon, config, events):
+    assert daemon.run(config, b"\n".join(events)).status == 0
+
+
+def erase(daemon, config, ids, *arguments, fields=("user_id",), env=None):
+    (daemon.folder / "ids.csv").write_text("".join(f"{one}\n" for one in ids))
+    named = [word for field in fields for word in ("--field", field)]
+    environment = {"TMPDIR": str(daemon.folder)} | (env or {})
+    done = daemon.run(config, b"", "erase", "--list", "ids.csv", "--json", *named, *arguments, env=environment)
+    assert not any(one in done.stdout.decode() + done.stderr for one in ids if len(one) > 5)
+    receipt = json.loads(done.stdout)
+    assert done.status == (not receipt["complete"])
+    return receipt | {"stores": {(one["places"] or [one["name"]])[0]: one for one in receipt["stores"]}}
+
+
+def titles(daemon, name):
+    return [columns_of(one)["page_title"] for one in read_lines(daemon.folder / name)]
+
+
+def events_of(*ids):
+    return [line(user_id=one, page_title=f"event {at}") for at, one in enumerate(ids)]
+
+
+def test_each_route_is_searched_for_what_its_masking_made_and_the_rest_is_named(daemon):
+    config = FAILURE_FILE + "".join(
+        [
+            route("raw", to_file("raw")),
+            route("hashed", to_file("hashed"), masking("hash")),
+            route("twice", to_file("twice"), masking("pseudonymize"), masking("hash")),
+            route("scrubbed", to_file("scrubbed"), use("scrub", f'salt = "{SALT}"\ndetect = {{ email = "hash" }}')),
+            route("redacted", to_file("redacted"), masking("redact")),
+            route("ads", block("target", "stdout"), masking("hash", salt="")),
+        ]
+    )
+    store(daemon, config, [*events_of(ANN, BOB, ANN), line(user_id=ANN)[:70], line(user_id=BOB)[:70]])
+    before = {path: path.read_bytes() for path in daemon.folder.glob("[rhts]*") if path.is_file()}
+    dry = erase(daemon, config, [ANN, "nobody"])
+    assert (dry["applied"], dry["people_without_a_match"], dry["stores"]["route twice"]["matches"]) == (False, 1, 2)
+    assert {path: path.read_bytes() for path in before} == before
+
+    receipt = erase(daemon, config, [ANN], "--apply", "--ids-for-others", "others.json")
+    assert [titles(daemon, name) for name in ("hashed", "twice", "scrubbed")] == [["event 1"]] * 3
+    assert read_lines(daemon.folder / "raw") == [events_of(ANN, BOB)[1], line(user_id=BOB)[:70]]
+    failures = (daemon.folder / FAILURES).read_text()
+    assert (ANN in failures, failures.count(BOB), len(titles(daemon, "redacted"))) == (False, 5, 3)
+    assert {name: one["undone"] for name, one in receipt["stores"].items() if one["undone"]} == {
+        "route redacted": ["it was left alone, since step 1 (opensnowcat) of route redacted removes or redacts user_id"]
+    }
+    assert [receipt["stores"]["route hashed"][count] for count in ("total", "erased", "left")] == [3, 2, 0]
+    assert receipt["elsewhere"] == [{"place": "route ads", "target": "stdout"}]
+    (ads,) = json.loads((others := daemon.folder / "others.json").read_text())["ids_for_others"]
+    assert (ads["ids"], others.stat().st_mode & 0o777) == (
+        {"user_id": [hashlib.sha256(ANN.encode()).hexdigest()]},
+        0o600,
+    )
+
+
+def test_an_earlier_salt_and_the_time_before_masking_are_searched_too(daemon):
+    for steps in ("", masking("hash", salt=OLD_SALT), masking("hash")):
+        store(daemon, config := chain(steps) + to_file("out") + FAILURE_FILE, events_of(ANN, BOB))
+    receipt = erase(daemon, config, [ANN], "--apply", "--old-salt-env", "OLD", env={"OLD": OLD_SALT})
+    assert (receipt["complete"], titles(daemon, "out")) == (True, ["event 1"] * 3)
+    assert receipt["warnings"] == ["no suppress step lists these people, so their new events would be stored again"]
+
+
+def test_a_number_that_is_somebody_elses_pseudonym_erases_only_its_own_person(daemon):
+    other = Pseudonyms(SALT).of(own := "4711")
+    limit = "batching { max_message_bytes = 1000 }"
+    config = chain(masking("pseudonymize")) + to_file("out", extra=limit) + FAILURE_FILE
+    failing = [line(user_id=one, page_title=name * 1000) for one, name in ((own, "A"), (other, "B"))]
+    failing += [line(user_id=one, page_title=name * 9)[:-9] for one, name in ((own, "C"), (other, "D"))]
+    store(daemon, config, events_of(own, other) + failing)
+    assert erase(daemon, config, [other], "--apply")["complete"]
+    failures = (daemon.folder / FAILURES).read_text()
+    assert (titles(daemon, "out"), [name for name in "ABCD" if name * 9 in failures]) == (["event 0"], ["A", "C"])
+
+    receipt = erase(daemon, config, [own], "--apply", "--old-salt-env", "OLD", env={"OLD": OLD_SALT})
+    assert (receipt["stores"]["route default"]["doubtful"], receipt["complete"]) == (1, False)
+    assert titles(daemon, "out") == ["event 0"]
+
+
+def test_bad_rows_failed_events_and_refused_requests_lose_only_the_person(daemon):
+    invalid = wrap([entity("com.acme/user", {"email": ANN})])
+    wrong = body(*(PAGE_VIEW | {"uid": one} for one in (ANN, BOB))).replace("payload_data", "other_data")
+    requests = [
+        post({"uid": ANN, "page": "good"}, {"uid": BOB, "page": "good"}, {"uid": BOB, "tid": "x", "page": "bad"}),
+        post({"uid": ANN, "tid": "x"}, {"uid": ANN, "odd": "1"}, {"co": invalid, "page": "x" * 600}),
+        payload(path="/com.snowplowanalytics.snowplow/tp2", body=wrong),
+        post({"uid": ANN}, {"uid": BOB}, encoding=None),
+    ]
+    config = chain(use("base64Decode"), step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + FAILURE_FILE
+    config += to_file("good") + to_file("bad", "failed_events_target")
+    store(daemon, config, map(base64.b64encode, requests))
+    receipt = erase(daemon, config, [ANN], "--apply", fields=("user_id", PATH))
+    assert (receipt["complete"], titles(daemon, "good"), titles(daemon, "bad")) == (True, ["good"], ["bad"])
+    event, refused, misshapen = (json.loads(one)["data"]["payload"] for one in read_lines(daemon.folder / FAILURES))
+    bodies = [refused["body"], decode_payload(base64.b64decode(misshapen)).body]
+    assert [[item["uid"] for item in json.loads(one)["data"]] for one in bodies] == [[BOB], [BOB]]
+    assert (event["enriched"]["user_id"], ANN in (daemon.folder / FAILURES).read_text()) == (BOB, False)
+
+
+def test_a_run_that_stopped_between_the_parts_of_a_record_is_finished_by_the_next(daemon):
+    limit = "batching { max_message_bytes = 1000 }"
+    config = to_file("out", extra=limit) + to_file(FAILURES, "failure_target", limit)
+    store(daemon, config, [line(user_id=one, page_title="x" * 2000) for one in (ANN, BOB)])
+    records = read_lines(path := daemon.folder / FAILURES)
+    own, others = records[: len(records) // 2], records[len(records) // 2 :]
+    path.write_bytes(b"".join(one + b"\n" for one in own[1:] + others))
+    assert erase(daemon, config, [ANN], "--apply")["stores"]["failure target"]["unreadable"] == 1
+
+    # The run is killed as soon as it has written its journal, and the first part goes by hand.
+    path.write_bytes(b"".join(one + b"\n" for one in records))
+    (killer := daemon.folder / "killer").mkdir()
+    (killer / "sitecustomize.py").write_text(KILLER)
+    environment = {"PYTHONPATH": str(killer), "TMPDIR": str(daemon.folder)}
+    assert (
+        daemon.run(config, b"", "erase", "--field=user_id", "--list=ids.csv", "--apply", env=environment).status == -9
+    )
+    (journal,) = daemon.folder.glob("snowbridge-py-*/erase-*")
+    assert ANN not in journal.read_text()
+    path.write_bytes(b"".join(one + b"\n" for one in own[1:] + others))
+    assert erase(daemon, config, [ANN], "--apply")["complete"]
+    assert (read_lines(path), journal.exists()) == (others, False)
+
+
+def test_a_list_that_matches_too_much_needs_force_and_a_terminal_shows_progress(daemon):
+    (daemon.folder / "stop.csv").write_text("anonymous\n")
+    config = chain(step("suppress", fields=["user_id"], list="stop.csv")) + to_file("out") + FAILURE_FILE
+    (daemon.folder / "out").write_bytes(b"\n".join(events_of(BOB, ANN, *["anonymous"] * 1000)) + b"\n")
+    receipt = erase(daemon, config, ["anonymous", ANN], "--apply")
+    assert (receipt["applied"], len(titles(daemon, "out"))) == (False, 1002)
+    assert "without --force, since the list matches 1,001 of the 1,002 rows" in receipt["undone"][0]
+    assert receipt["warnings"][0].startswith("no suppress step lists 1 of these people")
+
+    screen, terminal = pty.openpty()
+    arguments = ["erase", "--field=user_id", "--list=ids.csv", "--apply", "--force"]
+    done = daemon.finish(daemon.start(config, *arguments, env={"TMPDIR": str(daemon.folder)}, stderr=terminal))
+    assert (done.status, titles(daemon, "out")) == (0, ["event 0"])
+    assert b"1,001 of 1,002 rows matched, in 1 file; 0 left" in done.stdout
+    assert b" rows\x1b[K" in os.read(screen, 4096)
+    for descriptor in (screen, terminal):
+        os.close(descriptor)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["--field=contexts"], "the column contexts holds no id"),
+        (["--field=user_id", f"--old-salt-env={SALT}"], "give its name, and not its value"),
+        (["--field=user_id"], "has several columns; name the one to use, as in --column user_id"),
+        (["--field=user_id", "--column=id", "--ids-for-others=ids.csv"], "ids.csv exists and holds something else"),
+    ],
+)
+def test_mistakes_are_refused_before_anything_is_changed(daemon, arguments, cause):
+    (daemon.folder / "ids.csv").write_text(f"id,day\n{ANN},1\n")
+    (daemon.folder / "out").write_bytes(events_of(ANN)[0] + b"\n")
+    done = daemon.run(to_file("out"), b"", "erase", "--list=ids.csv", "--apply", *arguments)
+    assert (bool(done.status), cause in done.stderr, SALT in done.stderr) == (True, True, False)
+    assert titles(daemon, "out") == ["event 0"]
+
+
+def planned(tmp_path, steps):
+    (path := tmp_path / "config.hcl").write_text(chain(*steps) + FAILURE_FILE)
+    return load_config(str(path), {}, "erase")
+
+
+def scrubbing(detect, extra=""):
+    return use("scrub", f'salt = "{SALT}"\ndetect = {{ {detect} }}\n{extra}')
+
+
+@pytest.mark.parametrize("field", ["user_id", PATH])
+@pytest.mark.parametrize(
+    "steps",
+    [
+        [masking("hash"), masking("pseudonymize", PATH)],
+        [masking("pseudonymize"), scrubbing('email = "hash"')],
+        [scrubbing('email = "pseudonymize"'), masking("hash", "com_acme_user.email")],
+        [scrubbing('by_name = "hash"', 'except = ["user_id"]'), step("keep", fields=["user_id", "com.acme.user"])],
+        [masking("hash"), masking("hash", salt=OLD_SALT)],
+    ],
+    ids=range(5),
+)
+def test_the_values_sought_are_those_that_the_real_steps_write(tmp_path, steps, field):
+    built, field = planned(tmp_path, steps), Field.from_text(field)
+    for listed in (ANN, "cust-100417", "0C1E0A52-5F0E-4A3B-9A57-1F2D3C4B5A69"):
+        sought = wanted_at([Stages(built, [field], [listed], []).after(built.plan.shared_steps)]).certain
+        for own, beside in ((listed, listed), (listed, "somebody-9"), ("somebody-9", "somebody-9")):
+            in_column, in_entity = (own, beside) if field.column else (beside, own)
+            message = Message(line(user_id=in_column, contexts=[entity("com.acme/user", {"email": in_entity})]))
+            for one in built.plan.shared_steps:
+                message = built[one.transform].apply(message)
+            (stored,) = field.texts(Event.parse(message.data))
+            assert sought.has(field, stored) == (own == listed)
+
+
+@pytest.mark.parametrize(
+    ("one", "field", "obstacle"),
+    [
+        (step("jq", jq_command=".", snowplow_mode=True), "user_id", "runs a script"),
+        (step("keep", fields=["app_id"]), "user_id", "removes or redacts"),
+        (masking("anonymize_ip", "user_ipaddress"), "user_ipaddress", "removes or redacts"),
+        (masking("redact", "com.acme.user"), PATH, "removes or redacts"),
+        (scrubbing('email = "redact"'), "user_id", "may hide"),
+    ],
+    ids=range(5),
+)
+def test_a_field_whose_values_no_longer_tell_people_apart_is_not_searched(tmp_path, one, field, obstacle):
+    built = planned(tmp_path, [one])
+    wanted = wanted_at([Stages(built, [Field.from_text(field)], [ANN], []).after(built.plan.shared_steps)])
+    assert (wanted.certain.by_field, obstacle in wanted.obstacles[0]) == ({}, True)
+
+
+def test_the_enrichment_that_hashes_takes_an_earlier_salt_too(tmp_path):
+    hashing = {
+        "pii": [{"pojo": {"field": "user_id"}}],
+        "strategy": {"pseudonymize": {"hashFunction": "MD5", "salt": SALT}},
+    }
+    put_enrichment(tmp_path / "enrichments", "pii_enrichment_config", hashing)
+    built = planned(
+        tmp_path, [step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path=str(tmp_path / "enrichments"))]
+    )
+    stage = Stages(built, [Field.from_text("user_id")], [ANN], [OLD_SALT]).after(built.plan.shared_steps)
+    digests = {hashlib.md5((ANN + salt).encode()).hexdigest() for salt in (SALT, OLD_SALT)}
+    assert wanted_at([stage]).certain.by_field == {"user_id": {ANN, *digests}}
