@@ -108,7 +108,7 @@ class RouteSettings(Settings):
 
 
 class TapSettings(Settings):
-    enabled: bool = option("Open the socket to which `tap` attaches.", default=True)
+    enabled: bool = option("Open the socket through which `tap` and `erase` reach the daemon.", default=True)
     folder: str = option("Where the socket lies. Default: a private folder in TMPDIR.", default="")
     allow_unmasked: bool = option(
         "Let `tap` show messages before the steps, and the payloads of failures.", default=False

@@ -1,5 +1,6 @@
 """Erasing from buffers, `file` targets and the memory of running daemons."""
 
+import asyncio
 import contextlib
 import fcntl
 import gzip
@@ -9,20 +10,27 @@ import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import requests
 
 from snowbridge_py.engine.buffer import clean_copy
 from snowbridge_py.engine.buffer.erasure import sifting_steps
+from snowbridge_py.engine.buffer.rereading import Rereading
+from snowbridge_py.engine.buffer.rows import OpenRow, Row
 from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import BufferStore
 from snowbridge_py.engine.buffer.stored_messages import StoredMessages
+from snowbridge_py.engine.flow.acknowledgement import Acknowledger, Token
+from snowbridge_py.engine.flow.budgets import Budget
 from snowbridge_py.engine.flow.sifting import sift_batches
 from snowbridge_py.engine.flow.tracking import History, TrackedBatch
+from snowbridge_py.monitoring.counters import Reads
 from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plan.people import ListedPeople, PeopleByPlace
 from snowbridge_py.plugin import MIB, FatalError, Fate, Findings, Message, Messages
+from snowbridge_py.support.changes import Changes
 from snowbridge_py.workbench.erase.live import MEMORY, Live
 from tests.support.command import block, chain, free_port, hcl, read_lines, route, step, wait_until
 from tests.support.events import columns_of, line
@@ -190,15 +198,28 @@ def test_an_open_window_is_stored_before_the_stores_are_erased(site):
     archive = block("target", "archive", hcl(url="lake", max_file_seconds=3000))
     process = listening(site, buffer() + archive)
     assert process.send(events(range(30))) == 202
-    wait_until(lambda: live().search()["buffer after the source"].total == 30)
+    wait_until(lambda: "has open files" in "".join(live().search()[MEMORY].remarks))
     counts(live().erase())
-    stored = archived(site.folder / "lake")
+    assert (stored := archived(site.folder / "lake"))
     assert process.send(events([31])) == 202
     stop(process)
     at_last = archived(site.folder / "lake")
     assert [one for one in at_last if ALICE.encode() in one] == [one for one in stored if ALICE.encode() in one]
     assert sorted(one for one in at_last if ALICE.encode() not in one) == sorted(events([*others(range(30)), 31]))
     assert not files_with_alice(site.folder / "spool")
+
+
+def test_a_message_that_is_erased_after_its_window_was_abandoned_does_not_come_again():
+    async def read_again():
+        row = group(events(range(3))).sifted(PEOPLE, Findings())
+        source = Rereading(lambda _: asyncio.sleep(0, row), Budget(Changes()))
+        opened_row, acknowledged = OpenRow(Row(1, 3, 0)), []
+        buffer = SimpleNamespace(ack=acknowledged.extend)
+        token = Token([(opened_row, at) for at in range(3)], Acknowledger(buffer, Reads(), pytest.fail))
+        source.add(token, token.whole)
+        return (await source.read()).messages.data(), acknowledged == [(opened_row, 0)]
+
+    assert asyncio.run(read_again()) == (events([1, 2]), True)
 
 
 def test_a_daemon_of_other_stores_is_never_asked_and_one_with_other_steps_is_named(site, sink):

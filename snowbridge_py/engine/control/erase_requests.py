@@ -107,10 +107,14 @@ class _Erasure:
             return
         if not self._erases:
             await self._sift(destination.waiting() + destination.being_written(), people)
+            if destination.staging and destination.staging.stages:
+                remark = f"the {destination.status.name} has open files, which are searched only once they are stored"
+                self.findings[MEMORY].remarks.append(f"{remark}; erasing stores them first")
             return
         if name == FAILED:
             # One part of a record may be stored while the next still waits, and only the whole record can be judged.
-            await wait_while(lambda: destination.waiting() and not destination.is_failing, _FAILURE_RECORDS_SECONDS)
+            records = self._pipeline.budgets.failed
+            await wait_while(lambda: records.messages and not destination.is_failing, _FAILURE_RECORDS_SECONDS)
         with destination.paused():
             await self._wait_while(destination.being_written, f"a write to the {destination.status.name} does not end")
             if name == FAILED:  # The matcher learns from this pass which parts belong to the people.

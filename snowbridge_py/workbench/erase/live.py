@@ -129,6 +129,8 @@ def _add_growth(findings: Findings, before: Findings, now: Findings) -> None:
         setattr(findings, count, getattr(findings, count) + getattr(now, count) - getattr(before, count))
     for text in now.undone:
         _add_once(findings.undone, text)
+    for text in now.remarks:
+        _add_once(findings.remarks, text)
 
 
 def _add_once(texts: list[str], text: str) -> None:
