@@ -9,6 +9,7 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from snowbridge_py.engine.buffer.buffer import Buffer
+from snowbridge_py.engine.delivery.destination import Destination
 from snowbridge_py.engine.delivery.roster import FAILED, Common
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.intake import Intake
@@ -239,7 +240,15 @@ class Pipeline:
         await budgets.changes.until(lambda: is_empty() or not self.counters.reads.open)
         grace_seconds = min(_GRACE_SECONDS, self.plan.settings.engine.shutdown_timeout_seconds / 2)
         await wait_while(self._is_finishing_writes, grace_seconds)
+        await self._wait_for_answers([one for name, one in self.destinations.items() if name != FAILED])
         await self._end_writes(_LAST_WRITES_SECONDS)
+        await self._wait_for_answers([self.destinations[FAILED]])
+
+    async def _wait_for_answers(self, destinations: list[Destination]) -> None:
+        """Only the stop's own deadline cuts off a request, since its messages may be stored and still come again."""
+        for destination in destinations:
+            destination.hold(True)
+        await wait_while(lambda: any(one.awaits_an_answer for one in destinations), math.inf)
 
     def _is_finishing_writes(self) -> bool:
         chain_can_finish = self.budgets.chain.messages and self.budgets.after_chain.has_room()

@@ -79,6 +79,10 @@ class Retry(Struct, frozen=True):
         return self.answered and self.retry_class == "transient"
 
 
+# This is the outcome of a message that a write held back. It uses no attempt and counts as no error.
+UNSENT: Final = Retry(Failure.at_target("its request was not sent"), was_sent=False)
+
+
 class Oversized(Struct, frozen=True):
     limit_bytes: int
     actual_bytes: int

@@ -4,13 +4,16 @@ from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 from snowbridge_py.plugin.base import Plugin
 from snowbridge_py.plugin.batching import UNLIMITED, TargetSettings
 from snowbridge_py.plugin.message import Message
 from snowbridge_py.plugin.outcomes import WriteOutcome
 from snowbridge_py.plugin.surroundings import Role, Surroundings
+
+if TYPE_CHECKING:
+    from snowbridge_py.support.pace import Pace
 
 TargetSettingsT = TypeVar("TargetSettingsT", bound=TargetSettings)
 
@@ -28,6 +31,9 @@ class Target(Plugin[TargetSettingsT]):
     groups_by_key = False
     # The constructor of its encoder gets these after the settings. They must be able to be pickled.
     encoder_arguments: tuple[Any, ...] = ()
+    # A target sets this if each of its requests takes a turn there and has a time limit. A stop or a reload then
+    # closes the pace, and waits for the answers.
+    pace: "Pace | None" = None
 
     def __init__(self, settings: TargetSettingsT, role: Role) -> None:
         super().__init__(settings)

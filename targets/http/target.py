@@ -12,9 +12,9 @@ from multidict import CIMultiDict
 from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
 from snowbridge_py.plugin import (
     ANY_JSON,
+    UNSENT,
     ConfigError,
     Effects,
-    Failure,
     FatalError,
     Message,
     Refused,
@@ -32,9 +32,6 @@ from .settings import HttpTargetSettings
 
 # Only the client may set these, or a header could change where a request ends or goes.
 _FRAMING_HEADERS = ("content-length", "transfer-encoding", "host")
-_LONGEST_HOLD_SECONDS = 300
-# A template can make several requests of one write. The engine writes the rest again, behind the one that went wrong.
-_NOT_SENT = Refused(Failure.at_target("an earlier request of its batch went wrong"), is_certain=False)
 _SECRET = re.compile("auth|key|token|secret|password|cookie|signature", re.IGNORECASE)
 
 
@@ -42,6 +39,7 @@ class HttpTarget(Target[HttpTargetSettings]):
     """POSTs each batch as a JSON array, or as a template makes it."""
 
     settings_class = HttpTargetSettings
+    pace: Pace
 
     @classmethod
     def describe(cls, settings: HttpTargetSettings) -> Effects:
@@ -57,7 +55,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         self._client = HttpClient(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
         self._ruled_statuses = {status for rule in settings.response_rules.rule for status in rule.http_codes}
         self._tokens = AccessTokens(oauth, self._client) if (oauth := settings.oauth) else None
-        self._pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
+        self.pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
         self._headers = _static_headers(settings)
         self.groups_by_key = settings.group_by_key
         if settings.dynamic_headers:
@@ -73,14 +71,14 @@ class HttpTarget(Target[HttpTargetSettings]):
             if not isinstance(body, bytes):
                 outcomes |= dict.fromkeys(positions, body)
                 continue
-            response = await self._post(body, own_headers or {})
+            if not (response := await self._post(body, own_headers or {})):
+                break
             answers = ResponseReading(response, len(positions), self.settings).outcomes()
             outcomes.update(zip(positions, answers, strict=True))
             if again := next((answer for answer in answers if isinstance(answer, Retry | Refused)), None):
-                # Retry-After speaks to the whole client, so other batches wait too.
-                self._pace.hold(min(again.after_seconds if isinstance(again, Retry) else 0, _LONGEST_HOLD_SECONDS))
+                self.pace.hold(again.after_seconds if isinstance(again, Retry) else 0)
                 break
-        return [outcomes.get(at, _NOT_SENT) for at in range(len(messages))]
+        return [outcomes.get(at, UNSENT) for at in range(len(messages))]
 
     async def test_connection(self) -> tuple[str, list[str]]:
         # The body goes as it is, so no header may call it compressed.
@@ -128,21 +126,24 @@ class HttpTarget(Target[HttpTargetSettings]):
             lines.append(f"{name}: {'<hidden>' if name.lower() in configured or _SECRET.search(name) else value}")
         return "\n".join([*lines, "", body.decode(errors="backslashreplace")])
 
-    async def _post(self, body: bytes, own_headers: Mapping[str, str]) -> Response:
+    async def _post(self, body: bytes, own_headers: Mapping[str, str]) -> Response | None:
         headers = self._headers.copy()
         _merge(headers, own_headers)
         if self.settings.gzip:
             body = await asyncio.to_thread(gzip.compress, body, 4)
         response = await self._post_once(body, headers)
-        if self._tokens and response.status == 401 and self._tokens.replace_refused(headers["Authorization"]):
+        if not (self._tokens and response):
+            return response
+        if response.status == 401 and self._tokens.replace_refused(headers["Authorization"]):
             response = await self._post_once(body, headers)
-        if self._tokens and response.status in SUCCESSES:
+        if response and response.status in SUCCESSES:
             self._tokens.accepted()
         return response
 
-    async def _post_once(self, body: bytes, headers: CIMultiDict[str]) -> Response:
-        """Adds the token to `headers`."""
-        await self._pace.turn()
+    async def _post_once(self, body: bytes, headers: CIMultiDict[str]) -> Response | None:
+        """Adds the token to `headers`. Returns None if the request got no turn."""
+        if not await self.pace.turn():
+            return None
         if self._tokens:
             try:
                 headers["Authorization"] = await self._tokens.authorization()

@@ -12,15 +12,13 @@ from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response
 from snowbridge_py.connectors.vendors.contract import MappedEvent, Reaction, VendorAnswer, VendorApi
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
 from snowbridge_py.connectors.vendors.settings import HIDDEN
-from snowbridge_py.plugin import ACCEPTED, Failure, Refused, Retry, WriteOutcome
+from snowbridge_py.plugin import ACCEPTED, UNSENT, Failure, Refused, Retry, WriteOutcome
 from snowbridge_py.support.pace import Pace
 
 # A write to GA4 can be hundreds of small requests, one for each visitor.
 _REQUESTS_AT_ONCE = 10
 # The engine learns a write's outcomes only at its end, so a stop or a crash repeats all that an unfinished one sent.
 _STARTING_SECONDS = 1
-_OUT_OF_TIME = Retry(Failure.at_target("the write had no time left for its request"), was_sent=False)
-_LONGEST_HOLD_SECONDS = 300
 _LONGEST_QUOTATION = 2000
 _UNKNOWN = Reaction("transient", "the answer is not one that the vendor documents")
 
@@ -31,7 +29,7 @@ class VendorSender:
         self._vendor, self._url, self._headers = vendor, url_of(vendor), headers_of(vendor)
         self._room = room_for_items(vendor)
         self._client = HttpClient(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
-        self._pace = Pace(settings.max_requests_per_second)
+        self.pace = Pace(settings.max_requests_per_second)
         secrets = [*settings.credentials.values(), *self._headers.get("Authorization", "").split()[1:]]
         self._secrets = sorted({one for secret in secrets for one in _spellings(secret)}, key=len, reverse=True)
 
@@ -41,37 +39,28 @@ class VendorSender:
     async def send(self, items: Sequence[MappedEvent]) -> list[WriteOutcome]:
         """Groups go side by side, and the requests of one group in order.
 
-        No request begins once another must wait, or once the write's time is up. The first one always begins.
+        No request begins once another must wait, or once the write's time is up. That time starts with its first turn.
         """
         groups = packed(items, self._vendor.most_events, self._room)
         unsent, outcomes = iter(groups), dict[int, WriteOutcome]()
-        waits: list[Retry] = []
-        await self._pace.turn()
+        must_wait = not await self.pace.turn()
         deadline = asyncio.get_running_loop().time() + _STARTING_SECONDS
 
         async def send_groups() -> None:
+            nonlocal must_wait
             for positions in (request for group in unsent for request in group):
-                has_turn = not waits and (positions is groups[0][0] or await self._turn_before(deadline))
-                if waits or not has_turn:
+                has_turn = not must_wait and (positions is groups[0][0] or await self.pace.turn(deadline))
+                if must_wait or not has_turn:
                     return
                 own = await self._post([items[at] for at in positions])
                 outcomes.update(zip(positions, own, strict=True))
                 if own.count(ACCEPTED) < len(own):
-                    waits.extend(one for one in own if isinstance(one, Retry))
+                    must_wait |= any(isinstance(one, Retry) for one in own)
 
         async with asyncio.TaskGroup() as tasks:
             for _ in groups[:_REQUESTS_AT_ONCE]:
                 tasks.create_task(send_groups())
-        held_back = msgspec.structs.replace(waits[0], was_sent=False) if waits else _OUT_OF_TIME
-        return [outcomes.get(at, held_back) for at in range(len(items))]
-
-    async def _turn_before(self, deadline: float) -> bool:
-        if asyncio.get_running_loop().time() < deadline:
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout_at(deadline):
-                    await self._pace.turn()
-                    return True
-        return False
+        return [outcomes.get(at, UNSENT) for at in range(len(items))]
 
     async def _post(self, items: Sequence[MappedEvent]) -> list[WriteOutcome]:
         response = await self._client.post(self._url, body_of(self._vendor, items), self._headers, SUCCESSES)
@@ -81,8 +70,8 @@ class VendorSender:
         # An answer may quote anybody's event, so a record gets the whole of it only if the request held no other.
         is_quotable = len(items) == 1 and reaction.kind != "setup"
         rest = self._outcome(reaction, response, response.body if is_quotable and response.status else "")
-        if isinstance(rest, Retry):  # Retry-After speaks to the whole client, so other writes wait too.
-            self._pace.hold(min(response.retry_after_seconds, _LONGEST_HOLD_SECONDS))
+        if isinstance(rest, Retry):
+            self.pace.hold(response.retry_after_seconds)
         failed = {
             at: self._failure("the vendor refused the event", str(said), response)
             for at, said in reaction.failed.items()

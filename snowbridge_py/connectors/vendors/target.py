@@ -68,6 +68,7 @@ class VendorTarget(EncodingTarget[VendorSettings]):
         from snowbridge_py.connectors.vendors.sending import VendorSender  # The workers need no HTTP client.
 
         self._sender = VendorSender(self.vendor_class(self.settings))
+        self.pace = self._sender.pace
 
     async def close(self) -> None:
         await self._sender.close()

@@ -10,6 +10,7 @@ from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import (
     ACCEPTED,
+    UNSENT,
     EncodingTarget,
     Failure,
     FatalError,
@@ -74,6 +75,11 @@ class Attempts:
         self._target, self._encoder, self._reports = target, encoder, reports
         self._pace = Pace(target.settings.max_requests_per_second)
 
+    def hold(self, is_held: bool) -> None:
+        """While the destination is held, a write that waits for a turn ends at once."""
+        for pace in filter(None, (self._pace, self._target.pace)):
+            pace.set_closed(is_held)
+
     async def prepare(self, messages: Messages) -> Prepared:
         prepared = Prepared(messages)
         try:
@@ -101,7 +107,8 @@ class Attempts:
     async def write(self, prepared: Prepared) -> Sequence[WriteOutcome]:
         if not (messages := prepared.messages):
             return prepared.all_outcomes([])
-        await self._pace.turn()
+        if not await self._pace.turn():
+            return prepared.all_outcomes([UNSENT] * len(messages))
         try:
             with self._reports.attempt():
                 if isinstance(self._target, EncodingTarget):

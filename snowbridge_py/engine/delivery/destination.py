@@ -25,6 +25,7 @@ from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus
 from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Messages, Oversized, StagedTarget, Target, WriteOutcome
+from snowbridge_py.plugin.outcomes import is_unsent
 from snowbridge_py.support.allocator import give_back_freed_memory
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.logs import RareWarnings
@@ -91,6 +92,11 @@ class Destination:
         return self.is_writing and not (self.staging and self.is_failing)
 
     @property
+    def awaits_an_answer(self) -> bool:
+        """Whether a write is under way that ends by itself once the destination is held."""
+        return self.target.pace is not None and self.is_writing
+
+    @property
     def is_failing(self) -> bool:
         """Whether the destination waits to retry. Parked messages do not count, since nothing waits for them."""
         return self.status.is_retrying
@@ -119,6 +125,7 @@ class Destination:
 
     def hold(self, is_held: bool) -> None:
         self.is_held = is_held
+        self._attempts.hold(is_held)
         self.changes.notify()
 
     @contextlib.contextmanager
@@ -319,7 +326,7 @@ class Destination:
             self._reject(settled.failed)
         if accepted:
             self._accept(accepted)
-        if not is_all_accepted:
+        if not (is_all_accepted or all(map(is_unsent, outcomes))):
             self._report(self._triage, outcomes, settled, is_first_try)
 
     def _report(

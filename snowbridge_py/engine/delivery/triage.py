@@ -11,7 +11,7 @@ from typing import Generic
 
 from snowbridge_py.engine.delivery.evidence import Evidence
 from snowbridge_py.engine.delivery.parts import M, Part, Waiting
-from snowbridge_py.engine.delivery.retries import Schedules
+from snowbridge_py.engine.delivery.retries import Schedule, Schedules
 from snowbridge_py.plugin import ACCEPTED, Failure, Oversized, Refused, Retry, WriteOutcome
 from snowbridge_py.plugin.outcomes import RetryClass, is_unsent, reason_of
 from snowbridge_py.support.waits import wait_for_a_service
@@ -34,6 +34,14 @@ class Settled(Generic[M]):
     spent_writes: int = 0
     must_stop: bool = False
     blames_target: bool = False
+
+    def gives_up_after(self, failed_writes: int, schedule: Schedule) -> bool:
+        """Notes if the attempts are used up, and returns whether the messages then fail instead of stopping the run."""
+        if failed_writes < schedule.writes:
+            return False
+        self.spent_writes = failed_writes
+        self.must_stop |= not schedule.invalid_after_max
+        return schedule.invalid_after_max
 
 
 @dataclass(slots=True)
@@ -148,8 +156,7 @@ class Triage(Generic[M]):
             for piece, positions in zip(part.split(alike.values()), alike.values(), strict=True):
                 piece.written, piece.attempts = part.written, part.attempts.copy()
                 # The other outcomes may explain a refusal, so the refused messages are first written again unsplit.
-                # Unsent messages have done nothing wrong. They queue behind the slots that the others hold.
-                if isinstance(first := outcomes[positions[0]], Refused) or is_unsent(first):
+                if isinstance(outcomes[positions[0]], Refused):
                     self.waiting.enqueue(piece)
                 else:
                     self._settle_alike(piece, [outcomes[at] for at in positions], settled, now)
@@ -231,7 +238,10 @@ class Triage(Generic[M]):
 
     def _settle_alike(self, part: Part[M], outcomes: Sequence[WriteOutcome], settled: Settled[M], now: float) -> None:
         outcome = outcomes[0]
-        if isinstance(outcome, Retry) and outcome.lets_others_pass and self._slots > 1:
+        if is_unsent(outcome):  # These messages have done nothing wrong. They queue behind the slots that others hold.
+            self.waiting.parked.pop(part, None)
+            self.waiting.enqueue(part)
+        elif isinstance(outcome, Retry) and outcome.lets_others_pass and self._slots > 1:
             self._let_others_pass(part, outcome, settled, now)
         elif isinstance(outcome, Retry) and not outcome.uses_an_attempt:
             self.evidence.excuse(part, now)
@@ -259,10 +269,7 @@ class Triage(Generic[M]):
             return
         schedule = self.schedules[kind := outcome.retry_class]
         count = part.attempts[kind] = part.attempts.get(kind, 0) + 1
-        if is_spent := count >= schedule.writes:
-            settled.spent_writes = count
-            settled.must_stop |= not schedule.invalid_after_max
-        if is_spent and schedule.invalid_after_max:
+        if settled.gives_up_after(count, schedule):
             self._fail(part, repeat(outcome), settled)
         else:
             self._set_aside(part, outcome, now + schedule.wait_after(count, outcome.after_seconds))
@@ -293,10 +300,7 @@ class Triage(Generic[M]):
         count = (streak.attempts if streak.is_probe_under_way else part.attempts).get(kind, 0) + 1
         part.attempts[kind], streak.attempts[kind] = count, max(count, streak.attempts.get(kind, 0))
         settled.blames_target = not self.evidence.has_witness(part) or len(self.waiting.held) + 1 >= self._slots
-        if is_spent := count >= schedule.writes:
-            settled.spent_writes = count
-            settled.must_stop |= not schedule.invalid_after_max
-        if is_spent and schedule.invalid_after_max:
+        if settled.gives_up_after(count, schedule):
             self._fail(part, outcomes, settled)
             self._streak = _Streak()
         else:

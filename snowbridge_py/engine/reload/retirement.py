@@ -42,6 +42,13 @@ class Retirement:
         await self._wait_for(self._in_trouble)
         await self._wait_for(self._removed_routes_that_may_be_owed_more)
 
+    async def wait_for_answers(self) -> None:
+        """Let the requests that have been sent end, with no pause of the chain, since a successor would repeat them."""
+        moving = [one for one in self._leaving.values() if one.target.pace and one not in self._to_empty]
+        for one in moving:
+            one.hold(True)
+        await self._until(lambda: not any(one.awaits_an_answer for one in moving))
+
     async def drain(self) -> None:
         """Wait until all that cannot move to a successor is written. The chain must be paused."""
         staged = [one for one in self._with_windows() if one not in self._to_empty]

@@ -46,6 +46,7 @@ class Takeover:
     async def _without_the_old_source(self, leaving: Retirement) -> AsyncIterator[None]:
         """Close the old source, whose port or leases the new source may need. A failure builds the old one anew."""
         if not self._changes_the_source:
+            await leaving.wait_for_answers()
             yield
             return
         if self._intake.has_ended:
@@ -61,6 +62,7 @@ class Takeover:
             with self._destinations.hurried("another source"):
                 # Unacknowledged messages come again, perhaps to a target that is mended.
                 await self._until(is_done_or_stuck)
+                await leaving.wait_for_answers()
                 await self._intake.close()
                 yield
         except FatalError:

@@ -177,10 +177,11 @@ def test_other_retries_apply_to_a_target_that_stays(daemon):
 def test_a_write_that_hangs_is_cut_off(daemon, receiver):
     never = threading.Event()
     receiver.answer = lambda request: 200 if request.path == "/new" else never.wait(60) and None
-    running = Running(daemon, http_target(f"{receiver.url}/old", request_timeout_in_millis=60_000))
+    impatient = "engine { shutdown_timeout_seconds = 2 }\n"
+    running = Running(daemon, http_target(f"{receiver.url}/old", request_timeout_in_millis=60_000) + impatient)
     running.send(b"1")
     wait_until(lambda: receiver.requests)
-    assert "Reloaded" in running.reload(http_target(f"{receiver.url}/new"))
+    assert "Reloaded" in running.reload(http_target(f"{receiver.url}/new") + impatient)
     running.finish()
     assert [(one.path, one.body) for one in receiver.requests] == [("/old", b"[1]"), ("/new", b"[1]")]
 
