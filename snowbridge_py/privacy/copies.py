@@ -12,8 +12,15 @@ from msgspec.structs import replace
 from snowbridge_py.plugin import BadEventError, Field, Message
 from snowbridge_py.privacy.catalogue import catalogued
 from snowbridge_py.privacy.detectors import Match, emails
-from snowbridge_py.privacy.encodings import Edit, decoded, edited, from_base64, in_base64_for_urls, layers_of
-from snowbridge_py.privacy.identities import SHORTEST_COPY, SHORTEST_IN_TEXT, identifies, standing_of
+from snowbridge_py.privacy.encodings import Edit, decoded, from_base64, in_base64_for_urls, layers_of
+from snowbridge_py.privacy.identities import (
+    SHORTEST_COPY,
+    SHORTEST_IN_TEXT,
+    identifies,
+    is_id,
+    standing_of,
+    with_parts_masked,
+)
 from snowbridge_py.privacy.key_names import name_of
 from snowbridge_py.privacy.rewriting import Rewriter
 from snowbridge_py.snowplow.event import Event, Masked
@@ -93,7 +100,7 @@ class Copies(Rewriter):
             return text
         *_, layer = layers_of(text)
         edits = [*self._edits(layer.text, path), *self._edits_in_links(layer.text)]
-        if (new := edited(text, map(layer.original_edit, edits))) != text:
+        if (new := with_parts_masked(text, list(map(layer.original_edit, edits)), is_an_id=is_id(path))) != text:
             self.replaced[text] = new
         return new
 

@@ -163,6 +163,32 @@ def test_redacted_ids_and_a_cut_address_are_left_out(daemon, vendor, mock):
         assert mock.stored[0]["user_data"] == {"client_user_agent": AGENT, "external_id": sha256(DEVICE)}
 
 
+REMOVING = f'"{SP}.ecommerce.user.email" = {{ strategy = "redact", redact_value = "" }}'
+SCRUBBING = use("scrub", 'detect = { email = "redact", ip = "anonymize_ip" }')
+HASHING = use(
+    "opensnowcat", 'filters { transform {\n salt = "pepper"\n fields = { user_id = { strategy = "hash" } }\n} }'
+)
+
+
+@pytest.mark.parametrize("vendor", [Amplitude])
+@pytest.mark.parametrize(
+    ("steps", "users", "real"),
+    [
+        (masking(REMOVING), ["shop:ann@x.com", "u=ann%40x.com"], "shop:7"),
+        (
+            chain(SCRUBBING + HASHING),
+            ["shop:ann@x.com", "ann@x.com", "guest:198.51.100.7", "c2hvcDphbm5AZXhhbXBsZS5jb20="],
+            sha256("shop:7pepper"),
+        ),
+    ],
+    ids=["removed", "hashed afterwards"],
+)
+def test_an_id_that_has_lost_a_part_merges_no_people(daemon, mock, steps, users, real):
+    buyer = shop_entity("user", id="u-1", email="ann@x.com")
+    send(daemon, mock, [purchase(at, buyer, user_id=one) for at, one in enumerate([*users, "shop:7"])], rest=steps)
+    assert [event.get("user_id") for event in mock.stored] == [None] * len(users) + [real]
+
+
 @each_vendor
 def test_a_hashed_id_is_used_but_a_hashed_address_or_email_is_not(daemon, mock):
     names = ("user_id", "user_ipaddress", f"{SP}.ecommerce.user.email")

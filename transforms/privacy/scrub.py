@@ -2,7 +2,7 @@ import dataclasses
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Set
-from functools import partial
+from functools import lru_cache, partial
 from itertools import takewhile
 from typing import Any
 
@@ -40,6 +40,8 @@ from .sieve import native_scrubber
 
 # Only a result with a digest or a pseudonym in it is still one person's.
 _STILL_PERSONAL = re.compile(rf"[0-9a-f]{{32}}|{UUID.pattern}|\A-?[0-9]+\Z")
+# A target asks for the results of hundreds of placeholders, and a pseudonym's keys are slow to derive.
+_strategy = lru_cache(maxsize=8)(strategy_named)
 
 
 class Scrub(Transform[ScrubSettings]):
@@ -143,7 +145,7 @@ class Scrub(Transform[ScrubSettings]):
 
 
 def _hidden(settings: ScrubSettings, strategy: str, text: str) -> str:
-    return strategy_named(settings.salt or "", strategy)(text)
+    return _strategy(settings.salt or "", strategy)(text)
 
 
 def _permutes_digits(settings: ScrubSettings, field: Field) -> bool:

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from snowbridge_py.compat.patterns import compile_pattern
 from snowbridge_py.plugin import ConfigError, MaskedField
-from snowbridge_py.privacy.encodings import Edit, decoded, edited, layers_of, texts_in_base64
+from snowbridge_py.privacy.encodings import Edit, decoded, layers_of, texts_in_base64
 from snowbridge_py.privacy.finding import Finder, Finding
+from snowbridge_py.privacy.identities import is_id, with_parts_masked
 from snowbridge_py.privacy.key_names import KeyName, name_beside, name_of
 from snowbridge_py.privacy.named_values import as_typed
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET, Pseudonyms, is_long_enough, is_pseudonymous_address
@@ -44,6 +45,7 @@ class _TextPlace(NamedTuple):
     is_query: bool = False
     # This is what earlier rules on the field write, which must keep its pseudonym.
     results: re.Pattern[str] | None = None
+    is_id: bool = False
 
 
 class Scrubber(Rewriter):
@@ -109,7 +111,8 @@ class Scrubber(Rewriter):
             return None
         looks = list(map(look_of_results, masks))
         is_url = path.lower().endswith(_ENDINGS_OF_A_URLS_NAME)
-        return _TextPlace(name_of(path), is_url, path in _QUERIES, re.compile("|".join(looks)) if looks else None)
+        results = re.compile("|".join(looks)) if looks else None
+        return _TextPlace(name_of(path), is_url, path in _QUERIES, results, is_id(path))
 
     def _unless_masked(self, hide: Callable[[str], str], *, redacts: bool) -> Callable[[str], str]:
         def hidden(text: str) -> str:
@@ -119,8 +122,10 @@ class Scrubber(Rewriter):
         return hidden
 
     def _scrubbed(self, place: _TextPlace, text: str) -> _Scrubbed:
-        found = list(self._edits(place, text))
-        return edited(text, [edit for _, edit in found]) if found else text, tuple(label for label, _ in found)
+        if not (found := list(self._edits(place, text))):
+            return text, ()
+        new = with_parts_masked(text, [edit for _, edit in found], is_an_id=place.is_id)
+        return new, tuple(label for label, _ in found)
 
     def _edits(self, place: _TextPlace, text: str) -> Iterator[tuple[str, Edit]]:
         layers = list(layers_of(text))
@@ -139,8 +144,10 @@ class Scrubber(Rewriter):
             if not (is_decided or one.match.value in self.earlier_results):
                 yield one.kind, one.replaced_by(self._replacement(one))
         for inner in texts_in_base64(last.text):
-            new, labels = self._scrubbed(_TextPlace(), inner.text)
+            new, labels = self._scrubbed(_TextPlace(is_id=place.is_id), inner.text)
             edit = last.original_edit(inner.replaced_by(new))
+            if place.is_id and new == REDACTED:  # In base64, the redaction would pass for an id.
+                edit = Edit(0, len(text), REDACTED)
             yield from ((label, edit) for label in labels)
 
     def _replacement(self, found: Finding) -> str:

@@ -38,6 +38,7 @@ def is_sha256(text: str) -> bool:
 
 
 class Disguises(Struct, frozen=True):
+    # These include what the steps make of a redaction by hashing or pseudonymizing it.
     redactions: frozenset[str]
     # These redactions, in lower case, may stand for a part of a text.
     redacted_parts: frozenset[str]
@@ -57,7 +58,7 @@ def disguises_after(earlier: Sequence[Effects], entries: Mapping[str, Any], plac
     # A word such as `masked` can be part of a real id, so it counts only if a rule writes it into copies.
     parts = {REDACTED, *(mask.replacement for mask in followed if mask.replacement)}
     return Disguises(
-        _redactions(),
+        _redactions() | _masked_placeholders({*_redactions(), ""}, rewritings),
         frozenset(spelt.lower() for part in parts for spelt in (part, quote(part, safe=""))),
         frozenset(permuted),
         any(mask.strategy == "pseudonymize" for mask in followed),
