@@ -1,12 +1,10 @@
 """The contact data by which Google finds a person. Only the keys that Google knows leave."""
 
-import hashlib
 import re
 from collections.abc import Callable
 from typing import Any
 
 from snowbridge_py.connectors.vendors import Facts, rules
-from snowbridge_py.connectors.vendors.masked import is_sha256
 
 
 def _email(text: str) -> str:
@@ -57,13 +55,9 @@ def user_data(value: Any, path: str, event: Facts) -> Any:
 
 
 def _contact(value: Any, path: str, event: Facts) -> str | None:
-    text, normalized = (event.real_text(value) or "").strip(), _HASHED.get(path)
-    if normalized and is_sha256(text) and event.real_id(text):
-        return text.lower()
-    if text and not event.is_pseudonym(text, path, is_phone=path == "user_data.sha256_phone_number"):
-        if not normalized:
-            return text
-        if plain := normalized(text.lower()):
-            return hashlib.sha256(plain.encode()).hexdigest()
+    if normalized := _HASHED.get(path):
+        return rules.contact_digest(value, path, event, normalized, is_phone=normalized is _phone, may_be_hashed=True)
+    if (text := (event.real_text(value) or "").strip()) and not event.is_pseudonym(text, path):
+        return text
     event.note(path, "left_out")
     return None

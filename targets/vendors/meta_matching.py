@@ -6,9 +6,10 @@ import string
 import unicodedata
 from collections.abc import Callable, Collection
 from datetime import date
+from functools import partial
 from typing import Any
 
-from snowbridge_py.connectors.vendors import Facts, UnsendableError
+from snowbridge_py.connectors.vendors import Facts, UnsendableError, rules
 from snowbridge_py.connectors.vendors.masked import is_digest, is_sha256
 from snowbridge_py.privacy.catalogue import NO_DATE
 
@@ -104,7 +105,10 @@ def prepare_user_data(user: dict[str, Any], event: Facts, prehashed: Collection[
     is_in_the_us = "country" in user and "us" in [str(one).strip().lower() for one in _as_list(user["country"])]
     for key, value in list(user.items()):
         if normalized := (_IN_THE_US if is_in_the_us else CONTACT_FIELDS).get(key):
-            digests = (_digest(one, f"user_data.{key}", normalized, event, key in prehashed) for one in _as_list(value))
+            digest = partial(
+                rules.contact_digest, is_phone=key == "ph", may_be_hashed=key in prehashed, warning=_MASKED
+            )
+            digests = (digest(one, f"user_data.{key}", event, normalized) for one in _as_list(value))
             user[key] = list(filter(None, digests))
             if not user[key]:
                 del user[key]
@@ -117,16 +121,3 @@ def prepare_user_data(user: dict[str, Any], event: Facts, prehashed: Collection[
 
 def _as_list(value: Any) -> list[Any]:
     return value if type(value) is list else [value]
-
-
-def _digest(value: Any, path: str, normalized: Callable[[str], str], event: Facts, is_prehashed: bool) -> str | None:
-    text = (event.real_text(value) or "").strip().lower()
-    if is_prehashed and is_sha256(text) and event.real_id(text):
-        return text
-    if event.is_pseudonym(text, path, is_phone=path == "user_data.ph"):
-        event.note(path, "left_out", _MASKED)
-    elif plain := normalized(text):
-        return _sha256(plain)
-    else:
-        event.note(path, "left_out")
-    return None

@@ -1,19 +1,44 @@
 """Rules for the values of a vendor's fields. Each is a `ValueRule`, or makes one."""
 
+import hashlib
 import socket
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from snowbridge_py.connectors.vendors.contract import ValueRule
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.facts import Facts
-from snowbridge_py.connectors.vendors.masked import NO_IDS, NO_USER_NUMBERS, is_digest
+from snowbridge_py.connectors.vendors.masked import NO_IDS, NO_USER_NUMBERS, is_digest, is_sha256
 
 # Amplitude and Mixpanel both refuse these ids.
 USUAL_PLACEHOLDERS = NO_IDS | NO_USER_NUMBERS
 
 # Two orders or products whose ids were cut could become one.
 _IDS_AMONG_PROPERTIES = {"event_id", "transaction_id", "products.id", "items.item_id"}
+
+
+def contact_digest(
+    value: Any,
+    path: str,
+    event: Facts,
+    normalized: Callable[[str], str],
+    *,
+    is_phone: bool,
+    may_be_hashed: bool,
+    warning: str = "",
+) -> str | None:
+    """Returns the SHA-256 by which a vendor matches a person. `warning` is logged if the value is masked.
+
+    `normalized` gets a trimmed text in lower case, and returns nothing for one that does not fit.
+    """
+    text = (event.real_text(value) or "").strip().lower()
+    if may_be_hashed and is_sha256(text) and event.real_id(text):
+        return text
+    is_masked = event.is_pseudonym(text, path, is_phone=is_phone)
+    if not is_masked and (plain := normalized(text)):
+        return hashlib.sha256(plain.encode()).hexdigest()
+    event.note(path, "left_out", warning if is_masked else "")
+    return None
 
 
 def whole_ip(value: Any, _path: str, event: Facts) -> str | None:
