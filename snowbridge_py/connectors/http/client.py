@@ -12,6 +12,7 @@ from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
+from typing import Any
 
 import aiohttp
 from aiohttp.abc import AbstractResolver
@@ -23,16 +24,18 @@ from snowbridge_py.support.network import USER_AGENT, proxy_for
 from snowbridge_py.support.settings import HttpUrl
 
 SUCCESSES = range(200, 300)
+# A request keeps its body after these redirects.
+KEEPING_THE_BODY = (307, 308)
+HEADER_LIMITS: dict[str, Any] = {"max_line_size": 64 * 1024, "max_field_size": 64 * 1024, "max_headers": 1000}
 
 _MAX_RESPONSE_BYTES = 1024 * 1024
-_MAX_HEADER_BYTES = 64 * 1024
-_MOST_HEADERS = 1000
 _MOST_REDIRECTS = 10
 _MOST_URLS = 64
 _UNNEEDED_BODY_SECONDS = 5
 # No response, a timeout, an overload, a refused key and a throttle say nothing about the messages.
 _NOT_AN_ANSWER = (0, 408, 503, 504, 401, 429)
 _AWAITING_HEADERS = "exceeded while awaiting headers"
+_PLAIN_PHRASE = re.compile(r"[A-Za-z '-]{1,40}")
 _SOCKET_ERRORS = {errno.ECONNREFUSED: "connection refused", errno.ECONNRESET: "connection reset by peer"}
 
 
@@ -59,7 +62,7 @@ def basic_credentials(user: str, password: str) -> str:
     return "Basic " + base64.b64encode(f"{user}:{password}".encode()).decode()
 
 
-class _Exchange:
+class Exchange:
     """Keeps the status of one POST, so that a success outlasts an error in the rest of the response."""
 
     def __init__(self, timeout: float | None, needs_body: Container[int], reads_body: bool) -> None:
@@ -94,14 +97,13 @@ class HttpClient:
     ) -> None:
         """Each POST may take `seconds`; 0 is no limit. A response is cut after `longest_body` bytes."""
         self._timeout, self._longest_body = seconds or None, longest_body
+        self._connector = WatchingConnector(ssl=tls, limit=0, resolver=resolver)
         self._session = aiohttp.ClientSession(
-            connector=WatchingConnector(ssl=tls, limit=0, resolver=resolver),
+            connector=self._connector,
             cookie_jar=aiohttp.DummyCookieJar(),
             timeout=aiohttp.ClientTimeout(),
             headers={"User-Agent": USER_AGENT},
-            max_line_size=_MAX_HEADER_BYTES,
-            max_field_size=_MAX_HEADER_BYTES,
-            max_headers=_MOST_HEADERS,
+            **HEADER_LIMITS,
         )
 
     async def close(self) -> None:
@@ -117,11 +119,11 @@ class HttpClient:
         reads_body: bool = True,
     ) -> Response:
         """A 2xx status stands even if the rest of the response is broken, unless the status is in `needs_body`."""
-        exchange = _Exchange(self._timeout, needs_body, reads_body)
+        exchange = Exchange(self._timeout, needs_body, reads_body)
         watching = on_status.set(exchange.take_status)
         try:
             async with exchange.deadline:
-                return await self._follow(_location(url.full), body, headers, exchange)
+                return await self._follow(location_of(url.full), body, headers, exchange)
         except TimeoutError:
             phase = "or context cancellation while reading body" if exchange.reading_body else _AWAITING_HEADERS
             cause = f"context deadline exceeded (Client.Timeout {phase})"
@@ -136,58 +138,58 @@ class HttpClient:
             return Response.missing(url, cause, "Error reading response body")
         return Response.missing(url, cause)
 
-    async def _follow(self, location: URL, body: bytes, headers: Mapping[str, str], exchange: _Exchange) -> Response:
-        proxy, redirects = _proxy(location), 0
+    async def _follow(self, location: URL, body: bytes, headers: Mapping[str, str], exchange: Exchange) -> Response:
+        proxy, redirects = proxy_of(location), 0
         while True:
             async with self._session.post(
                 location, data=body, headers=headers, allow_redirects=False, proxy=proxy
             ) as response:
                 if redirects == _MOST_REDIRECTS or not (moved := _same_origin_redirect(response)):
                     exchange.status, exchange.reading_body = response.status, True
-                    return _answer(response, await _read(response, self._longest_body) if exchange.reads_body else b"")
+                    content = await read_body(response.content, self._longest_body) if exchange.reads_body else b""
+                    return answer_of(response.status, response.reason or "", response.headers, content)
             location, redirects = moved, redirects + 1
 
 
 @lru_cache(_MOST_URLS)
-def _proxy(location: URL) -> str | None:
+def proxy_of(location: URL) -> str | None:
     return proxy_for(str(location))
 
 
 @lru_cache(_MOST_URLS)
-def _location(url: str) -> URL:
+def location_of(url: str) -> URL:
     # A URL that is already encoded is sent as written: a signature may cover its query.
     return URL(url, encoded=re.fullmatch(r"[!-~]+", url) is not None).with_user(None)
 
 
 def _same_origin_redirect(response: aiohttp.ClientResponse) -> URL | None:
     """Any redirect but a 307 or 308 within the origin would drop the body, or take our credentials elsewhere."""
-    if response.status not in (307, 308) or "Location" not in response.headers:
+    if response.status not in KEEPING_THE_BODY or "Location" not in response.headers:
         return None
     here = response.url
     there = here.join(URL(response.headers["Location"])).with_user(None)
     return there if (there.scheme, there.host, there.port) == (here.scheme, here.host, here.port) else None
 
 
-async def _read(response: aiohttp.ClientResponse, longest: int) -> bytes:
+async def read_body(content: aiohttp.StreamReader, longest: int) -> bytes:
     body = bytearray()
-    while len(body) < longest and (chunk := await response.content.read(longest - len(body))):
+    while len(body) < longest and (chunk := await content.read(longest - len(body))):
         body += chunk
     return bytes(body)
 
 
-def _answer(response: aiohttp.ClientResponse, body: bytes) -> Response:
+def answer_of(status: int, reason: str, headers: Mapping[str, str], body: bytes) -> Response:
     # The code is logged, so a phrase that could be an echo of data is left out.
-    phrase = response.reason if re.fullmatch(r"[A-Za-z '-]{1,40}", response.reason or "") else ""
-    wait = _retry_after(response.headers.get("Retry-After", ""))
-    code = f"{response.status} {phrase}".strip()
-    return Response(response.status, code, body.decode(errors="replace"), wait, response.headers)
+    phrase = reason if _PLAIN_PHRASE.fullmatch(reason) else ""
+    wait = _retry_after(headers["Retry-After"]) if "Retry-After" in headers else 0
+    return Response(status, f"{status} {phrase}".strip(), body.decode(errors="replace"), wait, headers)
 
 
 def _retry_after(value: str) -> float:
     if re.fullmatch(r"[0-9]{1,12}(\.[0-9]+)?", value):
         return float(value)
     with contextlib.suppress(ValueError, OverflowError):
-        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0) if value else 0
+        return max(parsedate_to_datetime(value).timestamp() - time.time(), 0)
     return 0
 
 

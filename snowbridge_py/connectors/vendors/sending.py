@@ -8,7 +8,8 @@ from urllib.parse import quote, quote_plus
 
 import msgspec
 
-from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response
+from snowbridge_py.connectors.http.client import SUCCESSES, Response
+from snowbridge_py.connectors.http.fixed_head import FixedHeadClient
 from snowbridge_py.connectors.vendors.contract import MappedEvent, Reaction, VendorAnswer, VendorApi
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
 from snowbridge_py.connectors.vendors.settings import HIDDEN
@@ -28,7 +29,8 @@ class VendorSender:
         settings = vendor.settings
         self._vendor, self._url, self._headers = vendor, url_of(vendor), headers_of(vendor)
         self._room = room_for_items(vendor)
-        self._client = HttpClient(settings.ssl_context(), settings.request_timeout_in_millis / 1000)
+        seconds = settings.request_timeout_in_millis / 1000
+        self._client = FixedHeadClient(settings.ssl_context(), seconds, self._url, self._headers)
         self.pace = Pace(settings.max_requests_per_second)
         secrets = [*settings.credentials.values(), *self._headers.get("Authorization", "").split()[1:]]
         self._secrets = sorted({one for secret in secrets for one in _spellings(secret)}, key=len, reverse=True)
