@@ -6,6 +6,7 @@ import fcntl
 import gzip
 import json
 import os
+import signal
 import sqlite3
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -32,7 +33,18 @@ from snowbridge_py.plan.people import ListedPeople, PeopleByPlace
 from snowbridge_py.plugin import MIB, FatalError, Fate, Findings, Message, Messages
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.workbench.erase.live import MEMORY, Live
-from tests.support.command import block, chain, free_port, hcl, read_lines, route, step, wait_until
+from tests.support.command import (
+    FAILURE_FILE,
+    HASHING,
+    block,
+    chain,
+    free_port,
+    hcl,
+    read_lines,
+    route,
+    step,
+    wait_until,
+)
 from tests.support.events import columns_of, line
 
 ALICE = "alice-4711"
@@ -137,6 +149,24 @@ def test_a_running_daemon_erases_from_both_kinds_of_buffer_and_from_its_retries(
     for name in ("spool", "own"):
         with contextlib.closing(sqlite3.connect(site.folder / name / "buffer.sqlite")) as database:
             assert database.execute("SELECT messages, bytes FROM totals").fetchone() == (0, 0)
+
+
+def test_the_command_reaches_a_daemon_that_masks_after_its_list_has_changed_and_it_has_reloaded(site, sink):
+    (listed := site.folder / "erased.txt").write_text("somebody\n")
+    steps = chain(step("suppress", fields=["user_id"], list="erased.txt"), HASHING, AS_JSON)
+    process = listening(site, steps + route("stuck", sink.target, extra=buffer()) + FAILURE_FILE)
+    assert process.send(events(range(30))) == 202
+    with (site.folder / "config.hcl").open("a") as config:
+        config.write(route("added", block("target", "file", 'path = "out.jsonl"')))
+    process.send_signal(signal.SIGHUP)
+    wait_until(lambda: "Reloaded the config" in process.log())
+    listed.write_text(f"somebody\n{ALICE}\n")
+    options = "--config", "config.hcl", "--field", "user_id", "--list", "erased.txt", "--apply", "--json"
+    done = site.run(None, b"", "erase", *options)
+    assert done.status == 0, done.stdout
+    assert {one["name"]: one["erased"] for one in json.loads(done.stdout)["stores"]}["buffer of route stuck"] == 10
+    sink.gets_exactly(others(range(30)))
+    assert ALICE not in process.log()
 
 
 def test_each_routes_progress_survives_in_the_buffer_of_a_stopped_daemon(site, sink):
