@@ -122,6 +122,7 @@ class ClickHouseErasure:
                 if len(rows) < size:
                     break
                 moment, key = map(literal, rows[-1][:2])
+                rows.clear()  # The finished task refers to the page until the next garbage collection.
                 after = f"AND collector_tstamp >= {moment} AND (collector_tstamp > {moment} OR event_key > {key})"
 
     def _places(self, people: People, findings: Findings) -> Iterator[FieldInTable]:

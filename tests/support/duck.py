@@ -21,6 +21,11 @@ def folder_rows(folder, *, columns="*", s3_endpoint=None):
     return _rows(f"SELECT {columns} FROM {found}", s3_endpoint)
 
 
+def avro_rows(path):
+    """The records of a manifest or a list of manifests."""
+    return _answer(f"SELECT * FROM read_avro('{path}')", None)
+
+
 def plain(value):
     """The form in which readers are compared: no nulls in a struct, floats for decimals, and times as text."""
     match value:
@@ -36,6 +41,10 @@ def plain(value):
 
 
 def _rows(query, s3_endpoint):
+    return _answer(f"{query} ORDER BY event_id", s3_endpoint)
+
+
+def _answer(query, s3_endpoint):
     with duckdb.connect(config={"autoinstall_known_extensions": False, "threads": 1}) as connection:
         # DuckDB checks its makers' signature on each extension that it loads.
         for name in ("avro", "iceberg", "httpfs") if s3_endpoint else ("avro", "iceberg"):
@@ -48,4 +57,4 @@ def _rows(query, s3_endpoint):
                 f"CREATE SECRET (TYPE s3, KEY_ID '{KEY}', SECRET '{KEY}', REGION '{REGION}', URL_STYLE 'path',"
                 f" ENDPOINT '{s3_endpoint.removeprefix('http://')}', USE_SSL false)"
             )
-        return plain(connection.sql(f"{query} ORDER BY event_id").to_arrow_table().to_pylist())
+        return plain(connection.sql(query).to_arrow_table().to_pylist())
