@@ -21,6 +21,12 @@ _ESCAPE = re.compile(
 )
 _FORM_VALUE = re.compile(r'[^\s&?#="]+')
 _STRICTLY_ENCODED = re.compile("%40|%2[bB]")
+# A value with one of these is no address, or list of addresses, whose `+` was left as it is.
+_SIGN_OF_SPACES = re.compile(r"%2[bB]|(?<!\w)\+|\+(?![\w.-]{1,64}+%40)")
+# Under the name of an address, only an encoded `+` or the `<` of `Ann Lee <ann@x.com>` is such a sign.
+_SIGN_OF_SPACES_IF_NAMED = re.compile("%2[bB]|%3[cC]")
+_NAME_OF_AN_ADDRESS = re.compile(r"(?i)mail(?:s|.?addr(?:ess)?)?(?:\]|%5D)?=\Z")
+_NAME_OF_A_SEARCH = re.compile(r"(?i)(?:\b[qsk]|query|search|terms?|keywords?)=\Z")
 _BEFORE_JSON_NUMBER = re.compile(r'(?:"\s*:|\[(?:(?:[^"]|"[^"]*")*,)?)\s*\Z')
 _AFTER_JSON_NUMBER = re.compile(r"\s{0,9}[,\]}]")
 _TOKEN_IN_URL = re.compile(r'[^\s"/=%]*[/=%]')  # on reversed text
@@ -133,8 +139,12 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 def _with_spaces(value: re.Match[str]) -> str:
-    """What encodes `@` or `+` leaves no `+` but those that stand for spaces."""
-    return value[0].replace("+", " ") if _STRICTLY_ENCODED.search(value[0]) else value[0]
+    """What encodes `@` or `+` mostly writes a space as `+`, but some programs leave the `+` of `ann+news@x.com`."""
+    if "+" not in value[0] or not _STRICTLY_ENCODED.search(value[0]):
+        return value[0]
+    name = value.string[max(value.start() - 20, 0) : value.start()]
+    sign = _SIGN_OF_SPACES_IF_NAMED if _NAME_OF_AN_ADDRESS.search(name) else _SIGN_OF_SPACES
+    return value[0].replace("+", " ") if sign.search(value[0]) or _NAME_OF_A_SEARCH.search(name) else value[0]
 
 
 def _character(escape: re.Match[str]) -> str:

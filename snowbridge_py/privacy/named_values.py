@@ -13,8 +13,10 @@ Named = tuple[KeyName, Match]
 
 # A text without one of these characters has no name in it.
 SEPARATORS = "=:/"
+# A quote inside a word opens and closes nothing.
+_INNER_QUOTE = r'(?<=\w)\\*+"(?=\w)'
 # A value also ends where JSON around the URL has an escaped quote or `&`.
-PARAMETER_VALUE = r'(?:[^&#"\s<>\\\']|\'(?![\s>)]|\Z)|\\++(?!"|u0026))*+'
+PARAMETER_VALUE = rf'(?:[^&#"\s<>\\\']|\'(?![\s>)]|\Z)|\\++(?!"|u0026)|{_INNER_QUOTE})*+'
 
 # A form encodes the brackets of `user[password]`. Only before decoding does the value still have its true end.
 _NAME = r"[^\W\d](?:[\w.\[\]-]|%5[BDbd]){0,99}+"
@@ -24,7 +26,9 @@ _VALUE = re.compile(PARAMETER_VALUE.replace("(?:", r"(?:(?![;,)}](?:\s|\Z))", 1)
 # A value may hold spaces if a program prints it, as in `Customer(name=Ann Lee, tier=2)`.
 _PRINTED_VALUE = re.compile(r'[^,;&#")}\n]*+')
 # A password may also hold that punctuation, unless a space, the end or the next name follows.
-_PASSWORD = re.compile(r'(?:[^,;&#")}\n]|[,;)}]++(?![\s"]|\Z|[\w ]{1,30}+=))*+')
+_PASSWORD = re.compile(rf'(?:{_INNER_QUOTE}|[^,;&#")}}\n]|[,;)}}]++(?![\s"]|\Z|[\w ]{{1,30}}+=))*+')
+# In a URL that does not stand in quotes, no quote can end it.
+_PASSWORD_WITH_QUOTES = re.compile(r"(?:[^,;&#)}\n]|[,;)}]++(?!\s|\Z|[\w ]{1,30}+=))*+")
 _PATH_OF_A_URL = re.compile(rf"""(?:(?<![^\s"'(#])|://[^\s"?#/;]*+)(/[^\s"?#]*+)(\?{_NAME}=)?""")
 _IN_A_SEGMENT = re.compile(rf"(?<=[^/];)({_NAME})=[^/;]*+")
 _NEXT_PARAMETER = re.compile(rf"[;,]{_NAME}=")
@@ -33,7 +37,7 @@ _END_OF_SEGMENT = re.compile("[;/?]")
 _STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
 _VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
 # A quote may be the first character of a value, as in `city='s-Hertogenbosch`, so the next parameter ends it too.
-_QUOTED_VALUE = re.compile(rf"""(?<=")(?:(?!&{_NAME}=)[^"])*+|(?<=')(?:(?!&{_NAME}=)[^']|'(?=\w))*+""")
+_QUOTED_VALUE = re.compile(rf"""(?<=")(?:(?!&{_NAME}=)[^"]|{_INNER_QUOTE})*+|(?<=')(?:(?!&{_NAME}=)[^']|'(?=\w))*+""")
 _IN_QUOTES = "'([^']{1,200})'"
 _GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
 _WORD_WITH_A_DIGIT = r'(?=[^\s"]{0,200}?[0-9])([^\s"/][^\s"]{0,999})(?<![.,;)])'
@@ -86,13 +90,14 @@ def ends_of_path_parameters(text: str) -> dict[int, int]:
 
 def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
     done, is_url, ends = 0, _STARTS_AS_A_URL.match(text), ends_of_path_parameters(text)
+    first_quote = _first_quote(text, 0)
     for found in _PARAMETER.finditer(text):
         key = decoded(found[1])
         if found.start() >= done and (name := name_beside(key)) and key.lower() not in harmless:
             pattern, start = _VALUE if found[0].endswith("=") else _QUOTED_VALUE, found.end()
-            is_password = name.verdict.category == "secret" and name.holds == "text"
-            if pattern is _VALUE and is_password:
-                pattern = _PASSWORD
+            if pattern is _VALUE and is_password(name):
+                is_in_query = not found.start() or text[found.start() - 1] in "?&#"
+                pattern = _PASSWORD_WITH_QUOTES if is_in_query and first_quote >= start else _PASSWORD
             elif pattern is _VALUE and text.endswith(("(", "{", ", "), 0, found.start()):
                 pattern = _PRINTED_VALUE
             elif pattern is _VALUE and is_url and _has_spaces(name, text, found):
@@ -102,7 +107,17 @@ def _parameters(text: str, harmless: Collection[str]) -> Iterator[Named]:
                 yield from _ids_in_link(name, text, start)
             elif match := _longest_fit(name, pattern, found, end):
                 done = match.end
+                if match.start <= first_quote < done:
+                    first_quote = _first_quote(text, done)
                 yield name, match._replace(value=as_typed(text[match.start : match.end], name))
+
+
+def is_password(name: KeyName) -> bool:
+    return name.verdict.category == "secret" and name.holds == "text"
+
+
+def _first_quote(text: str, start: int) -> int:
+    return at if (at := text.find('"', start)) >= 0 else len(text)
 
 
 def _longest_fit(name: KeyName, pattern: re.Pattern[str], parameter: re.Match[str], end: int) -> Match | None:

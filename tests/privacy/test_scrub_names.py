@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from snowbridge_py.plugin import Message
 from snowbridge_py.privacy.encodings import edited, texts_in_base64
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
-from tests.support.command import chain, step
+from tests.support.command import DATA_ONLY, chain, step
 from tests.support.events import columns_of, entities_of, entity, line
 from tests.support.payloads import EXAMPLE_SCHEMAS, in_base64
 
@@ -606,3 +606,48 @@ def test_a_listed_parameter_redacts_a_pseudonymous_address_too(scrubbed):
 def test_try_takes_a_short_number_for_no_copy(daemon):
     event = line(user_id="48213", contexts=[entity("com.acme/order", {"total": 48213})])
     assert daemon.run(chain(rules(user_id={"strategy": "pseudonymize"})), event, "try", "-").status == 0
+
+
+def test_a_plus_that_was_not_encoded_is_part_of_its_address(scrubbed):
+    texts = [
+        *((text, "ann+news@x.com") for text in ("email={}", "/?a=1&to={}&b=2", "/u/{}/edit", "/?email=+{}")),
+        ("/?user_email={}", "ann+news+de@x.com"),
+        ("/?q=contact+{}", "ann@x.com"),
+        ("/?text=write+to+{}", "ann@x.com"),
+    ]
+    done = scrubbed([{"note": text.format(quote(one, "+"))} for text, one in texts], detect={"email": "pseudonymize"})
+    assert [unquote(one["note"]) for one in done] == [text.format(pseudonym(one)) for text, one in texts]
+
+
+def test_a_quote_ends_a_value_only_if_it_can_close_something(scrubbed):
+    texts = [
+        *(("/?password={0}&password_confirm={0}&x=1", one) for one in ('ab"cd', 'a!"$b', 'abc"', 'a",b')),
+        *((text, 'Zx81"kq0P') for text in ("/?token={}&x=1", '"GET /?password={}" 200', '/?password="{}"&x=1')),
+        ('{{"url":"/?password={}&x=1"}}', 'ab\\"cd'),
+        *((text, "abc123") for text in ('{{"url":"/?password={}","x":1}}', '<a href="/?password={}">x</a>')),
+    ]
+    done = scrubbed([{"note": text.format(value)} for text, value in texts])
+    assert [unquote(one["note"]) for one in done] == [text.format("[REDACTED]") for text, _ in texts]
+
+
+def test_a_listed_parameter_keeps_its_spaces_in_any_field(scrubbed):
+    texts = [
+        *((text, "Ann van Lee") for text in ("/?who={}", "https://a.example/?who={}#top", "see /?who={}&x=1 for more")),
+        ("GET /?password={}", "correct horse"),
+        *((text, "48213") for text in ("/?uid={} was not found", "see /?who={} or /?a=1&b=2", "see /?who={} now")),
+    ]
+    listed = dict.fromkeys(("who", "uid", "password"), "redact")
+    done = scrubbed([{"note": text.format(value)} for text, value in texts], detect={}, url_parameters=listed)
+    assert [unquote(one["note"]) for one in done] == [text.format("[REDACTED]") for text, _ in texts]
+
+
+def test_an_ip_address_that_is_stored_as_an_integer(scrubbed, daemon):
+    harmless = {"ip_count": 3405803783, "requests_per_ip": 250, "bytes": 3405803783}
+    given = {"ip": 3405803783, "client_ip_int": -889163513, "ipAddress": "167772161"}
+    expected = {"ip": None, "client_ip_int": None, "ipAddress": "x.x.x.x"}
+    assert scrubbed([given, harmless], detect={"ip": "anonymize_ip"}) == [expected, harmless]
+    event = line(contexts=[entity("com.acme/visit", given)])
+    config = daemon.run(None, event, "fields", "--suggest", "-").stdout.decode()
+    assert all(f'"com.acme.visit.{key}"' in config for key in given)
+    (masked,) = daemon.run(config + DATA_ONLY, event, env={"PII_SALT": SECRET}).lines
+    assert entities_of(masked)[0]["data"] == expected

@@ -37,10 +37,10 @@ def strategy_of(field: Field, rule: MaskRule, shared: MaskingSettings) -> Hiding
             return Hiding(partial(_of_integer_column, of) if is_typed else of, _integer_or_null)
         case "redact":
             replacement = "" if is_typed else rule.redact_value
-            return Hiding(lambda _: replacement, lambda _old, _new: "null", replacement=replacement)
+            return Hiding(lambda _: replacement, _null, replacement=replacement)
         case "anonymize_ip":
             hide = partial(anonymize_ip, octets=rule.anon_octets, segments=rule.anon_segments)
-            return Hiding(hide, limits=spared_groups(rule.anon_octets, rule.anon_segments))
+            return Hiding(hide, _null, spared_groups(rule.anon_octets, rule.anon_segments))
         case "round":
             decimals, otherwise = rule.decimals, "" if is_typed else REDACTED
             return Hiding(lambda text: rounded(text, decimals) or otherwise, _number_or_null, spared_digits(decimals))
@@ -69,6 +69,10 @@ def _of_integer_column(pseudonym_of: Rewrite, text: str) -> str:
     except ValueError:
         return ""
     return pseudonym_of(str(number))
+
+
+def _null(_old: str, _new: str) -> str:
+    return "null"
 
 
 def _integer_or_null(old: str, new: str) -> str:

@@ -5,26 +5,46 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from itertools import chain, islice
 from typing import NamedTuple
 
-from snowbridge_py.privacy.encodings import Edit, layers_of
-from snowbridge_py.privacy.named_values import PARAMETER_VALUE, ends_of_path_parameters
+from snowbridge_py.privacy.encodings import Edit, decoded, layers_of
+from snowbridge_py.privacy.key_names import name_beside
+from snowbridge_py.privacy.named_values import PARAMETER_VALUE, ends_of_path_parameters, is_password
 
 _AND = re.compile("&(?:amp;)?")
 _START_OF_QUERY = re.compile("[?#]")
 _UP_TO_A_SEPARATOR = re.compile("[&#]?[^&#]+")
+_STARTS_AS_A_URL = re.compile(r'[^\s"=?#]*+[?#]')
+_NEXT_PARAMETER = re.compile(r"&(?:amp;)?[^\s&=]{1,100}+=")
+# A word with a `=` is another URL, or the next pair of a log line.
+_VALUE_WITH_SPACES = rf"""{PARAMETER_VALUE}(?: ++(?=[^\s&#"'<>\\])(?![^\s&=]*+=){PARAMETER_VALUE})*+"""
 
 
 class _Search(NamedTuple):
     name: re.Pattern[str]
     whole: re.Pattern[str]
+    with_spaces: re.Pattern[str] | None
 
     def found_in(self, text: str, start: int = 0) -> Iterator[re.Match[str]]:
         """The name is found first, because a parameter of a path has an end of its own."""
-        ends = ends_of_path_parameters(text)
+        ends, is_url = ends_of_path_parameters(text), bool(_STARTS_AS_A_URL.match(text))
         while named := self.name.search(text, start):
-            found = self.whole.match(text, named.start(), ends.get(named.start(), len(text)))
+            span = named.start(), ends.get(named.start(), len(text))
+            found = self.whole.match(text, *span)
             assert found  # A value may be empty.
+            if self.with_spaces and text.startswith(" ", found.end()):
+                longer = self.with_spaces.match(text, *span)
+                found = longer if longer and _owns_its_spaces(named[0], longer, is_url=is_url) else found
             start = found.end()
             yield found
+
+
+def _owns_its_spaces(written_name: str, parameter: re.Match[str], *, is_url: bool) -> bool:
+    """In prose, the words after a space belong to a value if the query goes on after them."""
+    if _NEXT_PARAMETER.match(parameter.string, parameter.end()):
+        return True
+    name = name_beside(decoded(written_name))
+    # An id or an e-mail address has no space, so what follows one is other text.
+    is_one_word = name and (name.verdict.category == "identifier" or name.holds in ("email", "token", "opaque"))
+    return bool(name and is_password(name)) or (is_url and not is_one_word)
 
 
 class UrlParameters:
@@ -35,16 +55,17 @@ class UrlParameters:
         """
         self._strategies = [*strategies.values(), None]
 
-        def parameter(separators: str, any_name: str, value: str) -> _Search:
+        def parameter(separators: str, any_name: str, value: str, with_spaces: str = "") -> _Search:
             names = [f"({_spellings(name)})" for name in strategies]
             if kept is not None:
                 listed = "|".join(r"[^&#=\s]{0,99}".join(map(_spellings, name.split("*"))) for name in kept)
                 names.append(rf"(?:(?<=[{separators}])|(?<=&amp;))(?!amp;|(?:{listed})=)({any_name})")
             start = rf'(?<![^?&#;="])(?i:{"|".join(names)})='
-            return _Search(re.compile(start), re.compile(f"{start}(?P<value>{value})"))
+            longer = re.compile(f"{start}(?P<value>{with_spaces})") if with_spaces else None
+            return _Search(re.compile(start), re.compile(f"{start}(?P<value>{value})"), longer)
 
-        # In prose, a space or a quote ends a URL. In a field that is one URL, they belong to a name or a value.
-        self._in_prose = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE)
+        # In prose, a space or a quote may end a URL. In a field that is one URL, they belong to a name or a value.
+        self._in_prose = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE, _VALUE_WITH_SPACES)
         self._in_query = parameter("?&#;", "[^?&#;=]++", "[^&#]*+")
         # A value of such a field may be a URL whose spaces were encoded with it, or prose, or JSON.
         self._in_value = parameter("?&#", r'[^?&#=\s"]++', PARAMETER_VALUE.replace(r'"\s<', '"<'))

@@ -19,7 +19,6 @@ from snowbridge_py.snowplow.warehouse.types import DecimalType, ListType, Scalar
 
 _LeafType = Scalar | DecimalType
 
-_MAKE_TEXT_OF_NUMBERS = ("hash", "anonymize_ip")
 _FILLERS: dict[_LeafType, str] = {Scalar.DATE: "1970-01-01", Scalar.TIMESTAMP: "1970-01-01T00:00:00Z"}
 
 
@@ -124,7 +123,7 @@ def _misfit_in_entity(mask: MaskedField, kind: _LeafType) -> _Misfit | None:
             cast_for(kind, "")(mask.replacement or "")
         except CastError:
             return _Misfit(kind, f'strategy = "redact", redact_value = "{filler}"')
-    elif kind not in (Scalar.STRING, Scalar.JSON) and mask.strategy in _MAKE_TEXT_OF_NUMBERS:
+    elif kind not in (Scalar.STRING, Scalar.JSON) and mask.strategy == "hash":
         return _Misfit(kind, f'strategy = "{"pseudonymize" if kind in (Scalar.INT32, Scalar.INT64) else "redact"}"')
     return None
 
