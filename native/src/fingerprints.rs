@@ -1,6 +1,6 @@
-//! Replaces `event_fingerprint` in a masked line. Python says what it becomes.
+//! Replaces `event_fingerprint` and a derived `event_id` in a masked line. Python says what they become.
 
-use memchr::memchr_iter;
+use memchr::{memchr_iter, memmem};
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedStr;
 use pyo3::types::PyBytes;
@@ -11,10 +11,33 @@ pub struct Fingerprints {
     column_index: usize,
     input_columns: Vec<usize>,
     replacement: Py<PyAny>,
+    ids: DerivedIds,
+}
+
+/// Only an id that holds `mark` goes to `replacement`.
+#[derive(FromPyObject)]
+struct DerivedIds {
+    column_index: usize,
+    mark: String,
+    replacement: Py<PyAny>,
+}
+
+impl DerivedIds {
+    fn protect(&self, py: Python<'_>, line: &mut Vec<u8>) -> Option<()> {
+        let mut tabs = memchr_iter(b'\t', line);
+        let place = tabs.nth(self.column_index.checked_sub(1)?)? + 1..tabs.next()?;
+        if memmem::find(&line[place.clone()], self.mark.as_bytes()).is_some() {
+            let old = std::str::from_utf8(&line[place.clone()]).ok()?;
+            let new: PyBackedStr = self.replacement.bind(py).call1((old,)).ok()?.extract().ok()?;
+            line.splice(place, new.bytes());
+        }
+        Some(())
+    }
 }
 
 impl Fingerprints {
     pub fn protect(&self, py: Python<'_>, line: &mut Vec<u8>) -> Option<()> {
+        self.ids.protect(py, line)?;
         let ends: Vec<usize> = memchr_iter(b'\t', line).chain([line.len()]).collect();
         let span = |index: usize| {
             let start = if index == 0 { 0 } else { ends.get(index - 1)? + 1 };

@@ -34,6 +34,8 @@ class Message(Struct, frozen=True, gc=False):
     carried: object = None
     # `privacy/copies.py` notes here what it has replaced. The notes outlast every edit, and never leave the worker.
     copy_maskings: tuple[Any, ...] = ()
+    # The same holds for these notes, which `privacy/earlier_steps.py` describes.
+    earlier_maskings: tuple[Any, ...] = ()
 
     def partition_key(self) -> str:
         """Returns the key that was set, or else a fresh random one."""

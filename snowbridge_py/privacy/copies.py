@@ -3,7 +3,7 @@
 import contextlib
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Collection, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -153,7 +153,7 @@ def is_followed(masked: Masked) -> bool:
     )
 
 
-def results_in(message: Message) -> Container[str]:
+def results_in(message: Message) -> Collection[str]:
     """Returns the replacements that may stand in the message in place of copies."""
     if not message.copy_maskings:
         return ()

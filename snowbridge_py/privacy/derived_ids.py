@@ -33,19 +33,11 @@ def may_hold_a_bare_id(data: bytes) -> bool:
 class DerivedIds:
     """With a secret, an id is keyed. Without one it becomes random, since masked events can be equal and yet be two."""
 
+    # The accelerator reads these two.
+    column_index, mark = EVENT_ID.index, _MARK
+
     def __init__(self, secret: str | None = None) -> None:
         self._key = KeyedDigest(secret, "event id") if secret and is_long_enough(secret) else None
-
-    def in_line(self, line: bytes) -> bytes:
-        """Takes a masked line that has all its columns."""
-        if not may_hold_a_bare_id(line):
-            return line
-        columns = line.split(b"\t")
-        old = columns[EVENT_ID.index].decode(errors="replace")
-        if (new := self.replacement(old)) == old:
-            return line
-        columns[EVENT_ID.index] = new.encode()
-        return b"\t".join(columns)
 
     def replacement(self, old: str) -> str:
         if not _BARE.fullmatch(old):

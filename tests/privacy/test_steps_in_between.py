@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from tests.privacy.test_copies import hashed, masking
 from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, route, step
 from tests.support.events import columns_of, entities_of, entity, line
@@ -52,6 +53,11 @@ def cut(message):
 
 def from_key(message):
     message.event["se_action"] = message.key
+    return message
+
+def refill(message):
+    message.event["se_label"] = f"/?uid={message.event['user_id']}"
+    message.event["user_id"] = "55511177"
     return message
 
 def show(message):
@@ -205,3 +211,28 @@ def test_a_script_and_its_failure_see_no_earlier_text(daemon):
     done = daemon.transform(steps, [line(user_id=LISTED, se_label=LISTED)])
     assert hashed(LISTED) in json.dumps(done.errors)
     assert LISTED not in json.dumps(done.errors) + done.stderr
+
+
+SECRET = "sixteen bytes or more"
+BY_NAME = step("scrub", salt=SECRET, detect={"by_name": "pseudonymize", "email": "pseudonymize"})
+
+
+@pytest.mark.parametrize("strategy", ["pseudonymize", "hash"])
+def test_the_place_of_scrub_changes_no_pseudonym(daemon, strategy):
+    rule = masking("user_id", "com.acme.user.id", strategy=strategy, salt=SECRET)
+    orders = [rule, BY_NAME + rule, rule + python("set_app") + BY_NAME, BY_NAME + python("split") + rule]
+    routes = [route(f"r{at}", block("target", "file", hcl(path=f"r{at}")), steps) for at, steps in enumerate(orders)]
+    events = [
+        line(app_id="shop", user_id=one, contexts=[entity("com.acme/user", {"id": one})], page_url=url, se_label=label)
+        for one in (LISTED, "48213", "ann@example.com", "c6ef3124-b53a-4b13-a233-0088f79dcbcb")
+        for url, label in (("", ""), (f"/?uid={one}", one))
+    ]
+    daemon.run("".join(routes) + FAILURE_FILE, b"\n".join(events))
+    expected, *others = (read_lines(daemon.folder / f"r{at}") for at in range(len(orders)))
+    assert (len(expected), others) == (len(events), [expected] * len(others))
+
+
+def test_scrub_masks_what_a_script_puts_into_a_masked_field_and_not_what_it_moves(daemon):
+    steps = masking("user_id", strategy="pseudonymize", salt=SECRET) + python("refill") + BY_NAME
+    masked, pseudonym = columns_of(daemon.transform(steps, [line(user_id=LISTED)]).lines[0]), Pseudonyms(SECRET).of
+    assert (masked["user_id"], masked["se_label"]) == (pseudonym("55511177"), f"/?uid={pseudonym(LISTED)}")

@@ -1,14 +1,15 @@
 """Runs drop rules and masking rules. The accelerator reads the attributes that `Rule` in `masker.rs` names."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Final
 
 import msgspec
 
-from snowbridge_py.plugin import MaskedField
+from snowbridge_py.plugin import MaskedField, Message
 from snowbridge_py.privacy.copies import COPY_SIGNS, is_followed
+from snowbridge_py.privacy.earlier_steps import values_behind_pseudonyms
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.identities import can_have_copies
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
@@ -82,13 +83,21 @@ class Mask(_RunnableRule):
     def is_followed(self, text: str) -> bool:
         return is_followed(Masked(text, "", self.field.name, self.effect.is_vouched_for))
 
-    def masked(self, event: Event, replaced: list[Masked]) -> Event:
+    def scrubbed_values(self, message: Message) -> Mapping[str, str]:
+        """By what `scrub` made of each. Any other strategy could let out more of a value than `scrub` did."""
+        is_one_way = message.earlier_maskings and self.effect.strategy in ("hash", "pseudonymize")
+        return values_behind_pseudonyms(message, self.field) if is_one_way else {}
+
+    def hidden(self, scrubbed: Mapping[str, str], text: str) -> str:
+        return self.apply(scrubbed.get(text, text))
+
+    def masked(self, event: Event, replaced: list[Masked], scrubbed: Mapping[str, str]) -> Event:
         """Returns the same object if the event has no such value. Values with copies to follow go into `replaced`."""
 
         def hide(text: str) -> str:
-            new = self.apply(text)
-            if self.follows_copies:
-                replaced.append(Masked(text, new, self.field.name, self.effect.is_vouched_for, self._hide_address))
+            new = self.hidden(scrubbed, text)
+            for old in dict.fromkeys((scrubbed.get(text, text), text)) if self.follows_copies else ():
+                replaced.append(Masked(old, new, self.field.name, self.effect.is_vouched_for, self._hide_address))
             return new
 
         return self.field.rewrite(event, hide, self.as_json)

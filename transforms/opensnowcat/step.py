@@ -1,4 +1,5 @@
 from collections.abc import Iterable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from snowbridge_py.plugin import (
@@ -87,7 +88,8 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
     def _accelerated(self, message: Message) -> StepOutcome | None:
         """Returns None for an event that may hold a copy, or is unusual in any other way."""
         event = message.carried if isinstance(message.carried, Event) else None
-        if not self._native or message.key or message.headers or message.attributes or message.copy_maskings:
+        is_noted = message.copy_maskings or (message.earlier_maskings and _follows_scrub(message))
+        if not self._native or message.key or message.headers or message.attributes or is_noted:
             return None
         if not (found := self._native.one(event.known_line if event else message.data)):
             return None
@@ -96,8 +98,6 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             self.counters[self._rules[number].label] += 1
         if line is None:
             return FILTERED
-        if self._fingerprints:
-            line = self._fingerprints.ids.in_line(line)
         return message.with_event(Event([], line), self.settings.output_format)
 
     def _apply_rules(self, message: Message) -> StepOutcome:
@@ -111,10 +111,11 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         for column in self._json_to_mask:
             refuse_hidden_data(column, event.text(column), event.entities(column))
         for mask in self._index.masks_for(event):
-            if (masked := mask.masked(event, replaced)) is not event:
+            scrubbed = mask.scrubbed_values(message)
+            if (masked := mask.masked(event, replaced, scrubbed)) is not event:
                 self.counters[mask.label] += 1
                 if message.key:
-                    message = with_key_masked(message, event, mask.field, mask.apply)
+                    message = with_key_masked(message, event, mask.field, partial(mask.hidden, scrubbed))
                 event = masked
         message = self._written(message, event, replaced)
         if metadata := self.settings.set_metadata:
@@ -145,6 +146,10 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
     async def close(self) -> None:
         if self._reporter:
             await self._reporter.close()
+
+
+def _follows_scrub(message: Message) -> bool:
+    return any(one.before and one.before.data != one.after.data for one in message.earlier_maskings)
 
 
 def _rules_of(settings: OpenSnowcatSettings) -> tuple[list[Drop], list[Mask]]:

@@ -33,15 +33,17 @@ from snowbridge_py.snowplow.iglu.path_checks import doubt_about_field
 from snowbridge_py.snowplow.masking import REDACTED
 from snowbridge_py.snowplow.requests import UUID
 
-from .recall import Recall
+from .recall import Recall, RecallAcrossScripts
 from .scrub_settings import ScrubSettings, paths_named, spellings_of
-from .scrubber import Scrubber, strategy_named
+from .scrubber import Scrubber, is_below, strategy_named
 from .sieve import native_scrubber
 
 # Only a result with a digest or a pseudonym in it is still one person's.
 _STILL_PERSONAL = re.compile(rf"[0-9a-f]{{32}}|{UUID.pattern}|\A-?[0-9]+\Z")
 # A target asks for the results of hundreds of placeholders, and a pseudonym's keys are slow to derive.
 _strategy = lru_cache(maxsize=8)(strategy_named)
+# Such a pseudonym may be somebody else's id, so it counts as masked only in the field that a rule wrote it to.
+_FEW_DIGITS = re.compile(r"-?[0-9]{1,5}")
 
 
 class Scrub(Transform[ScrubSettings]):
@@ -55,6 +57,7 @@ class Scrub(Transform[ScrubSettings]):
     ) -> None:
         super().__init__(settings)
         self._recall = Recall(earlier_masks) if is_replayed else None
+        self._across_scripts = RecallAcrossScripts()
         self._earlier_masks, self._scrubber = earlier_masks, Scrubber(settings, earlier_masks)
         self._fingerprints = Fingerprints(settings.salt) if settings.protect_fingerprint else None
         self._native = native_scrubber(settings, self._scrubber, self._fingerprints)
@@ -108,11 +111,14 @@ class Scrub(Transform[ScrubSettings]):
         scrubber.counters, scrubber.earlier_results = self.counters, results_in(message)
         if self._recall and not message.copy_maskings:
             scrubber.earlier_results = self._recall.results_in(message)
+        scrubber.masked_fields = ()
+        if message.earlier_maskings:
+            scrubber.masked_fields = self._across_scripts.results_by_path(message)
+            anywhere = (text for _, text in scrubber.masked_fields if not _FEW_DIGITS.fullmatch(text))
+            scrubber.earlier_results = {*scrubber.earlier_results, *anywhere}
         line = message.carried.known_line if isinstance(message.carried, Event) else message.data
         is_bare = not (message.key or message.headers or message.attributes)
         if self._native and (scrubbed := self._native.one(line, scrubber, is_bare)):
-            if is_bare and self._fingerprints:
-                scrubbed = self._fingerprints.ids.in_line(scrubbed)
             if scrubbed != line:
                 message = message.with_event(Event([], scrubbed), message.format)
             if is_bare:
@@ -149,6 +155,9 @@ def _hidden(settings: ScrubSettings, strategy: str, text: str) -> str:
 
 
 def _permutes_digits(settings: ScrubSettings, field: Field) -> bool:
+    spared = paths_named(settings.except_)
+    if any(is_below(path, spared) for path in paths_named([field.name])):
+        return False
     is_named = (name := name_of(field.name)) is not None and name.verdict.is_personal
     patterns = [one.pattern for one, strategy in settings.patterns.items() if strategy == "pseudonymize"]
     return (is_named and settings.detect.get("by_name") == "pseudonymize") or any(map(_may_match_digits, patterns))

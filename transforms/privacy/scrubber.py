@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cache, partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -52,7 +52,9 @@ class Scrubber(Rewriter):
     def __init__(self, settings: ScrubSettings, earlier_masks: Sequence[MaskedField]) -> None:
         self.counters = Counter[str]()
         # These are the replacements that earlier steps have put into the current message, as copies.
-        self.earlier_results: Container[str] = ()
+        self.earlier_results: Collection[str] = ()
+        # Each pair is a path and the text that a rule wrote there, before a script had the current message.
+        self.masked_fields: Collection[tuple[str, str]] = ()
         self._except, self._only = paths_named(settings.except_), paths_named(settings.only or ())
         self._earlier_masks = [(paths_named([mask.field.name]), mask) for mask in earlier_masks]
         self._finder = Finder(settings.detect, settings.phone_regions, settings.harmless_parameters)
@@ -82,7 +84,7 @@ class Scrubber(Rewriter):
     def rewrite(self, text: str, path: str, beside: str = "") -> str:
         if not (place := self._place_of(path)) or (path == "event_id" and UUID.fullmatch(text)):
             return text
-        if place.results and place.results.fullmatch(text):
+        if (place.results and place.results.fullmatch(text)) or (path, text) in self.masked_fields:
             return text
         if beside:
             place = _TextPlace(name_of(path, beside))

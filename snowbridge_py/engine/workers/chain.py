@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from snowbridge_py.engine.workers.calls import Calls, crash_failure
 from snowbridge_py.engine.workers.frames import Output, Request, Result, StepReport, Traced
-from snowbridge_py.engine.workers.recipes import ChainRecipe
+from snowbridge_py.engine.workers.recipes import ChainRecipe, Noting
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin import (
     FILTERED,
@@ -25,6 +25,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.plugin.columnar import Extras, as_lines, common_format, extras_of, split_lines
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
+from snowbridge_py.privacy.earlier_steps import EarlierMasking
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.progress import NO_STEP, STEP, progress
 
@@ -215,8 +216,9 @@ class _Run:
             for at, message in enumerate(given.messages):
                 outcomes[at] = yield from self._unless_suppressed(message, outcomes[at], ways)
             kinds = set(map(type, outcomes))
-        if index and any(message.copy_maskings for message in given.messages):
-            outcomes = list(map(_with_copy_maskings, given.messages, outcomes))
+        noting = self._chain.recipe.steps[index].noting
+        if noting or (index and any(one.copy_maskings or one.earlier_maskings for one in given.messages)):
+            outcomes = [_with_notes(*pair, noting) for pair in zip(given.messages, outcomes, strict=True)]
         tally, filtered_before = self._tallies[index], len(filtered.ids)
         if kinds == {Message} and self._are_plain(outcomes):
             kept = _Passing(outcomes, given.ids)  # type: ignore[arg-type]
@@ -358,12 +360,15 @@ def _size_of_pieces(pieces: list[Any]) -> int:
     return sum([len(one.data) + BYTES_PER_PIECE for one in pieces])
 
 
-def _with_copy_maskings(given: Message, outcome: Any) -> Any:
-    """A step that makes a new `Message` must not hide from `suppress` what earlier steps have masked."""
+def _with_notes(given: Message, outcome: Any, noting: Noting | None) -> Any:
+    """A step that makes a new `Message` must not hide from later steps what earlier ones have masked."""
     if isinstance(outcome, list):
-        return [_with_copy_maskings(given, piece) for piece in outcome]
+        return [_with_notes(given, piece, noting) for piece in outcome]
     if isinstance(outcome, Ended):
-        return replace(outcome, message=_with_copy_maskings(given, outcome.message))
-    if isinstance(outcome, Message) and not outcome.copy_maskings:
-        return replace(outcome, copy_maskings=given.copy_maskings)
-    return outcome
+        return replace(outcome, message=_with_notes(given, outcome.message, noting))
+    if not isinstance(outcome, Message):
+        return outcome
+    notes = given.earlier_maskings
+    if noting:
+        notes += (EarlierMasking(given if noting.keeps_input else None, outcome, noting.masks),)
+    return replace(outcome, copy_maskings=outcome.copy_maskings or given.copy_maskings, earlier_maskings=notes)
