@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain, takewhile
 from typing import TextIO
 
@@ -21,14 +21,13 @@ class UnreadableListError(Exception):
     """Its text names the file and the cause, and no entry."""
 
 
-def ids_in(path: str, column: str, *, may_be_cut_off: bool = False) -> Iterator[str]:
-    """Raises UnreadableListError."""
+def ids_in(path: str, column: str, *, takes_line: Callable[[str], bool] | None = None) -> Iterator[str]:
+    """Reading stops at the first line that `takes_line` refuses. Raises UnreadableListError."""
     try:
         with open(path, encoding="utf-8-sig", newline="") as file:
             is_json = not column and file.read(_PEEKED).lstrip().startswith("[")
             file.seek(0)
-            # The start of one person's id may be the whole id of another.
-            lines = takewhile(lambda line: line.endswith(("\n", "\r")), file) if may_be_cut_off else file
+            lines = takewhile(takes_line, file) if takes_line else file
             yield from _json_entries(file) if is_json else _entries(lines, column)
     except OSError as error:
         raise UnreadableListError(f"cannot read the list {path}: {error.strerror}") from None

@@ -47,6 +47,7 @@ _decode_many = msgspec.json.Decoder(_Many).decode
 _decode_one = msgspec.json.Decoder(_One).decode
 _STRING = re.compile(rb'"(?:[^"\\]++|\\.)*+"')
 _ESCAPE = re.compile(r"(\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w)|\\ud[89a-f][0-9a-f]{2}", re.IGNORECASE)
+_STRING_OR_LONG_NUMBER = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|(?<![0-9.eE+-])-?[0-9]{1000,}+(?![.eE])', re.DOTALL)
 _NOT_BRACKETS = bytes(set(range(256)) - set(b"[]{}"))
 
 # Fractions stay as they were written: a float would round them.
@@ -80,6 +81,11 @@ def parse_entities(column: Column, text: str) -> list[Entity]:
 def without_half_pairs(text: str) -> str:
     """Half a surrogate pair, as in a cut emoji, is valid JSON but no text. It becomes U+FFFD, as in Go."""
     return _ESCAPE.sub(lambda match: match[1] or r"\ufffd", text) if "\\u" in text else text
+
+
+def without_unreadable_values(text: str) -> str:
+    """For a search for an event's person, which no odd value may stop. An integer too long to decode becomes null."""
+    return _STRING_OR_LONG_NUMBER.sub(lambda match: match[1] or "null", without_half_pairs(text))
 
 
 def refuse_hidden_data(column: Column, text: str, entities: Sequence[Entity]) -> None:

@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from tests.support.command import FAILURE_FILE, chain, step
+from tests.support.command import FAILURE_FILE, chain, read_lines, step
 from tests.support.events import columns_of, entity, line, wrap
 from tests.support.payloads import SP, post, put_enrichment, put_schema
 
@@ -84,3 +84,13 @@ def test_the_configs_own_enrich_must_extract_the_header(daemon, pattern, options
 )
 def test_mistakes(daemon, steps, said):
     assert said in daemon.run(chain(steps), b"", "validate").stderr
+
+
+def test_an_invalid_consent_entity_beside_a_valid_one_is_no_consent(daemon):
+    put_schema(daemon.folder / "iglu", f"{SP}/gdpr", {"properties": {"basisForProcessing": {"enum": ["consent"]}}})
+    invalid = {"withdrawn": gdpr("withdrawn"), "unrelated": entity("com.acme/unknown", {})}
+    request = post(*({"aid": name, "co": wrap([gdpr("consent"), one])} for name, one in invalid.items()))
+    own = chain(step("consent", honor_gpc=False))
+    target = f'failed_events_target {{\n use "file" {{ path = "failed.tsv" }}\n{own}}}\n'
+    daemon.transform(step("base64Decode") + step("enrich", schemas_path="iglu"), [base64.b64encode(request)], target)
+    assert [columns_of(one)["app_id"] for one in read_lines(daemon.folder / "failed.tsv")] == ["unrelated"]

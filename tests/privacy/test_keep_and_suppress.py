@@ -1,7 +1,12 @@
+import asyncio
 import hashlib
+import os
+from itertools import count
+from unittest.mock import Mock
 
 import pytest
 
+from snowbridge_py.transforms.privacy import suppress as suppress_module
 from tests.support.command import DATA_ONLY, FAILURE_FILE, block, chain, hcl, read_lines, route, step, wait_until
 from tests.support.events import columns_of, entities_of, entity, line
 
@@ -116,3 +121,17 @@ def test_a_table_whose_column_is_empty_in_every_row_is_not_taken_for_nobody(daem
     for rows, passed in [(",\n", [ANN, BOB]), (",bob@example.com\nänn,\n", [BOB])]:
         path.write_text(f"id,email\n{rows}")
         assert daemon.transform(suppress(column="id"), [ANN, BOB]).lines == passed
+
+
+@pytest.mark.parametrize(("text", "reads"), [("ann\nbob\n", 1), ('["ann", "bob"]', 1), ("ann\nbob", 2)])
+def test_a_changed_list_is_read_again_only_for_a_last_line_without_an_end(tmp_path, monkeypatch, text, reads):
+    (path := tmp_path / "erased").write_text("cy\n")
+    suppressor = suppress_module.Suppress(suppress_module.SuppressSettings(fields=[], list=str(path)))
+    asyncio.run(suppressor.open())
+    path.write_text(text)
+    os.utime(path, (1000, 1000))
+    clock = Mock(**{"time.side_effect": [1000.1, 1002], "monotonic.side_effect": count(step=2)})
+    monkeypatch.setattr(suppress_module, "time", clock)
+    monkeypatch.setattr(suppress_module, "SuppressionList", read := Mock(wraps=suppress_module.SuppressionList))
+    assert [suppressor.lists(name) for name in ("cy", "bob", "cy")] == [True, True, False]
+    assert read.call_count == reads

@@ -291,13 +291,13 @@ def test_digits_are_checked_again_after_a_step_that_makes_no_pseudonyms(daemon, 
     assert (daemon.finish(process).status, sink.arrived) == (0, ["bob"])
 
 
-@pytest.mark.parametrize("spared", ["com.acme.account", "com_acme_account.id"])
+@pytest.mark.parametrize("spared", ["com.acme.account", "com_acme_account.owner.user.id"])
 def test_digits_that_scrub_spares_are_checked_again(daemon, sink, spared):
     scrub = step("scrub", salt="s" * 16, detect={"by_name": "pseudonymize"}, **{"except": [spared]})
-    config = to(sink, scrub).replace(suppress(), suppress("com.acme.account.id"))
+    config = to(sink, scrub).replace(suppress(), suppress("com.acme.account.owner.user.id"))
     put_list(daemon, "\n")
     process = daemon.start(config)
-    process.stdin.write(line(contexts=[entity("com.acme/account", {"id": "48213"})]) + b"\n")
+    process.stdin.write(line(contexts=[entity("com.acme/account", {"owner": {"user": {"id": "48213"}}})]) + b"\n")
     process.stdin.flush()
     wait_until(lambda: sink.requests)
     put_list(daemon, "48213")
@@ -408,3 +408,21 @@ def test_each_field_counts_the_events_that_it_suppressed(daemon):
     log = daemon.transform(suppress("user_id", EMAIL), map(event_of, ["ann", "bob", "cat", "dan"])).stderr
     for counted in ('suppress user_id" count=1', f'suppress {EMAIL}" count=2', 'suppressed" count=3'):
         assert counted in log
+
+
+def with_odd_values(name):
+    """Returns the texts of some `contexts` that name the person, and that cannot be read for more than one reason."""
+    user, late = ("iglu:com.acme/userInfo/jsonschema/1-0-0", {"email": f"{name}@example.com"}), "iglu:com.acme/late"
+    odd = {"odd": "ODD"}
+    lists = [[(late, odd), user], [(late, {}), (user[0], odd | user[1])], [("iglu:com.acme/userInfo", odd | user[1])]]
+    texts = [wrap([{"schema": uri, "data": data} for uri, data in one]) for one in lists]
+    return [text.replace('"ODD"', value) for text in texts for value in ('"\\ud83d"', "7" * 5000)]
+
+
+def test_no_mix_of_faults_hides_the_person(daemon, bad_rows):
+    put_list(daemon, "ann@example.com")
+    events = [line(app_id=name, contexts=text) for name in ("ann", "bob") for text in with_odd_values(name)]
+    assert [one["data"]["payload"][:3] for one in daemon.transform(suppress(EMAIL), events).failures] == ["bob"] * 6
+    (daemon.folder / "failed-events.jsonl").unlink()
+    items = [{"aid": f"of-{name}", "co": text} for name in ("ann", "bob") for text in with_odd_values(name)[:4]]
+    assert bad_rows(list(map(post, items)), suppress(EMAIL, optional=True)) == [["bob"]] * 4

@@ -6,7 +6,14 @@ from typing import Any
 
 import msgspec
 
-from snowbridge_py.snowplow.entities import Entity, check_depth, decode_exactly, make_entity, without_half_pairs
+from snowbridge_py.snowplow.entities import (
+    Entity,
+    check_depth,
+    decode_exactly,
+    make_entity,
+    without_half_pairs,
+    without_unreadable_values,
+)
 from snowbridge_py.snowplow.iglu.validator import invalid, report
 from snowbridge_py.snowplow.schemas import uri_problem
 
@@ -95,7 +102,7 @@ def _entity(wrapper_uri: str, path: str, item: Any) -> Entity:
 def objects_in(text: str) -> list[dict[str, Any]]:
     """Returns every object in some JSON, however it is wrapped, and nothing if the text is no JSON."""
     try:
-        values = [parse_json("body", text)]
+        values = [parse_json("body", without_unreadable_values(text))]
     except InputError:
         return []
     for value in values:  # The list grows while it is read.

@@ -15,12 +15,19 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.snowplow.event import Event
+from snowbridge_py.snowplow.fields import path_inside
 from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 from snowbridge_py.snowplow.requests import GPC_HEADER
+from snowbridge_py.snowplow.schemas import parse_schema, uri_problem
 
 _BASIS = Field.from_text("com.snowplowanalytics.snowplow.gdpr.basisForProcessing")
 _HEADER_NAME, _HEADER_VALUE = (Field.from_text(f"org.ietf.http_header.{key}") for key in ("name", "value"))
+_FAILED_SCHEMA, _FAILURE_TYPE = (
+    Field.from_text(f"com.snowplowanalytics.snowplow.failure.{key}") for key in ("schema", "failureType")
+)
+# After such a failure, nothing says which entities were removed.
+_UNREADABLE = frozenset(("NotJSON", "NotIglu", "CriterionMismatch"))
 
 
 class ConsentSettings(SchemaFolder):
@@ -83,13 +90,21 @@ class Consent(Transform[ConsentSettings]):
         event = original_event(message := message.carrying(message.event()))
         # Entities that disagree are no consent, since nothing says which is the newer.
         given = self._field.texts_by_entity(event)
-        if not (given and all(map(self._required.issubset, given))):
+        if not (given and all(map(self._required.issubset, given))) or _has_lost(event, self._field):
             self.counters["no consent"] += 1
             return FILTERED
         if self.settings.honor_gpc and _opts_out(event):
             self.counters[GPC_HEADER] += 1
             return FILTERED
         return message
+
+
+def _has_lost(event: Event, field: Field) -> bool:
+    """A failed event has a `failure` entity in place of each invalid one, which may have withdrawn the consent."""
+    if field.column or not (types := _FAILURE_TYPE.texts(event)):
+        return False
+    schemas = [parse_schema(uri) for uri in _FAILED_SCHEMA.texts(event) if not uri_problem(uri)]
+    return not _UNREADABLE.isdisjoint(types) or any(path_inside(one, field.folded_name) is not None for one in schemas)
 
 
 def _opts_out(event: Event) -> bool:

@@ -24,7 +24,7 @@ from snowbridge_py.plugin import (
 )
 from snowbridge_py.privacy.id_list import UnreadableListError
 from snowbridge_py.privacy.originals import possible_values
-from snowbridge_py.snowplow.damaged_events import readable_part
+from snowbridge_py.snowplow.damaged_events import readable_part, values_in_broken_json
 from snowbridge_py.snowplow.iglu.path_checks import mistakes_in_path
 from snowbridge_py.snowplow.iglu.settings import SchemaFolder
 
@@ -60,6 +60,7 @@ class Suppress(Transform[SuppressSettings]):
         # These people are in a file that is still changing. It may be half written, so it takes nobody off the list.
         self._newly_listed: SuppressionList | None = None
         self._version: object = None
+        self._version_of_newly_listed: object = None
         # Columns come first, so that a listed person's event does not fail on an entity that cannot be read.
         self._fields = sorted(settings.fields, key=lambda field: not field.column)
         self._looked_at, self._trouble = -math.inf, ""
@@ -110,8 +111,10 @@ class Suppress(Transform[SuppressSettings]):
 
     def _listed_field_although_damaged(self, message: Message) -> Field | None:
         with contextlib.suppress(BadEventError):
-            return self._listed_field(Message(message.data, carried=readable_part(message.data)))
-        return None
+            if field := self._listed_field(Message(message.data, carried=readable_part(message.data))):
+                return field
+        found = (one for one in self._fields if any(map(self._has, values_in_broken_json(message.data, one))))
+        return next(found, None)
 
     def renewed_ns(self) -> int:
         if time.monotonic() - self._noticed_at >= _POLL_SECONDS / 2:
@@ -142,10 +145,13 @@ class Suppress(Transform[SuppressSettings]):
             if self._list is not None:
                 with contextlib.suppress(UnreadableListError):
                     self._newly_listed = SuppressionList(self.settings.list, self.settings.column, may_be_cut_off=True)
+                    self._version_of_newly_listed = version
                 return
             time.sleep(_POLL_SECONDS - age)
+        people = self._newly_listed
         try:
-            people = SuppressionList(self.settings.list, self.settings.column)
+            if not (people and people.is_whole and version == self._version_of_newly_listed):
+                people = SuppressionList(self.settings.list, self.settings.column)
         except UnreadableListError as error:
             self._trouble = str(error)
             self.warnings_to_log.add(f"The list to suppress was not renewed: {error}")

@@ -10,8 +10,15 @@ from snowbridge_py.support.digest_set import DigestSet
 class SuppressionList:
     def __init__(self, path: str, column: str, *, may_be_cut_off: bool = False) -> None:
         """Raises UnreadableListError."""
-        entries = ids_in(path, column, may_be_cut_off=may_be_cut_off)
+        # It is false if a last line without an end was left out.
+        self.is_whole = True
+        entries = ids_in(path, column, takes_line=self._has_an_end if may_be_cut_off else None)
         self._digests = DigestSet(_of_digest(one) or _of_value(normalised_id(one)) for one in entries)
+
+    def _has_an_end(self, line: str) -> bool:
+        """The start of one person's id may be the whole id of another."""
+        self.is_whole = line.endswith(("\n", "\r"))
+        return self.is_whole
 
     def __contains__(self, value: str) -> bool:
         # An entry that is a digest may have been made of any of these spellings.
