@@ -66,6 +66,7 @@ def test_each_route_is_searched_for_what_its_masking_made_and_the_rest_is_named(
             route("hashed", to_file("hashed"), masking("hash")),
             route("twice", to_file("twice"), masking("pseudonymize"), masking("hash")),
             route("scrubbed", to_file("scrubbed"), use("scrub", f'salt = "{SALT}"\ndetect = {{ email = "hash" }}')),
+            route("both", to_file("both"), scrubbing('email = "pseudonymize"'), masking("hash")),
             route("redacted", to_file("redacted"), masking("redact")),
             route("ads", block("target", "stdout"), masking("hash", salt="")),
         ]
@@ -77,10 +78,10 @@ def test_each_route_is_searched_for_what_its_masking_made_and_the_rest_is_named(
     assert {path: path.read_bytes() for path in before} == before
 
     receipt = erase(daemon, config, [ANN], "--apply", "--ids-for-others", "others.json")
-    assert [titles(daemon, name) for name in ("hashed", "twice", "scrubbed")] == [["event 1"]] * 3
+    assert [titles(daemon, name) for name in ("hashed", "twice", "scrubbed", "both")] == [["event 1"]] * 4
     assert read_lines(daemon.folder / "raw") == [events_of(ANN, BOB)[1], line(user_id=BOB)[:70]]
     failures = (daemon.folder / FAILURES).read_text()
-    assert (ANN in failures, failures.count(BOB), len(titles(daemon, "redacted"))) == (False, 5, 3)
+    assert (ANN in failures, failures.count(BOB), len(titles(daemon, "redacted"))) == (False, 6, 3)
     assert {name: one["undone"] for name, one in receipt["stores"].items() if one["undone"]} == {
         "route redacted": ["it was left alone, since step 1 (opensnowcat) of route redacted removes or redacts user_id"]
     }

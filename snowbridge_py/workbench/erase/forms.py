@@ -30,6 +30,8 @@ class Forms:
     earlier: Sequence[Set[str]]
     # If there is a text here, it says why the field cannot be matched.
     obstacle: str = ""
+    # If `scrub` has masked the field and no rule has since, these are the values that it was given.
+    unscrubbed: Sequence[Set[str]] = ()
 
 
 Stage = dict[Field, Forms]
@@ -53,7 +55,8 @@ class Stages:
             return forms
         if obstacle := self._obstacle(step, field):
             return replace(forms, obstacle=f"step {step.number} ({step.name}){step.of_route} {obstacle}")
-        own, as_copy = forms.own, forms.as_copy
+        own, as_copy, unscrubbed = forms.own, forms.as_copy, forms.unscrubbed
+        earlier = _joined(forms.earlier, forms.own)
         followed = {mask.field for mask in step.effects.masks if mask.with_copies}
         for rewriting in step.effects.rewritings:
             if not rewriting.field:
@@ -62,7 +65,11 @@ class Stages:
             if rewriting.field.overlaps(field):
                 # A rule sees the value from before it was masked as a copy. One on a part leaves the other parts.
                 is_whole = rewriting.is_certain and _letters(rewriting.field) <= _letters(field)
-                own = _masked(own, masking) if is_whole else _joined(own, _masked(own, masking))
+                if unscrubbed:
+                    # It also sees the value behind a pseudonym of `scrub`, unless a replay resumed between the two.
+                    earlier = _joined(earlier, _masked(own, masking))
+                masked = _masked(unscrubbed or own, masking)
+                own, unscrubbed = (masked, ()) if is_whole else (_joined(own, masked), unscrubbed)
                 as_copy = [frozenset()] * len(own) if is_whole else as_copy
             elif rewriting.field in followed and not Protection(self._way_to(step)).has_rule_on(field):
                 as_copy = _joined(as_copy, _masked(_joined(own, as_copy), masking))
@@ -70,8 +77,8 @@ class Stages:
             maskings = list(self._maskings_by(plugin, field))
             if not all(one(value) for values in own for value in values for one in maskings):
                 return replace(forms, obstacle=f"step {step.number} ({step.name}){step.of_route} may hide {field.name}")
-            own = _joined(*(_masked(own, one) for one in maskings))
-        return Forms(own, as_copy, _joined(forms.earlier, forms.own))
+            own, unscrubbed = _joined(*(_masked(own, one) for one in maskings)), unscrubbed or own
+        return Forms(own, as_copy, earlier, unscrubbed=unscrubbed)
 
     def _way_to(self, step: Step) -> tuple[Step, ...]:
         plan = self._built.plan
