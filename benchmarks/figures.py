@@ -12,6 +12,7 @@ from pathlib import Path
 from statistics import mean, median
 
 from benchmarks.collector import bare_rate, collector_rate
+from benchmarks.erasure import erasure_cost
 from benchmarks.jobs import JQ, ONE_ROUTE, PAGE_VIEWS, THREE_ROUTES, TO_JSON, is_page_view
 from benchmarks.lake import commit_seconds
 from benchmarks.latency import latencies_ms, to_clickhouse, to_postgresql
@@ -111,6 +112,14 @@ def lake_figures(count: int, rounds: int, released: str) -> Figures:
     yield "the mean after a year, times that after a day", f"{seconds.ratio:.2f}"
 
 
+def erasure_figures(count: int, rounds: int, released: str) -> Figures:
+    for is_table, kind in ((False, "a folder"), (True, "a table")):
+        with tempfile.TemporaryDirectory(dir=CACHE) as folder:
+            cost = erasure_cost(Path(folder), count * 10, is_table=is_table)
+        name = f"erasing 100 people from {count * 10:,} rows of Parquet in {kind}: CPU-seconds; peak memory"
+        yield name, f"{cost.cpu_seconds:.1f}; {cost.peak_mb:.0f} MB"
+
+
 def _start_up() -> float:
     start = time.perf_counter()
     subprocess.run([EXECUTABLE], input=b"one line\n", env=ENVIRONMENT, capture_output=True, check=True)
@@ -126,4 +135,5 @@ FIGURES = {
     "PostgreSQL": postgresql_figures,
     "ClickHouse": clickhouse_figures,
     "lake": lake_figures,
+    "erase": erasure_figures,
 }

@@ -51,7 +51,10 @@ class ParquetInput(NamedTuple):
                     continue
                 for batch in opened.iter_batches(_ROWS_AT_ONCE, [group], use_threads=False):
                     positions, position = range(position, position + len(batch)), position + len(batch)
-                    yield batch.filter([at not in self.deleted for at in positions]) if self.deleted else batch
+                    if self.deleted and not self.deleted.isdisjoint(positions):
+                        yield batch.filter(pa.array([at not in self.deleted for at in positions], pa.bool_()))
+                    else:
+                        yield batch
 
     @contextlib.contextmanager
     def explained(self) -> Iterator[None]:

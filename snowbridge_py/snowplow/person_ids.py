@@ -12,9 +12,10 @@ _WHOLE_NUMBER_AS_FRACTION = re.compile(r"[0-9]+\.0")
 def normalised_id(value: str) -> str:
     """Letter case tells two ordinary ids apart, but not two addresses or UUIDs."""
     value = normalize("NFC", value.strip())
-    if _WHOLE_NUMBER_AS_FRACTION.fullmatch(value):
+    if value.endswith(".0") and _WHOLE_NUMBER_AS_FRACTION.fullmatch(value):
         return value.removesuffix(".0")
-    return value.lower() if "@" in value or UUID.fullmatch(value) else value
+    lowered = value.lower()
+    return lowered if lowered == value or "@" in value or UUID.fullmatch(value) else value
 
 
 def usual_spellings(value: str) -> set[str]:

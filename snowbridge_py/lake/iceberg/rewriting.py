@@ -62,6 +62,7 @@ class PartitionRewriter:
 
     def __init__(self, table: Table, store: ObjectStore, root: str, compression: str | None) -> None:
         self._table, self._store, self._root, self._compression = table, store, root, compression
+        self._projections: dict[bytes, Projection] = {}
         metadata = table.metadata
         self._describer, self._mapped = FileDescriber(metadata), mapped_ids(mapping_of(metadata))
         columns = present_columns(metadata, [field.name for field in FIELDS_OF_EVERY_FILE])
@@ -127,7 +128,8 @@ class PartitionRewriter:
                     raise FatalError(f"{one.file.name} has {both}, which the table's {NAME_MAPPING} gives one id")
             return {names[field.field_id]: field for field in live if field.field_id in names}
 
-        projection = projection_to(self._table.schema(), list(one.schema), match)
+        if not (projection := self._projections.get(known := one.schema.serialize().to_pybytes())):
+            projection = self._projections[known] = projection_to(self._table.schema(), list(one.schema), match)
         spec = self._table.specs()[key.period.spec_id]
         identities = [field.source_id for field in spec.fields if isinstance(field.transform, IdentityTransform)]
         # Readers fill such a column from the partition, but a merged file would have it null.
