@@ -10,6 +10,7 @@ from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.connectors.tables.checks import check_table
 from snowbridge_py.connectors.tables.effects import table_effects
+from snowbridge_py.connectors.tables.erasure import fields_left_out
 from snowbridge_py.lake.erasure.folder import FolderErasure
 from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.plugin import (
@@ -101,7 +102,8 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
         self._erasure(people, findings).erase()
 
     def _erasure(self, people: People, findings: Findings) -> "FolderErasure | TableErasure":
-        settings = self.settings
+        if (settings := self.settings).is_parquet:
+            findings.undone += fields_left_out(people, settings)
         if settings.iceberg:
             from snowbridge_py.lake.erasure.table import TableErasure
 

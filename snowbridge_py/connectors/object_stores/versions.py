@@ -1,7 +1,7 @@
 """What a versioned bucket in S3 keeps of replaced and deleted objects. obstore cannot list that."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from typing import Any
 
@@ -39,9 +39,8 @@ class OldVersions:
         with explained(self._name):
             return bytes(answer["Body"].read())
 
-    def delete(self, versions: Iterable[StoredObject]) -> None:
-        for one in versions:
-            self._call("delete_object", **self._named(one))
+    def delete(self, stored: StoredObject) -> None:
+        self._call("delete_object", **self._named(stored))
 
     def delete_lone_markers(self) -> None:
         """The marker of a deletion keeps the key. It can go only if there is no version that would come back."""

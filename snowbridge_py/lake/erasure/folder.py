@@ -52,7 +52,7 @@ class FolderErasure:
             for stored, matches in self._matching_files():
                 try:
                     self._replace(stored, confirm_lock)
-                    self._job.count_matches(matches)
+                    self._job.count_removed(self._store.name_of(stored.key), matches)
                 except FatalError as error:
                     self._job.leave_undone(str(error))
                     confirm_lock()

@@ -33,9 +33,12 @@ def sift_old_versions(
     # A listing may not go on from a version that is gone, so nothing is deleted until it has ended.
     for stored, matches in doomed:
         if is_bookkeeping:
-            versions.delete([stored])
+            versions.delete(stored)
         else:
             job.remark("erasing deletes each old version in the bucket that has a match, with its other rows")
-        job.count_matches(matches)
+        if (place := f"{url}/{stored.key}") in job.removed:
+            job.removed.remove(place)
+        else:
+            job.count_matches(matches)
     if is_bookkeeping:
         versions.delete_lone_markers()

@@ -1,7 +1,7 @@
 """What the erasure of a folder and of a table share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from snowbridge_py.connectors.aws.settings import AwsSettings
@@ -29,6 +29,8 @@ class ErasureJob:
     aws: AwsSettings
     open_store: Callable[[Location], ObjectStore]
     compression: str | None
+    # These files were counted when they were removed. In a versioned bucket, each comes up again as an old version.
+    removed: set[str] = field(default_factory=set)
 
     def count_searched(self, tally: FileCounts) -> None:
         self.findings.total += tally.total
@@ -38,6 +40,10 @@ class ErasureJob:
         """`matches` are those of one file."""
         self.findings.matches += matches
         self.findings.files += bool(matches)
+
+    def count_removed(self, place: str, matches: int) -> None:
+        self.removed.add(place)
+        self.count_matches(matches)
 
     def leave_undone(self, problem: str) -> None:
         undone = self.findings.undone

@@ -26,8 +26,6 @@ class RowFinder:
 
     def __init__(self, people: People, our_name: Callable[[Any], str] = lambda field: str(field.name)) -> None:
         self._people, self._our_name = people, our_name
-        if whole := [one.name for one in people.fields if one.column and not plain_column_of(one)]:
-            raise FatalError(f"Parquet has no column {whole[0]}; name a path in an entity, as in com.acme.user.email")
 
     def tally(self, file: ParquetInput) -> FileCounts:
         opened = file.open()

@@ -228,7 +228,7 @@ class TableErasure:
         # A second run knows a tainted manifest by its data files, so those go last.
         for is_data in (False, True):
             for path in ahead(delete, [one for one in paths if one.endswith(".parquet") == is_data]):
-                self._job.count_matches(self._traces.matches.pop(place_of(path), 0))
+                self._job.count_removed(place := place_of(path), self._traces.matches.pop(place, 0))
 
     def _sift_old_versions(self, *, is_erasing: bool) -> None:
         for url, _ in self._roots():
