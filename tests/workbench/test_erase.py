@@ -5,14 +5,15 @@ import hashlib
 import json
 import os
 import pty
+import random
 
 import pytest
 
 from snowbridge_py.plan.loading import load_config
-from snowbridge_py.plugin import Event, Field, Message
+from snowbridge_py.plugin import Event, Field, normalised_id
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from snowbridge_py.snowplow.payload import decode_payload
-from snowbridge_py.workbench.erase.forms import Stages, wanted_at
+from snowbridge_py.workbench.erase.forms import Stages
 from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, route, step, use
 from tests.support.events import columns_of, entity, line, wrap
 from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, body, payload, post, put_enrichment
@@ -207,29 +208,52 @@ def scrubbing(detect, extra=""):
     return use("scrub", f'salt = "{SALT}"\ndetect = {{ {detect} }}\n{extra}')
 
 
-@pytest.mark.parametrize("field", ["user_id", PATH])
-@pytest.mark.parametrize(
-    "steps",
-    [
-        [masking("hash"), masking("pseudonymize", PATH)],
-        [masking("pseudonymize"), scrubbing('email = "hash"')],
-        [scrubbing('email = "pseudonymize"'), masking("hash", "com_acme_user.email")],
-        [scrubbing('by_name = "hash"', 'except = ["user_id"]'), step("keep", fields=["user_id", "com.acme.user"])],
-        [masking("hash"), masking("hash", salt=OLD_SALT)],
-    ],
-    ids=range(5),
-)
-def test_the_values_sought_are_those_that_the_real_steps_write(tmp_path, steps, field):
-    built, field = planned(tmp_path, steps), Field.from_text(field)
-    for listed in (ANN, "cust-100417", "0C1E0A52-5F0E-4A3B-9A57-1F2D3C4B5A69"):
-        sought = wanted_at([Stages(built, [field], [listed], []).after(built.plan.shared_steps)]).certain
-        for own, beside in ((listed, listed), (listed, "somebody-9"), ("somebody-9", "somebody-9")):
-            in_column, in_entity = (own, beside) if field.column else (beside, own)
-            message = Message(line(user_id=in_column, contexts=[entity("com.acme/user", {"email": in_entity})]))
-            for one in built.plan.shared_steps:
-                message = built[one.transform].apply(message)
-            (stored,) = field.texts(Event.parse(message.data))
-            assert sought.has(field, stored) == (own == listed)
+def wanted_of(built, field, listed, old_salts=()):
+    return Stages(built, [Field.from_text(field)], [listed], old_salts).wanted_after([built.plan.shared_steps])
+
+
+ROUTES = 60
+STEPS = [
+    masking("hash"),
+    masking("pseudonymize", salt=OLD_SALT),
+    masking("hash", "com_acme_user.email", OLD_SALT),
+    masking("pseudonymize", PATH),
+    masking("redact", PATH),
+    scrubbing('email = "pseudonymize"'),
+    scrubbing('by_name = "hash"', 'except = ["user_id"]'),
+    step("keep", fields=["user_id", "com.acme.user"]),
+]
+
+
+def test_the_values_sought_are_those_that_the_real_steps_write(daemon):
+    chance, other, searched = random.Random(1), "somebody-9", 0
+    ids = (ANN, "cust-100417", "0C1E0A52-5F0E-4A3B-9A57-1F2D3C4B5A69")
+    pairs = [pair for one in ids for pair in ((one, one), (one, other), (other, one))]
+    chains = {f"r{at}": chance.choices(STEPS, k=chance.randint(1, 3)) for at in range(ROUTES)}
+    config = FAILURE_FILE + "".join(route(name, to_file(name), *steps) for name, steps in chains.items())
+    events = [line(user_id=first, contexts=[entity("com.acme/user", {"email": second})]) for first, second in pairs]
+    store(daemon, config, events)
+    built = load_config(str(daemon.folder / "config.hcl"), {}, "erase")
+    for at, field in enumerate(map(Field.from_text, ("user_id", PATH))):
+        stages = Stages(built, [field], ids, [])
+        for one in built.plan.routes:
+            if (wanted := stages.wanted_after([one.steps])).obstacles:
+                continue
+            searched += 1
+            for pair, stored in zip(pairs, read_lines(daemon.folder / one.name), strict=True):
+                (value,) = map(normalised_id, field.texts(Event.parse(stored)))
+                sought = wanted.doubtful if value == "[REDACTED]" else wanted.certain
+                assert (value in sought[field.name]) == (pair[at] != other), (chains[one.name], field.name, pair)
+    assert searched > ROUTES
+
+
+@pytest.mark.parametrize(("masked", "is_certain"), [("domain_userid", True), (PATH, True), ("com.acme.user.id", False)])
+def test_a_number_is_doubtful_only_if_it_may_be_the_copy_of_a_masked_number(tmp_path, masked, is_certain):
+    wanted = wanted_of(planned(tmp_path, [masking("pseudonymize", masked)]), "user_id", "47110815")
+    assert (wanted.certain, bool(wanted.doubtful)) == (
+        {"user_id": {"47110815"} if is_certain else set()},
+        not is_certain,
+    )
 
 
 @pytest.mark.parametrize(
@@ -244,9 +268,8 @@ def test_the_values_sought_are_those_that_the_real_steps_write(tmp_path, steps, 
     ids=range(5),
 )
 def test_a_field_whose_values_no_longer_tell_people_apart_is_not_searched(tmp_path, one, field, obstacle):
-    built = planned(tmp_path, [one])
-    wanted = wanted_at([Stages(built, [Field.from_text(field)], [ANN], []).after(built.plan.shared_steps)])
-    assert (wanted.certain.by_field, obstacle in wanted.obstacles[0]) == ({}, True)
+    wanted = wanted_of(planned(tmp_path, [one]), field, ANN)
+    assert (wanted.certain, obstacle in wanted.obstacles[0]) == ({}, True)
 
 
 def test_the_enrichment_that_hashes_takes_an_earlier_salt_too(tmp_path):
@@ -258,6 +281,5 @@ def test_the_enrichment_that_hashes_takes_an_earlier_salt_too(tmp_path):
     built = planned(
         tmp_path, [step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path=str(tmp_path / "enrichments"))]
     )
-    stage = Stages(built, [Field.from_text("user_id")], [ANN], [OLD_SALT]).after(built.plan.shared_steps)
     digests = {hashlib.md5((ANN + salt).encode()).hexdigest() for salt in (SALT, OLD_SALT)}
-    assert wanted_at([stage]).certain.by_field == {"user_id": {ANN, *digests}}
+    assert wanted_of(built, "user_id", ANN, [OLD_SALT]).certain == {"user_id": {ANN, *digests}}

@@ -4,34 +4,45 @@ import contextlib
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain
 
 from msgspec import structs
 
-from snowbridge_py.plan.erasure.sought import Sought
 from snowbridge_py.plan.model import Built, Step
 from snowbridge_py.plan.protection import Protection
-from snowbridge_py.plugin import Field, FormMasker, Rewriting, normalised_id
+from snowbridge_py.plugin import Field, FormMasker, MaskedField, Rewriting, normalised_id
+from snowbridge_py.privacy.copies import is_followed
+from snowbridge_py.snowplow.event import Masked
 from snowbridge_py.snowplow.person_ids import usual_spellings
 
 _KEEPS_PEOPLE_APART = ("hash", "pseudonymize")
 _NUMBER = re.compile("-?[0-9]+")
+# An id of digits is never the copy of what these fields hold.
+_HOLDS_NO_NUMBER = re.compile(r"(refr_)?domain_(userid|sessionid)|network_userid|user_ipaddress|useragent|.*mail\w*")
 
+Way = tuple[Step, ...]
 _Masking = Callable[[str], Set[str]]
+# This has some values for each id of the list. Tuples take a quarter of the memory of sets.
+_ById = Sequence[tuple[str, ...]]
 
 
 @dataclass(frozen=True, repr=False)
 class Forms:
-    """What one field may hold after some steps. Each list has a set for each id."""
+    """What one field may hold after some steps."""
 
-    own: Sequence[Set[str]]
+    own: _ById
     # The field holds one of these if its value was the copy of another field's, which a rule has masked.
-    as_copy: Sequence[Set[str]]
+    as_copy: _ById
     # A store has these from a time before the later steps were added.
-    earlier: Sequence[Set[str]]
+    earlier: _ById
+    # These stand in the place of anybody's id, if it was the copy of a redacted value.
+    blanks: frozenset[str] = frozenset()
+    has_own_rule: bool = False
     # If there is a text here, it says why the field cannot be matched.
     obstacle: str = ""
     # If `scrub` has masked the field and no rule has since, these are the values that it was given.
-    unscrubbed: Sequence[Set[str]] = ()
+    unscrubbed: _ById = ()
 
 
 Stage = dict[Field, Forms]
@@ -40,49 +51,71 @@ Stage = dict[Field, Forms]
 class Stages:
     def __init__(self, built: Built, fields: Sequence[Field], ids: Sequence[str], old_salts: Sequence[str]) -> None:
         self._built, self._old_salts = built, old_salts
-        nothing = [frozenset[str]()] * len(ids)
-        as_read = Forms(list(map(usual_spellings, ids)), nothing, nothing)
-        self._known: dict[tuple[Step, ...], Stage] = {(): dict.fromkeys(fields, as_read)}
+        self._nothing: _ById = [()] * len(ids)
+        as_read = Forms([tuple(usual_spellings(one)) for one in ids], self._nothing, self._nothing)
+        self._known: dict[Way, Stage] = {(): dict.fromkeys(fields, as_read)}
+        self._wanted: dict[frozenset[int], Wanted] = {}
 
-    def after(self, way: tuple[Step, ...]) -> Stage:
+    def after(self, way: Way) -> Stage:
         if way not in self._known:
-            before = self.after(way[:-1])
-            self._known[way] = {field: self._through(way[-1], field, forms) for field, forms in before.items()}
+            stage = self.after(way[:-1])
+            if way[-1].effects.may_mask:
+                stage = {field: self._through(way, field, forms) for field, forms in stage.items()}
+            self._known[way] = stage
         return self._known[way]
 
-    def _through(self, step: Step, field: Field, forms: Forms) -> Forms:
-        if forms.obstacle or not step.effects.may_mask:
-            return forms
-        if obstacle := self._obstacle(step, field):
-            return replace(forms, obstacle=f"step {step.number} ({step.name}){step.of_route} {obstacle}")
-        own, as_copy, unscrubbed = forms.own, forms.as_copy, forms.unscrubbed
-        earlier = _joined(forms.earlier, forms.own)
-        followed = {mask.field for mask in step.effects.masks if mask.with_copies}
+    def wanted_after(self, ways: Iterable[Way]) -> "Wanted":
+        stages = {id(stage): stage for stage in map(self.after, ways)}
+        if (key := frozenset(stages)) not in self._wanted:
+            self._wanted[key] = _wanted_at(list(stages.values()))
+        return self._wanted[key]
+
+    def _through(self, way: Way, field: Field, forms: Forms) -> Forms:
+        """Takes the forms before the way's last step."""
+        step = way[-1]
+        place = f"step {step.number} ({step.name}){step.of_route}"
+        if forms.obstacle or (obstacle := self._obstacle(step, field)):
+            return forms if forms.obstacle else replace(forms, obstacle=f"{place} {obstacle}")
+        own, unscrubbed, is_ruled = forms.own, forms.unscrubbed, False
+        earlier = _joined(forms.earlier, own)
         for rewriting in step.effects.rewritings:
-            if not rewriting.field:
-                continue
-            masking = self._masking_by(rewriting)
-            if rewriting.field.overlaps(field):
-                # A rule sees the value from before it was masked as a copy. One on a part leaves the other parts.
-                is_whole = rewriting.is_certain and _letters(rewriting.field) <= _letters(field)
+            if rewriting.field and rewriting.field.overlaps(field):
+                masking = self._masking_by(rewriting)
                 if unscrubbed:
-                    # It also sees the value behind a pseudonym of `scrub`, unless a replay resumed between the two.
+                    # A rule sees the value behind a pseudonym of `scrub`, unless a replay resumed between the two.
                     earlier = _joined(earlier, _masked(own, masking))
                 masked = _masked(unscrubbed or own, masking)
-                own, unscrubbed = (masked, ()) if is_whole else (_joined(own, masked), unscrubbed)
-                as_copy = [frozenset()] * len(own) if is_whole else as_copy
-            elif rewriting.field in followed and not Protection(self._way_to(step)).has_rule_on(field):
-                as_copy = _joined(as_copy, _masked(_joined(own, as_copy), masking))
+                # A rule on a part of the field leaves the other parts as they are.
+                is_whole = rewriting.is_certain and _letters(rewriting.field) <= _letters(field)
+                own, unscrubbed, is_ruled = (
+                    (masked, (), True) if is_whole else (_joined(own, masked), unscrubbed, is_ruled)
+                )
+        if is_ruled:  # A rule sees the value from before it was masked as a copy.
+            after = Forms(own, self._nothing, self._nothing, has_own_rule=True)
+        else:
+            after = replace(self._as_a_copy(way, field, forms), own=own)
         if isinstance(plugin := self._built.plugins[step.transform], FormMasker):
             maskings = list(self._maskings_by(plugin, field))
-            if not all(one(value) for values in own for value in values for one in maskings):
-                return replace(forms, obstacle=f"step {step.number} ({step.name}){step.of_route} may hide {field.name}")
-            own, unscrubbed = _joined(*(_masked(own, one) for one in maskings)), unscrubbed or own
-        return Forms(own, as_copy, earlier, unscrubbed=unscrubbed)
+            if not all(masking(value) for masking in maskings for values in own for value in values):
+                return replace(forms, obstacle=f"{place} may hide {field.name}")
+            after = replace(
+                after, own=_joined(*(_masked(own, masking) for masking in maskings)), unscrubbed=unscrubbed or own
+            )
+        return replace(after, earlier=earlier)
 
-    def _way_to(self, step: Step) -> tuple[Step, ...]:
-        plan = self._built.plan
-        return plan.way(plan.route_named(step.route))[: step.number]
+    def _as_a_copy(self, way: Way, field: Field, forms: Forms) -> Forms:
+        """Adds what the last step's rules on other fields may make of the field's value."""
+        effects, as_copy, blanks = way[-1].effects, forms.as_copy, forms.blanks
+        for mask in effects.masks:
+            # A masked value can only be the copy of another that was masked too.
+            may_be_equal = not forms.has_own_rule or Protection(way[:-1]).has_rule_on(mask.field)
+            if not (mask.with_copies and may_be_equal) or mask.field.overlaps(field):
+                continue
+            copies = _masked(_joined(forms.own, as_copy, forms.unscrubbed), partial(_if_followed, mask))
+            blanks |= {mask.replacement} if mask.replacement and any(copies) else set()
+            for rewriting in [one for one in effects.rewritings if one.field == mask.field]:
+                as_copy = _joined(as_copy, _masked(copies, self._masking_by(rewriting)))
+        return replace(forms, as_copy=as_copy, blanks=blanks)
 
     def _obstacle(self, step: Step, field: Field) -> str:
         effects = step.effects
@@ -118,46 +151,51 @@ def _letters(field: Field) -> int:
     return len(re.sub("[._]", "", field.folded_name))
 
 
-def _masked(forms: Sequence[Set[str]], masking: _Masking) -> list[Set[str]]:
-    return [{new for value in values for new in masking(value)} for values in forms]
+def _if_followed(mask: MaskedField, value: str) -> Set[str]:
+    can_be_held = not (_NUMBER.fullmatch(value) and _HOLDS_NO_NUMBER.fullmatch(mask.field.folded_name))
+    return {value} if can_be_held and is_followed(Masked(value, "", mask.field.name, mask.is_vouched_for)) else set()
 
 
-def _joined(*lists: Sequence[Set[str]]) -> list[Set[str]]:
-    return [set[str]().union(*sets) for sets in zip(*lists, strict=True)]
+def _masked(forms: _ById, masking: _Masking) -> _ById:
+    return [tuple(set[str]().union(*results)) for results in (map(masking, values) for values in forms)]
+
+
+def _joined(*lists: _ById) -> _ById:
+    filled = [one for one in lists if any(one)]
+    return (
+        [tuple(set[str]().union(*each)) for each in zip(*filled, strict=True)] if filled[1:] else (filled or lists)[0]
+    )
 
 
 @dataclass(frozen=True, repr=False)
 class Wanted:
     """What to look for in a store whose messages may be at any of some stages."""
 
-    certain: Sought
+    certain: dict[str, frozenset[str]]
     # A pseudonym of digits looks like an id. Where one id may stand as two numbers, each may be somebody else's.
-    doubtful: Sought
+    doubtful: dict[str, frozenset[str]]
     obstacles: list[str]
-    # For each id, this has its certain values in all the fields.
-    by_id: list[set[str]]
+    # This has each id's certain values in all the fields.
+    by_id: _ById
 
 
-def wanted_at(stages: Iterable[Stage]) -> Wanted:
-    stages = list(stages)
-    certain, doubtful = dict[str, frozenset[str]](), dict[str, frozenset[str]]()
-    by_id = [set[str]() for _ in next(iter(stages[0].values())).own]
+def _wanted_at(stages: Sequence[Stage]) -> Wanted:
+    certain, doubtful, by_field = dict[str, frozenset[str]](), dict[str, frozenset[str]](), list[_ById]()
     for field in stages[0]:
         if not (known := [stage[field] for stage in stages if not stage[field].obstacle]):
             continue
         possible = _joined(*(one.own for one in known), *(one.as_copy for one in known))
-        sure, unsure = set[str](), set[str]()
-        for of_id, values, earlier in zip(by_id, possible, _joined(*(one.earlier for one in known)), strict=True):
-            values = set(map(normalised_id, values))
+        sure, unsure = list[tuple[str, ...]](), {normalised_id(blank) for one in known for blank in one.blanks}
+        for now, earlier in zip(possible, _joined(*(one.earlier for one in known)), strict=True):
+            values = set(map(normalised_id, now))
             numbers = set(filter(_NUMBER.fullmatch, values))
             values.update(one for one in map(normalised_id, earlier) if not (numbers and _NUMBER.fullmatch(one)))
             if len(numbers) > 1:
                 unsure |= numbers
                 values -= numbers
-            sure |= values
-            of_id |= values
-        certain[field.name] = frozenset(sure)
-        if unsure:
-            doubtful[field.name] = frozenset(unsure)
+            sure.append(tuple(values))
+        by_field.append(sure)
+        certain[field.name] = frozenset(chain.from_iterable(sure))
+        doubtful |= {field.name: frozenset(unsure)} if unsure else {}
     obstacles = list(dict.fromkeys(forms.obstacle for stage in stages for forms in stage.values() if forms.obstacle))
-    return Wanted(Sought(certain, is_blind=bool(obstacles)), Sought(doubtful), obstacles, by_id)
+    return Wanted(certain, doubtful, obstacles, _joined(*by_field) if by_field else [])

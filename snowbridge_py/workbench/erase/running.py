@@ -121,7 +121,7 @@ class _Account:
         sentences = {
             "the last search still finds {}; does suppress stop these people's new events?": receipt.left,
             "{} may be a listed person's, but cannot be read or matched with certainty": receipt.unreadable,
-            "{} may hold a listed id, but the same value may be somebody else's there": receipt.doubtful,
+            "{} may be a listed person's, but the masked value may be somebody else's": receipt.doubtful,
         }
         for sentence, count in sentences.items():
             receipt.undone += [sentence.format("1 row" if count == 1 else f"{count:,} rows")] if count else []

@@ -6,39 +6,39 @@ from dataclasses import dataclass
 from typing import Any
 
 from snowbridge_py.plan.erasure.events import FAILURE_ENTITY
-from snowbridge_py.plan.model import AFTER_SOURCE, Built, Plan, Planned, Step
+from snowbridge_py.plan.erasure.sought import Sought
+from snowbridge_py.plan.model import AFTER_SOURCE, Built, Plan, Planned
 from snowbridge_py.plan.people import AS_READ, ListedPeople, PeopleByPlace
 from snowbridge_py.plugin import Erasable
-from snowbridge_py.workbench.erase.forms import Stages, wanted_at
-
-Way = tuple[Step, ...]
+from snowbridge_py.workbench.erase.forms import Stages, Way
 
 
 class Holding:
     """What to look for in a place whose messages have come by any of some ways."""
 
     def __init__(self, stages: Stages, ways: Sequence[Way], *, has_records: bool = False) -> None:
-        self._wanted = wanted = wanted_at(map(stages.after, ways))
-        self._at_stops = {_digest(way): wanted_at([stages.after(way)]) for way in ways if has_records}
+        self._wanted = wanted = stages.wanted_after(ways)
+        self._at_stops = at_stops = {_digest(way): stages.wanted_after([way]) for way in ways if has_records}
         self.has_records, self.obstacles = has_records, wanted.obstacles
         # A failure record shows for itself whether an obstacle was on its way.
-        certain = {digest: one.certain for digest, one in self._at_stops.items()}
-        people = ListedPeople(wanted.certain.by_field, has_records and bool(self.obstacles), certain)
+        certain = {digest: Sought(one.certain, bool(one.obstacles)) for digest, one in at_stops.items()}
+        people = ListedPeople(wanted.certain, has_records and bool(self.obstacles), certain)
         # It is None if no field can be matched.
         self.people = people if people.by_field else None
         # A row that matches these is reported, and stays.
-        doubtful = {digest: one.doubtful for digest, one in self._at_stops.items()}
-        self.doubtful = ListedPeople(wanted.doubtful.by_field, after_steps=doubtful)
+        doubtful = {digest: Sought(one.doubtful) for digest, one in at_stops.items()}
+        self.doubtful = ListedPeople(dict(wanted.doubtful), after_steps=doubtful)
 
     def met(self) -> Iterator[int]:
         """The positions in the list of the ids that have matched."""
-        pairs = [(self.people.met, self._wanted)] if self.people else []
-        for met, wanted in [*pairs, *((one.certain.met, one) for one in self._at_stops.values())]:
-            yield from (at for at, values in enumerate(wanted.by_id) if not met.isdisjoint(values))
+        if people := self.people:
+            at_stops = [(people.after_steps[digest].met, one) for digest, one in self._at_stops.items()]
+            for met, wanted in [(people.met, self._wanted), *at_stops]:
+                yield from (at for at, values in enumerate(wanted.by_id) if not met.isdisjoint(values))
 
     def doubt_invalid_entities(self) -> None:
         """A table cannot be asked which schema the data in a failed event's `failure` entity was meant to have."""
-        in_entities = [values for name, values in self._wanted.certain.by_field.items() if "." in name]
+        in_entities = [values for name, values in self._wanted.certain.items() if "." in name]
         if in_entities:
             self.doubtful.by_field |= {f"{FAILURE_ENTITY}.data": frozenset[str]().union(*in_entities)}
 
