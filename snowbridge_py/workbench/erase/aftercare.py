@@ -21,8 +21,8 @@ def warnings_on_suppression(built: Built, fields: Sequence[Field], ids: Sequence
         if (count := _count_unsuppressed(built, built.plan.way(route), fields, ids))
     }
     for count in dict.fromkeys(passing.values()):
-        names = ", ".join(name for name in passing if passing[name] == count)
-        where = f" on the route {names}" if built.plan.has_named_routes else ""
+        names = ", ".join(f"route {name}" for name in passing if passing[name] == count)
+        where = f" on the way to {names}" if built.plan.has_named_routes else ""
         who = "these people" if count == len(ids) else f"{count:,} of these people"
         yield f"no suppress step{where} lists {who}, so their new events would be stored again"
 
