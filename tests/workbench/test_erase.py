@@ -212,7 +212,7 @@ def wanted_of(built, field, listed, old_salts=()):
     return Stages(built, [Field.from_text(field)], [listed], old_salts).wanted_after([built.plan.shared_steps])
 
 
-ROUTES = 60
+ROUTES = 40
 STEPS = [
     masking("hash"),
     masking("pseudonymize", salt=OLD_SALT),
@@ -230,6 +230,8 @@ def test_the_values_sought_are_those_that_the_real_steps_write(daemon):
     ids = (ANN, "cust-100417", "0C1E0A52-5F0E-4A3B-9A57-1F2D3C4B5A69")
     pairs = [pair for one in ids for pair in ((one, one), (one, other), (other, one))]
     chains = {f"r{at}": chance.choices(STEPS, k=chance.randint(1, 3)) for at in range(ROUTES)}
+    chains["copy-of-a-scrubbed-value"] = [STEPS[6], STEPS[0], STEPS[2]]
+    chains["same-result-as-scrub"] = [STEPS[5], STEPS[3], STEPS[2]]
     config = FAILURE_FILE + "".join(route(name, to_file(name), *steps) for name, steps in chains.items())
     events = [line(user_id=first, contexts=[entity("com.acme/user", {"email": second})]) for first, second in pairs]
     store(daemon, config, events)

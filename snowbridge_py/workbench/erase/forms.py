@@ -41,7 +41,7 @@ class Forms:
     has_own_rule: bool = False
     # If there is a text here, it says why the field cannot be matched.
     obstacle: str = ""
-    # If `scrub` has masked the field and no rule has since, these are the values that it was given.
+    # If `scrub` has masked the field, these are the values that a later rule may be given.
     unscrubbed: _ById = ()
 
 
@@ -87,11 +87,12 @@ class Stages:
                 masked = _masked(unscrubbed or own, masking)
                 # A rule on a part of the field leaves the other parts as they are.
                 is_whole = rewriting.is_certain and _letters(rewriting.field) <= _letters(field)
-                own, unscrubbed, is_ruled = (
-                    (masked, (), True) if is_whole else (_joined(own, masked), unscrubbed, is_ruled)
-                )
+                if is_whole and unscrubbed:  # A later rule can still see behind a result that equals that of `scrub`.
+                    triples = zip(masked, own, unscrubbed, strict=True)
+                    unscrubbed = [new if set(new).isdisjoint(old) else new + behind for new, old, behind in triples]
+                own, is_ruled = masked if is_whole else _joined(own, masked), is_ruled or is_whole
         if is_ruled:  # A rule sees the value from before it was masked as a copy.
-            after = Forms(own, self._nothing, self._nothing, has_own_rule=True)
+            after = Forms(own, self._nothing, self._nothing, has_own_rule=True, unscrubbed=unscrubbed)
         else:
             after = replace(self._as_a_copy(way, field, forms), own=own)
         if isinstance(plugin := self._built.plugins[step.transform], FormMasker):
@@ -106,12 +107,16 @@ class Stages:
     def _as_a_copy(self, way: Way, field: Field, forms: Forms) -> Forms:
         """Adds what the last step's rules on other fields may make of the field's value."""
         effects, as_copy, blanks = way[-1].effects, forms.as_copy, forms.blanks
+        before = Protection(way[:-1])
         for mask in effects.masks:
-            # A masked value can only be the copy of another that was masked too.
-            may_be_equal = not forms.has_own_rule or Protection(way[:-1]).has_rule_on(mask.field)
-            if not (mask.with_copies and may_be_equal) or mask.field.overlaps(field):
+            if not mask.with_copies or mask.field.overlaps(field):
                 continue
-            copies = _masked(_joined(forms.own, as_copy, forms.unscrubbed), partial(_if_followed, mask))
+            # A masked value can only be the copy of another that was masked too.
+            may_be_equal = not forms.has_own_rule or before.has_rule_on(mask.field)
+            sources = [forms.own, as_copy, forms.unscrubbed] if may_be_equal else [self._nothing]
+            # If `scrub` has masked the other field, its copies get what the rule makes of the value behind that.
+            sources += [forms.earlier] if before.forms and before.may_hide(mask.field) else []
+            copies = _masked(_joined(*sources), partial(_if_followed, mask))
             blanks |= {mask.replacement} if mask.replacement and any(copies) else set()
             for rewriting in [one for one in effects.rewritings if one.field == mask.field]:
                 as_copy = _joined(as_copy, _masked(copies, self._masking_by(rewriting)))
