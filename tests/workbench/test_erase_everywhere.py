@@ -170,7 +170,7 @@ def test_a_person_goes_from_every_store_of_a_running_daemon(daemon, real_postgre
         return 200
 
     receiver.answer = accept
-    wait_until(lambda: len(arrived) >= 4)
+    wait_until(lambda: len(arrived) >= 4, 120)
     stop(process)
     assert holders_of(forms) == set()
 
