@@ -14,23 +14,14 @@ from urllib.parse import urlsplit
 import msgspec
 from aiohttp import web
 
+from snowbridge_py.monitoring.pages import PAGE_HEADERS, SHARED_FILES, file_response
 from snowbridge_py.snowplow.requests import bare_address
 from snowbridge_py.workbench.dev.micro_api import MicroApi
 from snowbridge_py.workbench.dev.page_api import PageApi
 
-_FILES = {
-    "ui": ("index.html", "text/html"),
-    "ui/": ("index.html", "text/html"),
-    "ui/page.css": ("page.css", "text/css"),
-}
-_FILES |= {f"ui/{name}.js": (f"{name}.js", "text/javascript") for name in ("page", "details", "dom")}
-_HEADERS = {
-    "Cache-Control": "no-store",
-    "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
-    "Cross-Origin-Resource-Policy": "same-origin",
-    "X-Content-Type-Options": "nosniff",
-}
+_FOLDER = Path(__file__).with_name("page")
+_FILES = {f"ui/{path.name}": path for path in (*SHARED_FILES.values(), *_FOLDER.iterdir())}
+_FILES |= dict.fromkeys(("ui", "ui/"), _FOLDER / "index.html")
 _BODY_SECONDS = 10
 
 
@@ -48,9 +39,9 @@ class Site:
         try:
             response = await self._answer(http, http.path.removeprefix("/micro/"))
         except web.HTTPException as refusal:
-            refusal.headers.update(_HEADERS)
+            refusal.headers.update(PAGE_HEADERS)
             raise
-        response.headers.update(_HEADERS)
+        response.headers.update(PAGE_HEADERS)
         return response
 
     async def _answer(self, http: web.BaseRequest, path: str) -> web.Response:
@@ -58,10 +49,7 @@ class Site:
             raise web.HTTPNotFound
         self._check_host(http.headers.get("Host", ""))
         if http.method == "GET" and path in _FILES:
-            name, kind = _FILES[path]
-            return web.Response(
-                body=Path(__file__).with_name("page").joinpath(name).read_bytes(), content_type=kind, charset="utf-8"
-            )
+            return file_response(_FILES[path])
         if _is_from_another_site(http, changes_something=path == "reset"):
             raise web.HTTPForbidden(text="A page of another site may not use this.")
         if http.method == "GET" and path.startswith("iglu/"):

@@ -1,7 +1,13 @@
 // The list of events. The server filters and pages them, so the page holds only the rows that it shows.
 
 import { describe } from "./details.js";
-import { ask, badge, byId, counted, make, refill } from "./dom.js";
+import { badge, byId, counted, make, refill } from "./dom.js";
+
+async function ask(path, body) {
+  const response = await fetch(`/micro/${path}`, body ? { method: "POST", body: JSON.stringify(body) } : {});
+  if (!response.ok) throw new Error(await response.text());
+  return response.json();
+}
 
 const PAGE_SIZE = 50;
 const POLL_MS = 400;

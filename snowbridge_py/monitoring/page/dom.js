@@ -19,11 +19,5 @@ export function refill(parent, ...children) {
   if (key) [...parent.querySelectorAll("[data-key]")].find((one) => one.dataset.key === key)?.focus({ preventScroll: true });
 }
 
-export async function ask(path, body) {
-  const response = await fetch(`/micro/${path}`, body ? { method: "POST", body: JSON.stringify(body) } : {});
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
-
 export const badge = (status) => make("span", { className: `badge ${status}` }, status);
 export const counted = (count, noun) => `${count.toLocaleString()} ${noun}${count === 1 ? "" : "s"}`;
