@@ -11,9 +11,10 @@ from typing import Protocol
 
 import msgspec
 
+from snowbridge_py.monitoring.cause_counts import CauseCounts
 from snowbridge_py.monitoring.snapshot import WRITE_SECONDS_BUCKETS, WriteCounts, merged
 from snowbridge_py.monitoring.tally import Tally
-from snowbridge_py.plugin.outcomes import Cause
+from snowbridge_py.plugin.outcomes import ErrorLabel
 from snowbridge_py.snowplow.values import timestamp
 
 IDLE_AFTER_SECONDS = 10
@@ -81,12 +82,12 @@ def _nanoseconds(text: bytes) -> int:
     return round(datetime.fromisoformat(timestamp(text.decode())).timestamp() * 10**6) * 1000
 
 
-def count_causes(counted: Counter[Cause], causes: Iterable[tuple[Cause, int]]) -> None:
+def count_causes(counted: Counter[ErrorLabel], causes: Iterable[tuple[ErrorLabel, int]]) -> None:
     for cause, count in causes:
         counted[cause if cause in counted or len(counted) < _MOST_CAUSES else _OTHER_CAUSES] += count
 
 
-def keep_samples(kept: dict[Cause, bytes], samples: Iterable[tuple[Cause, bytes]]) -> None:
+def keep_samples(kept: dict[ErrorLabel, bytes], samples: Iterable[tuple[ErrorLabel, bytes]]) -> None:
     """Keep the first sample of each of the first causes."""
     for cause, sample in samples:
         if len(kept) < _MOST_SAMPLES:
@@ -97,7 +98,7 @@ class Writes(WriteCounts):
     """The counts of one target, together with the timers and causes of the current reporting period."""
 
     latencies: Latencies = msgspec.field(default_factory=Latencies)
-    failed_causes: Counter[Cause] = msgspec.field(default_factory=Counter)
+    failed_causes: Counter[ErrorLabel] = msgspec.field(default_factory=Counter)
 
     def attempted(self, nanoseconds: int) -> None:
         self.attempts += 1
@@ -105,7 +106,7 @@ class Writes(WriteCounts):
         self.by_bucket[bisect_left(WRITE_SECONDS_BUCKETS, nanoseconds / 10**9)] += 1
         self.latencies.request.add(nanoseconds)
 
-    def not_written(self, causes: list[Cause]) -> None:
+    def not_written(self, causes: list[ErrorLabel]) -> None:
         self.failed += len(causes)
         count_causes(self.failed_causes, Counter(causes).items())
 
@@ -158,9 +159,11 @@ class Counters:
     route_latencies: Latencies = field(default_factory=Latencies)
     filtered: Writes = field(default_factory=Writes)
     failed: Writes = field(default_factory=Writes)
-    route_causes: Counter[Cause] = field(default_factory=Counter)
-    record_causes: Counter[Cause] = field(default_factory=Counter)
-    record_samples: dict[Cause, bytes] = field(default_factory=dict)
+    route_causes: Counter[ErrorLabel] = field(default_factory=Counter)
+    record_causes: Counter[ErrorLabel] = field(default_factory=Counter)
+    record_samples: dict[ErrorLabel, bytes] = field(default_factory=dict)
+    failures: CauseCounts = field(default_factory=CauseCounts)
+    waits: CauseCounts = field(default_factory=CauseCounts)
     end_to_end: EndToEnd | None = None
     backlogs: Sequence[Backlog] = ()
     buffers: Mapping[str, BufferView] = field(default_factory=dict)

@@ -5,6 +5,7 @@ import contextlib
 import itertools
 import time
 from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import msgspec
@@ -17,6 +18,7 @@ from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Plan, Step
 from snowbridge_py.plugin import PushSource, Target
+from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.share import share
@@ -82,9 +84,13 @@ class Monitor:
         is_pushed, linger_seconds = isinstance(self._source, PushSource), target.limits.linger_millis / 1000
         status = TargetStatus(target.role, shown_route, needs_traffic=is_pushed, linger_seconds=linger_seconds)
         status.on_setup_error = self._on_setup_error
+        status.count_wait = partial(self._count_wait, route, target.role)
         statuses = self.status.routes if route else self.status.others
         statuses[route or target.role] = status
         return status
+
+    def _count_wait(self, route: str, role: str, kind: str, reason: str) -> Cause:
+        return self.counters.waits.add(Cause.of(route=route, step=role, kind=kind, reason=reason), time.time())
 
     def _on_setup_error(self) -> None:
         if self._webhook:
@@ -141,6 +147,11 @@ class Monitor:
             roles=counters.by_role(),
             buffers=msgspec.convert(counters.buffers, dict[str, BufferSnapshot], from_attributes=True),
         )
+        snapshot.failures, snapshot.forgotten_failures = counters.failures.by_id(), counters.failures.forgotten
+        snapshot.waits = counters.waits.by_id()
+        for waiting in self.status.targets:
+            if (cause := waiting.current_wait) and cause.id in snapshot.waits:
+                snapshot.waits[cause.id].is_current = True
         snapshot.process_usage, snapshot.process_constants = process_figures()
         for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
             outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from snowbridge_py.monitoring.counters import Counters, count_causes, keep_samples
 from snowbridge_py.plugin import FAILED_EVENTS
-from snowbridge_py.plugin.outcomes import Cause
+from snowbridge_py.plugin.outcomes import ErrorLabel
 from snowbridge_py.support.logs import log
 
 _SUMMARY_COUNTS = {
@@ -34,9 +34,9 @@ class Period:
     end: float
     counts: Counter[str]
     spans: dict[str, tuple[int, int]]
-    failed_causes: Counter[Cause]
-    invalid_causes: Counter[Cause]
-    samples: dict[Cause, bytes]
+    failed_causes: Counter[ErrorLabel]
+    invalid_causes: Counter[ErrorLabel]
+    samples: dict[ErrorLabel, bytes]
 
     def followed_by(self, later: "Period") -> "Period":
         """Neither period is changed, because all reporters share them. The spans stay those of the first."""

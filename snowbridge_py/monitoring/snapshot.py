@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 from msgspec import Struct, field, structs
 
 from snowbridge_py.plugin.outcomes import RetryClass
+from snowbridge_py.snowplow.causes import Cause
 
 _Struct = TypeVar("_Struct", bound=Struct)
 
@@ -67,6 +68,15 @@ class WriteCounts(Struct, kw_only=True):
     by_bucket: list[int] = field(default_factory=lambda: [0] * (len(WRITE_SECONDS_BUCKETS) + 1))
 
 
+class CauseCount(Struct):
+    cause: Cause
+    count: int = 0
+    # The two times are seconds since 1970.
+    first_at: Annotated[float, min] = 0
+    last_at: Annotated[float, max] = 0
+    is_current: Annotated[bool, any] = False  # Only a wait can be current, which means that its target still waits.
+
+
 class StepSnapshot(Struct):
     route: str | None
     number: Annotated[int, max]
@@ -109,6 +119,10 @@ class Snapshot(Struct):
     steps: dict[str, StepSnapshot] = {}  # A step's key is made of its route, its number and its name.
     routes: dict[str, RouteSnapshot] = {}
     buffers: dict[str, BufferSnapshot] = {}  # A buffer's key is the name of its route, or AFTER_SOURCE.
+    # The keys of these two are the ids of causes. A failure is a message, and a wait is a write that must be repeated.
+    failures: dict[str, CauseCount] = {}
+    waits: dict[str, CauseCount] = {}
+    forgotten_failures: int = 0  # The causes of these failures were quiet for an hour, and have made room for others.
     # The keys are the names of Prometheus's standard process metrics, each of which a system may lack.
     process_usage: dict[str, float] = {}
     process_constants: Annotated[dict[str, float], max] = {}

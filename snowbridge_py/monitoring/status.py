@@ -7,7 +7,8 @@ from typing import Literal
 from snowbridge_py.monitoring.counters import IDLE_AFTER_SECONDS, Counters
 from snowbridge_py.monitoring.snapshot import Verdict
 from snowbridge_py.plan.model import AFTER_SOURCE
-from snowbridge_py.plugin.outcomes import Cause
+from snowbridge_py.plugin.outcomes import ErrorLabel
+from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.support.outage import OUTAGE_MEMORY_SECONDS, outage
 
 _FAILING_UNREADY_SECONDS = 10
@@ -21,24 +22,35 @@ class TargetStatus:
         """With `needs_traffic`, parked messages leave the replica ready, since only new requests bring witnesses."""
         self.name, self.route = f"{role} of route {route}" if route else role, route
         self.on_setup_error: Callable[[], None] = lambda: None
+        self.count_wait: Callable[[str, str], Cause] | None = None
+        self._wait: Cause | None = None
         self.writes_began: list[float] = []
         self.parked, self.linger_seconds = 0, linger_seconds
         self.is_retrying = False  # Parked messages do not count as being retried.
         self.troubled_since: float | None = None  # The oldest failing message, parked or not, went wrong at this time.
-        self.cause: Cause = ("", "")
+        self.cause: ErrorLabel = ("", "")
         self.written_at = self._failed_at = float("-inf")
         self._needs_traffic = needs_traffic
         # A failure or a misconfiguration of the whole target ends when the target takes any message.
         self._failing_since: float | None = None
         self._is_misconfigured = False
 
-    def failed(self, cause: Cause, *, setup: bool) -> None:
+    def failed(self, cause: ErrorLabel, *, setup: bool) -> None:
         """Note a failure for which the target, rather than a message, may be to blame."""
         self.cause, self._failed_at = cause, time.monotonic()
         self._failing_since = self._failing_since or self._failed_at
         if setup:
             self._is_misconfigured = True
             self.on_setup_error()
+
+    def waits(self, kind: str, reason: str) -> Cause | None:
+        """Count a write that must be repeated, and return its cause."""
+        self._wait = self.count_wait(kind, reason) if self.count_wait else None
+        return self._wait
+
+    @property
+    def current_wait(self) -> Cause | None:
+        return self._wait if self.is_retrying or self.parked else None
 
     def succeeded(self) -> None:
         self.written_at, self._failing_since, self._is_misconfigured = time.monotonic(), None, False

@@ -12,7 +12,7 @@ from snowbridge_py.config.monitoring import MetadataSettings, ReporterSettings, 
 from snowbridge_py.connectors.http.post import post_json
 from snowbridge_py.monitoring.periods import Period
 from snowbridge_py.monitoring.status import Status
-from snowbridge_py.plugin.outcomes import Cause
+from snowbridge_py.plugin.outcomes import ErrorLabel
 from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.logs import log
 from snowbridge_py.support.settings import HttpUrl
@@ -134,7 +134,7 @@ def _report(period: Period, with_samples: bool) -> dict[str, Any]:
     }
 
 
-def _items(causes: Counter[Cause], samples: dict[Cause, bytes]) -> list[dict[str, Any]]:
+def _items(causes: Counter[ErrorLabel], samples: dict[ErrorLabel, bytes]) -> list[dict[str, Any]]:
     return [
         {"code": cause[0], "description": cause[1], "count": count}
         | ({"sample": msgspec.Raw(samples[cause])} if cause in samples else {})

@@ -10,7 +10,7 @@ from snowbridge_py.plugin.message import Message
 from snowbridge_py.snowplow.event import Event
 
 # An error's code and its safe description.
-Cause = tuple[str, str]
+ErrorLabel = tuple[str, str]
 RetryClass = Literal["transient", "throttle", "setup"]
 
 # What one message may become in the chain. Empty pieces take memory too.
@@ -29,7 +29,7 @@ class Failure(Struct, frozen=True):
     is_record: bool = False  # the message's data is already its failure record
 
     @property
-    def cause(self) -> Cause:
+    def cause(self) -> ErrorLabel:
         return self.code, self.description
 
     @classmethod
@@ -90,7 +90,7 @@ class Oversized(Struct, frozen=True):
     is_cut: bool = False  # the message holds only the start of the input
 
     @property
-    def cause(self) -> Cause:
+    def cause(self) -> ErrorLabel:
         return "SizeViolation", "message too large for target"
 
 

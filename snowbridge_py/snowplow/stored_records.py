@@ -4,11 +4,13 @@ import base64
 import contextlib
 import re
 from dataclasses import dataclass, replace
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 import msgspec
 
 from snowbridge_py import PRODUCT
+from snowbridge_py.snowplow.causes import Cause, cause_at, http_status_in
 from snowbridge_py.snowplow.columns import COLUMNS
 from snowbridge_py.snowplow.errors import BadEventError
 from snowbridge_py.snowplow.event import Event
@@ -25,6 +27,7 @@ from snowbridge_py.snowplow.failure_records import (
     Stop,
 )
 from snowbridge_py.snowplow.raw_events import IncompleteError, rebuild_payload
+from snowbridge_py.snowplow.row_causes import cause_of_row, unknown_schema_in
 
 NOT_A_RECORD = "not a failure record"
 
@@ -52,12 +55,23 @@ class _StoredFailure(msgspec.Struct, rename="camel"):
     latest_state: str | None = None
     expectation: str = ""
     actual_size_bytes: int = 0
+    timestamp: str = ""
 
 
 class _Data(msgspec.Struct):
     processor: _Processor
     failure: _StoredFailure
     payload: str
+
+
+class _AnyData(msgspec.Struct):
+    processor: _Processor
+    failure: _StoredFailure
+
+
+class _AnyRecord(msgspec.Struct):
+    schema: str
+    data: _AnyData
 
 
 class _Enriched(msgspec.Struct):
@@ -127,6 +141,41 @@ def read_record(line: bytes, failure_limit: int) -> Replayable | str:
     return found if isinstance(found, str) else replace(found, key=key)
 
 
+class StoredCause(NamedTuple):
+    cause: Cause
+    timestamp: str  # The time is in ISO 8601, as the record has it.
+    is_later_part: bool = False  # A record in several parts is one failure, for which its first part stands.
+    unknown_schema: str = ""  # No cause names a schema that was not found.
+
+
+def stored_cause(line: bytes) -> StoredCause | None:
+    """Return the cause under which the daemon counted this record, or None if the line is no failure record."""
+    json = line[prefix.end() :] if (prefix := _STDOUT_LINE.match(line)) else line
+    try:
+        record = msgspec.json.decode(json, type=_AnyRecord)
+    except (ValueError, RecursionError):
+        return None
+    if not record.schema.startswith(BAD_ROWS):
+        return None
+    kind, failure = record.schema.removeprefix(BAD_ROWS).partition("/")[0], record.data.failure
+    error, *notes = failure.errors or (failure.error_message or failure.expectation).split("; ")
+    is_ours, is_large = record.data.processor.artifact == PRODUCT, kind == "size_violation"
+    if kind not in _KINDS or (is_large and is_ours and not _find(_FORMAT, notes)):
+        return StoredCause(cause_of_row(json), failure.timestamp, unknown_schema=unknown_schema_in(json))
+    if not is_ours:  # Snowbridge names no step, and its errors may start with anything.
+        cause = Cause(step="unknown", kind=kind, reason=http_status_in(error))
+        return StoredCause(cause, failure.timestamp)
+    failed_at, part = _find(_FAILED_AT, notes), _find(_PART, notes)
+    route, at_filter_target = failed_at[3] if failed_at else None, AT_FILTER_TARGET in notes
+    error = "; ".join(takewhile(lambda text: not _FORMAT.fullmatch(text), [error, *notes]))
+    cause = cause_at(route, _stop(failed_at), at_filter_target=at_filter_target, error=None if is_large else error)
+    return StoredCause(cause, failure.timestamp, is_later_part=bool(part and part[1] != "1"))
+
+
+def _find(pattern: re.Pattern[str], notes: list[str]) -> re.Match[str] | None:
+    return next(filter(None, map(pattern.fullmatch, notes)), None)
+
+
 def _rebuilt(row: _StoredBadRow) -> Replayable | str:
     try:
         payload = rebuild_payload(
@@ -140,15 +189,11 @@ def _rebuilt(row: _StoredBadRow) -> Replayable | str:
 def _ours(kind: str, data: _Data) -> Replayable | str:
     failure = data.failure
     notes = (failure.errors or (failure.error_message or failure.expectation).split("; "))[1:]
-
-    def find(pattern: re.Pattern[str]) -> re.Match[str] | None:
-        return next(filter(None, map(pattern.fullmatch, notes)), None)
-
-    if (version := find(_FORMAT)) and int(version[1]) > FORMAT_VERSION:
+    if (version := _find(_FORMAT, notes)) and int(version[1]) > FORMAT_VERSION:
         return f"the record has format {version[1]}, which needs a newer {PRODUCT}"
     if any(note.startswith(TRUNCATED) and not _PART.fullmatch(note) for note in notes):
         return _TRUNCATED
-    failed_at, left, part = find(_FAILED_AT), find(_LEFT), find(_PART)
+    failed_at, left, part = _find(_FAILED_AT, notes), _find(_LEFT, notes), _find(_PART, notes)
     found = Replayable(
         base64.b64decode(data.payload, validate=True) if IN_BASE64 in notes else data.payload.encode(),
         as_read=AS_READ in notes,

@@ -8,8 +8,9 @@ from typing import Any
 from snowbridge_py.engine.delivery.triage import Settled
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus
-from snowbridge_py.plugin import Refused, Retry, Role, WriteOutcome
-from snowbridge_py.plugin.outcomes import Cause, RetryClass, is_unsent, reason_of
+from snowbridge_py.plugin import Failure, Oversized, Refused, Retry, Role, WriteOutcome
+from snowbridge_py.plugin.outcomes import ErrorLabel, RetryClass, is_unsent, reason_of
+from snowbridge_py.snowplow.causes import http_status_in
 from snowbridge_py.support.logs import RareWarnings, log
 
 _ADVICE = (
@@ -55,6 +56,8 @@ class WriteReports:
             self._warnings.warn(text, **self._fields(cause))
         elif not settled.spent_writes and len(settled.failed) < len(outcomes):
             self._retrying(worst, is_first_try=is_first_try)
+            if isinstance(worst, Retry) or settled.blames_target:
+                self._status.waits(_class_of(worst), _in_safe_words(reason_of(worst)))
         if is_probing and worst.may_be_about_a_message:
             self._warnings.warn(f"The target accepts nothing that it is sent. {_ADVICE}", **self._fields(cause))
 
@@ -79,8 +82,14 @@ class WriteReports:
         text = f"{failed_writes} writes failed; the last error was: {' '.join(filter(None, reason_of(last).cause))}"
         return f"{text}. {_ADVICE}" if last.may_be_about_a_message else text
 
-    def _fields(self, cause: Cause) -> dict[str, object]:
+    def _fields(self, cause: ErrorLabel) -> dict[str, object]:
         return {"error": cause[1], "code": cause[0], **self._place}
+
+
+def _in_safe_words(reason: Failure | Oversized) -> str:
+    """Without `metadata_safe_mode`, a description quotes the response, so an HTTP status stands alone."""
+    status = http_status_in(reason.text) if isinstance(reason, Failure) else ""
+    return status or ": ".join(filter(None, reason.cause))
 
 
 def _class_of(outcome: Retry | Refused) -> RetryClass:

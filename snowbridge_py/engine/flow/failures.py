@@ -8,6 +8,7 @@ from msgspec import structs
 from snowbridge_py.engine.flow.tracking import CHANGED, History, TrackedBatch
 from snowbridge_py.plan.model import Built, Route
 from snowbridge_py.plugin import Failure, Message, Messages, Oversized
+from snowbridge_py.snowplow.causes import Cause, cause_at
 from snowbridge_py.snowplow.failure_records import (
     A_BAD_ROW,
     A_PIECE,
@@ -21,6 +22,7 @@ from snowbridge_py.snowplow.failure_records import (
     make_records,
     make_sample,
 )
+from snowbridge_py.snowplow.row_causes import cause_of_row
 from snowbridge_py.support.logs import RareWarnings
 
 
@@ -30,6 +32,19 @@ class Place(NamedTuple):
     route: Route | None = None
     stop: Stop | None = None
     is_filter_target: bool = False
+
+
+def cause_of(single: TrackedBatch, reason: Failure | Oversized, place: Place) -> Cause:
+    """The cause is made only of what the record holds, so that the stored record has the same one."""
+    if isinstance(reason, Failure) and reason.is_record:
+        return cause_of_row(single.messages[0].data)
+    error = None
+    if isinstance(reason, Failure):
+        # A plugin may make a failure whose text does not start with its description.
+        is_usual = reason.text.startswith((f"{reason.description}: ", "HTTP Status Code: "))
+        error = reason.text if is_usual else reason.description
+    route = place.route.name if place.route else None
+    return cause_at(route, place.stop, at_filter_target=place.is_filter_target, error=error)
 
 
 class FailureRecords:

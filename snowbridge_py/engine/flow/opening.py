@@ -62,6 +62,7 @@ class OpenPlugins:
             except FatalError as error:
                 log.warning(f"{error}. Its messages wait in the buffer.")
                 status.failed(("", str(error)), setup=False)
+                status.waits("setup", str(error))
                 status.is_retrying, status.troubled_since = True, status.troubled_since or time.monotonic()
             with contextlib.suppress(Exception):  # The target may be half open.
                 await asyncio.wait_for(target.close(), _CLOSE_SECONDS)

@@ -7,7 +7,7 @@ from functools import partial
 from snowbridge_py.engine.delivery.attempts import LISTED_MEANWHILE
 from snowbridge_py.engine.delivery.destination import Rejected
 from snowbridge_py.engine.delivery.roster import FAILED, FILTERED, Common, Destinations
-from snowbridge_py.engine.flow.failures import FailureRecords, Place
+from snowbridge_py.engine.flow.failures import FailureRecords, Place, cause_of
 from snowbridge_py.engine.flow.lanes import Lanes
 from snowbridge_py.engine.flow.tapping import Taps
 from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
@@ -82,6 +82,7 @@ class Router:
         for single, reason in failed:
             if place.route:
                 self._counters.routes[place.route.name].records += 1
+            self._counters.failures.add(cause_of(single, reason, place), time.time())
             if self._taps.attached:
                 self._taps.show_failure(single.messages, reason, place)
             self.destinations[FAILED].submit(self._records.of(single, reason, place))

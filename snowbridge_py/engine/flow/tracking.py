@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from snowbridge_py.engine.flow.acknowledgement import Origins, Token
 from snowbridge_py.plugin import Messages
-from snowbridge_py.plugin.outcomes import Cause
+from snowbridge_py.plugin.outcomes import ErrorLabel
 
 
 class History(Struct, frozen=True, gc=False):
@@ -20,7 +20,7 @@ class History(Struct, frozen=True, gc=False):
     original: bytes | None = None
     split_by: int = 0
     has_lost_original: bool = False
-    cause: Cause | None = None  # Only a failure record has a cause.
+    cause: ErrorLabel | None = None  # Only a failure record has a cause.
     sample: bytes | None = None  # This form of the record is made only if a metadata reporter asks for samples.
 
 

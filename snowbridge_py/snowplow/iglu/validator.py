@@ -22,8 +22,11 @@ _OWN_PATTERN = "ownPattern"
 _BACKTRACKS_FOR_A_KEY = 2000  # in `patternProperties`
 
 
-def report(path: str, keyword: str, message: str, targets: list[str] | None = None) -> dict[str, Any]:
-    return {"message": f"{path}: {message}"[:_LONGEST_TEXT], "path": path, "keyword": keyword, "targets": targets or []}
+def report(
+    path: str, keyword: str, message: str, targets: list[str] | None = None, declared_path: str = ""
+) -> dict[str, Any]:
+    text = f"{declared_path or path}: {message}"[:_LONGEST_TEXT]
+    return {"message": text, "path": path, "keyword": keyword, "targets": targets or []}
 
 
 def invalid(reports: list[dict[str, Any]]) -> Problem:
@@ -90,11 +93,12 @@ class Validator:
             if self._branches and self._refers:
                 check_depth(json, _DEEPEST_TO_EXPLAIN)
             if len(json) <= _LONGEST_TO_EXPLAIN:
-                return list(map(_report, islice(self._compiled.iter_errors(data), _MOST_REPORTS)))
+                errors = islice(self._compiled.iter_errors(data), _MOST_REPORTS)
+                return [_report(error, self.property_names) for error in errors]
             if not self._branches:
                 self._compiled.validate(data)
         except jsonschema_rs.ValidationError as error:
-            return [_report(error)]
+            return [_report(error, self.property_names)]
         except ValueError:
             pass
         return []
@@ -124,13 +128,15 @@ def _refuse(uri: str) -> Any:
     raise ValueError("no other document is fetched")
 
 
-def _report(error: jsonschema_rs.ValidationError) -> dict[str, Any]:
+def _report(error: jsonschema_rs.ValidationError, declared: set[str]) -> dict[str, Any]:
     values = [
         item for value in error.kind.as_dict().values() for item in (value if isinstance(value, list) else [value])
     ]
     targets = [str(value)[:_LONGEST_TEXT] for value in values[:_MOST_REPORTS] if isinstance(value, str | int | float)]
     keyword = "pattern" if error.schema_path[-1:] == [_OWN_PATTERN] else error.kind.name
-    return report(_path(error.instance_path), keyword, error.message, targets)
+    # A key that the schema does not declare is data. Causes are made from the message's path, which leaves it out.
+    steps = [step if isinstance(step, int) or step in declared else "*" for step in error.instance_path]
+    return report(_path(error.instance_path), keyword, error.message, targets, _path(steps))
 
 
 def _path(steps: list[str | int]) -> str:
