@@ -9,7 +9,6 @@ from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Any
 
 from snowbridge_py.engine.buffer.buffer import Buffer
-from snowbridge_py.engine.delivery.destination import Destination
 from snowbridge_py.engine.delivery.roster import FAILED, Common
 from snowbridge_py.engine.flow.budgets import Budgets
 from snowbridge_py.engine.flow.intake import Intake
@@ -240,15 +239,19 @@ class Pipeline:
         await budgets.changes.until(lambda: is_empty() or not self.counters.reads.open)
         grace_seconds = min(_GRACE_SECONDS, self.plan.settings.engine.shutdown_timeout_seconds / 2)
         await wait_while(self._is_finishing_writes, grace_seconds)
-        await self._wait_for_answers([one for name, one in self.destinations.items() if name != FAILED])
+        await self._wait_for_answers(failures_too=False)
         await self._end_writes(_LAST_WRITES_SECONDS)
-        await self._wait_for_answers([self.destinations[FAILED]])
+        await self._wait_for_answers(failures_too=True)
 
-    async def _wait_for_answers(self, destinations: list[Destination]) -> None:
+    async def _wait_for_answers(self, *, failures_too: bool) -> None:
         """Only the stop's own deadline cuts off a request, since its messages may be stored and still come again."""
-        for destination in destinations:
-            destination.hold(True)
-        await wait_while(lambda: any(one.awaits_an_answer for one in destinations), math.inf)
+        destinations = self.destinations
+        destinations.hold_for_the_stop(failures_too=failures_too)
+
+        def is_waiting() -> bool:
+            return any(one.awaits_an_answer for name, one in destinations.items() if failures_too or name != FAILED)
+
+        await wait_while(is_waiting, math.inf)
 
     def _is_finishing_writes(self) -> bool:
         chain_can_finish = self.budgets.chain.messages and self.budgets.after_chain.has_room()
@@ -256,11 +259,10 @@ class Pipeline:
 
     async def _end_writes(self, seconds: float) -> None:
         """Let the writes that are under way end, and write the records of the messages that fail in them."""
-        failed = self.destinations[FAILED]
-        for destination in self.destinations.values():
-            destination.hold(destination is not failed)
+        self.destinations.hold_for_the_stop(failures_too=False)
 
         def is_busy() -> bool:
+            failed = self.destinations[FAILED]
             is_writing = any(one.has_write_under_way for one in self.destinations.values())
             return is_writing or not (failed.is_drained or failed.is_failing)
 

@@ -100,3 +100,15 @@ def test_a_reload_during_a_throttle_repeats_nothing(daemon, servers):
     process.terminate()
     assert daemon.finish(process, seconds=60).status == 0
     assert [server.counts for server in servers] == [[1] * COUNT] * 2
+
+
+def test_a_stop_during_a_reload_that_waits_for_an_answer_repeats_nothing(daemon, servers):
+    process = start_throttled(daemon, servers)
+    (daemon.folder / "config.hcl").write_text(config(servers, timeout_millis=50_000))
+    process.send_signal(signal.SIGHUP)
+    time.sleep(4)  # Nothing shows that the reload has begun to wait. An earlier stop must work too.
+    process.terminate()
+    answer_after(1, servers)
+    assert daemon.finish(process, seconds=60).status == 0
+    assert daemon.run(config(servers), b"").status == 0
+    assert [server.counts for server in servers] == [[1] * COUNT] * 2

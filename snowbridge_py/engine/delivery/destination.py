@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from snowbridge_py.engine.buffer.redelivery import give_again
 from snowbridge_py.engine.delivery.attempts import Attempts
@@ -66,7 +66,7 @@ class Destination:
     ) -> None:
         self.target, self.status, self.changes = target, connections.status, Changes()
         self.is_broken = self.input_has_ended = self.may_hand_back = False
-        self.is_held = False  # A destination that is held starts no batch.
+        self._holders: set[str] = set()  # A destination that is held starts no batch.
         self._is_paused = False
         self._run, self._budget, self._writes = connections, connections.budget, connections.writes
         self._batcher = Batcher(target.limits)
@@ -123,14 +123,15 @@ class Destination:
         # A window no longer has its messages, so the failure target cannot be given them.
         self._triage.schedules, self._stages.schedules = schedules, failing_nothing(schedules)
 
-    def hold(self, is_held: bool) -> None:
-        self.is_held = is_held
-        self._attempts.hold(is_held)
+    def hold(self, is_held: bool, by: Literal["a reload", "a stop"] = "a reload") -> None:
+        """A stop can begin during a reload, so each lets go of only its own hold."""
+        self._holders = self._holders | {by} if is_held else self._holders - {by}
+        self._attempts.hold(bool(self._holders))
         self.changes.notify()
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """No write begins inside the block. Unlike `hold`, this leaves alone what a stop has decided meanwhile."""
+        """No write begins inside the block. Unlike `hold`, this lets a write go on waiting for its turn."""
         self._is_paused = True
         try:
             yield
@@ -189,7 +190,7 @@ class Destination:
                 tasks.create_task(self.staging.finish_in_time(self._is_in_a_hurry, self._straggler_seconds))
             while True:
                 now = clock()
-                while not (self.is_held or self._is_paused or self.is_broken) and (part := self._next_write(now)):
+                while not (self._holders or self._is_paused or self.is_broken) and (part := self._next_write(now)):
                     tasks.create_task(self._see_through(self._triage, part, self._deliver))
                 if self.staging and not self.is_broken and (stage := self._stages.next_write(now)):
                     tasks.create_task(self._see_through(self._stages, stage, self._store_window))
@@ -294,7 +295,7 @@ class Destination:
             self._settle(part, await self._attempts.write(prepared))
             return
         async with self.staging.open_window() as window:
-            if self.is_broken or self.is_held:
+            if self.is_broken or self._holders:
                 self._triage.abandon(part)
             else:
                 self._settle(part, await self._attempts.fill(window, prepared))

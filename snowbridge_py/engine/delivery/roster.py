@@ -50,7 +50,7 @@ class Destinations(dict[str, Destination]):
         self._on_rejected, self._on_stored = on_rejected, on_stored
         self._running: dict[Destination, asyncio.Task[None]] = {}
         self._tasks: asyncio.TaskGroup | None = None
-        self._input_has_ended = False
+        self._input_has_ended = self._stop_holds_routes = self._stop_holds_failures = False
         # While this set holds a reason, no batch lingers and no window stays open.
         self.hurrying_for: set[str] = set()
 
@@ -83,6 +83,15 @@ class Destinations(dict[str, Destination]):
         self._input_has_ended = True
         for name in self.keys() - {FAILED}:
             (self._buffers.get(name) or self[name]).end_input()
+
+    def hold_for_the_stop(self, *, failures_too: bool) -> None:
+        """This also holds the destinations that a reload which is under way still brings."""
+        self._stop_holds_routes, self._stop_holds_failures = True, failures_too
+        self._apply_the_stops_hold()
+
+    def _apply_the_stops_hold(self) -> None:
+        for name, one in self.items():
+            one.hold(self._stop_holds_failures if name == FAILED else self._stop_holds_routes, by="a stop")
 
     def replaced_by(self, built: Built) -> dict[str, Destination]:
         targets = {name: built[target] for name, target in _targets(built.plan).items()}
@@ -120,6 +129,7 @@ class Destinations(dict[str, Destination]):
                 self._running[one] = self._tasks.create_task(one.run())
                 one.input_has_ended = leaving[name].input_has_ended if name in leaving else self._input_has_ended
                 one.may_hand_back = name in leaving and leaving[name].may_hand_back
+        self._apply_the_stops_hold()
         for name in leaving.keys() & self.keys():
             leaving[name].hand_over(self[name])
 
