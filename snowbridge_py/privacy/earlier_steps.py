@@ -2,6 +2,7 @@
 
 import contextlib
 import re
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from snowbridge_py.plugin import BadEventError, Field, MaskedField, Message
@@ -21,16 +22,45 @@ class EarlierMasking:
     masks: tuple[MaskedField, ...]
 
 
-def values_behind_pseudonyms(message: Message, field: Field) -> dict[str, str]:
-    """Maps each pseudonym or hash that `scrub` made of a whole value of the field to that value.
+@dataclass(frozen=True, repr=False)
+class ScrubbedValues:
+    """The values that `scrub` has changed in one field, and that no rule has masked since."""
 
-    Only a rule that hashes or pseudonymizes may get these values.
-    """
-    found: dict[str, str] = {}
+    # The key is what `scrub` made of them. It is empty for those that left no text, as a number that became null.
+    by_result: Mapping[str, Sequence[str]]
+
+    def behind(self, text: str) -> Sequence[str]:
+        return self.by_result.get(text, ())
+
+    def without(self, results: Collection[str]) -> "ScrubbedValues":
+        return ScrubbedValues({text: values for text, values in self.by_result.items() if text not in results})
+
+    def original_of_pseudonym(self, text: str) -> str:
+        """Any other text stays as it is. Only a rule that hashes or pseudonymizes may get the result."""
+        return values[-1] if (values := self.behind(text)) and _PSEUDONYM_OR_HASH.fullmatch(text) else text
+
+
+NOTHING_SCRUBBED = ScrubbedValues({})
+
+
+def scrubbed_values(message: Message, field: Field) -> ScrubbedValues:
+    found: dict[str, list[str]] = {}
     for one in message.earlier_maskings:
         with contextlib.suppress(BadEventError):  # Other JSON than an event has no such field.
-            old, new = (field.texts(each.event()) for each in (one.before, one.after)) if one.before else ([], [])
-            # A number that became null has left a gap, after which the two lists no longer match.
-            pairs = zip(old, new, strict=True) if len(old) == len(new) else ()
-            found |= {to: found.get(of, of) for of, to in pairs if of != to and _PSEUDONYM_OR_HASH.fullmatch(to)}
-    return found
+            # A rule's pseudonym equals that of `scrub`, but no later rule may see behind it.
+            for mask in (mask for mask in one.masks if mask.field.overlaps(field)):
+                for text in mask.field.texts(one.after.event()):
+                    found.pop(text, None)
+            if one.before:
+                changes = _changes(field.texts(one.before.event()), field.texts(one.after.event()))
+                for result, values in [(to, [*found.get(of, [of])]) for of, to in dict.fromkeys(changes)]:
+                    found.setdefault(result, []).extend(values)
+    return ScrubbedValues(found)
+
+
+def _changes(old: Sequence[str], new: Sequence[str]) -> list[tuple[str, str]]:
+    if len(old) == len(new):
+        return [(of, to) for of, to in zip(old, new, strict=True) if of != to]
+    # A number that became null has left a gap, after which the two lists no longer match.
+    kept = set(new)
+    return [(of, "") for of in old if of not in kept]

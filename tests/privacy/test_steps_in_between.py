@@ -1,6 +1,7 @@
 """Masking a copy must not blind a later `suppress` or change a later pseudonym, whatever steps stand in between."""
 
 import base64
+import hashlib
 import json
 
 import pytest
@@ -236,3 +237,35 @@ def test_scrub_masks_what_a_script_puts_into_a_masked_field_and_not_what_it_move
     steps = masking("user_id", strategy="pseudonymize", salt=SECRET) + python("refill") + BY_NAME
     masked, pseudonym = columns_of(daemon.transform(steps, [line(user_id=LISTED)]).lines[0]), Pseudonyms(SECRET).of
     assert (masked["user_id"], masked["se_label"]) == (pseudonym("55511177"), f"/?uid={pseudonym(LISTED)}")
+
+
+def test_a_rule_after_scrub_masks_the_copies_of_the_value_that_scrub_was_given(daemon):
+    fields, redacting = ("user_id", "com.acme.user.id"), step("scrub", detect={"by_name": "redact"})
+    orders = [
+        BY_NAME + masking(*fields, strategy="redact"),
+        redacting + masking(*fields, strategy="redact"),
+        redacting + masking(*fields, strategy="pseudonymize", salt=SECRET),
+    ]
+    routes = [route(f"r{at}", block("target", "file", hcl(path=f"r{at}")), steps) for at, steps in enumerate(orders)]
+    events = [
+        line(user_id=LISTED, page_url=f"/?c={LISTED}"),
+        line(contexts=[entity("com.acme/user", {"id": 7482134})], page_url="/?c=7482134"),
+    ]
+    daemon.run("".join(routes) + FAILURE_FILE, b"\n".join(events))
+    for at in range(len(orders)):
+        urls = [columns_of(one)["page_url"] for one in read_lines(daemon.folder / f"r{at}")]
+        assert len(urls) == len(events)
+        assert not {f"/?c={LISTED}", "/?c=7482134"} & set(urls)
+
+
+def test_scrub_lets_no_rule_see_behind_the_pseudonym_of_another_rule(daemon):
+    rules = masking("user_id", strategy="pseudonymize", salt=SECRET) + masking("user_id", salt="")
+    masked = columns_of(daemon.transform(BY_NAME + rules, [line(user_id=LISTED)]).lines[0])
+    assert masked["user_id"] == hashlib.sha256(Pseudonyms(SECRET).of(LISTED).encode()).hexdigest()
+
+
+def test_a_value_that_two_rules_of_one_step_cover_is_masked_twice_after_scrub_too(daemon):
+    rules = masking("com.acme.user.id", "com.acme.user", strategy="pseudonymize", salt=SECRET)
+    events = [line(contexts=[entity("com.acme/user", {"id": LISTED})])]
+    pseudonym = Pseudonyms(SECRET).of
+    assert pseudonym(pseudonym(LISTED)).encode() in daemon.transform(BY_NAME + rules, events).lines[0]

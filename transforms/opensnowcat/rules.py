@@ -1,20 +1,22 @@
 """Runs drop rules and masking rules. The accelerator reads the attributes that `Rule` in `masker.rs` names."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import takewhile
 from typing import Final
 
 import msgspec
 
 from snowbridge_py.plugin import MaskedField, Message
 from snowbridge_py.privacy.copies import COPY_SIGNS, is_followed
-from snowbridge_py.privacy.earlier_steps import values_behind_pseudonyms
+from snowbridge_py.privacy.earlier_steps import NOTHING_SCRUBBED, ScrubbedValues, scrubbed_values
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.identities import can_have_copies
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.event import NATIVE_LAYOUT, Event, Masked
 from snowbridge_py.snowplow.fields import AsJson, Field, as_string, path_inside
+from snowbridge_py.snowplow.masking import REDACTED
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.support.accelerator import native
 from snowbridge_py.support.memo import memoized
@@ -83,23 +85,31 @@ class Mask(_RunnableRule):
     def is_followed(self, text: str) -> bool:
         return is_followed(Masked(text, "", self.field.name, self.effect.is_vouched_for))
 
-    def scrubbed_values(self, message: Message) -> Mapping[str, str]:
-        """By what `scrub` made of each. Any other strategy could let out more of a value than `scrub` did."""
-        is_one_way = message.earlier_maskings and self.effect.strategy in ("hash", "pseudonymize")
-        return values_behind_pseudonyms(message, self.field) if is_one_way else {}
+    def scrubbed_values(self, message: Message, event: Event, masks: Sequence["Mask"]) -> ScrubbedValues:
+        """`masks` are the step's rules, and those before this one have made `event`."""
+        if not (message.earlier_maskings and (found := scrubbed_values(message, self.field)).by_result):
+            return NOTHING_SCRUBBED
+        earlier = (one.field for one in takewhile(lambda one: one is not self, masks))
+        return found.without({text for field in earlier if field.overlaps(self.field) for text in field.texts(event)})
 
-    def hidden(self, scrubbed: Mapping[str, str], text: str) -> str:
-        return self.apply(scrubbed.get(text, text))
+    def hidden(self, scrubbed: ScrubbedValues, text: str) -> str:
+        """Any other strategy could let out more of a value than `scrub` did."""
+        is_one_way = scrubbed.by_result and self.effect.strategy in ("hash", "pseudonymize")
+        return self.apply(scrubbed.original_of_pseudonym(text) if is_one_way else text)
 
-    def masked(self, event: Event, replaced: list[Masked], scrubbed: Mapping[str, str]) -> Event:
+    def masked(self, event: Event, replaced: list[Masked], scrubbed: ScrubbedValues) -> Event:
         """Returns the same object if the event has no such value. Values with copies to follow go into `replaced`."""
 
-        def hide(text: str) -> str:
-            new = self.hidden(scrubbed, text)
-            for old in dict.fromkeys((scrubbed.get(text, text), text)) if self.follows_copies else ():
+        def follow(values: Sequence[str], new: str) -> None:
+            for old in values if self.follows_copies else ():
                 replaced.append(Masked(old, new, self.field.name, self.effect.is_vouched_for, self._hide_address))
+
+        def hide(text: str) -> str:
+            follow((*scrubbed.behind(text), text), new := self.hidden(scrubbed, text))
             return new
 
+        # `scrub` follows no copies, so those of the values that it has changed are still there.
+        follow(scrubbed.behind(""), REDACTED)
         return self.field.rewrite(event, hide, self.as_json)
 
 

@@ -111,7 +111,7 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
         for column in self._json_to_mask:
             refuse_hidden_data(column, event.text(column), event.entities(column))
         for mask in self._index.masks_for(event):
-            scrubbed = mask.scrubbed_values(message)
+            scrubbed = mask.scrubbed_values(message, event, self._masks)
             if (masked := mask.masked(event, replaced, scrubbed)) is not event:
                 self.counters[mask.label] += 1
                 if message.key:
