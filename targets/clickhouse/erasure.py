@@ -11,7 +11,7 @@ from snowbridge_py.connectors.tables.erasure import FieldInTable, RowKey, fields
 from snowbridge_py.plugin import MIB, FatalError, Findings, People
 from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, path_in_schema, plain_column_of
 
-from .server import ClickHouseServer, UnreadableAnswerError
+from .server import ClickHouseError, ClickHouseServer, UnreadableAnswerError
 from .settings import ClickHouseSettings
 from .sql import identifier, leaves, literal
 from .statements import KEYS_AT_ONCE, SCHEMA_COMMENT, SORTING_KEY, Statements, has_one_of
@@ -27,6 +27,7 @@ _FAILING_SECONDS = 10
 _IS_AN_ERASURE = f"command LIKE '%DELETE WHERE%({SORTING_KEY}) IN%'"
 # `DELETE FROM` only hides rows.
 _WITH_HIDDEN_ROWS = "SETTINGS apply_deleted_mask = 0"
+_NO_SUCH_TABLE_OR_DATABASE = ("60", "81")
 
 
 @contextlib.contextmanager
@@ -53,6 +54,8 @@ class ClickHouseErasure:
             return
         for _ in self._keys(people, findings):
             findings.matches += 1
+        if self._hides_rows():
+            findings.undone.append("A row policy or a filter hides rows from this user. Erase as one who sees all.")
         if self._select(f"SELECT 1 FROM system.detached_parts WHERE {self._is_ours} LIMIT 1"):
             findings.undone.append("The table has detached parts, which cannot be searched. Attach or drop them.")
         query = f"SELECT arrayJoin(dependencies_table) FROM system.tables WHERE {self._is_ours}"
@@ -84,8 +87,20 @@ class ClickHouseErasure:
             time.sleep(0.5)
 
     def _has_the_table(self) -> bool:
-        """Raises FatalError if something else has its name, or a later release made it."""
+        """Raises FatalError if the user may not see it all, something else has its name, or a later release made it."""
+        try:  # The system tables leave out, in silence, the tables and columns to which the user has no right.
+            self._run(self._server.execute("describe the table", f"DESCRIBE TABLE {self._statements.raw} FORMAT Null"))
+        except ClickHouseError as error:
+            if error.code not in _NO_SUCH_TABLE_OR_DATABASE:
+                raise
         return self._run(ClickHouseTable(self._server, self._statements).layout()) is not None
+
+    def _hides_rows(self) -> bool:
+        """A part never changes, so one that is active before and after the count must have shown all its rows."""
+        active = f"SELECT name, rows FROM system.parts WHERE {self._is_ours} AND active AND name NOT LIKE 'patch-%'"
+        counted = f"SELECT _part, count() FROM {self._statements.raw} GROUP BY _part {_WITH_HIDDEN_ROWS}"
+        before, shown, after = (dict(self._select(query)) for query in (active, counted, active))
+        return any(int(shown.get(part, 0)) < int(rows) for part, rows in before.items() if part in after)
 
     def _select(self, query: str) -> list[list[Any]]:
         async def select() -> list[list[Any]]:

@@ -7,8 +7,12 @@ import asyncio
 import contextlib
 import time
 from collections.abc import Iterator
+from decimal import Decimal
 from functools import partial
 from typing import Any
+
+import msgspec
+from psycopg.types.json import set_json_loads
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist
 from snowbridge_py.connectors.tables.erasure import RowKey, fields_left_out, in_groups
@@ -26,7 +30,8 @@ _EVENTS_AT_ONCE = 1000
 # A rewrite blocks loading and queries, so it is tried only where it is likely to end in time.
 _LARGEST_REWRITTEN, _REWRITE_SECONDS = 256 * MIB, 10
 _WAIT_SECONDS = 10
-_CANCELLED = "57014"
+_DECODER = msgspec.json.Decoder(float_hook=Decimal)
+_CANCELLED, _NOT_PREPARED = "57014", "55000"
 _TAKES_TOO_LONG = (_CANCELLED, LOCK_IS_TAKEN)
 _ERASURE_LOCK = "SELECT pg_advisory_xact_lock(hashtext('snowbridge-py erase'))"
 # A policy must fail a query, and not hide rows. With stale statistics, the server would scan the table for each page.
@@ -62,6 +67,9 @@ def connected(settings: PostgreSqlSettings) -> Iterator["PostgreSqlErasure"]:
         except PostgreSqlError as error:
             if error.code == NO_RIGHT:
                 raise PostgreSqlError("the user lacks a right; give erase the URL of the tables' owner") from None
+            if error.code == _NOT_PREPARED:
+                advice = "if the child tables are in a publication, give each one REPLICA IDENTITY FULL"
+                raise PostgreSqlError(f"{error}; {advice}") from None
             raise
         finally:
             runner.run(transactions.close())
@@ -107,6 +115,7 @@ class PostgreSqlErasure:
         async def select() -> list[Any]:
             async with self._transactions.new() as cursor:
                 await cursor.execute(f"{_EVERY_ROW_BY_INDEX}; SET LOCAL enable_bitmapscan = off")
+                set_json_loads(_exact_json, cursor)
                 return await _fetch(cursor, query, *parameters)
 
         return self._run(persist(select, ATTEMPTS_AT_START))
@@ -165,15 +174,17 @@ class PostgreSqlErasure:
         """Returns False if it is too early."""
         async with self._transactions.new() as cursor:
             await cursor.execute(_ERASURE_LOCK)
+            # A user's rewrite has dropped only the rows that were deleted before the `relfrozenxid` which it has set.
             query = f"""
-                SELECT pg_total_relation_size(name), age(xmin) BETWEEN 0 AND ({_READ_OLDEST_READER})
-                FROM {self._journal} WHERE name = $1::regclass AND file = pg_relation_filenode(name)
+                SELECT pg_total_relation_size(name), age(noted.xmin) BETWEEN 0 AND ({_READ_OLDEST_READER})
+                FROM {self._journal} AS noted JOIN pg_class ON oid = name WHERE name = $1::regclass
+                    AND (file = pg_relation_filenode(name) OR age(noted.xmin) BETWEEN 0 AND age(relfrozenxid))
             """
             for size, may_be_read in await _fetch(cursor, query, table):
-                if size > _LARGEST_REWRITTEN or not (indexes := await _fetch(cursor, _READ_INDEX, table)):
-                    raise PostgreSqlError("the table is too large or has no index", _CANCELLED)
                 if may_be_read:
                     return False
+                if size > _LARGEST_REWRITTEN or not (indexes := await _fetch(cursor, _READ_INDEX, table)):
+                    raise PostgreSqlError("the table is too large or has no index", _CANCELLED)
                 # CLUSTER does what VACUUM FULL does, but in a transaction, where it can have time limits.
                 ((index, is_chosen),) = indexes
                 await cursor.execute(
@@ -190,6 +201,11 @@ class PostgreSqlErasure:
             await cursor.execute(_ERASURE_LOCK)
             if not await _fetch(cursor, f"SELECT FROM {self._journal} JOIN pg_class ON oid = name"):
                 await cursor.execute(f"DROP TABLE {self._journal}")
+
+
+def _exact_json(text: str | bytes) -> Any:
+    """psycopg wants a plain function, and would make a float of a long decimal."""
+    return _DECODER.decode(text)
 
 
 async def _fetch(cursor: SqlCursor, query: str, *parameters: object) -> list[Any]:

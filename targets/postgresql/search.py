@@ -51,7 +51,7 @@ class EventSearch:
         return (key for key, _ in groupby(heapq.merge(*found)))
 
     def _keys_in(self, table: str, places: list[FieldInTable]) -> Iterator[RowKey]:
-        (time, key), values = key_columns(table), "".join(f", {place.expression}::text" for place in places)
+        (time, key), values = key_columns(table), "".join(f", {place.expression}" for place in places)
         # WITH TIES keeps an event's entities on one page. The times have one length, so their texts sort as they do.
         query = f"""
             SELECT to_char({time}, 'YYYY-MM-DD HH24:MI:SS.US'), {key}::text AS key_text {values}
@@ -70,7 +70,7 @@ class EventSearch:
     def _plain_places(self, columns: list[str]) -> Iterator[FieldInTable]:
         for field in self._people.fields:
             if (name := plain_column_of(field)) in columns:
-                yield FieldInTable(field, quoted(name))
+                yield FieldInTable(field, f"{quoted(name)}::text")
             elif name:
                 self._findings.undone.append(f"The table {self._schema}.{EVENTS.name} has no column {name}.")
 
@@ -91,7 +91,8 @@ class EventSearch:
         for column in columns:
             names = whole_names.get(column, column).split(".")
             rests = {path_in_leaf(path, names), path if columns == ["data"] else None}
-            yield from (FieldInTable(field, quoted(column), rest) for rest in rests if rest is not None)
+            # JSON tells a number from a text, in which `7.00` is not `7`.
+            yield from (FieldInTable(field, f"to_jsonb({quoted(column)})", rest) for rest in rests if rest is not None)
             if rests == {None} and column not in whole_names and _may_be_cut_from(column, keys):
                 text = f"The name of {self._schema}.{table}.{column} is cut, so it may hold {field.name} or not."
                 self._findings.undone.append(text)

@@ -1,6 +1,7 @@
 """The daemon loads the events, and the targets erase in this process. `test_erase_everywhere.py` runs the command."""
 
 import re
+from decimal import Decimal
 from functools import partial
 
 import pytest
@@ -8,7 +9,7 @@ import pytest
 from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plan.people import ListedPeople
 from snowbridge_py.plugin import FatalError, Findings
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf
+from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, texts_in_leaf
 from snowbridge_py.targets.clickhouse import erasure as clickhouse_erasure
 from snowbridge_py.targets.postgresql import erasure as postgresql_erasure
 from snowbridge_py.targets.postgresql import search as postgresql_search
@@ -20,11 +21,14 @@ from tests.support.lake_events import event, lines_of, put_schemas
 from tests.support.payloads import put_schema
 
 ANN = "ann-7731@example.com"
+ROUND_ID = 1_234_567_890_123_450
 TEXT = {"type": "string"}
 LONG = "aKeyThatIsSoLongThatPostgresqlCutsTheNameOfItsColumnShort"
 ACCOUNT = {
     **dict.fromkeys(("ownerId", "note", "null", "xmin", "имя", LONG), TEXT),
     "number": {"type": "integer"},
+    "double": {"type": "number"},
+    "decimal": {"type": "number", "multipleOf": 0.01, "minimum": 0, "maximum": 10**18},
     "home": {"type": "object", "properties": {"eMail": TEXT}},
     "members": {"type": "array", "items": {"type": "object", "properties": {"memberId": TEXT, "note": TEXT}}},
     "free": {},
@@ -38,6 +42,8 @@ PATHS = {
     "com.acme.bankAccount.имя": {"имя": ANN},
     f"com.acme.bankAccount.{LONG}": {LONG: ANN},
     "com.acme.bankAccount.number": {"number": 2**53 + 1},
+    "com.acme.bankAccount.double": {"double": ROUND_ID},
+    "com.acme.bankAccount.decimal": {"decimal": 2**53 + 1},
     "com.acme.bankAccount.home.email": {"home": {"eMail": ANN}},
     "com.acme.bankAccount.home": {"home": {"eMail": ANN}},
     "com.acme.bankAccount.members.memberId": {"members": [{"memberId": "bob"}, {"memberId": ANN}]},
@@ -56,7 +62,7 @@ class Store:
 
     def _call(self, method, *fields, **options):
         (path := self._daemon.folder / "erase.hcl").write_text(self._config(**options))
-        people = ListedPeople.of({field: [ANN, str(2**53 + 1)] for field in fields or ["user_id"]})
+        people = ListedPeople.of({field: [ANN, str(2**53 + 1), str(ROUND_ID)] for field in fields or ["user_id"]})
         getattr(target_of(load_config(str(path), {})), method)(people, findings := Findings())
         return findings
 
@@ -126,6 +132,7 @@ def test_a_person_goes_from_rows_and_files_over_many_pages(store, monkeypatch):
 
 def test_a_path_finds_its_own_values_and_no_others(store):
     decoy = {"note": ANN, "number": 2**53, "members": [{"note": ANN}], "free": {"note": ANN}, "other": ANN}
+    decoy |= {"decimal": 2**53, "ownerId": f"{ROUND_ID}.5", "xmin": f"{ROUND_ID}e0"}
     every = [*{str(data): data for data in PATHS.values()}.values(), decoy]
     accounts = [entity("com.acme/bankAccount", data) for data in every]
     some = [event(at).with_columns(contexts=[one]) for at, one in enumerate(accounts)]
@@ -154,6 +161,11 @@ def test_which_stored_names_a_path_leads_to(path, names, rest):
     assert path_in_leaf(path, names) == rest
 
 
+def test_a_stored_number_is_spelt_as_a_list_has_it():
+    stored = [Decimal("4710.00"), Decimal(10**30), Decimal("0.50"), 1e16, 70]
+    assert list(texts_in_leaf(stored, "")) == ["4710", str(10**30), "0.5", str(10**16), "70"]
+
+
 def test_nothing_is_made_in_a_database_without_tables(daemon, real_postgresql, clickhouse):
     for store in (Store(daemon, real_postgresql, real_postgresql.target), Store(daemon, clickhouse, clickhouse.config)):
         assert store.search() == store.erase() == Findings()
@@ -168,6 +180,7 @@ def test_postgresql_says_that_bytes_are_left_until_they_are_gone(in_postgresql, 
     with database.connect() as reader:
         reader.execute("BEGIN ISOLATION LEVEL REPEATABLE READ; SELECT 1")
         assert ["older transaction" in text for text in store.erase().undone] == [True, True]
+        database.execute("VACUUM FULL atomic.events")  # It comes too early, and copies her rows.
     assert database.ids() == ids([event(2), event(3)])
 
     monkeypatch.setattr(postgresql_erasure, "_WAIT_SECONDS", 60)
@@ -215,6 +228,30 @@ def test_postgresql_refuses_a_user_from_whom_rows_are_hidden_and_another_loaders
     with pytest.raises(FatalError, match="another loader"):
         store.erase()
     assert len(database.ids()) == 1
+
+
+def test_postgresql_says_what_a_published_table_needs(in_postgresql):
+    store, database = in_postgresql, in_postgresql.database
+    store.load([of_ann(0, "cart"), event(1, "cart")])
+    database.execute("CREATE PUBLICATION everything FOR ALL TABLES")
+    with pytest.raises(FatalError, match="REPLICA IDENTITY FULL"):
+        store.erase()
+    database.execute("ALTER TABLE atomic.com_acme_cart_1 REPLICA IDENTITY FULL")
+    assert (store.erase().undone, database.ids()) == ([], ids([event(1)]))
+
+
+def test_clickhouse_does_not_take_what_the_user_may_not_see_for_absent(in_clickhouse):
+    store, database = in_clickhouse, in_clickhouse.database
+    store.load([of_ann(0), event(1)])
+    database.execute("SET additional_table_filters = {'$db.events_raw': 'txn_id = 1'}")
+    try:
+        found = store.search()
+    finally:
+        database.execute("SET additional_table_filters = DEFAULT")
+    assert (found.matches, "hides rows" in found.undone[0]) == (0, True)
+    database.spoil({"on": "DESCRIBE", "code": 497})
+    with pytest.raises(FatalError, match="497"):
+        store.search()
 
 
 def test_clickhouse_erases_hidden_rows_and_repeats_and_is_never_told_the_id(in_clickhouse):

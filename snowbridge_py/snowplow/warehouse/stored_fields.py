@@ -3,6 +3,7 @@
 import contextlib
 import re
 from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -56,8 +57,17 @@ def texts_in_leaf(value: Any, path: str) -> Iterator[str]:
         if value.startswith(("{", "[", '"')):
             with contextlib.suppress(msgspec.DecodeError):
                 yield from texts_at(msgspec.json.decode(value), path.casefold())
+    elif isinstance(value, float | Decimal):
+        if not path:
+            yield _as_sent(value)
     else:
         yield from texts_at(value, path)
+
+
+def _as_sent(number: float | Decimal) -> str:
+    """A column's type can give a number an exponent, or zeros after the point, which no list of ids has."""
+    text = format(Decimal(str(number)), "f")
+    return text.rstrip("0").removesuffix(".") if "." in text else text
 
 
 def _is_name_of(key: str, name: str) -> bool:
