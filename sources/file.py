@@ -5,7 +5,7 @@ from pathlib import Path
 
 from snowbridge_py.connectors.files.compression import open_stored
 from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
-from snowbridge_py.plugin import FatalError, Settings, option
+from snowbridge_py.plugin import AccessReport, FatalError, Settings, option
 
 
 class FileSourceSettings(Settings):
@@ -16,6 +16,13 @@ class FileSource(LineFilesSource[FileSourceSettings]):
     """Reads files in name order, one message a line, and ends. It keeps no position: a new run starts again."""
 
     settings_class = FileSourceSettings
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.advice = "mend the path, or let the daemon's user read the files"
+        paths = _matching(self.settings.path)
+        if barred := next((path for path in paths if not os.access(path, os.R_OK)), None):
+            raise FatalError(f"cannot read {barred}")
+        report.passed.append(f"the files that match {self.settings.path} may be read ({len(paths):,} found)")
 
     async def open(self) -> None:
         self._paths = _matching(self.settings.path)

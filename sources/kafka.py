@@ -14,7 +14,17 @@ from snowbridge_py.connectors.kafka.connection import KafkaConnection
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
 from snowbridge_py.connectors.progress.positions import NUMBER_AND_POSITION
-from snowbridge_py.plugin import MIB, Batch, ConfigError, ConfigWarning, FatalError, Message, Source, option
+from snowbridge_py.plugin import (
+    MIB,
+    AccessReport,
+    Batch,
+    ConfigError,
+    ConfigWarning,
+    FatalError,
+    Message,
+    Source,
+    option,
+)
 from snowbridge_py.support.logs import log
 
 T = TypeVar("T")
@@ -110,6 +120,10 @@ class KafkaSource(Source[KafkaSourceSettings]):
     @property
     def awaits_acknowledgements(self) -> bool:
         return self._is_handing_over
+
+    async def check_access(self, report: AccessReport) -> None:
+        await asyncio.to_thread(KafkaConnection(self.settings).check, self.settings.topics, report)
+        report.unchecked.append("the rights to read and to join the group, since joining would move its partitions")
 
     async def open(self) -> None:
         settings = self.settings

@@ -7,8 +7,15 @@ from itertools import cycle, islice
 
 from snowbridge_py.connectors.errors import ServiceError, back_off
 from snowbridge_py.connectors.progress.leases import LeasedSource
-from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
-from snowbridge_py.plugin import ConfigError, option
+from snowbridge_py.connectors.pubsub import (
+    CALL_OPTIONS,
+    PubSubSettings,
+    explained,
+    open_channels,
+    report_permission,
+    require_permission,
+)
+from snowbridge_py.plugin import AccessReport, ConfigError, option
 
 # isort: split
 # These imports must follow that of connectors.pubsub, which quietens gRPC.
@@ -16,6 +23,7 @@ from google.api_core.exceptions import GoogleAPICallError
 from google.pubsub_v1 import StreamingPullRequest, StreamingPullResponse, SubscriberAsyncClient
 from google.pubsub_v1.services.subscriber.transports import SubscriberGrpcAsyncIOTransport
 
+_PERMISSION = "pubsub.subscriptions.consume"
 _DEFAULT_MESSAGES, _MOST_MESSAGES = 1000, 100_000
 _DEFAULT_BYTES, _MOST_BYTES = 10**9, 2**62
 _DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS = 60, 10
@@ -57,19 +65,28 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
     handles_per_call = 1000  # Google's client sends as many, since a request may have 512 KB.
     renews_on_receipt = True
 
+    async def check_access(self, report: AccessReport) -> None:
+        await report_permission(self._connect(1), _PERMISSION, report)
+        await self._channels[0].close()
+
+    async def _connect(self, channels: int) -> bool:
+        self._path = f"projects/{self.settings.project_id}/subscriptions/{self.settings.subscription_id}"
+        self._name = f"the Pub/Sub subscription {self._path}"
+        self._channels = await open_channels(self._name, channels)
+        self._clients = [
+            SubscriberAsyncClient(transport=SubscriberGrpcAsyncIOTransport(channel=c)) for c in self._channels
+        ]
+        self._client = self._clients[0]
+        get = partial(self._client.get_subscription, subscription=self._path)
+        return await require_permission(self._client, get, self._path, self._name, _PERMISSION)
+
     async def open(self) -> None:
         settings = self.settings
-        self._path = f"projects/{settings.project_id}/subscriptions/{settings.subscription_id}"
-        self._name = f"the Pub/Sub subscription {self._path}"
         usual = _MOST_MESSAGES if self.acknowledges_late else _DEFAULT_MESSAGES
         self.most_messages = _limit(settings.max_outstanding_messages, usual, _MOST_MESSAGES)
         self.most_bytes = _limit(settings.max_outstanding_bytes, _DEFAULT_BYTES, _MOST_BYTES)
         pulls = min(settings.streaming_pull_goroutines or 1, self.most_messages)
-        self._channels = await open_channels(self._name, settings.grpc_connection_pool_size or pulls // 50 + 1)
-        clients = [SubscriberAsyncClient(transport=SubscriberGrpcAsyncIOTransport(channel=c)) for c in self._channels]
-        self._client = clients[0]
-        get = partial(self._client.get_subscription, subscription=self._path)
-        await check_access(self._client, get, self._path, self._name, "pubsub.subscriptions.consume")
+        await self._connect(settings.grpc_connection_pool_size or pulls // 50 + 1)
         lease_seconds = max(settings.min_extension_period_seconds or _DEFAULT_LEASE_SECONDS, _SHORTEST_LEASE_SECONDS)
         # The service applies the limits to each stream.
         self._opening = partial(
@@ -79,7 +96,7 @@ class PubSubSource(LeasedSource[PubSubSourceSettings]):
             max_outstanding_messages=self.most_messages // pulls,
             max_outstanding_bytes=max(self.most_bytes // pulls, 1),
         )
-        self.start_leasing(lease_seconds, map(self._pull, islice(cycle(clients), pulls)))
+        self.start_leasing(lease_seconds, map(self._pull, islice(cycle(self._clients), pulls)))
 
     async def stop(self) -> None:
         for receiver in self.receivers:  # A stream never ends of itself.

@@ -4,7 +4,7 @@ from typing import Any
 from snowbridge_py.connectors.aws.services import Aws
 from snowbridge_py.connectors.aws.settings import AwsSettings, check_name
 from snowbridge_py.connectors.progress.leases import LeasedSource
-from snowbridge_py.plugin import MIB, ConfigError, option
+from snowbridge_py.plugin import MIB, AccessReport, ConfigError, option
 
 _WAIT_SECONDS = 1  # The wait is short, because a shutdown lets each receive finish.
 # A queue allows about 120,000 messages in flight over all replicas, and each renewal is billed.
@@ -42,6 +42,12 @@ class SqsSource(LeasedSource[SqsSourceSettings]):
     settings_class = SqsSourceSettings
     is_divisible = True
     handles_per_call = 10
+
+    async def check_access(self, report: AccessReport) -> None:
+        async with Aws.for_a_check(self.settings, report) as aws:
+            queue, _ = await aws.queue(self.settings.queue_name)
+        report.passed.append(f"{queue.name} exists")
+        report.unchecked.append("the rights to receive, keep and delete messages")
 
     async def open(self) -> None:
         self._aws = Aws(self.settings)

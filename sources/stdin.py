@@ -8,7 +8,7 @@ from pathlib import Path
 
 from snowbridge_py.connectors.files.lines import READ_BYTES, LineSplitter, batches_in
 from snowbridge_py.connectors.files.signatures import length_of_text, may_be_no_text, refusal_of_the_rest
-from snowbridge_py.plugin import Batch, FatalError, LocalSource, NoSettings
+from snowbridge_py.plugin import AccessReport, Batch, FatalError, LocalSource, NoSettings
 from snowbridge_py.support.pipes import enlarge_pipe
 
 _STDIN = 0
@@ -23,6 +23,9 @@ class StdinSource(LocalSource[NoSettings]):
         self._lines = LineSplitter()
         self._has_begun = self._ended = self._has_text_ended = False
         self._packed: Iterator[Batch] | None = None
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.passed.append("it needs no connection")
 
     async def open(self) -> None:
         enlarge_pipe(_STDIN)

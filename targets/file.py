@@ -4,12 +4,14 @@ import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from snowbridge_py.connectors.access import check_writing_in
 from snowbridge_py.connectors.files.appended import is_device, is_regular, locked_for_appending
 from snowbridge_py.connectors.files.erasure import erase_from_file, search_file
 from snowbridge_py.connectors.files.lines import NOT_ONE_LINE
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
+    AccessReport,
     ConfigError,
     Effects,
     Failure,
@@ -60,9 +62,21 @@ class FileTarget(Target[FileTargetSettings]):
     def describe(cls, settings: FileTargetSettings) -> Effects:
         return Effects(files=(Path(os.path.expanduser(settings.path)),))
 
-    async def open(self) -> None:
+    async def check_access(self, report: AccessReport) -> None:
+        self._refuse_a_pipe()
+        if not self._path.exists():
+            check_writing_in(self._path.parent, report, may_be_missing=False)
+        elif self._path.is_dir() or not os.access(self._path, os.W_OK):
+            raise FatalError(f"cannot write {self._path}; name a file that the daemon's user may write")
+        else:
+            report.passed.append(f"{self._path} may be written")
+
+    def _refuse_a_pipe(self) -> None:
         if self._path.is_fifo():
             raise FatalError(f"{self._path} is a pipe, not a file; use the stdout target")
+
+    async def open(self) -> None:
+        self._refuse_a_pipe()
         try:
             if self.role == "target" or self._path.exists():
                 await asyncio.to_thread(self._append, b"")

@@ -15,6 +15,7 @@ from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.connectors.random_ids import random_uuids
 from snowbridge_py.plugin import (
     ACCEPTED,
+    AccessReport,
     ConfigError,
     ConfigWarning,
     Failure,
@@ -133,6 +134,10 @@ class KafkaTarget(Target[KafkaTargetSettings]):
 
     settings_class = KafkaTargetSettings
     is_stream = True
+
+    async def check_access(self, report: AccessReport) -> None:
+        await asyncio.to_thread(KafkaConnection(self.settings).check, [self.settings.topic_name], report)
+        report.unchecked.append("the right to write to the topic")
 
     async def open(self) -> None:
         settings = self.settings

@@ -13,6 +13,7 @@ from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requ
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
+    AccessReport,
     ConfigError,
     Failure,
     Limits,
@@ -57,6 +58,17 @@ class KinesisTarget(Target[KinesisTargetSettings]):
 
     settings_class = KinesisTargetSettings
     is_stream = True
+
+    async def check_access(self, report: AccessReport) -> None:
+        name = self.settings.stream_name
+        async with Aws.for_a_check(self.settings, report) as aws:
+            stream = await aws.resource("kinesis", f'the Kinesis stream "{name}"')
+            with ignoring(*DENIED):
+                await stream.at_start("describe_stream", StreamName=name, Limit=1)
+                report.passed.append(f"{stream.name} exists")
+        if not report.passed:
+            report.unchecked.append(f"whether {stream.name} exists, since the credentials may not describe it")
+        report.unchecked.append("the right to put records")
 
     async def open(self) -> None:
         self._aws = Aws(self.settings)

@@ -4,11 +4,19 @@ from typing import Any
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.packing_settings import StreamTargetSettings
-from snowbridge_py.connectors.pubsub import CALL_OPTIONS, PubSubSettings, check_access, explained, open_channels
+from snowbridge_py.connectors.pubsub import (
+    CALL_OPTIONS,
+    PubSubSettings,
+    explained,
+    open_channels,
+    report_permission,
+    require_permission,
+)
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
+    AccessReport,
     ConfigError,
     Failure,
     Limits,
@@ -27,6 +35,7 @@ from google.pubsub_v1.services.publisher.transports import PublisherGrpcAsyncIOT
 
 # Of the 10,000,000 bytes of an encoded request, the topic's path may take 600.
 _REQUEST_BYTES = 9_999_400
+_PERMISSION = "pubsub.topics.publish"
 _FRAMING_BYTES = 5  # a field's tag and length
 # The bare protobuf classes, which are several times faster than their wrappers.
 _Message, _Request = PubsubMessage.pb(), PublishRequest.pb()
@@ -52,13 +61,20 @@ class PubSubTarget(Target[PubSubTargetSettings]):
     settings_class = PubSubTargetSettings
     is_stream = True
 
+    async def check_access(self, report: AccessReport) -> None:
+        await report_permission(self._connect(), _PERMISSION, report)
+        await self.close()
+
     async def open(self) -> None:
+        await self._connect()
+
+    async def _connect(self) -> bool:
         self._path = f"projects/{self.settings.project_id}/topics/{self.settings.topic_name}"
         self._name = f"the Pub/Sub topic {self._path}"
         (self._channel,) = await open_channels(self._name, credentials_path=self.settings.credentials_path)
         self._client = PublisherAsyncClient(transport=PublisherGrpcAsyncIOTransport(channel=self._channel))
         get = partial(self._client.get_topic, topic=self._path)
-        await check_access(self._client, get, self._path, self._name, "pubsub.topics.publish")
+        return await require_permission(self._client, get, self._path, self._name, _PERMISSION)
 
     async def close(self) -> None:
         await self._channel.close()

@@ -10,6 +10,7 @@ from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requ
 from snowbridge_py.plugin import (
     ACCEPTED,
     MIB,
+    AccessReport,
     ConfigError,
     Failure,
     Limits,
@@ -49,6 +50,12 @@ class SqsTarget(Target[SqsTargetSettings]):
     """Sends each message as a body, with its attributes. The data must be text, and not empty."""
 
     settings_class = SqsTargetSettings
+
+    async def check_access(self, report: AccessReport) -> None:
+        async with Aws.for_a_check(self.settings, report) as aws:
+            queue, _ = await aws.queue(self.settings.queue_name)
+        report.passed.append(f"{queue.name} exists")
+        report.unchecked.append("the right to send messages")
 
     async def open(self) -> None:
         self._aws = Aws(self.settings)

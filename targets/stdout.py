@@ -9,6 +9,7 @@ from pathlib import Path
 from snowbridge_py.compat.go_time import go_time_text
 from snowbridge_py.plugin import (
     ACCEPTED,
+    AccessReport,
     Effects,
     FatalError,
     Limits,
@@ -37,6 +38,9 @@ class StdoutTarget(Target[StdoutSettings]):
 
     settings_class = StdoutSettings
     takes_any_size = True
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.passed.append("it needs no connection")
 
     async def open(self) -> None:
         enlarge_pipe(_STDOUT)

@@ -1,6 +1,7 @@
 import asyncio
 import contextlib
 import sys
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -19,13 +20,23 @@ from snowbridge_py.plugin import FatalError, RetryLaterError
 from snowbridge_py.snowplow.stored_records import NOT_A_RECORD
 from snowbridge_py.support.logs import log, start_logging
 from snowbridge_py.workbench.replay import RecordFiles, ReplayOptions, ReplaySource
+from snowbridge_py.workbench.replay_checkpoint import ReplayCheckpoint
 from snowbridge_py.workbench.resumption import NO_TRANSFORMS, Resumption
 from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
+
+_PROGRESS_SECONDS = 10
 
 
 @click.command("replay")
 @options.files_argument
 @options.config_option
+@click.option(
+    "--cause", "causes", multiple=True, metavar="ID", help="Send only the records with this id in `failures`."
+)
+@click.option(
+    "--checkpoint", "checkpoint_path", type=Path, metavar="FILE", help="Note here what is delivered, and resume."
+)
+@click.option("--config-changed", is_flag=True, help="Resume although steps or targets have changed.")
 @click.option("--from-step", type=click.IntRange(1), metavar="N", help="Resume changed payloads at this step, from 1.")
 @click.option("--no-transforms", is_flag=True, help="Send changed payloads straight to the target.")
 @click.option("--skip-as-read", is_flag=True, help="Leave out what an earlier run without options has sent.")
@@ -33,6 +44,9 @@ from snowbridge_py.workbench.samples import added_since_it_was_read, is_archive
 def command(
     files: tuple[str, ...],
     config_path: str | None,
+    causes: tuple[str, ...],
+    checkpoint_path: Path | None,
+    config_changed: bool,
     from_step: int | None,
     no_transforms: bool,
     skip_as_read: bool,
@@ -56,13 +70,27 @@ def command(
     last_step = max((step.number for step in plan.all_steps), default=0)
     if from_step and (no_transforms or from_step > last_step + 1):
         raise click.UsageError(f"--from-step is at most {last_step + 1} here, and excludes --no-transforms")
+    if config_changed and not checkpoint_path:
+        raise click.UsageError("--config-changed needs --checkpoint")
     with options.errors_end_the_command():
-        _check_files(files, plan)
-        wanted = ReplayOptions(NO_TRANSFORMS if no_transforms else from_step, skip_as_read, nobody_listed_since)
+        _check_files(files, plan, checkpoint_path)
+        checkpoint = None
+        if checkpoint_path:
+            checkpoint = ReplayCheckpoint(checkpoint_path, plan, accepts_another_config=config_changed)
+            click.get_current_context().call_on_close(checkpoint.close)
+        wanted = ReplayOptions(
+            NO_TRANSFORMS if no_transforms else from_step,
+            skip_as_read,
+            nobody_listed_since,
+            frozenset(causes),
+            checkpoint,
+        )
         try:
             records = RecordFiles(files, built, wanted)
         except RetryLaterError as error:  # The list to suppress cannot be read.
             raise FatalError(str(error)) from None
+    if unknown := sorted(set(causes) - records.causes_found):
+        raise click.ClickException(printable(f"no record has the cause {unknown[0]}; `failures` lists the ids"))
     left_out = _report(records, plan)
     # A plugin is opened only once, so each run has a config of its own.
     places = sorted(records.to_send, key=lambda one: one.first_step)
@@ -70,10 +98,15 @@ def command(
     level = plan.settings.log_level
     start_logging("warning" if level == "info" else level, plan.settings.log_format)  # The summary is enough.
     options.print_warnings(built)
-    asyncio.run(_replay(records, runs, left_out))
+    asyncio.run(_replay(records, runs, left_out, checkpoint))
 
 
-def _check_files(files: tuple[str, ...], plan: Plan) -> None:
+def _check_files(files: tuple[str, ...], plan: Plan, checkpoint: Path | None) -> None:
+    for folder in (Path(name) for name in files if is_archive(name)):
+        if checkpoint and checkpoint.resolve().is_relative_to(folder.resolve()):
+            raise FatalError(f"the checkpoint would be read as a file of records; keep it outside {folder}")
+    if checkpoint and checkpoint.resolve() in [path.resolve() for one in plan.targets for path in one.effects.files]:
+        raise FatalError(f"this config writes to {checkpoint}; name another file as the checkpoint")
     written = plan.written_files()
     paths = [Path(name) for name in files if not is_archive(name)]
     for at, path in enumerate(paths):
@@ -93,6 +126,8 @@ def _report(records: RecordFiles, plan: Plan) -> int:
         fate = "ignored" if reason == NOT_A_RECORD else "not sent"
         advice = ", and add --skip-as-read" if records.to_send and "--from-step" in reason else ""
         _tell(f"{counted(group.count, 'line')} {fate}, first {group.first}: {reason}{advice}", "yellow")
+    if records.delivered_before:
+        _tell(f"{counted(records.delivered_before, 'record')} skipped, which the checkpoint has as delivered")
     if records.sent_earlier:
         _tell(f"{counted(records.sent_earlier, 'record')} skipped, since a run without options sends them")
     if records.suppressed:
@@ -101,7 +136,7 @@ def _report(records: RecordFiles, plan: Plan) -> int:
         for warning in dict.fromkeys(_masking_warnings(records, plan)):
             _tell(warning, "yellow")
     left_out = sum(group.count for reason, group in records.left_out.items() if reason != NOT_A_RECORD)
-    if not (left_out or records.to_send or records.sent_earlier or records.suppressed):
+    if not (left_out or records.to_send or records.sent_earlier or records.suppressed or records.delivered_before):
         raise click.ClickException("no failure record was found")
     return left_out
 
@@ -116,18 +151,38 @@ def _masking_warnings(records: RecordFiles, plan: Plan) -> Iterator[str]:
                 yield f"Step {step.number} ({step.name}){step.of_route} may mask, and changed payloads {effect}."
 
 
-async def _replay(records: RecordFiles, runs: list[tuple[Resumption, Built]], left_out: int) -> None:
+async def _replay(
+    records: RecordFiles, runs: list[tuple[Resumption, Built]], left_out: int, checkpoint: ReplayCheckpoint | None
+) -> None:
     totals: Counter[str] = Counter()
     wanted, is_well = records.to_send.total(), True
     bar = tqdm(total=wanted, unit=" records", disable=not sys.stderr.isatty(), dynamic_ncols=True)
+    written, began = 0, time.monotonic()
+
+    def on_written(count: int) -> None:
+        nonlocal written
+        written += count
+        bar.update(count)
+
+    async def tell_progress() -> None:
+        """A log gets lines in place of the bar, even while nothing moves."""
+        while bar.disable:
+            await asyncio.sleep(_PROGRESS_SECONDS)
+            _tell(f"{written:,} of {counted(wanted, 'record')} replayed after {time.monotonic() - began:.0f} s")
+
+    telling = asyncio.create_task(tell_progress())
     with bar, logging_redirect_tqdm([log]) if sys.stderr.isatty() else contextlib.nullcontext():
         for place, built in runs:
-            source = ReplaySource(records.resuming_at(place), on_written=bar.update)
+            source = ReplaySource(records.resuming_at(place), on_written, checkpoint)
             pipeline = Pipeline(replace(built, plan=place.applied_to(built.plan)).with_source(source))
             is_well = await serve(pipeline) and pipeline.counters.reads.acknowledged == records.to_send[place]
             totals.update(pipeline.counters.totals())
             if not is_well:
                 break
+    telling.cancel()
+    if checkpoint:
+        with contextlib.suppress(FatalError):  # Each write is committed, so closing only tidies up.
+            checkpoint.close()
     unsent = left_out + wanted - totals["read"] + totals["unacknowledged"]
     outcomes = f"{totals['kept']:,} written, {totals['filtered']:,} filtered, {totals['failed']:,} failed again"
     if any(len(built.plan.routes) > 1 for _, built in runs):

@@ -19,7 +19,7 @@ from google.oauth2 import service_account
 from google.pubsub_v1.services.publisher.transports import PublisherGrpcAsyncIOTransport
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
-from snowbridge_py.plugin import ConfigError, FatalError, Settings, option
+from snowbridge_py.plugin import AccessReport, ConfigError, FatalError, Settings, option
 
 # The client must not retry, because our own retries are logged.
 CALL_OPTIONS: dict[str, Any] = {"retry": None, "timeout": 15}
@@ -84,10 +84,15 @@ def explained(name: str) -> Iterator[None]:
         raise ServiceError(text, code, known.message, may_pass=code in _MAY_PASS) from None
 
 
-async def check_access(client: Any, get: Callable[..., Awaitable[Any]], path: str, name: str, permission: str) -> None:
-    """The publisher and subscriber roles may not `get` their own resource, but anybody may test a permission."""
+async def require_permission(
+    client: Any, get: Callable[..., Awaitable[Any]], path: str, name: str, permission: str
+) -> bool:
+    """Returns whether the service could tell.
 
-    async def check() -> None:
+    The publisher and subscriber roles may not `get` their own resource, but anybody may test a permission.
+    """
+
+    async def check() -> bool:
         with explained(name):
             with contextlib.suppress(exceptions.PermissionDenied):
                 await get(**CALL_OPTIONS)
@@ -95,8 +100,18 @@ async def check_access(client: Any, get: Callable[..., Awaitable[Any]], path: st
                 request = {"resource": path, "permissions": [permission]}
                 granted = (await client.test_iam_permissions(request, **CALL_OPTIONS)).permissions
             except exceptions.MethodNotImplemented:  # An emulator has no permissions.
-                return
+                return False
         if permission not in granted:
             raise FatalError(f"{name} denies access: the account lacks {permission}")
+        return True
 
-    await persist(check, ATTEMPTS_AT_START)
+    return await persist(check, ATTEMPTS_AT_START)
+
+
+async def report_permission(connecting: Awaitable[bool], permission: str, report: AccessReport) -> None:
+    report.advice = "mend the project, the name, the credentials or their roles"
+    if await connecting:
+        report.passed.append(f"the account has {permission} there")
+    else:
+        report.passed.append("the service answers")
+        report.unchecked.append(f"the permission {permission}, which this service cannot test")

@@ -5,6 +5,8 @@ checks and compiles, and may raise ConfigError. It opens nothing, because `valid
 """
 
 from snowbridge_py.plugin.abilities import (
+    AccessReport,
+    Checkable,
     Compactable,
     CompactionReport,
     ConnectionTester,
@@ -97,9 +99,11 @@ __all__ = [
     "SUPPRESSED",
     "UNLIMITED",
     "UNSENT",
+    "AccessReport",
     "Address",
     "BadEventError",
     "Batch",
+    "Checkable",
     "Column",
     "Compactable",
     "CompactionReport",

@@ -81,6 +81,28 @@ class ConnectionTester(Protocol):
 
 
 @dataclass
+class AccessReport:
+    """What `check` found for one plugin. Each text is a clause without secrets."""
+
+    passed: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    # This says what to mend, and is printed after the text of a FatalError that ends the check.
+    advice: str = ""
+
+
+@runtime_checkable
+class Checkable(Protocol):
+    """A plugin whose connections and rights `check` can try."""
+
+    async def check_access(self, report: AccessReport) -> None:
+        """Called without `open`, perhaps beside a running daemon. Raises FatalError if it cannot go on.
+
+        It must send and take no message, and create nothing that stays.
+        """
+
+
+@dataclass
 class CompactionReport:
     """The counts of files and rows cover only what was merged."""
 

@@ -62,6 +62,9 @@ class Source(Plugin[SettingsT]):
     def ack(self, receipts: list[Any]) -> None:
         """Everything made from these messages is written. Receipts come once each, in any order. Must not block."""
 
+    def note_failed(self, receipts: list[Any]) -> None:
+        """A failure record is made of each of these messages. `ack` still follows when that is written."""
+
     def local_files(self) -> Sequence[Path]:
         """The files that it reads, once it is open, so that a run cannot feed on its own output."""
         return ()

@@ -3,18 +3,18 @@
 import hashlib
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import TypeVar
 
 from snowbridge_py.snowplow.stored_records import Replayable
-from snowbridge_py.workbench.samples import LineOfFile
 
-Found = tuple[LineOfFile, Replayable | str]
+PlaceT = TypeVar("PlaceT")
 
 
-def join_parts(records: Iterable[Found]) -> Iterator[Found]:
+def join_parts(records: Iterable[tuple[PlaceT, Replayable | str]]) -> Iterator[tuple[PlaceT, Replayable | str]]:
     """Each payload comes once, when its last part is found. A payload that lacks a part comes last, as a reason."""
     # Parts are grouped by their failure, and then by their count, which may differ between two attempts.
     waiting: dict[object, dict[int, dict[int, bytes]]] = {}
-    first_seen: dict[object, LineOfFile] = {}
+    first_seen: dict[object, PlaceT] = {}
     for place, record in records:
         if isinstance(record, str) or not (part := record.part):
             yield place, record

@@ -10,8 +10,9 @@ from typing import NamedTuple
 from snowbridge_py.plan.model import Built
 from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import Batch, LocalSource, Message, NoSettings
-from snowbridge_py.snowplow.stored_records import Replayable, read_record
+from snowbridge_py.snowplow.stored_records import Replayable, read_record, stored_cause
 from snowbridge_py.workbench.record_parts import join_parts
+from snowbridge_py.workbench.replay_checkpoint import ReplayCheckpoint, record_key
 from snowbridge_py.workbench.resumption import Resumption, resumption_of
 from snowbridge_py.workbench.samples import LineOfFile, SameCause, in_batches, read_lines
 
@@ -26,6 +27,8 @@ class ReplayOptions(NamedTuple):
     skip_as_read: bool = False
     # A payload is sent even if it cannot be checked against today's list to suppress.
     unchecked: bool = False
+    causes: frozenset[str] = frozenset()  # If any ids are given, only the records with those causes are sent.
+    checkpoint: ReplayCheckpoint | None = None
 
 
 class RecordFiles:
@@ -37,8 +40,12 @@ class RecordFiles:
         self._record_limit = built[built.plan.failure_target].limits.max_message_bytes
         self.to_send: Counter[Resumption] = Counter()
         self.left_out: dict[str, SameCause] = {}  # Each key is a reason.
-        self.sent_earlier = self.suppressed = 0
-        for place, record in self._records():
+        self.sent_earlier = self.suppressed = self.delivered_before = 0
+        self.causes_found: set[str] = set()
+        for (place, key), record in self._records():
+            if self._was_delivered(key):
+                self.delivered_before += 1
+                continue
             found = record if isinstance(record, str) else self._resumption_of(record)
             if isinstance(record, Replayable) and isinstance(found, Resumption):
                 if self._second_look(found).is_listed(record.payload):
@@ -53,13 +60,26 @@ class RecordFiles:
                 self.to_send[found] += 1
 
     def resuming_at(self, resumption: Resumption) -> Iterator[Message]:
-        for _, record in self._records():
+        for (_, receipt), record in self._records():
+            if self._was_delivered(receipt):
+                continue
             if isinstance(record, Replayable) and self._resumption_of(record) == resumption:
                 if self._second_look(resumption).is_listed(record.payload) or self._doubt(record, resumption):
                     continue
                 # A step before the failure may have set the key. A whole chain sets the key again.
                 now, key = time.time_ns(), None if record.as_read else record.key
-                yield Message(record.payload, now, now, key=key)
+                yield Message(record.payload, now, now, receipt, key=key)
+
+    def _was_delivered(self, key: bytes) -> bool:
+        return bool(self._options.checkpoint and self._options.checkpoint.has(key))
+
+    def _is_chosen(self, line: bytes) -> bool:
+        """A damaged line has no known cause, so it stays in and is reported."""
+        if not self._options.causes or not (stored := stored_cause(line)):
+            return True
+        if is_chosen := (cause := stored.cause.id) in self._options.causes:
+            self.causes_found.add(cause)
+        return is_chosen
 
     def _resumption_of(self, record: Replayable) -> Resumption | str | None:
         return resumption_of(record, self._built.plan, self.from_step, self._options.skip_as_read)
@@ -77,26 +97,41 @@ class RecordFiles:
         field = None if self._options.unchecked else self._second_look(resumption).unreadable_field(record.payload)
         return _UNREADABLE.format(field.name) if field else None
 
-    def _records(self) -> Iterator[tuple[LineOfFile, Replayable | str]]:
-        limit = self._record_limit
+    def _records(self) -> Iterator[tuple[tuple[LineOfFile, bytes], Replayable | str]]:
+        """Yields each record with its place and its key in the checkpoint."""
+        limit, needs_keys = self._record_limit, bool(self._options.checkpoint)
         broken: dict[str, str] = {}
-        records = ((place, read_record(line, limit)) for place, line in read_lines(self.paths, broken))
+        records = (
+            ((place, record_key(place, line) if needs_keys else b""), read_record(line, limit))
+            for place, line in read_lines(self.paths, broken)
+            if self._is_chosen(line)
+        )
         for place, found in join_parts(records):
             if isinstance(found, Replayable) and found.is_bad_row:
                 found = read_record(found.payload, limit)
             yield place, found
-        yield from ((LineOfFile(name, 1), problem) for name, problem in broken.items())
+        yield from (((LineOfFile(name, 1), b""), problem) for name, problem in broken.items())
 
 
 class ReplaySource(LocalSource[NoSettings]):
     is_stream = True  # A payload may be a packed record.
 
-    def __init__(self, messages: Iterator[Message], on_written: Callable[[int], object]) -> None:
+    def __init__(
+        self, messages: Iterator[Message], on_written: Callable[[int], object], checkpoint: ReplayCheckpoint | None
+    ) -> None:
         super().__init__(NoSettings())
         self._batches, self._on_written = map(Batch, in_batches(messages)), on_written
+        self._checkpoint, self._failed = checkpoint, set[bytes]()
 
     async def read(self) -> Batch | None:
         return await asyncio.to_thread(next, self._batches, None)
 
-    def ack(self, receipts: list[None]) -> None:
+    def note_failed(self, receipts: list[bytes]) -> None:
+        self._failed.update(receipts)
+
+    def ack(self, receipts: list[bytes]) -> None:
+        """A record that has failed again, on any route, is acknowledged but was not delivered."""
+        if self._checkpoint:
+            self._checkpoint.add([key for key in receipts if key not in self._failed])
+        self._failed.difference_update(receipts)
         self._on_written(len(receipts))

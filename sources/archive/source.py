@@ -7,10 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.files.line_files import LineFile, LineFilesSource
-from snowbridge_py.connectors.object_stores.reading import with_contents
+from snowbridge_py.connectors.object_stores.reading import data_objects, with_contents
 from snowbridge_py.connectors.object_stores.store import StoredObject
 from snowbridge_py.connectors.progress.by_route import finish_on_routes, look_up
-from snowbridge_py.plugin import EVERY_ROUTE, Effects, FatalError
+from snowbridge_py.plugin import EVERY_ROUTE, AccessReport, Effects, FatalError
 from snowbridge_py.support.logs import RareWarnings, log
 
 from .checkpoint import BackfillCheckpoint
@@ -34,6 +34,21 @@ class ArchiveSource(LineFilesSource[ArchiveSourceSettings]):
     @classmethod
     def describe(cls, settings: ArchiveSourceSettings) -> Effects:
         return Effects(gives="anything", folder=settings.url.absolute)
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.advice = "mend the URL, the region, the credentials or their rights"
+        await asyncio.to_thread(self._check_stores, report)
+
+    def _check_stores(self, report: AccessReport) -> None:
+        store = self.settings.store(self.settings.url)
+        if first := next(data_objects(store), None):
+            store.read(first, 0, 1)
+            report.passed.append(f"{store.url} can be listed, and its first object read")
+        else:
+            report.passed.append(f"{store.url} can be listed")
+            report.unchecked.append("the right to read, since there is no object")
+        if self.settings.checkpoint:
+            self.settings.store(self.settings.checkpoint).check_writing(report)
 
     async def open(self) -> None:
         self._checkpoint: BackfillCheckpoint | None = None

@@ -6,13 +6,13 @@ from snowbridge_py.connectors.aws.services import Aws
 from snowbridge_py.connectors.background import Background
 from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
 from snowbridge_py.connectors.progress.positions import NUMBER_AND_POSITION, Positions
-from snowbridge_py.plugin import MIB, Batch, FatalError, Message, Source
+from snowbridge_py.plugin import MIB, AccessReport, Batch, FatalError, Message, Source
 
 from .group import Replicas
 from .settings import KinesisSourceSettings
 from .shard import Shard, Shared
 from .stream import KinesisRecord, Stream
-from .tables import open_tables
+from .tables import open_tables, table_statuses
 
 # A receipt holds the shard's positions, the record's number and its sequence number.
 _Receipt = tuple[Positions, int, int]
@@ -35,6 +35,19 @@ class KinesisSource(Source[KinesisSourceSettings]):
     @property
     def awaits_acknowledgements(self) -> bool:
         return any(shard.awaits_acknowledgements for shard in self._shards.values())
+
+    async def check_access(self, report: AccessReport) -> None:
+        settings = self.settings
+        async with Aws.for_a_check(settings, report) as aws:
+            await (await Stream.open(aws, settings.stream_name)).parents_by_shard()
+            report.passed.append(f'the shards of the Kinesis stream "{settings.stream_name}" can be listed')
+            statuses = await table_statuses(aws, settings.app_name, may_be_missing=settings.create_tables)
+        for table, status in statuses.items():
+            if status:
+                report.passed.append(f'the DynamoDB table "{table.name}" exists')
+            else:
+                report.unchecked.append(f'the right to make the DynamoDB table "{table.name}", which is missing')
+        report.unchecked.append("the rights to read records, and to read and write the tables")
 
     async def open(self) -> None:
         settings = self.settings

@@ -121,18 +121,25 @@ class Tables:
     metadata: Table
 
 
-async def open_tables(aws: Aws, app_name: str, *, create: bool) -> Tables:
+async def table_statuses(aws: Aws, app_name: str, *, may_be_missing: bool) -> dict[Table, str | None]:
+    """A missing table has the status None."""
     tables = []
     for suffix, key in _KEYS.items():
         name = f"{app_name}_{suffix}"
         tables.append(Table(await aws.resource("dynamodb", f'the DynamoDB table "{name}"'), name, key))
     statuses = {table: await table.status() for table in tables}
     missing = [table for table, status in statuses.items() if status is None]
-    if missing and not create:
+    if missing and not may_be_missing:
         listed = ", ".join(f'"{table.name}" (string hash key "{table.key}")' for table in missing)
         raise FatalError(f"DynamoDB tables are missing: {listed}; make them, or set create_tables = true")
-    for table in missing:
-        await table.create()
+    return statuses
+
+
+async def open_tables(aws: Aws, app_name: str, *, create: bool) -> Tables:
+    statuses = await table_statuses(aws, app_name, may_be_missing=create)
+    for table, status in statuses.items():
+        if status is None:
+            await table.create()
     deadline = time.monotonic() + _CREATION_SECONDS
     for table, status in statuses.items():
         while status in (None, "CREATING") and time.monotonic() < deadline:
@@ -140,7 +147,7 @@ async def open_tables(aws: Aws, app_name: str, *, create: bool) -> Tables:
             status = await table.status()
         if status not in _USABLE:
             raise FatalError(f'the DynamoDB table "{table.name}" is {status or "still missing"}')
-    return Tables(*tables)
+    return Tables(*statuses)
 
 
 def _guard(condition: Condition | None) -> dict[str, Any]:

@@ -5,9 +5,12 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from typing import Any
 
+from pyiceberg.exceptions import NoSuchNamespaceError, NoSuchTableError
+
 from snowbridge_py.connectors.object_stores.google_identity import token_provider
 from snowbridge_py.lake.iceberg.catalog import TableAccess
 from snowbridge_py.lake.iceberg.table import Append, EventsTable
+from snowbridge_py.plugin import AccessReport
 
 from .parquet import ParquetWindow, fields_of
 from .settings import ArchiveSettings, IcebergSettings
@@ -42,6 +45,23 @@ def table_of(settings: ArchiveSettings, iceberg: IcebergSettings) -> EventsTable
     ours = _aws_properties(settings, name) if settings.uses_aws else _google_properties(settings, name)
     access = TableAccess(iceberg.table, lambda: {key: one for key, one in ours().items() if one} | iceberg.properties)
     return EventsTable(access, settings.url if settings.has_url else None)
+
+
+def check_catalog(table: EventsTable, report: AccessReport) -> None:
+    access = table.access
+    report.advice = "mend the catalog's properties, the credentials or their rights"
+    with access.explained(with_reason=True):
+        if not access.is_behind_a_service:
+            report.unchecked.append(f"{access.name}, since opening a catalog of this type can create its tables")
+            return
+        try:
+            table.open_for_reading()
+        except (NoSuchTableError, NoSuchNamespaceError):
+            report.passed.append("the catalog answers")
+            report.unchecked.append(f"the rights to make and fill {access.name}, which is missing")
+        else:
+            report.passed.append(f"{access.name} can be loaded")
+            report.unchecked.append("the rights to add files to the table and to commit")
 
 
 def _aws_properties(settings: ArchiveSettings, name: str) -> Callable[[], dict[str, Any]]:

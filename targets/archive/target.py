@@ -15,6 +15,7 @@ from snowbridge_py.lake.erasure.folder import FolderErasure
 from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.plugin import (
     MIB,
+    AccessReport,
     CompactionReport,
     ConfigError,
     Effects,
@@ -63,6 +64,22 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
     @classmethod
     def check_in(cls, settings: ArchiveSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
         return check_table(settings, surroundings, "Parquet")
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.advice = "mend the URL, the region, the credentials or their rights"
+        await asyncio.to_thread(self._check_stores, report)
+
+    def _check_stores(self, report: AccessReport) -> None:
+        settings = self.settings
+        if not settings.iceberg:
+            self._store_at(settings.url).check_writing(report)
+            return
+        from .iceberg import check_catalog, table_of
+
+        table = table_of(settings, settings.iceberg)
+        if settings.has_url and not table.access.is_in_s3_tables:
+            self._store_at(settings.url).check_writing(report)
+        check_catalog(table, report)
 
     async def open(self) -> None:
         self._new_window = await asyncio.to_thread(persist_blocking, self._connect, ATTEMPTS_AT_START)

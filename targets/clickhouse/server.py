@@ -1,5 +1,6 @@
 """Requests to ClickHouse's HTTP interface, and what its errors mean."""
 
+import contextlib
 import json
 import re
 from typing import Any
@@ -92,6 +93,14 @@ class ClickHouseServer:
     async def execute(self, action: str, statement: str) -> None:
         # Reads and inserts are right while the server still rewrites old parts.
         await self._post(action, statement.encode(), alter_sync=0)
+
+    async def is_granted(self, right: str) -> bool | None:
+        """Returns None if the server cannot tell, as an older one cannot."""
+        with contextlib.suppress(ClickHouseError):
+            return {"1": True, "0": False}.get(
+                (await self._post("check a right", f"CHECK GRANT {right}".encode())).strip()
+            )
+        return None
 
     async def insert(self, statement: str, rows: bytes) -> None:
         action, settings = "take the rows", {"async_insert": 0, "max_partitions_per_insert_block": 0}

@@ -12,6 +12,7 @@ from snowbridge_py.connectors.tables.effects import table_effects
 from snowbridge_py.connectors.tables.event_keys import EVENT_KEY, first_of_each
 from snowbridge_py.plugin import (
     ACCEPTED,
+    AccessReport,
     BadEventError,
     ConfigError,
     Effects,
@@ -58,6 +59,26 @@ class ClickHouseTarget(EncodingTarget[ClickHouseSettings]):
     @classmethod
     def check_in(cls, settings: ClickHouseSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
         return check_table(settings, surroundings, "ClickHouse")
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.advice = "mend the url, the login or the table's name"
+        server, raw = ClickHouseServer(self.settings), self._statements.raw
+        try:
+            exists = await ClickHouseTable(server, self._statements).layout() is not None
+            report.passed.append(f"ClickHouse at {self.settings.url} takes the login")
+            right = f"SELECT, INSERT{'' if exists else ', CREATE TABLE'} ON {raw}"
+            is_granted = await server.is_granted(right)
+        finally:
+            await server.close()
+        if is_granted is None:
+            report.unchecked.append(f"the rights {right}, since the server does not answer CHECK GRANT")
+        elif is_granted:
+            report.passed.append(f"the user has {right}")
+        else:
+            report.faults.append(f"the user lacks a right; have an administrator grant {right}")
+        report.unchecked.append(
+            "the rights to make the database and the view and to add columns, and read-only settings"
+        )
 
     async def open(self) -> None:
         columns = COLUMNS_OF_EVERY_INSERT | await asyncio.to_thread(self._always_columns)

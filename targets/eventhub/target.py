@@ -17,6 +17,7 @@ from snowbridge_py.connectors.packing_settings import StreamTargetSettings
 from snowbridge_py.connectors.service_requests import RequestEntry, send_in_requests, text_key
 from snowbridge_py.plugin import (
     ACCEPTED,
+    AccessReport,
     ConfigError,
     Failure,
     FatalError,
@@ -63,6 +64,12 @@ class EventHubTarget(Target[EventHubSettings]):
 
     settings_class = EventHubSettings
     is_stream = True
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.advice = "mend the namespace, the name, or the credentials in the environment"
+        await self.open()
+        await self.close()
+        report.passed.append(f"{self._name} exists, and opens a link for sending")
 
     async def open(self) -> None:
         settings = self.settings

@@ -9,10 +9,12 @@ from urllib.parse import unquote, urlsplit
 
 from multidict import CIMultiDict
 
+from snowbridge_py.connectors.access import check_host
 from snowbridge_py.connectors.http.client import SUCCESSES, HttpClient, Response, basic_credentials
 from snowbridge_py.plugin import (
     ANY_JSON,
     UNSENT,
+    AccessReport,
     ConfigError,
     Effects,
     FatalError,
@@ -27,6 +29,7 @@ from snowbridge_py.support.pace import Pace
 
 from .bodies import make_bodies
 from .oauth2 import AccessTokens, TokenError
+from .oauth_settings import OauthClient
 from .responses import ResponseReading
 from .settings import HttpTargetSettings
 
@@ -49,6 +52,19 @@ class HttpTarget(Target[HttpTargetSettings]):
     def check_in(cls, settings: HttpTargetSettings, surroundings: Surroundings) -> Iterable[ConfigError]:
         if settings.oauth_jwt and not settings.oauth_jwt.signing_key and not surroundings.is_preview:
             yield ConfigError("oauth_jwt needs a key or a key_file", "oauth_jwt")
+
+    async def check_access(self, report: AccessReport) -> None:
+        settings = self.settings
+        await check_host(settings.url.full, settings.ssl_context(), report)
+        if isinstance(settings.oauth, OauthClient):
+            report.unchecked.append("the credentials, since using the refresh token could revoke the daemon's")
+        elif not (test := settings.connection_test):
+            report.unchecked.append("the URL's path and the credentials; a block connection_test would try them")
+        elif faults := (await self.test_connection())[1]:
+            report.advice = "mend the URL or the credentials"
+            raise FatalError(f"connection_test expects status {test.expected_status_code}, and got {faults[0]}")
+        else:
+            report.passed.append(f"connection_test got status {test.expected_status_code}")
 
     async def open(self) -> None:
         settings = self.settings

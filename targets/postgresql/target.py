@@ -10,6 +10,7 @@ from snowbridge_py.connectors.tables.checks import check_table
 from snowbridge_py.connectors.tables.effects import table_effects
 from snowbridge_py.plugin import (
     MIB,
+    AccessReport,
     BadEventError,
     ConfigError,
     Effects,
@@ -63,6 +64,11 @@ class PostgreSqlTarget(EncodingTarget[PostgreSqlSettings]):
             if not is_usable_url(settings.url):
                 example = "postgresql://user:password@host/database"
                 yield ConfigError(f"expected a URL such as {example}, with signs in the password as %XX", "url")
+
+    async def check_access(self, report: AccessReport) -> None:
+        from .access import check_database
+
+        await check_database(self.settings, report)
 
     async def open(self) -> None:
         from .errors import HOLDS_UP_ONE_TABLE, PostgreSqlError

@@ -14,6 +14,7 @@ from snowbridge_py.plugin import (
     FILTERED,
     MIB,
     PAYLOAD,
+    AccessReport,
     BadEventError,
     ConfigError,
     ConfigWarning,
@@ -103,6 +104,10 @@ class Enrich(Transform[EnrichSettings]):
     @classmethod
     def arguments(cls, settings: EnrichSettings, surroundings: Surroundings) -> tuple[Any, ...]:
         return surroundings.outputs.get(FAILED_EVENTS), surroundings.is_traced, surroundings.max_packed_payload_bytes
+
+    async def check_access(self, report: AccessReport) -> None:
+        if self._enrichments:
+            report.unchecked.append("any downloads, APIs, databases or Java that its enrichments need")
 
     async def open(self) -> None:
         async with contextlib.AsyncExitStack() as opened:

@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from snowbridge_py.plugin import (
     ANY_EVENT,
     SUPPRESSED,
+    AccessReport,
     BadEventError,
     ConfigError,
     Effects,
@@ -83,6 +84,10 @@ class Suppress(Transform[SuppressSettings]):
         catalog = None if settings.optional else surroundings.catalog(*surroundings.earlier, cls.describe(settings))
         for field in settings.fields:
             yield from mistakes_in_path(field, catalog, "fields", may_refuse=True)
+
+    async def check_access(self, report: AccessReport) -> None:
+        await self.open()
+        report.passed.append(f"the list {self.settings.list} can be read")
 
     async def open(self) -> None:
         self._version = self._noticed_version = self._file_version()

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import AsyncIterator, Iterator
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from botocore import exceptions
 
 from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, ServiceError, persist
-from snowbridge_py.plugin import FatalError
+from snowbridge_py.plugin import AccessReport, FatalError
 
 DENIED = ("AccessDenied", "AccessDeniedException")
 MISSING = ("ResourceNotFoundException", "QueueDoesNotExist", "AWS.SimpleQueueService.NonExistentQueue")
@@ -71,6 +71,14 @@ class Aws:
         """Returns an SQS queue and its URL."""
         queue = await self.resource("sqs", f'the SQS queue "{queue_name}"')
         return queue, (await queue.at_start("get_queue_url", QueueName=queue_name))["QueueUrl"]
+
+    @classmethod
+    @contextlib.asynccontextmanager
+    async def for_a_check(cls, settings: AwsSettings, report: AccessReport) -> AsyncIterator["Aws"]:
+        report.advice = "mend the name, the region, the credentials or their policy"
+        async with contextlib.AsyncExitStack() as stack:
+            stack.push_async_callback((aws := cls(settings)).close)
+            yield aws
 
     async def close(self) -> None:
         await self._clients.aclose()

@@ -16,10 +16,11 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
+from snowbridge_py.connectors.access import check_port
 from snowbridge_py.connectors.http.listener import Listener
 from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.connectors.http.plain_requests import PlainRequest
-from snowbridge_py.plugin import MIB, Batch, Message, Oversized, PushSource
+from snowbridge_py.plugin import MIB, AccessReport, Batch, Message, Oversized, PushSource
 from snowbridge_py.support.logs import RareWarnings
 
 # All arriving bodies share this limit, unless `max_body_bytes` lets a single body be larger.
@@ -56,6 +57,11 @@ class ListeningSource(PushSource[SettingsT]):
     def short_cut(self, plain: PlainRequest, reply: Callable[[bytes], None]) -> bool:
         """A subclass may `submit` a plain request and return True. Its reply must be the same as that of `answer`."""
         return False
+
+    async def check_access(self, report: AccessReport) -> None:
+        url, tls = self.settings.url, self.settings.tls
+        for address in filter(None, [url, tls.url if tls else None]):
+            await check_port(address, report)
 
     async def open(self) -> None:
         self._unread: list[IncomingRequest] = []

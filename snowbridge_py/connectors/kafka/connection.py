@@ -8,6 +8,7 @@ from typing import Any
 from confluent_kafka import KafkaError, KafkaException
 
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
+from snowbridge_py.plugin import AccessReport
 from snowbridge_py.support.errors import FatalError
 from snowbridge_py.support.logs import RareWarnings
 from snowbridge_py.support.outage import outage
@@ -54,27 +55,50 @@ class KafkaConnection:
         self._warnings = RareWarnings()
         return client
 
+    def check(self, topics: list[str], report: AccessReport) -> None:
+        """Blocks. It lists all topics, since asking for one by name can make the brokers create it."""
+        report.advice = "mend the brokers' addresses, the TLS options or the credentials"
+        client, start = self.open([]), time.monotonic()
+        self._warnings = None
+        while not (metadata := self._metadata(client, None, start)):
+            time.sleep(0.1)
+        report.passed.append(f"Kafka at {self._settings.brokers} answers")
+        for topic in topics:
+            if topic not in metadata.topics:
+                advice = "create it, or let the user describe it, unless the brokers create topics on demand"
+                report.faults.append(f'Kafka does not list the topic "{topic}"; {advice}')
+            elif error := metadata.topics[topic].error:
+                report.faults.append(f'cannot use the Kafka topic "{topic}": {error.str()}')
+            else:
+                report.passed.append(f'the topic "{topic}" exists')
+
     def _wait_for(self, client: Any, topic: str) -> None:
         start = time.monotonic()
         while True:
-            try:
-                if not (error := client.list_topics(topic, timeout=1).topics[topic].error):
+            if metadata := self._metadata(client, topic, start):
+                if not (error := metadata.topics[topic].error):
                     return
                 # A broker that creates the topic on demand needs a moment to choose a leader.
                 patient = error.code() == KafkaError.LEADER_NOT_AVAILABLE
                 if time.monotonic() - start > (_CONNECT_SECONDS if patient else _TOPIC_SECONDS):
                     raise FatalError(f'cannot use the Kafka topic "{topic}": {error.str()}')
-            except KafkaException:
-                client.poll(0)  # Polling makes librdkafka call `error_cb`.
-                last = self._last_error
-                refused = last is not None and last.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
-                if refused or time.monotonic() - start > _CONNECT_SECONDS:
-                    cause = last.str() if last is not None else "no answer"
-                    is_handshake = "SSL_HANDSHAKE" in cause and "certificate" not in cause
-                    if is_handshake and self._settings.leaves_tls_open:
-                        cause += "; if the brokers have no TLS, write enable_tls = false"
-                    raise FatalError(f"cannot connect to Kafka at {self._settings.brokers}: {cause}") from None
             time.sleep(0.1)
+
+    def _metadata(self, client: Any, topic: str | None, start: float) -> Any:
+        """Returns None while the brokers may still answer."""
+        try:
+            return client.list_topics(topic, timeout=1)
+        except KafkaException:
+            client.poll(0)  # Polling makes librdkafka call `error_cb`.
+            last = self._last_error
+            refused = last is not None and last.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+            if refused or time.monotonic() - start > _CONNECT_SECONDS:
+                cause = last.str() if last is not None else "no answer"
+                is_handshake = "SSL_HANDSHAKE" in cause and "certificate" not in cause
+                if is_handshake and self._settings.leaves_tls_open:
+                    cause += "; if the brokers have no TLS, write enable_tls = false"
+                raise FatalError(f"cannot connect to Kafka at {self._settings.brokers}: {cause}") from None
+        return None
 
     def _on_error(self, error: KafkaError) -> None:
         if error.fatal():

@@ -15,7 +15,7 @@ from snowbridge_py.connectors.errors import ServiceError, ignoring
 from snowbridge_py.connectors.object_stores import lease
 from snowbridge_py.connectors.object_stores.google_identity import token_provider
 from snowbridge_py.connectors.object_stores.store import MISSING, ObjectStore, StoredObject
-from snowbridge_py.plugin import FatalError, HttpUrl
+from snowbridge_py.plugin import AccessReport, FatalError, HttpUrl
 
 _DENIED = ("AccessDenied", "AuthorizationPermissionMismatch")
 # obstore asks for credentials five minutes before they expire, and botocore's always have ten minutes left.
@@ -89,8 +89,20 @@ class CloudStore(ObjectStore):
 
     def prepare_for_writing(self) -> None:
         """Listing finds a missing bucket. A denial is ignored, since a writer need not be allowed to list."""
+        self._may_list()
+
+    def check_writing(self, report: AccessReport) -> None:
+        if self._may_list():
+            report.passed.append(f"{self.url} can be listed")
+        else:
+            report.unchecked.append(f"whether {self.url} exists, since the credentials may not list it")
+        report.unchecked.append(f"the right to write in {self.url}")
+
+    def _may_list(self) -> bool:
         with ignoring(*_DENIED), self._explained():
             next(iter(self._bucket.list(self._prefix + "no-such-folder")), None)
+            return True
+        return False
 
     def _described(self, found: Any) -> StoredObject:
         key = found["path"][len(self._prefix) :]

@@ -8,8 +8,10 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
+from snowbridge_py.connectors.access import check_writing_in
 from snowbridge_py.connectors.errors import ServiceError
 from snowbridge_py.connectors.object_stores.store import LOCK_LOST, LOCKED, MISSING, ObjectStore, StoredObject
+from snowbridge_py.plugin import AccessReport
 from snowbridge_py.support.folders import make_folders, sync_folder
 
 # Spark, Arrow and our own source all pass over this name.
@@ -94,6 +96,9 @@ class LocalStore(ObjectStore):
                     uuid.UUID(path.name)
                     fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
                     path.unlink()
+
+    def check_writing(self, report: AccessReport) -> None:
+        check_writing_in(self._root, report)
 
     def remove_empty_folders(self) -> None:
         """A writer whose folder goes before its file is in it tries again."""

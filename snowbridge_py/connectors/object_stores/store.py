@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
+from snowbridge_py.plugin import AccessReport
+
 MISSING = "NotFound"
 LOCKED = "Locked"
 LOCK_LOST = "LockLost"
@@ -54,6 +56,10 @@ class ObjectStore(ABC):
     @abstractmethod
     def prepare_for_writing(self) -> None:
         """Checks the store as far as that is possible without leaving an object in it."""
+
+    @abstractmethod
+    def check_writing(self, report: AccessReport) -> None:
+        """For `check`. Unlike `prepare_for_writing`, it makes and removes nothing."""
 
     def name_of(self, key: str) -> str:
         return f"{self.url}/{key}" if key else self.url

@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from snowbridge_py.connectors.access import check_host
 from snowbridge_py.connectors.vendors.contract import MappedEvent, VendorApi
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.mapping import VendorMapping
@@ -19,6 +20,7 @@ from snowbridge_py.connectors.vendors.settings import HIDDEN, VendorSettings
 from snowbridge_py.plugin import (
     ACCEPTED,
     ANY_EVENT,
+    AccessReport,
     BadEventError,
     ConfigError,
     Effects,
@@ -63,6 +65,10 @@ class VendorTarget(EncodingTarget[VendorSettings]):
     @classmethod
     def arguments(cls, settings: VendorSettings, surroundings: Surroundings) -> tuple[Any, ...]:
         return surroundings.role, disguises_after(surroundings.earlier, settings.fields, cls.vendor_class.placeholders)
+
+    async def check_access(self, report: AccessReport) -> None:
+        await check_host(url_of(self.vendor_class(self.settings)).full, self.settings.ssl_context(), report)
+        report.unchecked.append("the credentials, since no request is sent")
 
     async def open(self) -> None:
         from snowbridge_py.connectors.vendors.sending import VendorSender  # The workers need no HTTP client.

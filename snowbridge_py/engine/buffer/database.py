@@ -24,10 +24,10 @@ _NEW_FILE_NAME = "new.sqlite"
 _LEFTOVERS = {"lost+found", "ballast", DAMAGED_FOLDER, _NEW_FILE_NAME, f"{_NEW_FILE_NAME}-wal", f"{FILE_NAME}-wal"}
 _LEFTOVERS |= {CLEAN_FILE_NAME, f"{CLEAN_FILE_NAME}-wal"}
 PAGE_BYTES = 16384
-# The first two pragmas are ignored once WAL is on. A commit is synced only with FULL, and with fullfsync on macOS.
+# These pragmas are ignored once WAL is on.
+_LAYOUT = (f"page_size={PAGE_BYTES}", "auto_vacuum=INCREMENTAL")
+# A commit is synced only with FULL, and with fullfsync on macOS.
 _PRAGMAS = (
-    f"page_size={PAGE_BYTES}",
-    "auto_vacuum=INCREMENTAL",
     "locking_mode=EXCLUSIVE",
     "journal_mode=WAL",
     "synchronous=FULL",
@@ -53,12 +53,13 @@ _NOTES = """
 """
 
 
-def connect(path: Path, log_pages: int) -> sqlite3.Connection:
-    """Raises FatalError and sqlite3.Error."""
+def connect(path: Path, log_pages: int, *, sets_layout: bool = True) -> sqlite3.Connection:
+    """Raises FatalError and sqlite3.Error. Setting the layout is a write, which a full disk can refuse."""
     database = sqlite3.connect(path, timeout=0, isolation_level=None)
     # Without this pragma, a file that has lost its end could not be read at all.
     database.execute("PRAGMA writable_schema=ON")
-    for pragma in (*_PRAGMAS, f"wal_autocheckpoint={log_pages}", f"journal_size_limit={2 * log_pages * PAGE_BYTES}"):
+    of_the_log = f"wal_autocheckpoint={log_pages}", f"journal_size_limit={2 * log_pages * PAGE_BYTES}"
+    for pragma in (*(_LAYOUT if sets_layout else ()), *_PRAGMAS, *of_the_log):
         database.execute(f"PRAGMA {pragma}")
     if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
         raise FatalError(f"{path.parent} has format {version}, which needs a newer {PRODUCT}")
@@ -91,7 +92,7 @@ def rebuilt(
     for leftover in folder.glob(f"{_NEW_FILE_NAME}*"):
         leftover.unlink()
     with contextlib.closing(connect(folder / _NEW_FILE_NAME, log_pages)) as new:
-        for row in _readable_rows(old, first_id, last_id):
+        for row in readable_rows(old, first_id, last_id):
             new.execute("INSERT OR IGNORE INTO groups VALUES (?, ?, ?, ?, ?)", row)
         sums = "(SELECT coalesce(sum(messages), 0), coalesce(sum(length(body)), 0) FROM groups)"
         new.execute(
@@ -111,7 +112,7 @@ def rebuilt(
     return connect(path, log_pages)
 
 
-def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> Iterator[Any]:
+def readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> Iterator[Any]:
     while row_id <= last_id:
         try:
             row = database.execute("SELECT * FROM groups WHERE id >= ? ORDER BY id LIMIT 1", [row_id]).fetchone()
@@ -128,8 +129,12 @@ def _readable_rows(database: sqlite3.Connection, row_id: int, last_id: int) -> I
 def make_private(folder: Path) -> None:
     """Make the folder private, since a buffer's files hold messages unmasked."""
     make_folders(folder, 0o700)
+    refuse_other_files(folder)
+    if folder.stat().st_mode & 0o077:
+        folder.chmod(0o700)
+
+
+def refuse_other_files(folder: Path) -> None:
     names = [name for name in os.listdir(folder) if not PART.fullmatch(name)]
     if FILE_NAME not in names and set(names) - _LEFTOVERS:
         raise FatalError(f"{folder} holds other files; name a new or empty folder")
-    if folder.stat().st_mode & 0o077:
-        folder.chmod(0o700)

@@ -29,7 +29,7 @@ from snowbridge_py.engine.buffer.database import (
 )
 from snowbridge_py.engine.buffer.rows import Row
 from snowbridge_py.engine.buffer.space import Space
-from snowbridge_py.engine.buffer.stored_messages import StoredMessages, decode_group, encode_group
+from snowbridge_py.engine.buffer.stored_messages import StoredMessages, checked_group, encode_group
 from snowbridge_py.plugin import MIB, FatalError
 from snowbridge_py.support.folders import sync_folder
 from snowbridge_py.support.logs import log
@@ -267,12 +267,9 @@ class BufferStore:
     def _checked(
         self, sets_aside: bool, row_id: int, messages: object, crc: object, body: bytes | None, note: bytes | None
     ) -> tuple[Row, StoredMessages | None]:
-        """A flipped bit passes SQLite's own checks."""
         body = body or b""
-        if zlib.crc32(body) == crc:
-            with contextlib.suppress(msgspec.DecodeError):
-                group = decode_group(body)
-                return Row(row_id, len(group.sizes), len(body), (note or b"").decode(errors="replace")), group
+        if group := checked_group(crc, body):
+            return Row(row_id, len(group.sizes), len(body), (note or b"").decode(errors="replace")), group
         if sets_aside:
             (folder := self.folder / DAMAGED_FOLDER).mkdir(exist_ok=True)
             (folder / f"{time.time_ns()}-row-{row_id}.msgpack").write_bytes(body)

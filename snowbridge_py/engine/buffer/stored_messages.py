@@ -1,5 +1,7 @@
 """What one row of a buffer holds. A change to these classes needs a new FORMAT_VERSION in `database`."""
 
+import contextlib
+import zlib
 from collections.abc import Sequence
 
 import msgspec
@@ -53,3 +55,11 @@ class StoredMessages(msgspec.Struct, array_like=True, gc=False):
 
 encode_group = msgspec.msgpack.Encoder().encode
 decode_group = msgspec.msgpack.Decoder(StoredMessages).decode
+
+
+def checked_group(crc: object, body: object) -> StoredMessages | None:
+    """A flipped bit passes SQLite's own checks."""
+    if isinstance(body, bytes) and zlib.crc32(body) == crc:
+        with contextlib.suppress(msgspec.DecodeError):
+            return decode_group(body)
+    return None

@@ -85,6 +85,7 @@ class Router:
             self._counters.failures.add(cause_of(single, reason, place), time.time())
             if self._taps.attached:
                 self._taps.show_failure(single.messages, reason, place)
+            single.token.acknowledger.source.note_failed(single.token.receipts_of(single.origins))
             self.destinations[FAILED].submit(self._records.of(single, reason, place))
 
     def _rejected(self, name: str, rejected: Rejected) -> None:

@@ -79,6 +79,20 @@ class TableAccess:
         """That service chooses the table's place, lists no files, and deletes the unused ones itself."""
         return self._properties().get("rest.signing-name") == "s3tables"
 
+    @property
+    def is_behind_a_service(self) -> bool:
+        """The client of an SQL or DynamoDB catalog makes that catalog's own tables when it connects."""
+        properties = self._properties()
+        kind = properties.get("type") or str(properties.get("uri", "")).partition(":")[0]
+        return "py-catalog-impl" not in properties and kind.lower() in (
+            "rest",
+            "glue",
+            "hive",
+            "http",
+            "https",
+            "thrift",
+        )
+
     def load(self) -> Table:
         return self.catalog().load_table(self.identifier)
 

@@ -92,6 +92,14 @@ class Repository:
             self._paused_until = time.monotonic() + pause
         raise UnreachableError(f'the Iglu repository "{self.name}" cannot be read ({self._cause})')
 
+    def probe(self) -> bool:
+        """For `check`. Returns whether it served a schema that most have. Raises UnreachableError."""
+        try:
+            self.fetch(_ORDINARY_KEY)
+        except MissError:
+            return False
+        return True
+
     def _ask(self, key: str) -> Any:
         connection = self._config.connection
         if connection.embedded:

@@ -1,0 +1,167 @@
+import json
+import socket
+
+import pytest
+from confluent_kafka import Producer
+
+from tests.support.certificates import Certificates
+from tests.support.command import block, free_port, hcl, route
+from tests.support.databases import PASSWORD
+from tests.support.receiver import Receiver
+
+SECRET = "s3cret-of-ours"
+
+
+def check(daemon, config, *options):
+    """Returns the status and each part's findings as one text. Nothing may have been made in the folder."""
+    before = set(daemon.folder.rglob("*"))
+    done = daemon.run(config, b"", "check", "--json", *options, env={"KEY": SECRET})
+    assert {path.name for path in set(daemon.folder.rglob("*")) - before if path.name[:4] != ".std"} <= {"config.hcl"}
+    assert done.stdout, done.stderr
+    assert [one for one in (SECRET, PASSWORD) if one in done.stdout.decode() + done.stderr] == []
+    parts = {}
+    for part in json.loads(done.stdout):
+        name = part.pop("part").removeprefix("target of route ").partition(" (")[0]
+        parts[name] = " | ".join(f"{verdict}: {text}" for verdict, texts in part.items() for text in texts)
+    return done.status, parts
+
+
+def expect(parts, **starts):
+    """Each part must have all of its texts, and a fault only if one is expected."""
+    for name, texts in starts.items():
+        assert [text for text in texts if text not in parts[name]] == [], parts[name]
+        assert ("mend:" in parts[name]) == any(text.startswith("mend:") for text in texts), parts[name]
+
+
+def routes(**targets):
+    return "".join(route(name, target) for name, target in targets.items())
+
+
+def http(url, extra="", **options):
+    return block("target", "http", hcl(url=url, raw_body=True, **options) + extra)
+
+
+@pytest.mark.slow
+def test_files_and_hosts_are_tried_and_only_a_connection_test_is_sent(daemon, receiver):
+    test, key = {"request_body": "{}", "expected_status_code": 400}, "headers = { key = env.KEY }"
+    oauth = {"client_id": "a", "client_secret": "b", "refresh_token": "c", "token_url": f"{receiver.url}/token"}
+    receiver.answer = lambda request: 400 if request.path == "/good" else 401
+    certificates = Certificates(daemon.folder)
+    with Receiver(tls=certificates.server_context()) as secure, socket.create_server(("127.0.0.1", 0)) as taken:
+        config = routes(
+            plain=http(f"{receiver.url}/?key={SECRET}"),
+            good=http(f"{receiver.url}/good", key, connection_test=test),
+            expired=http(f"{receiver.url}/expired", key, connection_test=test),
+            refreshed=http(receiver.url, oauth_client=oauth, connection_test=test),
+            older=http(receiver.url, connection_test=test, **{f"oauth2_{name}": one for name, one in oauth.items()}),
+            down=http(f"http://ann:{SECRET}@127.0.0.1:{free_port()}"),
+            untrusted=http(secure.url),
+            trusted=http(secure.url, ca_file=certificates.ca_file),
+            vendor=block("target", "amplitude", hcl(url=receiver.url, api_key=SECRET)),
+            file=block("target", "file", hcl(path="out")),
+            lost=block("target", "file", hcl(path="nowhere/out")),
+            lake=block("target", "archive", hcl(url="lake/events")),
+        )
+        config += (
+            block("source", "http", hcl(url=f"127.0.0.1:{taken.getsockname()[1]}")) + 'buffer { path = "spool" }\n'
+        )
+        status, parts = check(daemon, config + block("failure_target", "file", hcl(path="failed")))
+    assert (status, sorted(request.path for request in receiver.requests + secure.requests)) == (
+        1,
+        ["/expired", "/good"],
+    )
+    expect(
+        parts,
+        source=["not_checked: the address", "in use"],
+        plain=["takes a connection", "not_checked: the URL's path and the credentials"],
+        good=["ok: connection_test got status 400"],
+        expired=["mend: connection_test expects status 400, and got status 401"],
+        refreshed=["not_checked: the credentials"],
+        older=["not_checked: the credentials"],
+        down=["mend: cannot connect to 127.0.0.1", "refused"],
+        untrusted=["mend: the certificate"],
+        trusted=["with TLS"],
+        vendor=["takes a connection", "not_checked: the credentials"],
+        file=["ok: files can be made"],
+        lost=["mend: cannot make a file in nowhere"],
+        lake=["can be made"],
+        **{"buffer after the source": ["can be made"]},
+    )
+
+
+def test_a_plugin_without_a_check_is_not_called_well(daemon):
+    done = daemon.run(block("target", "scripted"), b"", "check")
+    assert (done.status, b"not checked: anything, since this plugin has no check" in done.stdout) == (0, True)
+    assert b"1 could not be made, 0 faults to mend" in done.stdout
+
+
+def test_aws_is_only_asked(daemon, moto, moto_bucket):
+    stream, queue = moto.new_stream(), moto.new_queue()
+    config = moto.kinesis_source(stream) + routes(
+        stream=moto.use("target", "kinesis", stream_name=stream),
+        queue=moto.use("target", "sqs", queue_name=queue),
+        gone=moto.use("target", "sqs", queue_name="gone"),
+        bucket=block("target", "archive", hcl(**moto_bucket.options())),
+        misspelt=block("target", "archive", hcl(**moto_bucket.options() | {"url": "s3://misspelt/events"})),
+    )
+    moto.requests.clear()
+    _, parts = check(daemon, config + block("failure_target", "stdout"))
+    asked = {request.headers["X-Amz-Target"].partition(".")[2] for request in moto.requests}
+    assert (asked, moto_bucket.objects()) == ({"DescribeStream", "ListShards", "DescribeTable", "GetQueueUrl"}, {})
+    expect(
+        parts,
+        source=["can be listed", "not_checked: the right to make the DynamoDB table"],
+        stream=["exists", "not_checked: the right to put"],
+        queue=["exists", "not_checked: the right to send"],
+        gone=['mend: the SQS queue "gone" does not exist'],
+        bucket=["can be listed", "not_checked: the right to write"],
+        misspelt=["mend: s3://misspelt/events does not exist"],
+    )
+
+
+def test_brokers_keep_their_messages_and_get_no_topic(daemon, mock_kafka, fake_pubsub, fake_eventhub):
+    fake_pubsub.put([b"waiting"])
+    config = fake_pubsub.source() + routes(
+        topic=mock_kafka.target(mock_kafka.new_topic()),
+        misspelt=mock_kafka.target("misspelt"),
+        google=fake_pubsub.target(),
+        azure=fake_eventhub.target(),
+    )
+    _, parts = check(daemon, config + block("failure_target", "stdout"))
+    assert "misspelt" not in mock_kafka.client(Producer).list_topics(timeout=30).topics
+    assert (fake_pubsub.acknowledged(), len(fake_pubsub.messages()), fake_eventhub.received()) == (0, 1, [])
+    expect(
+        parts,
+        source=["ok: ", "pubsub.subscriptions.consume"],
+        topic=["exists", "not_checked: the right to write"],
+        misspelt=['mend: Kafka does not list the topic "misspelt"'],
+        google=["ok: ", "pubsub.topics.publish"],
+        azure=["opens a link"],
+    )
+
+
+def test_databases_get_no_table_and_the_printed_grant_mends_the_fault(daemon, real_postgresql, clickhouse):
+    warehouse, guest = real_postgresql, f"guest_{real_postgresql.name}"
+    (daemon.folder / "iglu" / "schemas").mkdir(parents=True)
+    warehouse.execute(f"CREATE USER {guest} PASSWORD '{PASSWORD}'")
+    assert daemon.run(warehouse.target(schema="loaded")).status == 0
+    config = routes(
+        owner=warehouse.target(),
+        wrong=warehouse.target(url=warehouse.url(password=SECRET)),
+        guest=warehouse.target(url=warehouse.url(user=guest)),
+        loader=warehouse.target(url=warehouse.url(user=guest), schema="loaded"),
+        clickhouse=clickhouse.config(),
+    )
+    _, parts = check(daemon, config)
+    expect(
+        parts,
+        owner=["ok: the user has the right to make tables"],
+        wrong=["mend: cannot connect to PostgreSQL"],
+        guest=["mend: the user may not make the missing table"],
+        loader=["mend: the user may not load loaded.events"],
+        clickhouse=["takes the login", "ok: the user has SELECT, INSERT, CREATE TABLE"],
+    )
+    warehouse.execute(*(parts[name].partition("run: ")[2] for name in ("guest", "loader")))
+    status, parts = check(daemon, config.replace(SECRET, PASSWORD))
+    expect(parts, guest=["right to make tables"], loader=["right to insert", "not_checked: whether each entity"])
+    assert (status, warehouse.tables(), clickhouse.count("events_raw")) == (0, [], 0)
