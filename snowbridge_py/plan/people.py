@@ -83,7 +83,7 @@ class ListedPeople(Sought):
             payload = decode_payload(data)
         except ValueError:
             return None
-        body = body_without(payload, self._as_read)
+        body = body_without(payload, self._as_read, data)
         return body if isinstance(body, Fate) else encode_payload(structs.replace(payload, body=body))
 
     def _fate_of_packed(self, data: bytes, sought: Sought) -> Fate | bytes:

@@ -110,7 +110,8 @@ def test_a_request_loses_only_the_persons_events():
     items = [{"uid": ANN}, {"uid": BOB}, {"cx": in_base64(wrap(user(ANN)))}, {"ue_pr": wrap(user(ANN)[0])}, {}]
     old = decode_payload(request := post(*items, headers=["Accept: */*"]))
     new = decode_payload(people().fate_of(request))
-    assert json.loads(new.body) == json.loads(decode_payload(post({"uid": BOB}, {})).body)
+    first, second = (item["eid"] for item in json.loads(new.body)["data"])
+    assert json.loads(new.body) == json.loads(decode_payload(post({"uid": BOB, "eid": first}, {"eid": second})).body)
     assert msgspec.structs.replace(new, body=old.body) == old
 
 

@@ -1,6 +1,7 @@
 """Takes a person's events out of a tracker's request, and leaves everybody else's."""
 
 import contextlib
+import hashlib
 from collections.abc import Mapping
 from functools import partial
 from typing import Any
@@ -11,6 +12,7 @@ from msgspec import Raw
 from snowbridge_py.plan.erasure.events import parsed, with_entities_in
 from snowbridge_py.plan.erasure.sought import Sought, from_any_base64
 from snowbridge_py.plugin import BadEventError, Fate, Field
+from snowbridge_py.privacy.derived_ids import derived_id
 from snowbridge_py.snowplow.payload import Payload, encode_payload
 from snowbridge_py.snowplow.requests import parse_query
 from snowbridge_py.snowplow.tracker_parameters import ADDRESSES, FREE_TEXTS, UUIDS
@@ -22,14 +24,15 @@ _ALSO_IN_HEADERS = ("user_ipaddress", "page_url", "useragent")
 _TRACKERS_PATHS = ("/i", "/ice.png", "/tp2")
 
 
-def body_without(payload: Payload, sought: Sought) -> Fate | str:
-    """Returns a new body if the request has other people's events too."""
+def body_without(payload: Payload, sought: Sought, stored: bytes = b"") -> Fate | str:
+    """Returns a new body if the request has other people's events too. `stored` is what `enrich` would be given."""
     query, wrapper, items = parse_query(payload.querystring), *_items_of(payload.body)
     fates = [_fate_of_item(item, query, payload, sought) for item in items]
-    others = [item for item, fate in zip(items, fates, strict=True) if fate is not Fate.REMOVED]
-    if not others:
+    if not (kept := [position for position, fate in enumerate(fates) if fate is not Fate.REMOVED]):
         return Fate.REMOVED
-    if len(others) < len(items):
+    if len(kept) < len(items):
+        digest = hashlib.sha256(stored).digest()
+        others = [_with_its_id(items[at], derived_id(digest, at)) if stored and wrapper else items[at] for at in kept]
         return msgspec.json.encode(wrapper | {"data": others} if wrapper else others).decode()
     if Fate.UNREADABLE in fates:
         return Fate.UNREADABLE
@@ -38,6 +41,15 @@ def body_without(payload: Payload, sought: Sought) -> Fate | str:
     if all(one.name in _PARAMETERS and one.name not in _ALSO_IN_HEADERS for one in sought.fields):
         return Fate.KEPT
     return sought.fate_by_traces("\n".join(payload.headers or ()).encode())
+
+
+def _with_its_id(item: Raw, event_id: str) -> Raw:
+    """An event without `eid` gets its id from the request's bytes and its position, and erasing changes both."""
+    with contextlib.suppress(ValueError, RecursionError):
+        members = msgspec.json.decode(item, type=dict[str, Raw])
+        if "e" in members and "eid" not in members:
+            return Raw(msgspec.json.encode(members | {"eid": event_id}))
+    return item
 
 
 def _items_of(body: str | None) -> tuple[dict[str, Any], list[Raw]]:
