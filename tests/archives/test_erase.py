@@ -197,6 +197,24 @@ def test_a_kill_at_any_step_is_made_good_by_a_second_run(originals, kind, monkey
         assert (traces_in(lake.folder), lake.rows(), list(lake.folder.glob("_upkeep/*.json"))) == ([], KEPT, [])
 
 
+def test_the_upload_of_a_killed_run_does_not_hold_up_the_erasure_of_somebody_in_it(table, monkeypatch):
+    write = PartitionRewriter._write
+
+    def write_and_die(*arguments):
+        if not write(*arguments):
+            return []
+        raise KilledError
+
+    with monkeypatch.context() as patch:
+        patch.setattr(PartitionRewriter, "_write", write_and_die)
+        with pytest.raises(KilledError):
+            run("erase", table)
+    everybody = ListedPeople.of(
+        {"event_id": [str(row["event_id"]) for row in duck.table_rows(table.table.metadata_location)]}
+    )
+    assert (run("erase", table, everybody).undone, run("search", table, everybody).matches) == ([], 0)
+
+
 @pytest.mark.parametrize("overtaken", ["erase", "compact"])
 def test_a_race_with_compact_in_a_table(table, monkeypatch, overtaken):
     """One of them does all its work between the other's upload and its commit."""

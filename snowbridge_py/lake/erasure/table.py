@@ -28,7 +28,7 @@ from snowbridge_py.lake.iceberg.rewriting import PartitionRewriter, Rewrite, tab
 from snowbridge_py.lake.iceberg.snapshots import NewSnapshot
 from snowbridge_py.lake.iceberg.table import EventsTable
 from snowbridge_py.lake.journal import FORMAT_VERSION, read_journal
-from snowbridge_py.lake.names import COMPACTED, UPKEEP_FOLDER
+from snowbridge_py.lake.names import COMPACTED, REWRITTEN, UPKEEP_FOLDER
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.support.versioned import Versioned
@@ -198,7 +198,7 @@ class TableErasure:
         tainted = {one.path: one for one in self._traces.tainted_among(listed)}
         strays = [tainted[path] for path in self._unreached(list(tainted))]
         # What is made from a file with a match can no longer be committed, once no such file is live or awaited.
-        awaited = [one for one in strays if one.is_young and not one.path.endswith((COMPACTED, ".avro"))]
+        awaited = [one for one in strays if one.is_young and not one.path.endswith((COMPACTED, REWRITTEN, ".avro"))]
         if awaited or self._traces.is_tainted(table.current_snapshot()):
             awaited = [one for one in strays if one.is_young]
         if awaited:

@@ -21,7 +21,7 @@ from snowbridge_py.lake.iceberg.field_names import NAME_MAPPING, mapped_ids, map
 from snowbridge_py.lake.iceberg.holders import present_columns
 from snowbridge_py.lake.iceberg.live_files import LiveFile, LivePartition, PartitionKey, time_position
 from snowbridge_py.lake.merging import Merge, Surveyed, surveyed, worth_merging
-from snowbridge_py.lake.names import COMPACTED, is_from_the_daemon, new_name
+from snowbridge_py.lake.names import COMPACTED, REWRITTEN, is_from_the_daemon, new_name
 from snowbridge_py.lake.projection import Projection
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.lake.repeats import COLUMNS_OF_THE_RULE
@@ -83,7 +83,7 @@ class PartitionRewriter:
         (whole,) = self._surveyed([file], deletes)
         rest = whole._replace(file=whole.file._replace(deleted=whole.file.deleted | positions))
         merge = Merge([rest], [], partial(self._projection, key), {})
-        outputs = self._write(key, merge, file.path, ".parquet" if is_from_the_daemon(file.path) else COMPACTED)
+        outputs = self._write(key, merge, file.path, REWRITTEN if is_from_the_daemon(file.path) else COMPACTED)
         return Rewrite(key, [file], LivePartition([file], deletes), outputs)
 
     def _write(self, key: PartitionKey, merge: Merge, neighbour: str, ending: str) -> list[DataFile]:
