@@ -49,6 +49,7 @@ def _salts(_context: click.Context, _option: click.Parameter, names: tuple[str, 
 )  # fmt: skip
 @click.option("--list", "list_path", required=True, metavar="FILE", help="The raw ids, as in a list for suppress.")
 @click.option("--column", default="", metavar="NAME", help="If the list is a table in CSV, the column to use.")
+@click.option("--hex-ids", is_flag=True, help="Entries of 64 hex digits are raw ids, and no SHA-256 digests.")
 @click.option("--apply", "applies", is_flag=True, help="Erase. Without this, nothing is changed.")
 @click.option(
     "--old-salt-env", "old_salts", multiple=True, callback=_salts, metavar="NAME",
@@ -66,6 +67,7 @@ def command(
     fields: list[Field],
     list_path: str,
     column: str,
+    hex_ids: bool,
     applies: bool,
     old_salts: list[str],
     force: bool,
@@ -93,8 +95,13 @@ def command(
     run = ErasureRun(built.plan, options.config_path(), whereabouts, receipt)
     with _progress_of(run):
         run.run(applies=applies, is_forced=force)
-    if receipt.people_without_a_match and any(map(DIGEST.fullmatch, ids)):
-        receipt.warnings.append("the list seems to hold SHA-256 digests, but erase finds people only by their raw ids")
+    # A match proves nothing here, since a store that hashes without a salt holds the digest while others hold the id.
+    if not hex_ids and (digests := sum(1 for one in ids if DIGEST.fullmatch(one))):
+        receipt.undone.append(
+            f"the list has {counted(digests, 'id')} in the form of a SHA-256 digest, but erase finds people only by "
+            "their raw ids; list those, or add --hex-ids if your trackers send such ids"
+        )
+        receipt.complete = False
     receipt.warnings += warnings_on_suppression(built, fields, ids)
     if as_json:
         print_json(msgspec.to_builtins(receipt))
@@ -145,7 +152,9 @@ def _print(receipt: Receipt, *, has_ids_file: bool) -> None:
         click.echo(f"{one.target} ({one.place}): cannot be erased from here, so ask whoever keeps its data")
     if receipt.elsewhere and not has_ids_file:
         say("--ids-for-others FILE writes the ids as those destinations got them.")
-    click.echo(f"{receipt.people_without_a_match:,} of {counted(receipt.people, 'listed id')} matched nothing.")
+    click.echo(
+        f"{receipt.people_without_a_match:,} of {counted(receipt.people, 'listed id')} matched nothing in the targets."
+    )
     for warning in receipt.warnings:
         click.echo(printable(f"warning: {warning}"), err=True)
     for reason in receipt.undone:

@@ -1,5 +1,6 @@
 import asyncio
 import contextlib
+import os
 import sys
 import time
 from collections import Counter
@@ -14,6 +15,8 @@ from tqdm.contrib.logging import logging_redirect_tqdm
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, printable
 from snowbridge_py.cli.run import exit_now, pass_license_gate, serve
+from snowbridge_py.engine.control.card import card_of
+from snowbridge_py.engine.control.presence import Presence
 from snowbridge_py.engine.pipeline import Pipeline
 from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import FatalError, RetryLaterError
@@ -98,7 +101,10 @@ def command(
     level = plan.settings.log_level
     start_logging("warning" if level == "info" else level, plan.settings.log_format)  # The summary is enough.
     options.print_warnings(built)
-    asyncio.run(_replay(records, runs, left_out, checkpoint))
+    # A replay has no socket, so `erase` can only name it.
+    with contextlib.closing(Presence(str(os.getpid()))) as presence:
+        presence.adopt(card_of(plan, options.config_path()))
+        asyncio.run(_replay(records, runs, left_out, checkpoint))
 
 
 def _check_files(files: tuple[str, ...], plan: Plan, checkpoint: Path | None) -> None:

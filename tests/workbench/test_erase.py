@@ -139,6 +139,32 @@ def test_bad_rows_failed_events_and_refused_requests_lose_only_the_person(daemon
     assert (event["enriched"]["user_id"], ANN in (daemon.folder / FAILURES).read_text()) == (BOB, False)
 
 
+def test_the_other_events_of_a_request_keep_their_derived_ids(daemon):
+    own_id, cat = "c6ef3124-b53a-4b13-a233-0088f79dcbcb", "cat@shop.test"
+    request = post({"uid": ANN}, {"uid": BOB}, {"uid": cat}, {"uid": BOB}, {"uid": BOB, "eid": own_id})
+    store(daemon, to_file("raw"), [base64.b64encode(request)])
+
+    def enriched():
+        config = chain(use("base64Decode"), step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + FAILURE_FILE
+        done = daemon.run(config, (daemon.folder / "raw").read_bytes())
+        return [(one["user_id"], one["event_id"]) for one in map(columns_of, done.stdout.splitlines())]
+
+    before = enriched()
+    for person in (ANN, cat):
+        assert erase(daemon, to_file("raw"), [person], "--apply")["complete"]
+    assert (len(set(before)), enriched()) == (5, [one for one in before if one[0] == BOB])
+
+
+def test_an_entry_that_may_be_a_digest_is_not_done_until_it_is_called_raw(daemon):
+    digest, hex_id = hashlib.sha256(ANN.encode()).hexdigest(), "5a" * 32
+    store(daemon, to_file("out"), events_of(ANN, BOB, hex_id))
+    receipt = erase(daemon, to_file("out"), [digest, BOB], "--apply")
+    assert (receipt["complete"], titles(daemon, "out")) == (False, ["event 0", "event 2"])
+    assert "the form of a SHA-256 digest" in receipt["undone"][0]
+    assert erase(daemon, to_file("out"), [hex_id], "--apply", "--hex-ids")["complete"]
+    assert titles(daemon, "out") == ["event 0"]
+
+
 def test_a_run_that_stopped_between_the_parts_of_a_record_is_finished_by_the_next(daemon):
     limit = "batching { max_message_bytes = 1000 }"
     config = to_file("out", extra=limit) + to_file(FAILURES, "failure_target", limit)

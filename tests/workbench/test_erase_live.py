@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from snowbridge_py.connectors.packed_records import pack
 from snowbridge_py.engine.buffer import clean_copy
 from snowbridge_py.engine.buffer.erasure import sifting_steps
 from snowbridge_py.engine.buffer.rereading import Rereading
@@ -314,6 +315,45 @@ def test_a_request_that_loses_an_event_loses_its_original_too():
 def test_a_buffer_whose_daemon_cannot_be_asked_is_named(site, sink):
     listening(site, "tap { enabled = false }\n" + buffer() + sink.target)
     assert live().erase()["buffer after the source"].undone == ["another daemon is using spool"]
+
+
+@pytest.mark.parametrize("has_socket", [False, True])
+def test_a_daemon_without_a_buffer_that_cannot_be_asked_is_named_until_it_is_killed(site, monkeypatch, has_socket):
+    process = listening(site, f"tap {{ {hcl(enabled=has_socket)} }}\n" + block("target", "file", 'path = "out.tsv"'))
+    monkeypatch.setenv("TMPDIR", str(site.folder))
+    assert f"the daemon {process.pid} writes to these stores and cannot be asked" in live().erase()[MEMORY].undone[0]
+    (site.folder / "other.hcl").write_text(block("target", "file", 'path = "other.tsv"'))
+    assert counts(live("other.hcl").erase()) == {MEMORY: 0}
+    process.kill()
+    process.wait()
+    assert counts(live().erase()) == {MEMORY: 0}
+
+
+def test_a_replay_that_is_under_way_is_named(site, sink):
+    sink.receiver.answer = lambda _: 400
+    rules = "response_rules { invalid { http_codes = [400] } }"
+    refusing = block("target", "http", f"{hcl(url=sink.receiver.url)}\n{rules}")
+    assert site.run(chain(AS_JSON) + refusing + FAILURE_FILE, events([0])[0]).status == 0
+    (site.folder / "failed-events.jsonl").rename(site.folder / "old.jsonl")
+    sink.receiver.requests.clear()
+    sink.receiver.answer = sink.answer
+    process = site.start(chain(AS_JSON) + refusing + FAILURE_FILE + QUICKLY, "replay", "old.jsonl")
+    wait_until(lambda: sink.receiver.requests or process.poll() is not None)
+    assert f"{process.pid} writes to these stores" in "".join(live().erase()[MEMORY].undone), process.log()
+
+
+def test_packed_records_that_wait_for_room_are_named_until_they_have_passed(site, sink, mock_kafka):
+    topic, numbers = mock_kafka.new_topic(), range(12_000)
+    mock_kafka.put(topic, [pack(events(numbers[at : at + 4000]), "zstd", 1) for at in numbers[::4000]], partition=0)
+    engine = "engine {\n max_in_flight_messages = 100\n shutdown_timeout_seconds = 2\n}\n"
+    process = site.start(engine + mock_kafka.source(topic) + chain(AS_JSON) + sink.target + FAILURES + QUICKLY)
+    wait_until(lambda: sink.receiver.requests, 60)
+    found = live().erase()[MEMORY]
+    assert "packed records wait" in "".join(found.undone), found
+    sink.is_up = True
+    wait_until(lambda: set(sink.numbers) >= set(others(numbers)) and mock_kafka.committed(topic) == 3, 60)
+    assert counts(live().search()) == {MEMORY: 0}
+    stop(process)
 
 
 def group(lines):

@@ -34,6 +34,10 @@ class Card(Struct, frozen=True):
     def places(self) -> set[WaitingPlace]:
         return {*self.memory.values(), *self.buffers.values()}
 
+    @property
+    def stores(self) -> set[str]:
+        return {place.store for place in self.places}
+
 
 def card_of(plan: Plan, config_path: str | None, part: int = 0) -> Card:
     """A file or a folder is the same store in any config. Any other store is that of the one config that names it."""

@@ -14,6 +14,7 @@ from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import BufferStore
 from snowbridge_py.engine.control.card import BEFORE_THE_STEPS, FORMAT_VERSION, Card, card_of
 from snowbridge_py.engine.control.erase_requests import MEMORY, EraseOrder, EraseProgress
+from snowbridge_py.engine.control.presence import daemons_at
 from snowbridge_py.engine.control.private_socket import FirstLine, card_path, connect, is_private, socket_folder
 from snowbridge_py.plan.model import Plan
 from snowbridge_py.plan.people import PeopleByPlace
@@ -44,21 +45,25 @@ class Live:
 
     def _run(self, *, erases: bool) -> dict[str, Findings]:
         self.findings = {name: Findings() for name in [*map(buffer_name, self._people.buffers), MEMORY]}
+        memory, present = self.findings[MEMORY], daemons_at(self._card.stores)
         # A card that a killed daemon has left holds nothing, so only a daemon that answers counts.
-        asked = [card for path, card in self._related_daemons() if self._ask(path, card, erases)]
-        if not asked:
-            why = f"none has a socket in {self._folder}" if self._plan.settings.tap.enabled else "tap.enabled is false"
-            advice = "if one is running, it may still write messages that it has in memory"
-            self.findings[MEMORY].remarks.append(f"no daemon of this config was asked, since {why}; {advice}")
+        asked = {path.stem: card for path, card in self._related_daemons() if self._ask(path, card, erases)}
+        for name in sorted(present - asked.keys()):
+            problem = f"writes to these stores and cannot be asked, since no socket of it answers in {self._folder}"
+            advice = "stop it, or run this as its user and with its TMPDIR while tap.enabled is true"
+            _add_once(memory.undone, f"{_daemon_called(name)} {problem}; {advice}")
+        if not (asked or present):
+            advice = "one on another machine or in another container needs a run there"
+            memory.remarks.append(f"no daemon of this config was asked, since none was found here; {advice}")
         for name in self._people.buffers:
-            held = {card.part for card in asked if self._card.buffers[name] in card.buffers.values()}
+            held = {card.part for card in asked.values() if self._card.buffers[name] in card.buffers.values()}
             for index, folder in parts_in(self._plan.buffers[name].folder).items():
                 if index not in held:
                     self._in_idle_part(name, folder, erases)
         return self.findings
 
     def _related_daemons(self) -> Iterator[tuple[Path, Card]]:
-        stores, paths = {place.store for place in self._card.places}, []
+        paths = []
         with contextlib.suppress(OSError):
             paths = sorted(self._folder.glob("*.tap")) if is_private(self._folder) else []
         for path in paths:
@@ -66,14 +71,14 @@ class Live:
                 card = msgspec.json.decode(card_path(path).read_bytes(), type=Card)
             except (OSError, msgspec.DecodeError):
                 continue
-            if any(place.store in stores for place in card.places):
+            if card.stores & self._card.stores:
                 yield path, card
 
     def _ask(self, path: Path, card: Card, erases: bool) -> bool:
         """Return whether a daemon listens there. It is told only of the people in the places that it shares."""
         if not (client := connect(path)):
             return False
-        memory, daemon = self.findings[MEMORY], f"the daemon {path.name.partition('.')[0]}"
+        memory, daemon = self.findings[MEMORY], _daemon_called(path.stem)
         with client:
             if card.version > FORMAT_VERSION:
                 memory.undone.append(f"{daemon} is of a newer version than this command")
@@ -90,8 +95,7 @@ class Live:
         memory, own = self.findings[MEMORY], self._card
         if not (others := card.places - own.places):
             return
-        stores = {place.store for place in own.places}
-        if card.config == own.config or any(place.store in stores for place in others):
+        if card.config == own.config or any(place.store in own.stores for place in others):
             advice = "reload it, or run this with its config and variables"
             _add_once(memory.undone, f"{daemon} writes to these stores with other steps or settings; {advice}")
         else:
@@ -122,6 +126,11 @@ class Live:
         with contextlib.closing(store):
             for _ in sifting_steps(store, self._people.buffers[name], findings, erases=erases):
                 pass
+
+
+def _daemon_called(name: str) -> str:
+    """The name of a pipeline begins with the process id of its supervisor."""
+    return f"the daemon {name.partition('.')[0]}"
 
 
 def _add_growth(findings: Findings, before: Findings, now: Findings) -> None:
