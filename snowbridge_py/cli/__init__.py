@@ -7,12 +7,13 @@ import click
 from snowbridge_py import PRODUCT, __version__
 from snowbridge_py.cli.connection_test import run_connection_test
 from snowbridge_py.cli.options import config_option
-from snowbridge_py.cli.run import run
+from snowbridge_py.cli.run import pipeline_option, run, watch_option
 from snowbridge_py.config.files import advice_on_yaml
 from snowbridge_py.support.accelerator import ACCELERATOR
 
-# Each is the `command` of a module, which the daemon never needs to import.
+# Each is the `command` of a module, which is imported only when it is needed.
 _MODULES = {
+    "run": "run",
     "fields": "fields",
     "try": "trial",
     "validate": "validate",
@@ -50,11 +51,11 @@ def _refuse_outcomes(_context: click.Context, _option: click.Parameter, is_given
 
 @click.group(cls=_Commands, invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
 @config_option
-@click.option("--watch", is_flag=True, help="Reload when the config or one of its files changes, as SIGHUP does.")
+@watch_option
 @click.option("--profile", "-p", is_flag=True, help="Does nothing; Snowbridge has this flag.")
 @click.option("--connection-test", is_flag=True, help="Send the http target's connection_test, and print the result.")
 @click.option("--outcomes-server", is_flag=True, expose_value=False, callback=_refuse_outcomes, help="Not supported.")
-@click.option("--as-pipeline", hidden=True, metavar="INDEX/COUNT/SOCKET")
+@pipeline_option
 @click.version_option(
     __version__,
     "--version",

@@ -1,4 +1,4 @@
-"""The daemon itself, which runs when no command is named."""
+"""The daemon itself, which runs as the command `run` or when no command is named."""
 
 import asyncio
 import contextlib
@@ -15,7 +15,7 @@ from typing import NoReturn
 import click
 
 from snowbridge_py import PRODUCT, __version__
-from snowbridge_py.cli.options import config_path
+from snowbridge_py.cli.options import config_option, config_path
 from snowbridge_py.config.monitoring import SentrySettings
 from snowbridge_py.config.problems import InvalidConfigError
 from snowbridge_py.engine.control.requests import Requests
@@ -36,6 +36,27 @@ Snowbridge starts only once its licence is accepted. This gate mirrors that, so 
 Either set ACCEPT_LIMITED_USE_LICENSE=yes, or add this to the config:
 
   license { accept = true }"""
+
+watch_option = click.option(
+    "--watch", is_flag=True, help="Reload when the config or one of its files changes, as SIGHUP does."
+)
+pipeline_option = click.option("--as-pipeline", hidden=True, metavar="INDEX/COUNT/SOCKET")
+
+
+@click.command("run")
+@config_option
+@watch_option
+@pipeline_option
+@click.pass_context
+def command(context: click.Context, config_path: str | None, watch: bool, as_pipeline: str | None) -> None:
+    """Run the config. This is also what happens without a command.
+
+    \b
+    Example:
+      snowbridge-py run --config config.hcl
+    """
+    before = context.find_root().params
+    run(watch=watch or before["watch"], profile=before["profile"], as_pipeline=as_pipeline)
 
 
 def run(*, watch: bool, profile: bool, as_pipeline: str | None) -> None:

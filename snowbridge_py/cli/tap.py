@@ -11,12 +11,15 @@ from snowbridge_py.cli.output import printable
 from snowbridge_py.engine.control.private_socket import socket_folder
 from snowbridge_py.engine.flow.tapping import Point, Sample, Wish
 from snowbridge_py.plugin.columnar import split_lines
+from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.workbench.tap import attach, has_values, samples
+
+_OF_A_FAILURE = ("cause", *Cause.__struct_fields__, "description")
 
 
 @click.command("tap")
 @click.argument("route", default="")
-@click.option("--failures", is_flag=True, help="Show the route, step and description of each failure.")
+@click.option("--failures", is_flag=True, help="Show the cause of each failure, and of each target's wait.")
 @click.option("--payloads", is_flag=True, help="With --failures, also show each message. It is unmasked.")
 @click.option("--source", is_flag=True, help="Show messages as they are read. They are unmasked.")
 @click.option("--filtered", is_flag=True, help="Show the messages that steps filter. They may be unmasked.")
@@ -53,32 +56,37 @@ def command(
     if not all("=" in one for one in where):
         raise click.UsageError("write --where as FIELD=VALUE, such as app_id=shop")
     wanted = {name.strip(): value for name, _, value in (one.partition("=") for one in where)}
-    if failures and not payloads and wanted.keys() - {"route", "step", "description"}:
-        raise click.UsageError("without --payloads, a failure has only the fields route, step and description")
+    if failures and not payloads and wanted.keys() - _OF_A_FAILURE:
+        raise click.UsageError(f"without --payloads, a failure has only the fields {', '.join(_OF_A_FAILURE)}")
     with options.errors_end_the_command():
         # The daemon must send every message when `--where` is given, or a rare value would be missed.
         found = samples(attach(socket_folder(folder), pid), Wish(points[0], route, payloads, 0 if wanted else rate))
         next(found, None)
         click.echo("Attached. Press Ctrl-C to stop.", err=True)
         try:
-            for line in islice(_paced(_lines(found, wanted), rate), count):
+            for line in islice(_paced(_lines(found, wanted, failures), rate), count):
                 click.echo(_for_a_terminal(line) if sys.stdout.isatty() else line)
         except KeyboardInterrupt:
             click.echo(err=True)
 
 
-def _lines(found: Iterator[Sample], wanted: dict[str, str]) -> Iterator[bytes]:
+def _lines(found: Iterator[Sample], wanted: dict[str, str], shows_failures: bool) -> Iterator[bytes]:
     for sample in found:
         messages = split_lines(sample.lines, sample.sizes)
         if not sample.description:
             yield from (data for data in messages if has_values(data, wanted))
             continue
+        if sample.cause and not shows_failures:
+            click.echo(f"Messages wait for the {sample.cause.place}: {sample.cause.text}", err=True)
+            continue
         failure = {"route": sample.route, "step": sample.step, "description": sample.description}
+        failure |= (sample.cause.as_fields() if sample.cause else {}) | failure
+        # With a payload, a field that the failure lacks, such as `app_id`, is looked for in the message.
         of_payload = {name: value for name, value in wanted.items() if name not in failure}
         is_wanted = all(wanted.get(name, "") in text for name, text in failure.items())
         if is_wanted and has_values(b"".join(messages), of_payload):
             payload = {"payload": messages[0].decode(errors="backslashreplace")} if messages else {}
-            yield json.dumps(failure | payload).encode()
+            yield json.dumps(failure | payload | ({"waiting": True} if sample.is_wait else {})).encode()
     click.echo("The daemon has closed the tap.", err=True)
 
 

@@ -81,6 +81,7 @@ class ReporterSettings(Settings):
 
 class WebhookSettings(ReporterSettings):
     heartbeat_interval_seconds: int = option("Time between heartbeats.", default=300, minimum=1, maximum=10**9)
+    alert_on_failures: bool = option("Alert when a cause of failed messages is new or jumps.", default=True)
 
 
 class MetadataSettings(ReporterSettings):

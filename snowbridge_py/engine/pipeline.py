@@ -22,6 +22,7 @@ from snowbridge_py.engine.flow.unpacking import Unpacker
 from snowbridge_py.engine.workers.pool import NewWorker, Pool
 from snowbridge_py.engine.workers.worker import Worker
 from snowbridge_py.monitoring.monitor import Monitor
+from snowbridge_py.monitoring.summaries import log_the_end
 from snowbridge_py.plan.comparison import has_the_same_workers
 from snowbridge_py.plan.model import AFTER_SOURCE, Built, Planned
 from snowbridge_py.plugin import UNLIMITED, Flow, LocalSource, PushSource, Target
@@ -46,7 +47,8 @@ class Pipeline:
             for name, settings in built.plan.buffers.items()
         }
         self.monitor = monitor = Monitor(built, budgets.all, budgets.routes, self._buffers)
-        self.counters, self.taps, self._plugins = monitor.counters, Taps(), OpenPlugins()
+        self.counters, self.taps, self._plugins = monitor.counters, Taps(monitor.status.current_waits), OpenPlugins()
+        monitor.on_wait = self.taps.show_wait
         common = Common(budgets, self._buffers, monitor, self._warnings, self._pool, self._stop_for_write_error)
         self._router = Router(built, common, self.taps)
         self.destinations = self._router.destinations
@@ -169,7 +171,7 @@ class Pipeline:
                 target = self.built[planned]
                 self._opening[planned] = start(self._plugins.keep_trying(target, statuses[target]))
             runs = [self.destinations.run, *(one.run for one in self._buffers.values()), self.slices.run]
-            services = [start(run()) for run in [*runs, self._unpacker.run, *self.companions]]
+            services = [start(run()) for run in [*runs, self._unpacker.run, self._warnings.keep_up, *self.companions]]
             reading = start(self._read_source())
             draining = [start(self._drain_route_buffer(name)) for name in self._buffers if name != AFTER_SOURCE]
             ends = [start(self._all_is_written(reading, draining))]
@@ -326,9 +328,5 @@ class Pipeline:
         if self.plan.has_named_routes:
             for name, writes in self.counters.routes.items():
                 log.info(f"Route {name}", extra={"fields": {"kept": writes.accepted, "failed": writes.records}})
-        totals = self.counters.totals()
-        if self._error is None:
-            text = "The pipeline has ended" if share.count > 1 else "App shutdown completed successfully"
-            log.info(text, extra={"fields": totals})
-        else:
-            log.critical(self._error, extra={"fields": totals}, exc_info=self._exception)
+        usual = "The pipeline has ended" if share.count > 1 else "App shutdown completed successfully"
+        log_the_end(self._error or usual, self.counters.totals(), is_well=self._error is None, error=self._exception)

@@ -18,6 +18,10 @@ class CauseCounts:
         self._with_an_app_id = 0
         self._tidied_at = float("-inf")
 
+    @property
+    def total(self) -> int:
+        return self.forgotten + sum(counted.count for counted in self.by_cause.values())
+
     def add(self, cause: Cause, now: float) -> Cause:
         """Count one, and return the cause under which it was counted. That has less detail if the table is full."""
         if cause not in self.by_cause:

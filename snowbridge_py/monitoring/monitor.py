@@ -3,18 +3,21 @@
 import asyncio
 import contextlib
 import itertools
+import sys
 import time
-from collections.abc import AsyncIterator, Coroutine, Mapping, Sequence
+from collections.abc import AsyncIterator, Callable, Coroutine, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 import msgspec
 
+from snowbridge_py.monitoring.cause_alerts import CauseAlerts
 from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, EndToEnd, Writes
 from snowbridge_py.monitoring.periods import Periods
 from snowbridge_py.monitoring.snapshot import BufferSnapshot, RouteSnapshot, Snapshot, StepSnapshot, WriteCounts, merged
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
+from snowbridge_py.monitoring.summaries import RouteLines
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Plan, Step
 from snowbridge_py.plugin import PushSource, Target
@@ -49,6 +52,9 @@ class Monitor:
         self.counters = Counters([], backlogs=backlogs, buffers=buffers)
         self.status = Status(self.counters, isinstance(built.source, PushSource))
         self._periods = Periods(self.counters)
+        self._route_lines = RouteLines(self.counters, route_backlogs)
+        self._cause_alerts = CauseAlerts(time.monotonic())
+        self.on_wait: Callable[[Cause], None] = lambda _: None
         self._webhook: Webhook | None = None
         self._metadata: list[MetadataReporter] = []
         self._server: Listener | None = None
@@ -90,7 +96,9 @@ class Monitor:
         return status
 
     def _count_wait(self, route: str, role: str, kind: str, reason: str) -> Cause:
-        return self.counters.waits.add(Cause.of(route=route, step=role, kind=kind, reason=reason), time.time())
+        cause = self.counters.waits.add(Cause.of(route=route, step=role, kind=kind, reason=reason), time.time())
+        self.on_wait(cause)
+        return cause
 
     def _on_setup_error(self) -> None:
         if self._webhook:
@@ -149,8 +157,8 @@ class Monitor:
         )
         snapshot.failures, snapshot.forgotten_failures = counters.failures.by_id(), counters.failures.forgotten
         snapshot.waits = counters.waits.by_id()
-        for waiting in self.status.targets:
-            if (cause := waiting.current_wait) and cause.id in snapshot.waits:
+        for cause in self.status.current_waits():
+            if cause.id in snapshot.waits:
                 snapshot.waits[cause.id].is_current = True
         snapshot.process_usage, snapshot.process_constants = process_figures()
         for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
@@ -185,8 +193,12 @@ class Monitor:
         if (settings := self._plan.settings.monitoring.webhook) and settings.endpoint:
             from snowbridge_py.monitoring.webhooks import Webhook
 
-            self._webhook = Webhook(settings, self.status)
+            self._webhook = Webhook(settings, self.status, self._news_of_failures)
         self._replace_loop("webhook", self._webhook.beat() if self._webhook else None)
+
+    def _news_of_failures(self, is_last: bool) -> str | None:
+        failures = self.counters.failures.by_cause.values()
+        return self._cause_alerts.next_alert(failures, time.monotonic(), is_last=is_last)
 
     def _replace_loop(self, name: str, work: Coroutine[Any, Any, None] | None) -> None:
         if old := self._loops.pop(name, None):
@@ -215,7 +227,11 @@ class Monitor:
     def _report(self) -> None:
         enriches = any(step.effects.enriches for step in self._plan.all_steps)
         period = self._periods.cut(by_route=self._plan.has_named_routes, enriches=enriches)
-        log.info(period.summary(), extra={"fields": {"name": "Observer"}})
+        if sys.stderr.isatty() and self._plan.settings.log_format == "text":
+            for line in self._route_lines.of_the_period(period.end - period.start):
+                log.info(line)
+        else:
+            log.info(period.summary(), extra={"fields": {"name": "Observer"}})
         if self._statsd:
             self._start(self._statsd.send(period, self._gauges()))
         for reporter in self._metadata:

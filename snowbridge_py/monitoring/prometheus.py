@@ -45,6 +45,7 @@ def metrics_text(snapshot: Snapshot) -> bytes:
     families = _Families()
     _add_daemon(families, snapshot)
     _add_steps(families, snapshot)
+    _add_causes(families, snapshot)
     _add_routes_and_buffers(families, snapshot)
     return generate_latest(families)
 
@@ -80,6 +81,14 @@ def _add_steps(families: _Families, snapshot: Snapshot) -> None:
             add("step_messages_total", "What a step made of messages.", count, labels | {"outcome": outcome})
         for rule, count in step.rule_matches.items():
             add("rule_matches_total", "Events that a rule matched.", count, labels | {"rule": rule})
+
+
+def _add_causes(families: _Families, snapshot: Snapshot) -> None:
+    for one in snapshot.failures.values():
+        families.add("failures_total", "Messages that failed, by cause.", one.count, one.cause.as_fields())
+    for one in snapshot.waits.values():
+        families.add("waits_total", "Writes that must be repeated, by cause.", one.count, one.cause.as_fields())
+        families.add("waiting", "1 while a target waits for this cause.", one.is_current, one.cause.as_fields())
 
 
 def _add_routes_and_buffers(families: _Families, snapshot: Snapshot) -> None:

@@ -22,7 +22,7 @@ class TargetStatus:
         """With `needs_traffic`, parked messages leave the replica ready, since only new requests bring witnesses."""
         self.name, self.route = f"{role} of route {route}" if route else role, route
         self.on_setup_error: Callable[[], None] = lambda: None
-        self.count_wait: Callable[[str, str], Cause] | None = None
+        self.count_wait: Callable[[str, str], Cause] = lambda kind, reason: Cause(step=role, kind=kind, reason=reason)
         self._wait: Cause | None = None
         self.writes_began: list[float] = []
         self.parked, self.linger_seconds = 0, linger_seconds
@@ -43,9 +43,9 @@ class TargetStatus:
             self._is_misconfigured = True
             self.on_setup_error()
 
-    def waits(self, kind: str, reason: str) -> Cause | None:
+    def waits(self, kind: str, reason: str) -> Cause:
         """Count a write that must be repeated, and return its cause."""
-        self._wait = self.count_wait(kind, reason) if self.count_wait else None
+        self._wait = self.count_wait(kind, reason)
         return self._wait
 
     @property
@@ -54,6 +54,7 @@ class TargetStatus:
 
     def succeeded(self) -> None:
         self.written_at, self._failing_since, self._is_misconfigured = time.monotonic(), None, False
+        self._wait = self.current_wait
 
     def answered(self) -> None:
         """A definite answer shows that the target is back, even if the target stored nothing."""
@@ -98,6 +99,9 @@ class Status:
     @property
     def targets(self) -> list[TargetStatus]:
         return [*self.routes.values(), *self.others.values()]
+
+    def current_waits(self) -> list[Cause]:
+        return [target.current_wait for target in self.targets if target.current_wait]
 
     def reading(self) -> None:
         """The reader calls this method before it counts new messages as in flight."""

@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import Counter, deque
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
@@ -42,7 +43,10 @@ async def _post(settings: ReporterSettings, kind: str, **fields: Any) -> None:
 class Webhook:
     """Sends events one at a time, in order. An event is the text of an alert, or None for a heartbeat."""
 
-    def __init__(self, settings: WebhookSettings, status: Status) -> None:
+    def __init__(
+        self, settings: WebhookSettings, status: Status, news_of_failures: Callable[[bool], str | None]
+    ) -> None:
+        self._news_of_failures = news_of_failures if settings.alert_on_failures else lambda _: None
         self._settings = settings
         self._status = status
         self._alerted: set[str] = set()
@@ -59,11 +63,14 @@ class Webhook:
                 self.queue("; ".join(problems.values()) or None)
             else:
                 self.alert_if_newly_unhealthy()
+            if news := self._news_of_failures(False):
+                self.queue(news)
             await asyncio.sleep(min(next_tick - time.monotonic(), 1))
 
     async def finish(self, write_error: str | None) -> None:
         """The daemon is about to exit, so the waiting events are all sent at once instead of in turn."""
-        alerts: list[str | None] = [alert for alert in (*self._waiting, write_error) if alert]
+        news = self._news_of_failures(True)
+        alerts: list[str | None] = [alert for alert in (*self._waiting, news, write_error) if alert]
         last = alerts or list(self._waiting)
         self._waiting.clear()
         await asyncio.gather(*filter(None, [self._sending]), *map(self._send, last))

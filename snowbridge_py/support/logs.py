@@ -1,5 +1,6 @@
 """Snowbridge's log lines, on stderr. Pass further fields as `extra={"fields": {...}}`."""
 
+import asyncio
 import json
 import logging
 import re
@@ -68,17 +69,29 @@ class RareWarnings:
     def __init__(self) -> None:
         self._quiet_until: dict[str, float] = {}
         self._unlogged: Counter[str] = Counter()
+        self._fields: dict[str, dict[str, object]] = {}
 
     def warn(self, text: str, **fields: object) -> None:
         """`text` must come from a small fixed set; what varies goes in `fields`."""
         self._unlogged[text] += 1
-        if (now := time.monotonic()) >= self._quiet_until.get(text, 0):
-            self._quiet_until[text] = now + _QUIET_SECONDS
-            self._log(text, fields)
+        self._fields[text] = fields
+        if time.monotonic() >= self._quiet_until.get(text, 0):
+            self._log(text)
+
+    async def keep_up(self) -> None:
+        """Log the rest of a burst when its period ends, and forget the texts that have stopped, until cancelled."""
+        while True:
+            await asyncio.sleep(1)
+            now = time.monotonic()
+            for text in [text for text, until in self._quiet_until.items() if now >= until]:
+                del self._quiet_until[text]
+                if text in self._unlogged:
+                    self._log(text)
 
     def flush(self) -> None:
         for text in list(self._unlogged):
-            self._log(text, {})
+            self._log(text)
 
-    def _log(self, text: str, fields: dict[str, object]) -> None:
-        log.warning(text, extra={"fields": {"count": self._unlogged.pop(text), **fields}})
+    def _log(self, text: str) -> None:
+        self._quiet_until[text] = time.monotonic() + _QUIET_SECONDS
+        log.warning(text, extra={"fields": {"count": self._unlogged.pop(text, 0), **self._fields.pop(text, {})}})

@@ -281,6 +281,7 @@ def test_json_logs(daemon):
         ("info", None, None),
         ("info", "Observer", None),
         ("info", None, 1),
+        ("info", None, None),
     ]
 
 

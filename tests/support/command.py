@@ -109,7 +109,10 @@ class Finished:
 
     @property
     def totals(self):
-        return {name: int(count) for name, count in re.findall(r" (\w+)=(\d+)", self.stderr.splitlines()[-1])}
+        """The counts of the last two lines, but for `acknowledged`, which follows from the others."""
+        *_, outcomes, last = ["", *self.stderr.splitlines()]
+        text = outcomes + last if 'msg="Outcomes' in outcomes else last
+        return {name: int(count) for name, count in re.findall(r" (?!acknowledged)(\w+)=(\d+)", text)}
 
 
 class Command:

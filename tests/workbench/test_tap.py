@@ -52,9 +52,15 @@ def test_a_route_a_filter_and_failures(daemon, start):
     filtered, failures = map(daemon.finish, taps[:2])
     assert daemon.finish(process).status == 0
     assert (filtered.lines, len(columns_of(filtered.lines[0])["user_id"])) == (read_lines(process.out)[2:3], 64)
-    assert failures.objects == [
-        {"route": "masked", "step": "step 1 (opensnowcat)", "description": "failed to process enriched event"}
-    ]
+    (failure,), said = failures.objects, "failed to process enriched event"
+    assert f"cause={failure.pop('cause')}" in process.log().replace('"', "")
+    assert failure == {
+        "route": "masked",
+        "step": "step 1 (opensnowcat)",
+        "description": said,
+        "kind": "step_error",
+        "reason": said,
+    }
     assert (len(daemon.finish(taps[2]).lines) in range(3, 10), process.socket.exists()) == (True, False)
 
 

@@ -27,7 +27,7 @@ class TapRequests:
         if refusal:
             return
         log.info("A tap is attached", extra={"fields": {"point": wish.point, "unmasked": wish.is_unmasked}})
-        self._taps.attached.add(attached := Attached(wish, writer))
+        self._taps.attach(attached := Attached(wish, writer))
         try:
             await reader.read(1)
         finally:

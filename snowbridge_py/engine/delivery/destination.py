@@ -333,7 +333,7 @@ class Destination:
     def _report(
         self, triage: Triage[Any], outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_first_try: bool
     ) -> None:
-        self._reports.not_accepted(outcomes, settled, triage.is_probing, is_first_try)
+        self._reports.not_accepted(outcomes, settled, triage, is_first_try)
         if settled.must_stop:
             self._fail(self._reports.why_spent(outcomes, settled.spent_writes))
 

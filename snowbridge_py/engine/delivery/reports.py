@@ -1,11 +1,13 @@
 """Tells the log, the metrics and the probes of a destination's writes."""
 
 import contextlib
+import math
 import time
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from snowbridge_py.engine.delivery.triage import Settled
+from snowbridge_py.engine.delivery.retries import Schedule
+from snowbridge_py.engine.delivery.triage import Settled, Triage
 from snowbridge_py.monitoring.counters import Writes
 from snowbridge_py.monitoring.status import TargetStatus
 from snowbridge_py.plugin import Failure, Oversized, Refused, Retry, Role, WriteOutcome
@@ -41,7 +43,7 @@ class WriteReports:
             by_field[name] = by_field.get(name, 0) + count
 
     def not_accepted(
-        self, outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_probing: bool, is_first_try: bool
+        self, outcomes: Sequence[WriteOutcome], settled: Settled[Any], triage: Triage[Any], is_first_try: bool
     ) -> None:
         if not (unsettled := [one for one in outcomes if isinstance(one, Retry | Refused) and not is_unsent(one)]):
             self._status.answered()
@@ -55,20 +57,30 @@ class WriteReports:
             text = "Target write failed after retries; the messages go to the failure target"
             self._warnings.warn(text, **self._fields(cause))
         elif not settled.spent_writes and len(settled.failed) < len(outcomes):
-            self._retrying(worst, is_first_try=is_first_try)
-            if isinstance(worst, Retry) or settled.blames_target:
-                self._status.waits(_class_of(worst), _in_safe_words(reason_of(worst)))
-        if is_probing and worst.may_be_about_a_message:
+            self._retrying(worst, settled, triage.schedules[_class_of(worst)], is_first_try)
+        if triage.is_probing and worst.may_be_about_a_message:
             self._warnings.warn(f"The target accepts nothing that it is sent. {_ADVICE}", **self._fields(cause))
 
-    def _retrying(self, outcome: Retry | Refused, *, is_first_try: bool) -> None:
+    def _retrying(
+        self, outcome: Retry | Refused, settled: Settled[Any], schedule: Schedule, is_first_try: bool
+    ) -> None:
         self._writes.retries[kind := _class_of(outcome)] += 1
-        is_news = is_first_try or kind == "setup"
-        text = f"{kind.title()} target write error. Retrying." if is_news else f"Retry failed with a {kind} error"
         fields = self._fields(reason_of(outcome).cause)
         if isinstance(outcome, Refused):
+            if settled.blames_target:
+                fields["cause"] = self._status.waits(kind, _in_safe_words(outcome.reason)).id
             self._warnings.warn("The target refused a write. Retrying in halves.", **fields)
-        elif outcome.may_be_about_a_message or outcome.lets_others_pass or not outcome.uses_an_attempt:
+            return
+        cause = self._status.waits(kind, _in_safe_words(outcome.failure))
+        # Alerts on logs match the first words, which are Snowbridge's.
+        is_news = is_first_try or kind == "setup"
+        start = f"{kind.title()} target write error." if is_news else f"Retry failed with a {kind} error."
+        what_happened = f"The {self._status.name} did not take a write: {cause.text.rstrip('.')}."
+        text = f"{start} {what_happened} {_what_follows(outcome, schedule)}"
+        if cause.reason.startswith(("HTTP 401", "HTTP 403")):
+            text += " Check whether its credentials have expired."
+        fields["cause"] = cause.id
+        if outcome.may_be_about_a_message or outcome.lets_others_pass or not outcome.uses_an_attempt:
             # A search for a bad message can fail hundreds of writes in a second, so these warnings are made rare.
             self._warnings.warn(text, **fields)
         else:
@@ -84,6 +96,15 @@ class WriteReports:
 
     def _fields(self, cause: ErrorLabel) -> dict[str, object]:
         return {"error": cause[1], "code": cause[0], **self._place}
+
+
+def _what_follows(retry: Retry, schedule: Schedule) -> str:
+    if retry.may_be_about_a_message:
+        return "The messages are kept and retried, and split up if one of them seems to be at fault."
+    if not retry.uses_an_attempt or schedule.writes == math.inf:
+        return "The messages are kept and retried until it works."
+    ending = "they go to the failure target" if schedule.invalid_after_max else "the daemon stops"
+    return f"The messages are kept and retried, and after {schedule.writes:.0f} attempts {ending}."
 
 
 def _in_safe_words(reason: Failure | Oversized) -> str:

@@ -56,7 +56,6 @@ class FailureRecords:
 
     def of(self, single: TrackedBatch, reason: Failure | Oversized, place: Place) -> TrackedBatch:
         """Return the failure record of one message, in parts if the record is too large."""
-        self._warn(reason, place)
         # Headers and attributes may be what made the message invalid.
         carrier = structs.replace(single.messages[0], headers=None, attributes=None, format="tsv")
         failed = self._describe(carrier, single.histories[0], reason, place)
@@ -106,14 +105,17 @@ class FailureRecords:
             at_filter_target=place.is_filter_target,
         )
 
-    def _warn(self, reason: Failure | Oversized, place: Place) -> None:
+    def warn(self, reason: Failure | Oversized, place: Place, cause: Cause) -> None:
+        """The text is made of a cause that has been counted, so the number of different texts is bounded."""
         goes_to = next(iter(self._plan.failure_target.effects.files), "the failure target")
         of_route = f" of route {place.route.name}" if place.route and self._plan.has_named_routes else ""
+        subject, said, fields = "Failed", cause.text, {"cause": cause.id, "step": cause.step}
         if isinstance(reason, Oversized):
-            note = f"; {reason.note}" if reason.note else ""
-            self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.cause[1]}{note}")
+            said = "; ".join(filter(None, [reason.cause[1], reason.note]))
+        elif reason.is_record:
+            said = f"a bad row, {said}"
         elif reason.type == "api":  # Without safe mode, each refusal has its own description.
-            text = f"Refused messages{of_route} go to {goes_to}"
-            self._warnings.warn(text, error=reason.description, code=reason.code)
-        else:
-            self._warnings.warn(f"Failed messages{of_route} go to {goes_to}: {reason.description}")
+            subject, fields = "Refused", fields | {"error": reason.description, "code": reason.code}
+        elif reason.description != cause.reason:
+            fields["error"] = reason.description
+        self._warnings.warn(f"{subject} messages{of_route} go to {goes_to}: {said}", **fields)

@@ -82,9 +82,10 @@ class Router:
         for single, reason in failed:
             if place.route:
                 self._counters.routes[place.route.name].records += 1
-            self._counters.failures.add(cause_of(single, reason, place), time.time())
+            cause = self._counters.failures.add(cause_of(single, reason, place), time.time())
             if self._taps.attached:
-                self._taps.show_failure(single.messages, reason, place)
+                self._taps.show_failure(single.messages, reason, place, cause)
+            self._records.warn(reason, place, cause)
             single.token.acknowledger.source.note_failed(single.token.receipts_of(single.origins))
             self.destinations[FAILED].submit(self._records.of(single, reason, place))
 

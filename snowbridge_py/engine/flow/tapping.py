@@ -2,19 +2,22 @@
 
 import asyncio
 import time
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal
 
 import msgspec
 
 from snowbridge_py.engine.flow.failures import Place
 from snowbridge_py.plugin import MIB, Failure, Messages, Oversized
+from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.support import framing
 
 Point = Literal["route", "failures", "source", "filtered"]
 
 # A tap that has fallen further behind than this limit misses samples until it catches up.
 _MOST_UNSENT_BYTES = MIB
+_BETWEEN_WAITS_SECONDS = 10
 
 
 class Wish(msgspec.Struct, frozen=True):
@@ -29,7 +32,7 @@ class Wish(msgspec.Struct, frozen=True):
 
 
 class Sample(msgspec.Struct, omit_defaults=True):
-    """The daemon's first sample holds at most a refusal. Only a failure has a step and a description."""
+    """The daemon's first sample holds at most a refusal. Only a failure and a wait have a cause."""
 
     route: str = ""
     lines: bytes = b""
@@ -37,6 +40,8 @@ class Sample(msgspec.Struct, omit_defaults=True):
     step: str = ""
     description: str = ""
     refusal: str = ""
+    cause: Cause | None = None
+    is_wait: bool = False
 
     def send_to(self, stream: asyncio.StreamWriter) -> None:
         framing.send_to_stream(stream, msgspec.msgpack.encode(self))
@@ -47,13 +52,23 @@ class Attached:
     wish: Wish
     stream: asyncio.StreamWriter
     _next_at: float = 0
+    _waits_shown_at: dict[tuple[str, str], float] = field(default_factory=dict)
+
+    def show_wait(self, cause: Cause) -> None:
+        """Every tap is told, since a wait is why it may have nothing to show."""
+        now, target = time.monotonic(), (cause.route, cause.step)
+        is_due = now - self._waits_shown_at.get(target, float("-inf")) >= _BETWEEN_WAITS_SECONDS
+        if is_due and cause.route in ("", self.wish.route or cause.route) and self._has_room():
+            self._waits_shown_at[target] = now
+            Sample(cause.route, step=cause.step, description=cause.text, cause=cause, is_wait=True).send_to(self.stream)
+
+    def _has_room(self) -> bool:
+        return not self.stream.is_closing() and self.stream.transport.get_write_buffer_size() <= _MOST_UNSENT_BYTES
 
     def takes(self, point: Point, route: str, offered: int) -> int:
         """Return how many of the offered messages the tap wants and has room for."""
         wish, now = self.wish, time.monotonic()
-        if wish.point != point or wish.route not in ("", route) or self.stream.is_closing():
-            return 0
-        if self.stream.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+        if wish.point != point or wish.route not in ("", route) or not self._has_room():
             return 0
         if not wish.per_second:
             return offered
@@ -64,8 +79,19 @@ class Attached:
 
 
 class Taps:
-    def __init__(self) -> None:
+    def __init__(self, current_waits: Callable[[], Sequence[Cause]] = tuple) -> None:
         self.attached: set[Attached] = set()
+        self._current_waits = current_waits
+
+    def attach(self, tap: Attached) -> None:
+        """The next try of a target that waits may be minutes away, so a new tap is told at once."""
+        self.attached.add(tap)
+        for cause in self._current_waits():
+            tap.show_wait(cause)
+
+    def show_wait(self, cause: Cause) -> None:
+        for one in self.attached:
+            one.show_wait(cause)
 
     def show(self, point: Point, messages: Messages, route: str = "") -> None:
         for one in self.attached:
@@ -73,9 +99,9 @@ class Taps:
                 some = messages if count == len(messages) else messages.cut([count])[0]
                 Sample(route, some.lines, some.sizes).send_to(one.stream)
 
-    def show_failure(self, single: Messages, reason: Failure | Oversized, place: Place) -> None:
+    def show_failure(self, single: Messages, reason: Failure | Oversized, place: Place, cause: Cause) -> None:
         route, step = place.route.name if place.route else "", str(place.stop or "")
         for one in self.attached:
             if one.takes("failures", route, 1):
                 lines, sizes = (single.lines, single.sizes) if one.wish.payloads else (b"", [])
-                Sample(route, lines, sizes, step, reason.cause[1]).send_to(one.stream)
+                Sample(route, lines, sizes, step, reason.cause[1], cause=cause).send_to(one.stream)

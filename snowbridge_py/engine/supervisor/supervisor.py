@@ -17,9 +17,10 @@ from snowbridge_py.engine.supervisor import channel as say
 from snowbridge_py.engine.supervisor.child import Child, tell
 from snowbridge_py.engine.supervisor.joint_reload import JointReload
 from snowbridge_py.monitoring.snapshot import Snapshot, Verdict, merged
+from snowbridge_py.monitoring.summaries import log_the_end
 from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import FatalError
-from snowbridge_py.support.logs import log, restyle_logs
+from snowbridge_py.support.logs import restyle_logs
 from snowbridge_py.support.signals import HANDLED_SIGNALS, STOP_SIGNALS
 
 
@@ -55,10 +56,7 @@ class Supervisor:
         else:
             async with asyncio.TaskGroup() as self._tasks:
                 await self._start(0)
-        if self._error:
-            log.critical(self._error, extra={"fields": self._totals})
-        else:
-            log.info("App shutdown completed successfully", extra={"fields": self._totals})
+        log_the_end(self._error or "App shutdown completed successfully", self._totals, is_well=not self._error)
         return not self._error
 
     @property
