@@ -31,7 +31,7 @@ def collector_rate(cache: Path) -> float:
         config = Path(folder, "config.hcl")
         config.write_text(source + block("target", "silent") + f"buffer {{\n{hcl(path=f'{folder}/spool')}}}")
         rate, answered, log = _load([EXECUTABLE, "--config", str(config)], port, cache)
-    totals = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", log.splitlines()[-1])}
+    totals = {name: int(count) for name, count in re.findall(r"(\w+)=(\d+)", log.splitlines()[-2])}
     if totals["kept"] + totals["buffered"] < answered or totals["kept"] < 0.9 * answered:
         raise SystemExit(f"the collector answered {answered} requests, but ended with {totals}")
     return rate

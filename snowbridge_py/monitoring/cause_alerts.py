@@ -16,7 +16,7 @@ _MOST_NAMED = 5
 
 
 @dataclass
-class _Watched:
+class _Trend:
     before_this_minute: int = 0
     usual: float | None = None  # This is a moving average of the failures in a minute.
     told_at: float | None = None
@@ -26,7 +26,7 @@ class CauseAlerts:
     """Causes that differ only in `app_id` count as one, so that a visitor cannot make up new ones."""
 
     def __init__(self, now: float) -> None:
-        self._watched: dict[Cause, _Watched] = {}
+        self._watched: dict[Cause, _Trend] = {}
         self._news: dict[Cause, str] = {}
         self._minute_began, self._alerted_at = now, float("-inf")
         self._counts: dict[Cause, int] = {}
@@ -37,7 +37,7 @@ class CauseAlerts:
         """Call this every second or so. It gives one alert a minute at most, and the news wait for it."""
         self._take(failures)
         for cause, total in self._totals.items():
-            watched = self._watched.setdefault(cause, _Watched())
+            watched = self._watched.setdefault(cause, _Trend())
             count = total - watched.before_this_minute
             if watched.told_at is None:
                 self._news[cause], watched.told_at = "New", now

@@ -28,39 +28,39 @@ _KEY = re.compile(r"(?<=\.)[^.\[]+")
 _INPUTS = {"body", "querystring", "contentType", "unstruct", "contexts", *BY_NAME}
 
 
-class _Parameter(msgspec.Struct):
+class _ParameterInARow(msgspec.Struct):
     name: str
     value: str | None = None
 
 
-class _Request(msgspec.Struct):
-    parameters: list[_Parameter] | None = None
+class _RequestInARow(msgspec.Struct):
+    parameters: list[_ParameterInARow] | None = None
 
 
-class _Event(msgspec.Struct):
+class _EventInARow(msgspec.Struct):
     app_id: str | None = None
 
 
-class _Payload(msgspec.Struct):
-    raw: _Request | None = None
-    enriched: _Event | None = None
+class _PayloadInARow(msgspec.Struct):
+    raw: _RequestInARow | None = None
+    enriched: _EventInARow | None = None
 
 
-class _Failure(msgspec.Struct):
+class _FailureInARow(msgspec.Struct):
     messages: list[dict[str, Any]] = []
 
 
-class _Data(msgspec.Struct):
-    failure: _Failure
-    payload: _Payload | str
+class _DataInARow(msgspec.Struct):
+    failure: _FailureInARow
+    payload: _PayloadInARow | str
 
 
-class _Row(msgspec.Struct):
+class _RowWithACause(msgspec.Struct):
     schema: str
-    data: _Data
+    data: _DataInARow
 
 
-_decode = msgspec.json.Decoder(_Row).decode
+_decode = msgspec.json.Decoder(_RowWithACause).decode
 
 
 def cause_of_row(json: bytes) -> Cause:
@@ -125,7 +125,7 @@ def _plain_path(path: str) -> str:
     return _KEY.sub(lambda key: key[0] if _is_plain_words(key[0].lstrip("_")) else "*", path)
 
 
-def _app_id(payload: _Payload | str) -> str:
+def _app_id(payload: _PayloadInARow | str) -> str:
     if isinstance(payload, str) or not (payload.enriched and (app_id := payload.enriched.app_id)):
         return ""
     parameters = (payload.raw and payload.raw.parameters) or ()

@@ -141,7 +141,7 @@ def test_an_expired_token_shows_in_the_log_the_metrics_and_a_tap_that_comes_late
         wait_until(lambda: "Messages wait for the target of route ads: HTTP 401 Unauthorized" in tap.log())
     assert (labels["reason"], labels["kind"], is_waiting) == ("HTTP 401 Unauthorized", "setup", 1)
     assert told == labels | {"description": "HTTP 401 Unauthorized", "waiting": True}
-    said = "route ads did not take a write: HTTP 401 Unauthorized. The messages are kept and retried, and after 5"
+    said = "route ads did not take a write: HTTP 401 Unauthorized. Retrying, and after 5 attempts the daemon stops."
     assert (said in process.log(), "zqann" in process.log()) == (True, False)
 
 

@@ -100,11 +100,11 @@ class WriteReports:
 
 def _what_follows(retry: Retry, schedule: Schedule) -> str:
     if retry.may_be_about_a_message:
-        return "The messages are kept and retried, and split up if one of them seems to be at fault."
+        return "Retrying, in smaller writes if one message seems to be at fault."
     if not retry.uses_an_attempt or schedule.writes == math.inf:
-        return "The messages are kept and retried until it works."
-    ending = "they go to the failure target" if schedule.invalid_after_max else "the daemon stops"
-    return f"The messages are kept and retried, and after {schedule.writes:.0f} attempts {ending}."
+        return "Retrying until it works."
+    ending = "the messages go to the failure target" if schedule.invalid_after_max else "the daemon stops"
+    return f"Retrying, and after {schedule.writes:.0f} attempts {ending}."
 
 
 def _in_safe_words(reason: Failure | Oversized) -> str:
