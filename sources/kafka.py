@@ -11,6 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from snowbridge_py.connectors.kafka.commits import Claim, Commits
 from snowbridge_py.connectors.kafka.connection import KafkaConnection
+from snowbridge_py.connectors.kafka.lags import OffsetLags
 from snowbridge_py.connectors.kafka.settings import KafkaSettings
 from snowbridge_py.connectors.progress.by_route import by_part, finish_on_routes, look_up
 from snowbridge_py.connectors.progress.positions import NUMBER_AND_POSITION
@@ -117,6 +118,15 @@ class KafkaSource(Source[KafkaSourceSettings]):
     settings_class = KafkaSourceSettings
     is_divisible = keeps_route_progress = True
 
+    def __init__(self, settings: KafkaSourceSettings) -> None:
+        super().__init__(settings)
+        self._claims: dict[tuple[str, int], Claim] = {}
+        self._acknowledged = threading.Condition()  # The condition's lock guards the claims' positions.
+        self._lags = OffsetLags(self._claims, self._acknowledged)
+
+    def offset_lags(self) -> dict[str, dict[int, int]]:
+        return self._lags.by_topic()
+
     @property
     def awaits_acknowledgements(self) -> bool:
         return self._is_handing_over
@@ -131,8 +141,6 @@ class KafkaSource(Source[KafkaSourceSettings]):
         # event loop would block the very writes for which that callback waits.
         self._thread = ThreadPoolExecutor(1)
         self._connection = KafkaConnection(settings)
-        self._claims: dict[tuple[str, int], Claim] = {}
-        self._acknowledged = threading.Condition()  # The condition's lock guards the claims' positions.
         self._commits = Commits(self._claims, self._acknowledged, settings.commit_seconds)
         self._fetching: asyncio.Future[list[Message]] | None = None
         self._fetched_at = time.monotonic()
@@ -215,6 +223,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         try:
             self._consumer.pause(self._consumer.assignment())
             self._may_be_paused = True
+            self._lags.measure_if_due(self._consumer, is_paused=True)
             if (record := self._consumer.poll(0)) is None:
                 return
             if record.error():
@@ -228,6 +237,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
         if self._connection.fatal_error:
             raise FatalError(self._connection.fatal_error)
         self._commit_if_due()
+        self._lags.measure_if_due(self._consumer, is_paused=False)
         if self._may_be_paused:
             self._may_be_paused = False
             self._consumer.resume(self._consumer.assignment())
@@ -280,6 +290,7 @@ class KafkaSource(Source[KafkaSourceSettings]):
             new = [p for p in consumer.committed(partitions, timeout=_REQUEST_SECONDS) if p.offset < 0]
             for partition in new:
                 partition.offset = consumer.get_watermark_offsets(partition, timeout=_REQUEST_SECONDS)[1]
+                self._claims[partition.topic, partition.partition].begins_at = partition.offset
             if new:
                 consumer.commit(offsets=new, asynchronous=False)
         except KafkaException as error:

@@ -48,8 +48,11 @@ spec:
             capabilities: { drop: [ALL] }
           volumeMounts:
             - { name: data, mountPath: /data }
+            - { name: scratch, mountPath: /tmp }
             - { name: config, mountPath: /tmp/config.hcl, subPath: config.hcl, readOnly: true }
       volumes:
+        # For the private socket, which `tap`, `status` and `erase` use.
+        - { name: scratch, emptyDir: {} }
         - name: config
           configMap: { name: collector-config }
   volumeClaimTemplates:

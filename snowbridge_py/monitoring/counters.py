@@ -12,10 +12,11 @@ from typing import Protocol
 import msgspec
 
 from snowbridge_py.monitoring.cause_counts import CauseCounts
-from snowbridge_py.monitoring.snapshot import WRITE_SECONDS_BUCKETS, WriteCounts, merged
+from snowbridge_py.monitoring.snapshot import WriteCounts, merged
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plugin.outcomes import ErrorLabel
 from snowbridge_py.snowplow.values import timestamp
+from snowbridge_py.support.request_counts import SECONDS_BUCKETS
 
 IDLE_AFTER_SECONDS = 10
 # The causes need a limit because, without `metadata_safe_mode`, each response can have its own description.
@@ -103,7 +104,7 @@ class Writes(WriteCounts):
     def attempted(self, nanoseconds: int) -> None:
         self.attempts += 1
         self.seconds += nanoseconds / 10**9
-        self.by_bucket[bisect_left(WRITE_SECONDS_BUCKETS, nanoseconds / 10**9)] += 1
+        self.by_bucket[bisect_left(SECONDS_BUCKETS, nanoseconds / 10**9)] += 1
         self.latencies.request.add(nanoseconds)
 
     def not_written(self, causes: list[ErrorLabel]) -> None:

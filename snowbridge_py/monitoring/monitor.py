@@ -24,6 +24,7 @@ from snowbridge_py.plugin import PushSource, Target
 from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
+from snowbridge_py.support.request_counts import RequestCounts
 from snowbridge_py.support.share import share
 
 if TYPE_CHECKING:
@@ -38,6 +39,16 @@ class _Prefetching(Protocol):
     """A source that can say, even before it is open, how many fetched records and bytes wait to be read."""
 
     def prefetched(self) -> tuple[int, int]: ...
+
+
+@runtime_checkable
+class _Listening(Protocol):
+    def request_counts(self) -> RequestCounts: ...
+
+
+@runtime_checkable
+class _Partitioned(Protocol):
+    def offset_lags(self) -> dict[str, dict[int, int]]: ...
 
 
 class Monitor:
@@ -137,7 +148,8 @@ class Monitor:
             self._webhook.queue(problem)
 
     async def snapshot(self) -> Snapshot:
-        from snowbridge_py.monitoring.prometheus import process_figures  # `prometheus_client` is slow to import.
+        # `prometheus_client` is slow to import.
+        from snowbridge_py.monitoring.prometheus import process_figures, worker_bytes
 
         counters, now = self.counters, time.monotonic()
         snapshot = Snapshot(
@@ -161,6 +173,11 @@ class Monitor:
             if cause.id in snapshot.waits:
                 snapshot.waits[cause.id].is_current = True
         snapshot.process_usage, snapshot.process_constants = process_figures()
+        snapshot.worker_bytes = worker_bytes()
+        if isinstance(self._source, _Listening):
+            snapshot.requests = merged(RequestCounts, [self._source.request_counts()])
+        if isinstance(self._source, _Partitioned):
+            snapshot.offset_lags = self._source.offset_lags()
         for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
             outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}
             snapshot.steps[f"{step.route or ''}/{step.number}/{step.name}"] = StepSnapshot(

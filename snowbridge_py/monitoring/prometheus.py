@@ -1,17 +1,20 @@
 """Writes a snapshot in Prometheus's text format."""
 
+import contextlib
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
 from typing import get_args
 
+import psutil
 from prometheus_client import PROCESS_COLLECTOR, generate_latest
 from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
 from snowbridge_py import __version__
-from snowbridge_py.monitoring.snapshot import WRITE_SECONDS_BUCKETS, Snapshot, State, WriteCounts
+from snowbridge_py.monitoring.snapshot import Snapshot, State, WriteCounts
+from snowbridge_py.support.request_counts import SECONDS_BUCKETS, RequestCounts
 
-_BUCKET_BOUNDS = [*(str(float(seconds)) for seconds in WRITE_SECONDS_BUCKETS), "+Inf"]
+_BUCKET_BOUNDS = [*(str(float(seconds)) for seconds in SECONDS_BUCKETS), "+Inf"]
 _PROCESS_CONSTANTS = {"process_start_time_seconds", "process_max_fds"}
 _OUTCOME_OF_ROLE = {"target": "kept", "filter_target": "filtered", "failure_target": "failed"}
 
@@ -22,13 +25,22 @@ class _Families(Collector):
     def __init__(self) -> None:
         self._by_name: dict[str, Metric] = {}
 
-    def family(self, name: str, meaning: str, kind: str) -> Metric:
+    def _family(self, name: str, meaning: str, kind: str) -> Metric:
         return self._by_name.setdefault(name, Metric(f"snowbridge_{name}", meaning, kind))
 
     def add(self, name: str, meaning: str, value: float, labels: Mapping[str, str] = {}) -> None:
         """A metric whose name ends in `_total` is a counter, and any other metric is a gauge."""
-        family = self.family(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
+        family = self._family(name.removesuffix("_total"), meaning, "counter" if name.endswith("_total") else "gauge")
         family.add_sample(f"snowbridge_{name}", dict(labels), value)
+
+    def add_histogram(
+        self, name: str, meaning: str, timed: WriteCounts | RequestCounts, labels: dict[str, str]
+    ) -> None:
+        histogram = self._family(name, meaning, "histogram")
+        for bound, count in zip(_BUCKET_BOUNDS, accumulate(timed.by_bucket), strict=True):
+            histogram.add_sample(f"{histogram.name}_bucket", labels | {"le": bound}, count)
+        histogram.add_sample(f"{histogram.name}_count", labels, sum(timed.by_bucket))
+        histogram.add_sample(f"{histogram.name}_sum", labels, timed.seconds)
 
     def collect(self) -> Iterable[Metric]:
         return self._by_name.values()
@@ -41,9 +53,19 @@ def process_figures() -> tuple[dict[str, float], dict[str, float]]:
     return usage, constants
 
 
+def worker_bytes() -> int:
+    """Return the resident memory of the workers, and of what they have started, such as Java."""
+    total = 0
+    for child in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.Error):  # The child may have ended since it was listed.
+            total += child.memory_info().rss
+    return total
+
+
 def metrics_text(snapshot: Snapshot) -> bytes:
     families = _Families()
     _add_daemon(families, snapshot)
+    _add_source(families, snapshot)
     _add_steps(families, snapshot)
     _add_causes(families, snapshot)
     _add_routes_and_buffers(families, snapshot)
@@ -64,12 +86,24 @@ def _add_daemon(families: _Families, snapshot: Snapshot) -> None:
         add("reloads_total", "Reloads of the config.", count, {"outcome": outcome})
     add("config_is_stale", "1 if the last reload was refused.", snapshot.config_is_stale)
     add("workers_replaced_total", "Workers that died.", snapshot.workers_replaced)
+    add("workers_resident_memory_bytes", "Memory of all workers.", snapshot.worker_bytes)
     add("tasks", "Tasks of the event loop.", snapshot.tasks)
     for name, value in (snapshot.process_usage | snapshot.process_constants).items():
         add(name, "A standard process metric, which leaves out the workers.", value)
     for role, writes in snapshot.roles.items():
         add("messages_total", "Messages written, by outcome.", writes.accepted, {"outcome": _OUTCOME_OF_ROLE[role]})
         _add_writes(families, "", writes, {"role": role})
+
+
+def _add_source(families: _Families, snapshot: Snapshot) -> None:
+    for status, count in snapshot.requests.by_status.items():
+        families.add("collector_requests_total", "Requests that were answered.", count, {"status": str(status)})
+    if snapshot.requests.by_status:
+        families.add_histogram("collector_request_seconds", "Time to answer a request.", snapshot.requests, {})
+    for topic, by_partition in snapshot.offset_lags.items():
+        for partition, lag in by_partition.items():
+            labels = {"topic": topic, "partition": str(partition)}
+            families.add("kafka_offset_lag", "Records that are not yet finished.", lag, labels)
 
 
 def _add_steps(families: _Families, snapshot: Snapshot) -> None:
@@ -117,11 +151,7 @@ def _add_routes_and_buffers(families: _Families, snapshot: Snapshot) -> None:
 
 
 def _add_writes(families: _Families, prefix: str, writes: WriteCounts, labels: dict[str, str]) -> None:
-    histogram = families.family(f"{prefix}write_seconds", "Time of a write attempt.", "histogram")
-    for bound, count in zip(_BUCKET_BOUNDS, accumulate(writes.by_bucket), strict=True):
-        histogram.add_sample(f"{histogram.name}_bucket", labels | {"le": bound}, count)
-    histogram.add_sample(f"{histogram.name}_count", labels, writes.attempts)
-    histogram.add_sample(f"{histogram.name}_sum", labels, writes.seconds)
+    families.add_histogram(f"{prefix}write_seconds", "Time of a write attempt.", writes, labels)
     families.add(f"{prefix}write_failed_messages_total", "Messages in attempts that failed.", writes.failed, labels)
     for kind, count in writes.retries.items():
         families.add(f"{prefix}retries_total", "Batches written again.", count, labels | {"class": kind})

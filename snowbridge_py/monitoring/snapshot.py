@@ -10,12 +10,12 @@ from msgspec import Struct, field, structs
 
 from snowbridge_py.plugin.outcomes import RetryClass
 from snowbridge_py.snowplow.causes import Cause
+from snowbridge_py.support.request_counts import SECONDS_BUCKETS, RequestCounts
 
 _Struct = TypeVar("_Struct", bound=Struct)
 
 # The states are listed from the worst to the best, and several pipelines report the worst of theirs.
 State = Literal["stopping", "stuck", "starting", "flowing", "idle"]
-WRITE_SECONDS_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
 
 
 class Verdict(NamedTuple):
@@ -65,7 +65,7 @@ class WriteCounts(Struct, kw_only=True):
     retries: dict[str, int] = field(default_factory=lambda: dict.fromkeys(get_args(RetryClass), 0))
     changed_values: dict[str, dict[str, int]] = {}  # The keys are what was done to a value, and then its field.
     seconds: float = 0
-    by_bucket: list[int] = field(default_factory=lambda: [0] * (len(WRITE_SECONDS_BUCKETS) + 1))
+    by_bucket: list[int] = field(default_factory=lambda: [0] * (len(SECONDS_BUCKETS) + 1))
 
 
 class CauseCount(Struct):
@@ -114,7 +114,10 @@ class Snapshot(Struct):
     reloads: Annotated[dict[str, int], max] = {}
     config_is_stale: Annotated[bool, any] = False
     workers_replaced: int = 0
+    worker_bytes: int = 0
     tasks: int = 0
+    requests: RequestCounts = field(default_factory=RequestCounts)  # It is empty unless the source is an HTTP server.
+    offset_lags: dict[str, dict[int, int]] = {}  # The keys are a topic, and then a partition.
     roles: dict[str, WriteCounts] = {}
     steps: dict[str, StepSnapshot] = {}  # A step's key is made of its route, its number and its name.
     routes: dict[str, RouteSnapshot] = {}

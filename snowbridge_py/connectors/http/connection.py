@@ -10,6 +10,7 @@ from aiohttp import web
 
 from snowbridge_py.connectors.http.plain_requests import ShortCut, plain_request
 from snowbridge_py.connectors.http.request_heads import HeadTooLargeError, RequestHeads
+from snowbridge_py.support.request_counts import RequestCounts
 
 _ORIGIN = re.compile(rb"\r\norigin:[ \t]*([!-~]{1,2000})\r\n", re.IGNORECASE)
 # A tracker repeats a request for ever after any status but 400. A browser hides a status without CORS headers.
@@ -18,6 +19,12 @@ _TOO_LARGE = (
     b"Access-Control-Allow-Credentials: true\r\nContent-Length: 33\r\n\r\nthe URL or headers are too large\n"
 )
 _LINGER_SECONDS = 1
+_STATUS = slice(len("HTTP/1.1 "), len("HTTP/1.1 200"))
+
+
+def is_probe(request: web.BaseRequest) -> bool:
+    """A load balancer's probe and a browser's preflight carry no event, and follow no redirect."""
+    return request.method == "OPTIONS" or request.path.endswith("health")
 
 
 class ClientConnection(web.RequestHandler):
@@ -29,10 +36,12 @@ class ClientConnection(web.RequestHandler):
         heads: RequestHeads,
         on_change: Callable[["ClientConnection"], None],
         short_cut: ShortCut | None,
+        counts: RequestCounts,
         **options: Any,
     ) -> None:
         super().__init__(server, loop=asyncio.get_running_loop(), **options)
         self._heads, self._on_change, self._short_cut = heads, on_change, short_cut
+        self._counts = counts
         self._remote: str | None = None
         # Bytes that arrive while the short cut has a request wait here, so that answers keep their order.
         self._held_back: bytearray | None = None
@@ -80,6 +89,11 @@ class ClientConnection(web.RequestHandler):
             self._heads.end_chunked_body()
         self._on_change(self)
 
+    def log_access(self, request: web.BaseRequest, response: web.StreamResponse, _: float | None) -> None:
+        """aiohttp calls this after each of its answers, also to a request that it could not parse."""
+        if not is_probe(request):
+            self._counts.add(response.status, time.monotonic() - self.head_began_at)
+
     def connection_lost(self, exc: BaseException | None) -> None:
         super().connection_lost(exc)
         self.abort()
@@ -104,6 +118,7 @@ class ClientConnection(web.RequestHandler):
         return self._held_back is not None
 
     def _reply(self, answer: bytes) -> None:
+        self._counts.add(int(answer[_STATUS]), time.monotonic() - self.active_at)
         later, self._held_back = self._held_back, None
         if self.transport and not self.transport.is_closing():
             self.transport.write(answer)
@@ -123,6 +138,7 @@ class ClientConnection(web.RequestHandler):
     def _refuse(self, head: bytes) -> None:
         """Closing at once, with bytes unread, would reset the connection before the client has the answer."""
         self._is_refused = True
+        self._counts.add(400, time.monotonic() - self.head_began_at)
         if self.transport and not self._heads.sizes:
             self.transport.write(_TOO_LARGE % (origin[1] if (origin := _ORIGIN.search(head)) else b"*"))
         self._heads = RequestHeads(0, 0)

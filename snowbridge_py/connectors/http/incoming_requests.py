@@ -17,11 +17,13 @@ from aiohttp import web
 from aiohttp.http import HttpProcessingError
 
 from snowbridge_py.connectors.access import check_port
+from snowbridge_py.connectors.http.connection import is_probe
 from snowbridge_py.connectors.http.listener import Listener
 from snowbridge_py.connectors.http.listener_settings import ListenerSettings
 from snowbridge_py.connectors.http.plain_requests import PlainRequest
 from snowbridge_py.plugin import MIB, AccessReport, Batch, Message, Oversized, PushSource
 from snowbridge_py.support.logs import RareWarnings
+from snowbridge_py.support.request_counts import RequestCounts
 
 # All arriving bodies share this limit, unless `max_body_bytes` lets a single body be larger.
 _MAX_BUFFERED_BYTES = 64 * MIB
@@ -50,6 +52,14 @@ class ListeningSource(PushSource[SettingsT]):
     # `dev` sets this before `open` to serve its own pages. The function gives None for a request that is the source's.
     other_pages: Callable[[web.BaseRequest], Awaitable[web.Response | None]] | None = None
 
+    def __init__(self, settings: SettingsT) -> None:
+        super().__init__(settings)
+        # Prometheus misses the first rise of a counter that it has not seen at 0.
+        self._counts = RequestCounts(dict.fromkeys((200, 400, 413, 503), 0))
+
+    def request_counts(self) -> RequestCounts:
+        return self._counts
+
     @abstractmethod
     async def answer(self, http: web.BaseRequest) -> web.Response:
         """Fills a request inside `taking`, and then calls `deliver`. Both raise the HTTP answer when they fail."""
@@ -75,7 +85,7 @@ class ListeningSource(PushSource[SettingsT]):
         self._timer: asyncio.TimerHandle | None = None
         tls = self.settings.tls
         short_cut = None if self.other_pages or (tls and tls.redirect) else self.short_cut
-        self._listener = Listener(self._answer_or_redirect, "source", self.settings, short_cut)
+        self._listener = Listener(self._answer_or_redirect, "source", self.settings, short_cut, self._counts)
         await self._listener.start()
 
     async def read(self) -> Batch:
@@ -180,7 +190,7 @@ class ListeningSource(PushSource[SettingsT]):
         if self.other_pages and (page := await self.other_pages(http)) is not None:
             return page
         tls = self.settings.tls
-        if tls and tls.redirect and tls.url and not http.secure and _can_be_redirected(http):
+        if tls and tls.redirect and tls.url and not http.secure and not is_probe(http):
             if not (host := _HOST.fullmatch(http.headers.get("Host", ""))):
                 raise web.HTTPBadRequest(text="the Host header is missing")
             port = "" if tls.url.port == 443 else f":{tls.url.port}"
@@ -250,11 +260,6 @@ class ListeningSource(PushSource[SettingsT]):
     def _need_room(self) -> None:
         if self._is_stopping or not self.has_room():
             raise _unavailable("shutting down" if self._is_stopping else "too many messages are in flight")
-
-
-def _can_be_redirected(http: web.BaseRequest) -> bool:
-    """Neither a load balancer's probe nor a browser's preflight follows a redirect."""
-    return http.method != "OPTIONS" and not http.path.endswith("health")
 
 
 def _unavailable(reason: str) -> web.HTTPException:

@@ -20,6 +20,7 @@ from snowbridge_py.connectors.http.plain_requests import ShortCut
 from snowbridge_py.connectors.http.request_heads import RequestHeads
 from snowbridge_py.plugin import MIB, Address, FatalError
 from snowbridge_py.support.logs import RareWarnings, log
+from snowbridge_py.support.request_counts import RequestCounts
 from snowbridge_py.support.share import share
 
 _BACKLOG = 4096
@@ -42,8 +43,9 @@ class Listener:
         name: str,
         settings: ListenerSettings,
         short_cut: ShortCut | None = None,
+        counts: RequestCounts | None = None,
     ):
-        self._short_cut = short_cut
+        self._short_cut, self._counts = short_cut, counts or RequestCounts()
         self._answer, self._name, self._settings = answer, name, settings
         # The workers, the targets and the buffer need descriptors too.
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
@@ -120,6 +122,7 @@ class Listener:
             RequestHeads(settings.max_request_line_bytes, settings.max_header_bytes),
             self._on_change,
             self._short_cut,
+            self._counts,
             keepalive_timeout=_NEVER_SECONDS,  # aiohttp does not see the short cut's requests.
             lingering_time=_LINGER_SECONDS,
             access_log=None,

@@ -33,12 +33,17 @@ class Claim(Positions):
         super().__init__()
         self.topic, self.partition = topic, partition
         self.confirmed: _Commit | None = None
+        # `OffsetLags` keeps the next four. `begins_at` is negative if the group has no offset.
+        self.begins_at = self.log_end = 0
+        self.measured_at = 0.0
+        self.lag: int | None = None
         # `epoch` is the latest record's leader epoch. The other two are of the note with which the claim began.
         self.epoch: int | None = None
         self.noted_at = self._noted_epoch = 0
 
     def resume(self, stored: TopicPartition) -> None:
         """Takes over the note of the group's last commit. The consumer calls this before the claim's first record."""
+        self.begins_at = stored.offset
         with contextlib.suppress(UnicodeDecodeError):
             note = read_note(self._anchor(stored.offset), stored.metadata)
             if note.finished:
