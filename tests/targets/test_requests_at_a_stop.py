@@ -109,6 +109,8 @@ def test_a_stop_during_a_reload_that_waits_for_an_answer_repeats_nothing(daemon,
     time.sleep(4)  # Nothing shows that the reload has begun to wait. An earlier stop must work too.
     process.terminate()
     answer_after(1, servers)
-    assert daemon.finish(process, seconds=60).status == 0
+    done = daemon.finish(process, seconds=60)
+    assert done.status == 0
+    assert "keeps running" not in done.stderr
     assert daemon.run(config(servers), b"").status == 0
     assert [server.counts for server in servers] == [[1] * COUNT] * 2

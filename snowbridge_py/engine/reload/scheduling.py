@@ -65,8 +65,11 @@ class Reloads:
             built = await reread(path, self._files, "run", self._pipeline.built.plugins)
             await Takeover(self._pipeline, built, self._peers.agree).run()
         except (InvalidConfigError, FatalError) as error:
-            log.error(problem := f"The reload was refused, and the old config keeps running: {error}")
-            self._pipeline.monitor.reloaded(problem)
+            if self._pipeline.monitor.status.phase == "stopping":  # No config stays behind, so it needs no alert.
+                log.warning(f"The reload was abandoned: {error}")
+            else:
+                log.error(problem := f"The reload was refused, and the old config keeps running: {error}")
+                self._pipeline.monitor.reloaded(problem)
             return str(error)
         self._files.clear()
         self._files |= built.stamps

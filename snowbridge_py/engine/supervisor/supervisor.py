@@ -146,8 +146,9 @@ class Supervisor:
         self._signals.append(number)
         self._stopping.set()
         self._reloading.cancel()
-        tell(self._children, say.Proceed("the daemon is stopping"))
+        # A pipeline must know of the stop before its reload ends, or it would report a refusal.
         tell(self._children, say.StopOrder(number))
+        tell(self._children, say.Proceed("the daemon is stopping"))
 
     async def _kill_if_it_hangs_at_a_stop(self, child: Child, process: asyncio.subprocess.Process) -> None:
         """A pipeline that still answers keeps to the shutdown timeout by itself."""
