@@ -45,8 +45,9 @@ def _of_plugins(built: Built) -> Iterator[tuple[str, _Check]]:
     plan = built.plan
     yield f"source ({plan.source.name})", _of_plugin(built.source)
     for step in plan.all_steps:
-        # A step that opens nothing has no connection, and would only lengthen the report.
-        if isinstance(plugin := built[step.transform], Checkable) or type(plugin).open is not Plugin.open:
+        # Our own steps have a check if they can connect to anything, so the others would only lengthen the report.
+        plugin = built[step.transform]
+        if isinstance(plugin, Checkable) or not plugin.__module__.startswith("snowbridge_py."):
             yield f"step {step.number}{step.of_route} ({step.name})", _of_plugin(plugin)
     targets = [
         (f"target of route {one.name}" if plan.has_named_routes else "target", one.target) for one in plan.routes

@@ -5,7 +5,7 @@ import pytest
 from confluent_kafka import Producer
 
 from tests.support.certificates import Certificates
-from tests.support.command import block, free_port, hcl, route
+from tests.support.command import block, chain, free_port, hcl, route, step
 from tests.support.databases import PASSWORD
 from tests.support.receiver import Receiver
 
@@ -87,6 +87,37 @@ def test_files_and_hosts_are_tried_and_only_a_connection_test_is_sent(daemon, re
         lake=["can be made"],
         **{"buffer after the source": ["can be made"]},
     )
+
+
+@pytest.mark.slow
+def test_steps_registries_and_reporters(daemon, receiver):
+    receiver.answer = lambda request: 401
+    repository = {"name": "ours", "priority": 0, "vendorPrefixes": []}
+    data = {
+        "cacheSize": 1,
+        "repositories": [repository | {"connection": {"http": {"uri": receiver.url, "apikey": SECRET}}}],
+    }
+    resolver = {"schema": "iglu:com.snowplowanalytics.iglu/resolver-config/jsonschema/1-0-0", "data": data}
+    (daemon.folder / "in").mkdir()
+    files = {"resolver.json": json.dumps(resolver), "list": "ann\n", "in/a": "x", "own.py": "def main(m): return m"}
+    for name, text in files.items():
+        (daemon.folder / name).write_text(text)
+    catalog = {"table": "a.events", "catalog": {"type": "sql", "uri": "sqlite:///catalog.db"}}
+    config = block("source", "archive", hcl(url="in", checkpoint="progress")) + chain(
+        step("suppress", list="list", fields=["user_id"]), step("python", script_path="own.py")
+    )
+    config += block(
+        "target", "archive", hcl(url="lake", format="parquet", resolver_path="resolver.json", iceberg=catalog)
+    )
+    monitoring = {
+        "webhook": {"endpoint": f"{receiver.url}/{SECRET}"},
+        "server": {"address": f"127.0.0.1:{free_port()}"},
+    }
+    _, parts = check(daemon, config + hcl(monitoring=monitoring) + block("failure_target", "stdout"))
+    assert {request.method for request in receiver.requests} == {"GET"}
+    expect(parts, source=["first object read", "progress can be made"], webhook=["not_checked: whether it takes"])
+    expect(parts, target=["not_checked: the Iceberg table"], **{"monitoring server": ["is free"]})
+    expect(parts, **{"step 1": ["can be read"], "step 2": ["not_checked"], 'Iglu repository "ours"': ["mend: ", "401"]})
 
 
 def test_a_plugin_without_a_check_is_not_called_well(daemon):

@@ -6,6 +6,7 @@ from typing import Any
 
 from snowbridge_py.plugin import (
     FILTERED,
+    AccessReport,
     Effects,
     Failure,
     Handling,
@@ -67,6 +68,9 @@ class Python(Transform[PythonSettings]):
     def apply_batch(self, messages: Sequence[Message]) -> list[StepOutcome]:
         signal.signal(signal.SIGUSR1, self._interrupt)  # each Python step of the chain has its own limit
         return super().apply_batch(messages)
+
+    async def check_access(self, report: AccessReport) -> None:
+        report.unchecked.append("anything that the script connects to")
 
     def apply(self, message: Message) -> StepOutcome:
         try:
