@@ -24,6 +24,7 @@ _MODULES = {
     "buffer": "buffer",
     "compact": "compact",
     "erase": "erase",
+    "status": "status",
     "tap": "tap",
     "convert": "convert",
     "diff": "diff",

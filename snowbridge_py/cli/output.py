@@ -8,6 +8,8 @@ from typing import Any
 
 import click
 
+from snowbridge_py.monitoring.wording import counted as counted
+
 # Control characters are escaped, so that a message cannot steer the terminal.
 _CONTROLS = {code: repr(chr(code))[1:-1] for code in [*range(32), *range(127, 160), *range(0x202A, 0x202F)]}
 _WIDEST = 120
@@ -19,10 +21,6 @@ def width() -> int:
 
 def printable(text: str) -> str:
     return text.translate(_CONTROLS).encode(errors="backslashreplace").decode()
-
-
-def counted(count: int, noun: str) -> str:
-    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def heading(text: str, colour: str | None = None) -> None:

@@ -13,8 +13,17 @@ import msgspec
 
 from snowbridge_py.monitoring.cause_alerts import CauseAlerts
 from snowbridge_py.monitoring.counters import Backlog, BufferView, Counters, EndToEnd, Writes
+from snowbridge_py.monitoring.gauges import Gauges
 from snowbridge_py.monitoring.periods import Periods
-from snowbridge_py.monitoring.snapshot import BufferSnapshot, RouteSnapshot, Snapshot, StepSnapshot, WriteCounts, merged
+from snowbridge_py.monitoring.snapshot import (
+    BufferSnapshot,
+    RouteSnapshot,
+    Snapshot,
+    StepSnapshot,
+    WriteCounts,
+    merged,
+    step_key,
+)
 from snowbridge_py.monitoring.statsd import Statsd
 from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.monitoring.summaries import RouteLines
@@ -66,6 +75,7 @@ class Monitor:
         self._route_lines = RouteLines(self.counters, route_backlogs)
         self._cause_alerts = CauseAlerts(time.monotonic())
         self.on_wait: Callable[[Cause], None] = lambda _: None
+        self._flow = Gauges(built.plan, self.counters, self.status)
         self._webhook: Webhook | None = None
         self._metadata: list[MetadataReporter] = []
         self._server: Listener | None = None
@@ -77,7 +87,7 @@ class Monitor:
     def adopt(self, built: Built) -> None:
         """Switch to a new config. The steps and routes that the new config keeps go on with their counts."""
         counters, old, plan = self.counters, self._plan, built.plan
-        self._plan, self._source = plan, built.source
+        self._plan, self._flow.plan, self._source = plan, plan, built.source
         tallies = {step.transform: tally for step, tally in zip(old.all_steps, counters.steps, strict=False)}
         counters.steps = [tallies.get(step.transform) or _new_tally(step) for step in plan.all_steps]
         names = [route.name for route in plan.routes]
@@ -139,6 +149,7 @@ class Monitor:
         self._has_begun = True
         if self.status.phase == "starting":
             self.status.phase = "running"
+        self._replace_loop("history", self._flow.keep_history())
         self._start_webhook()
 
     def reloaded(self, problem: str | None) -> None:
@@ -180,13 +191,14 @@ class Monitor:
             snapshot.offset_lags = self._source.offset_lags()
         for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
             outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}
-            snapshot.steps[f"{step.route or ''}/{step.number}/{step.name}"] = StepSnapshot(
+            snapshot.steps[step_key(step)] = StepSnapshot(
                 step.route, step.number, step.name, tally.seconds, outcomes, dict(tally.counts)
             )
         for name, target in self.status.routes.items():
             writes, backlog = merged(WriteCounts, [counters.routes[name]]), self._route_backlogs[name]
             is_stuck = bool(target.why_stuck(now))
             snapshot.routes[name] = RouteSnapshot(writes, backlog.messages, backlog.bytes, target.parked, is_stuck)
+        self._flow.fill(snapshot)
         return snapshot
 
     async def _serve(self, plan: Plan) -> "Listener | None":

@@ -3,8 +3,9 @@
 A merge adds up numbers and keeps the first text. A field that needs another rule names it with `Annotated`.
 """
 
+import math
 from collections.abc import Callable, Sequence
-from typing import Annotated, Any, Literal, NamedTuple, TypeVar, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct, field, structs
 
@@ -12,10 +13,14 @@ from snowbridge_py.plugin.outcomes import RetryClass
 from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.support.request_counts import SECONDS_BUCKETS, RequestCounts
 
+if TYPE_CHECKING:
+    from snowbridge_py.plan.model import Step
+
 _Struct = TypeVar("_Struct", bound=Struct)
 
 # The states are listed from the worst to the best, and several pipelines report the worst of theirs.
 State = Literal["stopping", "stuck", "starting", "flowing", "idle"]
+BIN_SECONDS, BINS = 10, 360
 
 
 class Verdict(NamedTuple):
@@ -25,6 +30,13 @@ class Verdict(NamedTuple):
     @property
     def is_ready(self) -> bool:
         return self.state in ("idle", "flowing")
+
+
+class Stamped(NamedTuple):
+    """A text with its time, so that the greatest of several is the latest."""
+
+    at: float = 0
+    text: str = ""
 
 
 def merged(kind: type[_Struct], parts: Sequence[_Struct]) -> _Struct:
@@ -86,6 +98,52 @@ class StepSnapshot(Struct):
     rule_matches: dict[str, int]
 
 
+def step_key(step: "Step") -> str:
+    return f"{step.route or ''}/{step.number}/{step.name}"
+
+
+class Series(Struct):
+    """A total, and its gain in each bin of the last hour. The bins end with the latest, and `newest` came after it."""
+
+    total: int
+    per_second: float
+    bins: list[int]
+    newest: int
+
+
+class Pending(Struct):
+    """What waits for a target, in memory, in open files and in its route's buffer, or what the shared buffer holds."""
+
+    messages: int = 0
+    in_open_files: int = 0
+    oldest_seconds: Annotated[float, max] = 0
+    patience_seconds: Annotated[float, max] = 0
+    growth_per_second: float = 0
+
+    @property
+    def is_behind(self) -> bool:
+        return self.messages > 0 and self.oldest_seconds >= self.patience_seconds
+
+
+class TargetSnapshot(Struct, kw_only=True):
+    name: str
+    plugin: str
+    # The two times are seconds since 1970, or 0. The two texts are safe to show, and `wait` is why it retries now.
+    stored_at: Annotated[float, max]
+    refusal: Annotated[Stamped, max]
+    wait: str
+    is_stuck: Annotated[bool, any]
+    keeps_failing: Annotated[bool, any]
+    failing_seconds: Annotated[float, max]
+    parked: int
+    last_write_seconds: Annotated[float, max]
+    open_write_seconds: Annotated[float, max]
+
+    @property
+    def is_failing(self) -> bool:
+        return bool(self.wait or self.keeps_failing or self.failing_seconds)
+
+
 class RouteSnapshot(Struct):
     writes: WriteCounts
     messages_in_flight: int
@@ -126,6 +184,15 @@ class Snapshot(Struct):
     failures: dict[str, CauseCount] = {}
     waits: dict[str, CauseCount] = {}
     forgotten_failures: int = 0  # The causes of these failures were quiet for an hour, and have made room for others.
+    source: str = ""
+    pipelines: int = 0
+    has_named_routes: Annotated[bool, any] = False
+    started_at: Annotated[float, min] = math.inf
+    # A target's key is the name of its route, or its role. The queues have those keys, and may have AFTER_SOURCE.
+    targets: dict[str, TargetSnapshot] = {}
+    queues: dict[str, Pending] = {}
+    series: dict[str, Series] = {}
+    troubles: Annotated[dict[str, bool], any] = {}  # The keys describe what is stuck, other than a target.
     # The keys are the names of Prometheus's standard process metrics, each of which a system may lack.
     process_usage: dict[str, float] = {}
     process_constants: Annotated[dict[str, float], max] = {}

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from snowbridge_py.monitoring.counters import IDLE_AFTER_SECONDS, Counters
-from snowbridge_py.monitoring.snapshot import Verdict
+from snowbridge_py.monitoring.snapshot import Stamped, Verdict
 from snowbridge_py.plan.model import AFTER_SOURCE
 from snowbridge_py.plugin.outcomes import ErrorLabel
 from snowbridge_py.snowplow.causes import Cause
@@ -15,6 +15,15 @@ _FAILING_UNREADY_SECONDS = 10
 _FAILING_ALERT_SECONDS = 60
 _NO_PROGRESS_SECONDS = 60
 _HUNG_SECONDS = 600  # No client's own timeouts and waits last this long.
+
+
+class Holdings(NamedTuple):
+    """What a destination holds, since when, and for how long its batches and files are meant to keep a message."""
+
+    messages: int = 0
+    in_open_files: int = 0
+    since_ns: int = 0
+    planned_seconds: float = 0
 
 
 class TargetStatus:
@@ -30,6 +39,10 @@ class TargetStatus:
         self.troubled_since: float | None = None  # The oldest failing message, parked or not, went wrong at this time.
         self.cause: ErrorLabel = ("", "")
         self.written_at = self._failed_at = float("-inf")
+        self.plugin, self.last_write_seconds = "", 0.0
+        self.held: Callable[[], Holdings] = Holdings
+        # The last refusal is kept in safe words, and as the target's own answer, which may quote a message or a secret.
+        self.refusal, self.answer = Stamped(float("-inf")), ""
         self._needs_traffic = needs_traffic
         # A failure or a misconfiguration of the whole target ends when the target takes any message.
         self._failing_since: float | None = None
@@ -52,6 +65,9 @@ class TargetStatus:
     def current_wait(self) -> Cause | None:
         return self._wait if self.is_retrying or self.parked else None
 
+    def refused(self, in_safe_words: str, answer: str) -> None:
+        self.refusal, self.answer = Stamped(time.monotonic(), in_safe_words), answer
+
     def succeeded(self) -> None:
         self.written_at, self._failing_since, self._is_misconfigured = time.monotonic(), None, False
         self._wait = self.current_wait
@@ -66,13 +82,13 @@ class TargetStatus:
         return self._is_misconfigured or max(as_a_whole, self.longest_failure(now)) >= _FAILING_ALERT_SECONDS
 
     def why_stuck(self, now: float) -> str | None:
-        if self._keeps_failing(now):
+        if self.keeps_failing(now):
             return f"the {self.name} keeps failing: {' '.join(filter(None, self.cause))}"
         if (seconds := self.longest_write(now)) >= _NO_PROGRESS_SECONDS:
             return f"a write to the {self.name} has taken {seconds:.0f} s"
         return None
 
-    def _keeps_failing(self, now: float) -> bool:
+    def keeps_failing(self, now: float) -> bool:
         # A failure expires once its messages have gone to the failure target. Otherwise an unready replica would get
         # no more requests, and so would never find that its target is back.
         is_fresh = not self._needs_traffic if self.parked else now - self._failed_at < _FAILING_UNREADY_SECONDS
@@ -135,6 +151,12 @@ class Status:
     def lasting_outage(self, now: float) -> str | None:
         has_lasted = outage.noted_at - outage.since >= _FAILING_ALERT_SECONDS
         return outage.text if has_lasted and self._has_outage(now) else None
+
+    def troubles_beside_the_targets(self, now: float) -> list[str]:
+        if self.phase != "running":
+            return []
+        of_targets = {target.why_stuck(now) for target in self.targets}
+        return [text for text, _ in self._troubles(now) if text not in of_targets]
 
     def _troubles(self, now: float) -> list[tuple[str, bool]]:
         """Return the text of each trouble, and whether a buffer with room shields the source from that trouble."""

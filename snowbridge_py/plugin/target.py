@@ -56,6 +56,10 @@ class Target(Plugin[TargetSettingsT]):
         """For `try`, without `open`: why this message could not be sent, beside its size and its encoding."""
         return None
 
+    def credentials(self) -> Sequence[str]:
+        """The secrets that it has sent lately and that stand in no option, so that `status` can hide them."""
+        return ()
+
     def preview(self, messages: Sequence[Message]) -> str | None:
         """For `try`, without `open`: what would be sent for the first of these, with secrets hidden."""
         return None

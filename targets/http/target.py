@@ -2,6 +2,7 @@ import asyncio
 import gzip
 import re
 import time
+from collections import deque
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import takewhile
@@ -73,6 +74,7 @@ class HttpTarget(Target[HttpTargetSettings]):
         self._tokens = AccessTokens(oauth, self._client) if (oauth := settings.oauth) else None
         self.pace = Pace(settings.max_requests_per_second)  # the engine paces writes, but one may be many requests
         self._headers = _static_headers(settings)
+        self._refused: deque[str] = deque(maxlen=8)  # These are the last authorizations that met with an error.
         self.groups_by_key = settings.group_by_key
         if settings.dynamic_headers:
             self.travels_alone = lambda message: bool(message.headers)
@@ -166,7 +168,13 @@ class HttpTarget(Target[HttpTargetSettings]):
             except TokenError as error:
                 return Response.missing(self.settings.url, str(error))
         _finish(headers, self.settings)
-        return await self._client.post(self.settings.url, body, headers, needs_body=self._ruled_statuses)
+        response = await self._client.post(self.settings.url, body, headers, needs_body=self._ruled_statuses)
+        if response.status not in SUCCESSES and (sent := headers.get("Authorization")) not in (None, *self._refused):
+            self._refused.append(str(sent))
+        return response
+
+    def credentials(self) -> Sequence[str]:
+        return self._refused
 
 
 def _static_headers(settings: HttpTargetSettings) -> CIMultiDict[str]:

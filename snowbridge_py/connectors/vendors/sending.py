@@ -4,15 +4,14 @@ import asyncio
 import contextlib
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import quote, quote_plus
 
 import msgspec
 
+from snowbridge_py.connectors.credentials import HIDDEN, spellings
 from snowbridge_py.connectors.http.client import SUCCESSES, Response
 from snowbridge_py.connectors.http.fixed_head import FixedHeadClient
 from snowbridge_py.connectors.vendors.contract import MappedEvent, Reaction, VendorAnswer, VendorApi
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
-from snowbridge_py.connectors.vendors.settings import HIDDEN
 from snowbridge_py.plugin import ACCEPTED, UNSENT, Failure, Refused, Retry, WriteOutcome
 from snowbridge_py.support.pace import Pace
 
@@ -33,7 +32,7 @@ class VendorSender:
         self._client = FixedHeadClient(settings.ssl_context(), seconds, self._url, self._headers)
         self.pace = Pace(settings.max_requests_per_second)
         secrets = [*settings.credentials.values(), *self._headers.get("Authorization", "").split()[1:]]
-        self._secrets = sorted({one for secret in secrets for one in _spellings(secret)}, key=len, reverse=True)
+        self._secrets = sorted({one for secret in secrets for one in spellings(secret)}, key=len, reverse=True)
 
     async def close(self) -> None:
         await self._client.close()
@@ -112,9 +111,3 @@ class VendorSender:
         for secret in self._secrets:
             text = text.replace(secret, HIDDEN)
         return text
-
-
-def _spellings(secret: str) -> set[str]:
-    """An answer may quote a key as it stood in a URL or in JSON."""
-    in_json = msgspec.json.encode(secret).decode()[1:-1]
-    return {secret, quote(secret, safe=""), quote_plus(secret), in_json, in_json.replace("/", "\\/")}

@@ -5,11 +5,10 @@ from dataclasses import fields, replace
 from typing import Any, Self
 from urllib.parse import urlsplit
 
+from snowbridge_py.connectors.credentials import HIDDEN
 from snowbridge_py.connectors.tls import TlsSettings
 from snowbridge_py.connectors.vendors.overrides import mistakes_in_fields
 from snowbridge_py.plugin import MIB, ConfigError, HttpUrl, Limits, TargetSettings, option
-
-HIDDEN = "<hidden>"
 
 
 def credential(doc: str) -> Any:

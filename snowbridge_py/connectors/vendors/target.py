@@ -9,6 +9,7 @@ from urllib.parse import quote
 import msgspec
 
 from snowbridge_py.connectors.access import check_host
+from snowbridge_py.connectors.credentials import HIDDEN
 from snowbridge_py.connectors.vendors.contract import MappedEvent, VendorApi
 from snowbridge_py.connectors.vendors.errors import UnsendableError
 from snowbridge_py.connectors.vendors.mapping import VendorMapping
@@ -16,7 +17,7 @@ from snowbridge_py.connectors.vendors.masked import Disguises, disguises_after, 
 from snowbridge_py.connectors.vendors.overrides import can_have, mistakes_in_fields
 from snowbridge_py.connectors.vendors.paths import put, value_at
 from snowbridge_py.connectors.vendors.requests import body_of, headers_of, packed, room_for_items, url_of
-from snowbridge_py.connectors.vendors.settings import HIDDEN, VendorSettings
+from snowbridge_py.connectors.vendors.settings import VendorSettings
 from snowbridge_py.plugin import (
     ACCEPTED,
     ANY_EVENT,

@@ -80,6 +80,12 @@ class Buffer(Source[BufferSettings]):
         return max(self._totals.messages, 0)
 
     @property
+    def undelivered(self) -> int:
+        """A row stays, and counts among `messages`, until a little after its last message is delivered."""
+        delivered = sum([one.row.messages - one.unacknowledged for one in self._open_rows])
+        return max(self.messages - delivered - sum([row.messages for row in self._finished]), 0)
+
+    @property
     def oldest_age_seconds(self) -> float:
         return max(time.time_ns() - self._oldest_ns, 0) / 10**9 if self._oldest_ns else 0
 

@@ -63,6 +63,10 @@ class Batcher:
     def batches(self) -> list[TrackedBatch]:
         return [batch for write in self._full for batch in write.batches] + self._partial
 
+    def oldest(self) -> list[TrackedBatch]:
+        """Return the batch that has waited longest, or none."""
+        return (self._full[0].batches if self._full else self._partial)[:1]
+
     def add(self, batch: TrackedBatch, sizes: list[int], now: float) -> None:
         self.queued += len(sizes)
         if self._is_better_closed_than_filled(sizes):

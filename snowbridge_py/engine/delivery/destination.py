@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from typing import Any, Literal
 
 from snowbridge_py.engine.buffer.redelivery import give_again
-from snowbridge_py.engine.delivery.attempts import Attempts
+from snowbridge_py.engine.delivery.attempts import LISTED_MEANWHILE, Attempts
 from snowbridge_py.engine.delivery.batcher import Batcher, batches_in, by_key
 from snowbridge_py.engine.delivery.parts import Part
 from snowbridge_py.engine.delivery.reports import WriteReports
@@ -22,10 +22,10 @@ from snowbridge_py.engine.flow.sifting import Replacements
 from snowbridge_py.engine.flow.tracking import TrackedBatch, one_by_one
 from snowbridge_py.engine.workers.encoder_calls import EncoderCalls
 from snowbridge_py.monitoring.counters import Writes
-from snowbridge_py.monitoring.status import TargetStatus
+from snowbridge_py.monitoring.status import Holdings, TargetStatus
 from snowbridge_py.plan.second_look import SecondLook
 from snowbridge_py.plugin import ACCEPTED, Failure, FatalError, Messages, Oversized, StagedTarget, Target, WriteOutcome
-from snowbridge_py.plugin.outcomes import is_unsent
+from snowbridge_py.plugin.outcomes import is_unsent, reason_of
 from snowbridge_py.support.allocator import give_back_freed_memory
 from snowbridge_py.support.changes import Changes
 from snowbridge_py.support.logs import RareWarnings
@@ -80,6 +80,7 @@ class Destination:
         self.staging: Staging | None = None
         if isinstance(target, StagedTarget):
             self.staging = Staging(target, self._budget, self.changes, lambda stage: self._stages.add([stage]))
+        self.status.held = self._held
         self.follow(schedules)
 
     @property
@@ -333,9 +334,26 @@ class Destination:
     def _report(
         self, triage: Triage[Any], outcomes: Sequence[WriteOutcome], settled: Settled[Any], is_first_try: bool
     ) -> None:
+        for outcome in reversed(outcomes):
+            if not (outcome is ACCEPTED or outcome is LISTED_MEANWHILE or is_unsent(outcome)):
+                self._reports.refused(reason_of(outcome))
+                break
         self._reports.not_accepted(outcomes, settled, triage, is_first_try)
         if settled.must_stop:
             self._fail(self._reports.why_spent(outcomes, settled.spent_writes))
+
+    def _held(self) -> Holdings:
+        """Only the first message of each write is looked at, so that a long queue makes no snapshot slow."""
+        parts = [*self._triage.writing, *self._triage.waiting.all()]
+        firsts = [batches_in(part.messages)[0].messages for part in parts if part.messages]
+        firsts += [batch.messages for batch in self._batcher.oldest()]
+        times = [messages.transformed_ns[0] or messages.read_ns[0] for messages in firsts]
+        planned_seconds = self.target.limits.linger_millis / 1000
+        if self.staging and isinstance(self.target, StagedTarget):
+            times += [stage.opened_ns for stage in self.staging.stages if stage.messages]
+            planned_seconds += self.target.max_window_seconds
+        budget = self._budget
+        return Holdings(budget.messages + budget.staged, budget.staged, min(times, default=0), planned_seconds)
 
     def _publish_status(self) -> None:
         triage, status = self._triage, self.status

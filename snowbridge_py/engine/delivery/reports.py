@@ -34,7 +34,8 @@ class WriteReports:
         finally:
             self._status.writes_began.remove(began)
             if is_a_request:
-                self._writes.attempted(int((time.monotonic() - began) * 10**9))
+                self._status.last_write_seconds = seconds = time.monotonic() - began
+                self._writes.attempted(int(seconds * 10**9))
 
     def take_changed_values(self, counts: dict[tuple[str, str], int]) -> None:
         while counts:
@@ -85,6 +86,9 @@ class WriteReports:
             self._warnings.warn(text, **fields)
         else:
             log.warning(text, extra={"fields": fields})
+
+    def refused(self, reason: Failure | Oversized) -> None:
+        self._status.refused(_in_safe_words(reason), reason.text if isinstance(reason, Failure) else reason.cause[1])
 
     def handed_back(self, count: int) -> None:
         log.warning("Parked messages go back to the source", extra={"fields": {"count": count, **self._place}})

@@ -164,6 +164,7 @@ class Destinations(dict[str, Destination]):
             on_stored=partial(self._on_stored, name),
             second_look=lambda: self._second_looks[name],
         )
+        connections.status.plugin = planned.name
         calls = EncoderCalls(encoder, planned.settings, common.pool, target.encoder_arguments) if encoder else None
         return Destination(target, calls, self._schedules(name), connections)
 

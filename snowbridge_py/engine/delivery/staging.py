@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections import deque
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
@@ -27,6 +28,7 @@ class Stage:
 
     window: Window
     began_at: float
+    opened_ns: int = field(default_factory=time.time_ns)
     holds: list[tuple[Token, Origins]] = field(default_factory=list)
     messages: int = 0
     data_bytes: int = 0

@@ -1,0 +1,96 @@
+"""Says what is wrong with a daemon, the gravest first."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from msgspec import Struct
+
+from snowbridge_py.monitoring import wording
+from snowbridge_py.monitoring.snapshot import BIN_SECONDS, CauseCount, Pending, Snapshot, TargetSnapshot
+from snowbridge_py.monitoring.wording import ago, counted, duration
+from snowbridge_py.plan.model import AFTER_SOURCE
+
+Level = Literal["bad", "warning", "good"]
+
+RECENT_SECONDS = 900
+_MOST_CAUSES = 3
+_NEARLY_FULL = 0.8
+
+
+class Concern(Struct):
+    """`causes` say why, and `details` say how much and what happens next."""
+
+    level: Level
+    title: str
+    causes: list[str] = []
+    details: list[str] = []
+
+
+def problems_of(snapshot: Snapshot, now: float) -> list[Concern]:
+    found = [*_of_the_targets(snapshot), *_of_the_failures(snapshot, now), *_of_the_daemon(snapshot)]
+    return sorted(found, key=lambda problem: problem.level != "bad")
+
+
+def level_of(target: TargetSnapshot, queue: Pending) -> Level:
+    return "bad" if target.is_stuck else "warning" if target.is_failing or queue.is_behind else "good"
+
+
+def by_urgency(snapshot: Snapshot, now: float) -> list[CauseCount]:
+    """Recent causes come first. Among them, a new flood comes before a trickle that has run for weeks."""
+
+    def urgency(one: CauseCount) -> tuple[bool, float]:
+        return now - one.last_at < RECENT_SECONDS, one.count / max(now - one.first_at, RECENT_SECONDS)
+
+    return sorted(snapshot.failures.values(), key=urgency, reverse=True)
+
+
+def _of_the_targets(snapshot: Snapshot) -> Iterator[Concern]:
+    for name, target in snapshot.targets.items():
+        if (level := level_of(target, queue := snapshot.queues[name])) == "good":
+            continue
+        details = [f"{wording.waiting(queue)}.", wording.outlook(queue)] if queue.messages else []
+        if target.is_failing:
+            if target.failing_seconds >= 1:
+                details.insert(0, f"The daemon has retried for {duration(target.failing_seconds)}.")
+            title = "keeps failing" if target.is_stuck else "has failed a write"
+            yield Concern(level, f"The {target.name} {title}", [target.wait or target.refusal.text], details)
+        else:
+            title = "does not answer" if target.is_stuck else "is behind"
+            yield Concern(level, f"The {target.name} {title}", [*filter(None, [wording.write_time(target)])], details)
+
+
+def _of_the_failures(snapshot: Snapshot, now: float) -> Iterator[Concern]:
+    recent = [one for one in by_urgency(snapshot, now) if now - one.last_at < RECENT_SECONDS]
+    series = snapshot.series.get("failed")
+    if not (recent and series and (count := series.newest + sum(series.bins[-RECENT_SECONDS // BIN_SECONDS :]))):
+        return
+    causes = [f"{one.cause.place}: {one.cause.text}" for one in recent[:_MOST_CAUSES]]
+    if len(causes) > 1:
+        causes = [f"{text} ({one.count:,} in all)" for text, one in zip(causes, recent, strict=False)]
+    details = [f"The last one failed {ago(now - max(one.last_at for one in recent))}."]
+    if more := len(recent) - len(causes):
+        details.append(f"See the failures by cause for {counted(more, 'more cause')}.")
+    title = f"{counted(count, 'message')} failed in the last {duration(RECENT_SECONDS)}"
+    yield Concern("warning", title, causes, details)
+
+
+def _of_the_daemon(snapshot: Snapshot) -> Iterator[Concern]:
+    for text in filter(None, [snapshot.hung, *snapshot.troubles]):
+        yield Concern("bad", _sentence(text))
+    if (queue := snapshot.queues.get(AFTER_SOURCE)) and queue.is_behind:
+        details = [f"{wording.waiting(queue)}.", wording.outlook(queue)]
+        yield Concern("warning", f"The {wording.SHARED_BUFFER} has a backlog", [], details)
+    for name, buffer in snapshot.buffers.items():
+        if (share := buffer.bytes / buffer.max_bytes) >= _NEARLY_FULL:
+            which = f"buffer of route {name}" if name else wording.SHARED_BUFFER
+            details = ["When it is full, the daemon takes no more messages."]
+            yield Concern("warning", f"The {which} is {min(share, 1):.0%} full", [], details)
+    if text := wording.behind_the_source(snapshot):
+        yield Concern("warning", _sentence(text), [], ["The messages were already old when they were read."])
+    if snapshot.config_is_stale:
+        details = ["The daemon runs an older config than its file holds. The log says why."]
+        yield Concern("warning", "The last reload was refused", [], details)
+
+
+def _sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]

@@ -1,0 +1,109 @@
+import json
+
+import pytest
+
+from snowbridge_py.connectors.credentials import without_credentials
+from snowbridge_py.monitoring import wording
+from snowbridge_py.monitoring.history import Glance, LastHour
+from snowbridge_py.monitoring.overview import overview_of
+from snowbridge_py.monitoring.snapshot import CauseCount, Pending, Snapshot, Verdict, merged
+from snowbridge_py.snowplow.causes import Cause
+from tests.support.command import FAILURE_FILE, block, hcl, wait_until
+from tests.support.reporters import probe
+
+SERVER = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
+DAY = 86_400
+
+
+def after(seconds, totals, lengths=lambda _: {}):
+    """The history and the present of a daemon whose figures are these functions of its age."""
+    history = LastHour(Glance(0, totals(0), lengths(0)))
+    for at in range(2, seconds + 1, 2):
+        history.add(Glance(at, totals(at), lengths(at)))
+    return history, Glance(seconds + 1, totals(seconds + 1), lengths(seconds + 1))
+
+
+def test_the_charts_of_two_pipelines_add_up_and_forget_what_is_older_than_an_hour():
+    history, now = after(7200, lambda at: {"read": 100 * min(at, 3000) + 5 * max(at - 5400, 0)})
+    one = Snapshot(Verdict("flowing"), source="kafka", pipelines=1, started_at=0, series=history.series(now))
+    overview = overview_of(merged(Snapshot, [one, one]), now.at)
+    (source,) = overview.trunk
+    assert (overview.span, source.rate, source.bars) == ("the last hour", "10/s", [0] * 30 + [10] * 30)
+    assert (source.total, overview.level) == (2 * (300_000 + 5 * 1801), "good")
+
+
+def test_a_count_that_a_reload_has_reset_gives_no_negative_rate():
+    history, now = after(30, lambda at: {"step": at * 10 if at < 15 else at - 15})
+    assert min((series := history.series(now)["step"]).bins) >= 0
+    assert series.per_second > 0
+
+
+@pytest.mark.parametrize(
+    ("length", "said"),
+    [
+        (lambda at: 9000 - 10 * at, "At this pace the backlog drains in 13 min."),
+        (lambda at: 50 * at, "The backlog grows by 50/s."),
+        (lambda at: 7, "The backlog is not shrinking."),
+        (lambda at: min(50 * at, 4000 - 20 * (at - 80)), "At this pace the backlog drains in 3 min."),
+    ],
+)
+def test_time_to_drain(length, said):
+    history, now = after(100, lambda _: {}, lambda at: {"ads": length(at)})
+    assert wording.outlook(Pending(now.lengths["ads"], growth_per_second=history.growth_per_second("ads", now))) == said
+
+
+def test_a_new_flood_comes_before_an_old_trickle_and_an_ended_one_is_no_problem():
+    history, now = after(100, lambda at: {"failed": 3 * at})
+    counts = {"trickle": (9000, 0, 30 * DAY), "ended": (10**6, 0, DAY), "flood": (208, 30 * DAY - 60, 30 * DAY)}
+    failures = {name: CauseCount(Cause(step="enrich", kind=name), *figures) for name, figures in counts.items()}
+    overview = overview_of(Snapshot(Verdict("flowing"), failures=failures, series=history.series(now)), 30 * DAY)
+    assert [one.text for one in overview.failures] == ["flood", "trickle", "ended"]
+    assert [(one.title, len(one.causes)) for one in overview.problems] == [
+        ("303 messages failed in the last 15 min", 2)
+    ]
+
+
+def test_a_lag_from_before_the_read_is_named():
+    snapshot = Snapshot(Verdict("flowing"), lag_seconds=600)
+    assert wording.readiness(snapshot) == "flowing: the daemon is 10 min behind its source"
+    assert overview_of(snapshot, 0).problems[0].title == "The daemon is 10 min behind its source"
+
+
+def test_credentials_are_hidden_in_any_spelling_and_before_the_cut():
+    answer = 'a%2Fb+c "a\\/b c" FwoGZXIvYXdzEJr123456789 in_a_long_name_of_a_field'
+    assert without_credentials(answer, ["a/b c"], 99) == '<hidden> "<hidden>" <hidden> in_a_long_name_of_a_field'
+    assert without_credentials("my password", ["password"], 7) == "my <hid…"
+
+
+@pytest.fixture
+def status(daemon, tmp_path_factory):
+    daemon.environment["TMPDIR"] = str(tmp_path_factory.mktemp("t"))
+    return lambda *options: daemon.run(None, b"", "status", *options)
+
+
+@pytest.mark.slow
+def test_two_pipelines_are_summed_and_only_answers_quotes_a_response(daemon, receiver, status):
+    def answer(request):
+        if request.path == "/token":
+            return 200, b'{"access_token": "fresh"}'
+        return 401, f"{request.headers['Authorization']} {request.path} planted".encode()
+
+    receiver.answer = answer
+    (daemon.folder / "in").mkdir()
+    for name in "abcd":
+        (daemon.folder / "in" / f"{name}.json").write_text("{}\n")
+    oauth = hcl(client_id="id", client_secret="s3cret", refresh_token="again", token_url=f"{receiver.url}/token")
+    options = hcl(url=f"{receiver.url}/?key=opensesame", metadata_safe_mode=False) + f"oauth_client {{\n{oauth}}}"
+    source = block("source", "archive", hcl(url="in", glob="*.json"))
+    engine = "engine { pipelines = 2 }\nretry {\n setup { max_attempts = 0 }\n}\n"
+    process = daemon.start(SERVER + engine + source + block("target", "http", options) + FAILURE_FILE)
+    wait_until(lambda: "name=monitoring" in process.log() or process.poll() is not None)
+    assert process.poll() is None, process.log()
+    wait_until(lambda: "4 messages wait" in (text := probe(process, "/status")[1]) and "keeps failing" in text)
+    assert "planted" not in probe(process, "/status")[1]
+    shown = status("--json", "--answers").stdout
+    said = (overview := json.loads(shown)).pop("answers")["default"]["text"]
+    assert said.endswith("<hidden> /?key=<hidden> planted")
+    assert "planted" not in json.dumps(overview)
+    assert (overview["trunk"][0]["total"], overview["problems"][0]["causes"]) == (4, ["HTTP 401 Unauthorized"])
+    assert overview["about"].endswith("2 pipelines")
