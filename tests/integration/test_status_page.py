@@ -79,7 +79,7 @@ def on_call(daemon, chromium, tmp_path_factory):
 
 
 def send(process, count):
-    process.stdin.write(f"{PLANTED}\n".encode() * count)
+    process.stdin.write(f"{json.dumps({'email': PLANTED})}\n".encode() * count)
     process.stdin.flush()
 
 
