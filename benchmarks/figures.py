@@ -19,6 +19,7 @@ from benchmarks.latency import latencies_ms, to_clickhouse, to_postgresql
 from benchmarks.measure import ENVIRONMENT
 from benchmarks.peers import start_reporters
 from benchmarks.running import CACHE, events_file, run_job, side_by_side
+from benchmarks.status_page import share_of_a_core
 from tests.support.command import EXECUTABLE, block, chain, hcl
 from tests.support.databases import postgresql_programs
 
@@ -120,6 +121,13 @@ def erasure_figures(count: int, rounds: int, released: str) -> Figures:
         yield name, f"{cost.cpu_seconds:.1f}; {cost.peak_mb:.0f} MB"
 
 
+def status_figures(count: int, rounds: int, released: str) -> Figures:
+    yield (
+        "an open status page and its history, as a share of a core",
+        spread((share_of_a_core() for _ in range(rounds)), ".2%"),
+    )
+
+
 def _start_up() -> float:
     start = time.perf_counter()
     subprocess.run([EXECUTABLE], input=b"one line\n", env=ENVIRONMENT, capture_output=True, check=True)
@@ -132,6 +140,7 @@ FIGURES = {
     "collector": collector_figures,
     "growth": growth_figures,
     "overhead": overhead_figures,
+    "status page": status_figures,
     "PostgreSQL": postgresql_figures,
     "ClickHouse": clickhouse_figures,
     "lake": lake_figures,

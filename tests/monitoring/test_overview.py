@@ -8,7 +8,7 @@ from snowbridge_py.monitoring.history import Glance, LastHour
 from snowbridge_py.monitoring.overview import overview_of
 from snowbridge_py.monitoring.snapshot import CauseCount, Pending, Snapshot, Verdict, merged
 from snowbridge_py.snowplow.causes import Cause
-from tests.support.command import FAILURE_FILE, block, hcl, wait_until
+from tests.support.command import block, hcl, wait_until
 from tests.support.reporters import probe
 
 SERVER = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
@@ -96,7 +96,9 @@ def test_two_pipelines_are_summed_and_only_answers_quotes_a_response(daemon, rec
     options = hcl(url=f"{receiver.url}/?key=opensesame", metadata_safe_mode=False) + f"oauth_client {{\n{oauth}}}"
     source = block("source", "archive", hcl(url="in", glob="*.json"))
     engine = "engine { pipelines = 2 }\nretry {\n setup { max_attempts = 0 }\n}\n"
-    process = daemon.start(SERVER + engine + source + block("target", "http", options) + FAILURE_FILE)
+    process = daemon.start(
+        SERVER + engine + source + block("target", "http", options) + block("failure_target", "silent")
+    )
     wait_until(lambda: "name=monitoring" in process.log() or process.poll() is not None)
     assert process.poll() is None, process.log()
     wait_until(lambda: "4 messages wait" in (text := probe(process, "/status")[1]) and "keeps failing" in text)
