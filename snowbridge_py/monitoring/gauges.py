@@ -83,8 +83,7 @@ class Gauges:
     def _look(self, queues: dict[str, Pending]) -> Glance:
         counters = self._counters
         writes = counters.routes | {"filter target": counters.filtered, "failure target": counters.failed}
-        failed = counters.failures.forgotten + sum(one.count for one in counters.failures.by_cause.values())
-        totals = {"read": counters.reads.count, "failed": failed}
+        totals = {"read": counters.reads.count, "failed": counters.failures.total}
         totals |= {f"written {name}": one.accepted for name, one in writes.items()}
         for step, tally in zip(self.plan.all_steps, counters.steps, strict=True):
             totals |= {f"kept {step_key(step)}": tally.kept, f"failed {step_key(step)}": tally.failed}

@@ -20,7 +20,8 @@ class RouteLines:
             totals[name, "written"], totals[name, "failed"] = writes.accepted, writes.records
         new, self._before = totals - self._before, totals
         for name in counters.routes:
-            waiting = (counters.buffers.get(name) or self._backlogs[name]).messages
+            buffer = counters.buffers.get(name)
+            waiting = buffer.undelivered if buffer else self._backlogs[name].messages
             done = f"{new[name, 'written']:,} written, {new[name, 'failed']:,} failed"
             lines.append(f"Route {name}: {done}, {waiting:,} waiting")
         read, filtered, failed = (new["", outcome] for outcome in ("read", "filtered", "failed"))
