@@ -4,6 +4,7 @@ import asyncio
 import itertools
 import math
 import time
+from collections.abc import Callable
 
 from snowbridge_py.monitoring import wording
 from snowbridge_py.monitoring.counters import Counters
@@ -16,10 +17,14 @@ from snowbridge_py.support.logs import log
 # A message that waits this much longer than its target's batches and files make it wait is part of a backlog.
 _BEHIND_SECONDS = 10
 _LOG_SECONDS = 60
+_AT_THE_SOURCE = "at the source"  # No route's name has a space.
 
 
 class Gauges:
-    def __init__(self, plan: Plan, counters: Counters, status: Status) -> None:
+    def __init__(
+        self, plan: Plan, counters: Counters, status: Status, offset_lags: Callable[[], dict[str, dict[int, int]]]
+    ) -> None:
+        self._offset_lags = offset_lags
         self.plan, self._counters, self._status = plan, counters, status
         self._history, self._started_at = LastHour(Glance(time.monotonic(), {}, {})), time.time()
         self._logged_at: dict[str, float] = {}
@@ -52,6 +57,10 @@ class Gauges:
     def fill(self, snapshot: Snapshot) -> None:
         look = self._look(queues := self._queues())
         snapshot.queues = self._with_growth(queues, look)
+        if count := look.lengths.get(_AT_THE_SOURCE):
+            snapshot.at_the_source = Pending(
+                count, growth_per_second=self._history.growth_per_second(_AT_THE_SOURCE, look)
+            )
         snapshot.source, snapshot.has_named_routes = self.plan.source.name, self.plan.has_named_routes
         snapshot.pipelines, snapshot.started_at, snapshot.series = 1, self._started_at, self._history.series(look)
         snapshot.troubles = dict.fromkeys(self._status.troubles_beside_the_targets(look.at), True)
@@ -87,7 +96,10 @@ class Gauges:
         totals |= {f"written {name}": one.accepted for name, one in writes.items()}
         for step, tally in zip(self.plan.all_steps, counters.steps, strict=True):
             totals |= {f"kept {step_key(step)}": tally.kept, f"failed {step_key(step)}": tally.failed}
-        return Glance(time.monotonic(), totals, {name: queue.messages for name, queue in queues.items()})
+        lengths = {name: queue.messages for name, queue in queues.items()}
+        if by_topic := self._offset_lags():
+            lengths[_AT_THE_SOURCE] = sum(sum(lags.values()) for lags in by_topic.values())
+        return Glance(time.monotonic(), totals, lengths)
 
 
 def _of_target(target: TargetStatus, now: float) -> TargetSnapshot:

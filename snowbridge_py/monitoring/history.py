@@ -50,8 +50,9 @@ class LastHour:
         }
 
     def growth_per_second(self, name: str, now: Glance) -> float:
-        earlier = self._looks[-min(_GROWTH_SECONDS // GLANCE_SECONDS, len(self._looks))]
-        return (now.lengths[name] - earlier.lengths.get(name, 0)) / max(now.at - earlier.at, 1)
+        recent = list(self._looks)[-_GROWTH_SECONDS // GLANCE_SECONDS :]
+        earlier = next((look for look in recent if name in look.lengths), now)
+        return (now.lengths[name] - earlier.lengths[name]) / max(now.at - earlier.at, 1)
 
 
 def _gain(name: str, earlier: Glance, later: Glance) -> int:

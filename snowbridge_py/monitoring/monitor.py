@@ -75,7 +75,7 @@ class Monitor:
         self._route_lines = RouteLines(self.counters, route_backlogs)
         self._cause_alerts = CauseAlerts(time.monotonic())
         self.on_wait: Callable[[Cause], None] = lambda _: None
-        self._flow = Gauges(built.plan, self.counters, self.status)
+        self._flow = Gauges(built.plan, self.counters, self.status, self._offset_lags)
         self._webhook: Webhook | None = None
         self._metadata: list[MetadataReporter] = []
         self._server: Listener | None = None
@@ -187,8 +187,7 @@ class Monitor:
         snapshot.worker_bytes = worker_bytes()
         if isinstance(self._source, _Listening):
             snapshot.requests = merged(RequestCounts, [self._source.request_counts()])
-        if isinstance(self._source, _Partitioned):
-            snapshot.offset_lags = self._source.offset_lags()
+        snapshot.offset_lags = self._offset_lags()
         for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
             outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}
             snapshot.steps[step_key(step)] = StepSnapshot(
@@ -200,6 +199,9 @@ class Monitor:
             snapshot.routes[name] = RouteSnapshot(writes, backlog.messages, backlog.bytes, target.parked, is_stuck)
         self._flow.fill(snapshot)
         return snapshot
+
+    def _offset_lags(self) -> dict[str, dict[int, int]]:
+        return self._source.offset_lags() if isinstance(self._source, _Partitioned) else {}
 
     async def _serve(self, plan: Plan) -> "Listener | None":
         settings = plan.settings.monitoring.server

@@ -112,6 +112,7 @@ class _Diagram:
         if behind := wording.behind_the_source(snapshot):
             source.level = "warning"
             source.notes.append(f"{behind.capitalize()}.")
+        source.notes += wording.left_at_the_source(snapshot)
         if queue := snapshot.queues.get(AFTER_SOURCE):
             stops.append(
                 buffer := Station(role="buffer", name="on disk", level="warning" if queue.is_behind else "good")

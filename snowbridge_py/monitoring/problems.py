@@ -86,7 +86,8 @@ def _of_the_daemon(snapshot: Snapshot) -> Iterator[Concern]:
             details = ["When it is full, the daemon takes no more messages."]
             yield Concern("warning", f"The {which} is {min(share, 1):.0%} full", [], details)
     if text := wording.behind_the_source(snapshot):
-        yield Concern("warning", _sentence(text), [], ["The messages were already old when they were read."])
+        details = ["The messages were already old when they were read.", *wording.left_at_the_source(snapshot)]
+        yield Concern("warning", _sentence(text), [], details)
     if snapshot.config_is_stale:
         details = ["The daemon runs an older config than its file holds. The log says why."]
         yield Concern("warning", "The last reload was refused", [], details)

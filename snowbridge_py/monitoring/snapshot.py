@@ -191,6 +191,7 @@ class Snapshot(Struct):
     # A target's key is the name of its route, or its role. The queues have those keys, and may have AFTER_SOURCE.
     targets: dict[str, TargetSnapshot] = {}
     queues: dict[str, Pending] = {}
+    at_the_source: Pending = field(default_factory=Pending)  # Only Kafka says what it still holds.
     series: dict[str, Series] = {}
     troubles: Annotated[dict[str, bool], any] = {}  # The keys describe what is stuck, other than a target.
     # The keys are the names of Prometheus's standard process metrics, each of which a system may lack.

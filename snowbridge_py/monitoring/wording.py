@@ -67,6 +67,14 @@ def behind_the_source(snapshot: Snapshot) -> str:
     return f"the daemon is {duration(snapshot.lag_seconds)} behind its source" if is_behind else ""
 
 
+def left_at_the_source(snapshot: Snapshot) -> list[str]:
+    if not (left := snapshot.at_the_source).messages:
+        return []
+    is_lasting = behind_the_source(snapshot) or any(queue.is_behind for queue in snapshot.queues.values())
+    count = f"The source still holds {counted(left.messages, 'record')}."
+    return [count, outlook(left)] if is_lasting else [count]
+
+
 def readiness(snapshot: Snapshot) -> str:
     """Return the text of `/ready`. The verdict speaks of targets that fail, and this adds those that are only slow."""
     state, reason = snapshot.verdict

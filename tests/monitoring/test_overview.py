@@ -64,9 +64,11 @@ def test_a_new_flood_comes_before_an_old_trickle_and_an_ended_one_is_no_problem(
 
 
 def test_a_lag_from_before_the_read_is_named():
-    snapshot = Snapshot(Verdict("flowing"), lag_seconds=600)
+    snapshot = Snapshot(Verdict("flowing"), lag_seconds=600, at_the_source=Pending(9000, growth_per_second=-100))
     assert wording.readiness(snapshot) == "flowing: the daemon is 10 min behind its source"
-    assert overview_of(snapshot, 0).problems[0].title == "The daemon is 10 min behind its source"
+    (problem,) = overview_of(snapshot, 0).problems
+    assert problem.title == "The daemon is 10 min behind its source"
+    assert problem.details[1:] == ["The source still holds 9,000 records.", "At this pace the backlog drains in 90 s."]
 
 
 def test_credentials_are_hidden_in_any_spelling_and_before_the_cut():
