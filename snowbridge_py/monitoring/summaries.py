@@ -33,7 +33,8 @@ def log_the_end(text: str, totals: Mapping[str, int], *, is_well: bool, error: B
     read = {name: count for name, count in totals.items() if name in ("read", "unacknowledged")}
     if read:
         written = {name: count for name, count in totals.items() if name not in read}
-        log.info("Outcomes, counting each event once for each route", extra={"fields": written})
+        if is_well or any(totals.values()):  # A daemon that could not start says only why.
+            log.info("Outcomes, counting each event once for each route", extra={"fields": written})
         read["acknowledged"] = read["read"] - read["unacknowledged"]
     if is_well:
         log.info(text, extra={"fields": read})
