@@ -60,7 +60,7 @@ def _of_a_schema(uri: str, verdict: dict[str, Any]) -> list[str]:
 
 def _of_a_rule(uri: str, report: dict[str, Any]) -> str:
     path, keyword = report["path"], report["keyword"]
-    detail = report["message"].removeprefix(f"{path}: ")
+    detail = report["message"].partition(": ")[2]
     if keyword.startswith("atomic_field"):
         return f"The {'parameter' if keyword.endswith('parse_error') else 'column'} {path} {detail}."
     subject = "The data" if path == "$" else f"The field {path.removeprefix('$').removeprefix('.')}"
