@@ -14,6 +14,7 @@ from snowbridge_py.support.settings import Address, HttpUrl
 from snowbridge_py.support.signals import HANDLED_SIGNALS
 from snowbridge_py.workbench.dev.chains import Chains
 from snowbridge_py.workbench.dev.options import EnrichOptions
+from snowbridge_py.workbench.dev.origins import origin_from_text
 from snowbridge_py.workbench.dev.outputs import OutputFormat
 from snowbridge_py.workbench.dev.server import DevServer, ServerOptions
 
@@ -41,6 +42,13 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option("--destination", "-d", metavar="URL", type=HttpUrl.from_text, help="Post those lines there instead.")
 @click.option("--no-storage", is_flag=True, help="Keep no events, and serve nothing below /micro/.")
 @click.option("--allow-host", multiple=True, metavar="NAME", help="A further host name under which /micro/ is served.")
+@click.option(
+    "--allow-origin",
+    multiple=True,
+    metavar="ORIGIN",
+    type=origin_from_text,
+    help="Let the pages of this origin, such as http://localhost:3000, read and reset the events.",
+)
 def command(
     address: Address,
     schemas: Path | None,
@@ -54,6 +62,7 @@ def command(
     destination: HttpUrl | None,
     no_storage: bool,
     allow_host: tuple[str, ...],
+    allow_origin: tuple[str, ...],
 ) -> None:
     """Take events from a tracker, and show them on a web page.
 
@@ -74,7 +83,7 @@ def command(
     config_path = config_path or click.get_current_context().find_root().params.get("config_path")
     with tempfile.TemporaryDirectory(prefix="snowbridge-dev-") as scratch, options.errors_end_the_command():
         chains = Chains(EnrichOptions(schemas, enrichments, iglu, offline, yauaa), config_path, Path(scratch))
-        server_options = ServerOptions(address, allow_host, output, destination, not no_storage)
+        server_options = ServerOptions(address, allow_host, allow_origin, output, destination, not no_storage)
         asyncio.run(_serve(DevServer(server_options, chains, _say)))
 
 

@@ -24,7 +24,7 @@ _UNNEEDED: dict[Purpose, tuple[str, ...]] = {
     "replay": _THE_DAEMONS_OWN,
     "test": (*_BESIDE_THE_ROUTES, "target"),
     "try": _BESIDE_THE_ROUTES,
-    "dev": _BESIDE_THE_ROUTES,
+    "dev": (*_THE_DAEMONS_OWN, "license"),
     "compact": (*_THE_DAEMONS_OWN, "transform", "failure_target", "license"),
     "erase": ("source", "stats_receiver", "sentry", "monitoring", "metrics", "license"),
 }

@@ -39,7 +39,7 @@ class Planner:
     def __init__(
         self, top: Group, problems: Problems, variables: Mapping[str, str], without: Collection[str], *, previews: bool
     ) -> None:
-        """The blocks in `without` are not planned. If it `previews`, the routes' targets will never be opened."""
+        """The blocks in `without` are not planned. If it `previews`, the targets will never be opened."""
         self._top, self._problems, self._without, self._previews = top, problems, without, previews
         self._decoder = Decoder(problems)
         self._buffer_folders: set[Path] = set()
@@ -89,7 +89,9 @@ class Planner:
         kind: Any = block.rpartition("_")[2]
         if block in self._without:
             return self.uses.absent(kind, block)
-        return self.uses.described(kind, self._use(self._blocks[block]) or default, block.replace("_", " "))
+        if (use := self._use(self._blocks[block])) and self._previews:
+            self._problems.forgive(use)
+        return self.uses.described(kind, use or default, block.replace("_", " "), is_never_opened=self._previews)
 
     def _default_failure_target(self, source: Planned[Any], is_needed: bool) -> Entry:
         steps = [*self._shared, *(step for route in self._routes.values() for step in route.steps)]

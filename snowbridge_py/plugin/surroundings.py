@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 Role = Literal["target", "filter target", "failure target"]
 
-# In `dev`, `enrich` gives each piece this attribute, with the piece's number and what it was made from.
+# In `dev`, `enrich` gives each piece this attribute, with its number, what it was made from, and the data that failed.
 RAW_EVENT = "raw_event"
 
 

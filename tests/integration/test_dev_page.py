@@ -1,12 +1,11 @@
 """The page of `dev`, in Chromium. With SCREENSHOTS set to a folder, it leaves pictures there."""
 
-import os
 import shutil
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
-from tests.support.browser import FLAGS, serve
+from tests.support.browser import photograph, playwright_context, serve
 from tests.support.command import ROOT
 from tests.support.dev import Dev
 from tests.support.events import entity, wrap
@@ -27,16 +26,8 @@ MARKUP = "<img src=x onerror=\"document.title='run'\">"
 
 @pytest.fixture
 def browser():
-    flags = [flag.replace("MAP *", "MAP rebound.test 127.0.0.1, MAP *") for flag in FLAGS if flag != "--headless"]
-    with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
-        yield chromium.new_context(viewport={"width": 1280, "height": 760})
-        chromium.close()
-
-
-def photograph(page, name):
-    if folder := os.environ.get("SCREENSHOTS"):
-        page.screenshot(path=f"{folder}/{name}.png")
+    with playwright_context() as context:
+        yield context
 
 
 def test_a_failed_event_is_explained_and_mended(daemon, receiver, browser):

@@ -2,7 +2,10 @@
 
 import contextlib
 import os
+import shutil
 import subprocess
+
+from playwright.sync_api import sync_playwright
 
 from tests.support.tools import npm_packages
 
@@ -34,3 +37,18 @@ def visiting(url, folder):
             yield
         finally:
             browser.terminate()
+
+
+@contextlib.contextmanager
+def playwright_context():
+    """In this browser, the name rebound.test leads to loopback."""
+    flags = [flag.replace("MAP *", "MAP rebound.test 127.0.0.1, MAP *") for flag in FLAGS if flag != "--headless"]
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=flags)
+        yield chromium.new_context(viewport={"width": 1280, "height": 760})
+        chromium.close()
+
+
+def photograph(page, name):
+    if folder := os.environ.get("SCREENSHOTS"):
+        page.screenshot(path=f"{folder}/{name}.png")

@@ -72,7 +72,7 @@ def event_row(event: Draft) -> BadRow:
     texts = dict(zip(_KINDS, event.all_texts(), strict=True)) | event.as_sent
     enriched = {column: _typed(column, text) for column, text in texts.items()}
     enriched["refr_dvce_tstamp"] = enriched.pop("refr_device_tstamp")
-    failure = {"messages": event.violations[:_MOST_MESSAGES]}
+    failure = {"messages": [fault.problem for fault in event.faults[:_MOST_MESSAGES]]}
     return _row(name, event.request.etl_ms, failure, {"raw": raw, "enriched": enriched})._replace(people=event.people)
 
 

@@ -118,9 +118,9 @@ class Draft(msgspec.Struct, eq=False):
         return self._page_query
 
     @property
-    def violations(self) -> list[Problem]:
+    def faults(self) -> list[Fault]:
         """The errors of the first phase that had any."""
-        return [fault.problem for fault in self.early_violations or self.failures[::-1] or self.late_violations]
+        return self.early_violations or self.failures[::-1] or self.late_violations
 
     def fail(self, message: Problem, enrichment: dict[str, str] | None = None) -> None:
         """In the second phase."""

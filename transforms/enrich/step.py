@@ -166,11 +166,13 @@ class Enrich(Transform[EnrichSettings]):
 
     def _finish_event(self, owner: Yield, event: Draft) -> None:
         valid, too_long = self._validate(event)
-        if not event.violations:
+        if not event.faults:
             event.entities |= valid
             owner.add(self._as_message(owner.message, event))
             return
         name_invalid_event(event)
+        if self._is_traced:  # Only now are all of the event's faults known.
+            owner.next_pieces_come_from(event)
         owner.add_row(event)  # The bad row keeps the invalid entities and columns.
         if route := self._failed_events:
             with contextlib.suppress(BadEventError):  # An event that cannot be read cannot be masked.

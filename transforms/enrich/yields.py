@@ -33,8 +33,10 @@ class Yield:
 
     def next_pieces_come_from(self, item: BadRow | Draft) -> None:
         raw = raw_event(item) | {"parameters": item.parameters} if isinstance(item, Draft) else None
+        invalid = [fault.data for fault in item.faults] if isinstance(item, Draft) else []
         self._items += 1
-        self.message = self.message.with_attributes({RAW_EVENT: msgspec.json.encode([self._items, raw]).decode()})
+        told = msgspec.json.encode([self._items, raw, invalid]).decode()
+        self.message = self.message.with_attributes({RAW_EVENT: told})
 
     def add(self, piece: Message | Ended) -> None:
         if not self.refused:

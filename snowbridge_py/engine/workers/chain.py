@@ -26,6 +26,7 @@ from snowbridge_py.plugin import (
 from snowbridge_py.plugin.columnar import Extras, as_lines, common_format, extras_of, split_lines
 from snowbridge_py.plugin.outcomes import BYTES_PER_PIECE, MAX_YIELD_BYTES, Mark
 from snowbridge_py.privacy.earlier_steps import EarlierMasking
+from snowbridge_py.snowplow.event import Event
 from snowbridge_py.snowplow.formats import Format
 from snowbridge_py.support.progress import NO_STEP, STEP, progress
 
@@ -230,8 +231,7 @@ class _Run:
         tally.kept += len(kept.ids)
         tally.filtered += len(filtered.ids) - filtered_before
         if self._request.traces:
-            failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
-            self._trace.append(Traced(index, [message.data for message in kept.messages], tally.filtered, failures))
+            self._trace.append(_traced(index, given.messages, outcomes, kept.messages, tally.filtered))
         return kept
 
     def _apply(self, index: int, messages: list[Message]) -> Pausing[tuple[list[StepOutcome], set[type]]]:
@@ -372,3 +372,10 @@ def _with_notes(given: Message, outcome: Any, noting: Noting | None) -> Any:
     if noting:
         notes += (EarlierMasking(given if noting.keeps_input else None, outcome, noting.masks),)
     return replace(outcome, copy_maskings=outcome.copy_maskings or given.copy_maskings, earlier_maskings=notes)
+
+
+def _traced(step: int, given: list[Message], outcomes: list[StepOutcome], kept: list[Message], filtered: int) -> Traced:
+    failures = [outcome for outcome in outcomes if isinstance(outcome, Failure)]
+    shown = next((one for one, outcome in zip(given, outcomes, strict=True) if isinstance(outcome, Mark)), given[0])
+    event = shown.carried.to_tsv() if isinstance(shown.carried, Event) else shown.data
+    return Traced(step, [message.data for message in kept], filtered, failures, shown.data, event)

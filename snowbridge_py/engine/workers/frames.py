@@ -64,6 +64,9 @@ class Traced(Struct):
     kept: list[bytes]
     filtered: int
     failures: list[Failure]
+    # This is the first message that the step filtered, or else its first. The event that it carries is in TSV.
+    given: bytes
+    given_event: bytes
 
 
 class StepReport(Struct, array_like=True):

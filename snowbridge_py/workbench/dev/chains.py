@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import json
+import time
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -18,6 +20,7 @@ from snowbridge_py.workbench.rehearsal import TargetPreview, in_one_line, one_wo
 
 # The route of failed events has this index in the results of `enrich`.
 FAILED_ROUTE = 1
+_LONG_TURN_SECONDS = 2
 
 
 @dataclass
@@ -30,8 +33,10 @@ class Rest:
 
 
 @dataclass
-class _OpenChains:
+class OpenChains:
+    config: Built | None
     enrich: Step
+    is_the_configs_enrich: bool
     pool: Pool
     for_good: Rest | None
     for_failed: Rest | None
@@ -45,6 +50,25 @@ class Chains:
         self._turn = asyncio.Lock()
         self.problem = ""  # A mistake keeps the latest edit out of use.
         self.version = 0
+        self._is_reloading = False
+        self._turn_began: float | None = None
+
+    @property
+    def activity(self) -> str:
+        """Says why events have to wait, if they do."""
+        if self._is_reloading:
+            return "The edited files are being loaded. New events wait until that is done."
+        if self._turn_began and time.monotonic() - self._turn_began > _LONG_TURN_SECONDS:
+            return "A step is taking long, and new events wait for it. It may be running a script or asking a registry."
+        return ""
+
+    def with_own_files(self, text: str) -> str:
+        return self._options.with_own_files(text, self._scratch)
+
+    def with_own_files_in_json(self, data: bytes) -> bytes:
+        if self._scratch.name.encode() not in data:
+            return data
+        return self._options.with_own_files(data.decode(), self._scratch, _as_in_json).encode()
 
     async def open(self) -> None:
         """Raises InvalidConfigError and FatalError."""
@@ -54,27 +78,35 @@ class Chains:
         await self._built.opened.aclose()
 
     @contextlib.asynccontextmanager
-    async def current(self) -> AsyncIterator[_OpenChains]:
+    async def current(self) -> AsyncIterator[OpenChains]:
         """Gives the chains to one caller at a time, so that an edit cannot close them while they are in use."""
         async with self._turn:
             await self._refresh()
-            yield self._built
+            self._turn_began = time.monotonic()
+            try:
+                yield self._built
+            finally:
+                self._turn_began = None
 
     async def _refresh(self) -> None:
         if await asyncio.to_thread(stamps_now, list(self._files)) == self._files:
             return
+        self._is_reloading = True
         try:
             built = await self._build()
         except (InvalidConfigError, FatalError) as error:
-            self.problem = f"No edit is in use, not even of a schema, until this mistake is mended: {error}"
+            said = self.with_own_files(str(error))
+            self.problem = f"No edit is in use, not even of a schema, until this mistake is mended: {said}"
             log.error(self.problem)
         else:
             await self.close()
             self._built, self.problem = built, ""
             log.info("The edited files are in use")
+        finally:
+            self._is_reloading = False
         self.version += 1
 
-    async def _build(self) -> _OpenChains:
+    async def _build(self) -> OpenChains:
         self._files = await asyncio.to_thread(stamps_now, list(self._files))
         config = await self._read(self.config_path) if self.config_path else None
         if own := _enriching(config.plan.all_steps if config else []):
@@ -89,7 +121,7 @@ class Chains:
             pool = opened.enter_context(one_worker(in_one_line(enriching, [enrich], *routes)))
             await pool.start_one()
             good, failed = (_rest(config, own, output, opened) if config else None for output in (None, FAILED_EVENTS))
-            return _OpenChains(enrich, pool, good, failed, opened.pop_all())
+            return OpenChains(config, enrich, own is not None, pool, good, failed, opened.pop_all())
 
     async def _read(self, path: str) -> Built:
         built = await reread(path, self._files, "dev", {})
@@ -115,6 +147,10 @@ class Chains:
             log.warning(
                 "The config has an enrich step, which is used in place of the options for schemas and enrichments"
             )
+
+
+def _as_in_json(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)[1:-1]
 
 
 def _enriching(steps: Sequence[Step]) -> Step | None:

@@ -15,8 +15,15 @@ from snowbridge_py.support.clock import utc_text
 from snowbridge_py.support.errors import RetryLaterError
 from snowbridge_py.workbench.dev.chains import Chains
 from snowbridge_py.workbench.dev.micro_shapes import bad_item, good_item
-from snowbridge_py.workbench.dev.queries import PageQuery, TimeRange, columns_in, is_of_an_entity, texts_of, time_of
-from snowbridge_py.workbench.dev.records import Arrival, Arrivals
+from snowbridge_py.workbench.dev.queries import (
+    PageQuery,
+    TimeRange,
+    columns_in,
+    distinct_values,
+    is_of_an_entity,
+    time_of,
+)
+from snowbridge_py.workbench.dev.records import Arrival, Arrivals, counts_of
 
 _MOST_VALUES = 20
 _Limit = Annotated[int, msgspec.Meta(ge=0)] | None
@@ -48,7 +55,7 @@ class MicroApi:
         self._store, self._chains = store, chains
         # Each key is a method and a path below /micro/.
         self.answers: dict[tuple[str, str], Callable[[bytes], Any]] = {
-            **{(method, "all"): lambda _: store.counts() for method in ("GET", "POST")},
+            **{(method, "all"): lambda _: counts_of(store) for method in ("GET", "POST")},
             **{(method, "reset"): self._reset for method in ("GET", "POST")},
             ("GET", "good"): lambda _: self._good(b"{}"),
             ("POST", "good"): self._good,
@@ -57,7 +64,7 @@ class MicroApi:
             ("GET", "events"): lambda _: [record.with_nulls for record in self._events()],
             ("POST", "events"): self._page_of_events,
             ("POST", "timeline"): self._timeline,
-            ("GET", "columns"): lambda _: columns_in(self._events()),
+            ("GET", "columns"): lambda _: columns_in(record.flat for record in self._events()),
             ("POST", "columnStats"): self._column_stats,
         }
 
@@ -77,7 +84,7 @@ class MicroApi:
 
     def _reset(self, _: bytes) -> Any:
         self._store.clear()
-        return self._store.counts()
+        return counts_of(self._store)
 
     def _good(self, body: bytes) -> Any:
         wanted = msgspec.json.decode(body, type=_GoodFilter)
@@ -123,6 +130,5 @@ class MicroApi:
             is_filterable = is_sortable and not column.endswith("_tstamp")
             stats[column] = {"sortable": is_sortable, "filterable": is_filterable, "values": None}
             if is_filterable:
-                values = {text for record in events for text in texts_of(record, column)}
-                stats[column]["values"] = sorted(values)[:_MOST_VALUES]
+                stats[column]["values"] = distinct_values(events, column)[:_MOST_VALUES]
         return stats

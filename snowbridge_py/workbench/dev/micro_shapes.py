@@ -31,9 +31,9 @@ def _typed(column: Column, text: str) -> Any:
     return text
 
 
-def flat_event(line: bytes) -> dict[str, Any]:
+def flat_event(event: Event) -> dict[str, Any]:
     """The result lacks the event's null columns, since most columns are null."""
-    flat = _plain_columns(event := Event.parse(line))
+    flat = _plain_columns(event)
     if "geo_latitude" in flat and "geo_longitude" in flat:
         flat["geo_location"] = f"{flat['geo_latitude']},{flat['geo_longitude']}"
     for column in JSON_COLUMNS:
@@ -72,7 +72,7 @@ def schema_of(columns: dict[str, Any]) -> str | None:
 
 
 def bad_item(bad_row: bytes, raw: dict[str, Any] | None, payload: bytes) -> dict[str, Any]:
-    request = _collector_payload(payload)
+    request = collector_payload(payload)
     if raw:
         sentence = "Error while validating the event."
     elif request:
@@ -94,7 +94,7 @@ def _raw_event(raw: dict[str, Any] | None) -> dict[str, Any] | None:
     }
 
 
-def _collector_payload(data: bytes) -> dict[str, Any] | None:
+def collector_payload(data: bytes) -> dict[str, Any] | None:
     try:
         payload = decode_payload(data)
     except ValueError:

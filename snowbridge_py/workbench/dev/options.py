@@ -5,6 +5,7 @@ import json
 import os
 import re
 import shutil
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -48,8 +49,14 @@ class EnrichOptions:
     def as_the_user_knows_it(self, text: str, scratch: Path) -> str:
         """Takes the names of the files that we wrote out of an error's text, since the user has never seen them."""
         text = re.sub(rf"(?m)^{re.escape(str(scratch))}/enrich\.hcl(:.*?)?: ", "", text)
-        text = re.sub(r"(\.js|\.hocon)\.json\b", r"\1", text)
-        return text.replace(str(scratch / "enrichments"), str(self.enrichments or "--yauaa"))
+        return self.with_own_files(text, scratch)
+
+    def with_own_files(self, text: str, scratch: Path, spelt: Callable[[str], str] = str) -> str:
+        """Puts the user's files in place of our copies. `spelt` gives a path as it stands in the text."""
+        copies = spelt(str(scratch / "enrichments"))
+        text = re.sub(rf"({re.escape(copies)}/[^/]*?\.(?:js|hocon))\.json\b", r"\1", text)
+        text = text.replace(copies, spelt(str(self.enrichments or "--yauaa")))
+        return text.replace(spelt(str(scratch / "iglu" / "schemas")), spelt(str(self.schemas or "--schemas")))
 
     def _schemas(self, parent: Path) -> str:
         if self.schemas and (self.schemas / "schemas").is_dir():

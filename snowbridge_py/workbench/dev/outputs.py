@@ -10,7 +10,6 @@ from snowbridge_py.connectors.http.post import post_once
 from snowbridge_py.plugin import HttpUrl
 from snowbridge_py.support.logs import log
 from snowbridge_py.workbench.dev.micro_shapes import schema_of
-from snowbridge_py.workbench.dev.reasons import reasons_in
 from snowbridge_py.workbench.dev.records import Arrival
 
 OutputFormat = Literal["tsv", "json"] | None
@@ -21,7 +20,7 @@ _POST_SECONDS = 3
 
 def summary(record: Arrival) -> str:
     if record.bad_row:
-        return " ".join(["BAD", *reasons_in(record.bad_row)])
+        return " ".join(["BAD", *(reason.sentence for reason in record.reasons)])
     flat = record.flat
     names = f"id:{flat.get('event_id')} app_id:{flat.get('app_id', '')} type:{flat.get('event')}"
     return f"{record.status.upper()} {names} ({schema_of(flat)})"

@@ -1,19 +1,79 @@
-"""A bad row's messages, as sentences."""
+"""A bad row's messages as sentences, each with the data that it is about."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import msgspec
 
+from snowbridge_py.snowplow.entities import decode_exactly
 from snowbridge_py.snowplow.failure_records import IN_BASE64
+from snowbridge_py.workbench.dev.sent import PlacedEntity
 
 # An expectation has this ending when a request has passed one of the limits of `enrich`.
 _OF_A_REQUEST = f"; {IN_BASE64}"
 
 
-def reasons_in(bad_row: bytes) -> list[str]:
+class Reason(NamedTuple):
+    """The terminal shows only the sentence, so the value stands apart."""
+
+    sentence: str
+    value: str | None = None  # The value is JSON, in which a number differs from its digits in a text.
+
+
+class Flaw(NamedTuple):
+    """All that is wrong with one piece of data, which is usually an entity."""
+
+    reasons: list[Reason]
+    data: bytes | None = None
+    entity: PlacedEntity | None = None
+
+
+def faults_in(bad_row: bytes, invalid: Sequence[bytes], entities: Sequence[PlacedEntity]) -> list[Flaw]:
+    """`invalid` has the JSON that each of the row's messages is about, and `entities` are the event's as sent."""
     failure = msgspec.json.decode(bad_row)["data"]["failure"]
-    if "messages" in failure:
-        return [sentence for message in failure["messages"] for sentence in _sentences(message)]
+    if "messages" not in failure:
+        return [Flaw([Reason(sentence) for sentence in _of_a_whole_request(failure)])]
+    alike: dict[tuple[str, bytes], list[PlacedEntity]] = {}
+    for one in entities:
+        alike.setdefault(one.entity.identity(), []).append(one)
+    faults = []
+    for at, message in enumerate(failure["messages"]):
+        data = invalid[at] if at < len(invalid) else b"null"
+        twins = alike.get((message.get("schemaKey") or "", data))
+        entity = twins.pop(0) if twins else None
+        start = f"{entity.name} {entity.place}: " if entity and entity.place else ""
+        pairs = zip(sentences := _sentences(message), _values(message, data) or [None] * len(sentences), strict=True)
+        reasons = [Reason(start + sentence, value) for sentence, value in pairs]
+        faults.append(Flaw(reasons, data if entity or data != b"null" else None, entity))
+    return faults
+
+
+def _values(message: dict[str, Any], json: bytes) -> list[str | None]:
+    """Returns a value for each of the message's sentences, or nothing if it names no value."""
+    if "enrichment" in message:
+        value = message["message"].get("value")
+        return [] if value is None else [msgspec.json.encode(value).decode()]
+    if not (isinstance(message.get("error"), dict) and (reports := message["error"].get("dataReports"))):
+        return []
+    data = decode_exactly(json)
+    # The path of a column is its bare name, and that of a field starts with `$`.
+    paths = [one["path"][1:] if one["path"].startswith("$") else f".{one['path']}" for one in reports]
+    return [_json_at(data, path) if path else None for path in paths]
+
+
+def _json_at(value: Any, path: str) -> str | None:
+    """A key may hold dots and brackets, so the path cannot be split. Each key that starts it is tried."""
+    if not path:
+        return msgspec.json.encode(value).decode()
+    if isinstance(value, dict):
+        steps = {f".{key}": item for key, item in value.items()}
+    else:
+        steps = {f"[{at}]": item for at, item in enumerate(value if isinstance(value, list) else ())}
+    found = (_json_at(item, path.removeprefix(step)) for step, item in steps.items() if path.startswith(step))
+    return next(filter(None, found), None)
+
+
+def _of_a_whole_request(failure: dict[str, Any]) -> list[str]:
     if "message" in failure:
         said = failure["message"]
         return [f"The request cannot be read: {said.get('error') or 'its {payloadField} is wrong'.format(**said)}."]

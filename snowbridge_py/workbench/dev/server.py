@@ -25,6 +25,7 @@ _LOOK_SECONDS = 0.5
 class ServerOptions:
     address: Address
     hosts: tuple[str, ...]
+    origins: tuple[str, ...]
     output: OutputFormat
     destination: HttpUrl | None
     keeps_events: bool
@@ -39,7 +40,8 @@ class DevServer:
         settings = collector.settings_class(url=options.address, ack_timeout_ms=15_000)
         self._collector: ListeningSource[Any] = collector(settings)
         hosts = [*options.hosts, options.address.host or ""]
-        site = Site(MicroApi(self._store, chains), self._page, hosts, keeps_events=options.keeps_events)
+        micro = MicroApi(self._store, chains)
+        site = Site(micro, self._page, hosts, options.origins, keeps_events=options.keeps_events)
         self._collector.other_pages = site.answer
         self._collector.flow = Flow(lambda _, size: size < _MOST_WAITING_BYTES, lambda: True, lambda: UNLIMITED)
 
@@ -73,14 +75,16 @@ class DevServer:
         payloads = Messages.of(batch.messages)
         try:
             async with self._chains.current() as chains:
-                records = records_of(payloads, await chains.pool.run(payloads)) if batch.messages else []
+                results = await chains.pool.run(payloads) if batch.messages else []
         except FatalError as error:
             advice = " If you have no network, start dev with --offline." if "Iglu" in str(error) else ""
-            self._page.outage = f"A request could not be enriched, since {error}.{advice}"
+            cause = self._chains.with_own_files(str(error))
+            self._page.outage = f"A request could not be enriched, since {cause}.{advice}"
             log.error(self._page.outage)
             self._collector.turn_away([message.receipt for message in batch.messages])
             return
         self._page.outage = ""
+        records = records_of(payloads, results, self._chains.with_own_files_in_json)
         records += [Arrival.refused(message.data, reason) for message, reason in batch.oversized]
         for record in records:
             self._say(summary(record))

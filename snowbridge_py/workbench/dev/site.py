@@ -17,6 +17,7 @@ from aiohttp import web
 from snowbridge_py.monitoring.pages import PAGE_HEADERS, SHARED_FILES, file_response
 from snowbridge_py.snowplow.requests import bare_address
 from snowbridge_py.workbench.dev.micro_api import MicroApi
+from snowbridge_py.workbench.dev.origins import sharing_headers
 from snowbridge_py.workbench.dev.page_api import PageApi
 
 _FOLDER = Path(__file__).with_name("page")
@@ -26,9 +27,11 @@ _BODY_SECONDS = 10
 
 
 class Site:
-    def __init__(self, micro: MicroApi, page: PageApi, hosts: Collection[str], *, keeps_events: bool) -> None:
+    def __init__(
+        self, micro: MicroApi, page: PageApi, hosts: Collection[str], origins: Collection[str], *, keeps_events: bool
+    ) -> None:
         self._micro, self._page, self._keeps_events = micro, page, keeps_events
-        self._hosts = {host.lower() for host in hosts}
+        self._hosts, self._origins = {host.lower() for host in hosts}, origins
         self._answers = micro.answers | page.answers
 
     async def answer(self, http: web.BaseRequest) -> web.Response | None:
@@ -36,22 +39,25 @@ class Site:
             return web.Response(status=302, headers={"Location": "/micro/ui"})
         if not f"{http.path}/".startswith("/micro/"):
             return None
+        sharing = sharing_headers(http, self._origins)
         try:
-            response = await self._answer(http, http.path.removeprefix("/micro/"))
+            response = await self._answer(http, http.path.removeprefix("/micro/"), is_shared=bool(sharing))
         except web.HTTPException as refusal:
-            refusal.headers.update(PAGE_HEADERS)
+            refusal.headers.update(PAGE_HEADERS | sharing)
             raise
-        response.headers.update(PAGE_HEADERS)
+        response.headers.update(PAGE_HEADERS | sharing)
         return response
 
-    async def _answer(self, http: web.BaseRequest, path: str) -> web.Response:
+    async def _answer(self, http: web.BaseRequest, path: str, *, is_shared: bool) -> web.Response:
         if not self._keeps_events:
             raise web.HTTPNotFound
         self._check_host(http.headers.get("Host", ""))
         if http.method == "GET" and path in _FILES:
             return file_response(_FILES[path])
-        if _is_from_another_site(http, changes_something=path == "reset"):
-            raise web.HTTPForbidden(text="A page of another site may not use this.")
+        if is_shared and http.method == "OPTIONS":
+            return web.Response(status=204)
+        if not is_shared and _is_from_another_site(http, changes_something=path == "reset"):
+            raise web.HTTPForbidden(text="A page of another origin may use this only if --allow-origin names it.")
         if http.method == "GET" and path.startswith("iglu/"):
             return _json(http, *await self._micro.schema(path.removeprefix("iglu/")))
         if http.method == "GET" and path.startswith("ui/event/"):

@@ -5,12 +5,15 @@ from typing import Any
 
 from snowbridge_py.engine.workers.frames import Result, Traced
 from snowbridge_py.engine.workers.outputs import messages_of
-from snowbridge_py.plan.model import Step
+from snowbridge_py.plan.model import Built, Step
 from snowbridge_py.plugin import Message, Messages
 from snowbridge_py.workbench.audit.following import MaskedValues, may_hide_unseen
 from snowbridge_py.workbench.audit.judging import Judge, Judgement, worst
 from snowbridge_py.workbench.audit.probes import Sighting
-from snowbridge_py.workbench.dev.chains import Rest
+from snowbridge_py.workbench.dev.chains import OpenChains, Rest
+from snowbridge_py.workbench.dev.decisions import decision
+from snowbridge_py.workbench.dev.other_targets import OtherTargets
+from snowbridge_py.workbench.dev.records import Arrival
 from snowbridge_py.workbench.rehearsal import TargetPreview
 from snowbridge_py.workbench.views import (
     Aliases,
@@ -26,16 +29,39 @@ from snowbridge_py.workbench.views import (
 _MOST_PIECES = 20
 
 
-async def trace(line: bytes, enrich: Step, rest: Rest) -> dict[str, Any]:
-    """Takes a line that `enrich` has made. Raises FatalError."""
-    plan, given = rest.built.plan, Messages.of([Message(line)])
-    result = (await rest.pool.run(given, traces=True))[0] if rest.pool.has_steps else Result()
+async def trace(record: Arrival, chains: OpenChains) -> dict[str, Any] | None:
+    """Returns None without a config. Raises FatalError."""
+    if not (config := chains.config):
+        return None
+    line, enrich, given = record.line, chains.enrich, Messages.of([Message(record.line)])
     aliases = aliases_of(event) if (event := as_event(line)) else {}
+    others = OtherTargets(config, enrich if chains.is_the_configs_enrich else None)
+    others.take_from_enrich(record)
+    told: dict[str, Any] = {"steps": [], "routes": []}
+    if line and (rest := {"good": chains.for_good, "failed": chains.for_failed}.get(record.status)):
+        result = (await rest.pool.run(given, traces=True))[0] if rest.pool.has_steps else Result()
+        told = _through_the_routes(given, enrich, rest, result, aliases)
+        others.take(record, rest.built.plan, result)
+    filtered = [
+        _written(others.filter_target, one)
+        | _judged([enrich, *others.passed], line, others.filter_target, one, aliases)
+        for one in others.filtered[:_MOST_PIECES]
+    ]
+    records = [_written(others.failure_target, one) for one in others.records[:_MOST_PIECES]]
+    told["filterTarget"] = {"name": others.filter_name, "messages": filtered} if filtered else None
+    told["failureTarget"] = {"name": config.plan.failure_target.name, "messages": records} if records else None
+    told |= {"isSuppressed": others.is_suppressed, "mayBeSuppressed": others.may_be_suppressed}
+    return _hidden(told, config)  # type: ignore[no-any-return]
+
+
+def _through_the_routes(given: Messages, enrich: Step, rest: Rest, result: Result, aliases: Aliases) -> dict[str, Any]:
+    plan, line = rest.built.plan, given[0].data
 
     def steps_of(route: str | None, start: bytes) -> Iterator[dict[str, Any]]:
         for traced in result.trace:
             if (step := plan.all_steps[traced.step]).route == route:
-                yield {"number": step.number, "name": step.name} | _effect(traced, start, aliases)
+                decided = decision(step, traced, result.reports[traced.step].tally.counts)
+                yield {"number": step.number, "name": step.name, "decision": decided} | _effect(traced, start, aliases)
                 start = traced.kept[0] if traced.kept else start
 
     shared = [traced.kept for traced in result.trace if plan.all_steps[traced.step].route is None]
@@ -46,7 +72,7 @@ async def trace(line: bytes, enrich: Step, rest: Rest) -> dict[str, Any]:
         way, target = [enrich, *plan.way(route)], rest.targets[index]
         written = [_written(target, one) | _judged(way, line, target, one, aliases) for one in kept[:_MOST_PIECES]]
         routes.append({"name": route.name, "steps": list(steps_of(route.name, after_shared)), "messages": written})
-    return _hidden({"steps": list(steps_of(None, line)), "routes": routes}, rest)  # type: ignore[no-any-return]
+    return {"steps": list(steps_of(None, line)), "routes": routes}
 
 
 def _effect(traced: Traced, before: bytes, aliases: Aliases) -> dict[str, Any]:
@@ -104,12 +130,12 @@ def _written(target: TargetPreview, message: Message) -> dict[str, Any]:
     }
 
 
-def _hidden(value: Any, rest: Rest) -> Any:
+def _hidden(value: Any, config: Built) -> Any:
     """A step may have written one of the config's secrets into the message."""
     if isinstance(value, dict):
-        return {key: _hidden(item, rest) for key, item in value.items()}
+        return {key: _hidden(item, config) for key, item in value.items()}
     if isinstance(value, list):
-        return [_hidden(item, rest) for item in value]
+        return [_hidden(item, config) for item in value]
     if isinstance(value, str):
-        return rest.built.hide_variables(value.encode(errors="backslashreplace").decode())
+        return config.hide_variables(value.encode(errors="backslashreplace").decode())
     return value

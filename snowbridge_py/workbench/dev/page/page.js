@@ -1,49 +1,49 @@
 // The list of events. The server filters and pages them, so the page holds only the rows that it shows.
 
-import { describe } from "./details.js";
+import { Refusal, ask, askInTime, notify } from "./daemon.js";
+import { describe, describeReason } from "./details.js";
+import { chooseColumns, chooseFilter } from "./dialogs.js";
 import { badge, byId, counted, make, refill } from "./dom.js";
-
-async function ask(path, body) {
-  const response = await fetch(`/micro/${path}`, body ? { method: "POST", body: JSON.stringify(body) } : {});
-  if (!response.ok) throw new Error(await response.text());
-  return response.json();
-}
+import { untilReleased } from "./presses.js";
+import { readView, view, writeView } from "./view.js";
 
 const PAGE_SIZE = 50;
 const POLL_MS = 400;
-const START = { search: "", status: "all", filters: [], span: null, sorting: null, page: 1, columns: ["event_name", "app_id", "page_url"] };
+const LOADING_MS = 300;
 
-// It lives in the URL, so that a view can be reloaded and shared.
-const view = { ...START, ...fromUrl() };
 let chosen = null;
-let paused = false;
+// These are numbers of events. A paused list shows none after `pausedAt`, whatever else is asked of it.
+let newestShown = 0;
+let pausedAt = null;
 let seen = {};
-let latest = 0;
-
-function fromUrl() {
-  try {
-    const given = Object.entries(JSON.parse(decodeURIComponent(location.hash.slice(1))));
-    return Object.fromEntries(given.filter(([name, value]) => name in START && value?.constructor === (START[name] ?? {}).constructor));
-  } catch {
-    return {};
-  }
-}
+// Only the answers to the latest requests are shown.
+let latestList = 0;
+let latestPanel = 0;
 
 function change(changes) {
-  Object.assign(view, { page: 1 }, changes);
-  history.replaceState(null, "", `#${encodeURIComponent(JSON.stringify(view))}`);
+  notify("problems", "address");
+  writeView(changes);
   return show();
 }
 
+function followAddress() {
+  const damaged = "This address is damaged after its #, so what could not be read there has been left out of the view.";
+  notify("problems", "address", !readView() && damaged);
+  byId("search").value = view.search;
+}
+
 async function show() {
-  const number = ++latest;
-  const found = await ask("ui/view", {
+  const number = ++latestList;
+  const found = await askInTime("ui/view", {
     ...view,
     pageSize: PAGE_SIZE,
+    upTo: pausedAt,
     validEvents: { good: true, failed: false }[view.status] ?? null,
     timeRange: view.span && { start: new Date(view.span.start), end: new Date(view.span.end) },
   });
-  if (number !== latest) return;
+  await untilReleased();
+  if (number !== latestList) return;
+  newestShown = found.newest;
   if (view.page > found.totalPages) return change({ page: found.totalPages });
   byId("empty").hidden = !found.isEmpty;
   byId("events").hidden = found.isEmpty;
@@ -84,26 +84,37 @@ function showTimeline({ start, width, bars }) {
 }
 
 function showChips() {
-  const chip = (text, changes) =>
-    make("button", { className: "chip", ariaLabel: `Remove the filter ${text}`, onclick: () => change(changes), "data-key": text }, text, " ×");
+  const chip = (key, content, changes) => {
+    const words = make("span", {}, content);
+    const title = `Remove the filter ${words.textContent.slice(0, 200)}`;
+    return make("button", { className: "chip", title, ariaLabel: title, onclick: () => change(changes), "data-key": key }, words, "×");
+  };
+  const ofFilter = (one) => {
+    const content = [`${one.column} ${one.values ? "=" : "contains"} `, make("bdi", {}, one.values?.join(", ") ?? one.value)];
+    return chip(one.column, content, { filters: view.filters.filter((other) => other !== one) });
+  };
   refill(
     byId("chips"),
-    view.filters.map((one) => chip(`${one.column} = ${one.values}`, { filters: view.filters.filter((other) => other !== one) })),
-    view.span && chip(`${clock(view.span.start)} to ${clock(view.span.end)}`, { span: null }),
+    view.filters.map(ofFilter),
+    view.span && chip("(time)", `${clock(view.span.start)} to ${clock(view.span.end)}`, { span: null }),
   );
 }
 
-function filterBy(column, value) {
-  change({ filters: [...view.filters.filter((one) => one.column !== column), { column, values: [value] }] });
+const addFilter = (filter) => change({ filters: [...view.filters.filter((one) => one.column !== filter.column), filter] });
+
+function heading(column) {
+  const order = view.sorting?.column === column ? (view.sorting.desc ? "descending" : "ascending") : "none";
+  const sorting = order === "descending" ? null : { column, desc: order === "ascending" };
+  // The entity's long name may be cut, and the field's name never is.
+  const [, entity, field] = column.match(/^(?:(?:contexts_|unstruct_event_)([^.]*)\.)?(.*)$/s);
+  const sort = { className: "link sort", title: `Sort by ${column}`, onclick: () => change({ sorting }), "data-key": `sort ${column}` };
+  const title = `Filter by ${column}`;
+  const filter = { className: "funnel", title, ariaLabel: title, onclick: () => chooseFilter(addFilter, column), "data-key": title };
+  const buttons = make("div", {}, make("button", sort, field), make("button", filter));
+  return make("th", { scope: "col", ariaSort: order }, entity && make("small", { title: column }, entity), buttons);
 }
 
 function showTable(rows) {
-  const heading = (column) => {
-    const order = view.sorting?.column === column ? (view.sorting.desc ? "descending" : "ascending") : "none";
-    const sorting = order === "descending" ? null : { column, desc: order === "ascending" };
-    const button = make("button", { className: "link", title: column, onclick: () => change({ sorting }), "data-key": column }, column);
-    return make("th", { scope: "col", ariaSort: order }, button);
-  };
   const fixed = ["status", "time"].map((name) => make("th", { scope: "col", className: name }, name));
   refill(document.querySelector("#scroll thead"), make("tr", {}, fixed, view.columns.map(heading)));
   const stop = rows.find((row) => row.number === chosen) ?? rows[0];
@@ -113,38 +124,45 @@ function showTable(rows) {
 
 function rowsFor(row, takesTab) {
   const shared = { className: row.number === chosen ? "chosen" : "", onclick: () => choose(row.number) };
-  const cells = [badge(row.status), clock(row.time), ...row.cells].map((content) => make("td", {}, content));
+  const cells = [badge(row.status), clock(row.time), ...row.cells].map((content) => make("td", { dir: "auto" }, content));
   const main = make("tr", { ...shared, tabIndex: takesTab ? 0 : -1, "data-key": row.number }, cells);
   if (!row.reason) return main;
   main.classList.add("with-reason");
-  return [main, make("tr", shared, make("td"), make("td", { colSpan: cells.length - 1, className: "error" }, row.reason))];
+  return [main, make("tr", shared, make("td"), make("td", { colSpan: cells.length - 1, className: "error" }, describeReason(row.reason)))];
 }
 
 async function choose(number, takeFocus = true) {
-  const [panel, earlier] = [byId("details"), chosen];
+  const [panel, earlier, request] = [byId("details"), chosen, ++latestPanel];
+  const actions = { close: () => choose(null), filterBy: (column, value) => addFilter({ column, values: [value] }) };
+  const fill = (content) => {
+    if (request !== latestPanel) return;
+    panel.hidden = !content;
+    refill(panel, content || []);
+    if (number !== earlier) panel.scrollTop = 0;
+  };
+  const notice = (text) => [make("div", { className: "title" }, make("h2", {}, text), make("button", { onclick: actions.close }, "Close"))];
+  const failed = (error) => notice(error instanceof Refusal ? error.message : "This event could not be loaded.");
   chosen = number;
-  const content = number && (await ask(`ui/event/${number}`).then((event) => describe(event, { close: () => choose(null), filterBy }), () => null));
-  if (chosen !== number) return;
-  panel.hidden = !content;
-  refill(panel, content || []);
+  // The answer waits for a reload, and the panel must not show another event meanwhile.
+  const loading = number !== earlier && setTimeout(() => fill(notice("Loading…")), LOADING_MS);
+  const content = number && (await ask(`ui/event/${number}`).then((event) => describe(event, actions), failed));
+  clearTimeout(loading);
+  if (request !== latestPanel) return;
+  fill(content);
+  if (content && takeFocus) panel.focus({ preventScroll: true });
   await show();
-  if (content && takeFocus) panel.focus();
-  else if (takeFocus) document.querySelector(`tr[data-key="${earlier}"]`)?.focus();
+  if (!content && takeFocus) document.querySelector(`tr[data-key="${earlier}"]`)?.focus();
 }
 
-async function chooseColumns() {
-  const names = [...new Set([...view.columns, ...(await ask("ui/columns"))])];
-  const list = () => {
-    const matching = names.filter((name) => name.includes(byId("column-search").value.trim().toLowerCase()));
-    const box = (name) => {
-      const others = () => view.columns.filter((other) => other !== name);
-      const onchange = ({ target }) => change({ columns: target.checked ? [...others(), name] : others() });
-      return make("label", {}, make("input", { type: "checkbox", checked: view.columns.includes(name), onchange }), name);
-    };
-    refill(byId("column-list"), matching.slice(0, 500).map(box));
-  };
-  (byId("column-search").oninput = list)();
-  byId("columns").showModal();
+function pause(at) {
+  pausedAt = at;
+  byId("pause").ariaPressed = at !== null;
+  showWaiting();
+}
+
+function showWaiting() {
+  const count = pausedAt === null ? 0 : seen.newest - pausedAt;
+  byId("waiting").textContent = count > 0 ? `${count.toLocaleString()} new` : "";
 }
 
 function moveFocus(event, items, back, forth) {
@@ -154,18 +172,25 @@ function moveFocus(event, items, back, forth) {
   items[items.indexOf(event.target) + step]?.focus();
 }
 
-async function poll() {
-  let problems;
-  try {
-    const state = await ask("ui/state");
-    problems = state.problems;
-    if (state.files !== seen.files && chosen) await choose(chosen, false);
-    if (state.events !== seen.events && !paused) await show();
-    seen = paused ? { ...state, events: seen.events } : state;
-  } catch {
-    [problems, seen] = [["snowbridge-py dev does not answer. Is it still running?"], {}];
+async function refresh() {
+  const state = await askInTime("ui/state");
+  notify("problems", "daemon", ...state.problems);
+  notify("activity", "daemon", state.activity);
+  if (seen.era && state.era !== seen.era) {
+    // The events have been reset, here or by a test, or the daemon has been restarted.
+    pause(null);
+    writeView({ span: null });
+    await choose(null, false);
+  } else {
+    if (state.files !== seen.files && chosen) choose(chosen, false);
+    if (state.events !== seen.events && pausedAt === null) await show();
   }
-  if (problems.join("") !== byId("problems").textContent) refill(byId("problems"), problems.map((text) => make("p", {}, text)));
+  seen = state;
+  showWaiting();
+}
+
+async function poll() {
+  await refresh().catch(() => null); // `askInTime` has told the user.
   setTimeout(poll, POLL_MS);
 }
 
@@ -173,13 +198,15 @@ const FIRST_EVENT = "/com.snowplowanalytics.snowplow/tp2?e=pv&p=web&aid=my-app&u
 byId("curl").textContent = `curl -o /dev/null '${location.origin}${FIRST_EVENT}'`;
 byId("snippet").textContent = `newTracker("sp", "${location.origin}", { appId: "my-app" });\ntrackPageView();`;
 byId("send").onclick = () => fetch(FIRST_EVENT);
-byId("search").value = view.search;
 byId("search").oninput = ({ target }) => change({ search: target.value });
 for (const button of byId("statuses").children) button.onclick = () => change({ status: button.dataset.status });
-byId("choose-columns").onclick = chooseColumns;
-byId("columns-done").onclick = () => byId("columns").close();
-byId("pause").onclick = ({ target }) => (target.ariaPressed = paused = !paused);
-byId("clear").onclick = () => confirm("Forget all events?") && ask("reset", {}).then(() => choose(null));
+byId("choose-columns").onclick = () => chooseColumns(change);
+byId("choose-filter").onclick = () => chooseFilter(addFilter);
+byId("pause").onclick = () => {
+  pause(pausedAt === null ? newestShown : null);
+  show();
+};
+byId("clear").onclick = () => confirm("Forget all events?") && ask("reset", {});
 byId("newer").onclick = () => change({ page: view.page - 1 });
 byId("older").onclick = () => change({ page: view.page + 1 });
 byId("timeline").onkeydown = (event) => moveFocus(event, [...byId("timeline").querySelectorAll(":enabled")], "ArrowLeft", "ArrowRight");
@@ -188,11 +215,16 @@ document.querySelector("#scroll tbody").onkeydown = (event) => {
   moveFocus(event, [...event.currentTarget.querySelectorAll("[data-key]")], "ArrowUp", "ArrowDown");
 };
 document.onkeydown = (event) => {
-  if (byId("columns").open) return;
+  if (document.querySelector("dialog[open]")) return;
   if (event.key === "Escape" && chosen) choose(null);
   if (event.key === "/" && event.target.tagName !== "INPUT") {
     event.preventDefault();
     byId("search").focus();
   }
 };
+onhashchange = () => {
+  followAddress();
+  show();
+};
+followAddress();
 poll();
