@@ -28,13 +28,16 @@ _NO_VALUE = re.compile(
 # These stand for nobody, but can be somebody's password.
 _NOBODY = re.compile(r"anonymous|guest|[0-]+", re.IGNORECASE)
 _A_NAME = r"[^\W\d_a-z][^\W\d_]+(?:,?[ +'.-]{1,2}[^\W\d_]+){1,4}"
+_A_HANDLE = r"[a-z]+\.[a-z0-9._]+|(?=.*[0-9]).{3,}"
 _LOOKS = {
     "text": r".+",
     "words": r"[^/_=<>]+",
     "title": r"[^/_=<>]+",
     "link": r".+\..+",
     "prose": r".+ .+",
-    "handle": r"[a-z]+\.[a-z0-9._]+|(?=.*[0-9]).{3,}",
+    "handle": _A_HANDLE,
+    # Share links and redirects have their target in `u`. It is searched as any other URL is.
+    "bare handle": rf"(?!https?://)(?:{_A_HANDLE})",
     "mac": r"[0-9a-fA-F]{2}(?:[:-][0-9a-fA-F]{2}){5}",
     "postcode": r"(?=.*[0-9])[\w -]{3,10}",
     "login": r"(?!(?i:sso|saml|oauth.?|password|passkey|magic.?link|email|google|apple|facebook|success|failed)\Z)\S+",

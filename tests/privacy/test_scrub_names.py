@@ -651,3 +651,13 @@ def test_an_ip_address_that_is_stored_as_an_integer(scrubbed, daemon):
     assert all(f'"com.acme.visit.{key}"' in config for key in given)
     (masked,) = daemon.run(config + DATA_ONLY, event, env={"PII_SALT": SECRET}).lines
     assert entities_of(masked)[0]["data"] == expected
+
+
+def test_the_target_of_a_share_link_is_searched_and_not_taken_for_a_user(scrubbed):
+    link = "https://social.example/sharer.php?u="
+    page, private = (quote(f"https://shop.example/p/123{query}", safe="") for query in ("", "?uid=48213"))
+    results = scrubbed([{"targetUrl": link + target} for target in (page, private, "ann84")])
+    kept, searched, user = (one["targetUrl"].removeprefix(link) for one in results)
+    assert kept == page
+    assert unquote(unquote(searched)) == "https://shop.example/p/123?uid=[REDACTED]"
+    assert unquote(user) == "[REDACTED]"
