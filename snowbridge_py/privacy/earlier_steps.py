@@ -32,6 +32,10 @@ class ScrubbedValues:
     def behind(self, text: str) -> Sequence[str]:
         return self.by_result.get(text, ())
 
+    def lost(self, texts: Collection[str]) -> list[str]:
+        """Returns those whose result is not among the field's texts, because it is null or a script has changed it."""
+        return [value for result, values in self.by_result.items() if result not in texts for value in values]
+
     def without(self, results: Collection[str]) -> "ScrubbedValues":
         return ScrubbedValues({text: values for text, values in self.by_result.items() if text not in results})
 

@@ -61,6 +61,10 @@ def refill(message):
     message.event["user_id"] = "55511177"
     return message
 
+def lower(message):
+    message.event["user_id"] = message.event["user_id"].lower()
+    return message
+
 def show(message):
     raise ValueError(message.data, message, vars(type(message)), dict(message.event))
 """
@@ -256,6 +260,30 @@ def test_a_rule_after_scrub_masks_the_copies_of_the_value_that_scrub_was_given(d
         urls = [columns_of(one)["page_url"] for one in read_lines(daemon.folder / f"r{at}")]
         assert len(urls) == len(events)
         assert not {f"/?c={LISTED}", "/?c=7482134"} & set(urls)
+
+
+def test_a_rule_after_scrub_masks_a_key_that_was_made_from_its_field(daemon):
+    redacting, pseudonym = step("scrub", detect={"by_name": "redact"}), Pseudonyms(SECRET).of
+    orders = [
+        (BY_NAME + masking("user_id", strategy="pseudonymize", salt=SECRET, copies=False), pseudonym),
+        (redacting + masking("user_id", strategy="redact"), lambda _: "[REDACTED]"),
+        (redacting + python("lower") + masking("user_id", strategy="redact"), lambda _: "[REDACTED]"),
+    ]
+    routes = [
+        route(f"r{at}", block("target", "file", hcl(path=f"r{at}")), steps + python("from_key"))
+        for at, (steps, _) in enumerate(orders)
+    ]
+    ids, keying = ["annsmith", "742", LISTED], chain(step("spEnrichedSetPk", atomic_field="user_id"))
+    daemon.run(keying + "".join(routes) + FAILURE_FILE, b"\n".join(line(user_id=one) for one in ids))
+    for at, (_, hide) in enumerate(orders):
+        keys = [columns_of(one)["se_action"] for one in read_lines(daemon.folder / f"r{at}")]
+        assert sorted(keys) == sorted(map(hide, ids))
+
+
+def test_a_rule_masks_the_copies_of_a_value_whose_replacement_by_scrub_a_script_has_changed(daemon):
+    steps = step("scrub", detect={"by_name": "redact"}) + python("lower") + masking("user_id", strategy="redact")
+    masked = columns_of(daemon.transform(steps, [line(user_id=LISTED, se_label=f"of {LISTED}")]).lines[0])
+    assert masked["se_label"] == "of [REDACTED]"
 
 
 def test_scrub_lets_no_rule_see_behind_the_pseudonym_of_another_rule(daemon):

@@ -9,7 +9,7 @@ from typing import Final
 import msgspec
 
 from snowbridge_py.plugin import MaskedField, Message
-from snowbridge_py.privacy.copies import COPY_SIGNS, is_followed
+from snowbridge_py.privacy.copies import COPY_SIGNS, is_followed, with_key_masked
 from snowbridge_py.privacy.earlier_steps import NOTHING_SCRUBBED, ScrubbedValues, scrubbed_values
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.identities import can_have_copies
@@ -109,8 +109,20 @@ class Mask(_RunnableRule):
             return new
 
         # `scrub` follows no copies, so those of the values that it has changed are still there.
-        follow(scrubbed.behind(""), REDACTED)
+        follow(self._lost(event, scrubbed), REDACTED)
         return self.field.rewrite(event, hide, self.as_json)
+
+    def with_key_masked(self, message: Message, event: Event, scrubbed: ScrubbedValues) -> Message:
+        """A key that was made from the field before `scrub` changed it is masked too."""
+        for text in self.field.texts(event) if scrubbed.by_result else ():
+            if message.key in scrubbed.behind(text):
+                return message.with_key(self.hidden(scrubbed, text))
+        if message.key in self._lost(event, scrubbed):
+            return message.with_key(REDACTED)
+        return with_key_masked(message, event, self.field, partial(self.hidden, scrubbed))
+
+    def _lost(self, event: Event, scrubbed: ScrubbedValues) -> Sequence[str]:
+        return scrubbed.lost(set(self.field.texts(event))) if scrubbed.by_result else ()
 
 
 class MaskIndex:

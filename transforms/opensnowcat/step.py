@@ -1,5 +1,4 @@
 from collections.abc import Iterable
-from functools import partial
 from typing import TYPE_CHECKING
 
 from snowbridge_py.plugin import (
@@ -15,7 +14,7 @@ from snowbridge_py.plugin import (
     Sweep,
     Transform,
 )
-from snowbridge_py.privacy.copies import with_copies_masked, with_key_masked
+from snowbridge_py.privacy.copies import with_copies_masked
 from snowbridge_py.privacy.fingerprints import Fingerprints
 from snowbridge_py.privacy.originals import original_event
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
@@ -112,10 +111,11 @@ class OpenSnowcat(Transform[OpenSnowcatSettings]):
             refuse_hidden_data(column, event.text(column), event.entities(column))
         for mask in self._index.masks_for(event):
             scrubbed = mask.scrubbed_values(message, event, self._masks)
-            if (masked := mask.masked(event, replaced, scrubbed)) is not event:
+            masked = mask.masked(event, replaced, scrubbed)
+            if message.key and (masked is not event or scrubbed.by_result):
+                message = mask.with_key_masked(message, event, scrubbed)
+            if masked is not event:
                 self.counters[mask.label] += 1
-                if message.key:
-                    message = with_key_masked(message, event, mask.field, partial(mask.hidden, scrubbed))
                 event = masked
         message = self._written(message, event, replaced)
         if metadata := self.settings.set_metadata:
