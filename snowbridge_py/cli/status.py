@@ -46,7 +46,7 @@ def command(answers: bool, as_json: bool, pid: int | None, folder: str) -> None:
 
 
 def _print_problems(overview: Overview) -> None:
-    say(f"{overview.headline} [{overview.state}]", 0, bold=True, fg=_COLOURS[overview.level])
+    say(overview.headline, 0, bold=True, fg=_COLOURS[overview.level])
     say(overview.about, 0, dim=True)
     for problem in overview.problems:
         heading(f"{_SIGNS[problem.level]} {problem.title}", _COLOURS[problem.level])

@@ -14,7 +14,7 @@ from snowbridge_py.snowplow.causes import Cause
 
 BARS = 60
 
-_ALL_IS_WELL = {
+_HEADLINES = {
     "flowing": "Nothing is wrong. Messages are flowing.",
     "idle": "Nothing is wrong. No messages are arriving.",
     "starting": "The daemon is starting.",
@@ -84,10 +84,14 @@ def overview_of(snapshot: Snapshot, now: float) -> Overview:
     flow = _Diagram(snapshot, now, bins_per_bar=min(math.ceil(uptime / BIN_SECONDS / BARS) or 1, BINS // BARS))
     level: Level = problems[0].level if problems else "good" if snapshot.verdict.is_ready else "warning"
     about = [f"version {__version__}", f"up for {duration(uptime)}", counted(snapshot.pipelines, "pipeline")]
+    headline = _HEADLINES[state]
+    if problems:
+        count = counted(len(problems), "problem")
+        headline = count if snapshot.verdict.is_ready else f"{count}. {headline}"
     return Overview(
         state=state,
         level=level,
-        headline=counted(len(problems), "problem") if problems else _ALL_IS_WELL[state],
+        headline=headline,
         about=", ".join(about),
         lag_seconds=round(snapshot.lag_seconds, 3),
         problems=problems,

@@ -5,6 +5,7 @@ A merge adds up numbers and keeps the first text. A field that needs another rul
 
 import math
 from collections.abc import Callable, Sequence
+from functools import cache
 from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple, TypeVar, get_args
 
 from msgspec import Struct, field, structs
@@ -42,10 +43,14 @@ class Stamped(NamedTuple):
 def merged(kind: type[_Struct], parts: Sequence[_Struct]) -> _Struct:
     """Merge one or more parts into a new value. Fields that only a subclass of `kind` has are left out."""
     values = {}
-    for one in structs.fields(kind):
-        (rule,) = getattr(one.type, "__metadata__", [sum])
-        values[one.name] = _merged_values([getattr(part, one.name) for part in parts], rule)
+    for name, rule in _rules_of(kind).items():
+        values[name] = _merged_values([getattr(part, name) for part in parts], rule)
     return kind(**values)
+
+
+@cache
+def _rules_of(kind: type[Struct]) -> dict[str, Callable[[list[Any]], Any]]:
+    return {one.name: getattr(one.type, "__metadata__", [sum])[0] for one in structs.fields(kind)}
 
 
 def _merged_values(values: list[Any], rule: Callable[[list[Any]], Any]) -> Any:

@@ -53,8 +53,7 @@ function update(parent, ...children) {
 function show(status) {
   document.title = `${SIGNS[status.level]} ${status.problems[0]?.title ?? status.state} · snowbridge-py`;
   byId("about").textContent = status.about;
-  update(byId("headline"), !status.problems.length && sign(status.level), status.headline,
-    make("span", { className: "badge" }, status.state));
+  update(byId("headline"), !status.problems.length && sign(status.level), status.headline);
   update(byId("problems"), status.problems.map(problem));
   byId("span").textContent = `Rates are of the last minute, and charts of ${status.span}.`;
   update(byId("trunk"), status.trunk.map((stop) => card(stop, status.span)));
