@@ -170,6 +170,8 @@ async def _serve_and_exit(
     await requests.adopt(built.plan)
     with contextlib.closing(requests):
         is_well = await serve(pipeline, obeys_signals=not member)
+    if member:
+        member.tell_ended()
     exit_now(0 if is_well else 1)
 
 

@@ -63,10 +63,13 @@ class Reloaded(Struct, tag=True):
 class Drained(Struct, tag=True):
     is_well: bool
     was_stopped: bool
+
+
+class Ended(Struct, tag=True):
     totals: dict[str, int]
 
 
-Word = Cue | StopOrder | Adopt | Proceed | Answer | Opened | StageDone | Reloaded | Drained
+Word = Cue | StopOrder | Adopt | Proceed | Answer | Opened | StageDone | Reloaded | Drained | Ended
 _decode = msgspec.msgpack.Decoder(Word).decode
 
 

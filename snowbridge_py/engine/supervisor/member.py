@@ -54,12 +54,16 @@ class Member(Peers):
         settings = self._pipeline.plan.settings
         self._channel.send(say.Reloaded(problem, _shared_variables(), settings.log_level, settings.log_format))
 
+    def tell_ended(self) -> None:
+        """The totals are final only once the buffers have closed, and have deleted what was delivered."""
+        self._channel.send(say.Ended(self._pipeline.counters.totals()))
+
     async def _tell_opened(self) -> None:
         self._channel.send(say.Opened(_shared_variables()))
 
     async def _tell_drained(self, is_well: bool) -> None:
         """A drained pipeline stays alive, since others may use a service that its steps started, such as the JVM."""
-        self._channel.send(say.Drained(is_well, not self._pipeline.has_finished, self._pipeline.counters.totals()))
+        self._channel.send(say.Drained(is_well, not self._pipeline.has_finished))
         await self._all_have_drained.wait()
 
 

@@ -94,8 +94,9 @@ class Supervisor:
                     self.ask_for_a_reload()
                 case say.StageDone() | say.Reloaded():
                     child.reload_words.put_nowait(word)
-                case say.Drained(is_well, was_stopped, totals):
+                case say.Ended(totals):
                     self._totals.update(totals)
+                case say.Drained(is_well, was_stopped):
                     # A pipeline that finished its share despite a broken file lets the others finish their shares.
                     self._after_draining(child, None if is_well else "failed", stops_all=was_stopped)
         child.ended()

@@ -69,7 +69,7 @@ def test_a_port_is_shared_under_one_set_of_probes_signals_and_reloads(daemon, re
     done = daemon.finish(process)
     assert (done.status, done.totals["kept"]) == (0, 90)
     assert (arrived(receiver), arrived(receiver, "m")) == (list(range(60)), list(range(30)))
-    assert len(re.findall(r'pipeline has ended" pipeline=\d .* kept=[1-9]', done.stderr)) == 3
+    assert len(re.findall(r'each route" pipeline=\d .*kept=[1-9]', done.stderr)) == 3
 
 
 def test_fewer_pipelines_drain_every_part_of_a_buffer(daemon, receiver):
@@ -239,3 +239,16 @@ def test_a_config_from_a_pipe_is_refused(daemon, receiver):
 def test_what_cannot_be_divided_is_refused(daemon, text, cause):
     done = daemon.run("engine { pipelines = 2 }\n" + text, b"", "validate")
     assert (done.status, cause in done.stderr) == (1, True)
+
+
+def test_the_closing_totals_leave_out_what_a_buffer_delivered_during_the_stop(daemon, receiver):
+    port, may_answer = free_port(), threading.Event()
+    receiver.answer = lambda request: may_answer.wait(60) and 200
+    process = start(daemon, config(2, listener(port), receiver, extra='buffer { path = "spool" }\n'))
+    post(port, [1])
+    wait_until(lambda: receiver.requests)
+    process.terminate()
+    wait_until(lambda: probe(process, "/ready")[1] == "stopping")
+    may_answer.set()
+    totals = daemon.finish(process).totals
+    assert (totals["kept"], totals["buffered"]) == (1, 0)
