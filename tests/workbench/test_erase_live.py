@@ -24,6 +24,7 @@ from snowbridge_py.engine.buffer.rows import OpenRow, Row
 from snowbridge_py.engine.buffer.space import Space
 from snowbridge_py.engine.buffer.store import BufferStore
 from snowbridge_py.engine.buffer.stored_messages import StoredMessages
+from snowbridge_py.engine.control.presence import Presence
 from snowbridge_py.engine.flow.acknowledgement import Acknowledger, Token
 from snowbridge_py.engine.flow.budgets import Budget
 from snowbridge_py.engine.flow.sifting import sift_batches
@@ -327,6 +328,14 @@ def test_a_daemon_without_a_buffer_that_cannot_be_asked_is_named_until_it_is_kil
     process.kill()
     process.wait()
     assert counts(live().erase()) == {MEMORY: 0}
+
+
+def test_a_daemon_that_answers_does_not_hide_one_with_its_process_id_in_another_container(site):
+    process = listening(site, block("target", "file", 'path = "out.tsv"'))
+    assert counts(live().erase()) == {MEMORY: 0}
+    with contextlib.closing(Presence(str(process.pid))) as other:
+        other.adopt(live()._card)
+        assert "cannot be asked" in "".join(live().erase()[MEMORY].undone)
 
 
 def test_a_replay_that_is_under_way_is_named(site, sink):

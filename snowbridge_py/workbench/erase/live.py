@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -48,7 +49,7 @@ class Live:
         memory, present = self.findings[MEMORY], daemons_at(self._card.stores)
         # A card that a killed daemon has left holds nothing, so only a daemon that answers counts.
         asked = {path.stem: card for path, card in self._related_daemons() if self._ask(path, card, erases)}
-        for name in sorted(present - asked.keys()):
+        for name in sorted(present - Counter(asked.keys())):
             problem = f"writes to these stores and cannot be asked, since no socket of it answers in {self._folder}"
             advice = "stop it, or run this as its user and with its TMPDIR while tap.enabled is true"
             _add_once(memory.undone, f"{_daemon_called(name)} {problem}; {advice}")
