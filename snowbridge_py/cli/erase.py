@@ -167,7 +167,9 @@ def _counts(store: StoreReceipt) -> str:
         return "not searched"
     found = f"{store.matches:,} of {counted(store.total, 'row')} matched"
     files = f", in {counted(store.files, 'file')}" if store.files else ""
-    return found + files + ("" if store.left is None else f"; {store.left:,} left")
+    # The first search cannot see a daemon's open files.
+    erased = f"; {store.erased:,} erased" if store.erased > store.matches else ""
+    return found + files + erased + ("" if store.left is None else f"; {store.left:,} left")
 
 
 def _conclusion(receipt: Receipt) -> str:

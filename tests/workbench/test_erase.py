@@ -119,6 +119,22 @@ def test_a_number_that_is_somebody_elses_pseudonym_erases_only_its_own_person(da
     assert titles(daemon, "out") == ["event 0"]
 
 
+def test_an_id_in_what_enrich_could_not_read_is_erased_or_counted(daemon):
+    def items(one):
+        user = entity("com.acme/user", {"email": one})
+        readable = [{"co": json.dumps([user])}, {"e": "ue", "ue_pr": json.dumps(user)}, {"sid": one}, {"duid": one}]
+        unreadable = [user | {"schema": user["schema"][:-2]}, user | {"data": json.dumps(user["data"])}, user["data"]]
+        return readable + [{"co": wrap([broken])} for broken in unreadable] + [{"co": wrap([user])[:-4]}]
+
+    enrich = step("enrich", schemas_path=EXAMPLE_SCHEMAS, atomic_fields_limits={"domain_userid": 5})
+    config = chain(use("base64Decode"), enrich) + to_file("good") + to_file("bad", "failed_events_target")
+    store(daemon, config := config + FAILURE_FILE, [base64.b64encode(post(*items(one))) for one in (ANN, BOB)])
+    receipt = erase(daemon, config, [ANN], "--apply", fields=(PATH, "domain_sessionid", "domain_userid"))
+    for place, name in (("route failed_events", "bad"), ("failure target", FAILURES)):
+        left = [sum(one.encode() in row for row in read_lines(daemon.folder / name)) for one in (ANN, BOB)]
+        assert (left, receipt["stores"][place]["unreadable"]) == ([4, 8], 4), name
+
+
 def test_bad_rows_failed_events_and_refused_requests_lose_only_the_person(daemon):
     invalid = wrap([entity("com.acme/user", {"email": ANN})])
     wrong = body(*(PAGE_VIEW | {"uid": one} for one in (ANN, BOB))).replace("payload_data", "other_data")

@@ -9,16 +9,14 @@ from typing import Any
 import msgspec
 from msgspec import Raw
 
-from snowbridge_py.plan.erasure.events import parsed, with_entities_in
+from snowbridge_py.plan.erasure.events import COLUMN_OF, as_text, is_entity, parsed, with_entities_in
 from snowbridge_py.plan.erasure.sought import Sought, from_any_base64
 from snowbridge_py.plugin import BadEventError, Fate, Field
 from snowbridge_py.privacy.derived_ids import derived_id
 from snowbridge_py.snowplow.payload import Payload, encode_payload
 from snowbridge_py.snowplow.requests import parse_query
-from snowbridge_py.snowplow.tracker_parameters import ADDRESSES, FREE_TEXTS, UUIDS
 
-_PAIRS = [pair.split("=") for pair in f"{FREE_TEXTS} {ADDRESSES} {UUIDS}".split()]
-_PARAMETERS = {column: [name for name, other in _PAIRS if other == column] for _, column in _PAIRS}
+_PARAMETERS = {column: [name for name, other in COLUMN_OF.items() if other == column] for column in COLUMN_OF.values()}
 # `enrich` may take these from a header too.
 _ALSO_IN_HEADERS = ("user_ipaddress", "page_url", "useragent")
 _TRACKERS_PATHS = ("/i", "/ice.png", "/tp2")
@@ -67,10 +65,10 @@ def _items_of(body: str | None) -> tuple[dict[str, Any], list[Raw]]:
 def _fate_of_item(item: Raw, query: Mapping[str, str], payload: Payload, sought: Sought) -> Fate:
     members = parsed(bytes(item))
     is_object = isinstance(members, dict)
-    own = {name: _as_text(value) for name, value in members.items()} if is_object else {}
+    own = {name: as_text(value) for name, value in members.items()} if is_object else {}
     if "e" not in own | dict(query) and not (payload.path or "").endswith(_TRACKERS_PATHS):
         return sought.fate_by_traces(encode_payload(msgspec.structs.replace(payload, body=bytes(item).decode())))
-    sent = [one for parameters in (own, query) for one in _json_in(parameters)] if _wants_entities(sought) else []
+    sent = [one for parameters in (own, query) for one in _json_in(parameters)] if sought.has_paths else []
     entities = with_entities_in(sent) if sent else None
 
     def read(field: Field) -> list[str]:
@@ -84,7 +82,8 @@ def _fate_of_item(item: Raw, query: Mapping[str, str], payload: Payload, sought:
             return Fate.REMOVED
         # An item that is no tracker's, such as a body that was cut, may hold events in any other way.
         is_flat = is_object and not any(isinstance(value, dict | list) for value in members.values())
-        if is_flat and None not in sent and all(one.name in _PARAMETERS or not one.column for one in sought.fields):
+        is_read = is_flat and all(map(_holds_only_entities, sent))
+        if is_read and all(one.name in _PARAMETERS or not one.column for one in sought.fields):
             return Fate.KEPT
     return sought.fate_by_traces(b"\n".join([bytes(item), (payload.querystring or "").encode()]))
 
@@ -94,15 +93,12 @@ def _of_the_sender(payload: Payload, field: Field) -> list[str]:
     return [text] if (text := known.get(field.name)) else []
 
 
-def _wants_entities(sought: Sought) -> bool:
-    return not all(field.column for field in sought.fields)
+def _holds_only_entities(wrapper: Any) -> bool:
+    inner = wrapper.get("data") if isinstance(wrapper, dict) else None
+    return all(map(is_entity, inner if isinstance(inner, list) else [inner]))
 
 
 def _json_in(parameters: Mapping[str, str]) -> list[Any]:
     """None stands for JSON that cannot be read."""
     plain = [parsed(parameters[name]) for name in ("co", "ue_pr") if name in parameters]
     return plain + [parsed(from_any_base64(parameters[name])) for name in ("cx", "ue_px") if name in parameters]
-
-
-def _as_text(value: Any) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value).decode()

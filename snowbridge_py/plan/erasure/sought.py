@@ -31,6 +31,10 @@ class Sought(Struct, dict=True):
     def fields(self) -> Sequence[Field]:
         return [Field.from_text(name) for name in self.by_field]
 
+    @property
+    def has_paths(self) -> bool:
+        return not all(field.column for field in self.fields)
+
     @cached_property
     def met(self) -> set[str]:
         """These values have matched so far."""
