@@ -353,14 +353,16 @@ def test_a_replay_that_is_under_way_is_named(site, sink):
 
 def test_packed_records_that_wait_for_room_are_named_until_they_have_passed(site, sink, mock_kafka):
     topic, numbers = mock_kafka.new_topic(), range(12_000)
-    mock_kafka.put(topic, [pack(events(numbers[at : at + 4000]), "zstd", 1) for at in numbers[::4000]], partition=0)
+    packed = [pack(events(numbers[at : at + 4000]), "zstd", 1) for at in numbers[::4000]]
+    # The source may read its first record alone, and a packed one would then keep the others in the topic.
+    mock_kafka.put(topic, events(others(numbers)[:1]) + packed, partition=0)
     engine = "engine {\n max_in_flight_messages = 100\n shutdown_timeout_seconds = 2\n}\n"
     process = site.start(engine + mock_kafka.source(topic) + chain(AS_JSON) + sink.target + FAILURES + QUICKLY)
     wait_until(lambda: sink.receiver.requests, 60)
     found = live().erase()[MEMORY]
     assert "packed records wait" in "".join(found.undone), found
     sink.is_up = True
-    wait_until(lambda: set(sink.numbers) >= set(others(numbers)) and mock_kafka.committed(topic) == 3, 60)
+    wait_until(lambda: set(sink.numbers) >= set(others(numbers)) and mock_kafka.committed(topic) == 4, 60)
     assert counts(live().search()) == {MEMORY: 0}
     stop(process)
 
