@@ -65,11 +65,11 @@ class Drained(Struct, tag=True):
     was_stopped: bool
 
 
-class Ended(Struct, tag=True):
+class FinalTotals(Struct, tag=True):
     totals: dict[str, int]
 
 
-Word = Cue | StopOrder | Adopt | Proceed | Answer | Opened | StageDone | Reloaded | Drained | Ended
+Word = Cue | StopOrder | Adopt | Proceed | Answer | Opened | StageDone | Reloaded | Drained | FinalTotals
 _decode = msgspec.msgpack.Decoder(Word).decode
 
 

@@ -56,7 +56,7 @@ class Member(Peers):
 
     def tell_ended(self) -> None:
         """The totals are final only once the buffers have closed, and have deleted what was delivered."""
-        self._channel.send(say.Ended(self._pipeline.counters.totals()))
+        self._channel.send(say.FinalTotals(self._pipeline.counters.totals()))
 
     async def _tell_opened(self) -> None:
         self._channel.send(say.Opened(_shared_variables()))

@@ -94,7 +94,7 @@ class Supervisor:
                     self.ask_for_a_reload()
                 case say.StageDone() | say.Reloaded():
                     child.reload_words.put_nowait(word)
-                case say.Ended(totals):
+                case say.FinalTotals(totals):
                     self._totals.update(totals)
                 case say.Drained(is_well, was_stopped):
                     # A pipeline that finished its share despite a broken file lets the others finish their shares.
