@@ -77,17 +77,11 @@ def command(
         raise click.UsageError("--config-changed needs --checkpoint")
     with options.errors_end_the_command():
         _check_files(files, plan, checkpoint_path)
-        checkpoint = None
+        checkpoint, first_step = None, NO_TRANSFORMS if no_transforms else from_step
         if checkpoint_path:
-            checkpoint = ReplayCheckpoint(checkpoint_path, plan, accepts_another_config=config_changed)
+            checkpoint = ReplayCheckpoint(checkpoint_path, plan, first_step, accepts_another_config=config_changed)
             click.get_current_context().call_on_close(checkpoint.close)
-        wanted = ReplayOptions(
-            NO_TRANSFORMS if no_transforms else from_step,
-            skip_as_read,
-            nobody_listed_since,
-            frozenset(causes),
-            checkpoint,
-        )
+        wanted = ReplayOptions(first_step, skip_as_read, nobody_listed_since, frozenset(causes), checkpoint)
         try:
             records = RecordFiles(files, built, wanted)
         except RetryLaterError as error:  # The list to suppress cannot be read.

@@ -45,7 +45,7 @@ def _file_key(name: str) -> bytes:
 class ReplayCheckpoint:
     """One run at a time holds the file. Any thread may call its methods, which raise FatalError."""
 
-    def __init__(self, path: Path, plan: Plan, *, accepts_another_config: bool) -> None:
+    def __init__(self, path: Path, plan: Plan, from_step: int | None, *, accepts_another_config: bool) -> None:
         self._path, self._lock = path, threading.Lock()
         with self._explained():
             os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
@@ -54,7 +54,7 @@ class ReplayCheckpoint:
             is_new = self._check_format()
             # A power cut can undo the last commits, which only leads to repeats.
             self._database.executescript("PRAGMA journal_mode=WAL; PRAGMA synchronous=NORMAL;" + _TABLES * is_new)
-            self._adopt(plan, accepts_another_config)
+            self._adopt(plan, from_step, accepts_another_config)
 
     def has(self, key: bytes) -> bool:
         with self._explained():
@@ -79,14 +79,15 @@ class ReplayCheckpoint:
             raise FatalError(f"{self._path} has format {version}, which needs a newer {PRODUCT}")
         return False
 
-    def _adopt(self, plan: Plan, accepts_another_config: bool) -> None:
-        """What another target has got, or another step has filtered, was not delivered as this config would."""
+    def _adopt(self, plan: Plan, from_step: int | None, accepts_another_config: bool) -> None:
+        """What another target has got, or another step has filtered, was not delivered as this run would."""
         plugins = [*(step.transform for step in plan.all_steps), *(route.target for route in plan.routes)]
-        digest = digest_of(*((one.place, one.digest) for one in [*plugins, plan.filter_target]))
+        digest = digest_of(from_step, *((one.place, one.digest) for one in [*plugins, plan.filter_target]))
         is_another = self._one("SELECT digest != ? AND EXISTS (SELECT * FROM delivered) FROM config", digest)
         if is_another and not accepts_another_config:
             advice = "if what was delivered then need not be sent again, add --config-changed, or else name a new file"
-            raise FatalError(f"{self._path} was written with other steps or targets; {advice}")
+            change = "other steps or targets, or another choice of --from-step or --no-transforms"
+            raise FatalError(f"{self._path} was written with {change}; {advice}")
         self._database.execute("UPDATE config SET digest = ?", [digest])
 
     def _one(self, query: str, *values: object) -> int:

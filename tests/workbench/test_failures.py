@@ -12,7 +12,7 @@ from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plugin import FatalError
 from snowbridge_py.workbench.replay_checkpoint import ReplayCheckpoint, record_key
 from snowbridge_py.workbench.samples import LineOfFile
-from tests.support.command import FAILURE_FILE, Command, block, hcl, read_lines, wait_until
+from tests.support.command import FAILURE_FILE, Command, block, chain, hcl, read_lines, step, wait_until
 from tests.support.receiver import Receiver, Stall
 
 LONG = "ann" * 3000
@@ -94,10 +94,23 @@ def test_a_resumed_replay_sends_what_was_in_flight_or_failed_again(daemon, recei
     assert (done.status, list(map(sent, receiver.requests)), "10 records skipped" in done.stderr) == (0, [1], True)
 
 
+@pytest.mark.slow
+def test_what_a_wrong_first_step_has_filtered_is_not_skipped_as_delivered(daemon, receiver):
+    steps = chain(step("jqFilter", jq_command='.kind == "order"'), step("jq", jq_command="{n}"))
+    config, arguments = steps + target(receiver) + FAILURE_FILE, ["replay", "records", "--checkpoint", "progress"]
+    receiver.answer = lambda request: 400
+    daemon.run(config, b'{"kind": "order", "n": 1}')
+    (daemon.folder / "failed-events.jsonl").rename(daemon.folder / "records")
+    assert "1 filtered" in daemon.run(config, b"", *arguments, "--from-step", "1").stderr
+    mended = daemon.run(config, b"", *arguments, "--no-transforms")
+    assert (mended.status, "another choice of --from-step" in mended.stderr) == (1, True)
+
+
 def test_a_checkpoint_vouches_only_for_the_same_record_and_config(tmp_path):
     def opened(path=tmp_path / "progress", target="out"):
         (tmp_path / "config.hcl").write_text(block("target", "file", hcl(path=target)))
-        return ReplayCheckpoint(path, load_config(str(tmp_path / "config.hcl"), {}).plan, accepts_another_config=False)
+        plan = load_config(str(tmp_path / "config.hcl"), {}).plan
+        return ReplayCheckpoint(path, plan, None, accepts_another_config=False)
 
     records = [("a", 1, b"x"), ("b", 1, b"x"), ("a", 2, b"x"), ("a", 1, b"y")]
     keys = [record_key(LineOfFile(name, number), text) for name, number, text in records]
