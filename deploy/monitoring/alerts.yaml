@@ -35,7 +35,7 @@ groups:
       - alert: SnowbridgeNewCause
         expr: >-
           sum by (job, cause, kind, schema, path, rule) (snowbridge_failures_total) >= 10
-          unless on (job, cause) max_over_time(snowbridge_failures_total[1d] offset 1h) >= 10
+          unless on (job, cause) sum by (job, cause) (max_over_time(snowbridge_failures_total[1d] offset 1h)) >= 10
         labels: { severity: ticket }
         annotations:
           summary: "Messages fail for the new cause {{ $labels.cause }}."
@@ -65,7 +65,10 @@ groups:
           summary: "A buffer of {{ $labels.instance }} is over 80% full."
           runbook: docs/runbook.md#snowbridgebufferfills
       - alert: SnowbridgeBufferDamaged
-        expr: increase(snowbridge_buffer_damaged_rows_total[1h]) > 0
+        # Damage is often found at a start, before the first scrape, so that the counter is never seen to rise.
+        expr: >-
+          increase(snowbridge_buffer_damaged_rows_total[1h]) > 0
+          or (snowbridge_buffer_damaged_rows_total > 0 unless snowbridge_buffer_damaged_rows_total offset 1h)
         labels: { severity: page }
         annotations:
           summary: "A buffer of {{ $labels.instance }} has rows that cannot be read."

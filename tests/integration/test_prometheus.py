@@ -24,6 +24,9 @@ HEALTHY = {
     'snowbridge_route_stuck{route="a"}': "0x100",
     "snowbridge_messages_read_total{}": "0+10000x100",
     'snowbridge_failures_total{cause="old"}': "50+50x100",
+    # Two replicas have an old cause, which has reached ten only in their sum.
+    'snowbridge_failures_total{cause="rare",pod="1"}': "6x100",
+    'snowbridge_failures_total{cause="rare",pod="2"}': "6x100",
     "snowbridge_source_lag_seconds{}": "600x100",
     'snowbridge_kafka_offset_lag{topic="t"}': "90000-100x100",
     'snowbridge_buffer_oldest_age_seconds{route="a"}': "5x100",
@@ -49,6 +52,8 @@ INCIDENTS = [
     ("SnowbridgeKafkaLagGrows", {'snowbridge_kafka_offset_lag{topic="t"}': "0+1000x100"}),
     ("SnowbridgeBufferFills", {'snowbridge_buffer_bytes{route="a"}': "0+1x100"}),
     ("SnowbridgeBufferDamaged", {'snowbridge_buffer_damaged_rows_total{route="a"}': "0x90 1x10"}),
+    # The daemon found the damage before the first scrape.
+    ("SnowbridgeBufferDamaged", {'snowbridge_buffer_damaged_rows_total{route="b"}': "_x90 1x10"}),
     ("SnowbridgeCollectorRefuses", {'snowbridge_collector_requests_total{status="503"}': "0+20x100"}),
     ("SnowbridgeCollectorSlow", {'snowbridge_collector_request_seconds_bucket{le="1.0"}': "0+900x100"}),
     ("SnowbridgeWorkersDie", {"snowbridge_workers_replaced_total{}": "0+1x100"}),
