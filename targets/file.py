@@ -65,9 +65,11 @@ class FileTarget(Target[FileTargetSettings]):
     async def check_access(self, report: AccessReport) -> None:
         self._refuse_a_pipe()
         if not self._path.exists():
-            check_writing_in(self._path.parent, report, may_be_missing=False)
-        elif self._path.is_dir() or not os.access(self._path, os.W_OK):
-            raise FatalError(f"cannot write {self._path}; name a file that the daemon's user may write")
+            file = self._path.resolve() if self._path.is_symlink() else self._path
+            check_writing_in(file.parent, report, may_be_missing=False)
+        # Each write first reads the last byte of a regular file.
+        elif self._path.is_dir() or not os.access(self._path, os.W_OK | (os.R_OK if self._path.is_file() else 0)):
+            raise FatalError(f"cannot write {self._path}; name a file that the daemon's user may read and write")
         else:
             report.passed.append(f"{self._path} may be written")
 

@@ -5,7 +5,7 @@ import click
 
 from snowbridge_py.cli import options
 from snowbridge_py.cli.output import counted, heading, print_json, say
-from snowbridge_py.cli.run import exit_now
+from snowbridge_py.cli.run import exit_now, is_license_accepted
 from snowbridge_py.plan.model import Built
 from snowbridge_py.plugin import AccessReport
 from snowbridge_py.support.logs import start_logging
@@ -33,6 +33,9 @@ def command(config_path: str | None, timeout: int, as_json: bool) -> None:
 
 async def _check(built: Built, seconds: int, as_json: bool) -> None:
     reports = await check_all(built, seconds)
+    if not is_license_accepted(built.plan):
+        advice = "set ACCEPT_LIMITED_USE_LICENSE=yes, or write license { accept = true }"
+        reports.append(("licence", AccessReport(faults=[f"the daemon starts only once it is accepted; {advice}"])))
     if as_json:
         print_json(
             [{"part": name, "ok": x.passed, "not_checked": x.unchecked, "mend": x.faults} for name, x in reports]

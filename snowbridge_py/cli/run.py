@@ -111,9 +111,13 @@ def _become_a_pipeline(place: str) -> tuple[socket.socket, str]:
     return socket.socket(fileno=descriptor), stamp
 
 
-def pass_license_gate(plan: Plan) -> None:
+def is_license_accepted(plan: Plan) -> bool:
     answers = (os.environ.get("ACCEPT_LIMITED_USE_LICENSE", ""), plan.settings.license.accept)
-    if not any(answer.lower() in ("true", "yes", "on", "1") for answer in answers):
+    return any(answer.lower() in ("true", "yes", "on", "1") for answer in answers)
+
+
+def pass_license_gate(plan: Plan) -> None:
+    if not is_license_accepted(plan):
         click.echo(_LICENSE_GATE, err=True)
         sys.exit(1)
 

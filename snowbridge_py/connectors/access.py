@@ -3,6 +3,7 @@
 import asyncio
 import errno
 import os
+import socket
 import ssl
 import tempfile
 from pathlib import Path
@@ -32,6 +33,8 @@ async def check_port(address: Address, report: AccessReport) -> None:
     report.advice = "name an address of this machine, and a port that the daemon's user may take"
     name, loop = f"{address.host or ''}:{address.port}", asyncio.get_running_loop()
     try:
+        found = await loop.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM, flags=socket.AI_PASSIVE)
+        report.addresses += {(str(one[4][0]), address.port) for one in found if address.port}
         (await loop.create_server(asyncio.Protocol, address.host, address.port, start_serving=False)).close()
     except (OSError, UnicodeError) as error:
         if (number := getattr(error, "errno", None) or 0) != errno.EADDRINUSE:

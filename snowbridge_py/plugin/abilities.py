@@ -89,6 +89,8 @@ class AccessReport:
     faults: list[str] = field(default_factory=list)
     # This says what to mend, and is printed after the text of a FatalError that ends the check.
     advice: str = ""
+    # These are the IP addresses and ports on which it would listen, which no other part may take too.
+    addresses: list[tuple[str, int]] = field(default_factory=list)
 
 
 @runtime_checkable

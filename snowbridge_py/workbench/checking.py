@@ -3,6 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
+from ipaddress import ip_address
+from itertools import combinations
 from typing import Any
 
 from snowbridge_py.config.top_level import BufferSettings, TopLevel
@@ -23,9 +25,10 @@ async def check_all(built: Built, seconds: float) -> list[tuple[str, AccessRepor
     """Returns a report for each part of the config that has something to say."""
     checks = [*_of_plugins(built), *_of_the_rest(built.plan)]
     reports = await asyncio.gather(*(_run(check, seconds) for _, check in checks))
+    named = list(zip((name for name, _ in checks), reports, strict=True))
+    _find_shared_ports(named)
     for texts in (texts for one in reports for texts in (one.passed, one.unchecked, one.faults)):
         texts[:] = map(built.hide_variables, texts)
-    named = zip((name for name, _ in checks), reports, strict=True)
     return [(name, one) for name, one in named if one.passed or one.unchecked or one.faults]
 
 
@@ -38,7 +41,19 @@ async def _run(check: _Check, seconds: float) -> AccessReport:
         problem = f"no result in {seconds:g} s" if isinstance(error, TimeoutError) else describe_safely(error)
         report.faults.append("; ".join(filter(None, [problem, report.advice])))
     # A thread that has outlasted the time limit may still add to the first report.
-    return AccessReport(report.passed[:], report.unchecked[:], report.faults[:])
+    return AccessReport(report.passed[:], report.unchecked[:], report.faults[:], addresses=report.addresses[:])
+
+
+def _find_shared_ports(named: list[tuple[str, AccessReport]]) -> None:
+    """Each part binds its port only for a moment, so two that want the same one both find it free."""
+    wanted = [(name, report, ip_address(host), port) for name, report in named for host, port in report.addresses]
+    for (name, _, first, port), (_, report, second, other_port) in combinations(wanted, 2):
+        overlap = first == second or (
+            first.version == second.version and (first.is_unspecified or second.is_unspecified)
+        )
+        fault = f"the {name} takes the port {port} too; name another port"
+        if overlap and port == other_port and fault not in report.faults:
+            report.faults.append(fault)
 
 
 def _of_plugins(built: Built) -> Iterator[tuple[str, _Check]]:

@@ -120,6 +120,21 @@ def test_steps_registries_and_reporters(daemon, receiver):
     expect(parts, **{"step 1": ["can be read"], "step 2": ["not_checked"], 'Iglu repository "ours"': ["mend: ", "401"]})
 
 
+@pytest.mark.parametrize(("host", "clashes"), [("127.0.0.1", True), ("localhost", True), ("127.0.0.2", False)])
+def test_two_parts_may_not_take_one_port(daemon, host, clashes):
+    port = free_port()
+    server = hcl(monitoring={"server": {"address": f"{host}:{port}"}})
+    status, parts = check(daemon, block("source", "http", hcl(url=f"127.0.0.1:{port}")) + server)
+    assert (status, f"takes the port {port} too" in parts["monitoring server"]) == (clashes, clashes)
+
+
+def test_a_link_to_a_missing_folder_and_a_missing_licence_must_be_mended(daemon):
+    (daemon.folder / "out").symlink_to("unmounted/out")
+    daemon.environment["ACCEPT_LIMITED_USE_LICENSE"] = ""
+    _, parts = check(daemon, block("target", "file", hcl(path="out")))
+    expect(parts, target=["mend: cannot make a file in", "unmounted"], licence=["mend: the daemon starts only"])
+
+
 def test_a_plugin_without_a_check_is_not_called_well(daemon):
     done = daemon.run(block("target", "scripted"), b"", "check")
     assert (done.status, b"not checked: anything, since this plugin has no check" in done.stdout) == (0, True)
