@@ -65,6 +65,7 @@ class Amplitude(VendorApi[AmplitudeSettings]):
         VendorField("user_agent", "`useragent`", lambda e: e.columns.useragent, _cut, personal="device"),
         VendorField("platform", "`platform`", lambda e: e.columns.platform, _cut),
         VendorField("language", "`br_lang`", lambda e: e.columns.br_lang, _cut),
+        *(VendorField(path, rule=_ID) for path in ("idfa", "idfv", "adid", "android_id")),
         *(VendorField(path, rule=_PROPERTIES) for path in ("user_properties", "groups", "group_properties")),
     )
     needs_one_of = ("user_id", "device_id")

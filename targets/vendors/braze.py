@@ -26,6 +26,7 @@ _LONGEST = 255
 _RESERVED = frozenset({"time", "event_name"})
 _RESERVED_IN_A_PURCHASE = _RESERVED | {"product_id", "quantity", "price", "currency"}
 _MOST_ID_BYTES, _MOST_PROPERTY_BYTES, _MOST_QUANTITY = 987, 100_000, 100
+_WHOLE_ORDER = "order"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _fit = rules.PropertyLimits(_LONGEST)
 
@@ -95,6 +96,14 @@ def _time(value: Any, path: str, _event: Facts) -> Any:
     return value
 
 
+def _product_id(value: Any, path: str, event: Facts) -> Any:
+    """Braze requires the field, so the default stands in for a redacted id."""
+    if not event.holds_redaction(value):
+        return rules.text(_LONGEST)(value, path, event)
+    event.note(path, "left_out")
+    return _WHOLE_ORDER
+
+
 def _quantity(value: Any, path: str, event: Facts) -> Any:
     if not 1 <= rules.a_whole_number(value, path, event) <= _MOST_QUANTITY:
         raise UnsendableError(f"{path} must be from 1 to {_MOST_QUANTITY}")
@@ -118,7 +127,7 @@ class Braze(VendorApi[BrazeSettings]):
             is_required=True,
             only_if=lambda e: not _is_purchase(e),
         ),
-        _of_a_purchase("product_id", '`"order"`.', lambda _: "order", rules.text(_LONGEST)),
+        _of_a_purchase("product_id", '`"order"`.', lambda _: _WHOLE_ORDER, _product_id),
         _of_a_purchase("price", "the order's revenue.", lambda e: e.order.get("revenue"), rules.a_number),
         _of_a_purchase("currency", "the order's currency.", lambda e: e.order.get("currency"), rules.text()),
         VendorField("quantity", rule=_quantity, only_if=_is_purchase),

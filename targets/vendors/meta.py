@@ -93,6 +93,13 @@ def _custom_data(event: Facts) -> dict[str, Any]:
     return data
 
 
+def _contents(value: Any, _path: str, _event: Facts) -> Any:
+    """Meta knows a product only by its id, which may have been redacted."""
+    if type(value) is not list:
+        return value
+    return [one for one in value if type(one) is not dict or "id" in one] or None
+
+
 def _app_data(event: Facts) -> dict[str, Any] | None:
     if event.columns.platform != "mob":
         return None
@@ -175,6 +182,7 @@ class Meta(VendorApi[MetaSettings]):
             _custom_data,
             rules.an_object,
         ),
+        VendorField("custom_data.contents", rule=_contents),
         VendorField("custom_data.value", rule=rules.a_number),
         VendorField("custom_data.currency", rule=rules.text()),
         VendorField(

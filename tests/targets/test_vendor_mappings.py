@@ -269,6 +269,36 @@ def test_redacted_ids_do_not_make_all_orders_or_products_one(mapping, name):
     assert (isinstance(mapped, dict), "REDACTED" in json.dumps(mapped)) == (True, False)
 
 
+@pytest.mark.parametrize("name", PROPERTIES)
+def test_redacted_ids_in_an_events_own_data_are_left_out(mapping, name):
+    data = {"transaction_id": "[REDACTED]", "shopId": "eu:[REDACTED]", "cart_id": "c-1", "note": "[REDACTED]"}
+    vendor = mapping(name)
+    properties = vendor(described(1, "com.acme/purchase", data))[PROPERTIES[name]]
+    assert properties.keys() & data.keys() == {"cart_id", "note"}
+    assert vendor.notes == [("transaction_id", "left_out"), (f"{PROPERTIES[name]}.*", "left_out")]
+
+
+@pytest.mark.parametrize(
+    ("name", "path", "given", "sent"),
+    [
+        ("ga4", "params.transaction_id", "[REDACTED]", None),
+        ("ga4", "params.items", [{"item_id": "[REDACTED]", "price": 1}], [{"price": 1}]),
+        ("meta_conversions", "custom_data.order_id", "[REDACTED]", None),
+        ("meta_conversions", "custom_data.content_ids", ["[REDACTED]", "S-1"], ["S-1"]),
+        ("meta_conversions", "custom_data.contents", [{"id": "[REDACTED]", "quantity": 1}, {"id": 7}], [{"id": 7}]),
+        ("amplitude", "productId", "[REDACTED]", None),
+        ("amplitude", "idfv", "[REDACTED]", None),
+        ("amplitude", "idfa", ZERO_UUID, None),
+        ("braze", "product_id", "[REDACTED]", "order"),
+    ],
+)
+def test_redacted_ids_from_fields_are_left_out(mapping, name, path, given, sent):
+    vendor = mapping(name, f'"{path}" = ".contexts_com_acme_order_1[0].given"')
+    mapped = vendor(purchase(1, entity("com.acme/order", {"given": given})))
+    assert (isinstance(mapped, dict), value_at(mapped, path.split("."))) == (True, sent)
+    assert [change for _, change in vendor.notes] == ["left_out"]
+
+
 @pytest.mark.parametrize("value", [sha256("x"), "ab" * 16, f"{'ab' * 16}@pseudonym.invalid", "[REDACTED]"])
 def test_a_masked_address_goes_to_nobody(mapping, value):
     meta = mapping("meta_conversions", reading("em"))

@@ -117,6 +117,8 @@ class Facts:
         self.name = columns.se_action if columns.event == "struct" else self.action or columns.event_name
         self.order = first(columns.orders)
         self.notes: list[Note] = []
+        # Whether `properties` has given keys that the event's schema chose.
+        self.has_own_data = False
         if self.order:
             self._drop_if_redacted(self.order, "transaction_id", "transaction_id")
         for product in columns.products or ():
@@ -200,6 +202,7 @@ class Facts:
             found |= picked(self.order, _ORDER_KEYS)
         elif columns.event in ("unstruct", None):
             found |= self._own_data(renamed)
+            self.has_own_data = True
         return {key: value for key, value in found.items() if value is not None}
 
     def _drop_if_redacted(self, data: dict[str, Any], key: str, name: str) -> None:

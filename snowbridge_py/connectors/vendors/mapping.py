@@ -10,6 +10,7 @@ from snowbridge_py.connectors.vendors.facts import Facts
 from snowbridge_py.connectors.vendors.masked import Disguises
 from snowbridge_py.connectors.vendors.overrides import Override
 from snowbridge_py.connectors.vendors.paths import put, value_at
+from snowbridge_py.connectors.vendors.redacted_ids import drop_redacted_ids
 from snowbridge_py.connectors.vendors.requests import room_for_items, size_of
 from snowbridge_py.connectors.vendors.settings import VendorSettings
 from snowbridge_py.plugin import BadEventError, Encoded, Encoder, Failure, Message
@@ -23,6 +24,7 @@ class VendorMapping(Encoder[VendorSettings]):
         fields = [(one.path.split("."), one) for one in vendor_class.event_fields]
         self._defaults = [(keys, one.default) for keys, one in fields if one.default]
         self._checked = [(keys, one) for keys, one in fields if one.rule or one.is_required or one.only_if]
+        self._with_rule = {tuple(keys) for keys, one in fields if one.rule}
         self._overrides = [
             (path.split("."), None if written is None else Override(path, written))
             for path, written in settings.fields.items()
@@ -52,6 +54,8 @@ class VendorMapping(Encoder[VendorSettings]):
                     put(mapped, keys, value)
         for keys, override in self._overrides:
             put(mapped, keys, override.value(event.members) if override else None)
+        if self._overrides or event.has_own_data:  # The defaults alone hold no other ids than those with a rule.
+            drop_redacted_ids(mapped, event, self._with_rule)
         self._apply_rules(mapped, event)
         if vendor.needs_one_of and mapped.keys().isdisjoint(vendor.needs_one_of):
             raise UnsendableError(f"one of {', '.join(vendor.needs_one_of)} is required")
