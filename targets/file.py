@@ -105,6 +105,10 @@ class FileTarget(Target[FileTargetSettings]):
         return None if is_device(self._path) else f"the file {self._path.resolve()}"
 
     def search(self, people: People, findings: Findings) -> None:
+        if not (self._path if self.role == "target" else self._path.parent).exists():
+            findings.note_missing("the file" if self.role == "target" else "its folder")
+        elif not self._path.exists():
+            findings.remarks.append("the file does not exist, as is usual until a message needs it")
         search_file(self._path.resolve(), people, findings)
 
     def erase(self, people: People, findings: Findings) -> None:

@@ -50,6 +50,10 @@ class Findings:
     # Each text says something that the user should know, such as that erasing ends time travel.
     remarks: list[str] = field(default_factory=list)
 
+    def note_missing(self, what: str) -> None:
+        """For a store that the daemon makes when it starts. Finding nobody there proves nothing."""
+        self.undone.append(f"{what} does not exist; run erase with the daemon's config, variables and working folder")
+
     def sift(self, people: People, data: bytes) -> bytes | None:
         """Counts a message. Returns `data` itself if it stays as it is, other bytes to replace it, or None."""
         fate = people.fate_of(data)

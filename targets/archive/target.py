@@ -11,6 +11,7 @@ from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.connectors.tables.checks import check_table
 from snowbridge_py.connectors.tables.effects import table_effects
 from snowbridge_py.connectors.tables.erasure import fields_left_out
+from snowbridge_py.lake.erasure.columns import FieldColumns
 from snowbridge_py.lake.erasure.folder import FolderErasure
 from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.plugin import (
@@ -28,6 +29,7 @@ from snowbridge_py.plugin import (
     Window,
 )
 from snowbridge_py.snowplow.columns import BY_NAME
+from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.support.pace import Pace
 
 from .lines import LinesWindow
@@ -121,15 +123,18 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
     def _erasure(self, people: People, findings: Findings) -> "FolderErasure | TableErasure":
         if (settings := self.settings).is_parquet:
             findings.undone += fields_left_out(people, settings)
+        columns = FieldColumns(people.fields, Catalog(settings.repositories, asks_registries=True))
         if settings.iceberg:
             from snowbridge_py.lake.erasure.table import TableErasure
 
             from .iceberg import table_of
 
             table = table_of(settings, settings.iceberg)
-            job = ErasureJob(people, findings, settings, partial(self._store_of, table), settings.compression)
-            return TableErasure(job, table)
-        job = ErasureJob(people, findings, settings, self._store_at, settings.compression)
+            open_store = partial(self._store_of, table)
+            return TableErasure(
+                ErasureJob(people, findings, settings, open_store, settings.compression, columns), table
+            )
+        job = ErasureJob(people, findings, settings, self._store_at, settings.compression, columns)
         has_values = any(name in BY_NAME for name in settings.partition.names) if settings.partition else False
         return FolderErasure(job, settings.url, is_parquet=settings.is_parquet, has_values_in_names=has_values)
 

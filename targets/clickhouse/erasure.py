@@ -51,6 +51,7 @@ class ClickHouseErasure:
 
     def search(self, people: People, findings: Findings) -> None:
         if not self._has_the_table():
+            findings.note_missing("the table")
             return
         for _ in self._keys(people, findings):
             findings.matches += 1

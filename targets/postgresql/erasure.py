@@ -81,6 +81,8 @@ class PostgreSqlErasure:
         self._schema, self._journal = settings.schema, quoted(settings.schema, _JOURNAL)
 
     def search(self, people: People, findings: Findings) -> None:
+        if not self._has(quoted(self._schema, EVENTS.name)):
+            findings.note_missing(f"the table {self._schema}.{EVENTS.name}")
         for _ in self._keys(people, findings):
             findings.matches += 1
         if findings.matches:
@@ -88,18 +90,18 @@ class PostgreSqlErasure:
                 f"Each table of up to {_LARGEST_REWRITTEN // MIB} MiB that loses rows is rewritten, which blocks it "
                 f"for at most {_REWRITE_SECONDS} s. PostgreSQL's WAL and backups keep the rows."
             )
-        if self._has_a_journal():
+        if self._has(self._journal):
             findings.remarks.append(f"The tables in {self._schema}.{_JOURNAL} may still have bytes of erased rows.")
 
     def erase(self, people: People, findings: Findings) -> None:
         for keys in in_groups(self._keys(people, findings), _EVENTS_AT_ONCE):
             self._run(persist(partial(self._delete, keys), ATTEMPTS_AT_START))
             findings.matches += len(keys)
-        if self._has_a_journal():
+        if self._has(self._journal):
             findings.undone.extend(self._clean_up())
 
-    def _has_a_journal(self) -> bool:
-        return bool(self._select("SELECT WHERE to_regclass($1) IS NOT NULL", self._journal))
+    def _has(self, table: str) -> bool:
+        return bool(self._select("SELECT WHERE to_regclass($1) IS NOT NULL", table))
 
     def _keys(self, people: People, findings: Findings) -> Iterator[RowKey]:
         findings.undone.extend(fields_left_out(people, self._settings))

@@ -18,6 +18,7 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 from snowbridge_py.connectors.object_stores.local import LocalStore
 from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.lake.erasure import folder as folder_erasure
+from snowbridge_py.lake.erasure.columns import FieldColumns
 from snowbridge_py.lake.erasure.folder import FolderErasure
 from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.lake.erasure.rows import RowFinder
@@ -32,9 +33,11 @@ from snowbridge_py.plan.people import ListedPeople
 from snowbridge_py.plugin import CompactionReport, FatalError, Findings
 from tests.support import duck
 from tests.support.command import Command, block, hcl
-from tests.support.lake_events import event, events, lines_of, rows_of
+from tests.support.events import entity
+from tests.support.lake_events import USER, event, events, lines_of, rows_of
 from tests.support.lakes import ICEBERG, Lake, events_table_in, make_old, parquet
 from tests.support.object_stores import all_lines_in, lines_in
+from tests.support.payloads import put_schema
 
 pytestmark = pytest.mark.slow
 
@@ -288,6 +291,32 @@ def test_a_renamed_or_dropped_column_is_found_by_its_id(table):
     assert run("search", table).unreadable == 4
 
 
+@pytest.mark.parametrize("dropped", [USER, (USER, "element", "email")])
+def test_a_dropped_field_of_an_entity_is_named(table, dropped):
+    table.table.update_schema().delete_column(dropped).commit()
+    table.load([event(30, "user")])
+    (problem,) = run("search", table, ListedPeople.of({"com.acme.user.email": ["30@example.com"]})).undone
+    assert "was dropped" in problem
+    other = run("search", table, ListedPeople.of({"com.acme.user.home.city": ["Bern"], "user_id": [ALICE]}))
+    assert bool(other.undone) == (dropped == USER)
+
+
+@pytest.mark.parametrize("kind", [{"iceberg": ICEBERG}, {}], ids=["table", "folder"])
+def test_a_path_does_not_lead_into_a_schema_with_the_same_letters(daemon, kind):
+    lake, with_id = Lake(daemon, **kind), {"type": "object", "properties": {"id": {"type": "integer"}}}
+    put_schema(daemon.folder / "iglu", "com.acme/account", {"type": "object", "properties": {"owner": with_id}})
+    data = {"account": {"owner": {"id": 5}}}
+    for name in ("account_owner", "accountowner", "shop_owner"):
+        put_schema(daemon.folder / "iglu", f"com.acme/{name}", with_id)
+        data[name] = {"id": 5}
+    entities = [entity(f"com.acme/{name}", one) for name, one in data.items()]
+    lake.load([event(at).with_columns(contexts=[one]) for at, one in enumerate(entities)])
+    (daemon.folder / "list.csv").write_text("5\n")
+    fields = ["--field", "com.acme.account.owner.id", "--field", "com.acme.shop.owner.id"]
+    assert daemon.run(parquet(**kind), b"", "erase", *fields, "--list", "list.csv", "--apply").status == 0
+    assert [row["txn_id"] for row in lake.rows("event_id, txn_id")] == [1, 2, 3]
+
+
 @pytest.mark.parametrize("obstacle", ["audit", "gc.enabled"])
 def test_a_tag_or_a_table_that_forbids_deletion_stops_it(table, obstacle):
     if obstacle == "audit":
@@ -376,7 +405,7 @@ def test_a_field_is_found_in_any_column_that_can_hold_it(field, column, matching
     pq.write_table(pa.table({column: values} | decoy), sink := pa.BufferOutputStream(), row_group_size=4)
     data = sink.getvalue().to_pybytes()
     file = ParquetInput("file", len(data), lambda start, length: data[start : start + length])
-    found = RowFinder(ListedPeople.of({field: ["42"]})).positions(file)
+    found = RowFinder(ListedPeople.of({field: ["42"]}), FieldColumns()).positions(file)
     assert found == {at for at, value in enumerate(values) if value is matching}
 
 

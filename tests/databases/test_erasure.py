@@ -168,7 +168,7 @@ def test_a_stored_number_is_spelt_as_a_list_has_it():
 
 def test_nothing_is_made_in_a_database_without_tables(daemon, real_postgresql, clickhouse):
     for store in (Store(daemon, real_postgresql, real_postgresql.target), Store(daemon, clickhouse, clickhouse.config)):
-        assert store.search() == store.erase() == Findings()
+        assert ("does not exist" in store.search().undone[0], store.erase()) == (True, Findings())
     assert (real_postgresql.tables(), clickhouse.count("events_raw")) == ([], 0)
 
 

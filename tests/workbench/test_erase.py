@@ -327,3 +327,11 @@ def test_the_enrichment_that_hashes_takes_an_earlier_salt_too(tmp_path):
     )
     digests = {hashlib.md5((ANN + salt).encode()).hexdigest() for salt in (SALT, OLD_SALT)}
     assert wanted_of(built, "user_id", ANN, [OLD_SALT]).certain == {"user_id": {ANN, *digests}}
+
+
+def test_only_a_file_that_may_never_have_been_needed_may_be_missing(daemon):
+    config = FAILURE_FILE + to_file("out")
+    assert not erase(daemon, config, [ANN], "--apply")["complete"]
+    store(daemon, config, events_of(ANN))
+    assert not (daemon.folder / FAILURES).exists()
+    assert erase(daemon, config, [ANN], "--apply")["complete"]

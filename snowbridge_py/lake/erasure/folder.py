@@ -143,7 +143,7 @@ class FolderErasure:
         from snowbridge_py.lake.erasure.rows import RowFinder  # Arrow is an extra.
         from snowbridge_py.lake.reading import ParquetInput
 
-        return RowFinder(self._job.people).tally(ParquetInput(key, size, read))
+        return RowFinder(self._job.people, self._job.columns).tally(ParquetInput(key, size, read))
 
     def _replace(self, stored: StoredObject, confirm_lock: Callable[[], None]) -> None:
         key, size, read = stored.key, stored.size, range_reader(self._store, stored)
@@ -154,7 +154,8 @@ class FolderErasure:
             from snowbridge_py.lake.reading import ParquetInput
 
             file = ParquetInput(key, size, read)
-            rest = without_rows(file, RowFinder(self._job.people).positions(file), self._job.compression)
+            positions = RowFinder(self._job.people, self._job.columns).positions(file)
+            rest = without_rows(file, positions, self._job.compression)
         else:
             # Such a name may be anything, even the person's id.
             raise FatalError("a file with a match is not named as the daemon names its files, so it was left alone")

@@ -1,6 +1,5 @@
 """Finds people's rows in a Parquet file, by reading only the columns that can name them."""
 
-import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from snowbridge_py.lake.arrow import inner_fields
+from snowbridge_py.lake.erasure.columns import FieldColumns
 from snowbridge_py.lake.erasure.job import FileCounts
 from snowbridge_py.lake.merging import row_groups
 from snowbridge_py.lake.reading import ParquetInput
@@ -16,7 +16,6 @@ from snowbridge_py.lake.writing import OpenParquetFile
 from snowbridge_py.plugin import FatalError, Field, People
 from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, plain_column_of, texts_in_leaf
 
-_ENTITY_COLUMN = re.compile(r"(?:contexts|unstruct_event)_(.+?)_\d+(?:_recovered_\w+)?")
 _COLUMNS_OF_POSITION_DELETES = {"file_path", "pos"}
 _ROWS_AT_ONCE = 32768
 
@@ -24,8 +23,10 @@ _ROWS_AT_ONCE = 32768
 class RowFinder:
     """Its methods raise FatalError. `our_name` gives the name by which we know a file's field, at any depth."""
 
-    def __init__(self, people: People, our_name: Callable[[Any], str] = lambda field: str(field.name)) -> None:
-        self._people, self._our_name = people, our_name
+    def __init__(
+        self, people: People, columns: FieldColumns, our_name: Callable[[Any], str] = lambda field: str(field.name)
+    ) -> None:
+        self._people, self._columns, self._our_name = people, columns, our_name
 
     def tally(self, file: ParquetInput) -> FileCounts:
         opened = file.open()
@@ -50,7 +51,7 @@ class RowFinder:
             (field, name, path)
             for field in self._people.fields
             for name, ours in columns.items()
-            for path in _paths_in(ours, field)
+            for path in self._columns.paths_in(ours, field)
         ]
         if not (wanted := list(dict.fromkeys(name for _, name, _ in places))):
             return
@@ -94,17 +95,3 @@ def without_rows(file: ParquetInput, positions: set[int], compression: str | Non
     for group in row_groups(file._replace(deleted=positions).batches(opened)):
         rest.add_row_group(group)
     return rest.finish().data
-
-
-def _paths_in(column: str, field: Field) -> list[str]:
-    """Each leads from a column to the field. A column's name does not show where the parts of its schema end."""
-    if field.column:
-        return [""] if column == field.column.name else []
-    if not (entity := _ENTITY_COLUMN.fullmatch(column)):
-        return []
-    keys, schema = field.name.split("."), _letters(entity[1])
-    return [".".join(keys[at:]) for at in range(1, len(keys) + 1) if _letters("".join(keys[:at])) == schema]
-
-
-def _letters(name: str) -> str:
-    return re.sub("[_-]", "", name).lower()

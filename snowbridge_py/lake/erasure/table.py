@@ -20,6 +20,7 @@ from snowbridge_py.lake.erasure.traces import TableFile, Traces, place_of
 from snowbridge_py.lake.fetching import ahead
 from snowbridge_py.lake.iceberg import orphans
 from snowbridge_py.lake.iceberg.expiry import manifests_of, removal_of, unchanged_refs
+from snowbridge_py.lake.iceberg.holders import Holders
 from snowbridge_py.lake.iceberg.live_files import LiveFiles, TablePeriod
 from snowbridge_py.lake.iceberg.locations import location_of
 from snowbridge_py.lake.iceberg.replacing import commit_rewrites, partition_before, with_earlier
@@ -31,6 +32,7 @@ from snowbridge_py.lake.journal import FORMAT_VERSION, read_journal
 from snowbridge_py.lake.names import COMPACTED, REWRITTEN, UPKEEP_FOLDER
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.plugin import FatalError
+from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf
 from snowbridge_py.support.versioned import Versioned
 
 _START_OF_JOURNAL = f"{UPKEEP_FOLDER}/erasure-"
@@ -56,6 +58,7 @@ class TableErasure:
             self._traces.tainted_among(listed)
             for matches in self._traces.matches.values():
                 self._job.count_matches(matches)
+            self._note_dropped_fields(table)
             if obstacle := self._obstacle_in(table):
                 self._job.leave_undone(obstacle)
             elif count := sum(map(self._traces.is_tainted, table.snapshots())):
@@ -101,6 +104,16 @@ class TableErasure:
                 own = orphans.pattern_of_own_files(self._table, folder)
                 for one in store.objects(folder):
                     yield TableFile(f"{spelled}/{one.key}", one, bool(own.fullmatch(one.key)))
+
+    def _note_dropped_fields(self, table: Table) -> None:
+        """A file that lacks a plain column shows that itself, but one without an entity's field looks as usual."""
+        for column, *names in sorted(Holders(table.metadata).ever_dropped()):
+            for field in (one for one in self._job.people.fields if not one.column):
+                if any(path_in_leaf(path, names) is not None for path in self._job.columns.paths_in(column, field)):
+                    self._job.leave_undone(
+                        f"{'.'.join([column, *names])} was dropped, so rows that were written or compacted "
+                        f"without it cannot be found by {field.name}; name another field"
+                    )
 
     def _obstacle_in(self, table: Table) -> str | None:
         if self._traces.matches and not may_delete(table.metadata):

@@ -158,7 +158,7 @@ def _row_finder(job: ErasureJob, table: Table) -> RowFinder:
             raise FatalError("it has position deletes that hold whole rows, which cannot be searched")
         return names.get(field_id or 0, str(field.name))
 
-    return RowFinder(job.people, our_name)
+    return RowFinder(job.people, job.columns, our_name)
 
 
 def _texts_of_bounds(file: DataFile) -> Iterator[str]:

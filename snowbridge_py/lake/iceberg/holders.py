@@ -81,6 +81,17 @@ class Holders:
                 found[path] = max(field_id, found.get(path, 0))
         return {path: at for path, at in dropped.items() if at > newest.get(path, 0) and at not in nameless}
 
+    def ever_dropped(self) -> set[EntityPath]:
+        """The columns and their fields that some files may lack, even if they have been added again."""
+        live, paths = {one.field_id: one for one in self._columns}, set(self._stored.dropped)
+        for field_id in self._names[TOP]:
+            path = (self._name_of(field_id, TOP),)
+            if field_id in live:
+                paths.update(below for below, _, is_live in self._below(live[field_id], path) if not is_live)
+            else:
+                paths.add(path)
+        return paths
+
     def lost(self, older: NestedField, newer: NestedField) -> list[str]:
         """The paths that were dropped from the older of an entity's columns, and that the newer has."""
         had = list(self._below(older, ()))
