@@ -54,7 +54,9 @@ _SEGMENT = re.compile(
 )
 # The parts of `_sp` are the device's id, a time, the session's id and, in base64, the user's id.
 _LINK = re.compile(r"([\w-]++)\.[0-9]*+(?:\.([\w-]*+)(?:\.([\w-]*+))?)?")
-_JSON_TOKEN = re.compile(r'"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
+# Once a string that holds JSON is decoded, the quote of its first key looks like the string's end.
+_BEFORE_INNER_JSON = r'"[^"]*?(?=\{\s*+"[^\s,:}\]])'
+_JSON_TOKEN = re.compile(_BEFORE_INNER_JSON + r'|"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
 
 
 def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterator[Named]:
@@ -165,9 +167,9 @@ def _members(text: str) -> Iterator[Named]:
             del keys[max(len(keys) - 1, 1) :], names_beside[len(keys) :]
         elif token[2]:
             keys[-1] = token[1]
-        else:
+        elif token.lastindex:
             beside = names_beside[-1] if keys[-1] in VALUE_KEYS else ""
-            yield from _if_it_fits(name_of(".".join(keys[-2:]), beside), token, token.lastindex or 0)
+            yield from _if_it_fits(name_of(".".join(keys[-2:]), beside), token, token.lastindex)
             if keys[-1] in NAME_KEYS and not names_beside[-1] and name_beside(token[1] or ""):
                 names_beside[-1] = token[1]
 

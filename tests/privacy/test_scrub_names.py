@@ -661,3 +661,26 @@ def test_the_target_of_a_share_link_is_searched_and_not_taken_for_a_user(scrubbe
     assert kept == page
     assert unquote(unquote(searched)) == "https://shop.example/p/123?uid=[REDACTED]"
     assert unquote(user) == "[REDACTED]"
+
+
+def test_the_signature_of_a_link_or_a_request_is_a_secret(scrubbed):
+    digest = "5d672d79c15b13162d9279b0855cfba6"
+    names = ["X-Amz-Signature", "X-Goog-Signature", "oauth_signature", "X-Hub-Signature-256", "hmac", "hdnts"]
+
+    def holding(text):
+        return [{"url": f"/a.pdf?{name}={text}&v=2", "header": {"name": name, "value": text}} for name in names]
+
+    results = scrubbed(holding(digest), detect={"secret": "redact"})
+    assert [one | {"url": unquote(one["url"])} for one in results] == holding("[REDACTED]")
+    others = [{"crashSignature": digest, "error_signature": digest, "url": "/?X-Amz-SignedHeaders=host&signature=on"}]
+    assert scrubbed(others) == others
+
+
+def test_names_count_in_json_that_is_a_string_of_other_json(scrubbed):
+    def holding(text):
+        body = {"plan": "pro", "password": text, "user": {"id": text}}
+        bodies = [json.dumps(body), json.dumps([body], indent=2), f"POST /{{id}} with {json.dumps(body)} was refused"]
+        errors = [json.dumps({"method": "post", "data": one, "sent": one, "token": text}) for one in bodies]
+        return [{"message": one} for one in [*errors, *(json.dumps({"cause": one}) for one in errors)]]
+
+    assert scrubbed(holding("hunter2")) == holding("[REDACTED]")
