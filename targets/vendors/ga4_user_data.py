@@ -6,6 +6,8 @@ from typing import Any
 
 from snowbridge_py.connectors.vendors import Facts, rules
 
+from .phone_digits import phone_digits
+
 
 def _email(text: str) -> str:
     name, _, domain = "".join(text.split()).rpartition("@")
@@ -15,7 +17,7 @@ def _email(text: str) -> str:
 
 
 def _phone(text: str) -> str:
-    return f"+{digits}" if (digits := re.sub("[^0-9]", "", text).lstrip("0")) else ""
+    return f"+{digits}" if (digits := phone_digits(text)) else ""
 
 
 def _street(text: str) -> str:

@@ -13,6 +13,8 @@ from snowbridge_py.connectors.vendors import Facts, UnsendableError, rules
 from snowbridge_py.connectors.vendors.masked import is_digest, is_sha256
 from snowbridge_py.privacy.catalogue import NO_DATE
 
+from .phone_digits import phone_digits
+
 # These are the codes of ISO 3166-1.
 _COUNTRY_CODES = (
     "ad ae af ag ai al am ao aq ar as at au aw ax az ba bb bd be bf bg bh bi bj bl bm bn bo bq br bs bt bv bw by "
@@ -66,7 +68,7 @@ def _birthday(text: str) -> str:
 # Each gets a trimmed text in lower case, and returns nothing for one that does not fit.
 CONTACT_FIELDS: dict[str, Callable[[str], str]] = {
     "em": _email,
-    "ph": lambda text: re.sub("[^0-9]", "", text).lstrip("0"),
+    "ph": phone_digits,
     "fn": _without_punctuation,
     "ln": _without_punctuation,
     "db": _birthday,

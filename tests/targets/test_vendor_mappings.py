@@ -283,6 +283,8 @@ def test_redacted_ids_in_an_events_own_data_are_left_out(mapping, name):
     [
         ("ga4", "params.transaction_id", "[REDACTED]", None),
         ("ga4", "params.items", [{"item_id": "[REDACTED]", "price": 1}], [{"price": 1}]),
+        ("ga4", "user_properties.customer_id.value", "[REDACTED]", None),
+        ("ga4", "user_properties", {"crm_id": {"value": "[REDACTED]"}, "tier": {"value": 2}}, {"tier": {"value": 2}}),
         ("meta_conversions", "custom_data.order_id", "[REDACTED]", None),
         ("meta_conversions", "custom_data.content_ids", ["[REDACTED]", "S-1"], ["S-1"]),
         ("meta_conversions", "custom_data.contents", [{"id": "[REDACTED]", "quantity": 1}, {"id": 7}], [{"id": 7}]),
@@ -405,7 +407,7 @@ def test_a_masked_click_id_is_left_out(mapping, click):
 WORDS = st.text(string.ascii_letters + "éßÖ李", min_size=1, max_size=12)
 CONTACTS = {
     "em": st.builds("{}@{}.{}".format, WORDS, WORDS, WORDS) | st.text("a@.", max_size=6).filter(bool),
-    "ph": st.from_regex(r"(\+|00)?[1-9] ?\([0-9]{3}\) [0-9]{3}-[0-9]{4}", fullmatch=True),
+    "ph": st.from_regex(r"(\+|00)?(1|44|353) ?\([1-9][0-9]{2}\) [0-9]{3}-[0-9]{4}", fullmatch=True),
     "fn": WORDS,
     "ln": st.builds("{} {}".format, WORDS, WORDS),
     "ct": st.builds("{}. {}-{}".format, WORDS, WORDS, WORDS),
@@ -426,6 +428,30 @@ def test_contact_fields_get_the_digests_of_metas_sdk(mapping, key, data):
     except TypeError:
         expected = None
     assert mapping("meta_conversions", reading(key))(with_contact(**{key: value}))["user_data"].get(key) == expected
+
+
+@pytest.mark.parametrize(
+    ("written", "dialled"),
+    [
+        ("+44 (0)20 7946 0958", "442079460958"),
+        ("0044 (0) 20 7946 0958", "442079460958"),
+        ("44 (0)20 7946 0958", "442079460958"),
+        ("+44 (020) 7946 0958", "442079460958"),
+        ("+4407400123456", "447400123456"),
+        ("+353 (0)85 012 3456", "353850123456"),
+        ("+34 (0)612 34 56 78", "34612345678"),
+        ("+39 (0)2 1234 5678", "390212345678"),
+        ("+225 01 23 45 67 89", "2250123456789"),
+        ("+20 100 123 4567", "201001234567"),
+        ("(430) 555-0123", "4305550123"),
+        ("+440", "440"),
+    ],
+)
+def test_a_phone_number_is_hashed_as_it_is_dialled_from_abroad(mapping, written, dialled):
+    event = with_contact(ph=written)
+    assert mapping("meta_conversions", reading("ph"))(event)["user_data"]["ph"] == [sha256(dialled)]
+    ga4 = mapping("ga4", '"user_data.sha256_phone_number" = ".contexts_com_acme_contact_1[0].ph"')
+    assert ga4(event)["user_data"] == {"sha256_phone_number": sha256(f"+{dialled}")}
 
 
 def test_the_countries_are_those_of_metas_sdk(mapping):

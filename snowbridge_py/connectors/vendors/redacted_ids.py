@@ -18,8 +18,10 @@ def drop_redacted_ids(tree: dict[str, Any], event: Facts, with_rule: Collection[
     gone, has_changed = [], False
     for key, value in tree.items():
         kind = type(value)
-        if kind is str:
-            if _is_name_of_ids(key) and event.holds_redaction(value) and (*above, key) not in with_rule:
+        # GA4 wraps each user property in an object with the one key `value`.
+        text = value.get("value") if kind is dict and len(value) == 1 else value
+        if type(text) is str:
+            if _is_name_of_ids(key) and event.holds_redaction(text) and (*above, key) not in with_rule:
                 _note(event, (*above, key))
                 gone.append(key)
         elif (kind is dict and drop_redacted_ids(value, event, with_rule, (*above, key))) or (
