@@ -30,7 +30,7 @@ CONFIG = (
         step("enrich", schemas_path="."),
         f'use "opensnowcat" {{\n{DROP}\n}}',
         step("spEnrichedFilter", atomic_field="app_id", regex="^test", filter_action="drop"),
-        step("jqFilter", snowplow_mode=True, jq_command='.platform != "tv"'),
+        step("jqFilter", snowplow_mode=True, jq_command='.platform != "tv" or .unstruct_event_a_1.b[0].c'),
     )
     + route(
         "ads",
@@ -157,6 +157,45 @@ def test_a_failed_event_has_its_name_its_value_and_its_place(dev, page):
     )
     photograph(page, "link-click")
     assert "48213" not in dev.process.log().partition("BAD")[2].partition("\n")[0]
+
+
+def test_the_time_sorts_and_a_timestamp_is_whole(dev, page):
+    dev.track({"aid": "first", "dtm": "1767323045120"})
+    expect(rows(page)).to_have_count(1)
+    dev.track({"aid": "second"})
+    go_to(page, columns=["app_id", "dvce_created_tstamp", "event_name", "page_url", "user_id", "platform", "event"])
+    expect(cells(page, 1)).to_have_text(["second", "first"])
+    page.get_by_role("button", name="time", exact=True).click()
+    expect(cells(page, 1)).to_have_text(["first", "second"])
+    assert cells(page, 2).first.evaluate("(it) => it.scrollWidth <= it.clientWidth")
+
+
+def test_a_malformed_entity_is_named_among_three(dev, page):
+    good, uri = entity("com.acme/product", {"price": 1}), "iglu:com.acme/product/jsonschema/1.0.0"
+    dev.track(*({"co": wrap([good, odd, good])} for odd in ({"price": 2}, {"schema": uri, "data": {"price": 2}})))
+    for number, said in ((0, f'The value is "{uri}"'), (1, "Entity 2 breaks")):
+        rows(page).nth(number).click()
+        expect(panel(page).get_by_role("listitem")).to_contain_text(said)
+        expect(panel(page).locator("pre").first).to_contain_text('"price": 2')
+
+
+def test_a_phone_shows_reasons_notices_and_filters(dev, page):
+    page.set_viewport_size({"width": 375, "height": 667})
+    dev.track(products({"price": "9,99"}) | {"aid": "shop"})
+    expect(page.locator("td.error div")).to_be_in_viewport(ratio=1)
+    photograph(page, "phone-list")
+    cells(page, 1).click()
+    expect(panel(page)).to_contain_text("Why it failed")
+    dev.process.send_signal(signal.SIGSTOP)
+    try:
+        page.get_by_text("has stopped answering").click(trial=True)  # This fails if the panel covers it.
+        photograph(page, "phone-frozen")
+    finally:
+        dev.process.send_signal(signal.SIGCONT)
+    expect(page.locator("#problems")).to_be_empty()
+    panel(page).get_by_role("button", name="shop").click()
+    expect(panel(page)).to_be_hidden()
+    expect(page.locator(".chip")).to_be_in_viewport()
 
 
 def test_search_finds_values_and_no_json(dev, page):
@@ -335,7 +374,8 @@ def test_a_filter_names_its_value_and_the_other_targets_show(command, page):
     dev = Dev(command, "--config", "routes.hcl")
     dev.track({"vid": "x"}, {"aid": "breaks"}, {"p": "tv"}, {"uid": "robot"}, {"aid": "test-shop"})
     page.goto(dev.url)
-    for number, decided in enumerate(["app_idtest-shop", "user_idrobot", "platformtv"]):
+    decisions = [["app_idtest-shop"], ["user_idrobot"], ["platformtv", "unstruct_event_a_1no value"]]
+    for number, decided in enumerate(decisions):
         rows(page).nth(number).click()
         expect(panel(page).locator("details", has_text="filtered it out").get_by_role("row")).to_have_text(decided)
         expect(panel(page).locator("section", has_text="Filter target: file")).to_contain_text("user_ipaddress")

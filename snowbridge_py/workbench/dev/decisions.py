@@ -3,9 +3,11 @@
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 from snowbridge_py.compat.jq.pruning import fields_read
+from snowbridge_py.compat.jq.tokens import tokens_of
 from snowbridge_py.engine.workers.frames import Traced
 from snowbridge_py.plan.model import Step
 from snowbridge_py.snowplow.entities import decode_exactly
@@ -42,7 +44,14 @@ def _read_by_jq(settings: Any, data: bytes, event: Event | None) -> dict[str, li
     def member(name: str) -> list[Any]:
         return [decode_exactly(to_flat_json(event) if event and settings.snowplow_mode else data).get(name)]
 
-    return {name: _read(partial(member, name)) for name in sorted(fields_read(settings.jq_command) or ())}
+    return {name: _read(partial(member, name)) for name in sorted(_top_level_fields(settings.jq_command))}
+
+
+def _top_level_fields(program: str) -> set[str]:
+    """`fields_read` also names the later parts of a path, such as `price` in `.products[0].price`."""
+    tokens = pairwise(["", *(token.text for token in tokens_of(program))])
+    starts = {token.removeprefix(".") for before, token in tokens if not before.startswith((".", "]", ")", "}", "?"))}
+    return starts & (fields_read(program) or set())
 
 
 def _read(values: Callable[[], Sequence[Any]]) -> list[str]:

@@ -1,16 +1,20 @@
 """A bad row's messages as sentences, each with the data that it is about."""
 
+import contextlib
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import msgspec
 
-from snowbridge_py.snowplow.entities import decode_exactly
+from snowbridge_py.snowplow.entities import check_depth, decode_exactly
 from snowbridge_py.snowplow.failure_records import IN_BASE64
 from snowbridge_py.workbench.dev.sent import PlacedEntity
 
 # An expectation has this ending when a request has passed one of the limits of `enrich`.
 _OF_A_REQUEST = f"; {IN_BASE64}"
+_LIST_OF_ENTITIES = "iglu:com.snowplowanalytics.snowplow/contexts/"
+_NO_ENTITY = "INVALID_DATA_PAYLOAD"
 
 
 class Reason(NamedTuple):
@@ -44,8 +48,18 @@ def faults_in(bad_row: bytes, invalid: Sequence[bytes], entities: Sequence[Place
         start = f"{entity.name} {entity.place}: " if entity and entity.place else ""
         pairs = zip(sentences := _sentences(message), _values(message, data) or [None] * len(sentences), strict=True)
         reasons = [Reason(start + sentence, value) for sentence, value in pairs]
-        faults.append(Flaw(reasons, data if entity or data != b"null" else None, entity))
+        faults.append(Flaw(reasons, data if entity else _readable(data), entity))
     return faults
+
+
+def _readable(json: bytes) -> bytes | None:
+    """A parameter whose entities cannot be told apart comes whole, as a text. Its JSON reads better without escapes."""
+    with contextlib.suppress(ValueError, RecursionError):
+        if isinstance(text := decode_exactly(json), str):
+            check_depth(inner := text.encode())
+            decode_exactly(inner)
+            return inner
+    return None if json == b"null" else json
 
 
 def _values(message: dict[str, Any], json: bytes) -> list[str | None]:
@@ -53,6 +67,9 @@ def _values(message: dict[str, Any], json: bytes) -> list[str | None]:
     if "enrichment" in message:
         value = message["message"].get("value")
         return [] if value is None else [msgspec.json.encode(value).decode()]
+    if "json" in message:
+        value = message["json"] if message["error"] == _NO_ENTITY else message["json"]["schema"]
+        return [msgspec.json.encode(value).decode()]
     if not (isinstance(message.get("error"), dict) and (reports := message["error"].get("dataReports"))):
         return []
     data = decode_exactly(json)
@@ -97,7 +114,7 @@ def _sentences(message: dict[str, Any]) -> list[str]:
     if "field" in message:
         return [f"The {message['field']} is not valid JSON: {message['error'].removeprefix('invalid json: ')}."]
     if "json" in message:
-        if message["error"] == "INVALID_DATA_PAYLOAD":
+        if message["error"] == _NO_ENTITY:
             return ['An entity must be an object with "schema" and "data".']
         return ["A schema's URI must look like iglu:com.acme/product/jsonschema/1-0-0."]
     if "schemaCriterion" in message:
@@ -124,4 +141,6 @@ def _of_a_rule(uri: str, report: dict[str, Any]) -> str:
     if keyword.startswith("atomic_field"):
         return f"The {'parameter' if keyword.endswith('parse_error') else 'column'} {path} {detail}."
     subject = "The data" if path == "$" else f"The field {path.removeprefix('$').removeprefix('.')}"
+    if uri.startswith(_LIST_OF_ENTITIES) and (item := re.fullmatch(r"\$\[([0-9]+)]", path)):
+        subject = f"Entity {int(item[1]) + 1}"
     return f'{subject} breaks the rule "{keyword}" of {uri}: {detail}.'

@@ -102,20 +102,28 @@ function showChips() {
 
 const addFilter = (filter) => change({ filters: [...view.filters.filter((one) => one.column !== filter.column), filter] });
 
+const orderOf = (column) => (view.sorting?.column === column ? (view.sorting.desc ? "descending" : "ascending") : "none");
+
+function sortButton(column, text) {
+  const sorting = orderOf(column) === "descending" ? null : { column, desc: orderOf(column) === "ascending" };
+  return make("button", { className: "link sort", title: `Sort by ${column}`, onclick: () => change({ sorting }), "data-key": `sort ${column} ${text}` }, text);
+}
+
 function heading(column) {
-  const order = view.sorting?.column === column ? (view.sorting.desc ? "descending" : "ascending") : "none";
-  const sorting = order === "descending" ? null : { column, desc: order === "ascending" };
   // The entity's long name may be cut, and the field's name never is.
   const [, entity, field] = column.match(/^(?:(?:contexts_|unstruct_event_)([^.]*)\.)?(.*)$/s);
-  const sort = { className: "link sort", title: `Sort by ${column}`, onclick: () => change({ sorting }), "data-key": `sort ${column}` };
   const title = `Filter by ${column}`;
   const filter = { className: "funnel", title, ariaLabel: title, onclick: () => chooseFilter(addFilter, column), "data-key": title };
-  const buttons = make("div", {}, make("button", sort, field), make("button", filter));
-  return make("th", { scope: "col", ariaSort: order }, entity && make("small", { title: column }, entity), buttons);
+  const buttons = make("div", {}, sortButton(column, field), make("button", filter));
+  const className = column.endsWith("_tstamp") ? "moment" : "";
+  return make("th", { scope: "col", className, ariaSort: orderOf(column) }, entity && make("small", { title: column }, entity), buttons);
 }
 
 function showTable(rows) {
-  const fixed = ["status", "time"].map((name) => make("th", { scope: "col", className: name }, name));
+  const fixed = [
+    make("th", { scope: "col", className: "status" }, "status"),
+    make("th", { scope: "col", className: "time", ariaSort: orderOf("collector_tstamp") }, sortButton("collector_tstamp", "time")),
+  ];
   refill(document.querySelector("#scroll thead"), make("tr", {}, fixed, view.columns.map(heading)));
   const stop = rows.find((row) => row.number === chosen) ?? rows[0];
   refill(document.querySelector("#scroll tbody"), rows.map((row) => rowsFor(row, row === stop)));
@@ -128,12 +136,18 @@ function rowsFor(row, takesTab) {
   const main = make("tr", { ...shared, tabIndex: takesTab ? 0 : -1, "data-key": row.number }, cells);
   if (!row.reason) return main;
   main.classList.add("with-reason");
-  return [main, make("tr", shared, make("td"), make("td", { colSpan: cells.length - 1, className: "error" }, describeReason(row.reason)))];
+  const reason = make("div", {}, describeReason(row.reason));
+  return [main, make("tr", shared, make("td"), make("td", { colSpan: cells.length - 1, className: "error" }, reason))];
 }
 
 async function choose(number, takeFocus = true) {
   const [panel, earlier, request] = [byId("details"), chosen, ++latestPanel];
-  const actions = { close: () => choose(null), filterBy: (column, value) => addFilter({ column, values: [value] }) };
+  const filterBy = (column, value) => {
+    addFilter({ column, values: [value] });
+    // On a narrow screen, the panel would hide what the filter has done.
+    if (getComputedStyle(panel).position === "absolute") choose(null);
+  };
+  const actions = { close: () => choose(null), filterBy };
   const fill = (content) => {
     if (request !== latestPanel) return;
     panel.hidden = !content;
