@@ -1,6 +1,7 @@
 """`check`: tries what a config connects to, all at once."""
 
 import asyncio
+import os
 from collections.abc import Awaitable, Callable, Iterator
 from functools import partial
 from ipaddress import ip_address
@@ -10,7 +11,8 @@ from typing import Any
 from snowbridge_py.config.top_level import BufferSettings, TopLevel
 from snowbridge_py.connectors.access import check_host, check_port, check_writing_in
 from snowbridge_py.engine.buffer.buffer import buffer_name
-from snowbridge_py.engine.buffer.database import refuse_other_files
+from snowbridge_py.engine.buffer.database import FILE_NAME, check_folder
+from snowbridge_py.engine.buffer.parts import parts_in
 from snowbridge_py.plan.model import Built, Plan
 from snowbridge_py.plugin import AccessReport, Checkable, FatalError, Plugin
 from snowbridge_py.snowplow.iglu.repositories import Repository, UnreachableError
@@ -113,7 +115,10 @@ async def _check_buffer(buffer: BufferSettings, report: AccessReport) -> None:
     check_writing_in(buffer.folder, report)
     report.advice = ""
     if buffer.folder.is_dir():
-        refuse_other_files(buffer.folder)
+        check_folder(buffer.folder)
+        for file in (file for place in parts_in(buffer.folder).values() for file in place.glob(f"{FILE_NAME}*")):
+            if not os.access(file, os.R_OK | os.W_OK) and file.exists():  # A daemon may have just removed its log.
+                raise FatalError(f"cannot read and write {file}; give the buffer's files to the daemon's user")
         report.unchecked.append("what the folder holds, since a look would lock it; `buffer info` shows that")
 
 

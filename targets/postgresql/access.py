@@ -18,6 +18,12 @@ _MAY_SELECT = """
     FROM pg_class t JOIN pg_namespace s ON s.oid = relnamespace JOIN pg_attribute ON attrelid = t.oid
     WHERE nspname = $1 AND relname = $2 AND attname::text = ANY($3)
 """
+_READ_GUARDED_TABLES = """
+    SELECT relname FROM pg_class t JOIN pg_namespace s ON s.oid = relnamespace
+    WHERE nspname = $1 AND relkind IN ('r', 'p') AND NOT relispartition AND row_security_active(t.oid)
+        AND (relname = $2 OR EXISTS (SELECT FROM pg_attribute WHERE attrelid = t.oid AND attname = 'root_id'))
+    ORDER BY relname
+"""
 
 
 async def check_database(settings: PostgreSqlSettings, report: AccessReport) -> None:
@@ -39,6 +45,7 @@ async def _check_rights(cursor: SqlCursor, schema: str, report: AccessReport) ->
         report.faults.append("the connection is read-only; name the primary server, and a user who may write")
     if stored := await read_table(cursor, schema, EVENTS):
         await _check_events(cursor, schema, stored, report)
+    await _check_row_security(cursor, schema, user, report)
     if may_make_tables is None:  # The schema is missing.
         may_make_tables, grant = may_make_schemas, f"GRANT CREATE ON DATABASE {quoted(database)} TO {quoted(user)}"
     else:
@@ -61,3 +68,11 @@ async def _check_events(cursor: SqlCursor, schema: str, stored: StoredTable, rep
         report.faults.append(f"the user may not load {schema}.events; have its owner run: {script}")
     else:
         report.passed.append(f"the user has the right to insert into {schema}.events")
+
+
+async def _check_row_security(cursor: SqlCursor, schema: str, user: str, report: AccessReport) -> None:
+    """PostgreSQL refuses COPY into such a table, whatever its policies allow."""
+    await cursor.execute(_READ_GUARDED_TABLES, [schema, EVENTS.name])
+    if tables := ", ".join(f"{schema}.{name}" for (name,) in await cursor.fetchall()):
+        advice = f"have a superuser run: ALTER ROLE {quoted(user)} BYPASSRLS"
+        report.faults.append(f"row-level security keeps the user from loading {tables}; {advice}")

@@ -11,7 +11,7 @@ HOLDS_UP_ONE_TABLE = (NO_RIGHT, LOCK_IS_TAKEN)
 LOST_A_RACE = ("40P01", "40001")
 STALE_CATALOG = ("42P01", "42703", "3F000")
 
-_FAILED_CHECK, _READ_ONLY = "23514", "25006"
+_FAILED_CHECK, _READ_ONLY, _NOT_SUPPORTED = "23514", "25006", "0A000"
 _OF_THE_DATA = ("22", "23", "54")
 _OF_THE_SETUP = ("28", "3D000", NO_RIGHT, _READ_ONLY)
 # The server names the object only in its own words.
@@ -49,6 +49,8 @@ def from_a_statement(error: psycopg.Error) -> PostgreSqlError:
     text = f"PostgreSQL answered {code} ({what})" + "".join(f", {kind} {name}" for kind, name in names.items() if name)
     if code == NO_RIGHT:
         text += _RIGHTS_NEEDED
+    elif code == _NOT_SUPPORTED:
+        text += "; if a table has row-level security, the user needs BYPASSRLS"
     if lacks_a_partition or code.startswith(_OF_THE_SETUP):
         return PostgreSqlError(text, code)
     return PostgreSqlError(text, code, may_pass=True, is_of_the_data=code.startswith(_OF_THE_DATA))

@@ -1,5 +1,9 @@
 import json
+import os
+import shutil
 import socket
+import subprocess
+import sys
 
 import pytest
 from confluent_kafka import Producer
@@ -135,6 +139,23 @@ def test_a_link_to_a_missing_folder_and_a_missing_licence_must_be_mended(daemon)
     expect(parts, target=["mend: cannot make a file in", "unmounted"], licence=["mend: the daemon starts only"])
 
 
+@pytest.mark.skipif(os.geteuid() != 0 or not shutil.which("setpriv"), reason="only root can give a file away")
+def test_a_buffer_of_another_user_must_be_mended(daemon):
+    for name in ("volume", "own", "restored/pipeline-1"):
+        (daemon.folder / name).mkdir(parents=True)
+        (daemon.folder / name).chmod(0o777)
+    (daemon.folder / "restored/pipeline-1/buffer.sqlite").touch(0o644)
+    for name in ("volume", "restored/pipeline-1/buffer.sqlite"):
+        os.chown(daemon.folder / name, 65534, -1)
+    buffered = {name: block("target", "stdout") + hcl(buffer={"path": name}) for name in ("volume", "own", "restored")}
+    (daemon.folder / "config.hcl").write_text(routes(**buffered))
+    as_a_user = ["setpriv", "--bounding-set=-fowner,-dac_override", sys.executable, "-m", "snowbridge_py"]
+    command = [*as_a_user, "check", "--json", "--config", "config.hcl"]
+    done = subprocess.run(command, cwd=daemon.folder, capture_output=True, check=False)
+    volume, own, restored = (str(one["mend"]) for one in json.loads(done.stdout) if one["part"].startswith("buffer"))
+    assert ("cannot be made private" in volume, own, "cannot read and write" in restored) == (True, "[]", True)
+
+
 def test_a_plugin_without_a_check_is_not_called_well(daemon):
     done = daemon.run(block("target", "scripted"), b"", "check")
     assert (done.status, b"not checked: anything, since this plugin has no check" in done.stdout) == (0, True)
@@ -211,3 +232,19 @@ def test_databases_get_no_table_and_the_printed_grant_mends_the_fault(daemon, re
     status, parts = check(daemon, config.replace(SECRET, PASSWORD))
     expect(parts, guest=["right to make tables"], loader=["right to insert", "not_checked: whether each entity"])
     assert (status, warehouse.tables(), clickhouse.count("events_raw")) == (0, [], 0)
+
+
+def test_row_level_security_must_be_mended_even_if_a_policy_allows_all(daemon, real_postgresql):
+    warehouse = real_postgresql
+    (daemon.folder / "iglu" / "schemas").mkdir(parents=True)
+    assert daemon.run(warehouse.target()).status == 0
+    warehouse.execute("CREATE TABLE atomic.cart_1 (root_id uuid)", "CREATE TABLE atomic.notes (note text)")
+    for table in ("events", "cart_1", "notes"):
+        warehouse.execute(
+            f"ALTER TABLE atomic.{table} ENABLE ROW LEVEL SECURITY, FORCE ROW LEVEL SECURITY",
+            f"CREATE POLICY anyone ON atomic.{table} USING (true)",
+        )
+    _, parts = check(daemon, warehouse.target())
+    expect(parts, target=["mend: row-level security keeps the user from loading atomic.cart_1, atomic.events;"])
+    warehouse.execute(parts["target"].partition("run: ")[2])
+    assert check(daemon, warehouse.target())[0] == 0

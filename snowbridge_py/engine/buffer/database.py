@@ -131,7 +131,25 @@ def make_private(folder: Path) -> None:
     make_folders(folder, 0o700)
     refuse_other_files(folder)
     if folder.stat().st_mode & 0o077:
-        folder.chmod(0o700)
+        with _as_owner_of(folder):
+            folder.chmod(0o700)
+
+
+def check_folder(folder: Path) -> None:
+    """Raises FatalError if a start would refuse the folder. It opens no file, since that would lock out a daemon."""
+    refuse_other_files(folder)
+    if (found := folder.stat()).st_mode & 0o077:
+        with _as_owner_of(folder):  # Setting the times needs the same right as setting the mode.
+            os.utime(folder, ns=(found.st_atime_ns, found.st_mtime_ns))
+
+
+@contextlib.contextmanager
+def _as_owner_of(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except PermissionError:
+        advice = "name a new folder inside it, or give it to the daemon's user"
+        raise FatalError(f"{folder} cannot be made private, since another user owns it; {advice}") from None
 
 
 def refuse_other_files(folder: Path) -> None:
