@@ -31,7 +31,7 @@ def credentials_in(value: object, *, is_secret: bool = False) -> Iterator[str]:
                 yield from credentials_in(getattr(value, option.name), is_secret=option.metadata["info"].secret)
         case HttpUrl():
             url = urlsplit(value.full)
-            yield from (unquote(part) for part in (url.username, url.password) if part)
+            yield from (unquote(part) for part in (url.username, url.password, url.path) if part)
             yield from (text for _, text in parse_qsl(url.query))
         case dict() | list():
             for item in value.values() if isinstance(value, dict) else value:

@@ -130,9 +130,14 @@ class HttpUrl:
             raise ValueError("expected a URL that starts with http:// or https:// and names a host")
         return cls(text)
 
-    def __repr__(self) -> str:
+    @property
+    def origin(self) -> str:
+        """A running daemon shows no more than this, since the path of a webhook is often its only key."""
         parts = urlsplit(self.full)
-        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+        return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+
+    def __repr__(self) -> str:
+        return self.origin + urlsplit(self.full).path
 
 
 @dataclass(frozen=True, repr=False)

@@ -69,7 +69,7 @@ class ResponseReading:
     def _by_rule(self, rule: ResponseRule, said: str) -> Failure | Retry:
         failure = self._failure(rule.body or f"{rule.type.title()} error", said)
         if rule.type == "fatal":
-            raise FatalError(f"{self._settings.url} answered {failure.code}: {failure.description}")
+            raise FatalError(f"{self._settings.url.origin} answered {failure.code}: {failure.description}")
         return failure if rule.type == "invalid" else Retry(failure, rule.type, self._response.retry_after_seconds)
 
     def _failure(self, safe_description: str, said: str) -> Failure:

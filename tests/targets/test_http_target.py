@@ -152,7 +152,7 @@ def test_rules_match_the_clients_error_in_gos_words(post, receiver, fault, words
         response_rules=rules(("invalid", [0], words)),
     )
     assert done.errors[0].startswith(
-        f'HTTP Status Code: Client failed to complete request Body: Post "http://{host}/in": '
+        f'HTTP Status Code: Client failed to complete request Body: Post "http://{host}": '
     )
     assert words in done.stderr
     assert "hunter2" not in done.stderr + done.errors[0]

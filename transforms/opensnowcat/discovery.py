@@ -42,6 +42,6 @@ class SchemaReporter:
             return
         body = self._settings.template.replace(SCHEMAS_PLACEHOLDER, json.dumps(uris)).encode()
         if cause := await post_json(self._settings.endpoint, body, seconds):
-            self._warnings.warn(f"Schema discovery could not post to {self._settings.endpoint}: {cause}")
+            self._warnings.warn(f"Schema discovery could not post to {self._settings.endpoint.origin}: {cause}")
         else:
             self._unsent.difference_update(uris)

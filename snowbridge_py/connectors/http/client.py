@@ -55,7 +55,7 @@ class Response:
 
     @classmethod
     def missing(cls, url: HttpUrl, cause: str, code: str = "Client failed to complete request") -> "Response":
-        return cls(0, code, f'Post "{url}": {cause}')
+        return cls(0, code, f'Post "{url.origin}": {cause}')
 
 
 def basic_credentials(user: str, password: str) -> str:

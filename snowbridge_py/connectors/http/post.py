@@ -35,4 +35,4 @@ async def post_json(url: HttpUrl, body: bytes, seconds: float) -> str | None:
     if response.status in SUCCESSES:
         return None
     # The URL is left out, since a webhook's path often holds its secret.
-    return f"status {response.status}" if response.status else response.body.removeprefix(f'Post "{url}": ')
+    return f"status {response.status}" if response.status else response.body.removeprefix(f'Post "{url.origin}": ')
