@@ -94,7 +94,7 @@ def _chart(bars: list[float]) -> str:
 
 
 def _print_failures(overview: Overview) -> None:
-    heading("CauseRow by cause")
+    heading("Failures by cause")
     say(" ".join(overview.failed.notes), dim=True)
     for one in overview.failures:
         say(f"{one.count:,} at {one.place}: {one.text}", dim=not one.is_recent)

@@ -13,6 +13,7 @@ from snowbridge_py.monitoring.snapshot import Pending, Snapshot, Stamped, Target
 from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.plan.model import Plan
 from snowbridge_py.support.logs import log
+from snowbridge_py.support.request_counts import RequestCounts
 
 # A message that waits this much longer than its target's batches and files make it wait is part of a backlog.
 _BEHIND_SECONDS = 10
@@ -22,9 +23,14 @@ _AT_THE_SOURCE = "at the source"  # No route's name has a space.
 
 class Gauges:
     def __init__(
-        self, plan: Plan, counters: Counters, status: Status, offset_lags: Callable[[], dict[str, dict[int, int]]]
+        self,
+        plan: Plan,
+        counters: Counters,
+        status: Status,
+        offset_lags: Callable[[], dict[str, dict[int, int]]],
+        requests: Callable[[], RequestCounts],
     ) -> None:
-        self._offset_lags = offset_lags
+        self._offset_lags, self._requests = offset_lags, requests
         self.plan, self._counters, self._status = plan, counters, status
         self._history, self._started_at = LastHour(Glance(time.monotonic(), {}, {})), time.time()
         self._logged_at: dict[str, float] = {}
@@ -93,6 +99,8 @@ class Gauges:
         counters = self._counters
         writes = counters.routes | {"filter target": counters.filtered, "failure target": counters.failed}
         totals = {"read": counters.reads.count, "failed": counters.failures.total}
+        if by_status := self._requests().by_status:
+            totals |= {"answered": sum(by_status.values()), "answered 503": by_status.get(503, 0)}
         totals |= {f"written {name}": one.accepted for name, one in writes.items()}
         for step, tally in zip(self.plan.all_steps, counters.steps, strict=True):
             totals |= {f"kept {step_key(step)}": tally.kept, f"failed {step_key(step)}": tally.failed}

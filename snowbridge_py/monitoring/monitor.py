@@ -29,7 +29,8 @@ from snowbridge_py.monitoring.status import Status, TargetStatus
 from snowbridge_py.monitoring.summaries import RouteLines
 from snowbridge_py.monitoring.tally import Tally
 from snowbridge_py.plan.model import Built, Plan, Step
-from snowbridge_py.plugin import PushSource, Target
+from snowbridge_py.plan.protection import treats_as_personal
+from snowbridge_py.plugin import Field, PushSource, Target
 from snowbridge_py.snowplow.causes import Cause
 from snowbridge_py.support.errors import describe_safely
 from snowbridge_py.support.logs import log
@@ -75,7 +76,7 @@ class Monitor:
         self._route_lines = RouteLines(self.counters, route_backlogs)
         self._cause_alerts = CauseAlerts(time.monotonic())
         self.on_wait: Callable[[Cause], None] = lambda _: None
-        self._flow = Gauges(built.plan, self.counters, self.status, self._offset_lags)
+        self._flow = Gauges(built.plan, self.counters, self.status, self._offset_lags, self._requests)
         self._webhook: Webhook | None = None
         self._metadata: list[MetadataReporter] = []
         self._server: Listener | None = None
@@ -90,6 +91,7 @@ class Monitor:
         self._plan, self._flow.plan, self._source = plan, plan, built.source
         tallies = {step.transform: tally for step, tally in zip(old.all_steps, counters.steps, strict=False)}
         counters.steps = [tallies.get(step.transform) or _new_tally(step) for step in plan.all_steps]
+        counters.failures.hide_app_ids(treats_as_personal(plan, Field.from_text("app_id")))
         names = [route.name for route in plan.routes]
         removed = [counters.routes.pop(name) for name in counters.routes.keys() - names]
         counters.of_removed_routes = merged(WriteCounts, [counters.of_removed_routes, *removed])
@@ -185,8 +187,7 @@ class Monitor:
                 snapshot.waits[cause.id].is_current = True
         snapshot.process_usage, snapshot.process_constants = process_figures()
         snapshot.worker_bytes = worker_bytes()
-        if isinstance(self._source, _Listening):
-            snapshot.requests = merged(RequestCounts, [self._source.request_counts()])
+        snapshot.requests = merged(RequestCounts, [self._requests()])
         snapshot.offset_lags = self._offset_lags()
         for step, tally in zip(self._plan.all_steps, counters.steps, strict=True):
             outcomes = {"kept": tally.kept, "filtered": tally.filtered, "failed": tally.failed}
@@ -199,6 +200,9 @@ class Monitor:
             snapshot.routes[name] = RouteSnapshot(writes, backlog.messages, backlog.bytes, target.parked, is_stuck)
         self._flow.fill(snapshot)
         return snapshot
+
+    def _requests(self) -> RequestCounts:
+        return self._source.request_counts() if isinstance(self._source, _Listening) else RequestCounts()
 
     def _offset_lags(self) -> dict[str, dict[int, int]]:
         return self._source.offset_lags() if isinstance(self._source, _Partitioned) else {}

@@ -6,13 +6,22 @@ from msgspec import Struct
 
 from snowbridge_py import __version__
 from snowbridge_py.monitoring import wording
-from snowbridge_py.monitoring.problems import RECENT_SECONDS, Concern, Level, by_urgency, level_of, problems_of
+from snowbridge_py.monitoring.problems import (
+    RECENT_SECONDS,
+    Concern,
+    Level,
+    by_urgency,
+    level_of,
+    level_of_the_requests,
+    problems_of,
+)
 from snowbridge_py.monitoring.snapshot import BIN_SECONDS, BINS, CauseCount, Pending, Series, Snapshot, State
 from snowbridge_py.monitoring.wording import ago, counted, duration
 from snowbridge_py.plan.model import AFTER_SOURCE
-from snowbridge_py.snowplow.causes import Cause
+from snowbridge_py.snowplow.causes import TARGET, Cause
 
 BARS = 60
+_JUST_FAILED_SECONDS = 60
 
 _HEADLINES = {
     "flowing": "Nothing is wrong. Messages are flowing.",
@@ -116,6 +125,10 @@ class _Diagram:
         if behind := wording.behind_the_source(snapshot):
             source.level = "warning"
             source.notes.append(f"{behind.capitalize()}.")
+        if (level := level_of_the_requests(snapshot)) != "good":
+            source.level = level
+        by_status = sorted(snapshot.requests.by_status.items())
+        source.notes += [f"{counted(n, 'request')} got {status}." for status, n in by_status if status >= 400 and n]
         source.notes += wording.left_at_the_source(snapshot)
         if queue := snapshot.queues.get(AFTER_SOURCE):
             stops.append(
@@ -162,6 +175,11 @@ class _Diagram:
             "written",
         )
         stop.level = level_of(target, queue)
+        causes = self._snapshot.failures.values()
+        if times := [one.last_at for one in causes if (one.cause.route, one.cause.step) == (name, TARGET)]:
+            stop.notes.append(f"A message last failed here {ago(seconds := self._now - max(times))}.")
+            if stop.level == "good" and seconds < _JUST_FAILED_SECONDS:
+                stop.level = "warning"
         # A target that stores open files goes on taking messages while it fails to store an earlier file.
         if target.refusal.at > target.stored_at or (target.wait and target.refusal.at):
             stop.notes.append(f"Last status: {target.refusal.text}, {ago(self._now - target.refusal.at)}.")

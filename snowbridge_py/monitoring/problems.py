@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from snowbridge_py.monitoring import wording
-from snowbridge_py.monitoring.snapshot import BIN_SECONDS, CauseCount, Pending, Snapshot, TargetSnapshot
+from snowbridge_py.monitoring.snapshot import BIN_SECONDS, CauseCount, Pending, Series, Snapshot, TargetSnapshot
 from snowbridge_py.monitoring.wording import ago, counted, duration
 from snowbridge_py.plan.model import AFTER_SOURCE
 
@@ -15,6 +15,7 @@ Level = Literal["bad", "warning", "good"]
 RECENT_SECONDS = 900
 _MOST_CAUSES = 3
 _NEARLY_FULL = 0.8
+_SLOW_WRITE_SECONDS = 1
 
 
 class Concern(Struct):
@@ -27,12 +28,20 @@ class Concern(Struct):
 
 
 def problems_of(snapshot: Snapshot, now: float) -> list[Concern]:
-    found = [*_of_the_targets(snapshot), *_of_the_failures(snapshot, now), *_of_the_daemon(snapshot)]
+    found = [*_of_the_targets(snapshot), *_of_the_requests(snapshot)]
+    found += [*_of_the_failures(snapshot, now), *_of_the_daemon(snapshot)]
     return sorted(found, key=lambda problem: problem.level != "bad")
 
 
 def level_of(target: TargetSnapshot, queue: Pending) -> Level:
     return "bad" if target.is_stuck else "warning" if target.is_failing or queue.is_behind else "good"
+
+
+def level_of_the_requests(snapshot: Snapshot) -> Level:
+    """It is bad if most requests of the last minute got 503."""
+    if not ((turned_away := snapshot.series.get("answered 503")) and _recent_gain(turned_away)):
+        return "good"
+    return "bad" if turned_away.per_second > snapshot.series["answered"].per_second / 2 else "warning"
 
 
 def by_urgency(snapshot: Snapshot, now: float) -> list[CauseCount]:
@@ -59,10 +68,33 @@ def _of_the_targets(snapshot: Snapshot) -> Iterator[Concern]:
             yield Concern(level, f"The {target.name} {title}", [*filter(None, [wording.write_time(target)])], details)
 
 
+def _of_the_requests(snapshot: Snapshot) -> Iterator[Concern]:
+    if (level := level_of_the_requests(snapshot)) == "good":
+        return
+    turned_away = snapshot.series["answered 503"]
+    count, of_all = _recent_gain(turned_away), _recent_gain(snapshot.series["answered"])
+    title = f"{count:,} of {counted(of_all, 'request')} got 503 in the last {duration(RECENT_SECONDS)}"
+    details = ["The daemon had no room for their messages, or did not store them in time. Their senders must retry."]
+    if not turned_away.per_second:
+        yield Concern(level, title, [], [*details, "None got 503 in the last minute."])
+        return
+    causes = [
+        f"The {target.name} is slow. {wording.write_time(target)}"
+        for name, target in snapshot.targets.items()
+        if snapshot.buffers.keys().isdisjoint([name, AFTER_SOURCE])
+        and max(target.last_write_seconds, target.open_write_seconds) > _SLOW_WRITE_SECONDS
+    ]
+    yield Concern(level, title, causes, details)
+
+
+def _recent_gain(series: Series) -> int:
+    return series.newest + sum(series.bins[-RECENT_SECONDS // BIN_SECONDS :])
+
+
 def _of_the_failures(snapshot: Snapshot, now: float) -> Iterator[Concern]:
     recent = [one for one in by_urgency(snapshot, now) if now - one.last_at < RECENT_SECONDS]
     series = snapshot.series.get("failed")
-    if not (recent and series and (count := series.newest + sum(series.bins[-RECENT_SECONDS // BIN_SECONDS :]))):
+    if not (recent and series and (count := _recent_gain(series))):
         return
     causes = [f"{one.cause.place}: {one.cause.text}" for one in recent[:_MOST_CAUSES]]
     if len(causes) > 1:

@@ -68,6 +68,11 @@ class TargetStatus:
     def refused(self, in_safe_words: str, answer: str) -> None:
         self.refusal, self.answer = Stamped(time.monotonic(), in_safe_words), answer
 
+    def forget_the_answer(self) -> None:
+        """Without `metadata_safe_mode`, the cause quotes the answer too."""
+        if self.answer:
+            self.answer, self.cause = "(forgotten, since `erase` has run)", ("", self.refusal.text)
+
     def succeeded(self) -> None:
         self.written_at, self._failing_since, self._is_misconfigured = time.monotonic(), None, False
         self._wait = self.current_wait

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from snowbridge_py.plan.model import Step
+from snowbridge_py.plan.model import Plan, Step
 from snowbridge_py.plugin import Field, MaskedField, MaskedForm
 from snowbridge_py.privacy.fingerprints import FINGERPRINT
 from snowbridge_py.privacy.pseudonyms import SHORTEST_SECRET
@@ -60,6 +60,10 @@ class Protection:
     def may_hide(self, field: Field) -> bool:
         """Whether some of the field's values are known to be masked or removed."""
         return self.has_rule_on(field) or any(_reaches(form, field) for form in self.forms)
+
+    def may_mask_plain_words_in(self, field: Field) -> bool:
+        has_pattern = any(form.may_be_any_text and _reaches(form, field) for form in self.forms)
+        return has_pattern or any(_meet(mask.field, field) for mask in self.masks)
 
     def lost_since(self, earlier: "Protection") -> Iterator[str]:
         """Each thing that `earlier` kept from leaving, and that would leave now."""
@@ -117,6 +121,12 @@ class Protection:
 
     def _hides_all_of(self, field: Field) -> bool:
         return self._is_unlisted(field) or _covers(self.masks, field)
+
+
+def treats_as_personal(plan: Plan, field: Field) -> bool:
+    """A list of fields to keep says only what one receiver needs, so it counts only if no route lets the field out."""
+    ways = [Protection(plan.way(route)) for route in plan.routes or [None]]
+    return any(way.may_mask_plain_words_in(field) for way in ways) or all(way.removes(field) for way in ways)
 
 
 def _reaches(form: MaskedForm, field: Field) -> bool:

@@ -69,6 +69,8 @@ class MaskedForm(Struct, frozen=True):
     is_described: bool = True
     # If there are names here, it is masked only in the fields that have one of them.
     only: frozenset[str] = frozenset()
+    # Unlike an address or a number, what a user's own pattern finds may look like any name.
+    may_be_any_text: bool = False
 
 
 class FilteredField(Struct, frozen=True):

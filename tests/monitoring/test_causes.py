@@ -194,6 +194,38 @@ def test_made_up_app_ids_neither_grow_the_table_nor_crowd_out_a_real_cause():
     assert (len(counts.by_cause), counts.total) == (1, 10_002)
 
 
+MASKING = step("opensnowcat", filters={"transform": {"fields": {"app_id": {"strategy": "redact"}}}})
+KEEPING = step("keep", fields=["event_id"])
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "shown"),
+    [
+        ([], [MASKING], HIDDEN_NAME),
+        ([], [step("scrub", patterns={"zq[a-z]+": "redact"}, salt="s" * 32)], HIDDEN_NAME),
+        ([KEEPING], [KEEPING], HIDDEN_NAME),
+        ([step("scrub", detect={"email": "redact"})], [KEEPING], "zqann"),
+    ],
+    ids=["a rule", "a pattern", "kept nowhere", "not masked"],
+)
+def test_an_app_id_that_the_config_masks_is_in_no_cause(daemon, receiver, first, second, shown):
+    routes = route("a", block("target", "silent"), *first) + route("b", block("target", "silent"), *second)
+    put_schema(daemon.folder / "iglu", "com.acme/order", SCHEMA)
+    process = daemon.start(chain(enrich_steps(daemon.folder)) + routes + FAILURE_FILE + monitoring(receiver.url))
+    send_payloads(process, post(order([], aid="zqann")))
+    ((labels, _),) = failures_once(process, 1)
+    told = probe(process, "/status")[1] + daemon.finish(process).stderr + str([one.body for one in receiver.requests])
+    assert (labels["app_id"], "zqann" in told) == (shown, shown == "zqann")
+
+
+def test_masking_that_a_reload_adds_removes_the_app_ids_already_counted():
+    counts = CauseCounts()
+    counts.add(violation(0, "jane.doe"), 0)
+    counts.hide_app_ids(True)
+    counts.add(violation(0, "jane.doe"), 1)
+    assert (list(counts.by_cause), counts.total) == ([violation(0, HIDDEN_NAME)], 2)
+
+
 def test_a_cause_alerts_when_it_is_new_and_when_it_jumps_but_not_while_it_is_steady():
     counts, alerts, told = CauseCounts(), CauseAlerts(0), {}
     for second in range(4000):

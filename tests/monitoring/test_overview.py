@@ -1,4 +1,5 @@
 import json
+import threading
 
 import pytest
 
@@ -8,7 +9,8 @@ from snowbridge_py.monitoring.history import Glance, LastHour
 from snowbridge_py.monitoring.overview import overview_of
 from snowbridge_py.monitoring.snapshot import CauseCount, Pending, Snapshot, Verdict, merged
 from snowbridge_py.snowplow.causes import Cause
-from tests.support.command import block, hcl, wait_until
+from tests.support.collector import TP2, Collector
+from tests.support.command import FAILURE_FILE, block, chain, free_port, hcl, step, wait_until
 from tests.support.reporters import probe
 
 SERVER = 'monitoring {\n server { address = "127.0.0.1:0" }\n}\n'
@@ -111,3 +113,51 @@ def test_two_pipelines_are_summed_and_only_answers_quotes_a_response(daemon, rec
     assert "planted" not in json.dumps(overview)
     assert (overview["trunk"][0]["total"], overview["problems"][0]["causes"]) == (4, ["HTTP 401 Unauthorized"])
     assert overview["about"].endswith("2 pipelines")
+
+
+def test_a_key_in_the_path_of_a_url_is_shown_nowhere(daemon, status):
+    process = daemon.start(SERVER + block("target", "http", hcl(url=f"http://127.0.0.1:{free_port()}/hook/opensesame")))
+    process.stdin.write(b"{}\n")
+    process.stdin.flush()
+    wait_until(lambda: "connection refused" in process.log())
+    shown = [probe(process, path)[1] for path in ("/status", "/metrics")] + [status("--answers").stdout.decode()]
+    assert all("connection refused" in text and "opensesame" not in text for text in [*shown, process.log()])
+    assert "Failures by cause" in shown[-1]
+
+
+def test_requests_that_get_503_are_a_problem_that_names_the_slow_target(daemon, receiver, status):
+    may_answer = threading.Event()
+    receiver.answer = lambda _: (may_answer.wait(60), 200)[1]
+    target = block("target", "http", hcl(url=receiver.url, request_timeout_in_millis=60_000))
+    steps = chain(step("base64Encode"), step("js", script="function main(x) { return {Data: '{}'} }"))
+    collector = Collector(daemon, SERVER + target, steps, ack_timeout_ms=200)
+    assert collector.ask("POST", TP2, b"{}").status == 503
+    wait_until(lambda: "The target is slow" in probe(collector.process, "/status")[1])
+    overview = json.loads(status("--json").stdout)
+    may_answer.set()
+    assert (overview["level"], overview["problems"][0]["title"]) == ("bad", "1 of 1 request got 503 in the last 15 min")
+    assert "1 request got 503." in overview["trunk"][0]["notes"]
+    assert "Requests get 503, since their messages were not stored in time" in collector.process.log()
+
+
+def test_a_few_503s_are_a_warning_that_ends_after_15_minutes():
+    def level(seconds):
+        history, now = after(seconds, lambda at: {"answered": 10 * at, "answered 503": min(at, 20)})
+        return overview_of(Snapshot(Verdict("flowing"), series=history.series(now)), now.at).level
+
+    assert [level(seconds) for seconds in (20, 800, 1000)] == ["warning", "warning", "good"]
+
+
+def test_a_target_that_refuses_is_marked_and_erase_makes_the_daemon_forget_its_answer(daemon, receiver, status):
+    receiver.answer = lambda request: (400, request.body)
+    rules = 'response_rules {\n rule {\n type = "invalid"\n http_codes = [400]\n }\n}\n'
+    process = daemon.start(SERVER + block("target", "http", hcl(url=receiver.url) + rules) + FAILURE_FILE)
+    process.stdin.write(b'{"user_id": "zqann"}\n')
+    process.stdin.flush()
+    wait_until(lambda: "Refused messages" in process.log())
+    before = json.loads(status("--json", "--answers").stdout)
+    assert (before["branches"][0]["stops"][0]["level"], "zqann" in str(before["answers"])) == ("warning", True)
+    (daemon.folder / "ids.txt").write_text("zqann\n")
+    daemon.run(None, b"", "erase", "--config", "config.hcl", "--field", "user_id", "--list", "ids.txt", "--apply")
+    answers = status("--answers").stdout.decode()
+    assert ("zqann" in answers, "forgotten" in answers) == (False, True)

@@ -66,7 +66,7 @@ class Scrub(Transform[ScrubSettings]):
     def describe(cls, settings: ScrubSettings) -> Effects:
         names = [f"the URL parameter {name.casefold()}" for name in settings.changed_parameters]
         # A pattern may hold personal data, and these names may be logged.
-        names += [f"the pattern with the digest {_digest(one.pattern)}" for one in settings.patterns]
+        patterns = [f"the pattern with the digest {_digest(one.pattern)}" for one in settings.patterns]
         if settings.detect.get("ip", "anonymize_ip") != "anonymize_ip":
             names.append("the start of each ip")
         if "phone" in settings.detect:
@@ -78,6 +78,7 @@ class Scrub(Transform[ScrubSettings]):
         spared, only = paths_named(settings.except_), paths_named(settings.only or ())
         parameters = {f"?{name}" for name in settings.harmless_parameters}
         forms = [MaskedForm(name, spared, only=only) for name in names]
+        forms += [MaskedForm(name, spared, only=only, may_be_any_text=True) for name in patterns]
         forms += [MaskedForm(name, spared | parameters, only=only) for name in sparing]
         return Effects(
             permutes_digits=partial(_permutes_digits, settings),

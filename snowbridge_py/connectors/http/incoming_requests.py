@@ -31,6 +31,7 @@ _LARGE_BODY_BYTES = MIB
 _TICK_SECONDS = 0.05
 _SHARE_FOR_A_RECORD = 0.25
 NOT_WRITTEN = "the messages are not all written; sending them again may duplicate some"
+_LATE = "Requests get 503, since their messages were not stored in time. Their senders must retry."
 _HOST = re.compile(r"([\w.-]+|\[[0-9a-fA-F:.]+\])(:[0-9]+)?", re.ASCII)
 
 SettingsT = TypeVar("SettingsT", bound=ListenerSettings)
@@ -183,6 +184,7 @@ class ListeningSource(PushSource[SettingsT]):
         now = time.monotonic()
         for request in list(self._awaiting_acks):
             if request.deadline <= now:
+                self._warnings.warn(_LATE, ack_timeout_ms=self.settings.ack_timeout_ms)
                 self._end(request)
         self._timer = self._loop.call_later(_TICK_SECONDS, self._answer_the_late) if self._awaiting_acks else None
 
@@ -258,8 +260,11 @@ class ListeningSource(PushSource[SettingsT]):
         return batch
 
     def _need_room(self) -> None:
-        if self._is_stopping or not self.has_room():
-            raise _unavailable("shutting down" if self._is_stopping else "too many messages are in flight")
+        if self._is_stopping:
+            raise _unavailable("shutting down")
+        if not self.has_room():
+            self._warnings.warn("Requests get 503, since too many messages are in flight. Their senders must retry.")
+            raise _unavailable("too many messages are in flight")
 
 
 def _unavailable(reason: str) -> web.HTTPException:

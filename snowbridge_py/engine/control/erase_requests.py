@@ -71,6 +71,9 @@ class _Erasure:
             if status.phase != "running":
                 undone.append(f"the daemon is {status.phase}; run this again")
         if self._erases:
+            # An answer may quote the people in any spelling, so none is kept. No write with their messages is left.
+            for target in status.targets:
+                target.forget_the_answer()
             matches = sum(one.matches for one in self.findings.values())
             log.info("Erased people from buffers and memory", extra={"fields": {"messages": matches}})
 
