@@ -335,3 +335,23 @@ def test_only_a_file_that_may_never_have_been_needed_may_be_missing(daemon):
     store(daemon, config, events_of(ANN))
     assert not (daemon.folder / FAILURES).exists()
     assert erase(daemon, config, [ANN], "--apply")["complete"]
+
+
+def test_a_buffer_that_does_not_exist_proves_nothing(daemon):
+    config = 'buffer { path = "spool" }\n' + block("target", "stdout")
+    (reason,) = erase(daemon, config, [ANN], "--apply")["stores"]["buffer after the source"]["undone"]
+    assert "does not exist" in reason
+    store(daemon, config, events_of(ANN))
+    assert erase(daemon, config, [ANN], "--apply")["complete"]
+
+
+def test_an_error_that_quotes_a_longer_id_keeps_its_text(daemon, receiver):
+    listed, others = [ANN, "customer-1234"], [f"jo{ANN}", "customer-12345"]
+    errors = [f"{one} is unknown" for one in others] + [rf"refused:\n{ANN}", "u%3Dcustomer-1234."]
+    receiver.answer = lambda request: (400, errors[int(json.loads(request.body)[0]["page_title"][-1])].encode())
+    options = hcl(url=receiver.url, batching={"max_batch_messages": 1})
+    target = block("target", "http", options + "\nresponse_rules { invalid { http_codes = [400] } }")
+    store(daemon, config := chain(step("spEnrichedToJson")) + target + FAILURE_FILE, events_of(*others, BOB, BOB))
+    assert erase(daemon, config, listed, "--apply")["complete"]
+    left = (daemon.folder / FAILURES).read_text()
+    assert (left.count(" is unknown"), left.count("this text was erased")) == (2, 2)

@@ -266,7 +266,9 @@ def test_a_daemon_of_other_stores_is_never_asked_and_one_with_other_steps_is_nam
         config.replace(AS_JSON, step("spEnrichedSetPk", atomic_field="app_id") + AS_JSON)
     )
     assert "with other steps or settings; reload it" in live().search()[MEMORY].undone[0]
-    assert counts(live("other.hcl").search()) == {"buffer after the source": 0, MEMORY: 0}
+    other = live("other.hcl").search()
+    assert "does not exist" in other.pop("buffer after the source").undone[0]
+    assert counts(other) == {MEMORY: 0}
     process.kill()
     process.wait()
     assert counts(live().erase()) == {"buffer after the source": 1, MEMORY: 0}
@@ -351,20 +353,19 @@ def test_a_replay_that_is_under_way_is_named(site, sink):
     assert f"{process.pid} writes to these stores" in "".join(live().erase()[MEMORY].undone), process.log()
 
 
-def test_packed_records_that_wait_for_room_are_named_until_they_have_passed(site, sink, mock_kafka):
-    topic, numbers = mock_kafka.new_topic(), range(12_000)
-    packed = [pack(events(numbers[at : at + 4000]), "zstd", 1) for at in numbers[::4000]]
-    # The source may read its first record alone, and a packed one would then keep the others in the topic.
-    mock_kafka.put(topic, events(others(numbers)[:1]) + packed, partition=0)
+def test_packed_records_that_wait_for_room_are_named_until_they_have_passed(site, sink):
+    numbers = range(12_000)
+    packed = [pack(events(numbers[at : at + 4000]), "zstd", 1).hex() for at in numbers[::4000]]
+    # Records wait only if one read brings several, which no broker promises.
+    source = block("source", "scripted", hcl(messages=packed, in_hex=True, then="wait"))
     engine = "engine {\n max_in_flight_messages = 100\n shutdown_timeout_seconds = 2\n}\n"
-    process = site.start(engine + mock_kafka.source(topic) + chain(AS_JSON) + sink.target + FAILURES + QUICKLY)
+    site.start(engine + source + chain(AS_JSON) + sink.target + FAILURES + QUICKLY)
     wait_until(lambda: sink.receiver.requests, 60)
     found = live().erase()[MEMORY]
     assert "packed records wait" in "".join(found.undone), found
     sink.is_up = True
-    wait_until(lambda: set(sink.numbers) >= set(others(numbers)) and mock_kafka.committed(topic) == 4, 60)
-    assert counts(live().search()) == {MEMORY: 0}
-    stop(process)
+    wait_until(lambda: set(sink.numbers) >= set(others(numbers)), 60)
+    wait_until(lambda: counts(live().search()) == {MEMORY: 0}, 60)
 
 
 def group(lines):

@@ -7,7 +7,6 @@ import re
 from typing import Any
 
 from snowbridge_py.plan.erasure.sought import Sought
-from snowbridge_py.plugin import Fate
 from snowbridge_py.snowplow.failure_records import IN_BASE64, TRUNCATED, encode_record
 from snowbridge_py.snowplow.stored_records import RecordPart
 
@@ -66,5 +65,4 @@ def _cleaned(value: Any, sought: Sought) -> Any:
 
 
 def _cleaned_text(text: str, sought: Sought) -> str:
-    is_clean = _NOTE.fullmatch(text) or sought.fate_by_traces(text.encode(errors="replace")) is Fate.KEPT
-    return text if is_clean else _ERASED
+    return _ERASED if not _NOTE.fullmatch(text) and sought.is_quoted_in(text) else text

@@ -1,6 +1,7 @@
 """The ids of the people to erase, as messages hold them at some place on their way."""
 
 import binascii
+import operator
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cached_property
@@ -63,15 +64,23 @@ class Sought(Struct, dict=True):
 
     def fate_by_traces(self, data: bytes) -> Fate:
         """Judges data whose fields cannot be read. An id may stand there by chance, so this removes nothing."""
-        try:
-            return Fate.UNREADABLE if any(map(self._has_trace, _readings(data))) else Fate.KEPT
-        except BadEventError:
-            return Fate.UNREADABLE
+        return Fate.UNREADABLE if self._shows_in(data, operator.contains) else Fate.KEPT
 
-    def _has_trace(self, text: str) -> bool:
-        folded, by_word = _folded(text), self._by_longest_word
-        words = by_word.keys() & {"", *_WORD.findall(folded)}
-        return any(value in folded for word in words for value in by_word[word])
+    def is_quoted_in(self, text: str) -> bool:
+        """An id that runs on into more letters or digits is somebody else's."""
+        return self._shows_in(text.encode(errors="replace"), _has_whole)
+
+    def _shows_in(self, data: bytes, has: Callable[[str, str], bool]) -> bool:
+        by_word = self._by_longest_word
+        try:
+            return any(
+                has(text, value)
+                for text in map(_folded, _readings(data))
+                for word in by_word.keys() & {"", *_WORD.findall(text)}
+                for value in by_word[word]
+            )
+        except BadEventError:
+            return True
 
     @cached_property
     def _by_longest_word(self) -> dict[str, list[str]]:
@@ -80,6 +89,11 @@ class Sought(Struct, dict=True):
         for value in {_folded(value) for values in self.by_field.values() for value in values}:
             index.setdefault(max(_WORD.findall(value), key=len, default=""), []).append(value)
         return index
+
+
+def _has_whole(text: str, value: str) -> bool:
+    """Only ASCII counts as running on, since some scripts put no spaces between words."""
+    return value in text and bool(re.search(f"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", text))
 
 
 def _folded(text: str) -> str:

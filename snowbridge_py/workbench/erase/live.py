@@ -58,7 +58,9 @@ class Live:
             memory.remarks.append(f"no daemon of this config was asked, since none was found here; {advice}")
         for name in self._people.buffers:
             held = {card.part for card in asked.values() if self._card.buffers[name] in card.buffers.values()}
-            for index, folder in parts_in(self._plan.buffers[name].folder).items():
+            if not ((parts := parts_in(self._plan.buffers[name].folder)) or held):
+                self.findings[buffer_name(name)].note_missing(f"a buffer in {self._plan.buffers[name].folder}")
+            for index, folder in parts.items():
                 if index not in held:
                     self._in_idle_part(name, folder, erases)
         return self.findings
