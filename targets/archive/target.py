@@ -10,8 +10,8 @@ from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
 from snowbridge_py.connectors.tables.checks import check_table
 from snowbridge_py.connectors.tables.effects import table_effects
+from snowbridge_py.connectors.tables.entity_fields import EntityFields
 from snowbridge_py.connectors.tables.erasure import fields_left_out
-from snowbridge_py.lake.erasure.columns import FieldColumns
 from snowbridge_py.lake.erasure.folder import FolderErasure
 from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.plugin import (
@@ -29,7 +29,6 @@ from snowbridge_py.plugin import (
     Window,
 )
 from snowbridge_py.snowplow.columns import BY_NAME
-from snowbridge_py.snowplow.iglu.catalog import Catalog
 from snowbridge_py.support.pace import Pace
 
 from .lines import LinesWindow
@@ -115,15 +114,16 @@ class ArchiveTarget(StagedTarget[ArchiveSettings]):
         return self.lake_name or f"the folder {self.settings.url}"
 
     def search(self, people: People, findings: Findings) -> None:
-        self._erasure(people, findings).search()
+        self._erasure(people, findings, columns := EntityFields(people, self.settings, names_schemas=False)).search()
+        if self.settings.is_parquet or columns.was_asked:  # A folder of lines may hold Parquet from earlier times.
+            findings.undone += columns.problems()
 
     def erase(self, people: People, findings: Findings) -> None:
-        self._erasure(people, findings).erase()
+        self._erasure(people, findings, EntityFields(people, self.settings, names_schemas=False)).erase()
 
-    def _erasure(self, people: People, findings: Findings) -> "FolderErasure | TableErasure":
+    def _erasure(self, people: People, findings: Findings, columns: EntityFields) -> "FolderErasure | TableErasure":
         if (settings := self.settings).is_parquet:
             findings.undone += fields_left_out(people, settings)
-        columns = FieldColumns(people.fields, Catalog(settings.repositories, asks_registries=True))
         if settings.iceberg:
             from snowbridge_py.lake.erasure.table import TableErasure
 

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from snowbridge_py.connectors.errors import ATTEMPTS_AT_START, persist
-from snowbridge_py.connectors.tables.erasure import FieldInTable, RowKey, fields_left_out, in_groups, matching_keys
+from snowbridge_py.connectors.tables.entity_fields import FAILURE_FIELDS, FAILURES_COLUMN, EntityFields
+from snowbridge_py.connectors.tables.erasure import FieldInTable, RowKey, RowMatcher, fields_left_out, in_groups
 from snowbridge_py.plugin import MIB, FatalError, Findings, People
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, path_in_schema, plain_column_of
+from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of
 
 from .server import ClickHouseError, ClickHouseServer, UnreadableAnswerError
 from .settings import ClickHouseSettings
@@ -115,7 +116,8 @@ class ClickHouseErasure:
 
     def _keys(self, people: People, findings: Findings) -> Iterator[RowKey]:
         findings.undone.extend(fields_left_out(people, self._settings))
-        places, raw = list(self._places(people, findings)), self._statements.raw
+        matcher = RowMatcher(people, entities := EntityFields(people, self._settings), findings)
+        places, raw = list(self._places(people, entities, findings)), self._statements.raw
         values, size = "".join(f", {place.expression}" for place in places), _ROWS_AT_ONCE
         # A page reads from every part that it does not rule out, so the search takes one partition at a time.
         for (partition,) in self._select(f"SELECT DISTINCT _partition_id FROM {raw} {_WITH_HIDDEN_ROWS}"):
@@ -134,14 +136,15 @@ class ClickHouseErasure:
                         continue
                     raise
                 findings.total += len(rows)
-                yield from matching_keys(people, places, rows)
+                yield from matcher.matching_keys(places, rows)
                 if len(rows) < size:
                     break
                 moment, key = map(literal, rows[-1][:2])
                 rows.clear()  # The finished task refers to the page until the next garbage collection.
                 after = f"AND collector_tstamp >= {moment} AND (collector_tstamp > {moment} OR event_key > {key})"
+        findings.undone.extend(entities.problems())
 
-    def _places(self, people: People, findings: Findings) -> Iterator[FieldInTable]:
+    def _places(self, people: People, entities: EntityFields, findings: Findings) -> Iterator[FieldInTable]:
         columns = self._select(f"SELECT name, type, comment FROM system.columns WHERE {self._is_ours}")
         for field in people.fields:
             if plain := plain_column_of(field):
@@ -150,11 +153,15 @@ class ClickHouseErasure:
                 else:
                     findings.undone.append(f"The table has no column {plain}.")
             for column, kind, comment in columns:
-                if (path := path_in_schema(field, comment.removeprefix(SCHEMA_COMMENT))) is None:
+                if path_in_schema(field, comment.removeprefix(SCHEMA_COMMENT)) is None:
                     continue
-                for names in leaves(kind):
-                    if (rest := path_in_leaf(path, [name.lower() for name in names])) is not None:
-                        yield FieldInTable(field, ".".join(map(identifier, (column, *names))), rest)
+                stored = {tuple(map(str.lower, names)): names for names in leaves(kind)}
+                for leaf in entities.in_column(column, field):
+                    if leaf.names in stored:
+                        yield FieldInTable(field, ".".join(map(identifier, (column, *stored[leaf.names]))), leaf.rest)
+        if any(name == FAILURES_COLUMN for name, _, _ in columns):
+            arrays = (f"{identifier(FAILURES_COLUMN)}.{identifier(name)}" for name in FAILURE_FIELDS)
+            yield FieldInTable(None, f"arrayMap((uri, json) -> [uri, json], {', '.join(arrays)})")
 
     def _await_mutations(self) -> None:
         query = f"SELECT latest_fail_reason != '' FROM system.mutations WHERE {self._is_ours} AND NOT is_done"

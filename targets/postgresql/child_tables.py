@@ -26,7 +26,7 @@ class ChildTable:
         vendor, name, form, version = uri.removeprefix("iglu:").split("/")
         lake_name = column.name if column else column_name(vendor, name, int(version.split("-")[0]), is_context=False)
         table = shortened(lake_name.removeprefix("unstruct_event_"))
-        kind = _with_lists_as_json(column.type) if column else StructType(())
+        kind = with_lists_as_json(column.type) if column else StructType(())
         self._reader = column and EntityColumn(table, column.schema, column.version, kind, is_context=False)
         leaves = dict(_leaves(kind, ""))
         fields = {column_for_field(path or "data"): sql_type(leaf) for path, leaf in leaves.items()}
@@ -69,9 +69,9 @@ def _escaped(value: Any, is_json: bool) -> Any:
     return child_text(json_without_nul(value) if is_json else value) if type(value) is str else value
 
 
-def _with_lists_as_json(kind: Type) -> Type:
+def with_lists_as_json(kind: Type) -> Type:
     if isinstance(kind, StructType):
-        return StructType(tuple(replace(field, type=_with_lists_as_json(field.type)) for field in kind.fields))
+        return StructType(tuple(replace(field, type=with_lists_as_json(field.type)) for field in kind.fields))
     return Scalar.JSON if isinstance(kind, ListType) else kind
 
 

@@ -106,7 +106,7 @@ class PostgreSqlErasure:
     def _keys(self, people: People, findings: Findings) -> Iterator[RowKey]:
         findings.undone.extend(fields_left_out(people, self._settings))
         self._run(self._check_events())
-        return EventSearch(self._select, self._schema, people, findings).keys()
+        return EventSearch(self._select, self._settings, people, findings).keys()
 
     async def _check_events(self) -> None:
         """Raises PostgreSqlError if another loader or a later release made the table."""

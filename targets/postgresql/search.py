@@ -1,17 +1,18 @@
 """Finds the events of listed people. Each page of rows has a transaction of its own, so no table is held for long."""
 
 import heapq
-import re
 from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from snowbridge_py.connectors.tables.erasure import FieldInTable, RowKey, matching_keys
-from snowbridge_py.plugin import Field, Findings, People
-from snowbridge_py.snowplow.warehouse.names import field_name
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, path_in_schema, plain_column_of
+from snowbridge_py.connectors.tables.entity_fields import FAILURE_FIELDS, FAILURES, EntityFields
+from snowbridge_py.connectors.tables.erasure import FieldInTable, RowKey, RowMatcher
+from snowbridge_py.plugin import Findings, People
+from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of
 
-from .layout import EVENTS, KEY_COLUMNS, LONGEST_NAME, ROOT_COLUMNS, column_for_field, quoted
+from .child_tables import with_lists_as_json
+from .layout import EVENTS, KEY_COLUMNS, ROOT_COLUMNS, column_for_field, quoted, shortened
+from .settings import PostgreSqlSettings
 
 # It runs a query with its parameters in a transaction of its own, and returns the rows.
 Select = Callable[..., list[Any]]
@@ -28,7 +29,6 @@ READ_TABLES = f"""
 """
 
 _ROWS_AT_ONCE = 10_000
-_CUT_NAME = re.compile(r"(.*)_[0-9a-f]{8}")
 _BEFORE_ALL = ("-infinity", "0" * 32)
 
 
@@ -37,8 +37,10 @@ def key_columns(table: str) -> tuple[str, str]:
 
 
 class EventSearch:
-    def __init__(self, select: Select, schema: str, people: People, findings: Findings) -> None:
-        self._select, self._schema, self._people, self._findings = select, schema, people, findings
+    def __init__(self, select: Select, settings: PostgreSqlSettings, people: People, findings: Findings) -> None:
+        self._select, self._schema, self._people, self._findings = select, settings.schema, people, findings
+        self._entities = EntityFields(people, settings, with_lists_as_json)
+        self._matcher = RowMatcher(people, self._entities, findings)
 
     def keys(self) -> Iterator[RowKey]:
         """Yields each matching event once, in the order of the keys."""
@@ -48,7 +50,8 @@ class EventSearch:
                 found.append(self._keys_in(table, list(self._plain_places(columns))))
             elif places := list(self._entity_places(table, columns)):
                 found.append(self._keys_in(table, places))
-        return (key for key, _ in groupby(heapq.merge(*found)))
+        yield from (key for key, _ in groupby(heapq.merge(*found)))
+        self._findings.undone.extend(self._entities.problems())
 
     def _keys_in(self, table: str, places: list[FieldInTable]) -> Iterator[RowKey]:
         (time, key), values = key_columns(table), "".join(f", {place.expression}" for place in places)
@@ -63,7 +66,7 @@ class EventSearch:
         while rows := self._select(query, *last):
             if table == EVENTS.name:
                 self._findings.total += len(rows)
-            last, keys = rows[-1][:2], matching_keys(self._people, places, rows)
+            last, keys = rows[-1][:2], self._matcher.matching_keys(places, rows)
             rows.clear()  # The searches of all tables wait here at the same time.
             yield from keys
 
@@ -75,29 +78,20 @@ class EventSearch:
                 self._findings.undone.append(f"The table {self._schema}.{EVENTS.name} has no column {name}.")
 
     def _entity_places(self, table: str, columns: list[str]) -> Iterator[FieldInTable]:
+        if table == FAILURES:
+            yield FieldInTable(None, f"ARRAY[ARRAY[{', '.join(map(quoted, FAILURE_FIELDS))}]]")
         if not (fields := [field for field in self._people.fields if not field.column]):
             return
         # A user may have replaced the table's comment, but each row names the schema too.
         query = f"SELECT schema_vendor || '/' || schema_name FROM {quoted(self._schema, table)} LIMIT 1"
         for (schema,) in self._select(query):
             for field in fields:
-                if (path := path_in_schema(field, schema)) is not None:
-                    yield from self._places_of(field, path, table, [one for one in columns if one not in ROOT_COLUMNS])
-
-    def _places_of(self, field: Field, path: str, table: str, columns: list[str]) -> Iterator[FieldInTable]:
-        keys = [field_name(key) for key in path.split(".")]
-        # The name of a column can be cut, or have `_` at its end.
-        whole_names = {column_for_field(name := ".".join(keys[:end])): name for end in range(1, len(keys) + 1)}
-        for column in columns:
-            names = whole_names.get(column, column).split(".")
-            rests = {path_in_leaf(path, names), path if columns == ["data"] else None}
-            # JSON tells a number from a text, in which `7.00` is not `7`.
-            yield from (FieldInTable(field, f"to_jsonb({quoted(column)})", rest) for rest in rests if rest is not None)
-            if rests == {None} and column not in whole_names and _may_be_cut_from(column, keys):
-                text = f"The name of {self._schema}.{table}.{column} is cut, so it may hold {field.name} or not."
-                self._findings.undone.append(text)
-
-
-def _may_be_cut_from(column: str, keys: list[str]) -> bool:
-    cut = _CUT_NAME.fullmatch(column) if len(column) == LONGEST_NAME else None
-    return bool(cut and re.sub("[._]", "", "".join(keys)).startswith(re.sub("[._]", "", cut[1])))
+                tables = {shortened(name): leaves for name, leaves in self._entities.tables_of(field).items()}
+                if not tables or path_in_schema(field, schema) is None:
+                    continue
+                if table not in tables:
+                    self._entities.note_unknown(f"{self._schema}.{table}", field)
+                for leaf in tables.get(table, ()):
+                    if (column := column_for_field(".".join(leaf.names) or "data")) in columns:
+                        # JSON tells a number from a text, in which `7.00` is not `7`.
+                        yield FieldInTable(field, f"to_jsonb({quoted(column)})", leaf.rest)

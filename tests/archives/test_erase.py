@@ -17,8 +17,9 @@ from pyiceberg.io.pyarrow import PyArrowFileIO
 
 from snowbridge_py.connectors.object_stores.local import LocalStore
 from snowbridge_py.connectors.object_stores.settings import Location
+from snowbridge_py.connectors.tables.entity_fields import EntityFields
+from snowbridge_py.connectors.tables.settings import TableSettings
 from snowbridge_py.lake.erasure import folder as folder_erasure
-from snowbridge_py.lake.erasure.columns import FieldColumns
 from snowbridge_py.lake.erasure.folder import FolderErasure
 from snowbridge_py.lake.erasure.job import ErasureJob
 from snowbridge_py.lake.erasure.rows import RowFinder
@@ -92,9 +93,14 @@ def lake(request, originals):
     return originals(request.param)
 
 
+def entity_fields(people, folder):
+    return EntityFields(people, TableSettings(schemas_path=str(folder / "iglu")))
+
+
 def run(verb, lake, people=PEOPLE):
     """In this process, where a test can step in. `lake` may be the path of a folder of lines."""
-    job = ErasureJob(people, Findings(), None, lambda url: LocalStore(url.folder), None)
+    columns = entity_fields(people, lake.daemon.folder if isinstance(lake, Lake) else Path(lake))
+    job = ErasureJob(people, Findings(), None, lambda url: LocalStore(url.folder), None, columns)
     if isinstance(lake, Lake) and "iceberg" in lake.options:
         erasure = TableErasure(job, events_table_in(lake.daemon.folder))
     else:
@@ -313,7 +319,7 @@ def test_a_path_does_not_lead_into_a_schema_with_the_same_letters(daemon, kind):
     lake.load([event(at).with_columns(contexts=[one]) for at, one in enumerate(entities)])
     (daemon.folder / "list.csv").write_text("5\n")
     fields = ["--field", "com.acme.account.owner.id", "--field", "com.acme.shop.owner.id"]
-    assert daemon.run(parquet(**kind), b"", "erase", *fields, "--list", "list.csv", "--apply").status == 0
+    assert daemon.run(parquet(**kind), b"", "erase", *fields, "--list", "list.csv", "--apply").status == 1
     assert [row["txn_id"] for row in lake.rows("event_id, txn_id")] == [1, 2, 3]
 
 
@@ -393,19 +399,24 @@ def test_a_search_follows_rows_that_compact_moves(folder, monkeypatch):
             [{"user_id": "1"}, {"user_id": "42"}],
             [{"id": "42"}],
         ),
-        ("com_acme_user.a.b", "unstruct_event_com_acme_user_1_recovered_1_0_1_ab", {"a": {"b": 42}}, {"a": {"c": 42}}),
+        ("com_acme_user.a.b", "unstruct_event_com_acme_user_1", {"a": {"b": 42}}, {"a": {"c": 42}}),
         ("com.acme.user.id", "contexts_com_acme_user_1", [{"_other_keys": '{"Id":42}'}], [{"_other_keys": '{"a":42}'}]),
-        ("com.acme.user.id", "contexts_com_acme_user_1", ['{"id":["42"]}'], ["42"]),
-        ("com.acme.user.id", "contexts_com_acme_user_1", [{"id": '"42"'}], [None, {"id": None}]),
+        ("com.acme.any.id", "contexts_com_acme_any_1", ['{"id":["42"]}'], ["42"]),
+        ("com.acme.user.mixed", "contexts_com_acme_user_1", [{"mixed": '"42"'}], [None, {"mixed": None}]),
     ],
 )
-def test_a_field_is_found_in_any_column_that_can_hold_it(field, column, matching, other):
+def test_a_field_is_found_in_any_column_that_can_hold_it(tmp_path, field, column, matching, other):
+    nested = {"type": "object", "properties": {"b": {"type": "integer"}}}
+    put_schema(tmp_path / "iglu", "com.acme/user", {"type": "object", "properties": {"a": nested, "mixed": {}}})
+    put_schema(tmp_path / "iglu", "com.acme/myUser", {"type": "object", "properties": {"userId": {}}}, "2-0-0")
+    put_schema(tmp_path / "iglu", "com.acme/any", {})
     values = [other, None, matching, None, other, matching, matching] * 3
     decoy = {"contexts_com_acme_user_group_1": [[{"id": "42", "user_id": "42"}]] * len(values)}
     pq.write_table(pa.table({column: values} | decoy), sink := pa.BufferOutputStream(), row_group_size=4)
     data = sink.getvalue().to_pybytes()
     file = ParquetInput("file", len(data), lambda start, length: data[start : start + length])
-    found = RowFinder(ListedPeople.of({field: ["42"]}), FieldColumns()).positions(file)
+    people = ListedPeople.of({field: ["42"]})
+    found = RowFinder(people, entity_fields(people, tmp_path)).positions(file)
     assert found == {at for at, value in enumerate(values) if value is matching}
 
 

@@ -9,7 +9,7 @@ import pytest
 from snowbridge_py.plan.loading import load_config
 from snowbridge_py.plan.people import ListedPeople
 from snowbridge_py.plugin import FatalError, Findings
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, texts_in_leaf
+from snowbridge_py.snowplow.warehouse.stored_fields import texts_in_leaf
 from snowbridge_py.targets.clickhouse import erasure as clickhouse_erasure
 from snowbridge_py.targets.postgresql import erasure as postgresql_erasure
 from snowbridge_py.targets.postgresql import search as postgresql_search
@@ -138,27 +138,16 @@ def test_a_path_finds_its_own_values_and_no_others(store):
     some = [event(at).with_columns(contexts=[one]) for at, one in enumerate(accounts)]
     some += [event(at).with_columns(unstruct_event=one) for at, one in enumerate(accounts, 100)]
     store.load([*some, event(200).with_columns(contexts=[entity("com.acme/any", {"who": ANN})])])
-    found = {field: store.search(field) for field in [*PATHS, "com.acme.any.who", "com.acme.unseen.id"]}
-    expected = dict.fromkeys(PATHS, (2, [])) | {"com.acme.any.who": (1, []), "com.acme.unseen.id": (0, [])}
+    found = {field: store.search(field) for field in [*PATHS, "com.acme.any.who"]}
+    expected = dict.fromkeys(PATHS, (2, [])) | {"com.acme.any.who": (1, [])}
     assert {field: (one.matches, one.undone) for field, one in found.items()} == expected
     skipped = store.search(*PATHS, skip_schemas=["iglu:com.acme/bankAccount/jsonschema/2-*-*"])
     assert len(skipped.undone) == len(PATHS)
     assert "No column holds contexts" in store.search("contexts").undone[0]
 
 
-@pytest.mark.parametrize(
-    ("path", "names", "rest"),
-    [
-        ("user_id", ["userid"], None),
-        ("id", ["_id"], None),
-        ("user.id", ["user_id"], ""),
-        ("a.b.c", ["a"], "b.c"),
-        ("a.b", ["a", "_other_keys"], "b"),
-        ("", ["_schema_version"], None),
-    ],
-)
-def test_which_stored_names_a_path_leads_to(path, names, rest):
-    assert path_in_leaf(path, names) == rest
+def test_a_number_that_no_float_can_hold_does_not_hide_the_id_beside_it():
+    assert list(texts_in_leaf('{"id":5,"size":1E+999}', "id")) == ["5"]
 
 
 def test_a_stored_number_is_spelt_as_a_list_has_it():

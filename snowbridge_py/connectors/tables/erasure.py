@@ -4,9 +4,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from snowbridge_py.plugin import Field, People
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of, texts_in_leaf
+from snowbridge_py.plugin import Fate, Field, Findings, People
+from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of
 
+from .entity_fields import EntityFields, fate_by_failures
 from .settings import TableSettings
 
 # This is an event's `collector_tstamp` and `event_key`, as texts.
@@ -16,26 +17,37 @@ RowKey = tuple[str, str]
 class FieldInTable(NamedTuple):
     """Where a table may hold a field."""
 
-    field: Field
+    # This is None for a failed event's `failure` entities, which may hold any field.
+    field: Field | None
     # This is SQL that selects the stored value.
     expression: str
     # This is None for a plain column, and otherwise what is left of the field's path in the value.
     path: str | None = None
 
-    def holds_one_of(self, people: People, value: Any) -> bool:
-        if self.path is None:
-            return people.has(self.field, value)
-        return any(people.has(self.field, text) for text in texts_in_leaf(value, self.path))
 
+class RowMatcher(NamedTuple):
+    people: People
+    entities: EntityFields
+    findings: Findings
 
-def matching_keys(people: People, places: Sequence[FieldInTable], rows: Iterable[Sequence[Any]]) -> list[RowKey]:
-    """A row has its key, and then a value for each place."""
-    numbered = list(enumerate(places, 2))
-    return [
-        (row[0], row[1])
-        for row in rows
-        if any(row[at] is not None and place.holds_one_of(people, row[at]) for at, place in numbered)
-    ]
+    def matching_keys(self, places: Sequence[FieldInTable], rows: Iterable[Sequence[Any]]) -> list[RowKey]:
+        """A row has its key, and then a value for each place."""
+        # The failures come last, so that a row which matches is not also counted as unreadable.
+        numbered = sorted(enumerate(places, 2), key=lambda one: one[1].field is None)
+        return [
+            (row[0], row[1])
+            for row in rows
+            if any(row[at] is not None and self._matches(place, row[at]) for at, place in numbered)
+        ]
+
+    def _matches(self, place: FieldInTable, value: Any) -> bool:
+        if place.field is None:
+            fate = fate_by_failures(self.people, value)
+            self.findings.unreadable += fate is Fate.UNREADABLE
+            return fate is Fate.REMOVED
+        if place.path is None:
+            return self.people.has(place.field, value)
+        return self.entities.holds_one(place.field, value, place.path)
 
 
 def in_groups(keys: Iterator[RowKey], size: int) -> Iterator[list[RowKey]]:

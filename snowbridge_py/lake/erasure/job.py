@@ -7,7 +7,7 @@ from typing import NamedTuple
 from snowbridge_py.connectors.aws.settings import AwsSettings
 from snowbridge_py.connectors.object_stores.settings import Location
 from snowbridge_py.connectors.object_stores.store import ObjectStore
-from snowbridge_py.lake.erasure.columns import FieldColumns
+from snowbridge_py.connectors.tables.entity_fields import EntityFields
 from snowbridge_py.plugin import Findings, People
 
 # An outage can make every file fail, so only the first problems are named.
@@ -30,7 +30,7 @@ class ErasureJob:
     aws: AwsSettings
     open_store: Callable[[Location], ObjectStore]
     compression: str | None
-    columns: FieldColumns = field(default_factory=FieldColumns)
+    columns: EntityFields
     # These files were counted when they were removed. In a versioned bucket, each comes up again as an old version.
     removed: set[str] = field(default_factory=set)
 

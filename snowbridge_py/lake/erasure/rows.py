@@ -1,20 +1,29 @@
 """Finds people's rows in a Parquet file, by reading only the columns that can name them."""
 
+from collections import Counter
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import groupby
+from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from snowbridge_py.connectors.tables.entity_fields import (
+    FAILURE_FIELDS,
+    FAILURES_COLUMN,
+    EntityFields,
+    Leaf,
+    fate_by_failures,
+)
 from snowbridge_py.lake.arrow import inner_fields
-from snowbridge_py.lake.erasure.columns import FieldColumns
 from snowbridge_py.lake.erasure.job import FileCounts
 from snowbridge_py.lake.merging import row_groups
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.lake.writing import OpenParquetFile
-from snowbridge_py.plugin import FatalError, Field, People
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf, plain_column_of, texts_in_leaf
+from snowbridge_py.plugin import FatalError, Fate, Field, People
+from snowbridge_py.snowplow.warehouse.stored_fields import plain_column_of
 
 _COLUMNS_OF_POSITION_DELETES = {"file_path", "pos"}
 _ROWS_AT_ONCE = 32768
@@ -24,7 +33,7 @@ class RowFinder:
     """Its methods raise FatalError. `our_name` gives the name by which we know a file's field, at any depth."""
 
     def __init__(
-        self, people: People, columns: FieldColumns, our_name: Callable[[Any], str] = lambda field: str(field.name)
+        self, people: People, columns: EntityFields, our_name: Callable[[Any], str] = lambda field: str(field.name)
     ) -> None:
         self._people, self._columns, self._our_name = people, columns, our_name
 
@@ -36,51 +45,79 @@ class RowFinder:
         is_blind = not names.issuperset(filter(None, map(plain_column_of, self._people.fields)))
         if is_blind and names == _COLUMNS_OF_POSITION_DELETES:
             return FileCounts()
-        matches = sum(1 for _ in self._positions(file, opened, columns))
-        return FileCounts(rows, matches, rows - matches if is_blind else 0)
+        fates = Counter(fate for _, fate in self._fates(file, opened, columns))
+        matches = fates[Fate.REMOVED]
+        return FileCounts(rows, matches, rows - matches if is_blind else fates[Fate.UNREADABLE])
 
     def positions(self, file: ParquetInput) -> set[int]:
         """Rows that a table has deleted count too, since their bytes are still there."""
-        return set(self._positions(file, opened := file.open(), self._columns_of(opened)))
+        fates = self._fates(file, opened := file.open(), self._columns_of(opened))
+        return {at for at, fate in fates if fate is Fate.REMOVED}
 
     def _columns_of(self, opened: Any) -> dict[str, str]:
         return {column.name: self._our_name(column) for column in opened.schema_arrow}
 
-    def _positions(self, file: ParquetInput, opened: Any, columns: dict[str, str]) -> Iterator[int]:
+    def _fates(self, file: ParquetInput, opened: Any, columns: dict[str, str]) -> Iterator[tuple[int, Fate]]:
+        """Yields the position of each row that is not simply kept."""
         places = [
-            (field, name, path)
+            (field, name, leaf)
             for field in self._people.fields
             for name, ours in columns.items()
-            for path in self._columns.paths_in(ours, field)
+            for leaf in self._leaves_in(ours, field)
         ]
-        if not (wanted := list(dict.fromkeys(name for _, name, _ in places))):
+        failures = [name for name, ours in columns.items() if ours == FAILURES_COLUMN]
+        if not (wanted := list(dict.fromkeys([*(name for _, name, _ in places), *failures]))):
             return
         start = 0
         with file.explained():
             for batch in opened.iter_batches(_ROWS_AT_ONCE, columns=wanted, use_threads=False):
-                found = {at for field, name, path in places for at in self._matching(field, path, batch[name], ())}
-                yield from (start + at for at in found)
+                fates = {at: fate for name in failures for at, fate in self._fates_by_failures(batch[name])}
+                for field, name, leaf in places:
+                    fates |= dict.fromkeys(self._matching(field, leaf, batch[name]), Fate.REMOVED)
+                yield from ((start + at, fate) for at, fate in fates.items())
                 start += len(batch)
 
-    def _matching(self, field: Field, path: str, values: Any, names: tuple[str, ...]) -> list[int]:
-        """The positions of the values that name a listed person. `names` lead from the column to these values."""
+    def _leaves_in(self, column: str, field: Field) -> set[Leaf]:
+        if field.column:
+            return {Leaf((), "")} if column == field.column.name else set()
+        return self._columns.in_column(column, field)
+
+    def _fates_by_failures(self, values: Any) -> Iterator[tuple[int, Fate]]:
+        inner = self._fields_of(values.flatten())
+        if "data" not in inner:  # A user has dropped it from the table.
+            return
+        pairs = zip(
+            *(inner.get(name, pa.nulls(len(inner["data"]))).to_pylist() for name in FAILURE_FIELDS), strict=True
+        )
+        for at, own in groupby(zip(pc.list_parent_indices(values).to_pylist(), pairs, strict=True), itemgetter(0)):
+            if (fate := fate_by_failures(self._people, [pair for _, pair in own])) is not Fate.KEPT:
+                yield at, fate
+
+    def _fields_of(self, structs: Any) -> dict[str, Any]:
+        return dict(zip(map(self._our_name, inner_fields(structs.type)), structs.flatten(), strict=True))
+
+    def _matching(self, field: Field, leaf: Leaf, values: Any) -> list[int]:
+        """The positions of the values that name a listed person. The leaf's names lead on from these values."""
         if values.null_count == len(values):
             return []
         if pa.types.is_struct(kind := values.type):
+            if not leaf.names:
+                raise FatalError(f"{field.name} was stored by another schema than the repositories have now")
             inner = zip(map(self._our_name, inner_fields(kind)), values.flatten(), strict=True)
-            return [at for name, own in inner for at in self._matching(field, path, own, (*names, name))]
+            below = leaf._replace(names=leaf.names[1:])
+            return [at for name, own in inner if (name,) == leaf.names[:1] for at in self._matching(field, below, own)]
         if pa.types.is_map(kind):
             raise FatalError(f"the entity of {field.name} holds a map, which cannot be searched")
         if kind.num_fields:
-            items = pa.array(self._matching(field, path, values.flatten(), names), pa.int64())
+            items = pa.array(self._matching(field, leaf, values.flatten()), pa.int64())
             return list(pc.list_parent_indices(values).take(items).to_pylist())
-        if (rest := path_in_leaf(path, names)) is None:
-            return []
-        distinct, has = pc.unique(values).drop_null(), partial(self._people.has, field)
+        distinct = pc.unique(values).drop_null()
         if field.column and pa.types.is_string(kind):
-            listed = [at for at, text in enumerate(distinct.to_pylist()) if has(text)]
+            matches: Callable[[Any], bool] = partial(self._people.has, field)
         else:
-            listed = [at for at, value in enumerate(distinct.to_pylist()) if any(map(has, texts_in_leaf(value, rest)))]
+            # If a schema was changed in place, an older file may have as JSON what now has fields.
+            matches = partial(self._columns.holds_one, field, rest=".".join(filter(None, [*leaf.names, leaf.rest])))
+        listed = [at for at, value in enumerate(distinct.to_pylist()) if matches(value)]
         return list(pc.indices_nonzero(pc.is_in(values, distinct.take(listed))).to_pylist()) if listed else []
 
 

@@ -32,7 +32,6 @@ from snowbridge_py.lake.journal import FORMAT_VERSION, read_journal
 from snowbridge_py.lake.names import COMPACTED, REWRITTEN, UPKEEP_FOLDER
 from snowbridge_py.lake.reading import ParquetInput
 from snowbridge_py.plugin import FatalError
-from snowbridge_py.snowplow.warehouse.stored_fields import path_in_leaf
 from snowbridge_py.support.versioned import Versioned
 
 _START_OF_JOURNAL = f"{UPKEEP_FOLDER}/erasure-"
@@ -109,7 +108,7 @@ class TableErasure:
         """A file that lacks a plain column shows that itself, but one without an entity's field looks as usual."""
         for column, *names in sorted(Holders(table.metadata).ever_dropped()):
             for field in (one for one in self._job.people.fields if not one.column):
-                if any(path_in_leaf(path, names) is not None for path in self._job.columns.paths_in(column, field)):
+                if any(list(leaf.names[: len(names)]) == names for leaf in self._job.columns.in_column(column, field)):
                     self._job.leave_undone(
                         f"{'.'.join([column, *names])} was dropped, so rows that were written or compacted "
                         f"without it cannot be found by {field.name}; name another field"

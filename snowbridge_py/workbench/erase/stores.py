@@ -37,7 +37,7 @@ class Holding:
                 yield from (at for at, values in enumerate(wanted.by_id) if not met.isdisjoint(values))
 
     def doubt_invalid_entities(self) -> None:
-        """A table cannot be asked which schema the data in a failed event's `failure` entity was meant to have."""
+        """An entity may be invalid because its schema's name or a key is misspelt, and then no path leads to its id."""
         in_entities = [values for name, values in self._wanted.certain.items() if "." in name]
         if in_entities:
             self.doubtful.by_field |= {f"{FAILURE_ENTITY}.data": frozenset[str]().union(*in_entities)}

@@ -1,0 +1,109 @@
+"""The `erase` command on the stores whose columns come from schemas."""
+
+import base64
+import json
+import shutil
+
+import pytest
+
+from tests.support.command import FAILURE_FILE, chain, step, use
+from tests.support.events import entity, wrap
+from tests.support.lake_events import event, lines_of
+from tests.support.lakes import ICEBERG, Lake, parquet
+from tests.support.payloads import EXAMPLE_SCHEMAS, post, put_schema
+from tests.workbench.test_erase import ANN, BOB, PATH, erase, store, to_file
+
+pytestmark = pytest.mark.slow
+
+ID = {"type": "integer"}
+FAILURE_SCHEMA = {
+    "type": "object",
+    "properties": {"schema": {"type": ["string", "null"]}, "data": {"type": ["object", "null"]}},
+}
+
+
+@pytest.fixture(params=["folder", "table", "real_postgresql", "clickhouse_engine"])
+def typed(request, daemon):
+    """A target's block, a function that lists its event ids, and one that prepares it for an erasure."""
+    if request.param == "real_postgresql":
+        database = request.getfixturevalue("real_postgresql")
+        return database.target(), database.ids, lambda: None
+    if request.param == "clickhouse_engine":
+        database = request.getfixturevalue("clickhouse")
+        return database.config(), database.ids, database.prepare_for_erasure
+    lake = Lake(daemon, **(options := {"iceberg": ICEBERG} if request.param == "table" else {}))
+    return parquet(**options), lambda: sorted(row["event_id"] for row in lake.rows("event_id")), lambda: None
+
+
+def test_a_path_erases_only_by_its_own_key(daemon, typed):
+    target, ids, prepare = typed
+    for name, version, keys in [
+        ("twins", "1-0-0", ["userId", "user_id"]),
+        ("renamed", "1-0-0", ["userId"]),
+        ("renamed", "1-0-1", ["user_id"]),
+        ("models", "1-0-0", ["userId"]),
+        ("models", "2-0-0", ["user_id"]),
+        ("dots", "1-0-0", ["user_id", "größe", "grüße"]),
+    ]:
+        nested = {"user": {"type": "object", "properties": {"id": ID}}}
+        schema = {"type": "object", "properties": dict.fromkeys(keys, ID) | nested}
+        put_schema(daemon.folder / "iglu", f"com.acme/{name}", schema, version)
+    kept = [
+        entity("com.acme/twins", {"user_id": 5}),
+        entity("com.acme/renamed", {"user_id": 5}, "1-0-1"),
+        entity("com.acme/models", {"user_id": 5}, "2-0-0"),
+        entity("com.acme/dots", {"user_id": 5, "größe": 5}),
+    ]
+    hers = [entity("com.acme/dots", {"user": {"id": 5}}), entity("com.acme/dots", {"grüße": 5})]
+    hers.append(entity("com.acme/models", {"userId": 5}))
+    some = [event(at).with_columns(contexts=[one]) for at, one in enumerate(kept + hers)]
+    config = target + FAILURE_FILE
+    assert daemon.run(config, lines_of(some)).status == 0
+    prepare()
+
+    def erased_by(*paths):
+        receipt = erase(daemon, config, ["5"], "--apply", fields=[f"com.acme.{path}" for path in paths])
+        left = [at for at, one in enumerate(some) if one.row["event_id"] in ids()]
+        return left, receipt["stores"]["route default"]["undone"]
+
+    refused = "twins.userId", "renamed.userId", "dots.usrId", "dot.user_id"
+    left, undone = erased_by("dots.user.id", "dots.grüße", "models.userId", *refused)
+    assert (left, len(undone)) == ([0, 1, 2, 3], len(refused))
+    assert all(f"com.acme.{path}," in str(undone) for path in refused)
+    shutil.rmtree(daemon.folder / "iglu/schemas/com.acme/renamed")
+    put_schema(daemon.folder / "iglu", "com.acme/renamed", {}, "2-0-0")
+    left, (problem,) = erased_by("twins.userId", "twins.user_id", "renamed")
+    assert (left, "its schema version" in problem) == ([1, 2, 3], True)
+
+
+def test_parquet_does_not_mix_up_two_schemas_that_give_one_column(daemon):
+    lake, fields = Lake(daemon), []
+    for at, name in enumerate(["userInfo", "user_info"]):
+        put_schema(daemon.folder / "iglu", f"com.acme/{name}", {"type": "object", "properties": {"id": ID}})
+        lake.load([event(at).with_columns(contexts=[entity(f"com.acme/{name}", {"id": 5})])])
+        fields.append(f"com.acme.{name}.id")
+    one, both = (
+        erase(daemon, parquet(), ["5"], fields=some)["stores"]["route default"] for some in (fields[:1], fields)
+    )
+    assert (one["matches"], fields[1] in one["undone"][0], both["matches"], both["undone"]) == (0, True, 2, [])
+
+
+def test_a_failed_event_goes_by_what_enrich_has_removed(daemon, typed):
+    def items(one):
+        user = entity("com.acme/user", {"email": one})
+        readable = [{"co": json.dumps([user])}, {"e": "ue", "ue_pr": json.dumps(user)}, {"sid": one}, {"duid": one}]
+        readable.append({"co": wrap([entity("com.acme/user", {"email": [one]})])})
+        return [*readable, {"co": wrap([user])[:-4]}]
+
+    target, ids, prepare = typed
+    shutil.copytree(EXAMPLE_SCHEMAS, daemon.folder / "iglu", dirs_exist_ok=True)
+    put_schema(daemon.folder / "iglu", "com.snowplowanalytics.snowplow/failure", FAILURE_SCHEMA)
+    enrich = step("enrich", schemas_path=EXAMPLE_SCHEMAS, atomic_fields_limits={"domain_userid": 5})
+    config = chain(use("base64Decode"), enrich) + to_file("good") + "failed_events_" + target.lstrip() + FAILURE_FILE
+    store(daemon, config, [base64.b64encode(post(*items(one))) for one in (ANN, BOB)])
+    prepare()
+    assert len(ids()) == 12
+    receipt = erase(daemon, config, [ANN], "--apply", fields=(PATH, "domain_sessionid", "domain_userid"))
+    found = receipt["stores"]["route failed_events"]
+    assert (len(ids()), found["erased"], found["unreadable"]) == (7, 5, 1), found
+    assert erase(daemon, config, [BOB], fields=[PATH])["stores"]["route failed_events"]["matches"] == 3
