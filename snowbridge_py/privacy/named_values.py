@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from itertools import chain
 
 from snowbridge_py.privacy.detectors import Match
 from snowbridge_py.privacy.encodings import decoded, from_base64
-from snowbridge_py.privacy.key_names import LONGEST_LOOK, NAME_KEYS, VALUE_KEYS, KeyName, name_beside, name_of
+from snowbridge_py.privacy.key_names import LONGEST_LOOK, NAME_KEYS, VALUE_KEYS, KeyName, name_beside, name_in, name_of
 from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
 
 Named = tuple[KeyName, Match]
@@ -55,8 +56,9 @@ _SEGMENT = re.compile(
 # The parts of `_sp` are the device's id, a time, the session's id and, in base64, the user's id.
 _LINK = re.compile(r"([\w-]++)\.[0-9]*+(?:\.([\w-]*+)(?:\.([\w-]*+))?)?")
 # Once a string that holds JSON is decoded, the quote of its first key looks like the string's end.
-_BEFORE_INNER_JSON = r'"[^"]*?(?=\{\s*+"[^\s,:}\]])'
-_JSON_TOKEN = re.compile(_BEFORE_INNER_JSON + r'|"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
+_BEFORE_INNER_JSON = r'[^"]*?(?=\{\s*+"[^\s,:}\]])'
+_AFTER_INNER_JSON = re.compile(_BEFORE_INNER_JSON + r'|[^"]*+("?)')
+_JSON_TOKEN = re.compile('"' + _BEFORE_INNER_JSON + r'|"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
 
 
 def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterator[Named]:
@@ -156,22 +158,45 @@ def _ids_in_link(name: KeyName, text: str, start: int) -> Iterator[Named]:
             yield name, Match(*found.span(3), user, is_in_base64=True)
 
 
+@dataclass
+class _OpenObject:
+    """A name may come after its value, so the values wait for the object's end."""
+
+    parent_key: str = ""
+    is_in_a_string: bool = False
+    key: str = ""
+    names: dict[str, str] = field(default_factory=dict)
+    values: list[tuple[str, re.Match[str]]] = field(default_factory=list)
+
+    def named_values(self) -> Iterator[Named]:
+        for key, token in self.values:
+            name = name_of(f"{self.parent_key}.{key}", name_in(self.names) if key in VALUE_KEYS else "")
+            yield from _if_it_fits(name, token, token.lastindex or 0)
+
+
 def _members(text: str) -> Iterator[Named]:
     """Reads JSON wherever it starts, even if it is cut off."""
-    keys, names_beside = [""], [""]
-    for token in _JSON_TOKEN.finditer(text, max(text.find("{"), 0)):
+    objects, at, is_in_a_string = [_OpenObject()], max(text.find("{"), 0), False
+    while token := _JSON_TOKEN.search(text, at):
+        at, inner = token.end(), objects[-1]
         if token[0] == "{":
-            keys.append("")
-            names_beside.append("")
+            objects.append(_OpenObject(inner.key, is_in_a_string))
+            is_in_a_string = False
         elif token[0] == "}":
-            del keys[max(len(keys) - 1, 1) :], names_beside[len(keys) :]
+            yield from objects.pop().named_values()
+            objects = objects or [_OpenObject()]
+            if inner.is_in_a_string and (rest := _AFTER_INNER_JSON.match(text, at)):
+                at, is_in_a_string = rest.end(), not rest[1]
         elif token[2]:
-            keys[-1] = token[1]
+            inner.key = token[1]
         elif token.lastindex:
-            beside = names_beside[-1] if keys[-1] in VALUE_KEYS else ""
-            yield from _if_it_fits(name_of(".".join(keys[-2:]), beside), token, token.lastindex)
-            if keys[-1] in NAME_KEYS and not names_beside[-1] and name_beside(token[1] or ""):
-                names_beside[-1] = token[1]
+            inner.values.append((inner.key, token))
+            if inner.key in NAME_KEYS and name_beside(token[1] or ""):
+                inner.names.setdefault(inner.key, token[1])
+        else:
+            is_in_a_string = True
+    for one in objects:
+        yield from one.named_values()
 
 
 def _if_it_fits(name: KeyName | None, found: re.Match[str] | None, group: int) -> Iterator[Named]:

@@ -684,3 +684,27 @@ def test_names_count_in_json_that_is_a_string_of_other_json(scrubbed):
         return [{"message": one} for one in [*errors, *(json.dumps({"cause": one}) for one in errors)]]
 
     assert scrubbed(holding("hunter2")) == holding("[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    "element",
+    [
+        {"value": "Zelmira", "name": "first_name"},
+        {"values": ["Zelmira"], "rules": {"type": "text"}, "key": "first_name"},
+        {"type": "category", "label": "First name", "value": "Zelmira"},
+    ],
+)
+def test_a_name_beside_a_value_counts_in_a_text_as_it_does_in_an_entity(scrubbed, element):
+    form = json.dumps([{"value": "Blue", "name": "colour"}, element, {"value": "Large"}])
+    cut_off = json.dumps(element)[:-1]
+    values = [element, *({"message": text} for text in (form, cut_off, json.dumps({"data": form})))]
+    assert scrubbed(values) == json.loads(json.dumps(values).replace("Zelmira", "[REDACTED]"))
+
+
+@pytest.mark.parametrize("before", ['{"city":"Leeds"}', '[{"city":"Leeds"},{"city":"York"}]', 'got {"a":1}, not {}'])
+def test_each_string_of_json_is_judged_with_its_own_key(scrubbed, before):
+    def holding(text):
+        inner = {"store": before, "user": json.dumps({"name": text}), "form": json.dumps({"city": text}), "pwd": text}
+        return [{"message": json.dumps(inner)}, {"message": json.dumps({"cause": json.dumps(inner)})}]
+
+    assert scrubbed(holding("Zelmira Quill")) == holding("[REDACTED]")
