@@ -179,6 +179,11 @@ def test_a_malformed_entity_is_named_among_three(dev, page):
         expect(panel(page).locator("pre").first).to_contain_text('"price": 2')
 
 
+def test_a_missing_wrapper_is_not_blamed_on_its_entities_alone(dev, page):
+    dev.track({"co": json.dumps([entity("com.acme/product", {"price": 1})])})
+    expect(page.locator("td.error")).to_contain_text("the wrapper around the entities")
+
+
 def test_a_phone_shows_reasons_notices_and_filters(dev, page):
     page.set_viewport_size({"width": 375, "height": 667})
     dev.track(products({"price": "9,99"}) | {"aid": "shop"})

@@ -115,7 +115,7 @@ def _sentences(message: dict[str, Any]) -> list[str]:
         return [f"The {message['field']} is not valid JSON: {message['error'].removeprefix('invalid json: ')}."]
     if "json" in message:
         if message["error"] == _NO_ENTITY:
-            return ['An entity must be an object with "schema" and "data".']
+            return ['Each entity, and the wrapper around the entities, must be an object with "schema" and "data".']
         return ["A schema's URI must look like iglu:com.acme/product/jsonschema/1-0-0."]
     if "schemaCriterion" in message:
         return ["The wrapper has the schema {schemaKey}, and must have {schemaCriterion}.".format(**message)]
