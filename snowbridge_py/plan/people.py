@@ -24,8 +24,6 @@ from snowbridge_py.snowplow.stored_records import BAD_ROWS, RecordPart, Replayab
 AS_READ = ""
 
 _BASE64 = re.compile(rb"[A-Za-z0-9+/_-]{16,}+={0,2}\s*")
-# A shorter id may stand in an error's text by chance.
-_SHORTEST_QUOTED = 8
 _STARTS_OF_THRIFT = (b"\x0a", b"\x0b", b"\x0f")
 _STARTS_OF_JSON = re.compile(rb"\s*\{")
 
@@ -124,12 +122,7 @@ class ListedPeople(Sought):
         if is_in_state is Fate.REMOVED:
             return Fate.REMOVED
         # A receiver that refuses a batch may quote one event of it in the error of all the others.
-        return (fate is Fate.KEPT and without_quotes(line, data["failure"], self._quotable)) or fate
-
-    @cached_property
-    def _quotable(self) -> Sought:
-        values = frozenset(one for values in self.by_field.values() for one in values if len(one) >= _SHORTEST_QUOTED)
-        return Sought({"user_id": values})
+        return without_quotes(line, data["failure"], self) if fate is Fate.KEPT else fate
 
     def _rewritten(
         self, line: bytes, payload: bytes, part: RecordPart | None = None, *, is_decoded: bool = True

@@ -355,3 +355,24 @@ def test_an_error_that_quotes_a_longer_id_keeps_its_text(daemon, receiver):
     assert erase(daemon, config, listed, "--apply")["complete"]
     left = (daemon.folder / FAILURES).read_text()
     assert (left.count(" is unknown"), left.count("this text was erased")) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("listed", "error", "is_certain"),
+    [
+        ("4711023", "unknown user 4711023", False),
+        (ANN, f"jo.{ANN} is unknown", False),
+        (ANN, f"{ANN}.au is unknown", False),
+        ("customer1234", "用户customer1234不存在", True),
+    ],
+)
+def test_an_error_is_erased_only_if_it_surely_quotes_the_id_and_else_is_counted(
+    daemon, receiver, listed, error, is_certain
+):
+    receiver.answer = lambda _: (400, error.encode())
+    target = block("target", "http", hcl(url=receiver.url) + "\nresponse_rules { invalid { http_codes = [400] } }")
+    store(daemon, config := chain(step("spEnrichedToJson")) + target + FAILURE_FILE, events_of(BOB))
+    assert listed in (before := (daemon.folder / FAILURES).read_text())
+    is_complete = erase(daemon, config, [listed], "--apply")["complete"]
+    left = (daemon.folder / FAILURES).read_text()
+    assert (is_complete, listed not in left, left != before) == (is_certain,) * 3

@@ -4,9 +4,11 @@ import base64
 import hashlib
 import json
 import re
+from collections.abc import Callable
 from typing import Any
 
 from snowbridge_py.plan.erasure.sought import Sought
+from snowbridge_py.plugin import Fate
 from snowbridge_py.snowplow.failure_records import IN_BASE64, TRUNCATED, encode_record
 from snowbridge_py.snowplow.stored_records import RecordPart
 
@@ -14,11 +16,13 @@ _ERASED = "this text was erased"
 _NOTE = re.compile(rf"(?:{TRUNCATED}|payload left step |failed at step |format )[0-9]+\b.*")
 _NO_QUOTES = ("latestState", "timestamp", "errorType", "errorCode", "loader", "vendor", "version")
 
+_Quotes = Callable[[str], bool]
+
 
 def with_body(line: bytes, body: str, sought: Sought) -> bytes:
     record = json.loads(line)
     record["data"]["payload"]["body"] = body
-    return _encoded(record, sought)
+    return _encoded(record, sought.may_be_quoted_in)
 
 
 def with_payload(line: bytes, payload: bytes, sought: Sought, part: RecordPart | None, *, is_decoded: bool) -> bytes:
@@ -39,30 +43,34 @@ def with_payload(line: bytes, payload: bytes, sought: Sought, part: RecordPart |
     if part:
         notes = json.dumps(failure).replace(part.digest, hashlib.sha256(payload).hexdigest())
         data["failure"] = json.loads(re.sub(f"{TRUNCATED}[0-9]+", f"{TRUNCATED}{len(payload)}", notes))
-    return _encoded(record, sought)
+    return _encoded(record, sought.may_be_quoted_in)
 
 
-def without_quotes(line: bytes, failure: Any, sought: Sought) -> bytes | None:
-    """Returns None if the record's `failure` quotes no id."""
-    return None if _cleaned(failure, sought) == failure else _encoded(json.loads(line), sought)
+def without_quotes(line: bytes, failure: Any, sought: Sought) -> Fate | bytes:
+    """Takes somebody else's record, whose `failure` is changed only where it certainly quotes an id."""
+    if _cleaned(failure, sought.may_be_quoted_in) == failure:
+        return Fate.KEPT
+    if _cleaned(failure, sought.is_quoted_in) == failure:
+        return Fate.UNREADABLE
+    return _encoded(json.loads(line), sought.is_quoted_in)
 
 
-def _encoded(record: dict[str, Any], sought: Sought) -> bytes:
-    record["data"]["failure"] = _cleaned(record["data"].get("failure"), sought)
+def _encoded(record: dict[str, Any], quotes: _Quotes) -> bytes:
+    record["data"]["failure"] = _cleaned(record["data"].get("failure"), quotes)
     return encode_record(record)
 
 
-def _cleaned(value: Any, sought: Sought) -> Any:
+def _cleaned(value: Any, quotes: _Quotes) -> Any:
     """An error may quote the events that are gone. The notes that `replay` needs stay."""
     if isinstance(value, dict):
         return {
-            _cleaned_text(key, sought): item if key in _NO_QUOTES and isinstance(item, str) else _cleaned(item, sought)
+            _cleaned_text(key, quotes): item if key in _NO_QUOTES and isinstance(item, str) else _cleaned(item, quotes)
             for key, item in value.items()
         }
     if isinstance(value, list):
-        return [_cleaned(item, sought) for item in value]
-    return "; ".join(_cleaned_text(one, sought) for one in value.split("; ")) if isinstance(value, str) else value
+        return [_cleaned(item, quotes) for item in value]
+    return "; ".join(_cleaned_text(one, quotes) for one in value.split("; ")) if isinstance(value, str) else value
 
 
-def _cleaned_text(text: str, sought: Sought) -> str:
-    return _ERASED if not _NOTE.fullmatch(text) and sought.is_quoted_in(text) else text
+def _cleaned_text(text: str, quotes: _Quotes) -> str:
+    return _ERASED if not _NOTE.fullmatch(text) and quotes(text) else text

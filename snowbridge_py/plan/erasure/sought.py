@@ -12,7 +12,10 @@ from msgspec import Struct
 from snowbridge_py.plugin import BadEventError, Fate, Field, normalised_id
 from snowbridge_py.privacy.encodings import decoded
 
-_WORD = re.compile(r"[^\W_]+")
+# Some scripts put no spaces between words, so each letter outside ASCII counts as a word.
+_WORD = re.compile(r"[a-z0-9]+|[^\W_]")
+# A shorter id may stand in an error's text by chance.
+_SHORTEST_QUOTED = 8
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{12,}")
 # A record may hold a request in base64, whose entities are in base64 again.
 _MOST_BASE64_LAYERS = 3
@@ -67,6 +70,9 @@ class Sought(Struct, dict=True):
         return Fate.UNREADABLE if self._shows_in(data, operator.contains) else Fate.KEPT
 
     def is_quoted_in(self, text: str) -> bool:
+        return self._shows_in(text.encode(errors="replace"), _has_alone)
+
+    def may_be_quoted_in(self, text: str) -> bool:
         """An id that runs on into more letters or digits is somebody else's."""
         return self._shows_in(text.encode(errors="replace"), _has_whole)
 
@@ -94,6 +100,13 @@ class Sought(Struct, dict=True):
 def _has_whole(text: str, value: str) -> bool:
     """Only ASCII counts as running on, since some scripts put no spaces between words."""
     return value in text and bool(re.search(f"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", text))
+
+
+def _has_alone(text: str, value: str) -> bool:
+    """`jo.ann@shop.test` is not `ann@shop.test`, but `user_ann@shop.test` may be, so neither is certain."""
+    if len(value) < _SHORTEST_QUOTED or value not in text:
+        return False
+    return bool(re.search(f"(?<![a-z0-9])(?<![a-z0-9][._-]){re.escape(value)}(?![._-]?[a-z0-9])", text))
 
 
 def _folded(text: str) -> str:
