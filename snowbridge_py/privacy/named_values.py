@@ -58,7 +58,11 @@ _LINK = re.compile(r"([\w-]++)\.[0-9]*+(?:\.([\w-]*+)(?:\.([\w-]*+))?)?")
 # Once a string that holds JSON is decoded, the quote of its first key looks like the string's end.
 _BEFORE_INNER_JSON = r'[^"]*?(?=\{\s*+"[^\s,:}\]])'
 _AFTER_INNER_JSON = re.compile(_BEFORE_INNER_JSON + r'|[^"]*+("?)')
-_JSON_TOKEN = re.compile('"' + _BEFORE_INNER_JSON + r'|"((?:[^"\\]|\\.)*+)"?(\s*+:)?|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL)
+# A decoded string may hold a lone quote, as in `27" monitor`. Its true end is known by the key that follows.
+_OPENING_QUOTE = r'"(?![\s}\]]*+,\s*+"[^"]++"\s*+:)'
+_JSON_TOKEN = re.compile(
+    _OPENING_QUOTE + "(?:" + _BEFORE_INNER_JSON + r'|((?:[^"\\]|\\.)*+)"?(\s*+:)?)|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL
+)
 
 
 def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterator[Named]:

@@ -708,3 +708,14 @@ def test_each_string_of_json_is_judged_with_its_own_key(scrubbed, before):
         return [{"message": json.dumps(inner)}, {"message": json.dumps({"cause": json.dumps(inner)})}]
 
     assert scrubbed(holding("Zelmira Quill")) == holding("[REDACTED]")
+
+
+@pytest.mark.parametrize(
+    "before", ['27" monitor', 'monitor 27"', '{"a":1,"b":...', '{"a":1,"b":', {"size": '27" wide'}]
+)
+def test_a_lone_quote_in_a_string_does_not_hide_the_key_of_later_json(scrubbed, before):
+    def holding(text):
+        inner = {"store": before, "user": json.dumps({"name": text}), "form": json.dumps({"city": text})}
+        return [{"message": json.dumps(inner)}, {"message": json.dumps({"cause": json.dumps(inner)})}]
+
+    assert scrubbed(holding("Zelmira Quill")) == holding("[REDACTED]")
