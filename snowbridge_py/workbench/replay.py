@@ -77,9 +77,10 @@ class RecordFiles:
         """A damaged line has no known cause, so it stays in and is reported."""
         if not self._options.causes or not (stored := stored_cause(line)):
             return True
-        if is_chosen := (cause := stored.cause.id) in self._options.causes:
-            self.causes_found.add(cause)
-        return is_chosen
+        # A daemon may have hidden the `app_id` that the record keeps, and its page then shows the second id.
+        chosen = {stored.cause.id, stored.cause.without_app_id().id}.intersection(self._options.causes)
+        self.causes_found |= chosen
+        return bool(chosen)
 
     def _resumption_of(self, record: Replayable) -> Resumption | str | None:
         return resumption_of(record, self._built.plan, self.from_step, self._options.skip_as_read)
