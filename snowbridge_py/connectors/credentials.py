@@ -13,6 +13,8 @@ HIDDEN = "<hidden>"
 
 # A shorter value, such as a header's "1", would be found all over an answer.
 _SHORTEST_CREDENTIAL = 4
+# An answer may quote one segment of a path. Shorter segments are words like "events", which the answer needs.
+_SHORTEST_KEY_IN_A_PATH = 8
 # No list has the keys that a client library gets by itself, like session tokens, but they are long and have digits.
 _LONG_WORD = re.compile(r"[\w.+/=~%-]{20,}", re.ASCII)
 
@@ -32,6 +34,7 @@ def credentials_in(value: object, *, is_secret: bool = False) -> Iterator[str]:
         case HttpUrl():
             url = urlsplit(value.full)
             yield from (unquote(part) for part in (url.username, url.password, url.path) if part)
+            yield from (part for part in unquote(url.path).split("/") if len(part) >= _SHORTEST_KEY_IN_A_PATH)
             yield from (text for _, text in parse_qsl(url.query))
         case dict() | list():
             for item in value.values() if isinstance(value, dict) else value:

@@ -124,7 +124,7 @@ class AccessTokens:
                 self._latest.authorization = f"Bearer {token}"
                 self._latest.renew_at = time.monotonic() + _lifetime(reply) - _RENEW_EARLY_SECONDS
                 return
-        cause = f"{self._url} answered {response.code} and gave no token" if response.status else response.body
+        cause = f"{self._url.origin} answered {response.code} and gave no token" if response.status else response.body
         raise TokenError(f"oauth2: cannot fetch token: {cause}")
 
 

@@ -3,10 +3,12 @@ import os
 import pty
 import re
 from collections import Counter
+from unittest.mock import Mock
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from snowbridge_py.engine.flow.tapping import Attached, Wish
 from snowbridge_py.monitoring.cause_alerts import CauseAlerts
 from snowbridge_py.monitoring.cause_counts import MOST_CAUSES, MOST_WITH_AN_APP_ID, QUIET_SECONDS, CauseCounts
 from snowbridge_py.snowplow.causes import HIDDEN_NAME, Cause
@@ -145,6 +147,16 @@ def test_an_expired_token_shows_in_the_log_the_metrics_and_a_tap_that_comes_late
     assert (said in process.log(), "zqann" in process.log()) == (True, False)
 
 
+def test_a_tap_is_told_at_once_when_a_target_waits_for_another_cause():
+    stream = Mock(**{"is_closing.return_value": False, "transport.get_write_buffer_size.return_value": 0})
+    tap, writes = Attached(Wish(), stream), []
+    for reason in ("HTTP 503", "HTTP 503", "HTTP 401"):
+        stream.reset_mock()
+        tap.show_wait(Cause(step="target", kind="transient", reason=reason))
+        writes.append(any(name.startswith("write") for name, *_ in stream.method_calls))
+    assert writes == [True, False, True]
+
+
 def test_run_on_a_terminal_has_a_line_for_each_route_and_a_last_line_that_adds_up(daemon):
     ours, theirs = pty.openpty()
     config = route("a", DATA_ONLY) + route("b", block("target", "silent"))
@@ -216,6 +228,19 @@ def test_an_app_id_that_the_config_masks_is_in_no_cause(daemon, receiver, first,
     ((labels, _),) = failures_once(process, 1)
     told = probe(process, "/status")[1] + daemon.finish(process).stderr + str([one.body for one in receiver.requests])
     assert (labels["app_id"], "zqann" in told) == (shown, shown == "zqann")
+
+
+def test_replay_takes_the_id_of_a_cause_whose_app_id_the_daemon_hid(daemon):
+    put_schema(daemon.folder / "iglu", "com.acme/order", SCHEMA)
+    config = chain(enrich_steps(daemon.folder), MASKING) + DATA_ONLY + FAILURE_FILE
+    process = daemon.start(config + monitoring())
+    send_payloads(process, post(order([]), order([], aid="shop-web"), order({"items": [{}]})))
+    (cause,) = [labels["cause"] for labels, count in failures_once(process, 3) if count == 2]
+    daemon.finish(process)
+    (daemon.folder / "failed-events.jsonl").rename(daemon.folder / "records")
+    put_schema(daemon.folder / "iglu", "com.acme/order", {})
+    done = daemon.run(config, b"", "replay", "records", "--cause", cause)
+    assert (done.status, len(done.lines)) == (0, 2), done.stderr
 
 
 def test_masking_that_a_reload_adds_removes_the_app_ids_already_counted():

@@ -125,6 +125,26 @@ def test_a_key_in_the_path_of_a_url_is_shown_nowhere(daemon, status):
     assert "Failures by cause" in shown[-1]
 
 
+def test_the_path_of_a_token_url_is_shown_nowhere(daemon, receiver):
+    receiver.answer = lambda _: 401
+    login = hcl(oauth2_client_id="id", oauth2_client_secret="secret", oauth2_refresh_token="token")
+    options = hcl(url=receiver.url, oauth2_token_url=f"{receiver.url}/opensesame/token") + login
+    process = daemon.start(SERVER + block("target", "http", options))
+    process.stdin.write(b"{}\n")
+    process.stdin.flush()
+    wait_until(lambda: "gave no token" in process.log())
+    assert "opensesame" not in probe(process, "/status")[1] + probe(process, "/metrics")[1] + process.log()
+
+
+def test_an_answer_that_quotes_only_the_key_in_a_path_is_shown_without_it(daemon, receiver, status):
+    receiver.answer = lambda _: (404, b'The webhook "open-sesame" takes no events')
+    process = daemon.start(block("target", "http", hcl(url=f"{receiver.url}/events/open-sesame")))
+    process.stdin.write(b"{}\n")
+    process.stdin.flush()
+    wait_until(lambda: "HTTP 404" in process.log())
+    assert 'The webhook "<hidden>" takes no events' in status("--answers").stdout.decode()
+
+
 def test_requests_that_get_503_are_a_problem_that_names_the_slow_target(daemon, receiver, status):
     may_answer = threading.Event()
     receiver.answer = lambda _: (may_answer.wait(60), 200)[1]

@@ -69,9 +69,9 @@ def _granted(settings: KafkaSettings, oauth: KafkaOauth) -> _Token:
                 body = b"".join(body_of(answer, _REQUEST_SECONDS))
         grant = msgspec.json.decode(body, type=_Grant, strict=False)
     except OSError as error:
-        raise FatalError(f"cannot reach {oauth.token_url}: {explain(error)}") from None
+        raise FatalError(f"cannot reach {oauth.token_url.origin}: {explain(error)}") from None
     except ValueError:
-        raise FatalError(f"{oauth.token_url} answered {answer.status_code} and gave no token") from None
+        raise FatalError(f"{oauth.token_url.origin} answered {answer.status_code} and gave no token") from None
     return grant.access_token, grant.expires_in or _UNTOLD_SECONDS
 
 

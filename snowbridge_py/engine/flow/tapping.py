@@ -52,14 +52,14 @@ class Attached:
     wish: Wish
     stream: asyncio.StreamWriter
     _next_at: float = 0
-    _waits_shown_at: dict[tuple[str, str], float] = field(default_factory=dict)
+    _waits_shown_at: dict[Cause, float] = field(default_factory=dict)
 
     def show_wait(self, cause: Cause) -> None:
         """Every tap is told, since a wait is why it may have nothing to show."""
-        now, target = time.monotonic(), (cause.route, cause.step)
-        is_due = now - self._waits_shown_at.get(target, float("-inf")) >= _BETWEEN_WAITS_SECONDS
+        now = time.monotonic()
+        is_due = now - self._waits_shown_at.get(cause, float("-inf")) >= _BETWEEN_WAITS_SECONDS
         if is_due and cause.route in ("", self.wish.route or cause.route) and self._has_room():
-            self._waits_shown_at[target] = now
+            self._waits_shown_at[cause] = now
             Sample(cause.route, step=cause.step, description=cause.text, cause=cause, is_wait=True).send_to(self.stream)
 
     def _has_room(self) -> bool:
