@@ -116,8 +116,13 @@ class ClickHouseErasure:
 
     def _keys(self, people: People, findings: Findings) -> Iterator[RowKey]:
         findings.undone.extend(fields_left_out(people, self._settings))
-        matcher = RowMatcher(people, entities := EntityFields(people, self._settings), findings)
-        places, raw = list(self._places(people, entities, findings)), self._statements.raw
+        columns = self._select(f"SELECT name, type, comment FROM system.columns WHERE {self._is_ours}")
+        # A user may have replaced a column's comment, after which any schema of that name can write to it.
+        comments = [comment for name, _, comment in columns if name.startswith(("contexts_", "unstruct_event_"))]
+        names_schemas = all(comment.startswith(SCHEMA_COMMENT) for comment in comments)
+        entities = EntityFields(people, self._settings, names_schemas=names_schemas)
+        matcher = RowMatcher(people, entities, findings)
+        places, raw = list(self._places(columns, people, entities, findings)), self._statements.raw
         values, size = "".join(f", {place.expression}" for place in places), _ROWS_AT_ONCE
         # A page reads from every part that it does not rule out, so the search takes one partition at a time.
         for (partition,) in self._select(f"SELECT DISTINCT _partition_id FROM {raw} {_WITH_HIDDEN_ROWS}"):
@@ -144,8 +149,9 @@ class ClickHouseErasure:
                 after = f"AND collector_tstamp >= {moment} AND (collector_tstamp > {moment} OR event_key > {key})"
         findings.undone.extend(entities.problems())
 
-    def _places(self, people: People, entities: EntityFields, findings: Findings) -> Iterator[FieldInTable]:
-        columns = self._select(f"SELECT name, type, comment FROM system.columns WHERE {self._is_ours}")
+    def _places(
+        self, columns: list[list[str]], people: People, entities: EntityFields, findings: Findings
+    ) -> Iterator[FieldInTable]:
         for field in people.fields:
             if plain := plain_column_of(field):
                 if any(name == plain for name, _, _ in columns):
@@ -153,12 +159,13 @@ class ClickHouseErasure:
                 else:
                     findings.undone.append(f"The table has no column {plain}.")
             for column, kind, comment in columns:
-                if path_in_schema(field, comment.removeprefix(SCHEMA_COMMENT)) is None:
+                schema = comment.removeprefix(SCHEMA_COMMENT)
+                if schema != comment and path_in_schema(field, schema) is None:
                     continue
                 stored = {tuple(map(str.lower, names)): names for names in leaves(kind)}
                 for leaf in entities.in_column(column, field):
                     if leaf.names in stored:
-                        yield FieldInTable(field, ".".join(map(identifier, (column, *stored[leaf.names]))), leaf.rest)
+                        yield FieldInTable(field, ".".join(map(identifier, (column, *stored[leaf.names]))), leaf)
         if any(name == FAILURES_COLUMN for name, _, _ in columns):
             arrays = (f"{identifier(FAILURES_COLUMN)}.{identifier(name)}" for name in FAILURE_FIELDS)
             yield FieldInTable(None, f"arrayMap((uri, json) -> [uri, json], {', '.join(arrays)})")

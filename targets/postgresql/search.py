@@ -94,4 +94,4 @@ class EventSearch:
                 for leaf in tables.get(table, ()):
                     if (column := column_for_field(".".join(leaf.names) or "data")) in columns:
                         # JSON tells a number from a text, in which `7.00` is not `7`.
-                        yield FieldInTable(field, f"to_jsonb({quoted(column)})", leaf.rest)
+                        yield FieldInTable(field, f"to_jsonb({quoted(column)})", leaf)

@@ -3,12 +3,15 @@
 import base64
 import json
 import shutil
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 
 from tests.support.command import FAILURE_FILE, chain, step, use
 from tests.support.events import entity, wrap
-from tests.support.lake_events import event, lines_of
+from tests.support.lake_events import USER, event, lines_of, put_schemas
 from tests.support.lakes import ICEBERG, Lake, parquet
 from tests.support.payloads import EXAMPLE_SCHEMAS, post, put_schema
 from tests.workbench.test_erase import ANN, BOB, PATH, erase, store, to_file
@@ -74,6 +77,45 @@ def test_a_path_erases_only_by_its_own_key(daemon, typed):
     put_schema(daemon.folder / "iglu", "com.acme/renamed", {}, "2-0-0")
     left, (problem,) = erased_by("twins.userId", "twins.user_id", "renamed")
     assert (left, "its schema version" in problem) == ([1, 2, 3], True)
+
+
+def test_the_versions_after_a_gap_in_a_registry_count_too(daemon):
+    for name, version, key in [("renamed", "1-0-0", "userId"), ("renamed", "1-0-2", "user_id"), ("late", "1-0-0", "a")]:
+        put_schema(daemon.folder / "remote", f"com.acme/{name}", {"type": "object", "properties": {key: ID}}, version)
+    put_schema(daemon.folder / "remote", "com.acme/late", {"type": "object", "properties": {"id": ID}}, "1-2-1")
+    sent = [entity("com.acme/renamed", {"user_id": 5}, "1-0-2"), entity("com.acme/late", {"id": 5}, "1-2-1")]
+    lake, handler = Lake(daemon), partial(SimpleHTTPRequestHandler, directory=daemon.folder / "remote")
+    with HTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        connection = {"http": {"uri": f"http://127.0.0.1:{server.server_port}"}}
+        repositories = [{"name": "ours", "priority": 0, "vendorPrefixes": [], "connection": connection}]
+        data = {"cacheSize": 500, "repositories": repositories}
+        resolver = entity("com.snowplowanalytics.iglu/resolver-config", data, "1-0-3")
+        (daemon.folder / "resolver.json").write_text(json.dumps(resolver))
+        try:
+            some = [event(at).with_columns(contexts=[one]) for at, one in enumerate(sent)]
+            lake.load(some, resolver_path="resolver.json")
+            fields = ["com.acme.renamed.userId", "com.acme.late.id"]
+            receipt = erase(daemon, parquet(resolver_path="resolver.json"), ["5"], "--apply", fields=fields)
+        finally:
+            server.shutdown()
+    (problem,) = receipt["stores"]["route default"]["undone"]
+    assert (lake.rows("txn_id"), "shares a column" in problem) == ([{"txn_id": 0}], True)
+
+
+def test_an_id_that_a_float_rounds_erases_no_neighbour(daemon):
+    put_schema(daemon.folder / "iglu", "com.acme/long", {"type": "object", "properties": {"id": {"type": "number"}}})
+    (lake := Lake(daemon)).load([event(0).with_columns(contexts=[entity("com.acme/long", {"id": 2**53 + 1})])])
+    receipt = erase(daemon, parquet(), [str(2**53)], "--apply", fields=["com.acme.long.id"])
+    assert (len(lake.rows()), receipt["complete"]) == (1, False)
+
+
+def test_clickhouse_searches_a_column_whose_comment_was_replaced(daemon, clickhouse):
+    put_schemas(daemon.folder / "iglu")
+    assert daemon.run(clickhouse.config(), lines_of([event(0, "user"), event(1, "user")])).status == 0
+    clickhouse.execute(f"ALTER TABLE $db.events_raw COMMENT COLUMN {USER} 'Who is signed in'")
+    receipt = erase(daemon, clickhouse.config(), ["1@example.com"], fields=[PATH])
+    assert (receipt["stores"]["route default"]["matches"], receipt["complete"]) == (1, True)
 
 
 def test_parquet_does_not_mix_up_two_schemas_that_give_one_column(daemon):

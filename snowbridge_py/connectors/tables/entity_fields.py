@@ -29,6 +29,8 @@ FAILURES_COLUMN = f"contexts_{FAILURES}"
 
 _KIND_OF_COLUMN = re.compile("^(contexts|unstruct_event)_")
 _VERSION_IN_NAME = re.compile(r"_\d+(_recovered_\w+)?$")
+# From here on, several whole numbers are stored as the same float.
+_FIRST_ROUNDED = 2**53
 
 # These names lead from an entity to a stored value.
 Names = tuple[str, ...]
@@ -40,6 +42,7 @@ class Leaf(NamedTuple):
     rest: str
     # The values of these other paths are stored in the same place.
     rivals: tuple[str, ...] = ()
+    is_float: bool = False
 
 
 class EntityFields:
@@ -57,6 +60,7 @@ class EntityFields:
         self._people, self._as_stored = people, as_stored
         self._columns = settings.entity_columns()
         self._leaves: dict[Field, dict[str, set[Leaf]]] = {}
+        self._rounded: dict[Field, set[float]] = {}
         self.was_asked = False
         self._problems: dict[str, None] = {}
         # No schema names these paths, so only a stored value can show that they are spelt correctly.
@@ -65,6 +69,7 @@ class EntityFields:
         covered = {field: list(schemas_of(field, catalog)) for field in people.fields if not field.column}
         if catalog.outage:
             raise FatalError(f"the columns of the paths are not known, since {catalog.outage}")
+        covered = {field: self._across_gaps(versions) for field, versions in covered.items()}
         # These versions may have written to a table of another schema, whose name gives the same.
         self._writers = defaultdict[str, list[str]](list)
         stems = {_stem(one.uri) for versions in covered.values() for one in versions}
@@ -94,10 +99,16 @@ class EntityFields:
             None
         )
 
-    def holds_one(self, field: Field, value: object, rest: str) -> bool:
+    def holds_one(self, field: Field, value: object, leaf: Leaf) -> bool:
         """Whether a stored value names a listed person."""
-        if texts := list(texts_in_leaf(value, rest)):
+        if texts := list(texts_in_leaf(value, leaf.rest)):
             self._unproven.discard(field)
+        if leaf.is_float and (rounded := self._rounded[field]):
+            with contextlib.suppress(ValueError):  # An older file may have a text here.
+                if doubtful := {text for text in texts if float(text) in rounded}:
+                    problem = "a float, which cannot tell a listed id from its neighbours. Name another field"
+                    self._problems[f"Some rows stay, since they hold {field.name} as {problem}."] = None
+                    texts = [text for text in texts if text not in doubtful]
         return any(self._people.has(field, text) for text in texts)
 
     def problems(self) -> Iterator[str]:
@@ -106,9 +117,19 @@ class EntityFields:
         for name in sorted(field.name for field in self._unproven):
             yield f"No version of its schema names {name}, and no row holds it. Check its spelling."
 
+    def _across_gaps(self, versions: list[Covered]) -> list[Covered]:
+        """The catalog stops at a version that a registry lacks, but the writer goes on to those after it."""
+        found = {one.uri: one for one in versions}
+        for one in versions:
+            with _needing_registries(), contextlib.suppress(BadEventError):
+                for uri, schema in self._columns.versions_beside(one.uri).items():
+                    found.setdefault(uri, Covered(uri, schema, one.path))
+        return list(found.values())
+
     def _add(self, field: Field, covered: dict[Field, list[Covered]]) -> None:
         tables, rivals = dict[str, set[Leaf]](), set[str]()
         numbers = self._numbers(field)
+        self._rounded[field] = {one for one in map(float, numbers) if abs(one) >= _FIRST_ROUNDED}
         named = {(one.uri, one.path) for other in covered if self._numbers(other) == numbers for one in covered[other]}
         for version in covered[field]:
             with contextlib.suppress(BadEventError):  # The writer cannot use this version either.
@@ -135,18 +156,24 @@ class EntityFields:
 
     def _numbers(self, field: Field) -> set[str]:
         """A pseudonym of digits in one field may be somebody else's id in another."""
-        return {value for value in self._people.values(field) if value.lstrip("-").isdecimal()}
+        return {value for value in self._people.values(field) if value.removeprefix("-").isdecimal()}
 
     def _table_of(self, uri: str) -> tuple[str, Type | None]:
-        try:
+        with _needing_registries():
             column = self._columns.column_for(uri, False)
-        except RetryLaterError as error:
-            raise FatalError(f"the columns of the paths are not known, since {error}") from None
         if column:
             return _KIND_OF_COLUMN.sub("", column.name), self._as_stored(
                 column.type
             ) if self._as_stored else column.type
         return f"{_stem(uri)}_{uri.rpartition('/')[2].partition('-')[0]}", None
+
+
+@contextlib.contextmanager
+def _needing_registries() -> Iterator[None]:
+    try:
+        yield
+    except RetryLaterError as error:
+        raise FatalError(f"the columns of the paths are not known, since {error}") from None
 
 
 def _stem(schema: str) -> str:
@@ -180,4 +207,4 @@ def _leaves(kind: Type, path: str, so_far: Leaf, start: str) -> Iterator[Leaf]:
                         field.type, after[1:], inner._replace(rivals=inner.rivals + rivals), f"{start}{key}."
                     )
     elif kind is Scalar.JSON or not path:
-        yield so_far._replace(rest=path)
+        yield so_far._replace(rest=path, is_float=kind is Scalar.DOUBLE)

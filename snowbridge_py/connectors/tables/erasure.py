@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from snowbridge_py.plugin import Fate, Field, Findings, People
 from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of
 
-from .entity_fields import EntityFields, fate_by_failures
+from .entity_fields import EntityFields, Leaf, fate_by_failures
 from .settings import TableSettings
 
 # This is an event's `collector_tstamp` and `event_key`, as texts.
@@ -21,8 +21,8 @@ class FieldInTable(NamedTuple):
     field: Field | None
     # This is SQL that selects the stored value.
     expression: str
-    # This is None for a plain column, and otherwise what is left of the field's path in the value.
-    path: str | None = None
+    # This is None for a plain column.
+    leaf: Leaf | None = None
 
 
 class RowMatcher(NamedTuple):
@@ -45,9 +45,9 @@ class RowMatcher(NamedTuple):
             fate = fate_by_failures(self.people, value)
             self.findings.unreadable += fate is Fate.UNREADABLE
             return fate is Fate.REMOVED
-        if place.path is None:
+        if place.leaf is None:
             return self.people.has(place.field, value)
-        return self.entities.holds_one(place.field, value, place.path)
+        return self.entities.holds_one(place.field, value, place.leaf)
 
 
 def in_groups(keys: Iterator[RowKey], size: int) -> Iterator[list[RowKey]]:

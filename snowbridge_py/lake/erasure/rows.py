@@ -116,7 +116,8 @@ class RowFinder:
             matches: Callable[[Any], bool] = partial(self._people.has, field)
         else:
             # If a schema was changed in place, an older file may have as JSON what now has fields.
-            matches = partial(self._columns.holds_one, field, rest=".".join(filter(None, [*leaf.names, leaf.rest])))
+            rest = ".".join(filter(None, [*leaf.names, leaf.rest]))
+            matches = partial(self._columns.holds_one, field, leaf=leaf._replace(rest=rest))
         listed = [at for at, value in enumerate(distinct.to_pylist()) if matches(value)]
         return list(pc.indices_nonzero(pc.is_in(values, distinct.take(listed))).to_pylist()) if listed else []
 

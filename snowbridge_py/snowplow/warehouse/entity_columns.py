@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import json
+import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -125,6 +126,13 @@ class EntityColumns:
         if isinstance(found, _MissingSchema):
             raise BadEventError(found.reason)
         return found
+
+    def versions_beside(self, uri: str) -> dict[str, Any]:
+        """The schema of each version that can share this one's column, by its URI. Raises RetryLaterError."""
+        family, _, numbers = uri.removeprefix("iglu:").rpartition("/")
+        last = (int(numbers.partition("-")[0]), sys.maxsize, 0)
+        keys = [_key(family, one) for one in versions_up_to(last, lambda one: self._exists(_key(family, one)))]
+        return {f"iglu:{key}": self._schemas[key] for key in keys}
 
     def _look_up(self, uri: str, is_context: bool) -> EntityColumn | None:
         if uri_problem(uri):
