@@ -363,6 +363,10 @@ def test_an_error_that_quotes_a_longer_id_keeps_its_text(daemon, receiver):
         ("4711023", "unknown user 4711023", False),
         (ANN, f"jo.{ANN} is unknown", False),
         (ANN, f"{ANN}.au is unknown", False),
+        (ANN, f"jo+{ANN} is unknown", False),
+        ("brien@shop.test", "o'brien@shop.test is unknown", False),
+        ("ivanov@shop.test", "éivanov@shop.test is unknown", False),
+        ("jo+ann@shop.test", "user 'jo+ann@shop.test' is unknown", True),
         ("customer1234", "用户customer1234不存在", True),
     ],
 )
@@ -376,3 +380,13 @@ def test_an_error_is_erased_only_if_it_surely_quotes_the_id_and_else_is_counted(
     is_complete = erase(daemon, config, [listed], "--apply")["complete"]
     left = (daemon.folder / FAILURES).read_text()
     assert (is_complete, listed not in left, left != before) == (is_certain,) * 3
+
+
+def test_an_id_is_seen_in_an_error_page_that_escapes_it_as_html(daemon, receiver):
+    receiver.answer = lambda _: (400, b"<pre>unknown user &quot;o&#39;brien@shop.test&quot;</pre>")
+    target = block("target", "http", hcl(url=receiver.url) + "\nresponse_rules { invalid { http_codes = [400] } }")
+    store(daemon, config := chain(step("spEnrichedToJson")) + target + FAILURE_FILE, events_of(BOB))
+    assert not erase(daemon, config, ["brien@shop.test"], "--apply")["complete"]
+    assert "brien" in (daemon.folder / FAILURES).read_text()
+    assert erase(daemon, config, ["o'brien@shop.test"], "--apply")["complete"]
+    assert "brien" not in (daemon.folder / FAILURES).read_text()

@@ -1,7 +1,7 @@
 """The ids of the people to erase, as messages hold them at some place on their way."""
 
 import binascii
-import operator
+import html
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence, Set
 from functools import cached_property
@@ -16,6 +16,9 @@ from snowbridge_py.privacy.encodings import decoded
 _WORD = re.compile(r"[a-z0-9]+|[^\W_]")
 # A shorter id may stand in an error's text by chance.
 _SHORTEST_QUOTED = 8
+# This leaves out Thai, Lao and the scripts of East Asia, where a word may touch an id.
+_LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\U0010ffff]"
+_HTML_ESCAPE = re.compile(r"&#?\w{2,8};")
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{12,}")
 # A record may hold a request in base64, whose entities are in base64 again.
 _MOST_BASE64_LAYERS = 3
@@ -67,10 +70,10 @@ class Sought(Struct, dict=True):
 
     def fate_by_traces(self, data: bytes) -> Fate:
         """Judges data whose fields cannot be read. An id may stand there by chance, so this removes nothing."""
-        return Fate.UNREADABLE if self._shows_in(data, operator.contains) else Fate.KEPT
+        return Fate.UNREADABLE if self._shows_in(data, _has_anywhere) else Fate.KEPT
 
     def is_quoted_in(self, text: str) -> bool:
-        return self._shows_in(text.encode(errors="replace"), _has_alone)
+        return self._shows_in(_from_html(text).encode(errors="replace"), _has_alone)
 
     def may_be_quoted_in(self, text: str) -> bool:
         """An id that runs on into more letters or digits is somebody else's."""
@@ -92,31 +95,45 @@ class Sought(Struct, dict=True):
     def _by_longest_word(self) -> dict[str, list[str]]:
         """With this, the time for a text does not depend on the length of the list."""
         index: dict[str, list[str]] = {}
-        for value in {_folded(value) for values in self.by_field.values() for value in values}:
+        for value in {_spaced(_folded(value)) for values in self.by_field.values() for value in values}:
             index.setdefault(max(_WORD.findall(value), key=len, default=""), []).append(value)
         return index
 
 
+def _has_anywhere(text: str, value: str) -> bool:
+    return value in _spaced(text)
+
+
 def _has_whole(text: str, value: str) -> bool:
     """Only ASCII counts as running on, since some scripts put no spaces between words."""
-    return value in text and bool(re.search(f"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", text))
+    return value in (text := _spaced(text)) and bool(re.search(f"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", text))
 
 
 def _has_alone(text: str, value: str) -> bool:
     """`jo.ann@shop.test` is not `ann@shop.test`, but `user_ann@shop.test` may be, so neither is certain."""
-    if len(value) < _SHORTEST_QUOTED or value not in text:
+    if len(value) < _SHORTEST_QUOTED or not _has_anywhere(text, value):
         return False
-    return bool(re.search(f"(?<![a-z0-9])(?<![a-z0-9][._-]){re.escape(value)}(?![._-]?[a-z0-9])", text))
+    spelt = "[ +]".join(map(re.escape, value.split(" ")))
+    return bool(re.search(f"(?<!{_LETTER})(?<!{_LETTER}[._+'-]){spelt}(?![._-]?{_LETTER})", text))
 
 
 def _folded(text: str) -> str:
-    return normalize("NFC", text).casefold().replace("+", " ")
+    return normalize("NFC", text).casefold()
+
+
+def _spaced(text: str) -> str:
+    """A form writes a space as `+`."""
+    return text.replace("+", " ")
+
+
+def _from_html(text: str) -> str:
+    return _HTML_ESCAPE.sub(lambda escape: html.unescape(escape[0]), text)
 
 
 def _readings(data: bytes, layers: int = _MOST_BASE64_LAYERS) -> Iterator[str]:
     """A NUL ends a word in Thrift, but stands inside each word in UTF-16. Raises BadEventError."""
     plain = data.decode(errors="replace")
-    yield from {plain, text := decoded(plain), text.replace("\0", "")}
+    yield from {plain, text := decoded(plain), text.replace("\0", ""), _from_html(text)}
     if "\ufffd" in plain:
         yield data.decode("latin-1")
     if layers:
