@@ -291,12 +291,12 @@ def test_the_values_sought_are_those_that_the_real_steps_write(daemon):
     assert searched > ROUTES
 
 
-@pytest.mark.parametrize(("masked", "is_certain"), [("domain_userid", True), (PATH, True), ("com.acme.user.id", False)])
-def test_a_number_is_doubtful_only_if_it_may_be_the_copy_of_a_masked_number(tmp_path, masked, is_certain):
+@pytest.mark.parametrize(("masked", "is_erased"), [("domain_userid", True), (PATH, True), ("com.acme.user.id", False)])
+def test_a_number_is_doubtful_only_if_it_may_be_the_copy_of_a_masked_number(tmp_path, masked, is_erased):
     wanted = wanted_of(planned(tmp_path, [masking("pseudonymize", masked)]), "user_id", "47110815")
     assert (wanted.certain, bool(wanted.doubtful)) == (
-        {"user_id": {"47110815"} if is_certain else set()},
-        not is_certain,
+        {"user_id": {"47110815"} if is_erased else set()},
+        not is_erased,
     )
 
 
@@ -358,28 +358,23 @@ def test_an_error_that_quotes_a_longer_id_keeps_its_text(daemon, receiver):
 
 
 @pytest.mark.parametrize(
-    ("listed", "error", "is_certain"),
+    ("listed", "error", "is_erased"),
     [
         ("4711023", "unknown user 4711023", False),
-        (ANN, f"jo.{ANN} is unknown", False),
-        (ANN, f"{ANN}.au is unknown", False),
-        (ANN, f"jo+{ANN} is unknown", False),
-        ("brien@shop.test", "o'brien@shop.test is unknown", False),
-        ("ivanov@shop.test", "éivanov@shop.test is unknown", False),
+        (ANN, f"jo.{ANN} is unknown", True),
+        (ANN, f"jo+{ANN} is unknown", True),
         ("jo+ann@shop.test", "user 'jo+ann@shop.test' is unknown", True),
         ("customer1234", "用户customer1234不存在", True),
     ],
 )
-def test_an_error_is_erased_only_if_it_surely_quotes_the_id_and_else_is_counted(
-    daemon, receiver, listed, error, is_certain
-):
+def test_an_error_that_quotes_the_id_is_erased_unless_the_id_is_short(daemon, receiver, listed, error, is_erased):
     receiver.answer = lambda _: (400, error.encode())
     target = block("target", "http", hcl(url=receiver.url) + "\nresponse_rules { invalid { http_codes = [400] } }")
     store(daemon, config := chain(step("spEnrichedToJson")) + target + FAILURE_FILE, events_of(BOB))
     assert listed in (before := (daemon.folder / FAILURES).read_text())
     is_complete = erase(daemon, config, [listed], "--apply")["complete"]
     left = (daemon.folder / FAILURES).read_text()
-    assert (is_complete, listed not in left, left != before) == (is_certain,) * 3
+    assert (is_complete, listed not in left, left != before) == (is_erased,) * 3
 
 
 def test_an_id_is_seen_in_an_error_page_that_escapes_it_as_html(daemon, receiver):

@@ -47,7 +47,7 @@ def with_payload(line: bytes, payload: bytes, sought: Sought, part: RecordPart |
 
 
 def without_quotes(line: bytes, failure: Any, sought: Sought) -> Fate | bytes:
-    """Takes somebody else's record, whose `failure` is changed only where it certainly quotes an id."""
+    """Takes somebody else's record, whose `failure` is changed only where it quotes an id that is not short."""
     if _cleaned(failure, sought.may_be_quoted_in) == failure:
         return Fate.KEPT
     if _cleaned(failure, sought.is_quoted_in) == failure:

@@ -16,8 +16,6 @@ from snowbridge_py.privacy.encodings import decoded
 _WORD = re.compile(r"[a-z0-9]+|[^\W_]")
 # A shorter id may stand in an error's text by chance.
 _SHORTEST_QUOTED = 8
-# This leaves out Thai, Lao and the scripts of East Asia, where a word may touch an id.
-_LETTER = r"[^\W_\u0e00-\u0eff\u2e80-\U0010ffff]"
 _HTML_ESCAPE = re.compile(r"&#?\w{2,8};")
 _BASE64_RUN = re.compile(r"[A-Za-z0-9+/_-]{12,}")
 # A record may hold a request in base64, whose entities are in base64 again.
@@ -73,7 +71,7 @@ class Sought(Struct, dict=True):
         return Fate.UNREADABLE if self._shows_in(data, _has_anywhere) else Fate.KEPT
 
     def is_quoted_in(self, text: str) -> bool:
-        return self._shows_in(_from_html(text).encode(errors="replace"), _has_alone)
+        return self._shows_in(text.encode(errors="replace"), _has_long)
 
     def may_be_quoted_in(self, text: str) -> bool:
         """An id that runs on into more letters or digits is somebody else's."""
@@ -109,12 +107,8 @@ def _has_whole(text: str, value: str) -> bool:
     return value in (text := _spaced(text)) and bool(re.search(f"(?<![a-z0-9]){re.escape(value)}(?![a-z0-9])", text))
 
 
-def _has_alone(text: str, value: str) -> bool:
-    """`jo.ann@shop.test` is not `ann@shop.test`, but `user_ann@shop.test` may be, so neither is certain."""
-    if len(value) < _SHORTEST_QUOTED or not _has_anywhere(text, value):
-        return False
-    spelt = "[ +]".join(map(re.escape, value.split(" ")))
-    return bool(re.search(f"(?<!{_LETTER})(?<!{_LETTER}[._+'-]){spelt}(?![._-]?{_LETTER})", text))
+def _has_long(text: str, value: str) -> bool:
+    return len(value) >= _SHORTEST_QUOTED and _has_whole(text, value)
 
 
 def _folded(text: str) -> str:
