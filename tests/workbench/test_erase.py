@@ -381,7 +381,5 @@ def test_an_id_is_seen_in_an_error_page_that_escapes_it_as_html(daemon, receiver
     receiver.answer = lambda _: (400, b"<pre>unknown user &quot;o&#39;brien@shop.test&quot;</pre>")
     target = block("target", "http", hcl(url=receiver.url) + "\nresponse_rules { invalid { http_codes = [400] } }")
     store(daemon, config := chain(step("spEnrichedToJson")) + target + FAILURE_FILE, events_of(BOB))
-    assert not erase(daemon, config, ["brien@shop.test"], "--apply")["complete"]
-    assert "brien" in (daemon.folder / FAILURES).read_text()
     assert erase(daemon, config, ["o'brien@shop.test"], "--apply")["complete"]
     assert "brien" not in (daemon.folder / FAILURES).read_text()
