@@ -383,3 +383,18 @@ def test_an_id_is_seen_in_an_error_page_that_escapes_it_as_html(daemon, receiver
     store(daemon, config := chain(step("spEnrichedToJson")) + target + FAILURE_FILE, events_of(BOB))
     assert erase(daemon, config, ["o'brien@shop.test"], "--apply")["complete"]
     assert "brien" not in (daemon.folder / FAILURES).read_text()
+
+
+@pytest.mark.parametrize("listed", [ANN, 43400434])
+def test_a_refused_request_keeps_no_copy_of_the_erased_events_in_its_messages(daemon, listed):
+    own = PAGE_VIEW | {"page": "Her diagnosis", "ua": "Mozilla/5.0 (X11; Linux)", "uid": listed}
+    items = [own, PAGE_VIEW | {"uid": BOB}]
+    bodies = [items, {"data": items}, {"schema": "payload_data", "data": items}]
+    requests = [payload(path="/com.snowplowanalytics.snowplow/tp2", body=json.dumps(one)) for one in bodies]
+    requests.append(payload(path="/com.mailgun/v1", body=json.dumps(items), content_type="application/json"))
+    config = chain(use("base64Decode"), step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + FAILURE_FILE + to_file("good")
+    store(daemon, config, map(base64.b64encode, requests))
+    assert erase(daemon, config, [str(listed)], "--apply")["complete"]
+    rows = [one.decode() for one in read_lines(daemon.folder / FAILURES)]
+    assert [(str(listed) in row, "diagnosis" in row) for row in rows] == [(False, False)] * 4
+    assert all(BOB in json.loads(row)["data"]["payload"]["body"] for row in rows)

@@ -52,7 +52,7 @@ def _fate_of_event(event: Event, data: bytes, sought: Sought) -> Fate:
 def _fate_by_failures(failures: list[Any], sought: Sought) -> Fate:
     """Judges a failed event by the columns and entities that `enrich` has moved into its `failure` entities."""
     columns, unread = dict[str, str](), list[str]()
-    for failure in _objects_in(failures):
+    for failure in objects_in(failures):
         if isinstance(moved := failure.get("data"), dict):
             if str(failure.get("schema")).startswith(_ATOMIC_URI):
                 columns |= {COLUMN_OF.get(name) or name: as_text(value) for name, value in moved.items()}
@@ -87,7 +87,7 @@ def parsed(json: str | bytes) -> Any:
 
 def with_entities_in(values: Iterable[Any], columns: Mapping[str, str] = {}) -> Event:
     """Makes an event of these columns and of each self-describing object in the values, however it is wrapped."""
-    entities = [make_entity(one["schema"], one["data"]) for one in _objects_in(values) if is_entity(one)]
+    entities = [make_entity(one["schema"], one["data"]) for one in objects_in(values) if is_entity(one)]
     texts = ["" if column.holds_json else columns.get(column.name, "") for column in COLUMNS]
     texts[CONTEXTS.index] = wrap_entities(CONTEXTS, entities)
     return Event(texts)
@@ -102,7 +102,7 @@ def as_text(value: Any) -> str:
     return value if isinstance(value, str) else msgspec.json.encode(value).decode()
 
 
-def _objects_in(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
+def objects_in(values: Iterable[Any]) -> Iterator[dict[str, Any]]:
     for value in (found := list(values)):  # The list grows while it is read.
         if isinstance(value, dict):
             yield value

@@ -7,6 +7,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
+from snowbridge_py.plan.erasure.events import objects_in
 from snowbridge_py.plan.erasure.sought import Sought
 from snowbridge_py.plugin import Fate
 from snowbridge_py.snowplow.failure_records import IN_BASE64, TRUNCATED, encode_record
@@ -22,6 +23,12 @@ _Quotes = Callable[[str], bool]
 def with_body(line: bytes, body: str, sought: Sought) -> bytes:
     record = json.loads(line)
     record["data"]["payload"]["body"] = body
+    for message in objects_in([record["data"].get("failure")]):
+        # These repeat the old body, with all that the erased events held besides the id.
+        if "json" in message:
+            message["json"] = _ERASED
+        elif message.get("field") == "body" and message.get("value"):
+            message["value"] = _ERASED
     return _encoded(record, sought.may_be_quoted_in)
 
 
