@@ -22,6 +22,10 @@ class People(Protocol):
     def fields(self) -> Sequence[Field]:
         """A row is a listed person's if any one of these fields matches."""
 
+    @property
+    def fields_seen(self) -> set[Field]:
+        """A store may note here the fields for which it has held any value. The notes last for the whole run."""
+
     def values(self, field: Field) -> Set[str]:
         """The values as `normalised_id` spells them. A store may narrow its search by them, but `has` decides."""
 

@@ -77,6 +77,28 @@ def test_a_route_uses_the_registry_of_a_shared_enrich_step_whose_outage_stops_no
     assert (down.status, "com.acme.user.emial was not checked" in down.stderr) == (0, True)
 
 
+def test_only_a_refusal_waits_for_a_search_past_the_gaps_of_a_registry(daemon, receiver):
+    versions = {"1-0-0": closed(email=TEXT), "1-0-2": closed(phone=TEXT), "2-0-1": closed(fax=TEXT)}
+
+    def answer(request):
+        schema = versions.get(request.path.removeprefix("/schemas/com.acme/user/jsonschema/"))
+        return (200, json.dumps(schema).encode()) if schema else 404
+
+    def start(*steps):
+        done = daemon.run(chain(step("enrich", resolver_path="resolver.json", **options), *steps), b"")
+        return done.status, "warning" in done.stderr
+
+    receiver.answer, options = answer, {}
+    (daemon.folder / "resolver.json").write_text(resolver_file(receiver.url))
+    assert (start(masking("com.acme.user.email")), len(receiver.requests) < 10) == ((0, False), True)
+    assert start(masking("com.acme.user.fax")) == (0, False)
+    rule = {"field": "contexts", "schemaCriterion": "iglu:com.acme/user/jsonschema/1-*-*", "jsonPath": "$.phone"}
+    parameters = {"pii": [{"json": rule}], "strategy": {"pseudonymize": {"hashFunction": "MD5", "salt": "s"}}}
+    put_enrichment(daemon.folder / "enrichments", "pii_enrichment_config", parameters)
+    options["enrichments_path"] = "enrichments"
+    assert start() == (0, False)
+
+
 @pytest.mark.parametrize(
     ("path", "more", "status"),
     [("$.email", {}, 0), ("$..emial", {}, 0), ("$.['email', 'phone']", {}, 1), ("$.emial", {"optional": True}, 0)],

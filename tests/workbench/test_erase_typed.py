@@ -79,8 +79,14 @@ def test_a_path_erases_only_by_its_own_key(daemon, typed):
     assert (left, "its schema version" in problem) == ([1, 2, 3], True)
 
 
+def test_an_undeclared_key_stays_proven_when_its_last_row_is_erased(daemon):
+    (lake := Lake(daemon)).load([event(0).with_columns(contexts=[entity("com.acme/user", {"card": ANN})]), event(1)])
+    receipt = erase(daemon, parquet(), [ANN], "--apply", fields=["com.acme.user.card"])
+    assert (lake.rows("txn_id"), receipt["complete"]) == ([{"txn_id": 1}], True)
+
+
 def test_the_versions_after_a_gap_in_a_registry_count_too(daemon):
-    for name, version, key in [("renamed", "1-0-0", "userId"), ("renamed", "1-0-2", "user_id"), ("late", "1-0-0", "a")]:
+    for name, version, key in [("renamed", "1-0-0", "userId"), ("renamed", "1-0-2", "user_id"), ("late", "1-0-1", "a")]:
         put_schema(daemon.folder / "remote", f"com.acme/{name}", {"type": "object", "properties": {key: ID}}, version)
     put_schema(daemon.folder / "remote", "com.acme/late", {"type": "object", "properties": {"id": ID}}, "1-2-1")
     sent = [entity("com.acme/renamed", {"user_id": 5}, "1-0-2"), entity("com.acme/late", {"id": 5}, "1-2-1")]

@@ -13,7 +13,7 @@ import msgspec
 
 from snowbridge_py.plugin import BadEventError, FatalError, Fate, Field, People
 from snowbridge_py.snowplow.iglu.catalog import Catalog
-from snowbridge_py.snowplow.iglu.path_checks import Covered, schemas_of
+from snowbridge_py.snowplow.iglu.path_checks import Covered, schemas_of, search_past_gaps
 from snowbridge_py.snowplow.iglu.paths import Fit, Shape
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.snowplow.warehouse.names import column_name
@@ -64,9 +64,9 @@ class EntityFields:
         self.was_asked = False
         self._problems: dict[str, None] = {}
         # No schema names these paths, so only a stored value can show that they are spelt correctly.
-        self._unproven: set[Field] = set()
+        self._undeclared: set[Field] = set()
         catalog = Catalog(settings.repositories, asks_registries=True)
-        covered = {field: list(schemas_of(field, catalog)) for field in people.fields if not field.column}
+        covered = {field: _versions_of(field, catalog) for field in people.fields if not field.column}
         if catalog.outage:
             raise FatalError(f"the columns of the paths are not known, since {catalog.outage}")
         covered = {field: self._across_gaps(versions) for field, versions in covered.items()}
@@ -102,7 +102,7 @@ class EntityFields:
     def holds_one(self, field: Field, value: object, leaf: Leaf) -> bool:
         """Whether a stored value names a listed person."""
         if texts := list(texts_in_leaf(value, leaf.rest)):
-            self._unproven.discard(field)
+            self._people.fields_seen.add(field)
         if leaf.is_float and (rounded := self._rounded[field]):
             with contextlib.suppress(ValueError):  # An older file may have a text here.
                 if doubtful := {text for text in texts if float(text) in rounded}:
@@ -114,7 +114,7 @@ class EntityFields:
     def problems(self) -> Iterator[str]:
         """Ask when the whole store has been searched."""
         yield from self._problems
-        for name in sorted(field.name for field in self._unproven):
+        for name in sorted(field.name for field in self._undeclared - self._people.fields_seen):
             yield f"No version of its schema names {name}, and no row holds it. Check its spelling."
 
     def _across_gaps(self, versions: list[Covered]) -> list[Covered]:
@@ -150,7 +150,7 @@ class EntityFields:
         else:
             self._leaves[field] = tables
             if not any(Shape(one.schema, str.casefold).fit(one.path) is Fit.DECLARED for one in covered[field]):
-                self._unproven.add(field)
+                self._undeclared.add(field)
             return
         self._problems[f"No entity is searched for {field.name}, since {problem}."] = None
 
@@ -174,6 +174,12 @@ def _needing_registries() -> Iterator[None]:
         yield
     except RetryLaterError as error:
         raise FatalError(f"the columns of the paths are not known, since {error}") from None
+
+
+def _versions_of(field: Field, catalog: Catalog) -> list[Covered]:
+    if not any(schemas_of(field, catalog)):  # A registry may lack the first version.
+        search_past_gaps(field, catalog)
+    return list(schemas_of(field, catalog))
 
 
 def _stem(schema: str) -> str:

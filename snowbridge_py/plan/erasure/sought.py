@@ -45,6 +45,10 @@ class Sought(Struct, dict=True):
         """These values have matched so far."""
         return set()
 
+    @cached_property
+    def fields_seen(self) -> set[Field]:
+        return set()
+
     def values(self, field: Field) -> Set[str]:
         return self.by_field.get(field.name, frozenset())
 

@@ -29,12 +29,19 @@ class Covered(NamedTuple):
 
 
 def schemas_of(field: Field, catalog: Catalog) -> Iterator[Covered]:
-    for name in dict.fromkeys([*catalog.listed, *_readings(field.name)]):
-        if (path := path_inside(parse_schema(f"iglu:{name}/jsonschema/1-0-0"), field.folded_name)) is not None:
-            yield from (Covered(uri, schema, path) for uri, schema in catalog.versions(name).items())
+    for name, path in _paths_by_schema(field, catalog).items():
+        yield from (Covered(uri, schema, path) for uri, schema in catalog.versions(name).items())
+
+
+def search_past_gaps(field: Field, catalog: Catalog) -> None:
+    names = _paths_by_schema(field, catalog)
+    # The time may not suffice for every reading of the name, and a vendor seldom has only one word.
+    catalog.search_past_gaps(list(filter(catalog.versions, names)) or sorted(names, key=lambda name: "." not in name))
 
 
 def mistakes_in_path(field: Field, catalog: Catalog | None, *place: str, may_refuse: bool) -> Iterator[ConfigError]:
+    if catalog and may_refuse and (doubt := doubt_about_field(field, catalog)) and doubt.is_certain:
+        search_past_gaps(field, catalog)
     if catalog and (doubt := doubt_about_field(field, catalog)):
         kind = ConfigError if doubt.is_certain and may_refuse else ConfigWarning
         yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place)
@@ -67,6 +74,14 @@ def doubt_about_paths(written: str, paths: Mapping[Shape, tuple[str, str]], cata
     if best is Fit.IMPOSSIBLE and catalog.is_complete:
         return Doubt(f"no version of its schema can hold {written}{hint}", is_certain=True)
     return Doubt(f"{written} is not among the properties that its schema names{hint}", is_certain=False)
+
+
+def _paths_by_schema(field: Field, catalog: Catalog) -> dict[str, str]:
+    return {
+        name: path
+        for name in dict.fromkeys([*catalog.listed, *_readings(field.name)])
+        if (path := path_inside(parse_schema(f"iglu:{name}/jsonschema/1-0-0"), field.folded_name)) is not None
+    }
 
 
 def _readings(name: str) -> Iterator[str]:

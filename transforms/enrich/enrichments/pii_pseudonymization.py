@@ -69,6 +69,11 @@ class _PathRule:
         """The path's keys are checked as far as the path names them one by one."""
         name = "/".join(self._vendor_and_name)
         name = next((listed for listed in catalog.listed if listed.lower() == name.lower()), name)
+        if any(doubt.is_certain for doubt in self._doubts_in(name, catalog)):
+            catalog.search_past_gaps([name])
+        return self._doubts_in(name, catalog)
+
+    def _doubts_in(self, name: str, catalog: Catalog) -> Iterator[Doubt]:
         shapes = [Shape(schema) for uri, schema in catalog.versions(name).items() if self.criterion.fullmatch(uri)]
         for keys in self._named_keys():
             written = f"{'.'.join(('$', *keys))} in {self._given.schema_criterion}"
