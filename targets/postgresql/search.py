@@ -86,12 +86,17 @@ class EventSearch:
         query = f"SELECT schema_vendor || '/' || schema_name FROM {quoted(self._schema, table)} LIMIT 1"
         for (schema,) in self._select(query):
             for field in fields:
-                tables = {shortened(name): leaves for name, leaves in self._entities.tables_of(field).items()}
+                tables = {shortened(name): name for name in self._entities.tables_of(field)}
                 if not tables or path_in_schema(field, schema) is None:
                     continue
                 if table not in tables:
                     self._entities.note_unknown(f"{self._schema}.{table}", field)
-                for leaf in tables.get(table, ()):
+                    continue
+                # The column `data` holds the whole entity only if the schema has no key of that name.
+                has_data = self._entities.has_field(tables[table], "data")
+                for leaf in self._entities.tables_of(field)[tables[table]]:
+                    if has_data and leaf.is_former and not leaf.names:
+                        continue
                     if (column := column_for_field(".".join(leaf.names) or "data")) in columns:
                         # JSON tells a number from a text, in which `7.00` is not `7`.
                         yield FieldInTable(field, f"to_jsonb({quoted(column)})", leaf)

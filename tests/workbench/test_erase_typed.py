@@ -79,6 +79,31 @@ def test_a_path_erases_only_by_its_own_key(daemon, typed):
     assert (left, "its schema version" in problem) == ([1, 2, 3], True)
 
 
+def test_rows_from_before_a_schema_was_closed_go_too(daemon, typed):
+    def put(name, version="1-0-0", *, is_open=False, **properties):
+        schema = {"type": "object", "properties": properties, "additionalProperties": is_open}
+        put_schema(daemon.folder / "iglu", f"com.acme/{name}", schema, version)
+
+    target, ids, prepare = typed
+    put("edited", is_open=True, a=ID)
+    put("pruned", is_open=True, a=ID)
+    put("pruned", "1-0-1", a=ID, userId=ID)
+    put("free", is_open=True)
+    put("wrapper", userId=ID)
+    put("wrapper", "1-0-1", userId=ID, data={})
+    kept = [entity("com.acme/free", {"user_id": 5}), entity("com.acme/wrapper", {"data": {"userId": 5}}, "1-0-1")]
+    hers = [entity(f"com.acme/{name}", {"userId": 5}) for name in ("edited", "pruned", "free")]
+    some = [event(at).with_columns(contexts=[one]) for at, one in enumerate(kept + hers)]
+    assert daemon.run(target + FAILURE_FILE, lines_of(some)).status == 0
+    prepare()
+    put("edited", a=ID, userId=ID)
+    put("free", userId=ID)
+    (daemon.folder / "iglu/schemas/com.acme/pruned/jsonschema/1-0-0").unlink()
+    fields = [f"com.acme.{name}.userId" for name in ("edited", "pruned", "free", "wrapper")]
+    receipt = erase(daemon, target + FAILURE_FILE, ["5"], "--apply", fields=fields)
+    assert (ids(), receipt["complete"]) == ([one.row["event_id"] for one in some[:2]], True)
+
+
 def test_an_undeclared_key_stays_proven_when_its_last_row_is_erased(daemon):
     (lake := Lake(daemon)).load([event(0).with_columns(contexts=[entity("com.acme/user", {"card": ANN})]), event(1)])
     receipt = erase(daemon, parquet(), [ANN], "--apply", fields=["com.acme.user.card"])

@@ -18,7 +18,7 @@ from snowbridge_py.snowplow.iglu.paths import Fit, Shape
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.snowplow.warehouse.names import column_name
 from snowbridge_py.snowplow.warehouse.stored_fields import texts_in_leaf
-from snowbridge_py.snowplow.warehouse.types import ListType, Scalar, StructType, Type
+from snowbridge_py.snowplow.warehouse.types import OTHER_KEYS, ListType, Scalar, StructType, Type
 from snowbridge_py.support.errors import RetryLaterError
 
 from .settings import TableSettings
@@ -43,6 +43,8 @@ class Leaf(NamedTuple):
     # The values of these other paths are stored in the same place.
     rivals: tuple[str, ...] = ()
     is_float: bool = False
+    # The schema has an object with fields here, but may have given JSON before it was edited or lost a version.
+    is_former: bool = False
 
 
 class EntityFields:
@@ -61,6 +63,7 @@ class EntityFields:
         self._columns = settings.entity_columns()
         self._leaves: dict[Field, dict[str, set[Leaf]]] = {}
         self._rounded: dict[Field, set[float]] = {}
+        self._outer_names = defaultdict[str, set[str]](set)
         self.was_asked = False
         self._problems: dict[str, None] = {}
         # No schema names these paths, so only a stored value can show that they are spelt correctly.
@@ -83,6 +86,9 @@ class EntityFields:
 
     def tables_of(self, field: Field) -> dict[str, set[Leaf]]:
         return self._leaves.get(field, {})
+
+    def has_field(self, table: str, name: str) -> bool:
+        return name in self._outer_names[table]
 
     def in_column(self, column: str, field: Field) -> set[Leaf]:
         """It notes a column of a version that no repository has."""
@@ -136,6 +142,8 @@ class EntityFields:
                 table, kind = self._table_of(version.uri)
                 leaves = list(_leaves(kind, version.path, Leaf((), ""), "")) if kind else []
                 tables.setdefault(table, set()).update(leaves)
+                if isinstance(kind, StructType):
+                    self._outer_names[table].update(one.name for one in kind.fields)
                 sharers = [(version.uri, rival) for leaf in leaves for rival in leaf.rivals]
                 sharers += [(uri, version.path) for uri in self._writers[table] if leaves]
                 rivals.update(
@@ -201,6 +209,10 @@ def _leaves(kind: Type, path: str, so_far: Leaf, start: str) -> Iterator[Leaf]:
     if isinstance(kind, ListType):
         yield from _leaves(kind.item, path, so_far, start)
     elif isinstance(kind, StructType):
+        # Rows stay as they were written, though the schema may have been more open then. A store skips what it lacks.
+        yield so_far._replace(rest=path, is_former=True)
+        if all(field.name != OTHER_KEYS for field in kind.fields):
+            yield so_far._replace(names=(*so_far.names, OTHER_KEYS), rest=path)
         for field in kind.fields:
             inner = so_far._replace(names=(*so_far.names, field.name))
             if not (path and field.keys):  # The field without keys has the object's other keys as JSON.

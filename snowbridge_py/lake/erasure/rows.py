@@ -101,7 +101,7 @@ class RowFinder:
         if values.null_count == len(values):
             return []
         if pa.types.is_struct(kind := values.type):
-            if not leaf.names:
+            if not (leaf.names or leaf.is_former):
                 raise FatalError(f"{field.name} was stored by another schema than the repositories have now")
             inner = zip(map(self._our_name, inner_fields(kind)), values.flatten(), strict=True)
             below = leaf._replace(names=leaf.names[1:])
@@ -111,13 +111,13 @@ class RowFinder:
         if kind.num_fields:
             items = pa.array(self._matching(field, leaf, values.flatten()), pa.int64())
             return list(pc.list_parent_indices(values).take(items).to_pylist())
+        if leaf.names:  # This file has JSON where the schema now has fields, and a former leaf searches that.
+            return []
         distinct = pc.unique(values).drop_null()
         if field.column and pa.types.is_string(kind):
             matches: Callable[[Any], bool] = partial(self._people.has, field)
         else:
-            # If a schema was changed in place, an older file may have as JSON what now has fields.
-            rest = ".".join(filter(None, [*leaf.names, leaf.rest]))
-            matches = partial(self._columns.holds_one, field, leaf=leaf._replace(rest=rest))
+            matches = partial(self._columns.holds_one, field, leaf=leaf)
         listed = [at for at, value in enumerate(distinct.to_pylist()) if matches(value)]
         return list(pc.indices_nonzero(pc.is_in(values, distinct.take(listed))).to_pylist()) if listed else []
 
