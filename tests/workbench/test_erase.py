@@ -10,7 +10,8 @@ import random
 import pytest
 
 from snowbridge_py.plan.loading import load_config
-from snowbridge_py.plugin import Event, Field, normalised_id
+from snowbridge_py.plan.people import ListedPeople
+from snowbridge_py.plugin import Event, Fate, Field, normalised_id
 from snowbridge_py.privacy.pseudonyms import Pseudonyms
 from snowbridge_py.snowplow.payload import decode_payload
 from snowbridge_py.workbench.erase.forms import Stages
@@ -398,3 +399,25 @@ def test_a_refused_request_keeps_no_copy_of_the_erased_events_in_its_messages(da
     rows = [one.decode() for one in read_lines(daemon.folder / FAILURES)]
     assert [(str(listed) in row, "diagnosis" in row) for row in rows] == [(False, False)] * 4
     assert all(BOB in json.loads(row)["data"]["payload"]["body"] for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("path", "sent"),
+    [
+        ("/com.shop/v1", {"customer": ANN, "data": [{"sku": "1"}]}),
+        ("/com.shop/v1", {"e": "signup", "customer": ANN}),
+        ("/com.snowplowanalytics.snowplow/tp2", {"customer": ANN, "data": [PAGE_VIEW]}),
+        ("/com.snowplowanalytics.snowplow/tp2", {"customer": ANN}),
+    ],
+)
+def test_an_id_in_a_body_outside_any_trackers_event_is_not_overlooked(path, sent):
+    request = payload(path=path, body=json.dumps(sent))
+    fates = [ListedPeople.of({"user_id": [one]}).fate_of(request) for one in (ANN, BOB)]
+    assert fates == [Fate.UNREADABLE, Fate.KEPT]
+
+
+def test_the_ids_for_others_keep_the_letter_case_in_which_they_were_sent(daemon):
+    ids = ["Ann.Lee@Shop.test", "E621E1F8-C36C-495A-93FC-0C247A3E6E5F"]
+    erase(daemon, block("target", "stdout") + FAILURE_FILE, ids, "--ids-for-others", "others.json")
+    (target,) = json.loads((daemon.folder / "others.json").read_text())["ids_for_others"]
+    assert target["ids"]["user_id"] == sorted([*ids, *map(str.lower, ids)])

@@ -36,6 +36,10 @@ def body_without(payload: Payload, sought: Sought, stored: bytes = b"") -> Fate 
         return Fate.UNREADABLE
     if sought.is_in(partial(_of_the_sender, payload)):  # Each event names somebody else, but the request holds the id.
         return Fate.UNREADABLE
+    # A webhook may name its person beside its list of items.
+    beside = {name: value for name, value in wrapper.items() if name not in ("schema", "data")}
+    if beside and sought.fate_by_traces(msgspec.json.encode(beside)) is Fate.UNREADABLE:
+        return Fate.UNREADABLE
     if all(one.name in _PARAMETERS and one.name not in _ALSO_IN_HEADERS for one in sought.fields):
         return Fate.KEPT
     return sought.fate_by_traces("\n".join(payload.headers or ()).encode())
@@ -66,7 +70,8 @@ def _fate_of_item(item: Raw, query: Mapping[str, str], payload: Payload, sought:
     members = parsed(bytes(item))
     is_object = isinstance(members, dict)
     own = {name: as_text(value) for name, value in members.items()} if is_object else {}
-    if "e" not in own | dict(query) and not (payload.path or "").endswith(_TRACKERS_PATHS):
+    signs_of_a_tracker = "e" in own or "e" in query, (payload.path or "").endswith(_TRACKERS_PATHS)
+    if not any(signs_of_a_tracker):
         return sought.fate_by_traces(encode_payload(msgspec.structs.replace(payload, body=bytes(item).decode())))
     sent = [one for parameters in (own, query) for one in _json_in(parameters)] if sought.has_paths else []
     entities = with_entities_in(sent) if sent else None
@@ -82,7 +87,7 @@ def _fate_of_item(item: Raw, query: Mapping[str, str], payload: Payload, sought:
             return Fate.REMOVED
         # An item that is no tracker's, such as a body that was cut, may hold events in any other way.
         is_flat = is_object and not any(isinstance(value, dict | list) for value in members.values())
-        is_read = is_flat and all(map(_holds_only_entities, sent))
+        is_read = all(signs_of_a_tracker) and is_flat and all(map(_holds_only_entities, sent))
         if is_read and all(one.name in _PARAMETERS or not one.column for one in sought.fields):
             return Fate.KEPT
     return sought.fate_by_traces(b"\n".join([bytes(item), (payload.querystring or "").encode()]))

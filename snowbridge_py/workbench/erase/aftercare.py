@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from snowbridge_py.plan.model import Built, Step
-from snowbridge_py.plugin import FatalError, Field, RetryLaterError, Suppressor, normalised_id
+from snowbridge_py.plugin import FatalError, Field, RetryLaterError, Suppressor
 from snowbridge_py.workbench.erase.forms import Stages
 from snowbridge_py.workbench.erase.stores import Elsewhere
 
@@ -45,8 +45,8 @@ def write_ids_for_others(path: Path, destinations: Sequence[Elsewhere], stages: 
             if forms.obstacle:
                 unknown[field.name] = forms.obstacle
             else:
-                sets = (*forms.own, *forms.as_copy)
-                values.setdefault(field.name, set()).update(normalised_id(value) for each in sets for value in each)
+                # Each spelling stays as it is, since a destination may tell letter cases apart.
+                values.setdefault(field.name, set()).update(*forms.own, *forms.as_copy)
         ids = {name: sorted(found) for name, found in values.items()}
         listed.append({"place": one.place, "target": one.target, "ids": ids, "unknown": unknown})
     try:
