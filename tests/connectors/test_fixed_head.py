@@ -37,7 +37,7 @@ def exchanges(server, answers, is_fixed, *, tls=NO_AUTHORITIES, headers=HEADERS,
     [
         204,
         (429, b"slow down", {"Retry-After": 7}),
-        (200, gzip.compress(b"packed"), {"Content-Encoding": "gzip"}),
+        (200, gzip.compress(b"packed", mtime=0), {"Content-Encoding": "gzip"}),
         (200, b"not packed", {"Content-Encoding": "gzip"}),
         (200, b"x" * 3_000_000),
         (302, b"", {"Location": "/login"}),
