@@ -15,10 +15,11 @@ SHORTEST_BASE64 = 10
 
 _MORE = "%[89ab][0-9a-f]"
 # One character each. A byte that is not UTF-8 is read as Latin-1, which older pages write.
-_ESCAPE = re.compile(
+_PERCENT_ESCAPE = re.compile(
     rf"%(?i:[0-7][0-9a-f]|[cd][0-9a-f]{_MORE}|e[0-9a-f]{_MORE}{_MORE}|f[0-4]{_MORE}{_MORE}{_MORE}|[0-9a-f]{{2}})"
-    r'|\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4}))'
 )
+_JSON_ESCAPE = re.compile(r'\\(?:["\\/bfnrt]|u(?i:d[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|[0-9a-f]{4}))')
+_ESCAPE = re.compile(f"{_PERCENT_ESCAPE.pattern}|{_JSON_ESCAPE.pattern}")
 _FORM_VALUE = re.compile(r'[^\s&?#="]+')
 _STRICTLY_ENCODED = re.compile("%40|%2[bB]")
 # A value with one of these is no address, or list of addresses, whose `+` was left as it is.
@@ -48,10 +49,28 @@ class Edit(NamedTuple):
 class Layer:
     """A text after some rounds of decoding, which knows where each of its characters came from."""
 
-    def __init__(self, text: str, above: "Layer | None" = None) -> None:
-        self.text, self._above = text, above
+    def __init__(
+        self, text: str, above: "Layer | None" = None, *, escapes: re.Pattern[str] | None = None, offset: int = 0
+    ) -> None:
+        """The text is that above with its `escapes` decoded, or else the part of it that starts at `offset`."""
+        self.text, self._above, self._escapes, self._offset = text, above, escapes, offset
         self._ends: list[int] = []
         self._ends_above: list[int] = []
+
+    def below(self, *, is_a_json_string: bool) -> "Layer | None":
+        """Decodes only the outer kind of escape, since a `%22` in a string of JSON is no quote of that JSON."""
+        if is_a_json_string or '\\"' in self.text:
+            return self.without(_JSON_ESCAPE) or self.without(_PERCENT_ESCAPE)
+        return self.without(_PERCENT_ESCAPE) or self.without(_JSON_ESCAPE)
+
+    def without(self, escapes: re.Pattern[str]) -> "Layer | None":
+        """Returns None if the text has no such escape."""
+        text = self.text
+        if not (("%" in text or "\\" in text) and escapes.search(text)):
+            return None
+        if escapes is not _JSON_ESCAPE and "+" in text and _STRICTLY_ENCODED.search(text):
+            text = _FORM_VALUE.sub(_with_spaces, text)
+        return Layer(escapes.sub(_character, text), self, escapes=escapes)
 
     def original_edit(self, edit: Edit) -> Edit:
         """The same edit, for the undecoded text."""
@@ -63,9 +82,11 @@ class Layer:
     def _original_position(self, position: int) -> int:
         if not self._above:
             return position
+        if not self._escapes:
+            return self._above._original_position(self._offset + position)
         if not self._ends:
             self._ends, self._ends_above, lost = [0], [0], 0
-            for escape in _ESCAPE.finditer(self._above.text):
+            for escape in self._escapes.finditer(self._above.text):
                 lost += len(escape[0]) - 1
                 self._ends.append(escape.end() - lost)
                 self._ends_above.append(escape.end())
@@ -77,11 +98,9 @@ def layers_of(text: str) -> Iterator[Layer]:
     """From the text itself to the one with nothing left to decode. Raises BadEventError."""
     yield (layer := Layer(text))
     for _ in range(MAX_LAYERS + 1):
-        if not (("%" in text or "\\" in text) and _ESCAPE.search(text)):
+        if not (below := layer.without(_ESCAPE)):
             return
-        if "+" in text and _STRICTLY_ENCODED.search(text):
-            text = _FORM_VALUE.sub(_with_spaces, text)
-        yield (layer := Layer(text := _ESCAPE.sub(_character, text), layer))
+        yield (layer := below)
     raise BadEventError(f"a text is encoded more than {MAX_LAYERS} times over, so it cannot be searched")
 
 

@@ -1,13 +1,12 @@
-"""Finds the values that have a personal name inside a text: in URLs, cookies, JSON and log lines. Time is linear."""
+"""Finds the values that have a personal name inside a text: in URLs, cookies and log lines. Time is linear."""
 
 import re
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from itertools import chain
 
 from snowbridge_py.privacy.detectors import Match
 from snowbridge_py.privacy.encodings import decoded, from_base64
-from snowbridge_py.privacy.key_names import LONGEST_LOOK, NAME_KEYS, VALUE_KEYS, KeyName, name_beside, name_in, name_of
+from snowbridge_py.privacy.key_names import LONGEST_LOOK, KeyName, name_beside, name_of
 from snowbridge_py.privacy.pseudonyms import ADDRESS_DOMAIN
 
 Named = tuple[KeyName, Match]
@@ -55,30 +54,20 @@ _SEGMENT = re.compile(
 )
 # The parts of `_sp` are the device's id, a time, the session's id and, in base64, the user's id.
 _LINK = re.compile(r"([\w-]++)\.[0-9]*+(?:\.([\w-]*+)(?:\.([\w-]*+))?)?")
-# Once a string that holds JSON is decoded, the quote of its first key looks like the string's end.
-_BEFORE_INNER_JSON = r'[^"]*?(?=\{\s*+"[^\s,:}\]])'
-_AFTER_INNER_JSON = re.compile(_BEFORE_INNER_JSON + r'|[^"]*+("?)')
-# A decoded string may hold a lone quote, as in `27" monitor`. Its true end is known by the key that follows.
-_OPENING_QUOTE = r'"(?![\s}\]]*+,\s*+"[^"]++"\s*+:)'
-_JSON_TOKEN = re.compile(
-    _OPENING_QUOTE + "(?:" + _BEFORE_INNER_JSON + r'|((?:[^"\\]|\\.)*+)"?(\s*+:)?)|(-?[0-9][0-9.]*+)|[{}]', re.DOTALL
-)
 
 
 def named_values(text: str, harmless_parameters: Collection[str] = ()) -> Iterator[Named]:
     """Each value is decoded, and has the look that its name announces. Raises BadEventError."""
     if "=" in text:
         yield from _parameters(text, harmless_parameters)
-    if '":' in text:
-        yield from _members(text)
     for found in _LABEL.finditer(text) if ":" in text else ():
-        yield from _if_it_fits(name_of(found[1]), found, found.lastindex or 0)
+        yield from if_it_fits(name_of(found[1]), found, found.lastindex or 0)
     for found in _SEGMENT.finditer(text) if "/" in text else ():
         # `/users/48213` names a person, but `/phone/4821300` is a page about a product.
         name = name_beside(found[1])
         categories = ("identifier",) if found[2].isdigit() else ("identifier", "secret")
         if name and name.verdict.category in categories:
-            yield from _if_it_fits(name, found, 2)
+            yield from if_it_fits(name, found, 2)
 
 
 def ends_of_path_parameters(text: str) -> dict[int, int]:
@@ -135,8 +124,8 @@ def _longest_fit(name: KeyName, pattern: re.Pattern[str], parameter: re.Match[st
     cuts = [_NEXT_PARAMETER, _END_OF_SEGMENT] if text.endswith(";", 0, parameter.start()) else [_NEXT_PARAMETER]
     for stop in chain([end], (cut.start() for one in cuts if (cut := one.search(text, start, in_sight)))):
         # The whole value is read only if its start fits, since it may hold many more parameters.
-        if any(_if_it_fits(name, pattern.match(text, start, min(in_sight, stop)), 0)):
-            for _, match in _if_it_fits(name, pattern.match(text, start, stop), 0):
+        if any(if_it_fits(name, pattern.match(text, start, min(in_sight, stop)), 0)):
+            for _, match in if_it_fits(name, pattern.match(text, start, stop), 0):
                 return match
     return None
 
@@ -152,7 +141,7 @@ def _has_spaces(name: KeyName, text: str, parameter: re.Match[str]) -> bool:
     may_have_them = name.verdict.category in ("contact", "location") and name.holds != "email"
     is_in_query = not parameter.start() or text[parameter.start() - 1] in "?&#;="
     value = _VALUE_WITH_SPACES.match(text, parameter.end(), parameter.end() + LONGEST_LOOK)
-    return may_have_them and is_in_query and any(_if_it_fits(name, value, 0))
+    return may_have_them and is_in_query and any(if_it_fits(name, value, 0))
 
 
 def _ids_in_link(name: KeyName, text: str, start: int) -> Iterator[Named]:
@@ -162,47 +151,6 @@ def _ids_in_link(name: KeyName, text: str, start: int) -> Iterator[Named]:
             yield name, Match(*found.span(3), user, is_in_base64=True)
 
 
-@dataclass
-class _OpenObject:
-    """A name may come after its value, so the values wait for the object's end."""
-
-    parent_key: str = ""
-    is_in_a_string: bool = False
-    key: str = ""
-    names: dict[str, str] = field(default_factory=dict)
-    values: list[tuple[str, re.Match[str]]] = field(default_factory=list)
-
-    def named_values(self) -> Iterator[Named]:
-        for key, token in self.values:
-            name = name_of(f"{self.parent_key}.{key}", name_in(self.names) if key in VALUE_KEYS else "")
-            yield from _if_it_fits(name, token, token.lastindex or 0)
-
-
-def _members(text: str) -> Iterator[Named]:
-    """Reads JSON wherever it starts, even if it is cut off."""
-    objects, at, is_in_a_string = [_OpenObject()], max(text.find("{"), 0), False
-    while token := _JSON_TOKEN.search(text, at):
-        at, inner = token.end(), objects[-1]
-        if token[0] == "{":
-            objects.append(_OpenObject(inner.key, is_in_a_string))
-            is_in_a_string = False
-        elif token[0] == "}":
-            yield from objects.pop().named_values()
-            objects = objects or [_OpenObject()]
-            if inner.is_in_a_string and (rest := _AFTER_INNER_JSON.match(text, at)):
-                at, is_in_a_string = rest.end(), not rest[1]
-        elif token[2]:
-            inner.key = token[1]
-        elif token.lastindex:
-            inner.values.append((inner.key, token))
-            if inner.key in NAME_KEYS and name_beside(token[1] or ""):
-                inner.names.setdefault(inner.key, token[1])
-        else:
-            is_in_a_string = True
-    for one in objects:
-        yield from one.named_values()
-
-
-def _if_it_fits(name: KeyName | None, found: re.Match[str] | None, group: int) -> Iterator[Named]:
+def if_it_fits(name: KeyName | None, found: re.Match[str] | None, group: int) -> Iterator[Named]:
     if name and found and name.verdict.is_personal and name.fits(value := decoded(found[group])):
         yield name, Match(*found.span(group), value)

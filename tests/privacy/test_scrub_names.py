@@ -719,3 +719,39 @@ def test_a_lone_quote_in_a_string_does_not_hide_the_key_of_later_json(scrubbed, 
         return [{"message": json.dumps(inner)}, {"message": json.dumps({"cause": json.dumps(inner)})}]
 
     assert scrubbed(holding("Zelmira Quill")) == holding("[REDACTED]")
+
+
+BEFORE_A_USER = [
+    {"size": ['monitor 27"', None]},
+    ['{"a":1,"b":...', {"note": 7}],
+    {"error": 'Expected "{" at 3', "url": "/s?q=27%22"},
+]
+
+
+@pytest.mark.parametrize("before", BEFORE_A_USER)
+def test_what_a_string_holds_does_not_change_how_the_json_around_it_is_read(scrubbed, before):
+    def holding(text):
+        user, store = json.dumps({"name": text, "age": 31}), json.dumps({"name": "Corner Shop", "city": "Leeds"})
+        inner = [json.dumps({"cart": before, "user": user, "store": store})]
+        inner += [json.dumps({"user": json.dumps({"cart": before, "name": text})})]
+        inner += [json.dumps({"cause": one}) for one in inner]
+        return [*inner, *(f"/error?state={quote(one, safe=safe)}" for one in inner for safe in ("", "{}[]:,\\"))]
+
+    results = scrubbed([{"message": one} for one in holding("Zelmira Quill")])
+    assert [unquote(one["message"]) for one in results] == list(map(unquote, holding("[REDACTED]")))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"store":"{"city":"Leeds"}","user":"{"name":"NAME"}","form":{"city":"NAME"}}',
+        'sent {"title":"cut o... and then {"user":{"name":"NAME"}}',
+        r"body={\"title\":\"27\\\" monitor\",\"user\":{\"name\":\"NAME\"}}",
+        r'{"{\"first_name\":\"NAME\"}":""}',
+        r'{"first\u005fname":"NAME"}',
+        '/s?f={"first_name"%3A"NAME"%2C"page"%3A2}',
+    ],
+)
+def test_names_count_in_json_that_is_broken_or_partly_encoded(scrubbed, text):
+    [result] = scrubbed([{"message": text.replace("NAME", "Zelmira Quill")}])
+    assert unquote(result["message"]) == unquote(text.replace("NAME", "[REDACTED]"))
