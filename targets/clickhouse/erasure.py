@@ -163,6 +163,7 @@ class ClickHouseErasure:
                 if schema != comment and path_in_schema(field, schema) is None:
                     continue
                 stored = {tuple(map(str.lower, names)): names for names in leaves(kind)}
+                entities.check_stored(column, field, map(".".join, stored))
                 for leaf in entities.in_column(column, field):
                     if leaf.names in stored:
                         yield FieldInTable(field, ".".join(map(identifier, (column, *stored[leaf.names]))), leaf)

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from itertools import groupby
 from typing import Any
 
-from snowbridge_py.connectors.tables.entity_fields import FAILURE_FIELDS, FAILURES, EntityFields
+from snowbridge_py.connectors.tables.entity_fields import FAILURE_FIELDS, FAILURES, EntityFields, Leaf, Names
 from snowbridge_py.connectors.tables.erasure import FieldInTable, RowKey, RowMatcher
-from snowbridge_py.plugin import Findings, People
+from snowbridge_py.plugin import Field, Findings, People
 from snowbridge_py.snowplow.warehouse.stored_fields import path_in_schema, plain_column_of
 
 from .child_tables import with_lists_as_json
@@ -34,6 +34,10 @@ _BEFORE_ALL = ("-infinity", "0" * 32)
 
 def key_columns(table: str) -> tuple[str, str]:
     return KEY_COLUMNS if table == EVENTS.name else ("root_tstamp", "root_key")
+
+
+def _column_at(names: Names) -> str:
+    return column_for_field(".".join(names) or "data")
 
 
 class EventSearch:
@@ -92,11 +96,23 @@ class EventSearch:
                 if table not in tables:
                     self._entities.note_unknown(f"{self._schema}.{table}", field)
                     continue
-                # The column `data` holds the whole entity only if the schema has no key of that name.
-                has_data = self._entities.has_field(tables[table], "data")
+                self._entities.check_stored(tables[table], field, set(columns) - ROOT_COLUMNS.keys(), _column_at)
                 for leaf in self._entities.tables_of(field)[tables[table]]:
-                    if has_data and leaf.is_former and not leaf.names:
+                    if (column := _column_at(leaf.names)) not in columns:
                         continue
-                    if (column := column_for_field(".".join(leaf.names) or "data")) in columns:
+                    if leaf.is_former and not leaf.names:
+                        yield from self._whole_entities(tables[table], field, leaf)
+                    else:
                         # JSON tells a number from a text, in which `7.00` is not `7`.
                         yield FieldInTable(field, f"to_jsonb({quoted(column)})", leaf)
+
+    def _whole_entities(self, name: str, field: Field, leaf: Leaf) -> Iterator[FieldInTable]:
+        """The column `data` holds the whole entity only in the rows of a version that has no key of that name."""
+        if self._entities.has_field(name, "data"):
+            return
+        # A version has only digits and dashes.
+        is_known = f"schema_version = ANY('{{{','.join(self._entities.versions_in(name))}}}')"
+        table = quoted(self._schema, shortened(name))
+        if self._select(f"SELECT FROM {table} WHERE data IS NOT NULL AND NOT {is_known} LIMIT 1"):
+            self._entities.note_unknown(f"{name}.data", field)
+        yield FieldInTable(field, f"CASE WHEN {is_known} THEN to_jsonb(data) END", leaf)

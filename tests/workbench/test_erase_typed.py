@@ -104,6 +104,42 @@ def test_rows_from_before_a_schema_was_closed_go_too(daemon, typed):
     assert (ids(), receipt["complete"]) == ([one.row["event_id"] for one in some[:2]], True)
 
 
+def test_a_field_that_its_schema_has_lost_is_not_passed_over(daemon, typed):
+    def put(name, version="1-0-0", **properties):
+        put_schema(daemon.folder / "iglu", f"com.acme/{name}", {"type": "object", "properties": properties}, version)
+
+    target, ids, _ = typed
+    user = {"type": "object", "properties": {"id": ID}}
+    put("stale", a=ID)
+    put("stale", "1-0-1", a=ID, userId=ID)
+    put("stale", "2-0-0", userId=ID)
+    put("loosened", user=user)
+    put("unrelated", userId=ID, user_id_type=ID, user=user)
+    sent = [entity("com.acme/stale", {"userId": 5}, "1-0-1"), entity("com.acme/loosened", {"user": {"id": 5}})]
+    sent.append(entity("com.acme/unrelated", {"user_id_type": 5, "user": {"id": 5}}))
+    some = [event(at).with_columns(contexts=[one]) for at, one in enumerate(sent)]
+    assert daemon.run(target + FAILURE_FILE, lines_of(some)).status == 0
+    (daemon.folder / "iglu/schemas/com.acme/stale/jsonschema/1-0-1").unlink()
+    put("loosened", user=user | {"type": ["object", "string"]})
+    put("unrelated", userId=ID, user=user)
+    fields = ["com.acme.stale.userId", "com.acme.loosened.user.id", "com.acme.unrelated.userId"]
+    receipt = erase(daemon, target + FAILURE_FILE, ["5"], "--apply", fields=fields)
+    undone = str(receipt["stores"]["route default"]["undone"])
+    assert ([field in undone for field in fields], len(ids())) == ([True, True, False], 3), undone
+
+
+def test_postgresql_does_not_take_a_lost_key_data_for_the_whole_entity(daemon, real_postgresql):
+    for version, more in [("1-0-0", {}), ("1-0-1", {"data": {}})]:
+        schema = {"type": "object", "properties": {"userId": ID} | more}
+        put_schema(daemon.folder / "iglu", "com.acme/gift", schema, version)
+    sent = [entity("com.acme/gift", data, "1-0-1") for data in ({"userId": 6, "data": {"userId": 5}}, {"userId": 5})]
+    some, config = [event(at).with_columns(contexts=[one]) for at, one in enumerate(sent)], real_postgresql.target()
+    assert daemon.run(config + FAILURE_FILE, lines_of(some)).status == 0
+    (daemon.folder / "iglu/schemas/com.acme/gift/jsonschema/1-0-1").unlink()
+    receipt = erase(daemon, config + FAILURE_FILE, ["5"], "--apply", fields=["com.acme.gift.userId"])
+    assert (real_postgresql.ids(), receipt["complete"]) == ([some[0].row["event_id"]], False)
+
+
 def test_an_undeclared_key_stays_proven_when_its_last_row_is_erased(daemon):
     (lake := Lake(daemon)).load([event(0).with_columns(contexts=[entity("com.acme/user", {"card": ANN})]), event(1)])
     receipt = erase(daemon, parquet(), [ANN], "--apply", fields=["com.acme.user.card"])

@@ -7,6 +7,7 @@ import contextlib
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 import msgspec
@@ -18,7 +19,7 @@ from snowbridge_py.snowplow.iglu.paths import Fit, Shape
 from snowbridge_py.snowplow.schemas import parse_schema
 from snowbridge_py.snowplow.warehouse.names import column_name
 from snowbridge_py.snowplow.warehouse.stored_fields import texts_in_leaf
-from snowbridge_py.snowplow.warehouse.types import OTHER_KEYS, ListType, Scalar, StructType, Type
+from snowbridge_py.snowplow.warehouse.types import OTHER_KEYS, SCHEMA_VERSION, ListType, Scalar, StructType, Type
 from snowbridge_py.support.errors import RetryLaterError
 
 from .settings import TableSettings
@@ -29,6 +30,8 @@ FAILURES_COLUMN = f"contexts_{FAILURES}"
 
 _KIND_OF_COLUMN = re.compile("^(contexts|unstruct_event)_")
 _VERSION_IN_NAME = re.compile(r"_\d+(_recovered_\w+)?$")
+# A store ends a name with this if it is taken, too long, or in another script.
+_HASH_IN_NAME = re.compile(r"_[0-9a-f]{8}\b")
 # From here on, several whole numbers are stored as the same float.
 _FIRST_ROUNDED = 2**53
 
@@ -63,7 +66,10 @@ class EntityFields:
         self._columns = settings.entity_columns()
         self._leaves: dict[Field, dict[str, set[Leaf]]] = {}
         self._rounded: dict[Field, set[float]] = {}
-        self._outer_names = defaultdict[str, set[str]](set)
+        # These are the places of all values that the repositories' versions give a table.
+        self._known = defaultdict[str, set[Names]](set)
+        self._versions = defaultdict[str, set[str]](set)
+        self._paths = defaultdict[tuple[Field, str], set[str]](set)
         self.was_asked = False
         self._problems: dict[str, None] = {}
         # No schema names these paths, so only a stored value can show that they are spelt correctly.
@@ -88,7 +94,11 @@ class EntityFields:
         return self._leaves.get(field, {})
 
     def has_field(self, table: str, name: str) -> bool:
-        return name in self._outer_names[table]
+        return any(names[:1] == (name,) for names in self._known[table])
+
+    def versions_in(self, table: str) -> list[str]:
+        """Those that the repositories have, as in `1-0-2`."""
+        return sorted(self._versions[table])
 
     def in_column(self, column: str, field: Field) -> set[Leaf]:
         """It notes a column of a version that no repository has."""
@@ -99,6 +109,17 @@ class EntityFields:
         if table not in tables and _VERSION_IN_NAME.sub("", table) in {_VERSION_IN_NAME.sub("", one) for one in tables}:
             self.note_unknown(column, field)
         return tables.get(table, set())
+
+    def check_stored(
+        self, column: str, field: Field, stored: Iterable[str], spelt: Callable[[Names], str] = ".".join
+    ) -> None:
+        """Notes each stored value that may be the field's, by its name, but comes from a schema that is gone."""
+        if (table := _KIND_OF_COLUMN.sub("", column)) not in (tables := self.tables_of(field)):
+            return
+        known = set(map(spelt, self._known[table] | {leaf.names for leaf in tables[table]}))
+        for name in sorted(set(stored) - known - {SCHEMA_VERSION}):
+            if any(_may_hold(name, path) for path in self._paths[field, table]):
+                self.note_unknown(f"{column}.{name}".removesuffix("."), field)
 
     def note_unknown(self, name: str, field: Field) -> None:
         self._problems[f"{name} cannot be searched for {field.name}, since no repository has its schema version."] = (
@@ -142,8 +163,11 @@ class EntityFields:
                 table, kind = self._table_of(version.uri)
                 leaves = list(_leaves(kind, version.path, Leaf((), ""), "")) if kind else []
                 tables.setdefault(table, set()).update(leaves)
-                if isinstance(kind, StructType):
-                    self._outer_names[table].update(one.name for one in kind.fields)
+                self._known[table].update(leaf.names for leaf in (_leaves(kind, "", Leaf((), ""), "") if kind else ()))
+                self._versions[table].add(version.uri.rpartition("/")[2])
+                # Folding would turn `ß` into `ss`, which a stored name does not.
+                keys = field.name.split(".")[-len(version.path.split(".")) :] if version.path else []
+                self._paths[field, table].add(".".join(keys))
                 sharers = [(version.uri, rival) for leaf in leaves for rival in leaf.rivals]
                 sharers += [(uri, version.path) for uri in self._writers[table] if leaves]
                 rivals.update(
@@ -194,6 +218,17 @@ def _stem(schema: str) -> str:
     """What the names of all tables of a schema share. It takes a URI, or `vendor/name`."""
     vendor, name, *_ = schema.removeprefix("iglu:").split("/")
     return column_name(vendor, name, 1, is_context=True).removeprefix("contexts_").removesuffix("_1")
+
+
+def _may_hold(stored: str, path: str) -> bool:
+    """Whether one of these dotted names leads to the other, however the words in their keys are joined."""
+
+    def starts(name: str) -> list[str]:
+        return ["", *accumulate(re.sub("[^a-z0-9]", "", key) for key in name.lower().split("."))]
+
+    whole = _HASH_IN_NAME.sub("", stored)
+    own, wanted = starts(whole.removesuffix(OTHER_KEYS)), starts(path)
+    return own[-1] in wanted or wanted[-1] in own or (whole != stored and wanted[-1].startswith(own[-1]))
 
 
 def fate_by_failures(people: People, failures: Iterable[Iterable[str | None]]) -> Fate:

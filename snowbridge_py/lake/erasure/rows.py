@@ -15,6 +15,7 @@ from snowbridge_py.connectors.tables.entity_fields import (
     FAILURES_COLUMN,
     EntityFields,
     Leaf,
+    Names,
     fate_by_failures,
 )
 from snowbridge_py.lake.arrow import inner_fields
@@ -65,6 +66,10 @@ class RowFinder:
             for name, ours in columns.items()
             for leaf in self._leaves_in(ours, field)
         ]
+        for column in opened.schema_arrow:
+            for field in self._people.fields:
+                stored = map(".".join, self._names_in(column.type))
+                self._columns.check_stored(columns[column.name], field, stored)
         failures = [name for name, ours in columns.items() if ours == FAILURES_COLUMN]
         if not (wanted := list(dict.fromkeys([*(name for _, name, _ in places), *failures]))):
             return
@@ -81,6 +86,13 @@ class RowFinder:
         if field.column:
             return {Leaf((), "")} if column == field.column.name else set()
         return self._columns.in_column(column, field)
+
+    def _names_in(self, kind: Any) -> Iterator[Names]:
+        if not kind.num_fields:
+            yield ()
+        for inner in map(kind.field, range(kind.num_fields)):
+            own = (self._our_name(inner),) if pa.types.is_struct(kind) else ()
+            yield from ((*own, *names) for names in self._names_in(inner.type))
 
     def _fates_by_failures(self, values: Any) -> Iterator[tuple[int, Fate]]:
         inner = self._fields_of(values.flatten())
@@ -101,8 +113,6 @@ class RowFinder:
         if values.null_count == len(values):
             return []
         if pa.types.is_struct(kind := values.type):
-            if not (leaf.names or leaf.is_former):
-                raise FatalError(f"{field.name} was stored by another schema than the repositories have now")
             inner = zip(map(self._our_name, inner_fields(kind)), values.flatten(), strict=True)
             below = leaf._replace(names=leaf.names[1:])
             return [at for name, own in inner if (name,) == leaf.names[:1] for at in self._matching(field, below, own)]
