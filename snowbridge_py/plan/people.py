@@ -101,6 +101,11 @@ class ListedPeople(Sought):
         return fate if isinstance(fate, Fate) else base64.b64encode(fate)
 
     def _fate_of_record(self, line: bytes, data: dict[str, Any]) -> Fate | bytes:
+        fate = self._fate_by_payload(line, data)
+        # An error may quote another person, as when a receiver refuses a batch because of one event in it.
+        return without_quotes(line, data.get("failure"), self) if fate is Fate.KEPT else fate
+
+    def _fate_by_payload(self, line: bytes, data: dict[str, Any]) -> Fate | bytes:
         if not isinstance(text := data.get("payload"), str):
             body = fate_of_described(text, line, self._as_read)
             return body if isinstance(body, Fate) else with_body(line, body, self._as_read)
@@ -119,10 +124,7 @@ class ListedPeople(Sought):
         # A step may have added the field to the event's latest state.
         state = data["failure"].get("latestState")
         is_in_state = fate is not Fate.REMOVED and state and not record.part and self._fate(state.encode(), self)
-        if is_in_state is Fate.REMOVED:
-            return Fate.REMOVED
-        # A receiver that refuses a batch may quote one event of it in the error of all the others.
-        return without_quotes(line, data["failure"], self) if fate is Fate.KEPT else fate
+        return Fate.REMOVED if is_in_state is Fate.REMOVED else fate
 
     def _rewritten(
         self, line: bytes, payload: bytes, part: RecordPart | None = None, *, is_decoded: bool = True

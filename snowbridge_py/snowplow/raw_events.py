@@ -74,6 +74,10 @@ def recoverable(fields: Mapping[str, Any], parameters: Mapping[str, str]) -> dic
     return cut_to_limits(fields) | {"parameters": listed([*parameters.items(), *numbered])}
 
 
+def may_be_cut(fields: Mapping[str, Any], pairs: Iterable[tuple[str, str]]) -> bool:
+    return bool(_at_their_limits(fields)) or any(_is_at_limit(name, value) for name, value in pairs)
+
+
 def rebuild_payload(fields: dict[str, Any], event_id: str | None, *, is_ours: bool) -> bytes:
     """A request that gives this one event. Raises IncompleteError, and ValueError for a row of the wrong shape."""
     pairs = msgspec.convert(fields, _Raw).parameters or []

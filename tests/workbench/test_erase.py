@@ -378,6 +378,33 @@ def test_an_error_that_quotes_the_id_is_erased_unless_the_id_is_short(daemon, re
     assert (is_complete, listed not in left, left != before) == (is_erased,) * 3
 
 
+@pytest.mark.parametrize(("listed", "is_erased"), [(ANN, True), ("4711023", False)])
+def test_the_errors_of_somebody_elses_bad_row_follow_the_same_rule(daemon, listed, is_erased):
+    script = f'function process(event) {{ throw new Error("the card belongs to {listed}") }}'
+    parameters = {"script": base64.b64encode(script.encode()).decode()}
+    put_enrichment(daemon.folder / "enrichments", "javascript_script_config", parameters)
+    enrich = step("enrich", schemas_path=EXAMPLE_SCHEMAS, enrichments_path="enrichments")
+    config = chain(use("base64Decode"), enrich) + FAILURE_FILE + block("target", "stdout")
+    store(daemon, config, [base64.b64encode(post({"uid": BOB}))])
+    assert listed in (before := (daemon.folder / FAILURES).read_text())
+    is_complete = erase(daemon, config, [listed], "--apply")["complete"]
+    left = (daemon.folder / FAILURES).read_text()
+    assert (is_complete, listed not in left, left != before) == (is_erased,) * 3
+    assert json.loads(left)["data"]["payload"] == json.loads(before)["data"]["payload"]
+
+    mended = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + to_file("again", "failure_target") + to_file("good")
+    assert daemon.run(mended, b"", "replay", FAILURES).status == 0
+    assert [columns_of(one)["user_id"] for one in read_lines(daemon.folder / "good")] == [BOB]
+
+
+def test_a_refused_request_whose_path_was_cut_inside_the_id_is_not_done(daemon):
+    config = chain(use("base64Decode"), step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + FAILURE_FILE
+    store(daemon, config, [base64.b64encode(payload(path=f"/unsubscribe/mary-{one}")) for one in (ANN, BOB)])
+    before = (daemon.folder / FAILURES).read_text()
+    assert erase(daemon, config, [f"mary-{ANN}"], "--apply")["stores"]["failure target"]["unreadable"] == 1
+    assert (daemon.folder / FAILURES).read_text() == before
+
+
 def test_an_id_is_seen_in_an_error_page_that_escapes_it_as_html(daemon, receiver):
     receiver.answer = lambda _: (400, b"<pre>unknown user &quot;o&#39;brien@shop.test&quot;</pre>")
     target = block("target", "http", hcl(url=receiver.url) + "\nresponse_rules { invalid { http_codes = [400] } }")
