@@ -78,14 +78,19 @@ def may_be_cut(fields: Mapping[str, Any], pairs: Iterable[tuple[str, str]]) -> b
     return bool(_at_their_limits(fields)) or any(_is_at_limit(name, value) for name, value in pairs)
 
 
+def with_whole_texts(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Undoes `recoverable`. Raises IncompleteError, and ValueError for a row of the wrong shape."""
+    pairs, uncut = _take_uncut(msgspec.convert(fields.get("parameters") or [], list[_Pair]))
+    pairs += [_Pair(name, value) for name, value in uncut.parameters.items()]
+    return {**fields, **uncut.fields, "parameters": msgspec.to_builtins(pairs)}
+
+
 def rebuild_payload(fields: dict[str, Any], event_id: str | None, *, is_ours: bool) -> bytes:
     """A request that gives this one event. Raises IncompleteError, and ValueError for a row of the wrong shape."""
     pairs = msgspec.convert(fields, _Raw).parameters or []
     uncut = _Uncut({}, {})
     if is_ours:  # Enrich cuts nothing from its own rows.
         pairs, uncut = _take_uncut(pairs)
-        whole = {name[:LONGEST_PARAMETER] for name in uncut.parameters}
-        pairs = [pair for pair in pairs if pair.name not in whole]
         cut = [key for key in _at_their_limits(fields) if key not in uncut.fields]
         if cut := cut + [pair.name for pair in pairs if _is_at_limit(pair.name, pair.value or "")]:
             raise IncompleteError(f"the whole of {cut[0][:20]}")
@@ -117,13 +122,16 @@ def _query(parameters: Mapping[str, str]) -> str:
 
 
 def _take_uncut(pairs: list[_Pair]) -> tuple[list[_Pair], _Uncut]:
+    """The pairs that it returns lack the numbered parameters, and those that these repeat."""
     if not (pairs and pairs[-1].name.startswith(_UNCUT)):
         return pairs, _Uncut({}, {})
     count = int(last[1]) if (last := _LAST_PIECE.fullmatch(pairs[-1].name)) else 0
     pieces = pairs[-count:]
     if not count or any(pair.name != f"{_UNCUT}.{number}/{count}" for number, pair in enumerate(pieces, 1)):
         raise IncompleteError("one of its numbered parameters")
-    return pairs[:-count], msgspec.json.decode("".join(pair.value or "" for pair in pieces), type=_Uncut)
+    uncut = msgspec.json.decode("".join(pair.value or "" for pair in pieces), type=_Uncut)
+    whole = {name[:LONGEST_PARAMETER] for name in uncut.parameters}
+    return [pair for pair in pairs[:-count] if pair.name not in whole], uncut
 
 
 def _is_at_limit(name: str, value: str) -> bool:

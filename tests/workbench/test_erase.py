@@ -17,7 +17,7 @@ from snowbridge_py.snowplow.payload import decode_payload
 from snowbridge_py.workbench.erase.forms import Stages
 from tests.support.command import FAILURE_FILE, block, chain, hcl, read_lines, route, step, use
 from tests.support.events import columns_of, entity, line, wrap
-from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, body, payload, post, put_enrichment
+from tests.support.payloads import EXAMPLE_SCHEMAS, PAGE_VIEW, body, in_base64, payload, post, put_enrichment
 
 ANN, BOB = "ann@shop.test", "bob@shop.test"
 SALT, OLD_SALT = "a-secret-of-20-bytes", "an-older-secret-of-27-bytes"
@@ -395,6 +395,17 @@ def test_the_errors_of_somebody_elses_bad_row_follow_the_same_rule(daemon, liste
     mended = chain(step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + to_file("again", "failure_target") + to_file("good")
     assert daemon.run(mended, b"", "replay", FAILURES).status == 0
     assert [columns_of(one)["user_id"] for one in read_lines(daemon.folder / "good")] == [BOB]
+
+
+def test_a_bad_row_is_judged_by_the_whole_of_a_long_parameter(daemon):
+    config = chain(use("base64Decode"), step("enrich", schemas_path=EXAMPLE_SCHEMAS)) + FAILURE_FILE
+    padding = [entity("com.acme/user", {"email": BOB})] * 9
+    broken = [{"schema": "iglu:com.acme/user/1-0-0", "data": {"email": one}} for one in (ANN, BOB)]
+    store(daemon, config, [base64.b64encode(post({"cx": in_base64(wrap([*padding, one]))})) for one in broken])
+    before = (daemon.folder / FAILURES).read_text()
+    receipt = erase(daemon, config, [ANN], "--apply", fields=[PATH])
+    assert (receipt["stores"]["failure target"]["unreadable"], receipt["complete"]) == (1, False)
+    assert (daemon.folder / FAILURES).read_text() == before
 
 
 def test_a_refused_request_whose_path_was_cut_inside_the_id_is_not_done(daemon):

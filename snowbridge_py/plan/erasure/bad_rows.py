@@ -13,7 +13,7 @@ from snowbridge_py.plan.erasure.sought import Sought
 from snowbridge_py.plugin import BadEventError, Fate, Field
 from snowbridge_py.snowplow.columns import JSON_COLUMNS
 from snowbridge_py.snowplow.payload import Payload
-from snowbridge_py.snowplow.raw_events import may_be_cut
+from snowbridge_py.snowplow.raw_events import IncompleteError, may_be_cut, with_whole_texts
 
 
 class _Parameter(msgspec.Struct):
@@ -36,13 +36,13 @@ class _DescribedRequest(msgspec.Struct, rename="camel"):
 
 def fate_of_described(payload: Any, line: bytes, sought: Sought) -> Fate | str:
     """Returns a new body if the row has other people's events too."""
-    with contextlib.suppress(ValueError, AttributeError, BadEventError):
+    with contextlib.suppress(ValueError, AttributeError, BadEventError, IncompleteError):
         if isinstance(enriched := payload.get("enriched"), dict):
             columns = {name: str(value) for name, value in enriched.items() if value is not None}
             event = with_entities_in([parsed(columns.get(one.name, "")) for one in JSON_COLUMNS], columns)
             if sought.is_in(partial(Field.texts, event=event)):
                 return Fate.REMOVED
-        request = msgspec.convert(fields := payload.get("raw", payload), _DescribedRequest)
+        request = msgspec.convert(fields := with_whole_texts(payload.get("raw", payload)), _DescribedRequest)
         pairs = [(one.name, one.value or "") for one in request.parameters or request.querystring or ()]
         rebuilt = Payload(
             path="/i" if enriched else f"/{request.vendor}/{request.version}",
@@ -52,7 +52,7 @@ def fate_of_described(payload: Any, line: bytes, sought: Sought) -> Fate | str:
             ip_address=request.ip_address,
             headers=request.headers,
         )
-        # The rest of a text that was cut stands in the row's `enriched` part, or else among its messages.
+        # The row of a refused request keeps the rest of a text that was cut only among its messages.
         is_cut = not enriched and may_be_cut(fields, pairs)
         if (fate := body_without(rebuilt, sought)) is not Fate.KEPT or not is_cut:
             return fate
