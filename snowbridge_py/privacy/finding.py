@@ -17,7 +17,7 @@ from snowbridge_py.privacy.detectors import (
     url_passwords,
 )
 from snowbridge_py.privacy.encodings import Edit, Layer, in_base64_for_urls
-from snowbridge_py.privacy.json_members import json_members
+from snowbridge_py.privacy.json_members import END_OF_KEY, json_members
 from snowbridge_py.privacy.key_names import KeyName, name_beside
 from snowbridge_py.privacy.named_values import named_values
 from snowbridge_py.privacy.phrases import phrases
@@ -96,7 +96,7 @@ class Finder:
     def _named(self, layers: Sequence[Layer], name: KeyName | None) -> Iterator[Finding]:
         text = layers[-1].text
         candidates = [(layers[-1], name, Match(0, len(text), text))] if name and name.fits(text) else []
-        candidates += json_members(layers[0]) if '":' in text else ()
+        candidates += json_members(layers[0]) if END_OF_KEY.search(text) else ()
         # Decoding adds the `&` that a value holds, so each layer has parameters of its own.
         candidates += [(layer, *named) for layer in layers for named in named_values(layer.text, self._harmless)]
         if "by_name" in self._kinds and not (name and not name.verdict.is_personal):

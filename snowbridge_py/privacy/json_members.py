@@ -12,10 +12,14 @@ from snowbridge_py.privacy.named_values import if_it_fits
 Member = tuple[Layer, KeyName, Match]
 
 _CONTENT = r'(?:[^"\\]|\\.)*+'
-_KEY = rf'(?<!\\)"(?P<key>{_CONTENT})"\s*+:'
+# Apple's encoders write a space before the colon, and a form writes a space as `+`.
+END_OF_KEY = re.compile(r'"[\s+]*+:')
+_KEY = rf'(?<!\\)"(?P<key>{_CONTENT}){END_OF_KEY.pattern}'
+# A program that prints JSON as its own string doubles the backslashes, so an inner quote seems to end the string.
+_INNER_QUOTE = r'(?<=\\)"[^\s,:}\]]'
 # Broken JSON has stray quotes. None opens a string just after a word or a bracket, or if a new object cuts it off.
-_STRING = rf'(?<![\w}}\]"\\])"(?![^"]*?\{{\s*+"[^\s,:}}\]])(?P<string>{_CONTENT})"?'
-_TOKEN = re.compile(rf"{_KEY}|{_STRING}|(?P<number>-?[0-9][0-9.]*+)|[{{}}]", re.DOTALL)
+_STRING = rf'(?<![\w}}\]"\\])"(?![^"]*?\{{\s*+"[^\s,:}}\]])(?P<string>{_CONTENT})(?!{_INNER_QUOTE})"?'
+_TOKEN = re.compile(rf"{_KEY}|{_STRING}|(?:%[0-9A-Fa-f]{{2}})++|(?P<number>-?[0-9][0-9.]*+)|[{{}}]", re.DOTALL)
 
 
 @dataclass
@@ -36,8 +40,9 @@ class _OpenObject:
 def json_members(layer: Layer, outer_key: str = "") -> Iterator[Member]:
     """Reads JSON wherever it starts, even if it is cut off. Raises BadEventError.
 
-    Decoding a whole text would mix a string's own quotes with those around it. So each string is decoded and read by
-    itself, under its key, and so is the text that is left around the strings.
+    Decoding a whole text would mix a string's own quotes with those around it. So a string that hides a quote or a
+    backslash is cut out, and read by itself under its key. What is left is decoded and read again, keys included,
+    since the spaces and brackets between them may be encoded too.
     """
     objects, left, done = [_OpenObject()], list[str](), 0
     for token in _TOKEN.finditer(layer.text):
@@ -45,21 +50,20 @@ def json_members(layer: Layer, outer_key: str = "") -> Iterator[Member]:
         key = inner.key or outer_key
         if token[0] == "{":
             objects.append(_OpenObject(key))
-        elif not kind:
+        elif token[0] == "}":
             yield from objects.pop().members(layer)
             objects = objects or [_OpenObject()]
         elif kind == "key":
             inner.key = decoded(token[kind])
-        elif inner.key:
+        elif kind and inner.key:
             inner.values.append((inner.key, token))
             if inner.key in NAME_KEYS and name_beside(name := decoded(token[kind])):
                 inner.names.setdefault(inner.key, name)
-        if kind in ("key", "string"):
+        if kind in ("key", "string") and not {'"', "\\"}.isdisjoint(decoded(token[kind])):
             below = Layer(token[kind], layer, offset=token.start(kind)).below(is_a_json_string=True)
             yield from json_members(below, key) if below else ()
-            if below or inner.key:
-                left += layer.text[done : token.start()], " " * len(token[0])
-                done = token.end()
+            left += layer.text[done : token.start(kind)], " " * len(token[kind])
+            done = token.end(kind)
     for one in objects:
         yield from one.members(layer)
     if below := Layer("".join([*left, layer.text[done:]]), layer).below(is_a_json_string=False):

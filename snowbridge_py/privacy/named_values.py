@@ -38,7 +38,8 @@ _STARTS_AS_A_URL = re.compile(r'[^\s"=]*+=')
 _VALUE_WITH_SPACES = re.compile(r'[^&#"\s<>]++(?: ++[^&#"\s<>]++)++')
 # A quote may be the first character of a value, as in `city='s-Hertogenbosch`, so the next parameter ends it too.
 _QUOTED_VALUE = re.compile(rf"""(?<=")(?:(?!&{_NAME}=)[^"]|{_INNER_QUOTE})*+|(?<=')(?:(?!&{_NAME}=)[^']|'(?=\w))*+""")
-_IN_QUOTES = "'([^']{1,200})'"
+# Swift prints `Optional("Ann")`. A double quote before a space or a delimiter ends the string that holds the label.
+_IN_QUOTES = r"""'([^']{1,200})'|(?:Optional\()?"(?![\s,:)}\]])((?:[^"\\]|\\.){1,200}+)(?=")"""
 _GROUPS_OF_DIGITS = r"([+(]?[0-9][0-9 ()./-]{0,40}[0-9])(?!\w)"
 _WORD_WITH_A_DIGIT = r'(?=[^\s"]{0,200}?[0-9])([^\s"/][^\s"]{0,999})(?<![.,;)])'
 # In prose, a word and a colon may stand before anything, so the value needs quotes or a digit.

@@ -755,3 +755,23 @@ def test_what_a_string_holds_does_not_change_how_the_json_around_it_is_read(scru
 def test_names_count_in_json_that_is_broken_or_partly_encoded(scrubbed, text):
     [result] = scrubbed([{"message": text.replace("NAME", "Zelmira Quill")}])
     assert unquote(result["message"]) == unquote(text.replace("NAME", "[REDACTED]"))
+
+
+def as_programs_print_it(name):
+    body = {"user": {"name": name}, "first_name": name, "title": "Desk Lamp", "size": 20}
+    by_apple = json.dumps(body, indent=2, separators=(",", " : "))
+    return [
+        f"Decoding failed: {by_apple}",
+        f"Optional({json.dumps(by_apple)})",
+        "d=" + quote(by_apple).replace("%20", "+"),
+        *(repr(json.dumps({"body": json.dumps(body, indent=indent)})) for indent in (None, 2)),
+        *("/s?d=" + quote(json.dumps(body), safe=safe) for safe in ('":,{}', '":,', '": ')),
+        f'User(firstName: "{name}", lastName: Optional("{name}"), plan: "Pro Plus")',
+        json.dumps({"query": f'mutation {{ signUp(password: "{name}") }}'}),
+        json.dumps(["Password: ", 12, "First name: ", {"hint": "Password:"}, "Desk Lamp"]),
+    ]
+
+
+def test_names_count_however_a_program_prints_them(scrubbed):
+    results = scrubbed([{"message": one} for one in as_programs_print_it("Zelmira Quill")])
+    assert [unquote(one["message"]) for one in results] == list(map(unquote, as_programs_print_it("[REDACTED]")))
