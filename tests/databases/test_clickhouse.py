@@ -300,7 +300,7 @@ def test_every_schema_of_iglu_central_gives_a_column_that_keeps_each_value(daemo
 
 def test_the_manuals_config_and_queries(daemon, clickhouse):
     page, address = (ROOT / "docs" / "clickhouse.md").read_text(), f"127.0.0.1:{free_port()}"
-    config, sessions, erase = re.findall(r"```\w+\n(.*?)```", page.replace("shop", clickhouse.database), re.S)
+    config, sessions = re.findall(r"```\w+\n(.*?)```", page.replace("shop", clickhouse.database), re.S)
     config = config.replace("localhost:8080", address).replace("http://localhost:8123", clickhouse.url)
     process = daemon.start(config.replace("examples/", f"{ROOT}/examples/"), env={"CLICKHOUSE_PASSWORD": PASSWORD})
     wait_until(lambda: "Listening" in process.log())
@@ -308,8 +308,6 @@ def test_the_manuals_config_and_queries(daemon, clickhouse):
         urllib.request.urlopen(f"http://{address}/i?e=pv&p=web&tv=1&sid={session}").close()
     wait_until(lambda: clickhouse.count() == 3)
     assert [count for _, count in clickhouse.select(sessions)] == [2]
-    clickhouse.execute(re.sub("[0-9a-f-]{36}", clickhouse.rows()[0]["event_key"], erase))
-    assert clickhouse.count("events_raw") == 2
 
 
 def test_try_shows_the_table_and_its_rows_without_connecting(daemon):
