@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 
+from snowbridge_py.config import registry
 from snowbridge_py.connectors.packed_records import pack
 from snowbridge_py.engine.buffer import clean_copy
 from snowbridge_py.engine.buffer.erasure import sifting_steps
@@ -107,6 +108,8 @@ def site(daemon, tmp_path_factory, monkeypatch):
     daemon.environment["TMPDIR"] = str(tmp_path_factory.mktemp("t"))
     monkeypatch.setenv("TMPDIR", daemon.environment["TMPDIR"])
     monkeypatch.syspath_prepend(daemon.environment["PYTHONPATH"])
+    # An earlier test may have listed the plugins without the scripted ones, and a later one must not find them.
+    monkeypatch.setattr(registry, "_installed", registry._installed.__wrapped__)
     monkeypatch.chdir(daemon.folder)
     return daemon
 
