@@ -42,21 +42,20 @@ class Pipeline:
         self.built, self.plan, self._new_worker = built, built.plan, new_worker
         self._warnings, self.stopping, self.has_finished = RareWarnings(), asyncio.Event(), False
         self.budgets = budgets = Budgets(built.plan)
-        self._buffers = {
+        self.buffers = {
             name: Buffer(settings, name, budgets.buffers[name], budgets.changes)
             for name, settings in built.plan.buffers.items()
         }
-        self.monitor = monitor = Monitor(built, budgets.all, budgets.routes, self._buffers)
+        self.monitor = monitor = Monitor(built, budgets.all, budgets.routes, self.buffers)
         self.counters, self.taps, self._plugins = monitor.counters, Taps(monitor.status.current_waits), OpenPlugins()
         monitor.on_wait = self.taps.show_wait
-        common = Common(budgets, self._buffers, monitor, self._warnings, self._pool, self._stop_for_write_error)
+        common = Common(budgets, self.buffers, monitor, self._warnings, self._pool, self._stop_for_write_error)
         self._router = Router(built, common, self.taps)
         self.destinations = self._router.destinations
         self.slices = Slices(self._new_pool(built), self._router, budgets)
         to_slices = Outlet(self.slices.submit, self._router.refuse, self._wants_more)
-        self._unpacker = Unpacker(built, to_slices, self._router.refuse, budgets)
+        self.unpacker = Unpacker(built, to_slices, self._router.refuse, budgets)
         self.intake = self._new_intake()
-        self.buffers, self.unpacker = self._buffers, self._unpacker
         # A reload and an erasure take turns, since an erasure would miss a message that a reload moves.
         self.moving_messages = asyncio.Lock()
         self._opening: dict[Planned[Target[Any]], asyncio.Task[None]] = {}
@@ -97,10 +96,10 @@ class Pipeline:
         self._router.adopt(built)
         if pool and pool is not self._pool():
             self.slices.switch_to(pool)
-        was_needed = self._unpacker.is_needed
-        self._unpacker.adopt(built)
-        if self._unpacker.is_needed and not (was_needed or self.slices.is_running):
-            self.slices.give_back(self._unpacker.submit)
+        was_needed = self.unpacker.is_needed
+        self.unpacker.adopt(built)
+        if self.unpacker.is_needed and not (was_needed or self.slices.is_running):
+            self.slices.give_back(self.unpacker.submit)
         for target in self._opening.keys() - built.plan.targets:
             self._opening.pop(target).cancel()
 
@@ -112,7 +111,7 @@ class Pipeline:
         self.stopping.set()
         self.destinations.hurrying_for.add("a stop")
         for name, destination in self.destinations.items():
-            destination.may_hand_back = bool(self._error) or self._can_come_again() or name in self._buffers
+            destination.may_hand_back = bool(self._error) or self._can_come_again() or name in self.buffers
             destination.changes.notify()
 
     def stop_after_notice(self) -> bool:
@@ -152,7 +151,7 @@ class Pipeline:
 
     async def _open_and_flow(self) -> None:
         await self.monitor.open()
-        for buffer in self._buffers.values():
+        for buffer in self.buffers.values():
             await self._plugins.open(buffer, buffer.name)
         can_wait, source = self._targets_that_can_wait(), self.built.source
         await self._plugins.open_all(self.built, but=[self.built[target] for target in can_wait])
@@ -170,12 +169,12 @@ class Pipeline:
             for planned in unopened:
                 target = self.built[planned]
                 self._opening[planned] = start(self._plugins.keep_trying(target, statuses[target]))
-            runs = [self.destinations.run, *(one.run for one in self._buffers.values()), self.slices.run]
-            services = [start(run()) for run in [*runs, self._unpacker.run, self._warnings.keep_up, *self.companions]]
+            runs = [self.destinations.run, *(one.run for one in self.buffers.values()), self.slices.run]
+            services = [start(run()) for run in [*runs, self.unpacker.run, self._warnings.keep_up, *self.companions]]
             reading = start(self._read_source())
-            draining = [start(self._drain_route_buffer(name)) for name in self._buffers if name != AFTER_SOURCE]
+            draining = [start(self._drain_route_buffer(name)) for name in self.buffers if name != AFTER_SOURCE]
             ends = [start(self._all_is_written(reading, draining))]
-            if self._buffers:
+            if self.buffers:
                 ends.append(start(self._rest_is_buffered(reading)))
             await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
             for task in [*services, *draining, *ends, *self._opening.values()]:
@@ -190,8 +189,8 @@ class Pipeline:
         return self.slices.wants_more()
 
     def _new_intake(self) -> Intake:
-        outlet, has_room, status = self._unpacker.as_outlet(), self.budgets.chain_has_room, self.monitor.status
-        if buffer := self._buffers.get(AFTER_SOURCE):
+        outlet, has_room, status = self.unpacker.as_outlet(), self.budgets.chain_has_room, self.monitor.status
+        if buffer := self.buffers.get(AFTER_SOURCE):
             # A listener has asked for room already, and its senders are waiting.
             is_pushed = isinstance(self.built.source, PushSource)
             has_room = self.budgets.before_buffer[AFTER_SOURCE].has_room
@@ -201,14 +200,14 @@ class Pipeline:
 
     async def _read_source(self) -> None:
         await self.intake.run(self.budgets.changes, self.stopping, self.monitor.status.reading)
-        if buffer := self._buffers.get(AFTER_SOURCE):
+        if buffer := self.buffers.get(AFTER_SOURCE):
             buffer.end_input()
 
     async def _all_is_written(self, reading: asyncio.Task[None], draining: list[asyncio.Task[None]]) -> None:
-        if buffer := self._buffers.get(AFTER_SOURCE):
+        if buffer := self.buffers.get(AFTER_SOURCE):
             own_buffers = [route.target for route in self.plan.routes if route.buffer]
             await self._until_open([target for target in self.plan.targets if target not in own_buffers])
-            await self._read(buffer.reader(self._unpacker.as_outlet(), self.stop))
+            await self._read(buffer.reader(self.unpacker.as_outlet(), self.stop))
         await asyncio.wait([reading])
         await self.budgets.changes.until(lambda: not self.budgets.before_routes)
         self.destinations.end_input()
@@ -229,7 +228,7 @@ class Pipeline:
             self._router.refuse,
             lambda: self.budgets.before_target[name].has_room(),
         )
-        await self._read(self._buffers[name].reader(outlet, self.stop, history))
+        await self._read(self.buffers[name].reader(outlet, self.stop, history))
         self.destinations[name].end_input()
 
     async def _rest_is_buffered(self, reading: asyncio.Task[None]) -> None:
@@ -275,7 +274,7 @@ class Pipeline:
 
     def _can_come_again(self) -> bool:
         """Whether a message that is past the source, or past the buffer after it, is delivered again if unwritten."""
-        return AFTER_SOURCE in self._buffers or self.built.source.delivers_again
+        return AFTER_SOURCE in self.buffers or self.built.source.delivers_again
 
     def _pool(self) -> Pool:
         return self.slices.pool

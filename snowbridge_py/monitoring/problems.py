@@ -8,7 +8,7 @@ from msgspec import Struct
 from snowbridge_py.monitoring import wording
 from snowbridge_py.monitoring.snapshot import BIN_SECONDS, CauseCount, Pending, Series, Snapshot, TargetSnapshot
 from snowbridge_py.monitoring.wording import ago, counted, duration
-from snowbridge_py.plan.model import AFTER_SOURCE
+from snowbridge_py.plan.model import AFTER_SOURCE, buffer_name
 
 Level = Literal["bad", "warning", "good"]
 
@@ -111,12 +111,11 @@ def _of_the_daemon(snapshot: Snapshot) -> Iterator[Concern]:
         yield Concern("bad", _sentence(text))
     if (queue := snapshot.queues.get(AFTER_SOURCE)) and queue.is_behind:
         details = [f"{wording.waiting(queue)}.", wording.outlook(queue)]
-        yield Concern("warning", f"The {wording.SHARED_BUFFER} has a backlog", [], details)
+        yield Concern("warning", f"The {buffer_name(AFTER_SOURCE)} has a backlog", [], details)
     for name, buffer in snapshot.buffers.items():
         if (share := buffer.bytes / buffer.max_bytes) >= _NEARLY_FULL:
-            which = f"buffer of route {name}" if name else wording.SHARED_BUFFER
             details = ["When it is full, the daemon takes no more messages."]
-            yield Concern("warning", f"The {which} is {min(share, 1):.0%} full", [], details)
+            yield Concern("warning", f"The {buffer_name(name)} is {min(share, 1):.0%} full", [], details)
     if text := wording.behind_the_source(snapshot):
         details = ["The messages were already old when they were read.", *wording.left_at_the_source(snapshot)]
         yield Concern("warning", _sentence(text), [], details)

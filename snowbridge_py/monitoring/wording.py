@@ -1,9 +1,7 @@
 """Puts times, rates and backlogs into the words that `/ready`, the status page and `status` all use."""
 
 from snowbridge_py.monitoring.snapshot import Pending, Snapshot, TargetSnapshot
-from snowbridge_py.plan.model import AFTER_SOURCE
-
-SHARED_BUFFER = "buffer after the source"
+from snowbridge_py.plan.model import AFTER_SOURCE, buffer_name
 
 _OPEN_FILES_SECONDS = 10
 _SOURCE_BEHIND_SECONDS = 60
@@ -83,7 +81,7 @@ def readiness(snapshot: Snapshot) -> str:
         failing = {name for name, target in snapshot.targets.items() if target.is_failing}
         for name, queue in snapshot.queues.items():
             if name == AFTER_SOURCE:
-                notes.append(waiting(queue, f"in the {SHARED_BUFFER}") if queue.is_behind and not failing else "")
+                notes.append(waiting(queue, f"in the {buffer_name(name)}") if queue.is_behind and not failing else "")
             elif queue.is_behind and name not in failing:
                 notes.append(waiting(queue, f"for the {snapshot.targets[name].name}"))
             elif queue.in_open_files and queue.oldest_seconds >= _OPEN_FILES_SECONDS and name not in failing:

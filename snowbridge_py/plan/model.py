@@ -18,6 +18,10 @@ DEFAULT_ROUTE = "default"
 AFTER_SOURCE = ""
 
 
+def buffer_name(route: str) -> str:
+    return f"buffer of route {route}" if route else "buffer after the source"
+
+
 @dataclass(frozen=True)
 class Planned(Generic[PluginT]):
     """One plugin of a plan. Two that are equal do the same in the same place, so a reload keeps the running one."""

@@ -10,10 +10,9 @@ from typing import Any
 
 from snowbridge_py.config.top_level import BufferSettings, TopLevel
 from snowbridge_py.connectors.access import check_host, check_port, check_writing_in
-from snowbridge_py.engine.buffer.buffer import buffer_name
 from snowbridge_py.engine.buffer.database import FILE_NAME, check_folder
 from snowbridge_py.engine.buffer.parts import parts_in
-from snowbridge_py.plan.model import Built, Plan
+from snowbridge_py.plan.model import Built, Plan, buffer_name
 from snowbridge_py.plugin import AccessReport, Checkable, FatalError, Plugin
 from snowbridge_py.snowplow.iglu.repositories import Repository, UnreachableError
 from snowbridge_py.snowplow.iglu.settings import RepositoryConfig

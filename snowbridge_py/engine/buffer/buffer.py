@@ -26,6 +26,7 @@ from snowbridge_py.engine.flow.budgets import Budget
 from snowbridge_py.engine.flow.reader import Outlet, Reader
 from snowbridge_py.engine.flow.tracking import UNCHANGED, History, TrackedBatch
 from snowbridge_py.monitoring.counters import Reads
+from snowbridge_py.plan.model import buffer_name
 from snowbridge_py.plugin import MIB, Batch, FatalError, Findings, Messages, Oversized, People, Source
 from snowbridge_py.plugin.source import EVERY_ROUTE
 from snowbridge_py.support.changes import Changes
@@ -38,10 +39,6 @@ _ROW_BYTES, _ROW_MESSAGES = MIB, 2000
 _TIDY_SECONDS = 0.2
 _WIPE_SECONDS = 2
 _DISK_ERRORS = (sqlite3.Error, OSError)
-
-
-def buffer_name(route: str) -> str:
-    return f"buffer of route {route}" if route else "buffer after the source"
 
 
 class Buffer(Source[BufferSettings]):

@@ -40,9 +40,12 @@ def search_past_gaps(field: Field, catalog: Catalog) -> None:
 
 
 def mistakes_in_path(field: Field, catalog: Catalog | None, *place: str, may_refuse: bool) -> Iterator[ConfigError]:
-    if catalog and may_refuse and (doubt := doubt_about_field(field, catalog)) and doubt.is_certain:
+    if not (catalog and (doubt := doubt_about_field(field, catalog))):
+        return
+    if may_refuse and doubt.is_certain:
         search_past_gaps(field, catalog)
-    if catalog and (doubt := doubt_about_field(field, catalog)):
+        doubt = doubt_about_field(field, catalog)
+    if doubt:
         kind = ConfigError if doubt.is_certain and may_refuse else ConfigWarning
         yield kind(f"{doubt.text} (a field that is yet to come takes optional = true)", *place)
 

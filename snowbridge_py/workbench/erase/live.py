@@ -8,7 +8,6 @@ from pathlib import Path
 
 import msgspec
 
-from snowbridge_py.engine.buffer.buffer import buffer_name
 from snowbridge_py.engine.buffer.erasure import sifting_steps
 from snowbridge_py.engine.buffer.parts import parts_in
 from snowbridge_py.engine.buffer.space import Space
@@ -17,7 +16,7 @@ from snowbridge_py.engine.control.card import BEFORE_THE_STEPS, FORMAT_VERSION, 
 from snowbridge_py.engine.control.erase_requests import MEMORY, EraseOrder, EraseProgress
 from snowbridge_py.engine.control.presence import daemons_at
 from snowbridge_py.engine.control.private_socket import FirstLine, card_path, connect, is_private, socket_folder
-from snowbridge_py.plan.model import Plan
+from snowbridge_py.plan.model import Plan, buffer_name
 from snowbridge_py.plan.people import PeopleByPlace
 from snowbridge_py.plugin import FatalError, Findings
 from snowbridge_py.support import framing

@@ -3,9 +3,9 @@
 import contextlib
 from collections.abc import Callable, Iterator
 
-from snowbridge_py.engine.buffer.buffer import buffer_name
 from snowbridge_py.engine.control.erase_requests import MEMORY
-from snowbridge_py.plan.model import Plan
+from snowbridge_py.monitoring.wording import counted
+from snowbridge_py.plan.model import Plan, buffer_name
 from snowbridge_py.plan.people import ListedPeople
 from snowbridge_py.plugin import Findings
 from snowbridge_py.support.errors import describe_safely
@@ -124,7 +124,7 @@ class _Account:
             "{} may be a listed person's, but the masked value may be somebody else's": receipt.doubtful,
         }
         for sentence, count in sentences.items():
-            receipt.undone += [sentence.format("1 row" if count == 1 else f"{count:,} rows")] if count else []
+            receipt.undone += [sentence.format(counted(count, "row"))] if count else []
         receipt.undone, receipt.remarks = list(dict.fromkeys(receipt.undone)), list(dict.fromkeys(receipt.remarks))
 
 
